@@ -1,0 +1,1 @@
+"""Shrink a failing pytest test to its smallest reproduction. Every module here is private."""

@@ -1,0 +1,113 @@
+"""Delta debugging: delete parts until no single one can go.
+
+Like the textbook algorithm, this keeps a block, or its complement, and moves to finer partitions
+when neither reproduces. It differs in the schedule. A sweep goes from back to front, halves only
+the block that could not be deleted, and sizes the next block from the gaps between the needed
+parts found so far.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from .view import Search
+
+T = TypeVar("T")
+Part = TypeVar("Part")
+
+# ln 2: a block of this share of the usual gap is deletable half the time, which tells the most.
+_BLOCK_PER_GAP = 0.69
+# The newest gap's weight in the running mean, once there are enough gaps.
+_GAP_MEMORY = 1 / 8
+# Most failures need one or two parts, so after each of those try deleting all the rest.
+_LIKELY_NEEDED = 2
+# With fewer parts left than this, a needed part right after another suggests that all are.
+_FEW = 32
+
+
+@dataclass(frozen=True)
+class _Cursor:
+    """How far a sweep is. Parts before `end` are undecided."""
+
+    end: int
+    suspect: int = 0  # this many parts before `end` are known to hold a needed one
+    run: int = 0  # parts deleted since the last needed one
+    found: int = 0
+    gap: float = 0.0
+    bold: bool = True  # try all that is left in one go
+
+    @property
+    def block(self) -> int:
+        if self.suspect:
+            return self.suspect // 2
+        if self.bold:
+            return self.end
+        return min(self.end, max(1, self.run, round(self.gap * _BLOCK_PER_GAP)))
+
+    def deleted(self) -> _Cursor:
+        block = self.block
+        suspect = self.suspect and self.suspect - block
+        return replace(self, end=self.end - block, suspect=suspect, run=self.run + block)._settled()
+
+    def refused(self) -> _Cursor:
+        return replace(self, suspect=self.block)._settled()
+
+    def _settled(self) -> _Cursor:
+        if self.suspect != 1:
+            return self
+        found = self.found + 1
+        gap = self.gap + (self.run - self.gap) * max(1 / found, _GAP_MEMORY)
+        bold = self.bold and found <= _LIKELY_NEEDED and (self.run > 0 or self.end > _FEW)
+        return _Cursor(self.end - 1, found=found, gap=gap, bold=bold)
+
+
+def ddmin(
+    search: Search[T],
+    parts: Sequence[Part],
+    assemble: Callable[[list[Part]], T | None],
+    *,
+    dense: bool = False,
+) -> list[Part]:
+    """Reduce `parts` to a 1-minimal list. `dense` says that most are probably needed."""
+    while len(kept := sweep(search, parts, assemble, dense=dense)) < len(parts):
+        parts, dense = kept, True
+    return kept
+
+
+def sweep(
+    search: Search[T],
+    parts: Sequence[Part],
+    assemble: Callable[[list[Part]], T | None],
+    *,
+    dense: bool = False,
+) -> list[Part]:
+    """One sweep of ddmin. A sweep that deletes nothing has tried each part on its own."""
+    kept = list(parts)
+    cursor = _Cursor(len(kept), bold=not dense)
+    plan: list[_Cursor] = []
+
+    def proposals(step: _Cursor) -> Iterator[T | None]:
+        plan.clear()
+        while step.end:
+            plan.append(step)
+            yield assemble(kept[: step.end - step.block] + kept[step.end :])
+            step = step.refused()
+
+    while (position := search.first(proposals(cursor))) is not None:
+        taken = plan[position]
+        del kept[taken.end - taken.block : taken.end]
+        cursor = taken.deleted()
+    return kept
+
+
+def bisect(search: Search[T], count: int, proposal: Callable[[int], T | None]) -> None:
+    """Look for the lowest n in range(count) whose proposal is taken, as if all above it were."""
+    low, high = 0, count
+    while low < high:
+        middle = (low + high) // 2
+        if search.first([proposal(middle)]) is None:
+            low = middle + 1
+        else:
+            high = middle

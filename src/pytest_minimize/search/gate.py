@@ -1,0 +1,140 @@
+"""The one gate through which every candidate is ordered, remembered and run."""
+
+from __future__ import annotations
+
+import abc
+import enum
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Generic
+
+from .ledger import Ledger
+from .oracle import C, Oracle, Stopped, Verdict
+from .view import Search
+
+
+class Standing(enum.Enum):
+    CONFIRMED = enum.auto()
+    UNCONFIRMED = enum.auto()  # stopped before the confirmation was over
+    UNCONTROLLED = enum.auto()  # it reproduces, but so did everything else
+    INCONCLUSIVE = enum.auto()
+    NOT_REPRODUCED = enum.auto()
+
+
+@dataclass(frozen=True)
+class Conclusion(Generic[C]):
+    standing: Standing
+    result: C
+    smallest: C  # the result, before the `present` step put harmless parts back
+    complete: bool  # the search ran until no edit was left
+
+
+class _SearchCut(Exception):
+    """The time left is needed for the confirmation."""
+
+
+class Gate(abc.ABC, Generic[C]):
+    """Subclasses decide how many reruns it takes to believe something."""
+
+    def __init__(self, original: C, oracle: Oracle[C]) -> None:
+        self.original = original
+        self.ledger = Ledger(oracle)
+        self._oracle = oracle
+        self._lineage = [original]  # each was derived from the one before
+        self._complete = False
+        self._present: Callable[[C], C] = lambda candidate: candidate
+        self._control: C | None = None
+        self._control_rank: tuple[int, ...] = ()
+
+    @property
+    def best(self) -> C:
+        return self._lineage[-1]
+
+    def first(self, proposals: Iterable[C | None]) -> int | None:
+        for position, candidate in enumerate(proposals):
+            if not self._oracle.has_time_to_search(self.best):
+                raise _SearchCut
+            if candidate is None or not candidate.simpler_than(self.best):
+                continue
+            if self._accepts(candidate):
+                self._lineage.append(candidate)
+                return position
+            self._consider_as_control(candidate)
+        return None
+
+    def reduce(
+        self, shrink: Callable[[Search[C]], None], present: Callable[[C], C] | None = None
+    ) -> Conclusion[C]:
+        """Search and confirm, after `baseline` has said CONFIRMED.
+
+        `present` may turn the smallest candidate into a larger one that is safer to show. That
+        one is the result if it reproduces.
+        """
+        self._present = present or self._present
+        try:
+            standing, result = self._search_and_confirm(shrink)
+        except Stopped:
+            self._drop_doubted()
+            standing, result = Standing.UNCONFIRMED, self.best
+            if self._doubted(self.original):
+                standing = Standing.INCONCLUSIVE
+            elif self._control is None:
+                result = self.original  # nothing has shown that the input matters at all
+            elif not self._doubted(presented := self._present(result)):
+                result = presented
+        return Conclusion(standing, result, self.best, self._complete)
+
+    @abc.abstractmethod
+    def baseline(self) -> Standing:
+        """Rerun the original, to learn whether there is anything to search for."""
+
+    @abc.abstractmethod
+    def _accepts(self, candidate: C) -> bool: ...
+
+    @abc.abstractmethod
+    def _doubted(self, candidate: C) -> bool:
+        """Its reruns so far rule it out."""
+
+    @abc.abstractmethod
+    def _search_and_confirm(self, shrink: Callable[[Search[C]], None]) -> tuple[Standing, C]: ...
+
+    def _search(self, shrink: Callable[[Search[C]], None]) -> None:
+        self._complete = False
+        try:
+            shrink(self)
+        except _SearchCut:
+            if len(self._lineage) == 1:
+                raise Stopped from None  # there is nothing to confirm
+            return
+        self._complete = True
+
+    def _result(self) -> C:
+        presented = self._present(self.best)
+        return (
+            presented if presented.key == self.best.key or self._accepts(presented) else self.best
+        )
+
+    def _consider_as_control(self, candidate: C) -> None:
+        """The control is the nearest neighbour that does not reproduce: best, one that passes."""
+        answers = self.ledger.answers(candidate)
+        if answers and not any(answer.reproduces for answer in answers):
+            conclusive = answers[0].verdict is Verdict.DOES_NOT
+            rank = (conclusive, len(self._lineage), answers[0].passed, candidate.size)
+            if rank > self._control_rank:
+                self._control, self._control_rank = candidate, rank
+
+    def _isolate(self) -> bool:
+        """Used and fresh runners may disagree, so believe only fresh ones from now on."""
+        if not self._oracle.isolate():
+            return False
+        self.ledger.forget_used_runners()
+        self._control, self._control_rank = None, ()
+        return True
+
+    def _drop_doubted(self) -> None:
+        """Drop the first doubted candidate and all that was derived from it."""
+        for position, candidate in enumerate(self._lineage[1:], start=1):
+            if self._doubted(candidate):
+                del self._lineage[position:]
+                self._control_rank = ()
+                return
