@@ -1,0 +1,1 @@
+"""Values as immutable trees: taking apart, shrinking, rebuilding, printing. Free of pytest."""

@@ -1,0 +1,48 @@
+"""Making one number simpler."""
+
+from __future__ import annotations
+
+import math
+
+from ...search.ddmin import bisect
+from ...search.view import Search, attempt
+
+_EXACT_BITS = 32  # beyond this, finding the exact boundary costs a rerun per bit and saves nothing
+_SMALL = 10
+
+
+def lower_integer(search: Search[int]) -> None:
+    if search.best == 0 or attempt(search, 0, 1):
+        return
+    if search.best < 0:
+        attempt(search, -1, -search.best)
+    sign, number = (-1 if search.best < 0 else 1), abs(search.best)
+    if number < _SMALL:
+        attempt(search, *(sign * n for n in range(2, number)))
+        return
+    # Most numbers are either needed as they are or free within a range. Find out cheaply.
+    if not attempt(search, *(sign * n for n in (2, number // 10, number // 2, number - 1))):
+        return
+    number = abs(search.best)
+    bits = number.bit_length()
+    bisect(search, bits, lambda keep: sign * (number >> (bits - keep)))
+    number = abs(search.best)
+    floor = 1 << (number.bit_length() - 1)
+    if number.bit_length() > _EXACT_BITS and attempt(search, sign * floor, sign * (floor + 1)):
+        return
+    low = number // 2 + 1
+    bisect(search, number - low, lambda offset: sign * (low + offset))
+
+
+def round_float(search: Search[float]) -> None:
+    if attempt(search, 0.0, 1.0, -1.0) or not math.isfinite(search.best):
+        return
+    attempt(search, -search.best)
+    number = search.best
+    digits = len(repr(abs(number)).partition("e")[0].replace(".", "").strip("0"))
+    bisect(search, digits - 1, lambda keep: float(f"{number:.{keep}e}"))
+    attempt(search, float(math.trunc(search.best)))
+    number = search.best
+    if abs(number) >= _SMALL:
+        places = int(math.log10(abs(number)))
+        bisect(search, places, lambda keep: float(f"{number / 10 ** (places - keep):.15g}"))

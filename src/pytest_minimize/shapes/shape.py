@@ -1,0 +1,108 @@
+"""What each kind of node knows about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+
+from .tree import Node
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A value, taken apart by one level."""
+
+    kind: str
+    children: Sequence[Any] = ()
+    details: dict[str, Any] = field(default_factory=dict)
+    immutable: bool = False  # so it does not matter whether two places share it
+    needs_original: bool = False
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """Marks a part that must be handed on as it is."""
+
+    value: object
+
+
+Splitter: TypeAlias = Callable[[Any], Parts | None]
+
+
+class Code(NamedTuple):
+    """An expression: comma-separated items between an opening and a closing."""
+
+    opening: str
+    items: Sequence[str] = ()
+    closing: str = ""
+
+
+class Workshop(Protocol):
+    """What rebuilding needs from the test's own inputs."""
+
+    def original(self, node: Node) -> Any: ...
+
+    def class_of(self, node: Node) -> Any: ...
+
+
+class Naming(Protocol):
+    def __call__(self, qualified: str) -> str:
+        """The name under which printed code can use `module:qualname`."""
+
+
+class Unbuildable(Exception):
+    """The tree does not make a value."""
+
+
+class Shape:
+    editable: ClassVar[bool] = True  # passes may edit the children
+
+    def build(self, node: Node, children: list[Any], workshop: Workshop) -> Any:
+        raise NotImplementedError
+
+    def code(self, node: Node, children: list[str], name: Naming) -> Code:
+        raise NotImplementedError
+
+    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
+        """What can be deleted along an axis. Nodes that share a label can lose it together."""
+        return ()
+
+    def axes(self, node: Node) -> int:
+        return 1
+
+    def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
+        """The node with only these positions of `labels`."""
+        raise NotImplementedError
+
+    def slots(self, node: Node) -> Sequence[Hashable]:
+        """A name for each child. Children of equal name in two nodes play the same role."""
+        return range(len(node.children))
+
+    def accepts(self, node: Node) -> bool:
+        """False for an edit that is known to be invalid without building it."""
+        return True
+
+    def alternatives(self, node: Node) -> Iterator[Node]:
+        """Simpler nodes that no general pass would find."""
+        return iter(())
+
+    def unit(self, node: Node) -> tuple[int, str] | None:
+        """Its size as people would count it."""
+        return None
+
+    # A value on a cycle is made in two steps: an empty shell, which is filled later.
+
+    def shell(self, node: Node, workshop: Workshop) -> Any:
+        raise Unbuildable(f"a {node.kind} cannot contain itself")
+
+    def fill(self, shell: Any, node: Node, children: list[Any]) -> None:
+        raise NotImplementedError
+
+    def cycle_code(self, node: Node, children: list[str], name: Naming) -> tuple[str, Code]:
+        """The shell as an expression, and the method call that fills it."""
+        raise NotImplementedError
+
+
+def qualified_name(thing: Any) -> str:
+    return f"{thing.__module__}:{thing.__qualname__}"

@@ -1,0 +1,174 @@
+"""The immutable tree that stands for a value. Nothing here recurses: trees can be very deep."""
+
+from __future__ import annotations
+
+import hashlib
+import marshal
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+Atom: TypeAlias = bool | int | float | str | bytes | None
+Tree: TypeAlias = "Node | Atom"
+Place: TypeAlias = tuple[int, ...]  # child positions, from the root down
+
+ATOM_TYPES = frozenset({bool, int, float, str, bytes, type(None)})
+_NO_DETAILS: dict[str, Any] = {}
+_PRINTABLE_BITS = 13_000  # Python refuses to print an int of more than 4,300 digits
+_STABLE_MARSHAL = 2  # later versions record which objects are shared
+
+
+class Origin(NamedTuple):
+    """Where an object that we cannot make ourselves is found in the test's own input."""
+
+    input: str
+    steps: tuple[int | str, ...]
+    type: str
+
+
+class Node:
+    """A value with parts. `details` holds plain data that its shape needs to rebuild it."""
+
+    __slots__ = ("children", "details", "digest", "flat", "kind", "origin", "size")
+    digest: bytes
+
+    def __init__(
+        self,
+        kind: str,
+        children: Iterable[Tree] = (),
+        details: dict[str, Any] = _NO_DETAILS,
+        origin: Origin | None = None,
+    ) -> None:
+        self.kind, self.details, self.origin = kind, details, origin
+        self.children = parts = tuple(children)
+        types = set(map(type, parts))
+        self.flat = Node not in types
+        self.size = _total_size(parts, types) + 2 * len(parts) + _label_size(details)
+        keys = parts if self.flat else [(p.digest,) if isinstance(p, Node) else p for p in parts]
+        content: Any = (kind, keys, details, origin and tuple(origin))
+        self.digest = hashlib.blake2b(
+            marshal.dumps(content, _STABLE_MARSHAL), digest_size=16
+        ).digest()
+
+    def with_children(self, children: Iterable[Tree], **details: Any) -> Node:
+        merged = self.details | details if details else self.details
+        return Node(self.kind, children, merged, self.origin)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Node) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unflatten, (_flatten(self),)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} of {len(self.children)}>"
+
+
+def size(tree: Tree) -> int:
+    """Roughly the characters that it takes to write the value out."""
+    if isinstance(tree, Node):
+        return tree.size
+    if isinstance(tree, str | bytes):
+        return len(tree) + 2
+    if isinstance(tree, int) and tree.bit_length() > _PRINTABLE_BITS:
+        return tree.bit_length() // 3
+    return len(repr(tree))
+
+
+def _total_size(parts: tuple[Any, ...], types: set[type]) -> int:
+    if len(parts) > 50:  # these loops run in C, which is what makes a million elements quick
+        if types <= {str, bytes}:
+            return sum(map(len, parts)) + 2 * len(parts)
+        if types == {float} or (
+            types == {int} and max(-min(parts), max(parts)).bit_length() <= _PRINTABLE_BITS
+        ):
+            return len(repr(parts)) - 2 * len(parts)
+    return sum(map(size, parts))
+
+
+def _label_size(details: Mapping[str, Any]) -> int:
+    if not details:
+        return 2
+    name = details.get("class", "").rpartition(":")[2]
+    return 2 + len(name) + len(details.get("text", "")) + sum(map(len, details.get("fields", ())))
+
+
+def identity(tree: Tree) -> object:
+    """A hashable key that, unlike ==, tells 1 from 1.0 and True, and holds for NaN."""
+    if isinstance(tree, float):
+        return float, repr(tree)
+    return (bool, tree) if isinstance(tree, bool) else tree
+
+
+def simpler(one: Tree, other: Tree) -> bool:
+    """Shorter is simpler, since that is what people have to read. Then the first difference."""
+    if size(one) != size(other):
+        return size(one) < size(other)
+    while isinstance(one, Node) and isinstance(other, Node) and _rank(one) == _rank(other):
+        for pair in zip(one.children, other.children, strict=True):
+            if identity(pair[0]) != identity(pair[1]):
+                one, other = pair
+                break
+        else:
+            return False
+    return _rank(one) < _rank(other)
+
+
+def _rank(tree: Tree) -> tuple[Any, ...]:
+    if isinstance(tree, Node):
+        return "node", len(tree.children), tree.kind
+    if isinstance(tree, int | float):
+        return "a number", abs(tree), tree < 0
+    return type(tree).__name__, tree or ""
+
+
+def at(tree: Tree, place: Place) -> Tree:
+    for position in place:
+        assert isinstance(tree, Node)
+        tree = tree.children[position]
+    return tree
+
+
+def node_at(tree: Tree, place: Place) -> Node:
+    node = at(tree, place)
+    assert isinstance(node, Node)
+    return node
+
+
+def nodes(tree: Tree) -> Iterator[Node]:
+    """Every node, parents first."""
+    pending = [tree] if isinstance(tree, Node) else []
+    while pending:
+        yield (node := pending.pop())
+        if not node.flat:
+            pending.extend(child for child in reversed(node.children) if isinstance(child, Node))
+
+
+_Row: TypeAlias = tuple[str, tuple[Any, ...], dict[str, Any], Origin | None, bool, int, bytes]
+
+
+def _flatten(root: Node) -> list[_Row]:
+    """Rows with children first, since pickle recurses. A child node is written as Ellipsis."""
+    rows: list[_Row] = []
+    for node in nodes(root):
+        parts: tuple[Any, ...] = node.children
+        if not node.flat:
+            parts = tuple([... if isinstance(part, Node) else part for part in parts])
+        rows.append(
+            (node.kind, parts, node.details, node.origin, node.flat, node.size, node.digest)
+        )
+    return rows[::-1]
+
+
+def _unflatten(rows: list[_Row]) -> Node:
+    made: list[Node] = []
+    for row in rows:
+        node = Node.__new__(Node)
+        node.kind, parts, node.details, node.origin, node.flat, node.size, node.digest = row
+        node.children = (
+            parts if node.flat else tuple([made.pop() if p is ... else p for p in parts])
+        )
+        made.append(node)
+    return made.pop()
