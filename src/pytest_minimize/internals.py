@@ -1,0 +1,186 @@
+"""Every private pytest name that we use. Checked on pytest 8.4 to 9.2."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pytest
+from _pytest.capture import MultiCapture
+
+# State of one run of an item, as opposed to what plugins hung on it during collection.
+_RUN_STATE = {"_obj", "_instance", "_excinfo", "_explicit_tearDown"}
+_CLONE = "_made_by_minimize"
+
+
+def parameters(item: pytest.Item) -> Mapping[str, Any]:
+    return getattr(getattr(item, "callspec", None), "params", {})
+
+
+def set_parameters(item: Any, values: Mapping[str, Any]) -> None:
+    if values:
+        item.callspec = dataclasses.replace(item.callspec, params={**parameters(item), **values})
+
+
+def outlives_the_test(item: Any, parameter: str) -> bool:
+    return bool(item.callspec._arg2scope[parameter].value != "function")
+
+
+def test_arguments(item: Any) -> tuple[str, ...]:
+    return tuple(item._fixtureinfo.argnames)
+
+
+def fixture_definitions(item: pytest.Item) -> dict[str, list[pytest.FixtureDef[Any]]]:
+    """By name; a fixture comes after the ones that it overrides."""
+    info = getattr(item, "_fixtureinfo", None)
+    known = info.name2fixturedefs if info else {}
+    return {
+        name: list(known[name]) for name in getattr(item, "fixturenames", ()) if known.get(name)
+    }
+
+
+def quiet_class(item: pytest.Function, hooks: Callable[[Any], Any]) -> Any:
+    """A subclass for copies of the item, whose hook calls go through `hooks`."""
+    base: Any = type(item)
+
+    def ihook(self: Any) -> Any:
+        return hooks(base.ihook.fget(self))
+
+    return type(base)(base.__name__, (base,), {"ihook": property(ihook), _CLONE: True})
+
+
+def is_clone(item: pytest.Item) -> bool:
+    return hasattr(item, _CLONE)
+
+
+def clone(original: Any, kind: Any) -> pytest.Function:
+    """A new item for the same test, with a new instance of its class."""
+    item = kind.from_parent(
+        original.parent,
+        name=original.name,
+        originalname=original.originalname,
+        fixtureinfo=original._fixtureinfo,
+        callspec=getattr(original, "callspec", None),
+    )
+    for name, value in vars(original).items():
+        if name not in _RUN_STATE:
+            vars(item).setdefault(name, value)
+    for name in ("_nodeid", "_id"):
+        if hasattr(original, name):
+            setattr(item, name, getattr(original, name))
+    if original.cls is None:
+        item.obj = original.obj
+    item.own_markers = list(original.own_markers)
+    item.fixturenames = list(original.fixturenames)
+    item.keywords.update(original.keywords._markers)
+    item.stash._storage.update(original.stash._storage)
+    return item  # type: ignore[no-any-return]
+
+
+def skip_tracebacks(item: Any) -> None:
+    """Rendering one costs ten times as much as the rest of a rerun."""
+    item.repr_failure = item._repr_failure_py = lambda excinfo, style=None: excinfo.typename
+
+
+def release(item: Any) -> None:
+    """Higher-scoped fixtures keep the item alive, so let go of its values."""
+    item._request, item.funcargs = False, None
+    item._report_sections.clear()
+    if hasattr(item, "callspec"):
+        item.callspec = dataclasses.replace(item.callspec, params={})
+
+
+def tear_down_session(session: Any) -> None:
+    session._setupstate.teardown_exact(None)
+
+
+def is_set_up(fixture: Any) -> bool:
+    return fixture.cached_result is not None
+
+
+def setup_failed(fixture: Any) -> bool:
+    return is_set_up(fixture) and fixture.cached_result[2] is not None
+
+
+def set_fixture_value(fixture: Any, value: object) -> None:
+    fixture.cached_result = (value, *fixture.cached_result[1:])
+
+
+def tear_down_fixture(fixture: Any, request: Any) -> None:
+    fixture.finish(request)
+
+
+def swap_temp_root(config: Any, root: Path | None) -> Path | None:
+    if (factory := getattr(config, "_tmp_path_factory", None)) is None:
+        return None
+    previous, factory._basetemp = factory._basetemp, root
+    return previous  # type: ignore[no-any-return]
+
+
+def temp_roots(config: Any) -> list[Path]:
+    factory = getattr(config, "_tmp_path_factory", None)
+    return (
+        [root for root in (factory._basetemp, factory._given_basetemp) if root] if factory else []
+    )
+
+
+def _capture(config: pytest.Config) -> Any:
+    return config.pluginmanager.get_plugin("capturemanager")
+
+
+def capture_descriptors(config: pytest.Config) -> list[int]:
+    """The temporary files in which pytest collects output."""
+    capturing = getattr(_capture(config), "_global_capturing", None)
+    streams = (capturing.out, capturing.err) if capturing else ()
+    return [stream.tmpfile.fileno() for stream in streams if hasattr(stream, "targetfd_save")]
+
+
+@contextlib.contextmanager
+def output_uncaptured(config: pytest.Config) -> Iterator[None]:
+    """Stop collecting output in memory and files. Reading stdin fails as before."""
+    manager = _capture(config)
+    if (capturing := getattr(manager, "_global_capturing", None)) is None:
+        yield
+        return
+    manager._global_capturing = MultiCapture(None, None, None)
+    try:
+        yield
+    finally:
+        manager._global_capturing = capturing
+
+
+@contextlib.contextmanager
+def suite_properties_kept(config: pytest.Config) -> Iterator[None]:
+    """Undo `record_testsuite_property`, which goes around the reports."""
+    plugins = config.pluginmanager.get_plugins()
+    lists = [p.global_properties for p in plugins if type(p).__name__ == "LogXML"]
+    lengths = list(map(len, lists))
+    try:
+        yield
+    finally:
+        for properties, length in zip(lists, lengths, strict=True):
+            del properties[length:]
+
+
+class Option(NamedTuple):
+    group: str
+    dest: str
+    values: int | str  # as in argparse's nargs
+    default: Any
+
+
+def known_options(config: Any) -> dict[str, Option]:
+    known = {}
+    for group in (*config._parser._groups, config._parser._anonymous):
+        for option in group.options:
+            attributes = option.attrs()
+            bare = attributes.get("action", "store") not in ("store", "append", "extend")
+            nargs = attributes.get("nargs")
+            if nargs is None:
+                nargs = 0 if bare and isinstance(attributes["action"], str) else 1
+            described = Option(group.name, option.dest, nargs, attributes.get("default"))
+            known.update(dict.fromkeys(option.names(), described))
+    return known

@@ -1,0 +1,269 @@
+"""Flags, ini keys and the marker, and the settings that they add up to."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import math
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+MARKER = "minimize"
+MARKER_HELP = (
+    "minimize(True, *, auto=True, keep=(), valid=None, match=None, budget=None, "
+    "intermittent=None): shrink this test's inputs when it fails. minimize(False) never reruns "
+    "it; auto=False gives settings only, and waits for --minimize."
+)
+ERRAND_VARIABLE = "PYTEST_MINIMIZE_ERRAND"  # set in a pytest that we started
+FOLDER_TAG = ".pytest-minimize"  # marks a folder of reproductions, which is never collected
+_ISOLATIONS = ("auto", "fork", "spawn", "none")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """How one test is minimized."""
+
+    directory: Path
+    budget: float = 60.0
+    repeats: int = 2
+    isolation: str = "auto"
+    intermittent: bool = False
+    unguarded: bool = False
+    keep: tuple[str, ...] = ()
+    valid: str | Callable[..., object] | None = None
+    match: re.Pattern[str] | None = None
+    requested: bool = False  # by the flag or by a marker
+    opted_out: bool = False
+
+
+def add_options(parser: pytest.Parser) -> None:
+    group = parser.getgroup("minimize", "shrinking failures to their smallest reproduction")
+
+    def switch(flag: str, text: str) -> None:
+        group.addoption(flag, action="store_true", default=None, help=text)
+
+    def setting(key: str, metavar: str | None, kind: Any, text: str, **more: Any) -> None:
+        if metavar:
+            group.addoption(f"--minimize-{key}", metavar=metavar, help=text, **more)
+        else:
+            switch(f"--minimize-{key}", text)
+        parser.addini(f"minimize_{key}", f"Default for --minimize-{key}", kind, default=None)
+
+    switch("--minimize", "Shrink the inputs of every test that fails or errors.")
+    switch("--no-minimize", "Minimize nothing, marked tests included.")
+    group.addoption(
+        "--minimize-replay", metavar="FILE", help="Run a saved reproduction, and nothing else."
+    )
+    group.addoption(
+        "--minimize-report",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="Write the results to a .json file. Repeatable.",
+    )
+    setting("dir", "DIR", "string", "Where reproductions are saved. Default: .minimize")
+    setting("budget", "SECONDS", "float", "Time for one failure. Default: 60")
+    setting("repeats", "N", "int", "Agreeing reruns before a smaller input is taken. Default: 2")
+    setting("intermittent", None, "bool", "Also reduce failures that show only in some runs.")
+    setting(
+        "isolation",
+        "MODE",
+        "string",
+        "Where reruns happen: fork (a copy of pytest), spawn (a new pytest), none (this process) "
+        "or auto. Default: auto",
+    )
+    setting("unguarded", None, "bool", "Let reruns touch files and services that the test did not.")
+    setting(
+        "keep",
+        "NAME",
+        "args",
+        "Leave this parameter or fixture alone. Repeatable.",
+        action="append",
+    )
+    setting("valid", "EXPR", "string", "Try only inputs for which this Python expression is true.")
+
+
+def run_settings(config: pytest.Config) -> Settings:
+    """The settings of a test with no marker."""
+    given: dict[str, Any] = {}
+    for key, check in _OPTION_CHECKS.items():
+        value, label = config.getoption(f"minimize_{key}"), f"--minimize-{key}"
+        try:
+            if value is None:
+                label = f"minimize_{key} in the configuration"
+                value = config.getini(f"minimize_{key}")
+            if value is not None:
+                given[key] = check(value)
+        except (TypeError, ValueError) as error:
+            raise pytest.UsageError(f"{label}: {error}".splitlines()[0]) from None
+    from_ini = "dir" in given and config.getoption("minimize_dir") is None
+    base = config.rootpath if from_ini else config.invocation_params.dir
+    directory = Path(os.path.normpath(base / given.pop("dir", ".minimize")))
+    requested = bool(config.getoption("minimize")) and may_minimize(config)
+    if requested and directory.exists() and not directory.is_dir():
+        raise pytest.UsageError(f"--minimize-dir: {directory} is not a folder")
+    return Settings(directory, requested=requested, **given)
+
+
+def may_minimize(config: pytest.Config) -> bool:
+    ruled_out = ("no_minimize", "minimize_replay", "collectonly", "setuponly", "setupplan")
+    return not any(config.getoption(name, None) for name in ruled_out)
+
+
+def report_paths(config: pytest.Config) -> list[Path]:
+    paths = [config.invocation_params.dir / _path(p) for p in config.getoption("minimize_report")]
+    for path in paths:
+        folder = next(parent for parent in path.parents if parent.exists())
+        if path.suffix.lower() != ".json":
+            raise pytest.UsageError(f"--minimize-report: {path.name} does not end in .json")
+        if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise pytest.UsageError(f"--minimize-report: {path} cannot be written")
+    return paths
+
+
+def item_settings(item: pytest.Item, settings: Settings) -> Settings:
+    """Apply the markers from the module down to `pytest.param`, so that the closest one wins."""
+    for node in item.listchain():
+        for mark in node.own_markers:
+            if mark.name == MARKER:
+                try:
+                    changes = dict(_marker_changes(mark, settings, item, node is item))
+                except (TypeError, ValueError) as error:
+                    where = item.nodeid.partition("[")[0]
+                    raise pytest.UsageError(f"{where}: @pytest.mark.minimize: {error}") from None
+                settings = dataclasses.replace(settings, **changes)
+    return settings
+
+
+def _marker_changes(
+    mark: pytest.Mark, settings: Settings, item: pytest.Item, on_item: bool
+) -> Iterator[tuple[str, Any]]:
+    if len(mark.args) > 1 or not all(isinstance(arg, bool) for arg in mark.args):
+        raise TypeError(f"the one positional argument is True or False, not {mark.args[-1]!r}")
+    given = {}
+    for key, value in mark.kwargs.items():
+        if key not in _MARKER_CHECKS:
+            raise TypeError(f"unknown argument {key!r}; it takes {', '.join(_MARKER_CHECKS)}")
+        try:
+            if value is not None:
+                given[key] = _MARKER_CHECKS[key](value)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{key}: {error}") from None
+    if mark.args == (False,):
+        yield "opted_out", True
+    elif given.get("auto", True):
+        yield from {"requested": True, "opted_out": False}.items()
+    else:
+        yield "requested", bool(item.config.getoption("minimize"))
+    given.pop("auto", None)
+    if on_item:  # a marker on a class or module may name what only some of its tests have
+        _check_names(item, "keep", given.get("keep", ()))
+        _check_names(item, "valid", rule_arguments(given["valid"]) if "valid" in given else ())
+    if "keep" in given:
+        given["keep"] += settings.keep
+    yield from given.items()
+
+
+def _check_names(item: pytest.Item, key: str, wanted: tuple[str, ...]) -> None:
+    known = set(getattr(item, "fixturenames", ()))
+    if wanted and (handle := getattr(getattr(item, "obj", None), "hypothesis", None)):
+        known.update(rule_arguments(handle.inner_test))
+    if unknown := [name for name in wanted if name not in known]:
+        raise ValueError(f"{key}: the test has no input named {unknown[0]!r}")
+
+
+def rule_arguments(rule: Callable[..., object]) -> tuple[str, ...]:
+    parameters = inspect.signature(rule).parameters.values()
+    named = (p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL))
+    return tuple(p.name for p in named if p.default is p.empty)
+
+
+def _seconds(value: Any) -> float:
+    try:
+        seconds = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ValueError(f"expected a positive number of seconds, not {value!r}")
+    return seconds
+
+
+def _count(value: Any) -> int:
+    if not re.fullmatch(r"0*[1-9][0-9]*", str(value)):
+        raise ValueError(f"expected a whole number of 1 or more, not {value!r}")
+    return int(value)
+
+
+def _isolation(value: str) -> str:
+    if value not in _ISOLATIONS:
+        raise ValueError(f"expected one of {', '.join(_ISOLATIONS)}, not {value!r}")
+    if value == "fork" and not hasattr(os, "fork"):
+        raise ValueError("this platform cannot fork; use spawn")
+    return value
+
+
+def _switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"expected True or False, not {value!r}")
+    return value
+
+
+def _path(value: str) -> str:
+    if not value:
+        raise ValueError("expected a path")
+    return os.path.expanduser(value)
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list | tuple | set) or not all(isinstance(n, str) for n in names):
+        raise TypeError(f"expected a list of names, not {value!r}")
+    return tuple(names)
+
+
+def _pattern(value: Any) -> re.Pattern[str]:
+    if not isinstance(getattr(value, "pattern", value), str):
+        raise TypeError(f"expected a regular expression, not {value!r}")
+    try:
+        return re.compile(value)
+    except re.error as error:
+        raise ValueError(f"{value!r} is not a regular expression: {error}") from None
+
+
+def _expression(value: str) -> str:
+    try:
+        compile(value.strip(), "<valid>", "eval")
+    except SyntaxError as error:
+        raise ValueError(f"{value!r} is not a Python expression: {error.msg}") from None
+    return value.strip()
+
+
+def _rule(value: Any) -> Any:
+    if not callable(value):
+        raise TypeError(f"expected a function that takes inputs by name, not {value!r}")
+    return value
+
+
+_OPTION_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "dir": _path,
+    "budget": _seconds,
+    "repeats": _count,
+    "intermittent": _switch,
+    "isolation": _isolation,
+    "unguarded": _switch,
+    "keep": _names,
+    "valid": _expression,
+}
+_MARKER_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "auto": _switch,
+    "keep": _names,
+    "valid": _rule,
+    "match": _pattern,
+    "budget": _seconds,
+    "intermittent": _switch,
+}

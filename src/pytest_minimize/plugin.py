@@ -1,0 +1,107 @@
+"""pytest's entry point. It loads on every run, so it imports the rest only on demand."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from . import options
+
+if TYPE_CHECKING:
+    from .report.result import Result
+
+_ENVIRONMENT = pytest.StashKey[dict[str, str]]()
+_SETTINGS = pytest.StashKey[options.Settings]()
+_REPORTS = pytest.StashKey[list[Path]]()
+_RESULTS: pytest.StashKey[list[Result]] = pytest.StashKey()
+_FROM_WORKER = "minimize_results"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add_options(parser)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None]:
+    if errand := os.environ.pop(options.ERRAND_VARIABLE, None):
+        from .rerun.errand import ErrandPlugin
+
+        early_config.pluginmanager.register(ErrandPlugin(early_config, args, Path(errand)))
+    early_config.stash[_ENVIRONMENT] = dict(os.environ)  # before any conftest changes it
+    if (file := early_config.known_args_namespace.minimize_replay) is not None:
+        from .replay.plugin import ReplayPlugin
+
+        early_config.pluginmanager.register(ReplayPlugin(early_config, file))
+    return (yield)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", options.MARKER_HELP)
+    config.stash[_RESULTS], config.stash[_REPORTS] = [], []
+    config.stash[_SETTINGS] = options.run_settings(config)
+    if not hasattr(config, "workerinput"):
+        config.stash[_REPORTS] = options.report_paths(config)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config = session.config
+    if config.stash[_SETTINGS].requested and config.pluginmanager.has_plugin("dsession"):
+        from .triage.workers import Controller
+
+        config.pluginmanager.register(Controller(config))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if not options.may_minimize(config):
+        return
+    settings = config.stash[_SETTINGS]
+    marked = [
+        options.item_settings(item, settings)
+        for item in items
+        if item.get_closest_marker(options.MARKER)
+    ]
+    if settings.requested or any(own.requested and not own.opted_out for own in marked):
+        from .triage.session import Triage
+
+        environment = config.stash.get(_ENVIRONMENT, dict(os.environ))
+        config.pluginmanager.register(Triage(config, settings, environment, config.stash[_RESULTS]))
+
+
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    return os.path.exists(os.path.join(collection_path, options.FOLDER_TAG)) or None
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: Any) -> None:
+    if sent := getattr(node, "workeroutput", {}).pop(_FROM_WORKER, None):
+        from .report.result import from_text
+
+        results = node.config.stash[_RESULTS]
+        results[:] = sorted([*results, *from_text(sent)], key=lambda result: result.nodeid)
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    config, results = session.config, session.config.stash[_RESULTS]
+    if results and hasattr(config, "workeroutput"):
+        from .report.result import to_text
+
+        config.workeroutput[_FROM_WORKER] = to_text(results)
+    if config.stash[_REPORTS]:
+        from .report.json import write_reports
+
+        write_reports(results, config.stash[_REPORTS])
+
+
+def pytest_terminal_summary(
+    terminalreporter: pytest.TerminalReporter, config: pytest.Config
+) -> None:
+    if results := config.stash[_RESULTS]:
+        from .report.terminal import write_summary
+
+        write_summary(terminalreporter, results, config.get_verbosity())

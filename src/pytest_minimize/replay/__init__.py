@@ -1,0 +1,1 @@
+"""Saved reproductions: their file format, and running one as an ordinary test."""

@@ -1,0 +1,105 @@
+"""--minimize-replay: one saved reproduction, as an ordinary test in pytest's own process."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import tempfile
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .. import internals
+from ..options import run_settings
+from ..rerun.address import Selection
+from ..rerun.guard.keeper import Keeper
+from ..subjects.supply import Missing
+from ..subjects.variation import Invalid, Variation
+from .file import Unreadable, load
+
+# Options that would send the test to another process, or deselect it.
+_OVERRULED = {
+    "numprocesses": 0,
+    "dist": "no",
+    "distload": False,
+    "tx": [],
+    "looponfail": False,
+    "keyword": "",
+    "markexpr": "",
+    "deselect": [],
+    "lf": False,
+    "stepwise": False,
+    "pyargs": False,
+}
+
+
+class ReplayPlugin:
+    def __init__(self, config: pytest.Config, file: str) -> None:
+        """Made before the first conftest loads, since the test's place decides which do."""
+        self._file = file
+        try:
+            self._reproduction = load(config.invocation_params.dir / file, config.rootpath)
+        except Unreadable as error:
+            raise self._usage_error(str(error)) from None
+        self._selection = Selection(self._reproduction.address)
+        self._applied = contextlib.ExitStack()
+        self._keeper: Keeper | None = None
+        config.pluginmanager.register(self._selection)
+        config.known_args_namespace.file_or_dir = [str(self._selection.address.path)]
+        config.known_args_namespace.cov_fail_under = 0  # one test cannot reach the suite's figure
+
+    def _usage_error(self, cause: str) -> pytest.UsageError:
+        return pytest.UsageError(f"--minimize-replay={self._file}: {cause}".splitlines()[0])
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
+        vars(config.option).update((k, v) for k, v in _OVERRULED.items() if k in config.option)
+        config.args = [str(self._selection.address.path)]
+        return (yield)
+
+    def pytest_report_header(self) -> str:
+        return f"minimize: replaying {self._file}"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if (item := self._selection.item) is None:
+            if session.testsfailed:  # the collection error says more than we could
+                return
+            address = self._selection.address
+            name = "::".join((address.path.name, *address.names))
+            raise self._usage_error(f"the test {name[:200]} is gone")
+        settings = dataclasses.replace(run_settings(session.config), valid=None)
+        variation = Variation(item, settings)
+        try:
+            self._applied.enter_context(variation.applied(self._reproduction.candidate, item))
+        except (Missing, Invalid) as error:
+            raise self._usage_error(str(error)) from None
+        session.config.pluginmanager.register(variation)
+        if not settings.unguarded:
+            advice = " If that is safe, add --minimize-unguarded."
+            self._keeper = Keeper(_scratch_folders(session.config), advice)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        if self._keeper is None:
+            return (yield)
+        with self._keeper.watching(self._reproduction.may_destroy):
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Generator[None]:
+        yield
+        if self._keeper and self._keeper.refusal:  # the test swallowed it
+            pytest.fail(self._keeper.refusal, pytrace=False)
+
+    def pytest_unconfigure(self) -> None:
+        self._applied.close()
+
+
+def _scratch_folders(config: Any) -> list[Path]:
+    """Where pytest and Hypothesis keep files of their own."""
+    cache = [config.rootpath / config.getini("cache_dir")] if hasattr(config, "cache") else []
+    numbered = Path(tempfile.gettempdir()).glob("pytest-of-*")
+    return [*internals.temp_roots(config), *numbered, *cache, Path(".hypothesis").absolute()]

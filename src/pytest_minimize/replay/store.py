@@ -1,0 +1,54 @@
+"""The folder in which reproductions are saved."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import re
+import tempfile
+from pathlib import Path
+
+from ..options import FOLDER_TAG
+from ..rerun.address import Address
+from ..storage import write_atomically
+from .file import Reproduction, dumps
+
+
+class Saved:
+    """One test's place in the folder. What was there stays until the new file is kept."""
+
+    def __init__(self, folder: Path, address: Address, root: Path) -> None:
+        self.moved = False  # the folder could not be written, so a temporary one stands in
+        self._root = root
+        where = (
+            address.path.relative_to(root) if address.path.is_relative_to(root) else address.path
+        )
+        digest = hashlib.sha256(ascii((where.as_posix(), address.names)).encode()).hexdigest()
+        name = f"{re.sub(r'[^A-Za-z0-9_]', '_', address.function[2])[:60]}-{digest[:6]}.json"
+        try:
+            _prepare(folder)
+        except OSError:
+            folder, self.moved = Path(tempfile.mkdtemp(prefix="pytest-minimize-saved-")), True
+        self.path = folder / name
+        self._earlier = self.path.read_bytes() if self.path.is_file() else None
+
+    def write(self, reproduction: Reproduction) -> None:
+        write_atomically(self.path, dumps(reproduction, self._root))
+
+    def undo(self) -> None:
+        with contextlib.suppress(OSError):
+            if self._earlier is not None:
+                write_atomically(self.path, self._earlier)
+                return
+            self.path.unlink(missing_ok=True)
+            if self.moved:
+                self.path.parent.rmdir()
+
+
+def _prepare(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    # A folder that holds the user's own files must not be hidden from git or from pytest.
+    if not any(folder.iterdir()):
+        (folder / FOLDER_TAG).write_text("Reproductions saved by pytest-minimize.\n")
+        (folder / ".gitignore").write_text("*\n")
+    tempfile.TemporaryFile(dir=folder).close()

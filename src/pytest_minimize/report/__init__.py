@@ -1,0 +1,1 @@
+"""One result model, and the forms in which people read it."""

@@ -1,0 +1,89 @@
+"""The summary at the end of pytest's output."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+
+import pytest
+
+from .result import Input, Result, Status
+from .text import counted, printable, shortened
+
+_MOST_LINES = 20  # of one value, so that a failure fits on a screen
+_LONGEST_LINE = 400
+_LONGEST_NODEID = 200  # an id can hold a whole parameter
+_REMARK_FITS = 76
+
+
+def write_summary(terminal: pytest.TerminalReporter, results: list[Result], verbosity: int) -> None:
+    writer = _Writer(terminal, verbosity > 0)
+    terminal.section("minimal reproductions")
+    reduced = [result for result in results if result.command]
+    for position, result in enumerate(reduced):
+        if position:
+            writer.line("")
+        writer.reduced(result)
+    if 0 < len(reduced) < len(results):
+        writer.line("")
+    for result in results:
+        if not result.command:
+            writer.unreduced(result)
+
+
+class _Writer:
+    def __init__(self, terminal: pytest.TerminalReporter, verbose: bool) -> None:
+        self._terminal = terminal
+        self._verbose = verbose
+
+    def line(self, text: str, **markup: bool) -> None:
+        self._terminal.write_line(printable(text), **markup)
+
+    def reduced(self, result: Result) -> None:
+        self.line(self._title(result), bold=True)
+        self.line(f"  {result.failure}", red=True)
+        self.line("")
+        for line in (*result.imports, *(each for i in result.inputs for each in self._code(i))):
+            self.line(f"    {line}")
+        self.line("")
+        effort = f"{counted(result.reruns, 'rerun')} in {result.seconds:.1f} s"
+        sure = result.status is Status.MINIMAL and not result.caveats
+        self.line(f"  {result.status} after {effort}", green=sure, yellow=not sure)
+        for remark in filter(None, (result.reason, *result.notes)):
+            self.line(f"  {remark}")
+        for caveat in result.caveats:
+            self.line(f"  caveat: {caveat}", yellow=True)
+        self._details(result)
+        self.line(f"  {result.command}", bold=True)
+
+    def unreduced(self, result: Result) -> None:
+        self.line(f"{self._title(result)} - {result.status}: {result.reason}")
+        for line in (each for i in result.inputs for each in self._code(i)):
+            self.line(f"    {line}")
+        for note in result.notes if self._verbose else ():
+            self.line(f"  {note}")
+        for caveat in result.caveats:
+            self.line(f"  caveat: {caveat}", yellow=True)
+        self._details(result)
+
+    def _title(self, result: Result) -> str:
+        return result.nodeid if self._verbose else shortened(result.nodeid, _LONGEST_NODEID)
+
+    def _details(self, result: Result) -> None:
+        for detail in result.details if self._verbose else ():
+            for line in textwrap.indent(detail, "  ").splitlines():
+                self.line(line, light=True)
+
+    def _code(self, value: Input) -> Iterator[str]:
+        if value.code is None:
+            yield f"# {value.name}: {value.remark}"
+            return
+        lines = value.code.split("\n")
+        if len(lines) == 1 and len(lines[0]) + len(value.remark) < _REMARK_FITS:
+            yield f"{lines[0]}  # {value.remark}"
+            return
+        yield f"# {value.name}: {value.remark}"
+        shown = [shortened(line, _LONGEST_LINE) for line in lines[:_MOST_LINES]]
+        yield from lines if self._verbose else shown
+        if shown != lines and not self._verbose:
+            yield "# ... cut short; -v prints all of it"

@@ -1,0 +1,1 @@
+"""Running one candidate, and telling whether it failed in the same way."""

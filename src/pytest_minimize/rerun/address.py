@@ -1,0 +1,58 @@
+"""Finding the same test in another process. Node ids will not do: plugins rewrite them."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+
+@dataclass(frozen=True)
+class Address:
+    path: Path
+    names: tuple[str, ...]  # its classes, then the test with its parameter id
+    position: int | None = None  # among its function's cases, for an id that is new in every run
+
+    @classmethod
+    def of(cls, item: pytest.Item) -> Address:
+        chain = [node for node in item.listchain() if isinstance(node, pytest.Class)]
+        return cls(item.path, (*(node.name for node in chain), item.name))
+
+    @property
+    def function(self) -> tuple[Path, tuple[str, ...], str]:
+        return self.path, self.names[:-1], self.names[-1].partition("[")[0]
+
+    def find(self, items: Iterable[pytest.Item]) -> pytest.Function | None:
+        cases = [
+            item
+            for item in items
+            if isinstance(item, pytest.Function)
+            and item.path == self.path
+            and Address.of(item).function == self.function
+        ]
+        named = (item for item in cases if item.name == self.names[-1])
+        placed = (item for item in cases if position_of(item) == self.position)
+        return next(named, None) or next(placed, None)
+
+
+def position_of(item: pytest.Item) -> int:
+    """One number for the indices of all its parameters."""
+    indices = getattr(getattr(item, "callspec", None), "indices", {})
+    return sum(index * 1_000_003**n for n, index in enumerate(indices.values()))
+
+
+class Selection:
+    """A plugin that leaves just one test to run, whatever else selects or deselects."""
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.item: pytest.Function | None = None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        self.item = self.address.find(items)
+        items[:] = [self.item] if self.item else []
+        yield
+        items[:] = [self.item] if self.item else []

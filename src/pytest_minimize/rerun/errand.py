@@ -1,0 +1,104 @@
+"""The plugin inside a pytest that we started. It leaves the real run's files and caches alone."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import socket
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from . import system
+from .address import Selection
+from .arguments import Need, sort_arguments
+from .channel import Channel
+from .failures import FailureLog
+from .protocol import Ending, Outcome
+from .quarters import quarters
+from .serve import serve
+from .spawn import ERRAND_FILE, Errand
+
+_CACHE_WRITERS = ("lfplugin", "nfplugin", "stepwiseplugin")
+
+
+class ErrandPlugin:
+    def __init__(self, config: pytest.Config, words: list[str], temp: Path) -> None:
+        """Made before the first conftest loads. `words` is pytest's own list of arguments."""
+        self._temp = temp
+        self._errand: Errand = pickle.loads((temp / ERRAND_FILE).read_bytes())
+        self._log = FailureLog()
+        self._selection = None
+        kept: list[str] = []
+        for argument in sort_arguments(config, words):  # now with those from addopts
+            option = argument.option
+            if option and argument.need is Need.NEVER and option.dest != "minimize_replay":
+                if option.dest not in ("plugins", "override_ini"):
+                    setattr(config.known_args_namespace, option.dest, option.default)
+            else:
+                kept += argument.words
+        words[:] = kept
+        if job := self._errand.job:
+            config.known_args_namespace.file_or_dir = [str(job.address.path)]
+            config.pluginmanager.register(selection := Selection(job.address))
+            self._selection = selection
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_cmdline_main(self, config: Any) -> Generator[None, object, object]:
+        config.option.basetemp = str(self._temp / "pytest")
+        config.option.log_file = os.devnull
+        config.option.no_minimize = True
+        if self._errand.workerinput is not None:
+            config.workerinput, config.workeroutput = self._errand.workerinput, {}
+        if self._selection:
+            config.args = [str(self._selection.address.path)]
+        return (yield)
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        for name in _CACHE_WRITERS:
+            if session.config.pluginmanager.has_plugin(name):
+                session.config.pluginmanager.unregister(name=name)
+
+    @pytest.hookimpl(wrapper=True, trylast=True, specname="pytest_runtestloop")
+    def pytest_runtestloop_watched(
+        self, session: pytest.Session
+    ) -> Generator[None, object, object]:
+        if self._errand.job or not session.items:
+            return (yield)
+        system.disable_core_dumps()
+        with contextlib.closing(self._call_home()) as channel:
+            with quarters(session.config, self._temp):
+                result = yield
+            ending = Ending.SKIPPED if self._log.skipped else Ending.PASSED
+            failures = tuple(self._log.failures)
+            channel.send(Outcome(Ending.FAILED if failures else ending, failures=failures))
+        return result
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        if not (self._selection and self._errand.job) or session.testsfailed:
+            return None
+        with contextlib.closing(self._call_home()) as channel:
+            serve(self._selection.item, self._errand.job, channel, self._temp)
+        return True
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if not self._errand.job:
+            self._log.report_made(item, call, report)
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._log.report_logged(report)
+
+    def _call_home(self) -> Channel:
+        connection = socket.create_connection(("127.0.0.1", self._errand.port))
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.sendall(self._errand.token)
+        return Channel(connection)

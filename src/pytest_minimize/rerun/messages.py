@@ -1,0 +1,62 @@
+"""Reducing an exception's message to the words that are not values."""
+
+from __future__ import annotations
+
+import builtins
+import re
+import types
+from collections.abc import Iterator
+
+_QUOTED = re.compile(r"""(?<![^\W_bB])[bB]?('(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")""")
+_BRACKETED = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}")
+_PATH = re.compile(r"\S*[/\\]\S*")
+_WORD = re.compile(r"\w+")
+_MISSING_VALUE = re.compile(r"\b(?:None|NoneType|[nN]a[nNT]|[iI]nf(?:inity)?)\b")
+_EXPLANATION = re.compile(r"^assert ", re.MULTILINE)
+_TYPE_NAMES = {name for name, thing in vars(builtins).items() if isinstance(thing, type)}
+_VALUE_WORDS = {"True", "False", "set", "frozenset"}
+_LONGEST = 5_000
+_DEEPEST_BRACKETS = 20
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return ""
+
+
+def wording(error: BaseException, code: types.CodeType | None) -> tuple[frozenset[str], ...]:
+    """The words of the first line, and those of the other lines."""
+    message = message_of(error)[:_LONGEST]
+    if isinstance(error, AssertionError):  # the rest is an explanation or a diff
+        message = _EXPLANATION.split(message)[0].strip().partition("\n")[0]
+    names = {"NoneType", *_constants(code)}
+    if isinstance(error, TypeError | AttributeError):
+        names |= _TYPE_NAMES
+    if isinstance(error, AttributeError | NameError | ImportError) and error.name:
+        names.add(error.name)
+    first, _, rest = message.strip().partition("\n")
+    return _words(first, names), _words(rest, names)
+
+
+def _constants(code: types.CodeType | None) -> Iterator[str]:
+    """A quoted word that the raising code spells out is part of the error, not of the input."""
+    for constant in code.co_consts if code else ():
+        for text in constant if isinstance(constant, tuple | frozenset) else (constant,):
+            if isinstance(text, str) and len(text) > 1 and text.isidentifier():
+                yield text
+
+
+def _words(text: str, names: set[str]) -> frozenset[str]:
+    kept = {f"'{quoted[1:-1]}'" for quoted in _QUOTED.findall(text) if quoted[1:-1] in names}
+    text = _QUOTED.sub(" ", text)
+    kept.update(f"<{word.lower()}>" for word in _MISSING_VALUE.findall(text))
+    for _ in range(_DEEPEST_BRACKETS):
+        text, count = _BRACKETED.subn(" ", text)
+        if not count:
+            break
+    text = re.split(r"[\[{]", text)[0]  # a value that was cut short
+    words = _WORD.findall(_PATH.sub(" ", _MISSING_VALUE.sub(" ", text)))
+    plain = (w for w in words if w not in _VALUE_WORDS and not any(map(str.isdigit, w)))
+    return frozenset(kept.union(word.lower().removesuffix("s") for word in plain))

@@ -1,0 +1,134 @@
+"""A runner as pytest's own process sees it. All clocks and limits are kept on this side."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from . import system
+from .channel import Channel
+from .guard.footprint import Footprint
+from .protocol import Ending, Job, Outcome, Request
+
+TICK = 0.05
+_SILENT = object()
+_GONE = object()
+
+Pulse = Callable[[], None]  # called while waiting; raises to give the wait up
+
+
+class CannotStart(Exception):
+    """There is no runner to be had."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float
+    grace: float  # for the teardown, once the time is up
+    memory: int | None = None
+
+
+class Runner(Protocol):
+    @property
+    def usable(self) -> bool: ...
+
+    @property
+    def memory(self) -> int:
+        """The most bytes that it was seen to hold."""
+
+    def run(self, request: Request, limits: Limits, pulse: Pulse) -> Outcome: ...
+
+    def close(self, fence: Footprint | None, seconds: float) -> bool:
+        """False if the guard had to step in during the teardown."""
+
+
+class Launcher(Protocol):
+    name: str
+    fresh: bool  # a new runner starts with clean state
+
+    def start(self, job: Job, pulse: Pulse) -> Runner: ...
+
+
+class ProcessRunner:
+    def __init__(self, channel: Channel, end: Callable[[bool], int | None], pulse: Pulse) -> None:
+        """`end` kills the process group, cleans up, and returns the exit code.
+
+        It is told whether the process is leaving by itself, and so is worth waiting for.
+        """
+        self.usable = True
+        self.memory = 0
+        self._channel = channel
+        self._end: Callable[[bool], int | None] | None = end
+        self._busy = False
+        self._pid = 0
+        try:
+            greeting = self._await(float("inf"), pulse)
+        except BaseException:
+            self._abandon()
+            raise
+        if not isinstance(greeting, int):
+            fate = self._abandon()
+            raise CannotStart(greeting.detail if isinstance(greeting, Outcome) else fate)
+        self._pid = greeting
+
+    def run(self, request: Request, limits: Limits, pulse: Pulse) -> Outcome:
+        self._send("run", request, limits.seconds)
+        answer = self._await(limits.seconds, pulse, limits.memory)
+        if answer is _SILENT:
+            self.usable = False
+            system.ring(self._pid)
+            if self._await(limits.grace, pulse, limits.memory) in (_SILENT, _GONE):
+                self._abandon()
+            return Outcome(Ending.HUNG)
+        if not isinstance(answer, Outcome):
+            fate = self._abandon()
+            too_large = limits.memory is not None and self.memory > limits.memory
+            return Outcome(Ending.CRASHED, "it took too much memory" if too_large else fate)
+        # After being cut short, its threads and higher-scoped fixtures are in an unknown state.
+        self.usable = answer.ending not in (Ending.HUNG, Ending.CRASHED, Ending.SPENT)
+        return answer
+
+    def close(self, fence: Footprint | None, seconds: float) -> bool:
+        answer = None
+        try:
+            if self._end and self._busy:
+                system.ring(self._pid)
+                self._await(min(seconds, 1), lambda: None)
+            if self._end and not self._busy:
+                self._send("close", fence, seconds)
+                answer = self._await(seconds, lambda: None)
+        finally:
+            self._abandon()
+        return answer is not False
+
+    def _send(self, *message: object) -> None:
+        self._busy = True
+        with contextlib.suppress(OSError):  # the wait for its answer will notice
+            self._channel.send(message)
+
+    def _await(self, seconds: float, pulse: Pulse, memory: int | None = None) -> Any:
+        deadline = time.monotonic() + seconds
+        while not self._channel.is_ready(min(TICK, deadline - time.monotonic())):
+            if time.monotonic() >= deadline:
+                return _SILENT
+            self.memory = max(self.memory, system.resident_bytes(self._pid) if self._pid else 0)
+            if memory is not None and self.memory > memory:
+                return _GONE
+            pulse()
+        try:
+            answer = self._channel.receive()
+        except (EOFError, OSError):
+            return _GONE
+        self._busy = False
+        return answer
+
+    def _abandon(self) -> str:
+        """Whatever it says from here on is lost with its channel."""
+        self.usable = False
+        end, self._end = self._end, None
+        code = end(not self._busy) if end else None
+        self._channel.close()
+        return system.describe_exit(code)

@@ -1,0 +1,45 @@
+"""The life of a runner process, forked or spawned."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import os
+from pathlib import Path
+
+import pytest
+
+from ..options import item_settings
+from ..subjects.variation import Variation
+from . import system
+from .alarm import Alarm
+from .channel import Channel
+from .core import Core
+from .protocol import Ending, Job, Outcome
+from .quarters import quarters
+
+
+def serve(item: pytest.Function | None, job: Job, channel: Channel, temp: Path) -> None:
+    if item is None:
+        channel.send(Outcome(Ending.BROKEN, "a new pytest does not collect this test"))
+        return
+    faulthandler.disable()
+    system.disable_core_dumps()
+    for plugin in item.config.pluginmanager.get_plugins():
+        if type(plugin).__name__ == "WorkerInteractor":  # xdist's line to its controller
+            item.config.pluginmanager.unregister(plugin)
+    own_pid, leave, pid = os.getpid(), os._exit, os.getpid
+    alarm = Alarm()
+    with quarters(item.config, temp):
+        core = Core(item, Variation(item, item_settings(item, job.settings)), temp, alarm)
+        channel.send(own_pid)
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                order, content, seconds = channel.receive()
+                alarm.seconds = None if system.can_ring_others() else seconds
+                answer = core.run(content) if order == "run" else core.close(content)
+                if pid() != own_pid:  # the test forked, and its child came back here
+                    leave(1)
+                channel.send(answer)
+                if order == "close":
+                    break

@@ -1,0 +1,213 @@
+"""All that can vary in one test, and the way a candidate is put in its place."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+
+from .. import internals
+from ..options import Settings
+from ..shapes.inputs import bundle, entries, names, subset
+from ..shapes.shape import Splitter
+from ..shapes.tree import Tree
+from .arguments import Arguments
+from .candidate import Candidate, Source
+from .examples import Examples
+from .fixtures import FixtureValues, may_differ_between_runners
+from .intake import drop_unfaithful
+from .loans import Spent
+from .scopes import LiveFixtures
+from .supply import Missing
+from .validity import rule_for
+
+
+class Invalid(pytest.fail.Exception):  # type: ignore[misc,name-defined]
+    """The candidate breaks the user's rule, or its own type's. It is not worth a rerun."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the unchanged test turned out to be made of."""
+
+    original: Candidate
+    left_whole: dict[str, str]
+    examples: int
+    has_rule: bool
+    portable: bool  # no value can be tied to the runner that it was seen in
+
+
+class Variation:
+    """A pytest plugin for as long as a candidate is applied."""
+
+    def __init__(self, item: pytest.Function, settings: Settings) -> None:
+        self.refusal: BaseException | None = None  # raised in set-up, where pytest catches it
+        self._item = item
+        self._settings = settings
+        splitters: list[Splitter] = []
+        parameters = internals.parameters(item)
+        long_lived = {name for name in parameters if internals.outlives_the_test(item, name)}
+        self._parameters = Arguments(parameters, splitters, long_lived)
+        self._examples = Examples(item)
+        self._example_arguments = [
+            Arguments(self._examples.arguments(n), splitters, ())
+            for n in range(len(self._examples))
+        ]
+        self._fixtures = FixtureValues(item, splitters)
+        self._live = LiveFixtures()
+        known = [*item.fixturenames, *(self._examples.arguments(0) if len(self._examples) else ())]
+        self._rule = rule_for(settings.valid, known, vars(item.module))
+        self._candidate = Candidate(bundle({}), {})
+        self._surveying = False
+        self._unchecked: dict[str, Any] | None = None
+
+    def snapshot(self) -> None:
+        """Keep the values as they are now, for reruns in the process that is about to use them."""
+        for arguments in (self._parameters, *self._example_arguments):
+            arguments.intake(self._settings.keep)
+            arguments.supply.lend_everything()
+
+    def begin_survey(self, example: int | None) -> Candidate:
+        """The unchanged test as a candidate. Running it shows the values of its fixtures."""
+        trees: dict[str, Tree] = {}
+        sources: dict[str, Source] = {}
+        for source, arguments in self._arguments(example).items():
+            intake = arguments.intake(self._settings.keep)
+            arguments.supply.begin_rerun()
+            drop_unfaithful(intake, arguments.supply)
+            trees |= entries(intake.inputs)
+            sources |= dict.fromkeys(names(intake.inputs), source)
+        self._surveying = True
+        self._fixtures.found.clear()
+        return Candidate(bundle(trees), sources, example)
+
+    def end_survey(self, ran: Candidate) -> Survey:
+        self._surveying = False
+        varied, fixtures = self._fixtures.independent(ran.inputs)
+        trees = entries(subset(ran.inputs, varied))
+        for name in fixtures:
+            trees |= entries(self._fixtures.found[name].inputs)
+        sources = {n: ran.sources[n] for n in varied} | dict.fromkeys(fixtures, Source.FIXTURE)
+        intakes = [a.intake(()) for a in self._arguments(ran.example).values()]
+        left_whole = {
+            name: reason
+            for intake in (*self._fixtures.found.values(), *intakes)
+            for name, reason in intake.left_whole.items()
+            if name not in sources
+        }
+        portable = not any(
+            may_differ_between_runners(self._fixtures.definitions[n]) for n in fixtures
+        )
+        original = Candidate(bundle(trees), sources, ran.example)
+        return Survey(original, left_whole, len(self._examples), self._rule is not None, portable)
+
+    def drop_what_inputs_built(self, candidate: Candidate) -> None:
+        """Tear down the higher-scoped fixtures that another candidate would make stale."""
+        self._live.drop_named(candidate.named(Source.PARAMETER))
+        self._live.drop_users_of(candidate.named(Source.FIXTURE))
+
+    @contextlib.contextmanager
+    def applied(self, candidate: Candidate, item: pytest.Function) -> Iterator[None]:
+        self.refusal, self._candidate = None, candidate
+        self._check_names(candidate)
+        for arguments in self._arguments(candidate.example).values():
+            arguments.supply.begin_rerun()
+        with _invalid_if_unbuildable():
+            self._check_rule_early()
+            values = self._values()
+            self._live.drop_stale(values[Source.PARAMETER])
+            self._fixtures.renew_live(candidate, self._live)
+        internals.set_parameters(item, values[Source.PARAMETER])
+        with contextlib.ExitStack() as stack:
+            if candidate.example is not None:
+                stack.enter_context(
+                    self._examples.pinned(candidate.example, values[Source.EXAMPLE])
+                )
+            yield
+
+    def _arguments(self, example: int | None) -> dict[Source, Arguments]:
+        if example is None:
+            return {Source.PARAMETER: self._parameters}
+        return {
+            Source.PARAMETER: self._parameters,
+            Source.EXAMPLE: self._example_arguments[example],
+        }
+
+    def _values(self) -> dict[Source, dict[str, Any]]:
+        candidate = self._candidate
+        return {
+            source: arguments.values(candidate, candidate.named(source))
+            for source, arguments in self._arguments(candidate.example).items()
+        }
+
+    def _check_names(self, candidate: Candidate) -> None:
+        if candidate.example is not None and candidate.example >= len(self._examples):
+            raise Missing("the test no longer has that @example")
+        known = {s: a.supply.values.keys() for s, a in self._arguments(candidate.example).items()}
+        known[Source.FIXTURE] = self._fixtures.definitions.keys()
+        for name, source in candidate.sources.items():
+            if name not in known.get(source, ()):
+                raise Missing(f"the test no longer has the {source} {name}")
+
+    def _check_rule_early(self) -> None:
+        """The rule gets values of its own, since it may change them."""
+        self._unchecked = None
+        if self._rule is None:
+            return
+        values = {name: v for group in self._values().values() for name, v in group.items()}
+        for name in self._candidate.named(Source.FIXTURE):
+            values.pop(name, None)
+            with contextlib.suppress(Missing):
+                values[name] = self._fixtures.preview(name, self._candidate)
+        self._unchecked = {name: values[name] for name in self._rule.names if name in values}
+        if len(self._unchecked) == len(self._rule.names):
+            self._check_rule({})
+
+    def _check_rule(self, fixtures: dict[str, Any]) -> None:
+        values, self._unchecked = self._unchecked, None
+        if self._rule and values is not None:
+            values = {name: (fixtures | values)[name] for name in self._rule.names}
+            if not self._rule.holds(values):
+                raise Invalid("the valid= rule does not hold")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_fixture_setup(
+        self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+    ) -> Generator[None, object, object]:
+        self._live.note(fixturedef, request)
+        result = yield
+        name = fixturedef.argname
+        if self._fixtures.definitions.get(name) is fixturedef and internals.is_set_up(fixturedef):
+            if self._surveying:
+                self._fixtures.survey(name, result, self._settings.keep)
+            elif self._candidate.sources.get(name) is Source.FIXTURE:
+                with self._noting_refusal(), _invalid_if_unbuildable():
+                    self._fixtures.replace(name, result, self._candidate)
+        return result
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_setup(self, item: pytest.Function) -> Generator[None]:
+        yield
+        with self._noting_refusal():
+            self._check_rule(item.funcargs)
+
+    @contextlib.contextmanager
+    def _noting_refusal(self) -> Iterator[None]:
+        try:
+            yield
+        except (Invalid, Spent, Missing) as refusal:
+            self.refusal = refusal
+            raise
+
+
+@contextlib.contextmanager
+def _invalid_if_unbuildable() -> Iterator[None]:
+    try:
+        yield
+    except (Spent, Missing):
+        raise
+    except Exception as error:
+        raise Invalid(f"its values cannot be built: {error!r}") from None

@@ -1,0 +1,1 @@
+"""From the failures of a run to their results."""

@@ -1,0 +1,35 @@
+"""What all the reductions of one run share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..options import Settings
+from ..rerun.alarm import Alarm
+from ..rerun.fork import ForkLauncher
+from ..rerun.invocation import Invocation
+
+
+@dataclass
+class Bench:
+    settings: Settings
+    invocation: Invocation
+    show_progress: Callable[[str, str], None]
+    fork: ForkLauncher | None = None
+    alarm: Alarm = field(default_factory=Alarm)  # ends a rerun in this process
+    interruption: str | None = None  # the signal that asked us to stop
+    setup_seconds: float = 0.0  # a runner may have to pay for fixtures that other tests paid for
+    startup_seconds: float = 1.0  # of a new pytest; a guess until one has been timed
+
+    def note_interruption(self, cause: str) -> None:
+        self.interruption = cause
+
+    def interrupt(self, cause: str) -> bool:
+        self.note_interruption(cause)
+        self.alarm.ring()
+        return True
+
+    def close(self) -> None:
+        if self.fork:
+            self.fork.close()

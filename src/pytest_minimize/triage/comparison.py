@@ -1,0 +1,67 @@
+"""Whether a rerun failed as the real run did."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+
+from ..rerun.failures import Failure
+from ..rerun.protocol import Ending, Outcome
+from ..rerun.signature import Mentions
+from ..search.oracle import Verdict
+from ..shapes.tree import nodes
+from ..subjects.candidate import Candidate
+
+_ABORTS = ("builtins.SystemExit", "builtins.MemoryError")
+
+
+class Comparison:
+    def __init__(self, failures: Sequence[Failure], match: re.Pattern[str] | None) -> None:
+        self._failures = failures
+        self._match = match
+        self._in_original: Mentions = lambda word: False
+
+    def set_original(self, original: Candidate) -> None:
+        self._in_original = _mentions(original)
+
+    def verdict(self, outcome: Outcome, candidate: Candidate | None) -> Verdict:
+        if outcome.ending in (Ending.PASSED, Ending.SKIPPED):
+            return Verdict.DOES_NOT
+        if outcome.ending is not Ending.FAILED:
+            return Verdict.INCONCLUSIVE
+        in_candidate = _mentions(candidate) if candidate else self._in_original
+
+        def same(old: Failure, new: Failure) -> bool:
+            if old.phase != new.phase or not old.signature or not new.signature:
+                return False
+            return old.signature.matches(new.signature, self._in_original, in_candidate)
+
+        # A failure that the real run did not have would outlive the fix.
+        nothing_new = all(any(same(old, new) for old in self._failures) for new in outcome.failures)
+        if nothing_new and any(
+            same(self._failures[0], new) and self.has_wanted_message(new)
+            for new in outcome.failures
+        ):
+            return Verdict.REPRODUCES
+        aborted = any(f.signature and f.signature.exception in _ABORTS for f in outcome.failures)
+        return Verdict.INCONCLUSIVE if aborted else Verdict.DOES_NOT
+
+    def has_wanted_message(self, failure: Failure) -> bool:
+        text = "\n".join((failure.message, *failure.notes))
+        return self._match is None or self._match.search(text) is not None
+
+
+def _mentions(candidate: Candidate) -> Mentions:
+    @functools.cache
+    def text() -> str:
+        pieces = (
+            part.decode("latin-1") if isinstance(part, bytes) else part
+            for node in nodes(candidate.inputs)
+            for part in (*node.children, *map(str, node.details.values()))
+            if isinstance(part, str | bytes)
+        )
+        return "\n".join(pieces).lower()
+
+    # Quoted names and missing values are marked, and never excused.
+    return lambda word: word[:1] not in ("'", "<") and word in text()

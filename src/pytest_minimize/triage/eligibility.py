@@ -1,0 +1,49 @@
+"""Failures that are not worth a single rerun, and why."""
+
+from __future__ import annotations
+
+import pytest
+
+from .. import internals
+from ..report.result import Input, Result, Status
+from ..subjects.examples import is_hypothesis_test
+from ..subjects.fixtures import project_fixtures
+from .baseline import Unreduced, nothing_to_reduce
+from .comparison import Comparison
+from .failed import FailedTest
+
+# In pytest's own process, these would store a candidate's values in the user's files.
+_UPDATE_MODES = ("update_snapshots", "snapshot_update", "inline_snapshot", "force_regen")
+_GENERATED = ("Falsifying example", "Failing test case")
+
+
+def check_eligible(test: FailedTest, result: Result) -> pytest.Function:
+    item, settings, failure = test.item, test.settings, test.failure
+    if settings.opted_out:
+        raise _skipped("it is marked minimize(False)")
+    if failure.signature is None:
+        raise _skipped("it failed without raising anything, as a strict xpass does")
+    if not isinstance(item, pytest.Function):
+        raise _skipped("nothing to reduce: it is not a test function")
+    if not Comparison([failure], settings.match).has_wanted_message(failure):
+        assert settings.match
+        raise _skipped(f"its message does not match {settings.match.pattern!r}; check match=")
+    if settings.isolation == "none" and any(item.config.getoption(m, None) for m in _UPDATE_MODES):
+        raise _skipped("reruns in this process could update snapshots; use another isolation")
+    if is_hypothesis_test(item):
+        if not any("explicit example" in note.partition("\n")[0] for note in failure.notes):
+            found = (note for note in failure.notes if note.startswith(_GENERATED))
+            result.inputs = [
+                Input("Hypothesis", "its own result", note.partition(": ")[2]) for note in found
+            ]
+            shrunk = "Hypothesis has already shrunk this generated example"
+            raise _skipped(
+                shrunk if result.inputs else "no @example of this Hypothesis test failed"
+            )
+    elif not internals.parameters(item) and not project_fixtures(item):
+        raise _skipped(nothing_to_reduce({}))
+    return item
+
+
+def _skipped(reason: str) -> Unreduced:
+    return Unreduced(Status.SKIPPED, reason)

@@ -1,0 +1,78 @@
+"""The clock of one reduction: its budget, and how long a rerun may take."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+
+from ..rerun.runner import Limits
+from ..search.strict import CONFIRMATION
+
+_SLACK = 5  # a rerun may take this many times what recent ones took
+_SHORTEST_LIMIT = 1.0
+_SHORTEST_AFTER_HANGS = 0.4  # once hangs are known to be real, each should cost little
+_HANGS_TO_BE_SURE = 3
+_BASELINE_ALLOWANCE = 5.0
+_MEMORY_ALLOWANCE = 2**30
+# The confirmation is not cut at the budget, unless the estimate was this far out.
+_OVERRUN = 1.25
+_OVERRUN_SECONDS = 1.0
+
+
+class Pace:
+    def __init__(self, budget: float, test_seconds: float, setup_seconds: float) -> None:
+        self.budget = budget
+        self.hangs = 0
+        self.memory = 0  # the most that the unchanged test held
+        self._began = time.monotonic()
+        self._deadline = budget * _OVERRUN + _OVERRUN_SECONDS
+        self._expected = test_seconds + setup_seconds
+        self._recent: deque[float] = deque(maxlen=20)
+        self._slowest_late = 0.0  # the slowest rerun that ended only when given more time
+        self._first_rerun = 0.0  # in a runner, which includes its higher-scoped fixtures
+        self._runner_start = 0.0
+        self._best = 0.0
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def is_over(self) -> bool:
+        return self.elapsed > self._deadline
+
+    def extend(self) -> None:
+        """Make room for one more run of the unchanged test, which tidies up after the others."""
+        self._deadline = max(self._deadline, self.elapsed + self.teardown_seconds)
+
+    def note_start(self, seconds: float) -> None:
+        self._runner_start = seconds
+
+    def note_rerun(self, seconds: float, *, fresh: bool, reproduced: bool, late: bool) -> None:
+        if late:
+            self._slowest_late = max(self._slowest_late, seconds)
+        if fresh:
+            self._first_rerun = max(self._first_rerun, seconds)
+        else:
+            self._recent.append(seconds)
+            self._best = seconds if reproduced else self._best
+
+    def limits(self, *, unchanged: bool, fresh: bool, patient: bool = False) -> Limits:
+        usual = max(self._recent, default=self._first_rerun)
+        floor = _SHORTEST_LIMIT if self.hangs < _HANGS_TO_BE_SURE else _SHORTEST_AFTER_HANGS
+        seconds = max(floor, _SLACK * usual, 2 * self._slowest_late) + 2 * self._first_rerun * fresh
+        if unchanged or patient:
+            seconds = max(2 * seconds, 3 * self._expected + _BASELINE_ALLOWANCE)
+        left = self._deadline - self.elapsed
+        memory = None if unchanged else 2 * self.memory + _MEMORY_ALLOWANCE
+        return Limits(min(seconds, max(left, floor)), max(floor, 2 * usual), memory)
+
+    @property
+    def teardown_seconds(self) -> float:
+        return 2 * max(self._expected, self._first_rerun) + _BASELINE_ALLOWANCE
+
+    def reserve(self, startup_seconds: float, *, isolated: bool) -> float:
+        """Time for one more candidate, the confirmation and the check of the command."""
+        fresh = self._runner_start + self._first_rerun
+        each = fresh if isolated or not self._recent else max(self._best, self._recent[-1])
+        return (len(CONFIRMATION) + 1) * each + fresh + startup_seconds + self._first_rerun

@@ -1,0 +1,78 @@
+"""From the smallest candidate to what the user is shown."""
+
+from __future__ import annotations
+
+import os
+
+from ..report.result import Input, Result
+from ..report.text import counted, shortened
+from ..rerun.protocol import Ending
+from ..shapes.catalog import shape_of
+from ..shapes.inputs import edited, resolved
+from ..shapes.passes.schedule import emptied
+from ..shapes.source import source_of
+from ..shapes.tree import Node, Place, Tree, identity, size
+from ..subjects.candidate import Candidate
+from .experiment import Experiment
+
+_LONGEST_NAME = 80
+_LONGEST_PATH = 1000
+
+
+def with_names_restored(candidate: Candidate, original: Candidate) -> Candidate:
+    """Once the bug is fixed, an emptied name can reach code like `rmtree(base / name)`."""
+    edits: dict[Place, Tree] = {
+        (position,): before
+        for position, (before, after) in enumerate(
+            zip(original.inputs.children, candidate.inputs.children, strict=True)
+        )
+        if after == "" and isinstance(before, str) and _may_be_a_name(before)
+    }
+    return candidate.with_inputs(edited(candidate.inputs, edits) or candidate.inputs)
+
+
+def _may_be_a_name(text: str) -> bool:
+    is_path = "/" in text or os.sep in text
+    return "\n" not in text and len(text) <= (_LONGEST_PATH if is_path else _LONGEST_NAME)
+
+
+def describe_inputs(
+    result: Result, original: Candidate, smallest: Candidate, shown: Candidate
+) -> None:
+    source = source_of(shown.inputs)
+    result.imports = source.imports
+    for name, code in source.statements.items():
+        before, least = resolved(original.inputs, name), resolved(smallest.inputs, name)
+        result.inputs.append(Input(name, _change(before, least), code))
+
+
+def _change(before: Tree, after: Tree) -> str:
+    if identity(before) == identity(after):
+        return "unchanged"
+    if identity(after) == identity(emptied(before)):
+        return "does not matter"
+    if isinstance(before, int | float):
+        return f"was {shortened(repr(before), 30)}" if size(before) < 1000 else "was far larger"
+    (old, noun), (new, _) = _measure(before), _measure(after)
+    if old == new:
+        old, new, noun = size(before), size(after), "character"
+    return f"{old:,} -> {counted(new, noun)}"
+
+
+def _measure(tree: Tree) -> tuple[int, str]:
+    if isinstance(tree, str | bytes):
+        return len(tree), "character" if isinstance(tree, str) else "byte"
+    unit = shape_of(tree).unit(tree) if isinstance(tree, Node) else None
+    return unit or (size(tree), "character")
+
+
+def describe_mishaps(result: Result, experiment: Experiment) -> None:
+    for ending, details in experiment.mishaps.items():
+        fate = ending.value.replace("was", "were") if len(details) > 1 else ending.value
+        note = f"{counted(len(details), 'candidate')} {fate}"
+        example = shortened(next(iter(details.values())), 200)
+        if ending is Ending.BLOCKED:
+            note += f" (one was about to {example}); --minimize-unguarded lifts it"
+        elif example:
+            note += f" ({example})"
+        result.notes.append(note)

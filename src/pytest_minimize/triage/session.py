@@ -1,0 +1,131 @@
+"""The plugin that notes failures during the run, and minimizes them after it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Generator
+
+import pytest
+
+from .. import internals
+from ..options import Settings, item_settings
+from ..report.result import Result, Status
+from ..rerun import system
+from ..rerun.fork import ForkLauncher
+from ..rerun.invocation import Invocation
+from ..subjects.variation import Variation
+from .bench import Bench
+from .failed import FailedTest
+from .interrupts import catching_signals
+from .progress import Progress
+from .reduction import minimize
+from .workers import WorkerProgress
+
+_SLOW_SETUP_SECONDS = 0.05
+
+
+class Triage:
+    def __init__(
+        self,
+        config: pytest.Config,
+        settings: Settings,
+        environment: dict[str, str],
+        results: list[Result],
+    ) -> None:
+        self._settings = settings
+        self._results = results
+        self._failed: list[FailedTest] = []
+        self._running: FailedTest | None = None
+        self._teardown_error: BaseException | None = None
+        worker = getattr(config, "workerinput", None)
+        self._progress = Progress(config) if worker is None else WorkerProgress(worker)
+        self._bench = Bench(settings, Invocation(config, environment), self._progress.show)
+
+    @pytest.hookimpl(wrapper=True, trylast=True, specname="pytest_runtestloop")
+    def pytest_runtestloop_innermost(
+        self, session: pytest.Session
+    ) -> Generator[None, object, object]:
+        """Fork here, so that runners have all that other plugins set up around the tests."""
+        isolation = self._settings.isolation
+        if session.items and (
+            isolation == "fork" or (isolation == "auto" and system.fork_is_safe())
+        ):
+            with contextlib.suppress(OSError):  # a new pytest will have to do
+                self._bench.fork = ForkLauncher(session)
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        with contextlib.closing(self._bench):
+            try:
+                result = yield
+            except (session.Failed, session.Interrupted):  # as with -x and --stepwise
+                self._minimize_all(session)
+                raise
+            except BaseException:
+                reason = "the run was interrupted"
+                self._results += [
+                    Result(t.item.nodeid, Status.SKIPPED, reason) for t in self._failed
+                ]
+                raise
+            self._minimize_all(session)
+            return result
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        if internals.is_clone(item):
+            return (yield)
+        test = FailedTest(item, item_settings(item, self._settings))
+        if not test.settings.requested:
+            return (yield)
+        rerun_here = test.settings.isolation == "none" and not test.settings.opted_out
+        if rerun_here and isinstance(item, pytest.Function):
+            with contextlib.suppress(Exception):  # reported only if the test fails
+                snapshot = Variation(item, test.settings)
+                snapshot.snapshot()
+                test.snapshot = snapshot
+        self._running = test
+        try:
+            return (yield)
+        finally:
+            self._running = None
+            if test.log.failures:
+                self._failed.append(test)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if self._running:
+            with contextlib.suppress(Exception):
+                self._running.log.report_made(item, call, report)
+        return report
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "setup" and report.duration > _SLOW_SETUP_SECONDS:
+            self._bench.setup_seconds += report.duration
+        if self._running:
+            self._running.seconds += report.duration
+            self._running.log.report_logged(report)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        if self._teardown_error:
+            raise self._teardown_error
+
+    def _minimize_all(self, session: pytest.Session) -> None:
+        with catching_signals(self._bench.interrupt):
+            if isinstance(self._progress, WorkerProgress):
+                self._progress.begin(self._bench.note_interruption)
+            if not self._failed:
+                return
+            try:  # after -x, fixtures may still hold what a runner needs for its own
+                internals.tear_down_session(session)
+            except (Exception, pytest.fail.Exception) as error:
+                self._teardown_error = error  # a plain run meets it when the session finishes
+            try:
+                self._results += (minimize(test, self._bench) for test in self._failed)
+            finally:
+                self._progress.clear()
