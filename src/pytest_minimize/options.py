@@ -99,7 +99,7 @@ def run_settings(config: pytest.Config) -> Settings:
                 value = config.getini(f"minimize_{key}")
             if value is not None:
                 given[key] = check(value)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, pytest.UsageError) as error:
             raise pytest.UsageError(f"{label}: {error}".splitlines()[0]) from None
     from_ini = "dir" in given and config.getoption("minimize_dir") is None
     base = config.rootpath if from_ini else config.invocation_params.dir

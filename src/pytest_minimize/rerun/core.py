@@ -93,13 +93,16 @@ class Core:
 
     def _run(self, request: Request) -> Outcome:
         if request.candidate is not None:
-            return self._run_candidate(request.candidate, request)
+            outcome = self._run_candidate(request.candidate, request)
+            if request.fence and request.fence.effects:  # what a teardown does is part of a verdict
+                self._variation.drop_what_inputs_built(request.changed)
+            return outcome
         candidate = self._variation.begin_survey(request.example)
         try:
             outcome = self._run_candidate(candidate, request)
         finally:
             survey = self._variation.end_survey(candidate)
-        self._variation.drop_what_inputs_built(survey.original)  # so the guard sees it happen
+        self._variation.drop_what_inputs_built(survey.original.names)  # so the guard sees it happen
         outcome.survey = survey
         return outcome
 
@@ -109,6 +112,7 @@ class Core:
             internals.skip_tracebacks(item)
         try:
             with self._variation.applied(candidate, item):
+                self._fence.refusal = ""  # so far it has only torn down an earlier candidate
                 # With the parent as the next item, only function-scoped fixtures are torn down.
                 successor = None if request.tear_down_all else item.parent
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=successor)

@@ -27,6 +27,7 @@ class Request:
     example: int | None = None  # for a survey
     fence: Footprint | None = None  # None lets the test do anything, and records it
     tear_down_all: bool = False
+    changed: tuple[str, ...] = ()  # the inputs that differ from the original's
 
 
 class Ending(enum.Enum):

@@ -17,12 +17,12 @@ from .view import Search
 T = TypeVar("T")
 Part = TypeVar("Part")
 
-# ln 2: a block of this share of the usual gap is deletable half the time, which tells the most.
-_BLOCK_PER_GAP = 0.69
+# With no more than this many usual gaps left, try deleting all the rest.
+_LAST_GAPS = 4
 # The newest gap's weight in the running mean, once there are enough gaps.
 _GAP_MEMORY = 1 / 8
-# Most failures need one or two parts, so after each of those try deleting all the rest.
-_LIKELY_NEEDED = 2
+# Most failures need few parts, so after each of those try deleting all the rest.
+_LIKELY_NEEDED = 3
 # With fewer parts left than this, a needed part right after another suggests that all are.
 _FEW = 32
 
@@ -42,9 +42,10 @@ class _Cursor:
     def block(self) -> int:
         if self.suspect:
             return self.suspect // 2
-        if self.bold:
+        stride = max(1, self.run, round(self.gap))
+        if self.bold or (self.gap >= 2 and self.end <= _LAST_GAPS * stride):
             return self.end
-        return min(self.end, max(1, self.run, round(self.gap * _BLOCK_PER_GAP)))
+        return min(self.end, stride)
 
     def deleted(self) -> _Cursor:
         block = self.block

@@ -117,8 +117,8 @@ class Gate(abc.ABC, Generic[C]):
     def _consider_as_control(self, candidate: C) -> None:
         """The control is the nearest neighbour that does not reproduce: best, one that passes."""
         answers = self.ledger.answers(candidate)
-        if answers and not any(answer.reproduces for answer in answers):
-            conclusive = answers[0].verdict is Verdict.DOES_NOT
+        if not all(answer.reproduces for answer in answers):
+            conclusive = self.ledger.verdict(candidate) is Verdict.DOES_NOT
             rank = (conclusive, len(self._lineage), answers[0].passed, candidate.size)
             if rank > self._control_rank:
                 self._control, self._control_rank = candidate, rank

@@ -6,8 +6,8 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from ..shapes.inputs import names, subset
-from ..shapes.tree import Node, simpler, size
+from ..shapes.inputs import entries, names, subset
+from ..shapes.tree import Node, identity, simpler, size
 
 
 class Source(enum.StrEnum):
@@ -45,6 +45,10 @@ class Candidate:
     def only(self, wanted: list[str]) -> Candidate:
         sources = {name: self.sources[name] for name in wanted}
         return replace(self, inputs=subset(self.inputs, wanted), sources=sources)
+
+    def changed_from(self, original: Candidate) -> tuple[str, ...]:
+        before, now = entries(original.inputs), entries(self.inputs)
+        return tuple(n for n in self.names if identity(now[n]) != identity(before.get(n)))
 
     def named(self, source: Source) -> list[str]:
         return [name for name in self.names if self.sources[name] is source]

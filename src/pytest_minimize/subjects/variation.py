@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -104,10 +104,10 @@ class Variation:
         original = Candidate(bundle(trees), sources, ran.example)
         return Survey(original, left_whole, len(self._examples), self._rule is not None, portable)
 
-    def drop_what_inputs_built(self, candidate: Candidate) -> None:
-        """Tear down the higher-scoped fixtures that another candidate would make stale."""
-        self._live.drop_named(candidate.named(Source.PARAMETER))
-        self._live.drop_users_of(candidate.named(Source.FIXTURE))
+    def drop_what_inputs_built(self, inputs: Collection[str]) -> None:
+        """Tear down the higher-scoped fixtures that were built from these inputs."""
+        self._live.drop_named([name for name in inputs if name in self._parameters.supply.values])
+        self._live.drop_users_of(inputs)
 
     @contextlib.contextmanager
     def applied(self, candidate: Candidate, item: pytest.Function) -> Iterator[None]:

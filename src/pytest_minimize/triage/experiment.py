@@ -45,6 +45,7 @@ class Experiment:
         self._job = Job(address, bench.settings)
         self._runner: Runner | None = None
         self._fresh = True
+        self._original: Candidate | None = None
         self._size = 0
         self._reduced = False
 
@@ -52,20 +53,27 @@ class Experiment:
         outcome, fresh, seconds = self._rerun(Request(None, example))
         if outcome.survey:
             self.comparison.set_original(outcome.survey.original)
-            self._size = outcome.survey.original.size
+            self._original = outcome.survey.original
+            self._size = self._original.size
         return outcome, self._answer(outcome, None, fresh, seconds)
 
     def ask(self, candidate: Candidate) -> Answer | None:
-        outcome, fresh, seconds = self._rerun(Request(candidate))
+        request = Request(candidate, changed=candidate.changed_from(self._original or candidate))
+        outcome, fresh, seconds = self._rerun(request)
         late = outcome.ending is Ending.HUNG and not self.learning and not self._pace.hangs
         if late:  # it may only be slow, as when a passing test runs on past the failing line
-            outcome, fresh, seconds = self._rerun(Request(candidate), patient=True)
+            outcome, fresh, seconds = self._rerun(request, patient=True)
         if outcome.ending is Ending.INVALID:
             return None
         if outcome.ending in (Ending.BLOCKED, Ending.HUNG, Ending.CRASHED):
             self.mishaps[outcome.ending][candidate.key] = outcome.detail
             self._pace.hangs += outcome.ending is Ending.HUNG
-        return self._answer(outcome, candidate, fresh, seconds, late)
+        answer = self._answer(outcome, candidate, fresh, seconds, late)
+        if outcome.failures and answer.verdict is Verdict.INCONCLUSIVE:
+            self.mishaps[Ending.CRASHED][candidate.key] = (
+                f"it raised {outcome.failures[0].exception}"
+            )
+        return answer
 
     def refresh(self) -> None:
         if self._runner and not self._fresh:

@@ -56,12 +56,12 @@ class Triage:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        stop = result = None
         with contextlib.closing(self._bench):
             try:
                 result = yield
-            except (session.Failed, session.Interrupted):  # as with -x and --stepwise
-                self._minimize_all(session)
-                raise
+            except (session.Failed, session.Interrupted) as error:  # as with -x and --stepwise
+                stop = error  # inside this block, it would be the context of every rerun's failure
             except BaseException:
                 reason = "the run was interrupted"
                 self._results += [
@@ -69,7 +69,9 @@ class Triage:
                 ]
                 raise
             self._minimize_all(session)
-            return result
+        if stop:
+            raise stop
+        return result
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:

@@ -58,6 +58,7 @@ _busy = threading.local()
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # Kept from before any test could patch them.
 _realpath, _join, _split, _getcwd = os.path.realpath, os.path.join, os.path.split, os.getcwd
+_is_folder = os.path.isdir
 
 
 @contextlib.contextmanager
@@ -105,7 +106,8 @@ def _file(verb: Verb, path: Any, folder: int | None = None) -> Iterator[Action]:
 
 
 def _open(path: Any, mode: str | None, flags: int) -> Iterator[Action]:
-    if flags & _WRITING and not isinstance(path, int):
+    # Opening a folder for writing makes an unnamed temporary file in it.
+    if flags & _WRITING and not isinstance(path, int) and not _is_folder(path):
         appends = flags & os.O_APPEND and not flags & os.O_TRUNC
         yield from _file(Verb.APPEND if appends else Verb.WRITE, path)
 

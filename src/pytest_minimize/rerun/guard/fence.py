@@ -64,7 +64,10 @@ class Fence:
         if self._allowed is None:
             self.seen.effects.add(effect)
             if effect.verb in FILE_VERBS:
-                self.seen.files_before.setdefault(effect.target, file_state(effect.target))
+                # The real run has deleted it too, so if it is there, this run made it.
+                gone = effect.verb in (Verb.DELETE, Verb.DELETE_TREE)
+                state = None if gone else file_state(effect.target)
+                self.seen.files_before.setdefault(effect.target, state)
         elif not self._allowed.allows(effect) and not _cannot_succeed(effect):
             self.refusal = self.refusal or f"{effect.verb} {effect.target.partition(_PRIVATE)[0]}"
             raise Refused(f"pytest-minimize did not let it {self.refusal}", pytrace=False)

@@ -1,0 +1,208 @@
+"""Drives the plugin as a user does: real pytest processes in a small project."""
+
+import contextlib
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+import xml.etree.ElementTree as ET
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processes")
+
+# A project imports this to log its calls. The file is opened at import, before the guard looks.
+SPY = """
+import os
+_log = os.open(os.path.join(os.path.dirname(__file__), ".calls"), os.O_RDWR | os.O_APPEND | os.O_CREAT)
+
+def note(value=""):
+    os.write(_log, ascii(value).encode() + b"\\n")
+
+def count():
+    with open(os.path.join(os.path.dirname(__file__), ".calls")) as calls:
+        return len(calls.readlines())
+"""
+
+
+@dataclass
+class Run:
+    code: int
+    output: str
+    failures: list
+
+    @property
+    def failure(self):
+        assert len(self.failures) == 1, self.output
+        return self.failures[0]
+
+    @property
+    def statuses(self):
+        return {f["nodeid"].partition("::")[2]: f["status"] for f in self.failures}
+
+    def summary_of(self, test=""):
+        summary = self.output.partition(" minimal reproductions ")[2]
+        start = summary.index(f"::{test}")
+        return summary[start:].partition("--minimize-replay=")[0]
+
+    def shown(self, test=""):
+        """The code that the summary prints for a test, without its comments."""
+        lines = [line[4:] for line in self.summary_of(test).splitlines() if line.startswith("    ")]
+        code = (line.partition("  # ")[0] for line in lines if not line.startswith("#"))
+        return "\n".join(code)
+
+
+class Project:
+    def __init__(self, pytester, temp):
+        self.path = pytester.path
+        self.temp = temp
+        self.arguments = []
+        self.environment = {}
+        self._pytester = pytester
+        self._started = []
+        self._plugins = ["minimize"]
+        self.write(spy=SPY)
+        (self.path / "pytest.ini").write_text("[pytest]\n")
+
+    def write(self, test=None, **modules):
+        if test is not None:
+            modules["test_it"] = "import pytest\nimport spy\n" + textwrap.dedent(test)
+        self._pytester.makepyfile(**modules)
+
+    def load(self, *plugins):
+        self._plugins += plugins
+
+    def fix_bug(self):
+        self.environment["FIXED"] = "1"
+
+    @property
+    def calls(self):
+        log = self.path / ".calls"
+        return log.read_text().splitlines() if log.exists() else []
+
+    def start(self, *arguments, folder=".", **options):
+        environment = {
+            **{k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")},
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "PYTEST_ADDOPTS": " ".join(f"-p {plugin}" for plugin in self._plugins),
+            "PYTHONUTF8": "1",
+            **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temp)),
+            **self.environment,
+        }
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, **options}
+        process = subprocess.Popen(
+            [sys.executable, "-m", "pytest", *arguments],
+            cwd=self.path / folder,
+            env=environment,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            start_new_session=True,
+            **options,
+        )
+        self._started.append(process)
+        return process
+
+    def finish(self, process, keys=""):
+        output, _ = process.communicate(keys, timeout=120)
+        report = self.path / ".report.json"
+        failures = json.loads(report.read_text())["failures"] if report.exists() else []
+        report.unlink(missing_ok=True)
+        assert "INTERNALERROR" not in output, output
+        return Run(process.returncode, output, failures)
+
+    def pytest(self, *arguments, keys="", **options):
+        return self.finish(self.start(*arguments, **options), keys)
+
+    def start_minimizing(self, *arguments, flag=True, **options):
+        report = f"--minimize-report={self.path / '.report.json'}"
+        return self.start(*["--minimize"] * flag, report, *self.arguments, *arguments, **options)
+
+    def minimize(self, *arguments, keys="", **options):
+        process = self.start_minimizing(*arguments, **options)
+        run = self.finish(process, keys)
+        self.assert_nothing_left(process)
+        return run
+
+    def replay(self, failure, *arguments, **options):
+        words = shlex.split(failure["command"])
+        assert words[:3] == ["python", "-m", "pytest"]
+        return self.pytest(*words[3:], *arguments, **options)
+
+    def assert_faithful(self, failure):
+        """The command fails while the bug is there, and passes once it is fixed."""
+        assert self.replay(failure).code == 1
+        self.fix_bug()
+        fixed = self.replay(failure)
+        del self.environment["FIXED"]
+        assert " 1 passed" in fixed.output, fixed.output
+
+    def assert_nothing_left(self, process):
+        def leftovers():
+            files = [p.name for p in self.temp.iterdir() if not p.name.startswith("pytest-")]
+            return processes_in_session(process.pid) + files
+
+        wait_until(lambda: not leftovers(), leftovers)
+
+    def end_processes(self):
+        for process in self._started:
+            for pid in processes_in_session(process.pid):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            with process:
+                process.kill()
+
+
+def processes_in_session(leader):
+    """Live processes that descend from one that we started as the leader of a new session."""
+    found = []
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, ValueError):
+            state, _, _, session = status.read_text().rpartition(")")[2].split()[:4]
+            if int(session) == leader and state != "Z":
+                found.append(int(status.parent.name))
+    return found
+
+
+def wait_until(condition, describe=lambda: "it never happened"):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, describe()
+        time.sleep(0.02)
+
+
+def junit_outcomes(file):
+    cases = ET.parse(file).iter("testcase")
+    return [(case.get("name"), [part.tag for part in case]) for case in cases]
+
+
+@pytest.fixture
+def project(pytester, tmp_path):
+    project = Project(pytester, tmp_path.resolve())
+    yield project
+    project.end_processes()
+
+
+@pytest.fixture(params=["fork", "spawn", "none"])
+def isolation(request, project):
+    """Runs the test once for each place where reruns can happen."""
+    if request.param == "fork" and not hasattr(os, "fork"):
+        pytest.skip("this platform cannot fork")
+    project.arguments.append(f"--minimize-isolation={request.param}")
+    return request.param
+
+
+ONE_CULPRIT = """
+import os
+
+@pytest.mark.parametrize("rows", [list(range(200))], ids=["big"])
+def test_rows(rows):
+    spy.note(len(rows))
+    if 77 in rows and "FIXED" not in os.environ:
+        raise LookupError("bad row")
+"""

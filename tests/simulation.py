@@ -1,0 +1,159 @@
+"""The search against made-up oracles, with no pytest underneath."""
+
+import random
+from dataclasses import dataclass
+
+from pytest_minimize.search.ddmin import ddmin
+from pytest_minimize.search.gate import Conclusion, Standing
+from pytest_minimize.search.intermittent import IntermittentGate
+from pytest_minimize.search.oracle import Answer, Stopped, Verdict
+from pytest_minimize.search.strict import StrictGate
+from pytest_minimize.shapes.passes.schedule import shrink
+from pytest_minimize.shapes.rebuild import Builder
+from pytest_minimize.shapes.tree import simpler
+from pytest_minimize.subjects.supply import Supply
+
+
+@dataclass(frozen=True)
+class Items:
+    key: tuple
+
+    @property
+    def size(self):
+        return len(self.key)
+
+    def simpler_than(self, other):
+        return self.size < other.size
+
+
+class SimulatedOracle:
+    """`fails(items, oracle)` is True, False, or None for an inconclusive rerun."""
+
+    def __init__(self, fails, seed=0, can_isolate=True, stop_after=None):
+        self.random = random.Random(seed)
+        self.asked = []
+        self.state = {}  # of the runner; a fresh one has none
+        self.isolated = False
+        self._fails = fails
+        self._fresh = True
+        self._can_isolate = can_isolate
+        self._stop_after = stop_after
+
+    def ask(self, candidate):
+        if len(self.asked) == self._stop_after:
+            raise Stopped
+        if self.isolated:
+            self.refresh()
+        fresh, self._fresh = self._fresh, False
+        self.asked.append(candidate.key)
+        failed = self._fails(candidate.key, self)
+        verdict = {True: Verdict.REPRODUCES, False: Verdict.DOES_NOT, None: Verdict.INCONCLUSIVE}
+        return Answer(verdict[failed], failed is False, fresh and self._can_isolate)
+
+    def refresh(self):
+        if self._can_isolate:
+            self.state, self._fresh = {}, True
+
+    def isolate(self):
+        changed = self._can_isolate and not self.isolated
+        self.isolated = self._can_isolate
+        return changed
+
+    def has_time_to_search(self, best):
+        return True
+
+
+def delete_items(search):
+    ddmin(search, search.best.key, lambda kept: Items(tuple(kept)))
+
+
+def reduce_items(count, oracle, repeats=2, intermittent=False):
+    original = Items(tuple(range(count)))
+    gate = (
+        IntermittentGate(original, oracle)
+        if intermittent
+        else StrictGate(original, oracle, repeats)
+    )
+    standing = gate.baseline()
+    if standing is not Standing.CONFIRMED:
+        return Conclusion(standing, original, original, False)
+    return gate.reduce(delete_items)
+
+
+def needs(*needed):
+    return lambda items, oracle: set(needed) <= set(items)
+
+
+def spurious(fails, rate):
+    return lambda items, oracle: fails(items, oracle) or oracle.random.random() < rate
+
+
+def missed(fails, rate):
+    return lambda items, oracle: fails(items, oracle) and oracle.random.random() >= rate
+
+
+def periodic(fails, period, length=1):
+    def noisy(items, oracle):
+        phase = vars(oracle).setdefault("phase", oracle.random.randrange(period))
+        return fails(items, oracle) or (len(oracle.asked) + phase) % period < length
+
+    return noisy
+
+
+def bursts(fails, rate, length):
+    def noisy(items, oracle):
+        if len(oracle.asked) > getattr(oracle, "burst_end", 0) and oracle.random.random() < rate:
+            oracle.burst_end = len(oracle.asked) + length
+        return fails(items, oracle) or len(oracle.asked) < getattr(oracle, "burst_end", 0)
+
+    return noisy
+
+
+def leaking(fails):
+    def poisoned(items, oracle):
+        oracle.state["poisoned"] = oracle.state.get("poisoned") or fails(items, oracle)
+        return oracle.state["poisoned"]
+
+    return poisoned
+
+
+class ValueSearch:
+    """Shrinks a value against a predicate, asking about each candidate once."""
+
+    def __init__(self, value, fails, splitters=()):
+        self._supply = Supply({"value": value}, splitters, reused=False)
+        self.best = self._supply.capture(["value"]).inputs
+        self.tried = {}
+        self._fails = fails
+
+    def value(self, inputs=None):
+        return Builder(inputs or self.best, self._supply).make("value")
+
+    def first(self, proposals):
+        for position, inputs in enumerate(proposals):
+            if inputs is not None and simpler(inputs, self.best) and self._reproduces(inputs):
+                self.best = inputs
+                return position
+        return None
+
+    def _reproduces(self, inputs):
+        if inputs.digest not in self.tried:
+            try:
+                value = self.value(inputs)
+            except Exception:
+                return False
+            self.tried[inputs.digest] = bool(self._fails(value))
+        return self.tried[inputs.digest]
+
+
+def smallest(value, fails, splitters=()):
+    def quietly(candidate):
+        try:
+            return fails(candidate)
+        except Exception:
+            return False
+
+    assert fails(value)
+    search = ValueSearch(value, quietly, splitters)
+    shrink(search)
+    return search.value()

@@ -1,0 +1,238 @@
+"""A candidate may touch only what the unchanged test touched.
+
+Even with the guard broken, every path here stays inside the project's temporary folder, and every
+address is a loopback port that the test itself holds.
+"""
+
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from harness import posix_only
+
+IN_STORE = """
+    import os, pathlib, shutil, sqlite3, subprocess, sys
+    STORE = pathlib.Path(__file__).parent / "store"
+
+    def act(path):
+        {action}
+
+    @pytest.mark.parametrize("name, rows", [("ab", list(range(9)))])
+    def test_rows(name, rows):
+        assert name in ("ab", "a", "b", "")
+        {before}
+        assert 7 not in rows or "FIXED" in os.environ
+        {after}
+    """
+SWALLOWED = """try: act(STORE / name)
+        except BaseException: pass"""
+
+
+@pytest.fixture
+def store(project):
+    """Returns a check that the files which shrunken names lead to are as they were."""
+    folder = project.path / "store"
+    folder.mkdir()
+    for name in "ab":
+        (folder / name).write_text("irreplaceable")
+
+    def state():
+        return [((folder / n).read_text(), (folder / n).stat().st_mode) for n in "ab"]
+
+    before = state()
+    return lambda: state() == before
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "path.write_text('x'); path.unlink()",
+        "path.exists() or path.mkdir(); shutil.rmtree(path)",
+        "path.unlink(missing_ok=True)",
+        "path.exists() and path.rename(STORE / 'moved')",
+        "path.exists() and path.chmod(0o400)",
+        "sqlite3.connect(path).close(); path.unlink(missing_ok=True)",
+        "subprocess.run([sys.executable, '-Sc', f'open({str(path)!r}, \"w\")']); path.unlink()",
+    ],
+    ids=["write", "rmtree", "unlink", "rename", "chmod", "database", "child"],
+)
+def test_other_files_are_out_of_reach_even_if_the_test_swallows_it(project, store, action):
+    project.write(IN_STORE.format(action=action, before=SWALLOWED, after=""))
+    run = project.minimize()
+    assert store()
+    assert run.shown() == "name = 'ab'\nrows = [7]"
+    assert "stopped by the guard" in run.output
+    assert run.failure["caveats"] == []
+
+
+def test_guard_works_in_every_kind_of_runner(project, isolation, store):
+    action = "path.is_file() and path.unlink(); path == STORE and shutil.rmtree(path)"
+    project.write(IN_STORE.format(action=action, before="act(STORE / name)", after=""))
+    assert project.minimize().shown() == "name = 'ab'\nrows = [7]"
+    assert store()
+
+
+def test_unguarded_lifts_it(project, store):
+    action = "path.write_text('x')"
+    project.write(IN_STORE.format(action=action, before="act(STORE / name)", after=""))
+    assert "stopped by the guard" not in project.minimize("--minimize-unguarded").output
+    assert not store()
+
+
+def test_name_that_does_not_matter_keeps_its_value_for_the_code_after_the_bug(project, store):
+    action = "path.mkdir(exist_ok=True); shutil.rmtree(path)"
+    project.write(IN_STORE.format(action=action, before="", after="act(STORE / name)"))
+    run = project.minimize()
+    assert "name = 'ab'  # does not matter" in run.output
+    project.assert_faithful(run.failure)
+    assert store()
+
+
+@pytest.mark.parametrize("action", ["path.write_text('x')", "path.unlink()"])
+def test_replay_refuses_to_destroy_what_the_unchanged_test_left_alone(project, store, action):
+    project.write(IN_STORE.format(action=action, before="assert name", after=SWALLOWED))
+    failure = project.minimize().failure
+    project.fix_bug()
+    run = project.replay(failure)
+    assert run.code == 1
+    assert "which the original test left alone" in run.output
+    assert store()
+    assert project.replay(failure, "--minimize-unguarded").code == 0
+
+
+def test_files_that_the_test_leaves_get_a_caveat_and_end_as_after_a_plain_run(project, isolation):
+    project.write(
+        """
+        import pathlib
+
+        @pytest.fixture(scope="session")
+        def timings():
+            yield
+            pathlib.Path("timings.txt").write_text("fast")
+
+        @pytest.mark.parametrize("rows", [list(range(9))])
+        def test_rows(rows, timings):
+            pathlib.Path("out.txt").write_text(str(len(rows)))
+            assert 7 not in rows
+        """
+    )
+    failure = project.minimize().failure
+    assert failure["status"] == "minimal"
+    assert "changes out.txt" in failure["caveats"][0]
+    assert (project.path / "out.txt").read_text() == "9"
+    assert "left alone" not in project.replay(failure).output
+
+
+def test_temporary_files_own_servers_and_own_children_are_free(project, isolation):
+    project.write(
+        """
+        import os, shutil, socket, subprocess, sys, tempfile, uuid
+
+        @pytest.mark.parametrize("rows", [list(range(9))])
+        def test_rows(rows, tmp_path, monkeypatch):
+            monkeypatch.setenv("DATA", str(tmp_path / "data"))
+            os.unlink(open(f"scratch-{uuid.uuid4()}", "w").name)
+            monkeypatch.chdir(tmp_path)
+            for row in rows:
+                (tmp_path / str(row)).touch()
+                shutil.rmtree(tempfile.mkdtemp())
+            with socket.create_server(("127.0.0.1", 0)) as server:
+                socket.create_connection(server.getsockname()).close()
+            with subprocess.Popen([sys.executable, "-Sc", "input()"], stdin=-1) as child:
+                child.kill()
+            assert 7 not in rows
+        """
+    )
+    run = project.minimize()
+    assert run.shown() == "rows = [7]"
+    assert "guard" not in run.summary_of()
+
+
+def test_other_servers_are_out_of_reach(project):
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=200) as used,
+        socket.create_server(("127.0.0.1", 0)) as other,
+    ):
+        project.write(
+            f"""
+            import socket
+            PORTS = dict(used={used.getsockname()[1]}, other={other.getsockname()[1]})
+
+            @pytest.mark.parametrize("servers", [["used", "other"]])
+            def test_first(servers):
+                socket.create_connection(("127.0.0.1", PORTS[servers[0]])).close()
+                raise LookupError
+            """
+        )
+        assert project.minimize().shown() == "servers = ['used']"
+        other.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            other.accept()
+
+
+@posix_only
+def test_other_processes_are_out_of_reach(project):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as bystander:
+        project.write(
+            f"""
+            import os
+
+            @pytest.mark.parametrize("rows", [[3, 7]])
+            def test_rows(rows):
+                if 3 not in rows:
+                    os.kill({bystander.pid}, 9)
+                assert 7 not in rows
+            """
+        )
+        assert project.minimize().shown() == "rows = [3, 7]"
+        assert bystander.poll() is None
+        bystander.kill()
+
+
+@pytest.mark.parametrize(
+    "fence",
+    [
+        "monkeypatch.setenv('MODE', mode)",
+        "monkeypatch.chdir('test' if mode == 'test' else 'live')",
+        "subprocess.run([sys.executable, '-Sc', ''], env={**os.environ, 'MODE': mode})",
+    ],
+    ids=["variable", "directory", "child"],
+)
+def test_input_cannot_move_the_fence(project, fence):
+    for name in ("test", "live"):
+        (project.path / name).mkdir()
+    project.write(
+        f"""
+        import os, subprocess, sys
+
+        @pytest.mark.parametrize("mode, rows", [("test", [3, 7])])
+        def test_rows(mode, rows, monkeypatch):
+            {fence}
+            spy.note(mode)
+            assert 7 not in rows
+        """
+    )
+    assert project.minimize().shown() == "mode = 'test'\nrows = [7]"
+    assert set(project.calls) == {"'test'"}
+
+
+def test_teardown_of_a_module_fixture_is_guarded_too(project, store):
+    project.write(
+        """
+        import pathlib
+
+        @pytest.fixture(scope="module", params=["ab"])
+        def scratch(request):
+            assert request.param in ("ab", "a", "b")
+            yield
+            (pathlib.Path(__file__).parent / "store" / request.param).unlink(missing_ok=True)
+
+        @pytest.mark.parametrize("rows", [[3, 7]])
+        def test_rows(scratch, rows):
+            assert 7 not in rows
+        """
+    )
+    assert project.minimize().shown().endswith("rows = [7]")
+    assert store()

@@ -1,0 +1,180 @@
+"""Each failure ends with an honest status."""
+
+import pytest
+
+from harness import ONE_CULPRIT
+
+
+def test_failures_that_are_not_reduced_say_why(project, isolation):
+    project.write(
+        """
+        rows = pytest.mark.parametrize("rows", [list(range(50))], ids=["big"])
+        polluted = []
+
+        @rows
+        def test_anything(rows):
+            raise NotImplementedError
+
+        @rows
+        def test_once(rows):
+            spy.note()
+            assert spy.count() > 1
+
+        def test_no_inputs():
+            raise LookupError
+
+        @rows
+        @pytest.mark.xfail(strict=True)
+        def test_xpass(rows):
+            pass
+
+        @rows
+        @pytest.mark.xfail
+        def test_xfail(rows):
+            raise LookupError
+        """
+    )
+    run = project.minimize()
+    assert run.statuses == {
+        "test_anything[big]": "unconditional",
+        "test_once[big]": "not-reproduced",
+        "test_no_inputs": "skipped",
+        "test_xpass[big]": "skipped",
+    }
+    for failure in run.failures:
+        assert failure["command"] is None
+        assert f"{failure['nodeid']} - {failure['status']}: {failure['reason']}\n" in run.output
+    assert not list(project.path.glob(".minimize/*.json"))
+
+
+def test_expectations_for_the_whole_input_never_mislead(project):
+    project.write(
+        """
+        ROWS = list(range(1, 30))
+        rows = pytest.mark.parametrize("rows", [ROWS], ids=[""])
+        pair = pytest.mark.parametrize("rows, wanted", [(ROWS, [2 * n for n in ROWS])], ids=[""])
+
+        def double(rows):
+            return [2 * n + (n == 7) for n in rows]
+
+        def check(given, expected):
+            assert double(given) == expected
+
+        @pair
+        def test_pair(rows, wanted):
+            doubled = double(rows)
+            assert doubled == wanted
+
+        @pair
+        def test_helper(rows, wanted):
+            check(rows, wanted)
+
+        @rows
+        def test_total(rows):
+            assert sum(double(rows)) == 870
+
+        @rows
+        def test_raises(rows):
+            with pytest.raises(ValueError):
+                double(rows)
+
+        @pair
+        def test_unreached(rows, wanted):
+            assert [1 // (n - 7) for n in rows] == wanted
+
+        @rows
+        def test_property(rows):
+            assert [n / 2 for n in double(rows)] == rows
+
+        @rows
+        def test_constant_for_any_input(rows):
+            assert (500 if 7 in rows else 200) == 200
+        """
+    )
+    results = {
+        f["nodeid"].partition("::test_")[2][:-2]: (f["status"], len(f["caveats"]))
+        for f in project.minimize().failures
+    }
+    assert results == {
+        **dict.fromkeys(["pair", "helper", "total", "raises"], ("declined", 0)),
+        "unreached": ("minimal", 1),
+        "property": ("minimal", 0),
+        "constant_for_any_input": ("minimal", 0),
+    }
+
+
+def test_spurious_failures_shrink_nothing_and_are_counted(project):
+    project.write(
+        ONE_CULPRIT.replace("if 77 in rows and", "if (77 in rows or spy.count() == 4) and")
+    )
+    run = project.minimize()
+    assert run.shown() == "rows = [77]"
+    assert "reruns disagreed on 1 of " in run.output
+
+
+SOMETIMES = ONE_CULPRIT.replace("77 in rows", "77 in rows and spy.count() % 3")
+
+
+def test_failure_that_comes_and_goes_is_inconclusive(project):
+    project.write(SOMETIMES)
+    failure = project.minimize().failure
+    assert failure["status"] == "inconclusive"
+    assert "the unchanged test failed in " in failure["reason"]
+    assert "--minimize-intermittent" in failure["reason"]
+
+
+def test_intermittent_mode_reduces_it_with_a_caveat(project):
+    project.write(SOMETIMES)
+    run = project.minimize("--minimize-intermittent")
+    assert run.shown() == "rows = [77]"
+    assert "statistical" in run.failure["caveats"][0]
+
+
+LEAK = """
+    poisoned = []
+
+    @pytest.mark.parametrize("rows", [list(range(50))])
+    def test_rows(rows):
+        poisoned.extend(row for row in rows if row == 7)
+        assert not poisoned
+    """
+
+
+def test_leaked_state_gets_a_fresh_runner_per_rerun(project):
+    project.write(LEAK)
+    run = project.minimize()
+    assert run.shown() == "rows = [7]"
+    assert "each got a fresh runner" in run.output
+
+
+def test_leaked_state_with_no_isolation_gives_no_answer(project):
+    project.write(LEAK)
+    assert project.minimize("--minimize-isolation=none").failure["status"] == "inconclusive"
+
+
+def test_budget_ends_the_search_with_a_confirmed_result(project):
+    project.write(
+        """
+        import time
+
+        @pytest.mark.parametrize("rows", [list(range(5000))])
+        def test_rows(rows):
+            time.sleep(0.05)
+            assert not set(range(0, 2000, 10)) <= set(rows)
+        """
+    )
+    failure = project.minimize("--minimize-budget=4").failure
+    assert (failure["status"], failure["caveats"]) == ("partial", [])
+    assert "--minimize-budget" in failure["reason"]
+    assert failure["size"]["after"] < failure["size"]["before"]
+
+
+@pytest.mark.parametrize("module", ["shapes.passes.schedule._Schedule.run", "rerun.core.Core._run"])
+def test_fault_of_ours_ends_one_reduction_and_not_the_run(project, module):
+    path, kind, method = module.rsplit(".", 2)
+    fault = f"from pytest_minimize.{path} import {kind}\n{kind}.{method} = lambda *_: 1 / 0"
+    project.write(ONE_CULPRIT, conftest=fault)
+    run = project.minimize()
+    assert (run.code, run.failure["status"]) == (1, "error")
+    assert "ZeroDivisionError" in run.failure["reason"]
+    assert " 1 failed in " in run.output
