@@ -20,13 +20,14 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processe
 # A project imports this to log its calls. The file is opened at import, before the guard looks.
 SPY = """
 import os
-_log = os.open(os.path.join(os.path.dirname(__file__), ".calls"), os.O_RDWR | os.O_APPEND | os.O_CREAT)
+_path = os.path.join(os.path.dirname(__file__), ".calls")
+_log = os.open(_path, os.O_RDWR | os.O_APPEND | os.O_CREAT)
 
 def note(value=""):
     os.write(_log, ascii(value).encode() + b"\\n")
 
 def count():
-    with open(os.path.join(os.path.dirname(__file__), ".calls")) as calls:
+    with open(_path) as calls:
         return len(calls.readlines())
 """
 

@@ -134,12 +134,13 @@ def test_when_off_nothing_is_forked_or_imported(project):
 
         @pytest.mark.minimize(auto=False)
         def test_modules():
-            spy.note(sorted(name for name in sys.modules if name.startswith("pytest_minimize.")))
+            ours = (name for name in sys.modules if name.startswith("pytest_minimize."))
+            spy.note(sorted(name.partition(".")[2] for name in ours))
         """,
         conftest="import os, spy\nos.fork = lambda: spy.note('fork')",
     )
     project.pytest()
-    assert project.calls == ["['pytest_minimize.options', 'pytest_minimize.plugin']"]
+    assert project.calls == ["['hookspecs', 'options', 'plugin']"]
 
 
 def test_report_has_the_documented_fields(project):

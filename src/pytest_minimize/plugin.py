@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from . import options
+from . import hookspecs, options
 
 if TYPE_CHECKING:
     from .report.result import Result
@@ -19,6 +19,10 @@ _SETTINGS = pytest.StashKey[options.Settings]()
 _REPORTS = pytest.StashKey[list[Path]]()
 _RESULTS: pytest.StashKey[list[Result]] = pytest.StashKey()
 _FROM_WORKER = "minimize_results"
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -71,15 +71,16 @@ class ReplayPlugin:
             name = "::".join((address.path.name, *address.names))
             raise self._usage_error(f"the test {name[:200]} is gone")
         settings = dataclasses.replace(run_settings(session.config), valid=None)
+        if not settings.unguarded:
+            advice = " If that is safe, add --minimize-unguarded."
+            self._keeper = Keeper(_scratch_folders(session.config), advice)
         variation = Variation(item, settings)
+        self._applied.callback(variation.discard_copies)
         try:
             self._applied.enter_context(variation.applied(self._reproduction.candidate, item))
         except (Missing, Invalid) as error:
             raise self._usage_error(str(error)) from None
         session.config.pluginmanager.register(variation)
-        if not settings.unguarded:
-            advice = " If that is safe, add --minimize-unguarded."
-            self._keeper = Keeper(_scratch_folders(session.config), advice)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:

@@ -5,11 +5,16 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import re
+import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from ..options import FOLDER_TAG
 from ..rerun.address import Address
+from ..shapes import files
+from ..shapes.inputs import edited
+from ..shapes.tree import Node, Place, Tree, places
 from ..storage import write_atomically
 from .file import Reproduction, dumps
 
@@ -34,6 +39,17 @@ class Saved:
 
     def write(self, reproduction: Reproduction) -> None:
         write_atomically(self.path, dumps(reproduction, self._root))
+
+    def export_data(self, inputs: Node, relative: Callable[[Path], str]) -> Node:
+        """Save the data files beside the replay file. In the result, each knows where it is."""
+        folder = self.path.with_suffix("")
+        shutil.rmtree(folder, ignore_errors=True)
+        data = [(p, n) for p, n in places(inputs) if n.kind in ("file", "folder")]
+        saved: dict[Place, Tree] = {}
+        for number, (place, node) in enumerate(data, start=1):
+            path = files.write(node, folder / str(number) if len(data) > 1 else folder)
+            saved[place] = node.with_children(node.children, saved=relative(path))
+        return edited(inputs, saved) or inputs
 
     def undo(self) -> None:
         with contextlib.suppress(OSError):

@@ -45,6 +45,10 @@ def _write_atom(atom: Tree) -> Any:
     return atom
 
 
+def _frozen(detail: Any) -> Any:
+    return tuple(map(_frozen, detail)) if isinstance(detail, list) else detail
+
+
 class ValueReader:
     """Raises LookupError, TypeError or ValueError on anything that is not a value."""
 
@@ -70,7 +74,7 @@ class ValueReader:
         if kind not in SHAPES:
             raise ValueError(f"unknown type {kind!r}")
         details = {
-            key: tuple(value) if isinstance(value, list) else value
+            key: _frozen(value)
             for key, value in written.items()
             if key not in ("type", "items", "origin")
         }

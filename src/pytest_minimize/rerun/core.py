@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import shutil
 import traceback
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,8 @@ class Core:
         self._original = item
         self._variation = variation
         self._alarm = alarm
+        self._temp = temp
+        self._used_folder: Path | None = None
         self._fence = Fence(temp)
         self._keeper = Keeper([temp])
         self._log = FailureLog()
@@ -80,6 +83,8 @@ class Core:
         if self._fence.refusal:
             return Outcome(Ending.BLOCKED, self._fence.refusal)
         outcome.footprint = self._fence.seen
+        if self._used_folder:  # thousands of reruns could fill the disk
+            shutil.rmtree(self._used_folder, ignore_errors=True)
         return outcome
 
     def close(self, fence: Footprint | None) -> bool:
@@ -117,6 +122,11 @@ class Core:
                 successor = None if request.tear_down_all else item.parent
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=successor)
         finally:
+            if (
+                isinstance(folder := item.funcargs.get("tmp_path"), Path)
+                and self._temp in folder.parents
+            ):
+                self._used_folder = folder
             internals.release(item)
         if error := self._variation.refusal or self._exit:
             return self._aborted(error)

@@ -13,6 +13,8 @@ _PATH = re.compile(r"\S*[/\\]\S*")
 _WORD = re.compile(r"\w+")
 _MISSING_VALUE = re.compile(r"\b(?:None|NoneType|[nN]a[nNT]|[iI]nf(?:inity)?)\b")
 _EXPLANATION = re.compile(r"^assert ", re.MULTILINE)
+# A result that has turned into NaN or None is wrong for a new reason.
+_MISSING_OPERAND = re.compile(r"(?:^|[=<>] )(?:np\.\w+\()?-?(None|nan|inf)\)?(?= |$)")
 _TYPE_NAMES = {name for name, thing in vars(builtins).items() if isinstance(thing, type)}
 _VALUE_WORDS = {"True", "False", "set", "frozenset"}
 _LONGEST = 5_000
@@ -30,7 +32,9 @@ def wording(error: BaseException, code: types.CodeType | None) -> tuple[frozense
     """The words of the first line, and those of the other lines."""
     message = message_of(error)[:_LONGEST]
     if isinstance(error, AssertionError):  # the rest is an explanation or a diff
-        message = _EXPLANATION.split(message)[0].strip().partition("\n")[0]
+        own, *explanations = _EXPLANATION.split(message)
+        operands = _MISSING_OPERAND.findall("".join(explanations).partition("\n")[0])
+        message = " ".join([*operands, own.strip().partition("\n")[0]])
     names = {"NoneType", *_constants(code)}
     if isinstance(error, TypeError | AttributeError):
         names |= _TYPE_NAMES

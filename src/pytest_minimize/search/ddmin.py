@@ -17,6 +17,8 @@ from .view import Search
 T = TypeVar("T")
 Part = TypeVar("Part")
 
+# Up to here, trying each part costs no more than halving does.
+FEW_PARTS = 4
 # With no more than this many usual gaps left, try deleting all the rest.
 _LAST_GAPS = 4
 # The newest gap's weight in the running mean, once there are enough gaps.

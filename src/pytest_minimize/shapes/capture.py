@@ -9,18 +9,19 @@ from typing import Any, TypeAlias
 from . import opaque
 from .catalog import SPLITTERS
 from .inputs import bundle, shared_label
-from .shape import Fixed, Parts, Splitter, qualified_name
+from .shape import (
+    MOST_CHARACTERS,
+    MOST_DEPTH,
+    MOST_ELEMENTS,
+    Fixed,
+    Parts,
+    Splitter,
+    TooLarge,
+    qualified_name,
+)
 from .tree import ATOM_TYPES, Node, Origin, Tree
 
-MOST_ELEMENTS = 20_000_000
-MOST_CHARACTERS = 200_000_000
-MOST_DEPTH = 2_000
-
 _Trail: TypeAlias = "tuple[_Trail, int | str] | str"  # linked, so that depth costs no copying
-
-
-class TooLarge(Exception):
-    """A value is past our limits. The message says which."""
 
 
 @dataclass

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from . import containers, opaque
+from . import arrays, calls, containers, custom, files, frames, opaque, records, scalars, wrappers
 from .shape import Shape, Splitter
 from .tree import Node
 
-SPLITTERS: tuple[Splitter, ...] = (containers.split,)
+SPLITTERS: tuple[Splitter, ...] = (
+    containers.split,
+    arrays.split,
+    frames.split,
+    scalars.split,
+    records.split,
+    wrappers.split,
+)
 
-SHAPES: dict[str, Shape] = {
-    "inputs": Shape(),
-    "ref": Shape(),
-    **containers.SHAPES,
-    **opaque.SHAPES,
-}
+SHAPES: dict[str, Shape] = {"inputs": Shape(), "ref": Shape()}
+for _module in (arrays, calls, containers, custom, files, frames, opaque, scalars):
+    SHAPES.update(_module.SHAPES)
 
 
 def shape_of(node: Node) -> Shape:

@@ -4,9 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from .tree import Node
+
+MOST_ELEMENTS = 20_000_000
+MOST_CHARACTERS = 200_000_000
+MOST_DEPTH = 2_000
+
+WIDTH = 76
+INDENT = "    "
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,7 @@ class Parts:
     details: dict[str, Any] = field(default_factory=dict)
     immutable: bool = False  # so it does not matter whether two places share it
     needs_original: bool = False
+    rebuild: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,22 @@ class Code(NamedTuple):
     closing: str = ""
 
 
+def laid_out(code: Code) -> str:
+    """On one line if it fits; otherwise short items fill lines and long ones take their own."""
+    line = code.opening + ", ".join(code.items) + code.closing
+    if not code.items or (len(line) <= WIDTH and "\n" not in line):
+        return line
+    fill = all(len(item) <= WIDTH // 4 for item in code.items)
+    lines = [code.items[0] + ","]
+    for item in code.items[1:]:
+        if fill and len(lines[-1]) + len(item) + 2 <= WIDTH - len(INDENT):
+            lines[-1] += f" {item},"
+        else:
+            lines.append(item + ",")
+    body = "\n".join(["", *lines]).replace("\n", "\n" + INDENT)
+    return f"{code.opening}{body}\n{code.closing.removeprefix(',')}"
+
+
 class Workshop(Protocol):
     """What rebuilding needs from the test's own inputs."""
 
@@ -45,10 +70,19 @@ class Workshop(Protocol):
 
     def class_of(self, node: Node) -> Any: ...
 
+    def rebuilder(self, node: Node) -> Callable[[Any], Any]: ...
+
+    def scratch(self) -> Path:
+        """A new, empty folder for private copies."""
+
 
 class Naming(Protocol):
     def __call__(self, qualified: str) -> str:
         """The name under which printed code can use `module:qualname`."""
+
+
+class TooLarge(Exception):
+    """A value is past our limits. The message says which."""
 
 
 class Unbuildable(Exception):
@@ -78,6 +112,10 @@ class Shape:
     def slots(self, node: Node) -> Sequence[Hashable]:
         """A name for each child. Children of equal name in two nodes play the same role."""
         return range(len(node.children))
+
+    def content(self, node: Node) -> int | None:
+        """For a mere wrapper, the position of the child that it wraps."""
+        return None
 
     def accepts(self, node: Node) -> bool:
         """False for an edit that is known to be invalid without building it."""

@@ -9,11 +9,9 @@ from dataclasses import dataclass
 from .catalog import shape_of
 from .fold import Fold
 from .inputs import names, references
-from .shape import Code
+from .shape import INDENT, WIDTH, laid_out
 from .tree import Atom, Node
 
-_WIDTH = 76
-_INDENT = "    "
 _DEEPEST = 30  # Python's parser gives up at 200 open brackets, and a level can take several
 _LONGEST_DECIMAL_BITS = 4_000
 
@@ -28,22 +26,6 @@ def source_of(inputs: Node) -> Source:
     printer = _Printer(inputs)
     statements = {name: printer.assignment(name) for name in names(inputs)}
     return Source(sorted(printer.imports), statements)
-
-
-def laid_out(code: Code) -> str:
-    """On one line if it fits; otherwise short items fill lines and long ones take their own."""
-    line = code.opening + ", ".join(code.items) + code.closing
-    if not code.items or (len(line) <= _WIDTH and "\n" not in line):
-        return line
-    fill = all(len(item) <= _WIDTH // 4 for item in code.items)
-    lines = [code.items[0] + ","]
-    for item in code.items[1:]:
-        if fill and len(lines[-1]) + len(item) + 2 <= _WIDTH - len(_INDENT):
-            lines[-1] += f" {item},"
-        else:
-            lines.append(item + ",")
-    body = "\n".join(["", *lines]).replace("\n", "\n" + _INDENT)
-    return f"{code.opening}{body}\n{code.closing.removeprefix(',')}"
 
 
 class _Printer(Fold[str]):
@@ -65,10 +47,10 @@ class _Printer(Fold[str]):
             return f"{self._name('builtins:float')}({str(atom)!r})"
         if isinstance(atom, int) and atom.bit_length() > _LONGEST_DECIMAL_BITS:
             return hex(atom)
-        if isinstance(atom, str | bytes) and len(atom) > _WIDTH // 2:
+        if isinstance(atom, str | bytes) and len(atom) > WIDTH // 2:
             lines = atom.splitlines(keepends=True)
             if len(lines) > 1:
-                return "(" + "".join(f"\n{_INDENT}{line!r}" for line in lines) + "\n)"
+                return "(" + "".join(f"\n{INDENT}{line!r}" for line in lines) + "\n)"
         return repr(atom)
 
     def whole(self, node: Node, children: list[str], depth: int) -> str:

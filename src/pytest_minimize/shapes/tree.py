@@ -146,6 +146,15 @@ def nodes(tree: Tree) -> Iterator[Node]:
             pending.extend(child for child in reversed(node.children) if isinstance(child, Node))
 
 
+def places(root: Node) -> Iterator[tuple[Place, Node]]:
+    pending: list[tuple[Place, Node]] = [((), root)]
+    while pending:
+        place, node = pending.pop()
+        yield place, node
+        below = () if node.flat else enumerate(node.children)
+        pending += [((*place, n), child) for n, child in below if isinstance(child, Node)][::-1]
+
+
 _Row: TypeAlias = tuple[str, tuple[Any, ...], dict[str, Any], Origin | None, bool, int, bytes]
 
 

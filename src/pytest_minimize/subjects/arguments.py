@@ -29,6 +29,11 @@ class Arguments:
             self._intake = take_in(self.supply, keep)
         return self._intake
 
+    def begin_rerun(self) -> None:
+        self.supply.begin_rerun()
+        if not self._long_lived:
+            self.supply.discard_copies()
+
     def values(self, candidate: Candidate, varied: Collection[str]) -> dict[str, Any]:
         """Every value, unmutated: from the candidate if it is varied, else the original."""
         builder = Builder(candidate.inputs, self.supply)

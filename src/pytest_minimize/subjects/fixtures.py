@@ -11,7 +11,7 @@ import pytest
 
 from .. import internals
 from ..shapes.inputs import names, resolved, subset
-from ..shapes.passes.schedule import emptied
+from ..shapes.passes.emptying import emptied
 from ..shapes.rebuild import Builder
 from ..shapes.shape import Splitter
 from ..shapes.tree import Node, identity
@@ -102,14 +102,19 @@ class FixtureValues:
 
     def preview(self, name: str, candidate: Candidate) -> Any:
         """The candidate's value, made without the fixture. Raises Missing if that takes it."""
-        supply = self._supplies.get(name) or Supply({}, (), reused=False)
+        supply = self._supplies.setdefault(name, Supply({}, (), reused=False))
         return Builder(candidate.inputs, supply).make(name)
+
+    def discard_copies(self) -> None:
+        for supply in self._supplies.values():
+            supply.discard_copies()
 
     def _supply(self, name: str, value: Any) -> Supply:
         reused = self.definitions[name].scope != "function"
         supply = Supply({name: value}, self._splitters, reused=reused)
         if earlier := self._supplies.get(name):  # spares taking the whole value apart again
             supply.classes = {k: kind for k, kind in earlier.classes.items() if "<locals>" not in k}
+            earlier.discard_copies()
         self._supplies[name] = supply
         return supply
 

@@ -5,14 +5,26 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ..shapes.capture import TooLarge, capture
+from ..shapes.capture import capture
 from ..shapes.inputs import bundle, names, resolved, subset
 from ..shapes.passes.atoms import is_limit
 from ..shapes.rebuild import Builder
+from ..shapes.shape import TooLarge
 from ..shapes.source import source_of
-from ..shapes.tree import Node
-from .loans import Spent
+from ..shapes.tree import Node, nodes
 from .supply import Supply
+
+_ALWAYS_FAITHFUL = {
+    "inputs",
+    "list",
+    "tuple",
+    "dict",
+    "set",
+    "frozenset",
+    "opaque",
+    "file",
+    "array",
+}
 
 
 @dataclass
@@ -66,13 +78,13 @@ def drop_unfaithful(intake: Intake, supply: Supply) -> None:
     """Leave whole what does not come back the same from being rebuilt."""
     for name in names(intake.inputs):
         own = subset(intake.inputs, [name])
-        if not (supply.classes or len(own.children) > 1):
-            continue  # plain containers always do
+        if all(node.kind in _ALWAYS_FAITHFUL for node in nodes(own)):
+            continue
         try:
-            rebuilt = capture({name: Builder(own, supply).make(name)}, supply.splitters).inputs
+            with supply.not_lending():
+                value = Builder(own, supply).make(name)
+            rebuilt = capture({name: value}, supply.splitters).inputs
             if source_of(rebuilt) != source_of(own):
                 intake.leave(name, "its constructor changes the data that it is given")
-        except Spent:
-            raise
         except Exception as error:
             intake.leave(name, f"rebuilding it raised {error!r}")

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ..shapes.capture import Captured, capture, split, steps_of, unwrapped
@@ -29,6 +32,7 @@ class Supply:
         self._parts: dict[int, Parts] = {}
         self._loans: dict[int, Loan] = {}
         self._lent: dict[int, Any] = {}
+        self._folders: list[Path] = []
 
     def capture(self, names: Sequence[str]) -> Captured:
         captured = capture({name: self.values[name] for name in names}, self.splitters)
@@ -43,6 +47,30 @@ class Supply:
 
     def begin_rerun(self) -> None:
         self._lent.clear()
+
+    @contextlib.contextmanager
+    def not_lending(self) -> Iterator[None]:
+        """For values that no test will get."""
+        reused, self._reused = self._reused, False
+        try:
+            yield
+        finally:
+            self._reused = reused
+
+    def scratch(self) -> Path:
+        self._folders.append(folder := Path(tempfile.mkdtemp(prefix="minimize-data-")))
+        return folder
+
+    def discard_copies(self) -> None:
+        while self._folders:
+            shutil.rmtree(self._folders.pop(), ignore_errors=True)
+
+    def rebuilder(self, node: Node) -> Callable[[Any], Any]:
+        with self.not_lending():
+            rebuild = self._split(self.original(node)).rebuild
+        if rebuild is None:
+            raise Missing(f"no hook takes a {node.details['of']} apart any more")
+        return rebuild
 
     def lend(self, value: Any) -> Any:
         if not self._reused:
@@ -73,14 +101,17 @@ class Supply:
             self.classes[name] = moved[0]
         return self.classes[name]
 
+    def _split(self, value: Any) -> Parts:
+        if id(value) not in self._parts:
+            self._parts[id(value)] = split(value, self.splitters)
+        return self._parts[id(value)]
+
     def _locate(self, origin: Origin) -> Any:
         expected = origin.type.partition(":")[2]
         with contextlib.suppress(LookupError, ValueError):
             value = self.values[origin.input]
             for step in origin.steps:
-                if id(value) not in self._parts:
-                    self._parts[id(value)] = split(value, self.splitters)
-                parts = self._parts[id(value)]
+                parts = self._split(value)
                 value = parts.children[steps_of(parts).index(step)]
             if type(value := unwrapped(value)).__qualname__ == expected:
                 return value

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import tempfile
 from collections.abc import Collection, Generator, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from .. import internals
 from ..options import Settings
+from ..shapes.custom import Taught
+from ..shapes.files import DataFiles
 from ..shapes.inputs import bundle, entries, names, subset
 from ..shapes.shape import Splitter
 from ..shapes.tree import Tree
@@ -47,7 +51,7 @@ class Variation:
         self.refusal: BaseException | None = None  # raised in set-up, where pytest catches it
         self._item = item
         self._settings = settings
-        splitters: list[Splitter] = []
+        splitters = _splitters(item)
         parameters = internals.parameters(item)
         long_lived = {name for name in parameters if internals.outlives_the_test(item, name)}
         self._parameters = Arguments(parameters, splitters, long_lived)
@@ -76,7 +80,6 @@ class Variation:
         sources: dict[str, Source] = {}
         for source, arguments in self._arguments(example).items():
             intake = arguments.intake(self._settings.keep)
-            arguments.supply.begin_rerun()
             drop_unfaithful(intake, arguments.supply)
             trees |= entries(intake.inputs)
             sources |= dict.fromkeys(names(intake.inputs), source)
@@ -114,7 +117,7 @@ class Variation:
         self.refusal, self._candidate = None, candidate
         self._check_names(candidate)
         for arguments in self._arguments(candidate.example).values():
-            arguments.supply.begin_rerun()
+            arguments.begin_rerun()
         with _invalid_if_unbuildable():
             self._check_rule_early()
             values = self._values()
@@ -127,6 +130,11 @@ class Variation:
                     self._examples.pinned(candidate.example, values[Source.EXAMPLE])
                 )
             yield
+
+    def discard_copies(self) -> None:
+        self._fixtures.discard_copies()
+        for arguments in (self._parameters, *self._example_arguments):
+            arguments.supply.discard_copies()
 
     def _arguments(self, example: int | None) -> dict[Source, Arguments]:
         if example is None:
@@ -201,6 +209,17 @@ class Variation:
         except (Invalid, Spent, Missing) as refusal:
             self.refusal = refusal
             raise
+
+
+def _splitters(item: pytest.Function) -> list[Splitter]:
+    temp = Path(tempfile.gettempdir()).resolve()
+    system_temp = temp.parent if temp.name.startswith("minimize-") else temp
+    homes = [item.config.rootpath.resolve(), system_temp]
+    splitters: list[Splitter] = [DataFiles(item.path.resolve(), homes)]
+    hook = item.ihook.pytest_minimize_take_apart
+    return (
+        [Taught(lambda value: hook(value=value)), *splitters] if hook.get_hookimpls() else splitters
+    )
 
 
 @contextlib.contextmanager

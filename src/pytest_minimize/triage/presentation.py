@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 
 from ..report.result import Input, Result
 from ..report.text import counted, shortened
 from ..rerun.protocol import Ending
 from ..shapes.catalog import shape_of
-from ..shapes.inputs import edited, resolved
-from ..shapes.passes.schedule import emptied
+from ..shapes.inputs import edited, resolved, subset
+from ..shapes.passes.emptying import emptied
 from ..shapes.source import source_of
-from ..shapes.tree import Node, Place, Tree, identity, size
+from ..shapes.tree import Node, Place, Tree, identity, nodes, size
 from ..subjects.candidate import Candidate
 from .experiment import Experiment
 
@@ -36,14 +37,23 @@ def _may_be_a_name(text: str) -> bool:
     return "\n" not in text and len(text) <= (_LONGEST_PATH if is_path else _LONGEST_NAME)
 
 
-def describe_inputs(
-    result: Result, original: Candidate, smallest: Candidate, shown: Candidate
-) -> None:
-    source = source_of(shown.inputs)
+def describe_inputs(result: Result, original: Candidate, smallest: Candidate, shown: Node) -> None:
+    source = source_of(shown)
     result.imports = source.imports
     for name, code in source.statements.items():
         before, least = resolved(original.inputs, name), resolved(smallest.inputs, name)
+        code = "\n".join([code, *_file_contents(subset(shown, [name]))])
         result.inputs.append(Input(name, _change(before, least), code))
+
+
+def _file_contents(inputs: Node) -> Iterator[str]:
+    for node in nodes(inputs):
+        if node.kind in ("file", "entry"):
+            content, details = node.children[0], node.details
+            form = details.get("encoding", "binary") + " with BOM" * details.get("bom", False)
+            yield f"# {details['name']} ({form}) holds:"
+            lines = content.splitlines(keepends=True) if isinstance(content, str) else [content]
+            yield from (f"#   {line!r}" for line in lines or [""])
 
 
 def _change(before: Tree, after: Tree) -> str:
@@ -60,6 +70,8 @@ def _change(before: Tree, after: Tree) -> str:
 
 
 def _measure(tree: Tree) -> tuple[int, str]:
+    while isinstance(tree, Node) and (position := shape_of(tree).content(tree)) is not None:
+        tree = tree.children[position]
     if isinstance(tree, str | bytes):
         return len(tree), "character" if isinstance(tree, str) else "byte"
     unit = shape_of(tree).unit(tree) if isinstance(tree, Node) else None

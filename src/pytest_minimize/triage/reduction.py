@@ -188,7 +188,8 @@ class _Reduction:
         failure = self._experiment.failures.get(shown.key, self._test.failure)
         result.failure = headline(failure, self._bench.invocation.folder)
         result.size_after = shown.size
-        describe_inputs(result, baseline.gate.original, conclusion.smallest, shown)
+        exported = saved.export_data(shown.inputs, self._bench.invocation.relative)
+        describe_inputs(result, baseline.gate.original, conclusion.smallest, exported)
         result.inputs += [Input(n, f"left whole ({why})") for n, why in baseline.left_whole.items()]
 
     def _save_and_verify(self, candidate: Candidate, baseline: Baseline) -> Saved:

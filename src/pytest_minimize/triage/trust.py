@@ -10,7 +10,7 @@ from ..report.result import Status
 from ..report.text import listed
 from ..rerun.failures import Failure
 from ..search.ledger import Ledger
-from ..shapes.passes.schedule import all_emptied
+from ..shapes.passes.emptying import all_emptied
 from ..subjects.candidate import Candidate
 from .baseline import Unreduced
 from .expectations import Expectation, find_expectation

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from ...search.ddmin import ddmin
+from ...search.ddmin import FEW_PARTS, ddmin
 from ...search.view import Search
 from ..catalog import shape_of
 from ..inputs import edited
 from ..tree import Node, Place, node_at
-
-# Up to here, trying each part costs no more than halving does.
-FEW_PARTS = 4
 
 
 def delete_parts(search: Search[Node], places: Sequence[Place], *, dense: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
 from collections.abc import Hashable, Iterator
 
@@ -55,6 +56,17 @@ def hoist_leaf(search: Search[Node], place: Place) -> None:
     if isinstance(branch, Node) and _recurs(parent, branch):
         slot = shape_of(parent).slots(parent)[place[-1]]
         search.first(edited(root, {place: leaf}) for leaf in _leaves(branch, slot))
+
+
+def level_branches(search: Search[Node], place: Place) -> None:
+    """Replace all of a node's branches by one leaf, for a failure that needs them to be equal."""
+    root = search.best
+    node = node_at(root, place)
+    slots = shape_of(node).slots(node)
+    branches = [n for n, c in enumerate(node.children) if isinstance(c, Node) and _recurs(node, c)]
+    if len(branches) > 1:
+        leaves = itertools.islice(_leaves(node, slots[branches[0]]), 2)
+        search.first(edited(root, {(*place, n): leaf for n in branches}) for leaf in leaves)
 
 
 def _recurs(parent: Node, child: Node) -> bool:

@@ -3,15 +3,37 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from ...search.ddmin import bisect
-from ...search.view import Search, attempt
+from ...search.view import Search, View, attempt
+from ..tree import Node, Place, at, node_at
+from .atoms import focus
 
 _EXACT_BITS = 32  # beyond this, finding the exact boundary costs a rerun per bit and saves nothing
 _SMALL = 10
 
 
-def lower_integer(search: Search[int]) -> None:
+def is_sample(root: Node, place: Place) -> bool:
+    """One of a series of floats. Those stay distinct: constant data breaks most statistics."""
+    parent = node_at(root, place[:-1])
+    if parent.kind in ("dict", "call", "inputs") or not isinstance(at(root, place), float):
+        return False
+    return len(parent.children) > 2 and all(type(n) is float for n in parent.children[:8])
+
+
+def lower(search: Search[Node], places: Sequence[Place]) -> None:
+    root, number = search.best, focus(search, places)
+    if isinstance(number.best, int):
+        _lower_integer(number)
+    elif is_sample(root, places[0]):
+        taken = set(node_at(root, places[0][:-1]).children)
+        _round_float(View(number, number.best, lambda new: None if new in taken else new))
+    else:
+        _round_float(number)
+
+
+def _lower_integer(search: Search[int]) -> None:
     if search.best == 0 or attempt(search, 0, 1):
         return
     if search.best < 0:
@@ -34,7 +56,7 @@ def lower_integer(search: Search[int]) -> None:
     bisect(search, number - low, lambda offset: sign * (low + offset))
 
 
-def round_float(search: Search[float]) -> None:
+def _round_float(search: Search[float]) -> None:
     if attempt(search, 0.0, 1.0, -1.0) or not math.isfinite(search.best):
         return
     attempt(search, -search.best)

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from ...search.ddmin import ddmin, sweep
+from ...search.ddmin import FEW_PARTS, sweep
 from ...search.view import Search, attempt
 from ..catalog import shape_of
 from ..inputs import edited
-from ..tree import Node, Place, Tree, at, identity
-from . import numbers
+from ..tree import Node, Place, at, identity, node_at
+from . import coupled, numbers
 from .atoms import equal_atoms, focus
-from .deletion import FEW_PARTS, alike, alike_below, child_places, delete_parts
-from .hoisting import hoist
+from .deletion import alike, alike_below, child_places, delete_parts
+from .emptying import all_emptied, emptied
+from .hoisting import hoist, hoist_leaf, level_branches
+from .texts import Texts
 
-_ATOMS = (int, float, str, bytes)
 _HOISTS_BEFORE_DELETING = 4
 _HOISTS_AFTER_DELETING = 32
+_LARGE_GAIN = 0.8
 
 
 def shrink(search: Search[Node]) -> None:
@@ -25,33 +27,31 @@ def shrink(search: Search[Node]) -> None:
     _Schedule(search).run()
 
 
-def emptied(tree: Tree) -> Tree:
-    if not isinstance(tree, Node):
-        return type(tree)() if type(tree) in _ATOMS else tree
-    shape = shape_of(tree)
-    return shape.select(tree, 0, []) if shape.labels(tree, 0) else tree
-
-
-def all_emptied(inputs: Node) -> Node:
-    return edited(inputs, {(n,): emptied(t) for n, t in enumerate(inputs.children)}) or inputs
-
-
 class _Schedule:
     def __init__(self, search: Search[Node]) -> None:
         self._search = search
+        self._texts = Texts()
         self._visited: set[Hashable] = set()
 
     def run(self) -> None:
         attempt(self._search, all_emptied(self._search.best))
-        tiers = (self._cut_structure, self._blank_atoms, self._shrink_atoms, self._part_equals)
-        while True:
+        tiers = (
+            (self._cut_structure, self._cut_texts, self._blank_atoms, self._simplify_nodes),
+            (self._couple_numbers, self._lower_numbers, self._polish_texts),
+            (self._count_down,),
+            (self._delete_characters,),
+            (self._part_equals, self._delete_runs),
+        )
+        level = idle = 0
+        while idle < len(tiers):
             before = self._search.best
-            for tier in tiers:
-                tier()
-                if self._search.best != before and tier != tiers[0]:
-                    break
-            if self._search.best == before:
-                return
+            for step in tiers[level]:
+                step()
+            after = self._search.best
+            idle = idle + 1 if after == before else 0
+            # Going back means trying every rejected edit again, which only a large gain pays for.
+            go_back = level and after.size < _LARGE_GAIN * before.size
+            level = 0 if go_back else (level + 1) % len(tiers)
 
     def _again(self, *what: Hashable) -> bool:
         """Whether this was swept before, so that what is left is probably needed."""
@@ -59,31 +59,49 @@ class _Schedule:
         self._visited.add(what)
         return seen
 
-    def _cut_structure(self) -> None:
-        search = self._search
+    def _top_down(self) -> Iterator[Place]:
+        """Each node's place, found only once its parent has been dealt with."""
         pending: deque[Place] = deque([()])
         while pending:
-            if place := pending.popleft():
+            yield (place := pending.popleft())
+            if isinstance(at(self._search.best, place), Node):
+                pending.extend(child_places(self._search.best, place))
+
+    def _nodes(self) -> Iterator[tuple[Place, Node]]:
+        for place in self._top_down():
+            if isinstance(tree := at(self._search.best, place), Node):
+                yield place, tree
+
+    def _cut_structure(self) -> None:
+        search = self._search
+        for place, _ in self._nodes():
+            if place:
                 hoist(search, place, _HOISTS_BEFORE_DELETING)
                 delete_parts(search, [place], dense=self._again("delete", place))
                 hoist(search, place, _HOISTS_AFTER_DELETING)
-            children = child_places(search.best, place)
-            self._delete_side_by_side(alike(search.best, children))
-            pending.extend(child_places(search.best, place))
+            groups = alike(search.best, child_places(search.best, place))
+            while groups:
+                group = groups.pop()
+                delete_parts(search, group, dense=self._again("delete", *group))
+                groups += alike_below(search.best, group)
 
-    def _delete_side_by_side(self, groups: list[list[Place]]) -> None:
-        while groups:
-            group = groups.pop()
-            delete_parts(self._search, group, dense=self._again("delete", *group))
-            groups += alike_below(self._search.best, group)
+    def _simplify_nodes(self) -> None:
+        for place, node in self._nodes():
+            root = self._search.best
+            self._search.first(edited(root, {place: n}) for n in shape_of(node).alternatives(node))
+            if place and not node.flat:
+                level_branches(self._search, place)
+            if len(place) > 1:
+                hoist_leaf(self._search, place)
 
     def _blank_atoms(self) -> None:
         root = self._search.best
-        blanks = {
-            tuple(places): blank
-            for places in equal_atoms(root, *_ATOMS)
-            if identity(blank := emptied(atom := at(root, places[0]))) != identity(atom)
-        }
+        blanks = {}
+        for places in equal_atoms(root, int, float, str, bytes):
+            atom = at(root, places[0])
+            blank = emptied(atom, _file_name(root, places[0]))
+            if identity(blank) != identity(atom) and not numbers.is_sample(root, places[0]):
+                blanks[tuple(places)] = blank
 
         def assemble(kept: Sequence[tuple[Place, ...]]) -> Node | None:
             gone = blanks.keys() - set(kept)
@@ -92,22 +110,60 @@ class _Schedule:
         dense = self._again("blank") or len(blanks) <= FEW_PARTS
         sweep(self._search, list(blanks), assemble, dense=dense)
 
-    def _shrink_atoms(self) -> None:
-        for places in equal_atoms(self._search.best, *_ATOMS):
-            self._shrink_atom(places)
+    def _couple_numbers(self) -> None:
+        search = self._search
+        coupled.replace_by_ranks(search)
+        for place in self._sequences():
+            coupled.delete_and_renumber(search, place)
+            coupled.merge_numbers(search, place)
+        coupled.lower_amounts(search, dense=self._again("amounts"))
+
+    def _count_down(self) -> None:
+        for place in self._sequences():
+            coupled.delete_and_count_down(self._search, place)
+
+    def _sequences(self) -> Iterator[Place]:
+        return (p for p, n in self._nodes() if n.kind in ("list", "tuple") and len(n.children) > 1)
+
+    def _lower_numbers(self) -> None:
+        for places in self._groups(int, float):
+            numbers.lower(self._search, places)
+
+    def _cut_texts(self) -> None:
+        self._each_text(self._texts.cut)
+
+    def _polish_texts(self) -> None:
+        self._each_text(self._texts.polish)
+
+    def _delete_characters(self) -> None:
+        self._each_text(self._texts.delete_characters)
+
+    def _delete_runs(self) -> None:
+        self._each_text(self._texts.delete_runs)
 
     def _part_equals(self) -> None:
-        for places in equal_atoms(self._search.best, *_ATOMS):
+        """Values that are equal by chance need not stay so."""
+        for places in self._groups(int, float, str, bytes):
             for place in places if len(places) > 1 else ():
-                self._shrink_atom([place])
+                if isinstance(at(self._search.best, place), int | float):
+                    numbers.lower(self._search, [place])
+                else:
+                    self._edit_text(self._texts.delete_characters, [place])
 
-    def _shrink_atom(self, places: list[Place]) -> None:
-        atom = focus(self._search, places)
-        value = atom.best
-        if isinstance(value, int):
-            numbers.lower_integer(atom)
-        elif isinstance(value, float):
-            numbers.round_float(atom)
-        else:
-            join = "".join if isinstance(value, str) else bytes
-            ddmin(atom, value, join, dense=self._again("characters", *places))
+    def _groups(self, *types: type) -> list[list[Place]]:
+        return equal_atoms(self._search.best, *types)
+
+    def _each_text(self, edit: Callable[..., None]) -> None:
+        for places in self._groups(str, bytes):
+            text = at(self._search.best, places[0])
+            if text:
+                self._edit_text(edit, places)
+
+    def _edit_text(self, edit: Callable[..., None], places: list[Place]) -> None:
+        name = _file_name(self._search.best, places[0])
+        edit(focus(self._search, places), name, dense=self._again(edit.__name__, *places))
+
+
+def _file_name(root: Node, place: Place) -> str:
+    parent = node_at(root, place[:-1])
+    return str(parent.details["name"]) if parent.kind in ("file", "entry") else ""

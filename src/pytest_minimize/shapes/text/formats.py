@@ -1,0 +1,133 @@
+"""Recognizing a text's format, which decides its passes and what it must keep parsing as."""
+
+from __future__ import annotations
+
+import configparser
+import json
+import sys
+import tomllib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from . import brackets, lengths, markup, outline, python, tables, words
+from .moves import Pass
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    accepts: Callable[[str], bool]
+    structure: tuple[Pass, ...]  # these go first, and do most of the work
+    polish: tuple[Pass, ...] = ()
+
+
+def _no_error(parse: Callable[[str], object]) -> Callable[[str], bool]:
+    def accepts(text: str) -> bool:
+        try:
+            parse(text)
+        except Exception:  # a RecursionError too
+            return False
+        return True
+
+    return accepts
+
+
+def _parse_json(text: str) -> object:
+    return json.loads(text.removeprefix("\ufeff"), parse_int=str)  # int() has a limit on digits
+
+
+def _parse_json_lines(text: str) -> object:
+    return [_parse_json(line) for line in outline.lines_of(text) if line.strip()]
+
+
+def _parse_ini(text: str) -> None:
+    configparser.RawConfigParser(strict=False, allow_no_value=True).read_string(text)
+
+
+def _parse_yaml(text: str) -> list[object]:
+    """Only as far as the graph of nodes, so that no alias is expanded and no tag is run."""
+    yaml = sys.modules["yaml"]
+    return list(yaml.compose_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+
+
+_BRACKETS = (brackets.delete_items, brackets.hoist_groups)
+_VALUES = (words.simplify_json_values,)
+_MARKUP = (markup.delete_children, markup.hoist_elements, markup.delete_attributes)
+_SECTIONS = (outline.delete_sections, outline.delete_lines, *_BRACKETS)
+_STATEMENTS = (python.delete_statements, python.flatten_blocks, outline.delete_lines)
+_EXPRESSIONS = (python.simplify_expressions, brackets.delete_items, python.inline_definitions)
+
+PLAIN = Format(
+    "text",
+    lambda text: True,
+    (outline.delete_statements, outline.delete_lines, words.delete_chunks, *_BRACKETS),
+)
+BINARY = Format("bytes", PLAIN.accepts, (lengths.delete_records, words.delete_chunks))
+JSON = Format("JSON", _no_error(_parse_json), (words.minify, *_BRACKETS), _VALUES)
+JSON_LINES = Format(
+    "JSON Lines", _no_error(_parse_json_lines), (outline.delete_lines, *_BRACKETS), _VALUES
+)
+XML = Format("XML", markup.is_xml, _MARKUP, (markup.close_empty_elements,))
+HTML = Format("HTML", PLAIN.accepts, (*_MARKUP, outline.delete_lines))
+TOML = Format("TOML", _no_error(tomllib.loads), _SECTIONS)
+INI = Format("INI", _no_error(_parse_ini), _SECTIONS)
+YAML = Format("YAML", _no_error(_parse_yaml), (outline.delete_blocks, *_BRACKETS))
+PYTHON = Format("Python", python.compiles, _STATEMENTS + _EXPRESSIONS, (python.rename_canonically,))
+PYTHON_FRAGMENT = Format("Python", python.parses, PYTHON.structure, PYTHON.polish)
+
+_BY_SUFFIX = {
+    ".json": JSON,
+    ".jsonl": JSON_LINES,
+    ".ndjson": JSON_LINES,
+    ".xml": XML,
+    ".toml": TOML,
+    ".ini": INI,
+    ".cfg": INI,
+    ".yaml": YAML,
+    ".yml": YAML,
+    ".py": PYTHON,
+}
+
+
+def recognize(text: str, file_name: str = "") -> Format:
+    suffix = PurePosixPath(file_name).suffix.lower()
+    named = [_BY_SUFFIX[suffix]] if suffix in _BY_SUFFIX else []
+    if suffix in (".csv", ".tsv"):
+        named = list(_as_table(text))
+    for formats in (named, _guesses(text)):
+        for candidate in formats:
+            if candidate.accepts(text):
+                return candidate
+    return PLAIN
+
+
+def _guesses(text: str) -> Iterator[Format]:
+    """Only formats that the text has some sign of: almost anything is valid YAML."""
+    start = text[:1000].lstrip("\ufeff \t\r\n")[:1]
+    several_lines = "\n" in text.strip() or "\r" in text.strip()
+    if start in ("{", "["):
+        yield from (JSON, JSON_LINES)
+    if start == "<":
+        yield XML
+    has_sections = several_lines and outline.has_sections(text)
+    if "=" in text and has_sections:
+        yield TOML
+    if has_sections:
+        yield INI
+    if python.looks_like_code(text):
+        yield from (TOML,) * (several_lines and "(" not in text)
+        yield from (PYTHON, PYTHON_FRAGMENT)
+    if "=" in text and several_lines:
+        yield TOML
+    if markup.has_tags(text):
+        yield HTML
+    if several_lines and outline.has_keys(text):
+        yield YAML
+    if several_lines and not text.rstrip().endswith(");"):  # SQL has commas on every line too
+        yield from _as_table(text)
+
+
+def _as_table(text: str) -> Iterator[Format]:
+    if table := tables.sniff(text):
+        yield Format("CSV", table.accepts, (table.delete_rows, table.delete_columns, *_BRACKETS))

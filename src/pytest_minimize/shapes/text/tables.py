@@ -1,0 +1,75 @@
+"""CSV with any separator, title rows and empty rows included: rows and columns."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .moves import Move, Span, columns, pieces
+
+_SEPARATORS = ",;\t|"
+_SAMPLE = 20_000
+
+
+@dataclass(frozen=True)
+class Table:
+    separator: str
+    widths: int  # how many different widths its rows had; an edit may not add to them
+
+    def rows(self, text: str) -> list[str] | None:
+        """Each with its line end. None if a quote is left open."""
+        cell = self._cell
+        rows = re.findall(rf"(?=[\s\S]){cell}(?:[{self.separator}]{cell})*+(?:\r\n|\r|\n|\Z)", text)
+        return rows if sum(map(len, rows)) == len(text) else None
+
+    def cells(self, row: str, offset: int = 0) -> list[Span]:
+        found = re.finditer(
+            rf"(?:^|(?<=[{self.separator}])){self._cell}(?=[{self.separator}\r\n]|\Z)", row
+        )
+        return [(offset + cell.start(), offset + cell.end()) for cell in found]
+
+    def count_widths(self, text: str) -> Counter[int] | None:
+        if (rows := self.rows(text)) is None:
+            return None
+        filled = (row for row in rows if row.strip())
+        return Counter(
+            len(self.cells(r)) if '"' in r else r.count(self.separator) + 1 for r in filled
+        )
+
+    def accepts(self, text: str) -> bool:
+        widths = self.count_widths(text)
+        return widths is not None and len(widths) <= self.widths
+
+    def delete_rows(self, text: str) -> Iterator[Move]:
+        yield pieces(self.rows(text) or [])
+
+    def delete_columns(self, text: str) -> Iterator[Move]:
+        rows, offset = [], 0
+        for row in self.rows(text) or []:
+            if len(cells := self.cells(row, offset)) > 1:
+                rows.append(cells)
+            offset += len(row)
+        if rows:
+            yield columns(text, rows)
+
+    @property
+    def _cell(self) -> str:
+        return rf'(?:"[^"]*+(?:""[^"]*+)*+"|(?!")[^{self.separator}\r\n]*+)'
+
+
+def sniff(text: str) -> Table | None:
+    """The separator that splits the most rows into the same number of cells."""
+    sample = text[:_SAMPLE]
+    sample = sample if len(text) <= _SAMPLE else sample[: sample.rfind("\n") + 1]
+    sample += '"' * (sample.count('"') % 2 * (len(text) > _SAMPLE))  # cut inside a cell
+    scores = []
+    for separator in _SEPARATORS:
+        if widths := Table(separator, 0).count_widths(sample):
+            width, rows = widths.most_common(1)[0]
+            if width > 1 and rows > 1 and rows > 0.6 * widths.total():
+                scores.append((rows, width, separator))
+    if not scores or not (widths := Table(max(scores)[2], 0).count_widths(text)):
+        return None
+    return Table(max(scores)[2], len(widths))
