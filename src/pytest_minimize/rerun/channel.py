@@ -8,6 +8,8 @@ import socket
 import struct
 from typing import Any
 
+from ..shapes.tree import collector_paused
+
 _LENGTH = struct.Struct("!Q")
 _STALL_SECONDS = 30  # a peer that stops in the middle of a message is gone
 
@@ -35,7 +37,8 @@ class Channel:
         """Raises EOFError or OSError once the other side is gone."""
         self.is_ready(None)
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
-        return self._loads(self._read(length))
+        with collector_paused():
+            return self._loads(self._read(length))
 
     def close(self) -> None:
         self.connection.close()

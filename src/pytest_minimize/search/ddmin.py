@@ -8,6 +8,7 @@ parts found so far.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -27,6 +28,8 @@ _GAP_MEMORY = 1 / 8
 _LIKELY_NEEDED = 3
 # With fewer parts left than this, a needed part right after another suggests that all are.
 _FEW = 32
+# More parts than this are first deleted in whole blocks.
+_MANY, _BLOCKS = 100_000, 32
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,14 @@ def sweep(
     dense: bool = False,
 ) -> list[Part]:
     """One sweep of ddmin. A sweep that deletes nothing has tried each part on its own."""
+    while len(parts) > _MANY and not dense:
+        # Halving down to one part would rerun a huge candidate at every step.
+        step = len(parts) // _BLOCKS + 1
+        blocks = [parts[start : start + step] for start in range(0, len(parts), step)]
+        needed = sweep(search, blocks, lambda some: assemble(_joined(some)))
+        parts = _joined(needed)
+        if 2 * len(needed) > len(blocks):
+            break
     kept = list(parts)
     cursor = _Cursor(len(kept), bold=not dense)
     plan: list[_Cursor] = []
@@ -103,6 +114,10 @@ def sweep(
         del kept[taken.end - taken.block : taken.end]
         cursor = taken.deleted()
     return kept
+
+
+def _joined(blocks: list[Sequence[Part]]) -> list[Part]:
+    return list(itertools.chain.from_iterable(blocks))
 
 
 def bisect(search: Search[T], count: int, proposal: Callable[[int], T | None]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from . import opaque
+from . import containers, opaque
 from .catalog import SPLITTERS
 from .inputs import bundle, shared_label
 from .shape import (
@@ -19,7 +19,7 @@ from .shape import (
     TooLarge,
     qualified_name,
 )
-from .tree import ATOM_TYPES, Node, Origin, Tree
+from .tree import ATOM_TYPES, Node, Origin, Tree, collector_paused
 
 _Trail: TypeAlias = "tuple[_Trail, int | str] | str"  # linked, so that depth costs no copying
 
@@ -42,7 +42,9 @@ class _Visit:
 
 
 def split(value: Any, extra: Sequence[Splitter] = ()) -> Parts:
-    if isinstance(value, Fixed):
+    if parts := containers.split(value):
+        return parts
+    if type(value) is Fixed:
         return opaque.split(value.value)
     for splitter in (*extra, *SPLITTERS):
         if (parts := splitter(value)) is not None:
@@ -57,9 +59,10 @@ def steps_of(parts: Parts) -> Sequence[int | str]:
 
 
 def unwrapped(value: Any) -> Any:
-    return value.value if isinstance(value, Fixed) else value
+    return value.value if type(value) is Fixed else value
 
 
+@collector_paused()
 def capture(values: Mapping[str, Any], extra: Sequence[Splitter] = ()) -> Captured:
     """One tree for several values, so that they keep what they share."""
     explorer = _Explorer(extra)

@@ -7,7 +7,6 @@ from .shape import Shape, Splitter
 from .tree import Node
 
 SPLITTERS: tuple[Splitter, ...] = (
-    containers.split,
     arrays.split,
     frames.split,
     scalars.split,

@@ -101,7 +101,8 @@ class Dict(Shape):
     """Keys and values alternate among the children."""
 
     def build(self, node: Node, children: list[Any], workshop: Workshop) -> Any:
-        return dict(zip(children[::2], children[1::2], strict=True))
+        parts = iter(children)
+        return dict(zip(parts, parts, strict=True))
 
     def code(self, node: Node, children: list[str], name: Naming) -> Code:
         pairs = zip(children[::2], children[1::2], strict=True)

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .opaque import importable_name
-from .shape import Code, Fixed, Naming, Parts, Shape, Workshop
+from .shape import Code, Naming, Parts, Shape, Workshop
 from .tree import ATOM_TYPES, Node
-
-_NEVER_OFFERED = ATOM_TYPES | {list, tuple, dict, set, frozenset, Fixed}
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,7 @@ class Taught:
 
     def __call__(self, value: Any) -> Parts | None:
         kind = type(value)
-        if kind in _NEVER_OFFERED or kind.__module__.startswith("pytest_minimize."):
+        if kind in ATOM_TYPES or kind.__module__.startswith("pytest_minimize."):
             return None
         if (answer := self.take_apart(value)) is None:
             return None

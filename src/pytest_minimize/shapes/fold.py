@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 from .inputs import entries
-from .tree import Atom, Node, Tree
+from .tree import Atom, Node, Tree, collector_paused
 
 T = TypeVar("T")
 
@@ -37,6 +37,7 @@ class Fold(abc.ABC, Generic[T]):
     def share(self, label: str, made: T) -> T:
         return made
 
+    @collector_paused()
     def make(self, name: str) -> T:
         top: list[T] = []
         stack: list[tuple[Node | None, str | None, Iterator[Tree], list[T]]]
@@ -46,6 +47,8 @@ class Fold(abc.ABC, Generic[T]):
             for child in remaining:
                 if not isinstance(child, Node):
                     made.append(self.atom(child))
+                elif child.flat and child.kind != "ref":
+                    made.append(self.whole(child, self.atoms(child), len(stack)))
                 elif child.kind != "ref":
                     stack.append(self._frame(child, None))
                     break

@@ -17,7 +17,7 @@ WIDTH = 76
 INDENT = "    "
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Parts:
     """A value, taken apart by one level."""
 

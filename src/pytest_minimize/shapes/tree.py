@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import hashlib
 import marshal
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +15,6 @@ Place: TypeAlias = tuple[int, ...]  # child positions, from the root down
 
 ATOM_TYPES = frozenset({bool, int, float, str, bytes, type(None)})
 _NO_DETAILS: dict[str, Any] = {}
-_PRINTABLE_BITS = 13_000  # Python refuses to print an int of more than 4,300 digits
 _STABLE_MARSHAL = 2  # later versions record which objects are shared
 
 
@@ -72,20 +73,22 @@ def size(tree: Tree) -> int:
         return tree.size
     if isinstance(tree, str | bytes):
         return len(tree) + 2
-    if isinstance(tree, int) and tree.bit_length() > _PRINTABLE_BITS:
-        return tree.bit_length() // 3
-    return len(repr(tree))
+    try:
+        return len(repr(tree))
+    except ValueError:  # Python refuses to print an int of more than 4,300 digits
+        return len(f"{tree:o}")
 
 
 def _total_size(parts: tuple[Any, ...], types: set[type]) -> int:
     if len(parts) > 50:  # these loops run in C, which is what makes a million elements quick
         if types <= {str, bytes}:
             return sum(map(len, parts)) + 2 * len(parts)
-        if types == {float} or (
-            types == {int} and max(-min(parts), max(parts)).bit_length() <= _PRINTABLE_BITS
-        ):
-            return len(repr(parts)) - 2 * len(parts)
-    return sum(map(size, parts))
+        if types.isdisjoint((str, bytes, Node)):
+            with contextlib.suppress(ValueError):
+                return len(repr(parts)) - 2 * len(parts)
+    return sum(
+        [len(p) + 2 if type(p) is str else p.size if type(p) is Node else size(p) for p in parts]
+    )
 
 
 def _label_size(details: Mapping[str, Any]) -> int:
@@ -155,9 +158,22 @@ def places(root: Node) -> Iterator[tuple[Place, Node]]:
         pending += [((*place, n), child) for n, child in below if isinstance(child, Node)][::-1]
 
 
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Making a million objects would set off the garbage collector over and over, in vain."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 _Row: TypeAlias = tuple[str, tuple[Any, ...], dict[str, Any], Origin | None, bool, int, bytes]
 
 
+@collector_paused()
 def _flatten(root: Node) -> list[_Row]:
     """Rows with children first, since pickle recurses. A child node is written as Ellipsis."""
     rows: list[_Row] = []
@@ -171,6 +187,7 @@ def _flatten(root: Node) -> list[_Row]:
     return rows[::-1]
 
 
+@collector_paused()
 def _unflatten(rows: list[_Row]) -> Node:
     made: list[Node] = []
     for row in rows:

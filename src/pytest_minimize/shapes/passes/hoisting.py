@@ -12,6 +12,8 @@ from ..catalog import shape_of
 from ..inputs import edited
 from ..tree import Node, Place, Tree, at, identity, node_at, nodes
 
+_SAMPLE = 100
+
 
 def hoist(search: Search[Node], place: Place, most: int) -> None:
     """Lift nodes of the same type, unless there are more than `most` to choose from."""
@@ -37,12 +39,21 @@ def _type(tree: Tree) -> object:
     return (tree.kind, tree.details.get("class")) if isinstance(tree, Node) else type(tree)
 
 
+def _can_stand_for(inner: Node, outer: Node) -> bool:
+    """A row is a list, but cannot stand for the list of rows."""
+    if _type(inner) != _type(outer):
+        return False
+    if inner.kind in ("dict", "call") or _recurs(outer, inner):
+        return True
+    return set(map(_type, inner.children[:_SAMPLE])) <= set(map(_type, outer.children[:_SAMPLE]))
+
+
 def _nearest_of_same_type(top: Node, most: int) -> list[Node]:
     found: list[Node] = []
     pending = deque([top])
     while pending and len(found) <= most:
         node = pending.popleft()
-        if node is not top and _type(node) == _type(top):
+        if node is not top and _can_stand_for(node, top):
             found.append(node)
         elif not node.flat and shape_of(node).editable:
             pending.extend(child for child in node.children if isinstance(child, Node))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ...search.ddmin import bisect
 from ...search.view import Search, View, attempt
@@ -28,7 +29,8 @@ def lower(search: Search[Node], places: Sequence[Place]) -> None:
         _lower_integer(number)
     elif is_sample(root, places[0]):
         taken = set(node_at(root, places[0][:-1]).children)
-        _round_float(View(number, number.best, lambda new: None if new in taken else new))
+        unused = next(float(n) for n in itertools.count() if n not in taken)
+        _round_float(View(number, number.best, lambda new: None if new in taken else new), [unused])
     else:
         _round_float(number)
 
@@ -56,15 +58,16 @@ def _lower_integer(search: Search[int]) -> None:
     bisect(search, number - low, lambda offset: sign * (low + offset))
 
 
-def _round_float(search: Search[float]) -> None:
-    if attempt(search, 0.0, 1.0, -1.0) or not math.isfinite(search.best):
+def _round_float(search: Search[float], simplest: Iterable[float] = (0.0, 1.0, -1.0)) -> None:
+    if attempt(search, *simplest) or not math.isfinite(search.best):
         return
-    attempt(search, -search.best)
+    if search.best < 0:
+        attempt(search, -search.best)
+    attempt(search, float(math.trunc(search.best)))
+    number = search.best
+    if abs(number) >= _SMALL**2:
+        places = int(math.log10(abs(number)))
+        bisect(search, places, lambda keep: float(math.trunc(number / 10 ** (places - keep))))
     number = search.best
     digits = len(repr(abs(number)).partition("e")[0].replace(".", "").strip("0"))
     bisect(search, digits - 1, lambda keep: float(f"{number:.{keep}e}"))
-    attempt(search, float(math.trunc(search.best)))
-    number = search.best
-    if abs(number) >= _SMALL:
-        places = int(math.log10(abs(number)))
-        bisect(search, places, lambda keep: float(f"{number / 10 ** (places - keep):.15g}"))

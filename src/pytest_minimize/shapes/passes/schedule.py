@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
 
 from ...search.ddmin import FEW_PARTS, sweep
 from ...search.view import Search, attempt
@@ -20,6 +21,7 @@ from .texts import Texts
 _HOISTS_BEFORE_DELETING = 4
 _HOISTS_AFTER_DELETING = 32
 _LARGE_GAIN = 0.8
+_MANY_NUMBERS = 50
 
 
 def shrink(search: Search[Node]) -> None:
@@ -37,7 +39,7 @@ class _Schedule:
         attempt(self._search, all_emptied(self._search.best))
         tiers = (
             (self._cut_structure, self._cut_texts, self._blank_atoms, self._simplify_nodes),
-            (self._couple_numbers, self._lower_numbers, self._polish_texts),
+            (self._lower_outlier, self._couple_numbers, self._lower_numbers, self._polish_texts),
             (self._count_down,),
             (self._delete_characters,),
             (self._part_equals, self._delete_runs),
@@ -125,6 +127,18 @@ class _Schedule:
     def _sequences(self) -> Iterator[Place]:
         return (p for p, n in self._nodes() if n.kind in ("list", "tuple") and len(n.children) > 1)
 
+    def _lower_outlier(self) -> None:
+        """Where much data is needed to drown one large number, a smaller one needs less."""
+        root, groups = self._search.best, self._groups(int, float)
+        if len(groups) > _MANY_NUMBERS:
+            values: list[Any] = [at(root, places[0]) for places in groups]
+            largest = max(
+                range(len(groups)), key=lambda n: abs(values[n]) if values[n] == values[n] else 0
+            )
+            numbers.lower(self._search, groups[largest])
+            if self._search.best != root:
+                self._cut_structure()
+
     def _lower_numbers(self) -> None:
         for places in self._groups(int, float):
             numbers.lower(self._search, places)
@@ -144,7 +158,9 @@ class _Schedule:
     def _part_equals(self) -> None:
         """Values that are equal by chance need not stay so."""
         for places in self._groups(int, float, str, bytes):
-            for place in places if len(places) > 1 else ():
+            if len(places) == 1 or numbers.is_sample(self._search.best, places[0]):
+                continue
+            for place in places:
                 if isinstance(at(self._search.best, place), int | float):
                     numbers.lower(self._search, [place])
                 else:

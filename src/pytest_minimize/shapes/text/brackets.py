@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ..tree import collector_paused
 from .moves import Chain, Move, Span, columns, series, swap
 
 _MARK = re.compile(r"""[()\[\]{},]|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'""")
@@ -27,6 +28,7 @@ class _Group:
         return self.start, self.end
 
 
+@collector_paused()
 def _parse(text: str) -> list[_Group]:
     """The outermost groups. A bracket with no partner is ordinary text."""
     stack = [_Group(0)]

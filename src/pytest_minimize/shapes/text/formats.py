@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import functools
 import json
 import sys
 import tomllib
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from ..tree import collector_paused
 from . import brackets, lengths, markup, outline, python, tables, words
 from .moves import Pass
 
@@ -23,6 +25,7 @@ class Format:
 
 
 def _no_error(parse: Callable[[str], object]) -> Callable[[str], bool]:
+    @collector_paused()
     def accepts(text: str) -> bool:
         try:
             parse(text)
@@ -34,7 +37,8 @@ def _no_error(parse: Callable[[str], object]) -> Callable[[str], bool]:
 
 
 def _parse_json(text: str) -> object:
-    return json.loads(text.removeprefix("\ufeff"), parse_int=str)  # int() has a limit on digits
+    """The hooks spare us the objects, and int()'s limit on digits."""
+    return json.loads(text.removeprefix("\ufeff"), parse_int=len, object_pairs_hook=len)
 
 
 def _parse_json_lines(text: str) -> object:
@@ -64,7 +68,7 @@ PLAIN = Format(
     (outline.delete_statements, outline.delete_lines, words.delete_chunks, *_BRACKETS),
 )
 BINARY = Format("bytes", PLAIN.accepts, (lengths.delete_records, words.delete_chunks))
-JSON = Format("JSON", _no_error(_parse_json), (words.minify, *_BRACKETS), _VALUES)
+JSON = Format("JSON", _no_error(_parse_json), _BRACKETS, (words.minify, *_VALUES))
 JSON_LINES = Format(
     "JSON Lines", _no_error(_parse_json_lines), (outline.delete_lines, *_BRACKETS), _VALUES
 )
@@ -90,6 +94,7 @@ _BY_SUFFIX = {
 }
 
 
+@functools.lru_cache(maxsize=2)  # the original text is asked about several times
 def recognize(text: str, file_name: str = "") -> Format:
     suffix = PurePosixPath(file_name).suffix.lower()
     named = [_BY_SUFFIX[suffix]] if suffix in _BY_SUFFIX else []
