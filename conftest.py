@@ -4,3 +4,7 @@ pytest_plugins = ["pytester", "harness"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--isolations", default="fork", help="Any of fork,spawn,none.")

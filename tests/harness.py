@@ -189,9 +189,20 @@ def project(pytester, tmp_path):
     project.end_processes()
 
 
-@pytest.fixture(params=["fork", "spawn", "none"])
+def pytest_generate_tests(metafunc):
+    if "isolation" in metafunc.fixturenames:
+        modes = metafunc.config.getoption("isolations").split(",")
+        metafunc.parametrize("isolation", modes, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if "fork" not in config.getoption("isolations"):  # the other tests go with the default mode
+        items[:] = [item for item in items if "isolation" in item.fixturenames]
+
+
+@pytest.fixture
 def isolation(request, project):
-    """Runs the test once for each place where reruns can happen."""
+    """Runs the test once for each mode in --isolations."""
     if request.param == "fork" and not hasattr(os, "fork"):
         pytest.skip("this platform cannot fork")
     project.arguments.append(f"--minimize-isolation={request.param}")

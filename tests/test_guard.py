@@ -48,7 +48,7 @@ def store(project):
 @pytest.mark.parametrize(
     "action",
     [
-        "path.write_text('x'); path.unlink()",
+        "(path / 'a' if path.is_dir() else path).write_text('x'); path.unlink()",
         "path.exists() or path.mkdir(); shutil.rmtree(path)",
         "path.unlink(missing_ok=True)",
         "path.exists() and path.rename(STORE / 'moved')",

@@ -37,7 +37,7 @@ _OUTPUT_GROUPS = {
 }
 _OUTPUT_WORDS = re.compile(
     r"report|html|junit|allure|snapshot|golden|regen|benchmark|profil|testmon|split|shard|"
-    r"randomly|random.order|rerun|retries|instafail|sugar|^count$|repeat"
+    r"random.order|rerun|retries|instafail|sugar|^count$|repeat"
 )
 _ALWAYS = {
     *("plugins", "inifilename", "rootdir", "override_ini", "confcutdir", "noconftest"),

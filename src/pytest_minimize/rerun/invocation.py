@@ -28,7 +28,8 @@ class Invocation:
         dropped = (*COVERAGE_VARIABLES, "PYTEST_CURRENT_TEST")
         self.environment = {k: v for k, v in environment.items() if k not in dropped}
         self._as_module = started_as_module(config)
-        self._arguments = sort_arguments(config, config.invocation_params.args)
+        given = sort_arguments(config, config.invocation_params.args)
+        self._arguments = [a for a in given if not a.option or a.option.dest != "randomly_seed"]
 
     @property
     def has_optional_arguments(self) -> bool:

@@ -62,8 +62,10 @@ def signature_of(error: BaseException, test_file: str, depth: int = 0) -> Signat
     frames = [_frame(step) for step in own[start:]]
     kind = f"{type(error).__module__}.{type(error).__qualname__}"
     nothing: frozenset[str] = frozenset()
-    if steps and _package(steps[-1].tb_frame) == "pytest_timeout":
-        return Signature(kind, tuple(frames[:1]), nothing, nothing, None, frozenset())
+    if any(step.tb_frame.f_code.co_name == "timeout_sigalrm" for step in steps):
+        # pytest-timeout: where its signal lands is chance.
+        test = tuple(frame._replace(line=0, columns=()) for frame in frames[:1])
+        return Signature(kind, test, nothing, nothing, None, frozenset())
     if isinstance(error, RecursionError):
         return Signature(kind, _until_recursion(frames), nothing, nothing, None, frozenset())
 

@@ -37,7 +37,7 @@ def headline(failure: Failure, folder: Path) -> str:
             file = file.relative_to(folder)
         if "site-packages" in file.parts:
             file = Path(*file.parts[file.parts.index("site-packages") + 1 :])
-        place = f" at {file.as_posix()}:{frame.line}"
+        place = f" at {file.as_posix()}" + f":{frame.line}" * bool(frame.line)
     phase = "" if failure.phase == "call" else f" in {failure.phase}"
     message = shortened(failure.message.strip().partition("\n")[0], 120)
     return f"{failure.exception}{phase}{place}" + f": {message}" * bool(message)

@@ -63,7 +63,8 @@ def _round_float(search: Search[float], simplest: Iterable[float] = (0.0, 1.0, -
         return
     if search.best < 0:
         attempt(search, -search.best)
-    attempt(search, float(math.trunc(search.best)))
+    fraction, whole = math.modf(search.best)
+    attempt(search, whole, round(fraction, 1))
     number = search.best
     if abs(number) >= _SMALL**2:
         places = int(math.log10(abs(number)))

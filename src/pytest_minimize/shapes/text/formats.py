@@ -46,6 +46,10 @@ def _parse_json_lines(text: str) -> object:
 
 
 def _parse_ini(text: str) -> None:
+    configparser.RawConfigParser().read_string(text)
+
+
+def _parse_loose_ini(text: str) -> None:
     configparser.RawConfigParser(strict=False, allow_no_value=True).read_string(text)
 
 
@@ -76,6 +80,7 @@ XML = Format("XML", markup.is_xml, _MARKUP, (markup.close_empty_elements,))
 HTML = Format("HTML", PLAIN.accepts, (*_MARKUP, outline.delete_lines))
 TOML = Format("TOML", _no_error(tomllib.loads), _SECTIONS)
 INI = Format("INI", _no_error(_parse_ini), _SECTIONS)
+LOOSE_INI = Format("INI", _no_error(_parse_loose_ini), _SECTIONS)
 YAML = Format("YAML", _no_error(_parse_yaml), (outline.delete_blocks, *_BRACKETS))
 PYTHON = Format("Python", python.compiles, _STATEMENTS + _EXPRESSIONS, (python.rename_canonically,))
 PYTHON_FRAGMENT = Format("Python", python.parses, PYTHON.structure, PYTHON.polish)
@@ -119,7 +124,7 @@ def _guesses(text: str) -> Iterator[Format]:
     if "=" in text and has_sections:
         yield TOML
     if has_sections:
-        yield INI
+        yield from (INI, LOOSE_INI)
     if python.looks_like_code(text):
         yield from (TOML,) * (several_lines and "(" not in text)
         yield from (PYTHON, PYTHON_FRAGMENT)
