@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -16,6 +17,8 @@ from pathlib import Path
 import pytest
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processes")
+
+STEP = re.compile(r"(?:\S+:\d+)? +\| (.*)")
 
 # A project imports this to log its calls. The file is opened at import, before the guard looks.
 SPY = """
@@ -55,8 +58,13 @@ class Run:
     def shown(self, test=""):
         """The code that the summary prints for a test, without its comments."""
         lines = [line[4:] for line in self.summary_of(test).splitlines() if line.startswith("    ")]
-        code = (line.partition("  # ")[0] for line in lines if not line.startswith("#"))
-        return "\n".join(code)
+        values = (line for line in lines if not line.startswith("#") and not STEP.match(line))
+        return "\n".join(line.partition("  # ")[0] for line in values)
+
+    def steps(self, test=""):
+        """The steps that the summary lists for a test, without their places."""
+        lines = (STEP.match(line[4:]) for line in self.summary_of(test).splitlines())
+        return [line[1] for line in lines if line]
 
 
 class Project:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
+import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
+from _pytest.assertion import rewrite
 from _pytest.capture import MultiCapture
 
 # State of one run of an item, as opposed to what plugins hung on it during collection.
 _RUN_STATE = {"_obj", "_instance", "_excinfo", "_explicit_tearDown"}
 _CLONE = "_made_by_minimize"
+# A doctest's variables from before it ran in this process. What it left would hide a removal.
+DOCTEST_GLOBALS = pytest.StashKey[dict[str, Any]]()
 
 
 def parameters(item: pytest.Item) -> Mapping[str, Any]:
@@ -42,7 +47,7 @@ def fixture_definitions(item: pytest.Item) -> dict[str, list[pytest.FixtureDef[A
     }
 
 
-def quiet_class(item: pytest.Function, hooks: Callable[[Any], Any]) -> Any:
+def quiet_class(item: pytest.Item, hooks: Callable[[Any], Any]) -> Any:
     """A subclass for copies of the item, whose hook calls go through `hooks`."""
     base: Any = type(item)
 
@@ -56,8 +61,16 @@ def is_clone(item: pytest.Item) -> bool:
     return hasattr(item, _CLONE)
 
 
-def clone(original: Any, kind: Any) -> pytest.Function:
+def clone(original: Any, kind: Any) -> Any:
     """A new item for the same test, with a new instance of its class."""
+    if isinstance(original, pytest.DoctestItem):
+        test = copy.copy(original.dtest)
+        test.globs = dict(original.stash.get(DOCTEST_GLOBALS, test.globs))
+        item = kind.from_parent(
+            original.parent, name=original.name, runner=original.runner, dtest=test
+        )
+        item.own_markers = list(original.own_markers)
+        return item
     item = kind.from_parent(
         original.parent,
         name=original.name,
@@ -77,7 +90,7 @@ def clone(original: Any, kind: Any) -> pytest.Function:
     item.fixturenames = list(original.fixturenames)
     item.keywords.update(original.keywords._markers)
     item.stash._storage.update(original.stash._storage)
-    return item  # type: ignore[no-any-return]
+    return item
 
 
 def skip_tracebacks(item: Any) -> None:
@@ -107,6 +120,22 @@ def setup_failed(fixture: Any) -> bool:
 
 def set_fixture_value(fixture: Any, value: object) -> None:
     fixture.cached_result = (value, *fixture.cached_result[1:])
+
+
+def is_direct_parameter(fixture: Any) -> bool:
+    return bool(getattr(fixture.func, "__name__", "") == "get_direct_param_fixture_func")
+
+
+def stub_fixture(fixture: Any, request: Any) -> None:
+    fixture.cached_result = (None, fixture.cache_key(request), None)
+
+
+def has_rewritten_asserts(namespace: Mapping[str, Any]) -> bool:
+    return "@pytest_ar" in namespace
+
+
+def rewrite_asserts(tree: ast.Module, source: bytes, file: str, config: pytest.Config) -> None:
+    rewrite.rewrite_asserts(tree, source, file, config)
 
 
 def tear_down_fixture(fixture: Any, request: Any) -> None:

@@ -15,12 +15,13 @@ import pytest
 
 MARKER = "minimize"
 MARKER_HELP = (
-    "minimize(True, *, auto=True, keep=(), valid=None, match=None, budget=None, "
-    "intermittent=None): shrink this test's inputs when it fails. minimize(False) never reruns "
+    "minimize(True, *, auto=True, keep=(), valid=None, match=None, only=None, budget=None, "
+    "intermittent=None): shrink this test when it fails. minimize(False) never reruns "
     "it; auto=False gives settings only, and waits for --minimize."
 )
 ERRAND_VARIABLE = "PYTEST_MINIMIZE_ERRAND"  # set in a pytest that we started
 FOLDER_TAG = ".pytest-minimize"  # marks a folder of reproductions, which is never collected
+_KINDS = ("inputs", "steps")
 _ISOLATIONS = ("auto", "fork", "spawn", "none")
 
 
@@ -34,6 +35,8 @@ class Settings:
     isolation: str = "auto"
     intermittent: bool = False
     unguarded: bool = False
+    only: frozenset[str] = frozenset(_KINDS)
+    against: str | None = None
     keep: tuple[str, ...] = ()
     valid: str | Callable[..., object] | None = None
     match: re.Pattern[str] | None = None
@@ -54,7 +57,7 @@ def add_options(parser: pytest.Parser) -> None:
             switch(f"--minimize-{key}", text)
         parser.addini(f"minimize_{key}", f"Default for --minimize-{key}", kind, default=None)
 
-    switch("--minimize", "Shrink the inputs of every test that fails or errors.")
+    switch("--minimize", "Shrink every test that fails or errors.")
     switch("--no-minimize", "Minimize nothing, marked tests included.")
     group.addoption(
         "--minimize-replay", metavar="FILE", help="Run a saved reproduction, and nothing else."
@@ -68,6 +71,14 @@ def add_options(parser: pytest.Parser) -> None:
     )
     setting("dir", "DIR", "string", "Where reproductions are saved. Default: .minimize")
     setting("budget", "SECONDS", "float", "Time for one failure. Default: 60")
+    setting("only", "KINDS", "string", "What may shrink: any of inputs,steps. Default: all")
+    setting(
+        "against",
+        "REF_OR_PYTHON",
+        "string",
+        "A git revision, or the path of a Python, on which the test passes. A reproduction must "
+        "pass there too.",
+    )
     setting("repeats", "N", "int", "Agreeing reruns before a smaller input is taken. Default: 2")
     setting("intermittent", None, "bool", "Also reduce failures that show only in some runs.")
     setting(
@@ -77,7 +88,7 @@ def add_options(parser: pytest.Parser) -> None:
         "Where reruns happen: fork (a copy of pytest), spawn (a new pytest), none (this process) "
         "or auto. Default: auto",
     )
-    setting("unguarded", None, "bool", "Let reruns touch files and services that the test did not.")
+    setting("unguarded", None, "bool", "Let reruns drop patches, and touch what the test did not.")
     setting(
         "keep",
         "NAME",
@@ -226,6 +237,19 @@ def _names(value: Any) -> tuple[str, ...]:
     return tuple(names)
 
 
+def _kinds(value: Any) -> frozenset[str]:
+    kinds = {kind.strip() for names in _names(value) for kind in names.split(",")}
+    if not kinds or not kinds <= set(_KINDS):
+        raise ValueError(f"expected any of {','.join(_KINDS)}, not {value!r}")
+    return frozenset(kinds)
+
+
+def _reference(value: str) -> str:
+    if not value.strip() or value.startswith("-"):
+        raise ValueError(f"expected a git revision or the path of a Python, not {value!r}")
+    return value
+
+
 def _pattern(value: Any) -> re.Pattern[str]:
     if not isinstance(getattr(value, "pattern", value), str):
         raise TypeError(f"expected a regular expression, not {value!r}")
@@ -252,6 +276,8 @@ def _rule(value: Any) -> Any:
 _OPTION_CHECKS: dict[str, Callable[[Any], Any]] = {
     "dir": _path,
     "budget": _seconds,
+    "only": _kinds,
+    "against": _reference,
     "repeats": _count,
     "intermittent": _switch,
     "isolation": _isolation,
@@ -264,6 +290,7 @@ _MARKER_CHECKS: dict[str, Callable[[Any], Any]] = {
     "keep": _names,
     "valid": _rule,
     "match": _pattern,
+    "only": _kinds,
     "budget": _seconds,
     "intermittent": _switch,
 }

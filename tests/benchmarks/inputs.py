@@ -17,6 +17,7 @@ from pytest_minimize.shapes.passes.schedule import shrink
 from simulation import Items, SimulatedOracle, ValueSearch, needs, reduce_items
 
 DICE = random.Random(1)
+MOST_TRIES = 20_000  # for the textbook schedule
 
 
 def textbook_ddmin(parts, fails):
@@ -24,13 +25,13 @@ def textbook_ddmin(parts, fails):
     tried = {}
 
     def test(candidate):
-        key = repr(candidate)
-        if key not in tried:
+        key = hash(repr(candidate))
+        if key not in tried and len(tried) < MOST_TRIES:
             tried[key] = fails(candidate)
-        return tried[key]
+        return tried.get(key)
 
     pieces = 2
-    while len(parts) > 1:
+    while len(parts) > 1 and len(tried) < MOST_TRIES:
         edges = [len(parts) * n // pieces for n in range(pieces + 1)]
         spans = list(itertools.pairwise(edges))
         blocks = ((parts[a:b], 2) for a, b in spans)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..rerun.address import Address
 from ..shapes.inputs import bundle, entries, subset
+from ..steps.plan import Plan
 from ..subjects.candidate import Candidate, Source
+from .steps import read_block, write_block
 from .values import ValueReader, ValueWriter
 
 FORMAT = 1
@@ -25,6 +28,7 @@ class Reproduction:
     address: Address
     candidate: Candidate
     may_destroy: list[str]  # what the unchanged test deletes or overwrites
+    statements: Mapping[str, Sequence[str]]  # a fingerprint for each, by function
 
 
 def dumps(reproduction: Reproduction, root: Path) -> bytes:
@@ -45,6 +49,11 @@ def dumps(reproduction: Reproduction, root: Path) -> bytes:
             for name in candidate.names
         },
         "shared": {label: writer.write(tree) for label, tree in values.items()},
+        "functions": {
+            key: {"statements": reproduction.statements[key], "steps": write_block(block, writer)}
+            for key, block in candidate.plan.routines.items()
+        },
+        "dropped_fixtures": sorted(candidate.plan.dropped),
         "parts": writer.parts(),
         "may_destroy": [_portable(Path(path), root.resolve()) for path in reproduction.may_destroy],
     }
@@ -91,8 +100,12 @@ def _read(document: dict[str, Any], roots: list[Path]) -> Reproduction:
     trees |= {label: reader.read(value) for label, value in document["shared"].items()}
     sources = {name: Source(entry["source"]) for name, entry in inputs.items()}
     path = Path(os.path.normpath(root / test["path"]))
+    functions = document["functions"]
+    routines = {key: read_block(f["steps"], key, reader) for key, f in functions.items()}
+    plan = Plan(routines, frozenset(document["dropped_fixtures"]))
     return Reproduction(
         Address(path, tuple(test["names"]), test["position"]),
-        Candidate(bundle(trees), sources, test["example"]),
+        Candidate(bundle(trees), sources, test["example"], plan),
         [os.path.normpath(root.resolve() / path) for path in document["may_destroy"]],
+        {key: list(map(str, function["statements"])) for key, function in functions.items()},
     )

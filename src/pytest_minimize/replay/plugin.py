@@ -18,6 +18,7 @@ from ..rerun.guard.keeper import Keeper
 from ..subjects.supply import Missing
 from ..subjects.variation import Invalid, Variation
 from .file import Unreadable, load
+from .steps import Alignment
 
 # Options that would send the test to another process, or deselect it.
 _OVERRULED = {
@@ -46,6 +47,7 @@ class ReplayPlugin:
         self._selection = Selection(self._reproduction.address)
         self._applied = contextlib.ExitStack()
         self._keeper: Keeper | None = None
+        self._changed: list[str] = []
         config.pluginmanager.register(self._selection)
         config.known_args_namespace.file_or_dir = [str(self._selection.address.path)]
         config.known_args_namespace.cov_fail_under = 0  # one test cannot reach the suite's figure
@@ -76,11 +78,19 @@ class ReplayPlugin:
             self._keeper = Keeper(_scratch_folders(session.config), advice)
         variation = Variation(item, settings)
         self._applied.callback(variation.discard_copies)
+        alignment = Alignment(self._reproduction.statements, variation.routines.script)
+        candidate, self._changed = self._reproduction.candidate, alignment.changed
         try:
-            self._applied.enter_context(variation.applied(self._reproduction.candidate, item))
+            candidate = candidate.with_plan(alignment.plan(candidate.plan))
+            self._applied.enter_context(variation.applied(candidate, item))
         except (Missing, Invalid) as error:
             raise self._usage_error(str(error)) from None
+        except LookupError:
+            raise self._usage_error("damaged: its steps do not fit the test") from None
         session.config.pluginmanager.register(variation)
+
+    def pytest_report_collectionfinish(self) -> list[str]:
+        return [f"minimize: {key} has changed; its new statements run too" for key in self._changed]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:

@@ -35,6 +35,9 @@ class Saved:
         except OSError:
             folder, self.moved = Path(tempfile.mkdtemp(prefix="pytest-minimize-saved-")), True
         self.path = folder / name
+        self.standalone = (
+            folder / f"repro_{self.path.stem.removeprefix('test_').replace('-', '_')}.py"
+        )
         self._earlier = self.path.read_bytes() if self.path.is_file() else None
 
     def write(self, reproduction: Reproduction) -> None:

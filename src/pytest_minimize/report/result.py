@@ -27,6 +27,13 @@ class Input:
 
 
 @dataclass
+class StepLine:
+    code: str
+    place: str = ""  # its file and line; none where a statement goes on
+    remark: str = ""
+
+
+@dataclass
 class Result:
     nodeid: str
     status: Status = Status.ERROR
@@ -41,7 +48,14 @@ class Result:
     failure: str = ""  # what was raised, and where
     imports: list[str] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
+    steps: list[StepLine] = field(default_factory=list)  # in the order that they run
+    dropped: str = ""  # how many steps and which fixtures went
+    passes_without: list[StepLine] = field(default_factory=list)
+    reference: str | None = None  # where the reproduction passes
+    file: str | None = None  # the standalone one
+    file_hint: str = ""
     notes: list[str] = field(default_factory=list)  # what happened on the way
+    warnings: list[str] = field(default_factory=list)  # an option that had no effect, and why
     details: list[str] = field(default_factory=list)  # for -v
 
 
@@ -51,7 +65,9 @@ def to_text(results: list[Result]) -> str:
 
 
 def from_text(text: str) -> list[Result]:
-    return [
-        Result(**r | {"status": Status(r["status"]), "inputs": [Input(**i) for i in r["inputs"]]})
-        for r in json.loads(text)
-    ]
+    results = json.loads(text)
+    for result in results:
+        result["status"] = Status(result["status"])
+        for name, kind in (("inputs", Input), ("steps", StepLine), ("passes_without", StepLine)):
+            result[name] = [kind(**entry) for entry in result[name]]
+    return [Result(**result) for result in results]

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 import pytest
 
-from .result import Input, Result, Status
+from .result import Input, Result, Status, StepLine
 from .text import counted, printable, shortened
 
 _MOST_LINES = 20  # of one value, so that a failure fits on a screen
+_MOST_STEPS = 30
 _LONGEST_LINE = 400
 _LONGEST_NODEID = 200  # an id can hold a whole parameter
 _REMARK_FITS = 76
@@ -42,18 +43,28 @@ class _Writer:
     def reduced(self, result: Result) -> None:
         self.line(self._title(result), bold=True)
         self.line(f"  {result.failure}", red=True)
+        values = [*result.imports, *(line for i in result.inputs for line in self._code(i))]
+        for paragraph in filter(None, (values, list(self._steps(result.steps)))):
+            self.line("")
+            for line in paragraph:
+                self.line(f"    {line}")
         self.line("")
-        for line in (*result.imports, *(each for i in result.inputs for each in self._code(i))):
-            self.line(f"    {line}")
-        self.line("")
+        if result.dropped:
+            self.line(f"  {result.dropped}")
+        for step in result.passes_without:
+            self.line(f"  passes without {step.place}: {shortened(step.code, _REMARK_FITS)}")
         effort = f"{counted(result.reruns, 'rerun')} in {result.seconds:.1f} s"
+        effort += f"; passes on {result.reference}" * bool(result.reference)
         sure = result.status is Status.MINIMAL and not result.caveats
         self.line(f"  {result.status} after {effort}", green=sure, yellow=not sure)
         for remark in filter(None, (result.reason, *result.notes)):
             self.line(f"  {remark}")
-        for caveat in result.caveats:
-            self.line(f"  caveat: {caveat}", yellow=True)
         self._details(result)
+        if result.file:
+            self.line(
+                f"  standalone file: {result.file}"
+                + f" ({result.file_hint})" * bool(result.file_hint)
+            )
         self.line(f"  {result.command}", bold=True)
 
     def unreduced(self, result: Result) -> None:
@@ -62,17 +73,26 @@ class _Writer:
             self.line(f"    {line}")
         for note in result.notes if self._verbose else ():
             self.line(f"  {note}")
-        for caveat in result.caveats:
-            self.line(f"  caveat: {caveat}", yellow=True)
         self._details(result)
 
     def _title(self, result: Result) -> str:
         return result.nodeid if self._verbose else shortened(result.nodeid, _LONGEST_NODEID)
 
     def _details(self, result: Result) -> None:
+        for doubt in (*result.warnings, *(f"caveat: {caveat}" for caveat in result.caveats)):
+            self.line(f"  {doubt}", yellow=True)
         for detail in result.details if self._verbose else ():
             for line in textwrap.indent(detail, "  ").splitlines():
                 self.line(line, light=True)
+
+    def _steps(self, steps: list[StepLine]) -> Iterator[str]:
+        shown = steps if self._verbose or len(steps) <= _MOST_STEPS else steps[-_MOST_STEPS:]
+        width = max((len(step.place) for step in shown), default=0)
+        if len(shown) < len(steps):
+            yield f"# {counted(len(steps) - len(shown), 'line')} before these; -v prints them all"
+        for step in shown:
+            code = step.code if self._verbose else shortened(step.code, _LONGEST_LINE)
+            yield f"{step.place:{width}} | {code}" + f"  # {step.remark}" * bool(step.remark)
 
     def _code(self, value: Input) -> Iterator[str]:
         if value.code is None:

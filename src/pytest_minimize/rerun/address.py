@@ -24,13 +24,11 @@ class Address:
     def function(self) -> tuple[Path, tuple[str, ...], str]:
         return self.path, self.names[:-1], self.names[-1].partition("[")[0]
 
-    def find(self, items: Iterable[pytest.Item]) -> pytest.Function | None:
+    def find(self, items: Iterable[pytest.Item]) -> pytest.Item | None:
         cases = [
             item
             for item in items
-            if isinstance(item, pytest.Function)
-            and item.path == self.path
-            and Address.of(item).function == self.function
+            if item.path == self.path and Address.of(item).function == self.function
         ]
         named = (item for item in cases if item.name == self.names[-1])
         placed = (item for item in cases if position_of(item) == self.position)
@@ -48,7 +46,7 @@ class Selection:
 
     def __init__(self, address: Address) -> None:
         self.address = address
-        self.item: pytest.Function | None = None
+        self.item: pytest.Item | None = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:

@@ -41,7 +41,7 @@ _OUTPUT_WORDS = re.compile(
 )
 _ALWAYS = {
     *("plugins", "inifilename", "rootdir", "override_ini", "confcutdir", "noconftest"),
-    *("importmode", "disable_plugin_autoload", "runxfail"),
+    *("doctestmodules", "doctestglob", "importmode", "disable_plugin_autoload", "runxfail"),
 }
 _MAYBE = {"pythonwarnings", "capture", "assertmode", "log_level", "log_cli_level", "log_format"}
 _NEVER = {

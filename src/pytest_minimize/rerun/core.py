@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import shutil
+import sys
 import traceback
 from pathlib import Path
 from typing import Any
@@ -50,9 +51,7 @@ class _Unreported:
 
 
 class Core:
-    def __init__(
-        self, item: pytest.Function, variation: Variation, temp: Path, alarm: Alarm
-    ) -> None:
+    def __init__(self, item: pytest.Item, variation: Variation, temp: Path, alarm: Alarm) -> None:
         self._original = item
         self._variation = variation
         self._alarm = alarm
@@ -83,6 +82,16 @@ class Core:
         if self._fence.refusal:
             return Outcome(Ending.BLOCKED, self._fence.refusal)
         outcome.footprint = self._fence.seen
+        outcome.seen = self._variation.routines.code.operands.seen
+        if request.list_modules:
+            files = (
+                vars(m).get("__file__")
+                for m in list(sys.modules.values())
+                if hasattr(m, "__dict__")
+            )
+            outcome.modules = tuple(file for file in files if isinstance(file, str))
+        if outcome.survey:
+            outcome.survey.facts.fences |= self._fence.lines
         if self._used_folder:  # thousands of reruns could fill the disk
             shutil.rmtree(self._used_folder, ignore_errors=True)
         return outcome
@@ -116,7 +125,7 @@ class Core:
         if not self._render_tracebacks:
             internals.skip_tracebacks(item)
         try:
-            with self._variation.applied(candidate, item):
+            with self._variation.applied(candidate, item, request.watched):
                 self._fence.refusal = ""  # so far it has only torn down an earlier candidate
                 # With the parent as the next item, only function-scoped fixtures are torn down.
                 successor = None if request.tear_down_all else item.parent

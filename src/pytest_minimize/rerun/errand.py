@@ -17,6 +17,7 @@ from .address import Selection
 from .arguments import Need, sort_arguments
 from .channel import Channel
 from .failures import FailureLog
+from .guard.fence import Fence
 from .protocol import Ending, Outcome
 from .quarters import quarters
 from .serve import serve
@@ -70,11 +71,13 @@ class ErrandPlugin:
             return (yield)
         system.disable_core_dumps()
         with contextlib.closing(self._call_home()) as channel:
-            with quarters(session.config, self._temp):
+            fence = Fence(self._temp)
+            with quarters(session.config, self._temp), fence.watching(self._errand.fence):
                 result = yield
             ending = Ending.SKIPPED if self._log.skipped else Ending.PASSED
             failures = tuple(self._log.failures)
-            channel.send(Outcome(Ending.FAILED if failures else ending, failures=failures))
+            outcome = Outcome(Ending.FAILED if failures else ending, failures=failures)
+            channel.send(Outcome(Ending.BLOCKED, fence.refusal) if fence.refusal else outcome)
         return result
 
     @pytest.hookimpl(tryfirst=True)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pytest
 
+from ..shapes.opaque import stable_repr
+from ..subjects.doctests import is_doctest, line_of
 from ..subjects.examples import is_hypothesis_test
 from .messages import message_of
-from .signature import Signature, signature_of
+from .signature import Frame, Signature, signature_of
 
 _LONGEST_MESSAGE = 200_000
 
@@ -43,6 +45,9 @@ class FailureLog:
         error = call.excinfo.value
         if is_hypothesis_test(item) and "distinct failures in explicit" in message_of(error):
             error = getattr(error, "exceptions", [error])[0]
+        if is_doctest(item) and (failure := _doctest_failure(item, error)):
+            self._made[call.when] = failure
+            return
         self._made[call.when] = Failure(
             call.when,
             signature_of(error, str(item.path)),
@@ -57,6 +62,24 @@ class FailureLog:
                 self.failures.append(made)
             elif not self.failures:  # otherwise this only sums up its failed subtests
                 self.failures.append(Failure(report.when, None))
+
+
+def _doctest_failure(item: pytest.Item, error: Any) -> Failure | None:
+    """The example stands where a test's own frame would. Its output is part of the failure."""
+    error = getattr(error, "failures", [error])[0]
+    if not hasattr(error, "example"):
+        return None
+    example = Frame(str(item.path), item.name, line_of(error.test, error.example), ())
+    if hasattr(error, "got"):
+        message = f"expected {error.example.want.strip()!r}, got {error.got.strip()!r}"
+        output, nothing = frozenset({f"'{stable_repr(error.got)}"}), frozenset[Any]()
+        signature = Signature("builtins.AssertionError", (example,), output, nothing, None, nothing)
+        return Failure("call", signature, message[:_LONGEST_MESSAGE])
+    raised = error.exc_info[1]
+    signature = signature_of(raised, "")
+    inner = [f for f in signature.frames[1:] if f.file != "<generated>"]
+    signature = replace(signature, frames=(example, *inner))
+    return Failure("call", signature, message_of(raised)[:_LONGEST_MESSAGE])
 
 
 def _notes(error: BaseException) -> tuple[str, ...]:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import os
+import re
 import shlex
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,12 +24,20 @@ def started_as_module(config: pytest.Config) -> bool:
     return not program or Path(program[0]).name not in ("pytest", "py.test", "pytest.exe")
 
 
+def is_installed(path: str | Path) -> bool:
+    parts = Path(path).parts
+    in_python = Path(path).is_relative_to(sysconfig.get_path("stdlib"))
+    return in_python or "site-packages" in parts or "dist-packages" in parts
+
+
 class Invocation:
     def __init__(self, config: pytest.Config, environment: dict[str, str]) -> None:
         self.config = config
         self.folder = config.invocation_params.dir
         dropped = (*COVERAGE_VARIABLES, "PYTEST_CURRENT_TEST")
         self.environment = {k: v for k, v in environment.items() if k not in dropped}
+        self.python = sys.executable
+        self.move: tuple[str, str] | None = None  # a folder, and the copy that is used instead
         self._as_module = started_as_module(config)
         given = sort_arguments(config, config.invocation_params.args)
         self._arguments = [a for a in given if not a.option or a.option.dest != "randomly_seed"]
@@ -45,6 +56,14 @@ class Invocation:
             words.insert(0, self.relative(test_file))  # pytest finds its configuration from here
         return words
 
+    def arguments_for_another_file(self) -> list[str]:
+        """Without the options that a conftest.py adds, or that would collect more."""
+        own = (a for a in self._arguments if a.need in (Need.ALWAYS, Need.MAYBE) and a.option)
+        words = [
+            word for a in own if a.option and a.option.group != "_anonymous" for word in a.words
+        ]
+        return [*words, "-c", str(self.config.inipath)] if self.config.inipath else words
+
     def relative(self, path: Path) -> str:
         try:
             relative = Path(os.path.relpath(path, self.folder))
@@ -58,4 +77,27 @@ class Invocation:
         return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
     def to_run(self, arguments: Sequence[str]) -> list[str]:
-        return [sys.executable, *(() if self._as_module else ("-P",)), "-m", "pytest", *arguments]
+        start = [self.python, *(() if self._as_module else ("-P",)), "-m", "pytest"]
+        return [*start, *map(self.moved, arguments)]
+
+    def moved(self, path: str | Path) -> str:
+        """Also inside an argument or a variable."""
+        if self.move is None:
+            return str(path)
+        old, new = self.move
+        return re.sub(rf"{re.escape(old)}(?![\w.-])", lambda _: new, str(path))
+
+    def with_import_path(self, folders: Sequence[str]) -> Invocation:
+        other = copy.copy(self)
+        path = [*map(self.moved, folders), self.environment.get("PYTHONPATH", "")]
+        other.environment = self.environment | {"PYTHONPATH": os.pathsep.join(filter(None, path))}
+        return other
+
+    def project_import_path(self) -> list[str]:
+        """What pytest and the conftest files have added to sys.path, or an editable install."""
+        entries = (os.path.abspath(entry) for entry in sys.path)
+        return [
+            e
+            for e in entries
+            if Path(e).is_relative_to(self.config.rootpath) and not is_installed(e)
+        ]

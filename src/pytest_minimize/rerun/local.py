@@ -21,7 +21,7 @@ class LocalLauncher:
     name = "none"
     fresh = False
 
-    def __init__(self, item: pytest.Function, variation: Variation, alarm: Alarm) -> None:
+    def __init__(self, item: pytest.Item, variation: Variation, alarm: Alarm) -> None:
         self._parts = item, variation, alarm
 
     def start(self, job: Job, pulse: Pulse) -> LocalRunner:
@@ -32,7 +32,7 @@ class LocalRunner:
     usable = True
     memory = 0
 
-    def __init__(self, item: pytest.Function, variation: Variation, alarm: Alarm) -> None:
+    def __init__(self, item: pytest.Item, variation: Variation, alarm: Alarm) -> None:
         self._config = item.config
         self._alarm = alarm
         self._temp = make_temp()

@@ -6,7 +6,9 @@ import enum
 from dataclasses import dataclass, field
 
 from ..options import Settings
+from ..steps.plan import Site
 from ..subjects.candidate import Candidate
+from ..subjects.operands import Seen
 from ..subjects.variation import Survey
 from .address import Address
 from .failures import Failure
@@ -28,6 +30,8 @@ class Request:
     fence: Footprint | None = None  # None lets the test do anything, and records it
     tear_down_all: bool = False
     changed: tuple[str, ...] = ()  # the inputs that differ from the original's
+    watched: Site | None = None  # a comparison whose operands are wanted
+    list_modules: bool = False
 
 
 class Ending(enum.Enum):
@@ -49,3 +53,5 @@ class Outcome:
     failures: tuple[Failure, ...] = ()
     survey: Survey | None = None
     footprint: Footprint = field(default_factory=Footprint)
+    seen: Seen = field(default_factory=Seen)
+    modules: tuple[str, ...] = ()  # the files of all that is imported

@@ -19,7 +19,7 @@ from .protocol import Ending, Job, Outcome
 from .quarters import quarters
 
 
-def serve(item: pytest.Function | None, job: Job, channel: Channel, temp: Path) -> None:
+def serve(item: pytest.Item | None, job: Job, channel: Channel, temp: Path) -> None:
     if item is None:
         channel.send(Outcome(Ending.BROKEN, "a new pytest does not collect this test"))
         return

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import types
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from .messages import wording
@@ -33,13 +33,27 @@ class Signature:
     cause: Signature | None
     members: frozenset[Signature]
 
+    @property
+    def place(self) -> tuple[str, tuple[Frame, ...]]:
+        return self.exception, self.frames
+
+    def outside(self, test_files: Collection[str]) -> Signature:
+        """What stays the same when the test code moves to another file."""
+        return replace(
+            self,
+            exception=self.exception.rpartition(".")[2],
+            frames=tuple(frame for frame in self.frames if frame.file not in test_files),
+            cause=self.cause and self.cause.outside(test_files),
+            members=frozenset(member.outside(test_files) for member in self.members),
+        )
+
     def matches(self, other: Signature, in_own_inputs: Mentions, in_other_inputs: Mentions) -> bool:
         """`other` comes from smaller inputs. Unquoted words may differ if the inputs hold them."""
 
         def alike(one: Signature, two: Signature) -> bool:
             return one.matches(two, in_own_inputs, in_other_inputs)
 
-        if (self.exception, self.frames) != (other.exception, other.frames):
+        if self.place != other.place:
             return False
         if self.cause and other.cause:
             causes_match = alike(self.cause, other.cause)

@@ -5,19 +5,20 @@ from __future__ import annotations
 import contextlib
 import hmac
 import os
-import pickle
 import socket
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from ..options import ERRAND_VARIABLE
 from . import warden
-from .channel import Channel
+from .channel import Channel, dumps
+from .guard.footprint import Footprint
 from .invocation import Invocation
 from .protocol import Job
 from .quarters import make_temp
@@ -33,23 +34,30 @@ class Errand:
     token: bytes
     workerinput: dict[str, Any] | None  # so that it uses this xdist worker's database
     job: Job | None  # None to run what the command line says
+    fence: Footprint | None = None  # for what the command line says
 
 
 class Child:
     """A new pytest, under a warden."""
 
-    def __init__(self, invocation: Invocation, arguments: Sequence[str], job: Job | None) -> None:
+    def __init__(
+        self,
+        invocation: Invocation,
+        arguments: Sequence[str],
+        job: Job | None,
+        fence: Footprint | None = None,
+    ) -> None:
         self._temp = make_temp()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._token = os.urandom(32)
         self._code: int | None = None
         worker = getattr(invocation.config, "workerinput", None)
-        errand = Errand(self._listener.getsockname()[1], self._token, worker, job)
-        (self._temp / ERRAND_FILE).write_bytes(pickle.dumps(errand))
+        errand = Errand(self._listener.getsockname()[1], self._token, worker, job, fence)
+        (self._temp / ERRAND_FILE).write_bytes(dumps(errand))
         temp = str(self._temp)
         self._warden = subprocess.Popen(
             [sys.executable, "-I", "-S", warden.__file__, temp, *invocation.to_run(arguments)],
-            cwd=invocation.folder,
+            cwd=invocation.moved(invocation.folder),
             env=invocation.environment | {ERRAND_VARIABLE: temp, "TMPDIR": temp},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -116,7 +124,7 @@ class SpawnLauncher:
         self._invocation = invocation
 
     def start(self, job: Job, pulse: Pulse) -> ProcessRunner:
-        child = Child(
-            self._invocation, self._invocation.arguments(job.address.path, optional=True), job
-        )
+        invocation, path = self._invocation, job.address.path
+        job = replace(job, address=replace(job.address, path=Path(invocation.moved(path))))
+        child = Child(invocation, invocation.arguments(path, optional=True), job)
         return ProcessRunner(child.connect(pulse), lambda tidy: child.end(patient=tidy), pulse)

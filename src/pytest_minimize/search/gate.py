@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import enum
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic
 
@@ -41,6 +42,7 @@ class Gate(abc.ABC, Generic[C]):
         self.ledger = Ledger(oracle)
         self._oracle = oracle
         self._lineage = [original]  # each was derived from the one before
+        self._conditions: list[Callable[[C], bool]] = []
         self._complete = False
         self._present: Callable[[C], C] = lambda candidate: candidate
         self._control: C | None = None
@@ -56,11 +58,40 @@ class Gate(abc.ABC, Generic[C]):
                 raise _SearchCut
             if candidate is None or not candidate.simpler_than(self.best):
                 continue
-            if self._accepts(candidate):
+            if not self._accepts(candidate):
+                self._consider_as_control(candidate)
+            elif all(condition(candidate) for condition in self._conditions):
                 self._lineage.append(candidate)
                 return position
-            self._consider_as_control(candidate)
         return None
+
+    @contextlib.contextmanager
+    def admitting(self, condition: Callable[[C], bool]) -> Iterator[None]:
+        """Meanwhile, a candidate that reproduces is taken only if it also meets this."""
+        self._conditions.append(condition)
+        try:
+            yield
+        finally:
+            self._conditions.pop()
+
+    def reconsider(self) -> None:
+        """The oracle has become more lenient, so ask again about what it rejected."""
+        self.ledger.forget_rejections()
+        self._control, self._control_rank = None, ()
+
+    def reproduces(self, candidate: C) -> bool:
+        """Ask about a candidate without taking it."""
+        if not self._oracle.has_time_to_search(self.best):
+            raise _SearchCut
+        if not (accepted := self._accepts(candidate)):
+            self._consider_as_control(candidate)
+        return accepted
+
+    def passes(self, candidate: C) -> bool:
+        if self.reproduces(candidate):
+            return False
+        answers = self.ledger.answers(candidate)
+        return bool(answers) and all(answer.passed for answer in answers)
 
     def reduce(
         self, shrink: Callable[[Search[C]], None], present: Callable[[C], C] | None = None

@@ -53,6 +53,11 @@ class Ledger(Generic[C]):
             return Verdict.INCONCLUSIVE
         return next(iter(verdicts), None)
 
+    def forget_rejections(self) -> None:
+        for answers in self._answers.values():
+            if all(answer.verdict is Verdict.DOES_NOT for answer in answers):
+                answers.clear()
+
     def forget_used_runners(self) -> None:
         for key, answers in self._answers.items():
             if used := [answer for answer in answers if not answer.fresh]:

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ..shapes.inputs import entries, names, subset
 from ..shapes.tree import Node, identity, simpler, size
+from ..steps.plan import Plan
+
+_STEP_SIZE = 20
 
 
 class Source(enum.StrEnum):
     PARAMETER = "parameter"
     FIXTURE = "fixture"
     EXAMPLE = "example"  # an argument of a Hypothesis @example
+    CONSTANT = "constant"  # of a module of test code
 
 
 @dataclass(frozen=True)
@@ -23,24 +27,41 @@ class Candidate:
     inputs: Node
     sources: Mapping[str, Source]
     example: int | None = None  # which @example is run, in Hypothesis' order
+    plan: Plan = field(default_factory=Plan)
+    edits: int = 0  # of the plan. They go one way and end, so more of them is simpler
 
     @property
     def key(self) -> bytes:
-        return self.inputs.digest
+        return self.inputs.digest + self.plan.key
 
     @property
     def size(self) -> int:
+        """An estimate, for comparing. What is reported is counted from the rendered steps."""
+        return size(self.plan.literals) + _STEP_SIZE * len(self.plan.steps) + self.size_of_inputs
+
+    @property
+    def size_of_inputs(self) -> int:
         return sum(size(tree) for tree in self.inputs.children if tree is not None)
+
+    @property
+    def values(self) -> Node:
+        """The inputs, and the literals of the steps."""
+        return Node("tuple", (self.inputs, self.plan.literals))
 
     @property
     def names(self) -> list[str]:
         return names(self.inputs)
 
     def simpler_than(self, other: Candidate) -> bool:
-        return simpler(self.inputs, other.inputs)
+        if self.edits != other.edits:
+            return self.edits > other.edits and self.key != other.key
+        return simpler(self.values, other.values)
 
     def with_inputs(self, inputs: Node) -> Candidate:
         return replace(self, inputs=inputs)
+
+    def with_plan(self, plan: Plan) -> Candidate:
+        return replace(self, plan=plan, edits=self.edits + 1)
 
     def only(self, wanted: list[str]) -> Candidate:
         sources = {name: self.sources[name] for name in wanted}

@@ -20,8 +20,8 @@ def is_hypothesis_test(item: pytest.Item) -> bool:
 
 
 class Examples:
-    def __init__(self, item: pytest.Function) -> None:
-        self._test = item.function
+    def __init__(self, item: pytest.Item) -> None:
+        self._test: Any = getattr(item, "function", None)
         examples = getattr(self._test, _EXAMPLES, ()) if is_hypothesis_test(item) else ()
         self._examples = [example for example in reversed(examples) if example.raises is None]
 

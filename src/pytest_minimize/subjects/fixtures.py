@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -20,6 +19,7 @@ from .candidate import Candidate, Source
 from .held import Held
 from .intake import Intake, drop_unfaithful, take_in
 from .scopes import LiveFixtures
+from .sources import file_of, is_own
 from .supply import Supply
 
 # Data made from a seed or a count is shrunk itself, in place of what it was made from.
@@ -30,18 +30,7 @@ _GROWTH_FROM_SEED = 10
 def project_fixtures(item: pytest.Item) -> dict[str, pytest.FixtureDef[Any]]:
     """The test's fixtures that no installed plugin defines."""
     innermost = {name: chain[-1] for name, chain in internals.fixture_definitions(item).items()}
-    return {name: f for name, f in innermost.items() if _is_own(_file_of(f), item)}
-
-
-def _file_of(fixture: pytest.FixtureDef[Any]) -> Path:
-    return Path(getattr(inspect.unwrap(fixture.func), "__globals__", {}).get("__file__") or "")
-
-
-def _is_own(file: Path, item: pytest.Item) -> bool:
-    if file.name == "conftest.py" or file == item.path:
-        return True
-    installed = {"site-packages", "dist-packages", "_pytest"}.intersection(file.parts)
-    return not installed and file.is_relative_to(item.config.rootpath)
+    return {name: f for name, f in innermost.items() if is_own(f, item)}
 
 
 def may_differ_between_runners(fixture: pytest.FixtureDef[Any]) -> bool:
@@ -65,7 +54,7 @@ class FixtureValues:
         """Take a fixture's value apart, before anything can change it."""
         fixture = self.definitions[name]
         shared = is_held_elsewhere(
-            value, {self._item.path, *map(_file_of, self.definitions.values())}
+            value, {self._item.path, *map(file_of, self.definitions.values())}
         )
         supply = self._supply(name, value)
         intake = take_in(supply, keep)
@@ -94,7 +83,7 @@ class FixtureValues:
     def renew_live(self, candidate: Candidate, live: LiveFixtures) -> None:
         """Give fixtures that are still set up their new values, without running them again."""
         for name in candidate.named(Source.FIXTURE):
-            if internals.is_set_up(self.definitions[name]):
+            if internals.is_set_up(self.definitions[name]) and name not in candidate.plan.dropped:
                 self._supplies[name].begin_rerun()
                 before = self._current.get(name)
                 if self._set(name, candidate) is not before:

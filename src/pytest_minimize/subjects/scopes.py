@@ -36,6 +36,9 @@ class LiveFixtures:
     def drop_named(self, names: Collection[str]) -> None:
         self._drop(lambda fixture: fixture.argname in names)
 
+    def drop_all(self) -> None:
+        self._drop(lambda fixture: True)
+
     def _drop(self, wanted: Callable[[pytest.FixtureDef[Any]], bool]) -> None:
         for fixture, request in list(self._requests.items()):
             if internals.is_set_up(fixture) and wanted(fixture):

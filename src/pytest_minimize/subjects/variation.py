@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import tempfile
 from collections.abc import Collection, Generator, Iterator
@@ -18,13 +19,19 @@ from ..shapes.files import DataFiles
 from ..shapes.inputs import bundle, entries, names, subset
 from ..shapes.shape import Splitter
 from ..shapes.tree import Tree
+from ..steps.facts import Facts
+from ..steps.literals import is_plain
+from ..steps.names import free_names
+from ..steps.plan import Plan, Site
 from .arguments import Arguments
 from .candidate import Candidate, Source
 from .examples import Examples
 from .fixtures import FixtureValues, may_differ_between_runners
 from .intake import drop_unfaithful
 from .loans import Spent
+from .routines import Routines
 from .scopes import LiveFixtures
+from .sources import is_own
 from .supply import Missing
 from .validity import rule_for
 
@@ -42,12 +49,13 @@ class Survey:
     examples: int
     has_rule: bool
     portable: bool  # no value can be tied to the runner that it was seen in
+    facts: Facts
 
 
 class Variation:
     """A pytest plugin for as long as a candidate is applied."""
 
-    def __init__(self, item: pytest.Function, settings: Settings) -> None:
+    def __init__(self, item: pytest.Item, settings: Settings) -> None:
         self.refusal: BaseException | None = None  # raised in set-up, where pytest catches it
         self._item = item
         self._settings = settings
@@ -62,8 +70,10 @@ class Variation:
         ]
         self._fixtures = FixtureValues(item, splitters)
         self._live = LiveFixtures()
-        known = [*item.fixturenames, *(self._examples.arguments(0) if len(self._examples) else ())]
-        self._rule = rule_for(settings.valid, known, vars(item.module))
+        self.routines = Routines(item, splitters, self._live)
+        known = [*getattr(item, "fixturenames", ())]
+        known += self._examples.arguments(0) if len(self._examples) else ()
+        self._rule = rule_for(settings.valid, known, vars(getattr(item, "module", builtins)))
         self._candidate = Candidate(bundle({}), {})
         self._surveying = False
         self._unchecked: dict[str, Any] | None = None
@@ -104,8 +114,30 @@ class Variation:
         portable = not any(
             may_differ_between_runners(self._fixtures.definitions[n]) for n in fixtures
         )
-        original = Candidate(bundle(trees), sources, ran.example)
-        return Survey(original, left_whole, len(self._examples), self._rule is not None, portable)
+        facts, plan = self.routines.end_survey()
+        facts.data = {name for name in fixtures if self._only_makes_data(name, trees[name])}
+        for name in self._constants_read(facts, plan):
+            if name not in sources:
+                trees |= entries(self.routines.constants.found[name])
+                sources[name] = Source.CONSTANT
+        original = Candidate(bundle(trees), sources, ran.example, plan)
+        if "inputs" not in self._settings.only:
+            original, left_whole = original.only([]), {}
+        has_rule = self._rule is not None
+        return Survey(original, left_whole, len(self._examples), has_rule, portable, facts)
+
+    def _only_makes_data(self, name: str, tree: Tree) -> bool:
+        """Otherwise its steps may matter for their effects, and can go with no harm to it."""
+        fixture = self._fixtures.definitions[name]
+        return not is_plain(tree) or set(fixture.argnames) <= {"request", *self._fixtures.found}
+
+    def _constants_read(self, facts: Facts, plan: Plan) -> list[str]:
+        """Not those of higher-scoped fixtures, which would not be set up again for a new value."""
+        idle = {fixture.routine for fixture in facts.fixtures if fixture.name in facts.data}
+        reads = {key: free_names(script.function.body) for key, script in facts.scripts.items()}
+        read = {name for key, names in reads.items() if key not in idle for name in names}
+        read.difference_update(*(reads[key] for key in plan.lasting))
+        return [name for name in self.routines.constants.found if name in read]
 
     def drop_what_inputs_built(self, inputs: Collection[str]) -> None:
         """Tear down the higher-scoped fixtures that were built from these inputs."""
@@ -113,7 +145,9 @@ class Variation:
         self._live.drop_users_of(inputs)
 
     @contextlib.contextmanager
-    def applied(self, candidate: Candidate, item: pytest.Function) -> Iterator[None]:
+    def applied(
+        self, candidate: Candidate, item: pytest.Item, watched: Site | None = None
+    ) -> Iterator[None]:
         self.refusal, self._candidate = None, candidate
         self._check_names(candidate)
         for arguments in self._arguments(candidate.example).values():
@@ -122,6 +156,7 @@ class Variation:
             self._check_rule_early()
             values = self._values()
             self._live.drop_stale(values[Source.PARAMETER])
+            self.routines.renew_lasting(candidate.plan)
             self._fixtures.renew_live(candidate, self._live)
         internals.set_parameters(item, values[Source.PARAMETER])
         with contextlib.ExitStack() as stack:
@@ -129,9 +164,14 @@ class Variation:
                 stack.enter_context(
                     self._examples.pinned(candidate.example, values[Source.EXAMPLE])
                 )
+            with _invalid_if_unbuildable():
+                stack.enter_context(self.routines.applied(candidate, item, watched))
+            if self._surveying:
+                stack.enter_context(self.routines.surveying(self._settings.keep))
             yield
 
     def discard_copies(self) -> None:
+        self.routines.constants.discard_copies()
         self._fixtures.discard_copies()
         for arguments in (self._parameters, *self._example_arguments):
             arguments.supply.discard_copies()
@@ -157,7 +197,7 @@ class Variation:
         known = {s: a.supply.values.keys() for s, a in self._arguments(candidate.example).items()}
         known[Source.FIXTURE] = self._fixtures.definitions.keys()
         for name, source in candidate.sources.items():
-            if name not in known.get(source, ()):
+            if source is not Source.CONSTANT and name not in known.get(source, ()):
                 raise Missing(f"the test no longer has the {source} {name}")
 
     def _check_rule_early(self) -> None:
@@ -186,8 +226,11 @@ class Variation:
         self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
     ) -> Generator[None, object, object]:
         self._live.note(fixturedef, request)
-        result = yield
+        with self.routines.setting_up(fixturedef):
+            result = yield
         name = fixturedef.argname
+        if name in self._candidate.plan.dropped:
+            return result
         if self._fixtures.definitions.get(name) is fixturedef and internals.is_set_up(fixturedef):
             if self._surveying:
                 self._fixtures.survey(name, result, self._settings.keep)
@@ -195,6 +238,15 @@ class Variation:
                 with self._noting_refusal(), _invalid_if_unbuildable():
                     self._fixtures.replace(name, result, self._candidate)
         return result
+
+    @pytest.hookimpl(tryfirst=True, specname="pytest_fixture_setup")
+    def pytest_fixture_setup_skipped(
+        self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+    ) -> bool | None:
+        if fixturedef.argname in self._candidate.plan.dropped and is_own(fixturedef, self._item):
+            internals.stub_fixture(fixturedef, request)
+            return True
+        return None
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Function) -> Generator[None]:
@@ -211,7 +263,7 @@ class Variation:
             raise
 
 
-def _splitters(item: pytest.Function) -> list[Splitter]:
+def _splitters(item: pytest.Item) -> list[Splitter]:
     temp = Path(tempfile.gettempdir()).resolve()
     system_temp = temp.parent if temp.name.startswith("minimize-") else temp
     homes = [item.config.rootpath.resolve(), system_temp]

@@ -11,11 +11,13 @@ from ..search.gate import Gate, Standing
 from ..search.intermittent import IntermittentGate
 from ..search.oracle import Answer
 from ..search.strict import StrictGate
+from ..steps.facts import Facts
 from ..subjects.candidate import Candidate, Source
 from ..subjects.examples import is_hypothesis_test
 from ..subjects.variation import Survey
 from .experiment import Experiment
 from .failed import FailedTest, headline
+from .referee import Referee
 
 _RUNS_TO_BLAME_REBUILDING = 5
 
@@ -31,23 +33,26 @@ class Unreduced(Exception):
 @dataclass
 class Baseline:
     gate: Gate[Candidate]
+    referee: Referee
     left_whole: dict[str, str]
     has_rule: bool
+    facts: Facts
 
 
 def establish(test: FailedTest, experiment: Experiment) -> Baseline:
     """Raises Unreduced if there is none."""
     survey, answer = _survey(test, experiment)
     original, left_whole = survey.original, dict(survey.left_whole)
-    if not original.names:
+    referee = Referee(experiment)
+    if not original.names and not original.plan.steps:
         if not answer.reproduces and experiment.last.ending is Ending.FAILED:
             raise _not_reproduced(test, experiment.last)
-        raise Unreduced(Status.SKIPPED, nothing_to_reduce(left_whole))
+        raise Unreduced(Status.SKIPPED, nothing_to_reduce(left_whole | survey.facts.left_whole))
 
-    gate = _gate(test, original, experiment)
+    gate = _gate(test, original, referee)
     if experiment.footprint.effects or not survey.portable:
         experiment.refresh()  # shows which ports, paths and ids are new in every runner
-    elif not original.named(Source.FIXTURE):
+    elif not original.named(Source.FIXTURE) and not original.named(Source.CONSTANT):
         gate.ledger.record(original, answer)  # the survey ran this very candidate
     standing, outcome = gate.baseline(), experiment.last
 
@@ -55,9 +60,9 @@ def establish(test: FailedTest, experiment: Experiment) -> Baseline:
         if intact := _what_survives_rebuilding(original, experiment):
             fragile = [name for name in original.names if name not in intact.names]
             left_whole |= dict.fromkeys(fragile, "a rebuilt copy does not fail in the same way")
-            if not intact.names:
+            if not intact.names and not intact.plan.steps:
                 raise Unreduced(Status.SKIPPED, nothing_to_reduce(left_whole))
-            gate = _gate(test, intact, experiment)
+            gate = _gate(test, intact, referee)
             standing = gate.baseline()
         elif answer.reproduces:
             standing = Standing.INCONCLUSIVE
@@ -66,13 +71,13 @@ def establish(test: FailedTest, experiment: Experiment) -> Baseline:
     if standing is Standing.INCONCLUSIVE:
         raise Unreduced(Status.INCONCLUSIVE, disagreement(test, gate))
     experiment.learning = False
-    return Baseline(gate, left_whole, survey.has_rule)
+    return Baseline(gate, referee, left_whole, survey.has_rule, survey.facts)
 
 
-def _gate(test: FailedTest, original: Candidate, experiment: Experiment) -> Gate[Candidate]:
+def _gate(test: FailedTest, original: Candidate, referee: Referee) -> Gate[Candidate]:
     if test.settings.intermittent:
-        return IntermittentGate(original, experiment)
-    return StrictGate(original, experiment, test.settings.repeats)
+        return IntermittentGate(original, referee)
+    return StrictGate(original, referee, test.settings.repeats)
 
 
 def _survey(test: FailedTest, experiment: Experiment) -> tuple[Survey, Answer]:
@@ -106,7 +111,7 @@ def _what_survives_rebuilding(original: Candidate, experiment: Experiment) -> Ca
         answer = experiment.ask(original.only(names))
         return answer is not None and answer.reproduces
 
-    if not all(
+    if not original.names or not all(
         reproduces([]) and not reproduces(original.names) for _ in range(_RUNS_TO_BLAME_REBUILDING)
     ):
         return None
@@ -135,7 +140,7 @@ def _not_reproduced(test: FailedTest, outcome: Outcome) -> Unreduced:
 
 def nothing_to_reduce(left_whole: dict[str, str]) -> str:
     if not left_whole:
-        return "nothing to reduce: no parameter or fixture gives it data"
+        return "nothing to reduce: it has no input, and no step that could go"
     return "nothing to reduce: " + listed([f"{n} ({why})" for n, why in left_whole.items()])
 
 

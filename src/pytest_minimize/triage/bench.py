@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..options import Settings
+from ..reference.choice import Reference
 from ..rerun.alarm import Alarm
 from ..rerun.fork import ForkLauncher
 from ..rerun.invocation import Invocation
@@ -17,6 +18,7 @@ class Bench:
     invocation: Invocation
     show_progress: Callable[[str, str], None]
     fork: ForkLauncher | None = None
+    reference: Reference | None = None
     alarm: Alarm = field(default_factory=Alarm)  # ends a rerun in this process
     interruption: str | None = None  # the signal that asked us to stop
     setup_seconds: float = 0.0  # a runner may have to pay for fixtures that other tests paid for
@@ -33,3 +35,5 @@ class Bench:
     def close(self) -> None:
         if self.fork:
             self.fork.close()
+        if self.reference:
+            self.reference.close()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ..rerun.failures import Failure
 from ..rerun.protocol import Ending, Outcome
@@ -20,6 +20,7 @@ class Comparison:
     def __init__(self, failures: Sequence[Failure], match: re.Pattern[str] | None) -> None:
         self._failures = failures
         self._match = match
+        self.saw_other_words = False  # from the same exception in the same place
         self._in_original: Mentions = lambda word: False
 
     def set_original(self, original: Candidate) -> None:
@@ -35,7 +36,9 @@ class Comparison:
         def same(old: Failure, new: Failure) -> bool:
             if old.phase != new.phase or not old.signature or not new.signature:
                 return False
-            return old.signature.matches(new.signature, self._in_original, in_candidate)
+            matches = old.signature.matches(new.signature, self._in_original, in_candidate)
+            self.saw_other_words |= not matches and old.signature.place == new.signature.place
+            return matches
 
         # A failure that the real run did not have would outlive the fix.
         nothing_new = all(any(same(old, new) for old in self._failures) for new in outcome.failures)
@@ -47,6 +50,22 @@ class Comparison:
         aborted = any(f.signature and f.signature.exception in _ABORTS for f in outcome.failures)
         return Verdict.INCONCLUSIVE if aborted else Verdict.DOES_NOT
 
+    def is_same_elsewhere(
+        self, failure: Failure, test_files: Collection[str], shown: Candidate
+    ) -> bool:
+        """For a standalone file, which may differ in phase and in the frames of test code."""
+        old, new = self._failures[0].signature, failure.signature
+        if old is None or new is None or not self.has_wanted_message(failure):
+            return False
+        if (
+            old.frames[:1]
+            and not old.frames[0].columns
+            and old.exception == "builtins.AssertionError"
+        ):
+            return failure.exception == "AssertionError"  # a doctest's output, now in an assert
+        mentions = self._in_original
+        return old.outside(test_files).matches(new.outside(test_files), mentions, _mentions(shown))
+
     def has_wanted_message(self, failure: Failure) -> bool:
         text = "\n".join((failure.message, *failure.notes))
         return self._match is None or self._match.search(text) is not None
@@ -57,7 +76,7 @@ def _mentions(candidate: Candidate) -> Mentions:
     def text() -> str:
         pieces = (
             part.decode("latin-1") if isinstance(part, bytes) else part
-            for node in nodes(candidate.inputs)
+            for node in nodes(candidate.values)
             for part in (*node.children, *map(str, node.details.values()))
             if isinstance(part, str | bytes)
         )

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import pytest
 
-from .. import internals
 from ..report.result import Input, Result, Status
 from ..subjects.examples import is_hypothesis_test
-from ..subjects.fixtures import project_fixtures
-from .baseline import Unreduced, nothing_to_reduce
+from .baseline import Unreduced
 from .comparison import Comparison
 from .failed import FailedTest
 
@@ -17,13 +15,13 @@ _UPDATE_MODES = ("update_snapshots", "snapshot_update", "inline_snapshot", "forc
 _GENERATED = ("Falsifying example", "Failing test case")
 
 
-def check_eligible(test: FailedTest, result: Result) -> pytest.Function:
+def check_eligible(test: FailedTest, result: Result) -> None:
     item, settings, failure = test.item, test.settings, test.failure
     if settings.opted_out:
         raise _skipped("it is marked minimize(False)")
     if failure.signature is None:
         raise _skipped("it failed without raising anything, as a strict xpass does")
-    if not isinstance(item, pytest.Function):
+    if not isinstance(item, pytest.Function | pytest.DoctestItem):
         raise _skipped("nothing to reduce: it is not a test function")
     if not Comparison([failure], settings.match).has_wanted_message(failure):
         assert settings.match
@@ -40,9 +38,6 @@ def check_eligible(test: FailedTest, result: Result) -> pytest.Function:
             raise _skipped(
                 shrunk if result.inputs else "no @example of this Hypothesis test failed"
             )
-    elif not internals.parameters(item) and not project_fixtures(item):
-        raise _skipped(nothing_to_reduce({}))
-    return item
 
 
 def _skipped(reason: str) -> Unreduced:

@@ -1,4 +1,4 @@
-"""The oracle of the search: reruns of one test, in runners that it starts and replaces."""
+"""Reruns of one test, in runners that it starts and replaces."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from ..rerun.guard.footprint import Footprint
 from ..rerun.protocol import Ending, Job, Outcome, Request
 from ..rerun.runner import Launcher, Runner
 from ..search.oracle import Answer, Stopped, Verdict
+from ..steps.plan import Site
 from ..subjects.candidate import Candidate
 from .bench import Bench
 from .comparison import Comparison
@@ -57,8 +58,9 @@ class Experiment:
             self._size = self._original.size
         return outcome, self._answer(outcome, None, fresh, seconds)
 
-    def ask(self, candidate: Candidate) -> Answer | None:
-        request = Request(candidate, changed=candidate.changed_from(self._original or candidate))
+    def ask(self, candidate: Candidate, watched: Site | None = None) -> Answer | None:
+        changed = candidate.changed_from(self._original or candidate)
+        request = Request(candidate, changed=changed, watched=watched, list_modules=self.learning)
         outcome, fresh, seconds = self._rerun(request)
         late = outcome.ending is Ending.HUNG and not self.learning and not self._pace.hangs
         if late:  # it may only be slow, as when a passing test runs on past the failing line
@@ -107,10 +109,10 @@ class Experiment:
         if runner:
             hurried = self._bench.interruption is not None
             seconds = _INTERRUPTED_TEARDOWN_SECONDS if hurried else self._pace.teardown_seconds
-            self.teardown_was_refused |= not runner.close(self._fence, seconds)
+            self.teardown_was_refused |= not runner.close(self.fence, seconds)
 
     @property
-    def _fence(self) -> Footprint | None:
+    def fence(self) -> Footprint | None:
         return None if self.learning or self._test.settings.unguarded else self.footprint
 
     def _rerun(self, request: Request, *, patient: bool = False) -> tuple[Outcome, bool, float]:
@@ -122,7 +124,7 @@ class Experiment:
             self._runner, self._fresh = self.launcher.start(self._job, self.pulse), True
             self._pace.note_start(time.monotonic() - began)
         fresh, self._fresh = self._fresh, False
-        request = dataclasses.replace(request, fence=self._fence, tear_down_all=self.tear_down_all)
+        request = dataclasses.replace(request, fence=self.fence, tear_down_all=self.tear_down_all)
         limits = self._pace.limits(
             unchanged=self.learning, fresh=fresh or self.tear_down_all, patient=patient
         )

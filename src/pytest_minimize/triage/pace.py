@@ -72,7 +72,7 @@ class Pace:
         return 2 * max(self._expected, self._first_rerun) + _BASELINE_ALLOWANCE
 
     def reserve(self, startup_seconds: float, *, isolated: bool) -> float:
-        """Time for one more candidate, the confirmation and the check of the command."""
+        """Time for one more candidate, the confirmation and the checks of command and file."""
         fresh = self._runner_start + self._first_rerun
         each = fresh if isolated or not self._recent else max(self._best, self._recent[-1])
-        return (len(CONFIRMATION) + 1) * each + fresh + startup_seconds + self._first_rerun
+        return (len(CONFIRMATION) + 1) * each + fresh + 2 * (startup_seconds + self._first_rerun)

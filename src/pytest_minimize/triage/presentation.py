@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..report.result import Input, Result
 from ..report.text import counted, shortened
 from ..rerun.protocol import Ending
 from ..shapes.catalog import shape_of
-from ..shapes.inputs import edited, resolved, subset
+from ..shapes.inputs import edited, names, resolved, subset
 from ..shapes.passes.emptying import emptied
 from ..shapes.source import source_of
 from ..shapes.tree import Node, Place, Tree, identity, nodes, size
-from ..subjects.candidate import Candidate
+from ..steps.literals import literal_tree
+from ..steps.plan import Form, Step
+from ..steps.program import Program
+from ..subjects.candidate import Candidate, Source
 from .experiment import Experiment
 
 _LONGEST_NAME = 80
 _LONGEST_PATH = 1000
+_LONGEST_PHRASE = 24
+_WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
+_LARGEST_SMALL_NUMBER = 1000
 
 
-def with_names_restored(candidate: Candidate, original: Candidate) -> Candidate:
+def with_names_restored(candidate: Candidate, original: Candidate, program: Program) -> Candidate:
     """Once the bug is fixed, an emptied name can reach code like `rmtree(base / name)`."""
     edits: dict[Place, Tree] = {
         (position,): before
@@ -29,7 +37,47 @@ def with_names_restored(candidate: Candidate, original: Candidate) -> Candidate:
         )
         if after == "" and isinstance(before, str) and _may_be_a_name(before)
     }
-    return candidate.with_inputs(edited(candidate.inputs, edits) or candidate.inputs)
+    alone = not candidate.changed_from(original)  # or a word may have shrunk along with an input
+    plan = candidate.plan.mapped(lambda step: (_with_literals_restored(step, program, alone),))
+    return replace(candidate, inputs=edited(candidate.inputs, edits) or candidate.inputs, plan=plan)
+
+
+def _with_literals_restored(step: Step, program: Program, words: bool) -> Step:
+    """A short literal that does not matter reads better, and is safer, as it was."""
+    script = program.scripts[step.site.routine]
+    written = [literal_tree(literal) for literal in script.literals(step.site.number)]
+    if step.form is Form.TURN or len(written) != len(step.literals):
+        return step
+    literals = tuple(
+        before
+        if (_is_short(before) and identity(now) == identity(emptied(before)))
+        or (words and isinstance(before, str) and _WORD.fullmatch(before))
+        else now
+        for before, now in zip(written, step.literals, strict=True)
+    )
+    is_same = list(map(identity, literals)) == list(map(identity, step.literals))
+    return step if is_same else replace(step, literals=literals)
+
+
+def _is_short(tree: Tree) -> bool:
+    if isinstance(tree, str):
+        return _may_be_a_name(tree) and (" " not in tree or len(tree) <= _LONGEST_PHRASE)
+    return isinstance(tree, int | float) and abs(tree) <= _LARGEST_SMALL_NUMBER
+
+
+def inputs_in_use(candidate: Candidate, program: Program) -> list[str]:
+    """Those that a step, or code that we cannot read, may still get."""
+    facts = program.facts
+    if facts.left_whole or facts.test is None:
+        return candidate.names
+    read = program.reads(program.steps(candidate.plan))
+    for fixture in facts.fixtures:
+        if fixture.name not in candidate.plan.dropped and not fixture.is_parameter:
+            read.update(fixture.requests if not fixture.is_own else ())
+            read.update([fixture.name] * ("request" in fixture.requests and fixture.is_own))
+            read.update([fixture.name] * (not fixture.is_own))
+    constants = candidate.named(Source.CONSTANT)
+    return [n for n in candidate.names if n in read or ("request" in read and n not in constants)]
 
 
 def _may_be_a_name(text: str) -> bool:
@@ -38,7 +86,8 @@ def _may_be_a_name(text: str) -> bool:
 
 
 def describe_inputs(result: Result, original: Candidate, smallest: Candidate, shown: Node) -> None:
-    source = source_of(shown)
+    constants = set(original.named(Source.CONSTANT)).difference(smallest.changed_from(original))
+    source = source_of(subset(shown, [name for name in names(shown) if name not in constants]))
     result.imports = source.imports
     for name, code in source.statements.items():
         before, least = resolved(original.inputs, name), resolved(smallest.inputs, name)

@@ -9,6 +9,7 @@ import pytest
 
 from .. import internals
 from ..options import Settings, item_settings
+from ..reference.choice import Reference
 from ..report.result import Result, Status
 from ..rerun import system
 from ..rerun.fork import ForkLauncher
@@ -81,7 +82,9 @@ class Triage:
         if not test.settings.requested:
             return (yield)
         rerun_here = test.settings.isolation == "none" and not test.settings.opted_out
-        if rerun_here and isinstance(item, pytest.Function):
+        if rerun_here and isinstance(item, pytest.DoctestItem):
+            item.stash[internals.DOCTEST_GLOBALS] = dict(item.dtest.globs)
+        if rerun_here:
             with contextlib.suppress(Exception):  # reported only if the test fails
                 snapshot = Variation(item, test.settings)
                 snapshot.snapshot()
@@ -123,6 +126,9 @@ class Triage:
                 self._progress.begin(self._bench.note_interruption)
             if not self._failed:
                 return
+            if against := self._settings.against:
+                tests = {item.path for item in session.items}
+                self._bench.reference = Reference(against, self._bench.invocation, tests)
             try:  # after -x, fixtures may still hold what a runner needs for its own
                 internals.tear_down_session(session)
             except (Exception, pytest.fail.Exception) as error:

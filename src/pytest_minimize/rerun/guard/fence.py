@@ -6,15 +6,19 @@ import contextlib
 import os
 import re
 import socket
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .audit import FILE_VERBS, Action, Refused, Verb, listening
+from ...steps.facts import Line
+from ...subjects.trace import lines_running
+from .audit import DESTRUCTIVE, FILE_VERBS, Action, Refused, Verb, listening
 from .footprint import Effect, Footprint, file_state, is_inside
 
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1?|0\.0\.0\.0|")
 _PYTEST_VARIABLE = "PYTEST_CURRENT_TEST"
+_SURROUNDINGS = (Verb.SET, Verb.UNSET, Verb.ENTER)
 _PRIVATE = "\0"  # what follows in an effect may be secret, and is never shown
 
 
@@ -22,6 +26,7 @@ class Fence:
     def __init__(self, temp: Path) -> None:
         self.seen = Footprint()
         self.refusal = ""
+        self.lines: set[Line] = set()  # that were running when the unchanged test changed its world
         self._temp = str(temp)
         self._temp_paths = re.compile(re.escape(self._temp) + r"(?:[/\\](?!\.\.)[\w.+-]*)*")
         self._allowed: Footprint | None = None
@@ -59,7 +64,11 @@ class Fence:
                 del python_class.bind
 
     def _consider(self, action: Action) -> None:
-        if (effect := self._effect(action)) is None:
+        effect = self._effect(action)
+        if self._allowed is None and action.target != _PYTEST_VARIABLE:
+            if action.verb in _SURROUNDINGS or (effect and effect.verb in DESTRUCTIVE):
+                self.lines.update(lines_running(sys._getframe()))
+        if effect is None:
             return
         if self._allowed is None:
             self.seen.effects.add(effect)

@@ -16,10 +16,10 @@ def delete_parts(search: Search[Node], places: Sequence[Place], *, dense: bool) 
     """Delete from one node, or the same positions or keys from several at once."""
     first = node_at(search.best, places[0])
     for axis in range(shape_of(first).axes(first)):
-        _delete_along(search, places, axis, dense)
+        delete_along(search, places, axis, dense=dense)
 
 
-def _delete_along(search: Search[Node], places: Sequence[Place], axis: int, dense: bool) -> None:
+def delete_along(search: Search[Node], places: Sequence[Place], axis: int, *, dense: bool) -> None:
     root = search.best
     members = {place: node_at(root, place) for place in places}
     labels = {place: shape_of(node).labels(node, axis) for place, node in members.items()}

@@ -1,0 +1,1 @@
+"""Where the test passes: another revision of the project, or another Python."""

@@ -1,0 +1,62 @@
+"""Another Python as the reference. It needs pytest; this plugin is lent to it."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from ..rerun.invocation import Invocation
+from .place import NoReference, Place
+
+_OLDEST_PYTHON, _OLDEST_PYTEST = [3, 11], [8, 4]
+_PROBE = """
+import json, sys
+try:
+    from pytest import version_tuple
+except Exception:
+    version_tuple = ()
+print(json.dumps([sys.version_info[:2], version_tuple[:2]]))
+"""
+_PROBE_SECONDS = 60
+
+
+def is_interpreter(given: str, folder: Path) -> bool:
+    path = folder / os.path.expanduser(given)
+    return path.is_file() and os.access(path, os.X_OK)
+
+
+def other_python(given: str, invocation: Invocation, temp: Path) -> Place:
+    python = os.path.abspath(invocation.folder / os.path.expanduser(given))  # a venv's is a link
+    _check(python, invocation)
+    package = Path(__file__).parents[1]
+    shutil.copytree(package, temp / package.name, ignore=shutil.ignore_patterns("__pycache__"))
+    (metadata := temp / "pytest_minimize-0.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: pytest-minimize\nVersion: 0\n")
+    (metadata / "entry_points.txt").write_text("[pytest11]\nminimize = pytest_minimize.plugin\n")
+    there = invocation.with_import_path([str(temp)])
+    there.python = python
+    # A test that starts `python` or a script of its packages has to get that environment's.
+    path = [os.path.dirname(python), there.environment.get("PATH", "")]
+    there.environment["PATH"] = os.pathsep.join(path)
+    return Place(there)
+
+
+def _check(python: str, invocation: Invocation) -> None:
+    try:
+        probe = subprocess.run(
+            [python, "-c", _PROBE],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+            env=invocation.environment,
+        )
+        version, pytest_version = json.loads(probe.stdout.splitlines()[-1])
+    except (OSError, ValueError, TypeError, IndexError, subprocess.TimeoutExpired):
+        raise NoReference("it is not a Python interpreter that runs") from None
+    if version < _OLDEST_PYTHON:
+        raise NoReference("it is Python {}.{}, and 3.11 or later is needed".format(*version))
+    if pytest_version < _OLDEST_PYTEST:
+        raise NoReference("it needs pytest 8.4 or later to be installed")

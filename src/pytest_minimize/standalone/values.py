@@ -1,0 +1,94 @@
+"""Inputs as statements. A data file is written into tmp_path."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Mapping
+
+from ..shapes.encodings import BOM
+from ..shapes.inputs import edited, entries, subset
+from ..shapes.source import source_of
+from ..shapes.tree import Node, Place, Tree, nodes, places
+from .definitions import Definitions, NoFile
+
+
+class Values:
+    def __init__(self, inputs: Mapping[str, Node], definitions: Definitions) -> None:
+        """`inputs` gives, for each name, the tree of inputs that holds it."""
+        self._inputs, self._definitions = inputs, definitions
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._inputs
+
+    def statements(self, wanted: list[str]) -> list[ast.stmt]:
+        """Names of one tree are written together, so that they go on sharing what they share."""
+        statements = []
+        for inputs in dict.fromkeys(self._inputs[name] for name in wanted):
+            own = subset(inputs, [name for name in wanted if self._inputs[name] is inputs])
+            files = {p: node for p, node in places(own) if node.kind in ("file", "folder")}
+            paths: dict[Place, Tree] = {place: _path(node) for place, node in files.items()}
+            source = source_of(edited(own, paths) or own)
+            for line in source.imports:
+                self._import(line)
+            for name, code in source.statements.items():
+                statements += _parsed(name, code)
+            for place, node in files.items():
+                is_named = len(place) == 1 and not node.details["as_text"]
+                path = list(entries(own))[place[0]] if is_named else f"({_place_of(node)})"
+                statements += ast.parse("\n".join(_writing(path, node))).body
+        return statements
+
+    def expression(self, value: Node) -> ast.expr:
+        *before, last = Values({"value": value}, self._definitions).statements(["value"])
+        if before or not isinstance(last, ast.Assign):
+            raise NoFile("one of its values cannot be written as one expression")
+        return last.value
+
+    def parameter(self, name: str) -> ast.expr:
+        inputs = subset(self._inputs[name], [name])
+        renamed = ("value", *inputs.details["names"][1:])
+        return self.expression(inputs.with_children(inputs.children, names=renamed))
+
+    def _import(self, line: str) -> None:
+        (statement,) = ast.parse(line).body
+        assert isinstance(statement, ast.ImportFrom)
+        alias = statement.names[0]
+        self._definitions.add_import(statement.module or "", alias.name, alias.asname)
+
+
+def _parsed(name: str, code: str) -> list[ast.stmt]:
+    try:
+        return ast.parse(code).body
+    except SyntaxError:
+        raise NoFile(f"{name} holds an object that cannot be written as source") from None
+
+
+def _place_of(node: Node) -> str:
+    return f"tmp_path / {node.details['name']!r}"
+
+
+def _path(node: Node) -> Node:
+    code = f"str({_place_of(node)})" if node.details["as_text"] else _place_of(node)
+    return Node("opaque", (), {"code": code.replace("{", "{{").replace("}", "}}"), "names": ()})
+
+
+def _writing(path: str, top: Node) -> Iterator[str]:
+    files = [node for node in nodes(top) if node.kind in ("file", "entry")]
+    if top.kind == "folder":
+        folders = {
+            "",
+            *top.details["empty"],
+            *(f.details["name"].rpartition("/")[0] for f in files),
+        }
+        for folder in sorted(folders):
+            yield f"({path} / {folder!r}).mkdir(parents=True)" if folder else f"{path}.mkdir()"
+    for file in files:
+        target = path if file is top else f"({path} / {file.details['name']!r})"
+        content, details = file.children[0], file.details
+        if isinstance(content, str):
+            encoding, text = details["encoding"], BOM * details["bom"] + content
+            options = f", encoding={encoding!r}" * (not text.isascii() or encoding != "utf-8")
+            options += ', newline=""' * ("\r" in text)
+            yield f"{target}.write_text({text!r}{options})"
+        else:
+            yield f"{target}.write_bytes({content!r})"

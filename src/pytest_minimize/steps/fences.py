@@ -1,0 +1,86 @@
+"""The statements that keep a test away from real data, or clean up after it."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Iterator
+
+from .script import Script
+from .syntax import OWNERS, Function, Try, With, callee, dotted, header, parameters, yields
+
+_FENCE_NAME = re.compile(
+    r"monkey_?patch|mock|^patch(?:er)?(?:\.|$)|(?:^|[._])(?:fake|stub)|^responses\b|freeze_time"
+    r"|\.(?:return_value|side_effect)\b|create_autospec|dependency_overrides"
+    r"|environ\.(?!get|copy|items)|(?:put|set|unset|del)_?env|load_dotenv|chdir|isolated_filesystem"
+    r"|^sys\.(?:path|modules)\.|^(?:set|del)attr$|(?:override|modify)_settings"
+    r"|\.begin(?:_nested)?$|rollback|savepoint|\batomic\b|transaction$|back_?up"
+    r"|dry_?run|sandbox|\btesting$|use_test|test_(?:mode|db|database)\b",
+    re.IGNORECASE,
+)
+_FENCE_TEXT = re.compile(r"\s*(?:begin|rollback|savepoint|start transaction)\b(?!.*\bend\b)", re.I)
+_FENCE_KEY = re.compile(r"testing|dry_?run|sandbox|database|db_?ur[il]", re.IGNORECASE)
+_CLEAN_UP_CALL = re.compile(r"addfinalizer|add(?:Async|Class|Module)?Cleanup")
+_TEARDOWN_FUNCTION = re.compile(r"(?:async)?tear_?down", re.IGNORECASE)
+
+
+def is_fence(statement: ast.stmt, own_names: Collection[str]) -> bool:
+    """A patch, a mock, a change of environment or folder, or a transaction."""
+    if isinstance(statement, ast.Assert | ast.Import | ast.ImportFrom | ast.Return):
+        return False
+    if isinstance(statement, ast.Global):
+        return True
+    for node in header(statement):
+        if isinstance(node, ast.Call):
+            name = dotted(node)
+            if _FENCE_NAME.search(name) and not callee(node).startswith("assert"):
+                return True
+            if any(_FENCE_NAME.search(keyword.arg or "") for keyword in node.keywords):
+                return True
+            first = getattr(next(ast.walk(node.args[0])), "value", None) if node.args else None
+            if callee(node).startswith("exec") and _FENCE_TEXT.match(str(first)):
+                return True
+        elif _is_stored_into(node):
+            root, key = dotted(node).partition(".")[0], getattr(node, "slice", None)
+            is_global = root and root not in own_names and root not in OWNERS
+            if is_global or _FENCE_NAME.search(dotted(node)):
+                return True
+            if _FENCE_KEY.search(str(getattr(key, "value", ""))):
+                return True
+    return False
+
+
+def _is_stored_into(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load)
+
+
+def fences(script: Script) -> Iterator[int]:
+    own_names = {*script.locals, *parameters(script.function)}
+    imported = (s.names for s in script.statements if isinstance(s, ast.Import | ast.ImportFrom))
+    own_names -= {alias.asname or alias.name for names in imported for alias in names}
+    declared = {name for s in script.statements if isinstance(s, ast.Global) for name in s.names}
+    for number, statement in enumerate(script.statements):
+        stored = (n for n in header(statement) if isinstance(n, ast.Name))
+        rebinds = any(isinstance(n.ctx, ast.Store) and n.id in declared for n in stored)
+        if rebinds or is_fence(statement, own_names):
+            yield number
+
+
+def teardown(script: Script) -> Iterator[int]:
+    """What follows a `yield`, sits in a `finally`, or is registered to run later."""
+    after_yield = bool(_TEARDOWN_FUNCTION.match(script.name))
+    final: set[int] = set()
+    for number, statement in enumerate(script.statements):
+        around = [script.statements[n] for n in script.lineage(number)]
+        if isinstance(statement, Try) and not script.atomic:
+            final.update(script.inner[number][-1])
+        if _CLEAN_UP_CALL.fullmatch(callee(getattr(statement, "value", statement))):
+            final.add(number)
+            registered = {n.id for n in ast.walk(statement) if isinstance(n, ast.Name)}
+            for earlier, other in enumerate(script.statements[:number]):
+                if isinstance(other, Function) and other.name in registered:
+                    yield from (n for n in range(number) if earlier in list(script.lineage(n))[1:])
+        if after_yield or final.intersection(script.lineage(number)):
+            yield number
+        elif yields(statement) and not any(isinstance(s, Function) for s in around):
+            after_yield = not (isinstance(statement, With) or script.name.startswith("test"))

@@ -1,0 +1,114 @@
+"""Writing statements out tidily: double quotes, and long lines broken at their brackets."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from . import syntax
+from .syntax import copied, load
+
+WIDTH = 88
+_INDENT = "    "
+_HOLE = "\0"
+_NUMBERED_HOLE = re.compile(rf"( *){_HOLE}(\d+)")
+_CLAUSE = re.compile(r" *(?:else:|except\b|finally:|case |@|$)")
+_BRACKETS = {ast.List: "[]", ast.Tuple: "()", ast.Set: "{}", ast.Dict: "{}"}
+_SHORT_ITEM = 20
+
+
+def text_of(statements: Sequence[ast.stmt]) -> str:
+    return "\n".join(text for statement in statements for _, text in lines_of(statement))
+
+
+def lines_of(statement: ast.stmt, width: int = WIDTH) -> Iterator[tuple[ast.stmt | None, str]]:
+    """Each line, with the statement that starts on it."""
+    simple: list[ast.stmt] = []
+    compound: list[ast.stmt] = []
+
+    def change(node: Any) -> Any:
+        if not isinstance(node, ast.stmt):
+            return _requoted(node)
+        if syntax.blocks(node) or isinstance(node, ast.ClassDef):
+            compound.append(node)
+            return node
+        simple.append(node)
+        return ast.Expr(load(f"{_HOLE}{len(simple) - 1}"))
+
+    outline = ast.unparse(copied(ast.Module([statement], []), change))
+    for line in outline.strip("\n").split("\n"):
+        if hole := _NUMBERED_HOLE.fullmatch(line):
+            inner = simple[int(hole[2])]
+            for number, text in enumerate(_wrapped(inner, width - len(hole[1])).split("\n")):
+                yield None if number else inner, hole[1] + text
+        else:
+            yield compound.pop(0) if compound and not _CLAUSE.match(line) else None, line
+
+
+def _requoted(node: Any) -> Any:
+    is_text = isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
+    if not is_text and not isinstance(node, ast.JoinedStr):
+        return node
+    text = repr(node.value) if is_text else ast.unparse(node)
+    if '"' not in text and text.count("'") == 2:
+        text = text.replace("'", '"')
+    return load(text)
+
+
+def _line(node: ast.AST) -> str:
+    return ast.unparse(copied(ast.Expression(node), _requoted))  # type: ignore[arg-type]
+
+
+def _wrapped(node: ast.AST, width: int) -> str:
+    line = _line(node)
+    largest = max(_breakable(node), key=lambda part: len(_line(part)), default=None)
+    if len(line) <= width or largest is None:
+        return line
+
+    def hole(part: Any) -> Any:
+        return load(_HOLE) if part is largest else _requoted(part)
+
+    before, _, after = ast.unparse(copied(ast.Expression(node), hole)).partition(_HOLE)  # type: ignore[arg-type]
+    opening, items, closing = _pieces(largest, width - len(_INDENT))
+    body = "\n".join(["", *items]).replace("\n", f"\n{_INDENT}")
+    return f"{before}{opening}{body}\n{closing}{after}"
+
+
+def _breakable(node: ast.AST) -> Iterator[ast.expr]:
+    if isinstance(node, ast.Call) and (node.args or node.keywords):
+        yield node
+        yield from _breakable(node.func)
+    elif isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict):
+        yield node
+    elif isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
+        yield from [node] * (len(node.value.splitlines()) > 1)
+    elif not isinstance(node, ast.JoinedStr):
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(getattr(child, "ctx", None), ast.Store):
+                yield from _breakable(child)
+
+
+def _pieces(node: Any, width: int) -> tuple[str, list[str], str]:
+    if isinstance(node, ast.Constant):
+        text: Any = node.value
+        return "(", [_line(ast.Constant(line)) for line in text.splitlines(keepends=True)], ")"
+    if isinstance(node, ast.Call):
+        items = [_wrapped(part, width - 1) for part in (*node.args, *node.keywords)]
+        opening, closing = _line(ast.Call(node.func, [], []))[:-1], ")"
+    elif isinstance(node, ast.Dict):
+        keys = [f"{_line(key)}: " if key else "**" for key in node.keys]
+        items = [k + _wrapped(v, width - len(k)) for k, v in zip(keys, node.values, strict=True)]
+        opening, closing = "{", "}"
+    else:
+        items = [_wrapped(part, width - 1) for part in node.elts]
+        opening, closing = tuple(_BRACKETS[type(node)])
+    fill = all(len(item) <= _SHORT_ITEM for item in items)
+    lines: list[str] = []
+    for item in items:
+        if fill and lines and len(lines[-1]) + len(item) + 2 <= width:
+            lines[-1] += f" {item},"
+        else:
+            lines.append(f"{item},")
+    return opening, lines, closing

@@ -1,0 +1,177 @@
+"""Turning steps back into statements, which keep their places in the source."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..shapes.tree import Node, identity
+from . import syntax
+from .comparisons import comparison_in
+from .helpers import bindings
+from .literals import expression_of, literal_tree, static_items
+from .names import names_in, rename
+from .plan import Block, Form, Site, Step
+from .script import Script
+from .syntax import assignment, copied, load, placed, store
+
+_STEP = "minimize_step"
+
+
+def step_of(statement: ast.AST) -> Step | None:
+    """The step that a rendered statement came from. Copies of the statement remember it."""
+    step: Step | None = getattr(statement, _STEP, None)
+    return step
+
+
+@dataclass
+class Renderer:
+    scripts: Mapping[str, Script]
+    # An expected value need not be a literal.
+    spell: Callable[[Node], ast.expr] = lambda value: ast.Constant(None)
+    watched: Site | None = None  # a comparison whose operands go through `watch`
+    watch: Callable[[int, ast.expr], ast.expr] = lambda side, operand: operand
+    slots: set[int] = field(default_factory=set)  # the literals that the last header showed
+
+    def function(self, key: str, block: Block) -> syntax.Function:
+        written = self.scripts[key].function
+        function = copied(written, lambda n: None if isinstance(n, ast.stmt) else n)
+        function.body = self.block(block) or [placed(ast.Pass(), written)]
+        return function
+
+    def block(self, block: Block) -> list[ast.stmt]:
+        return [statement for step in block for statement in self._statements(step)]
+
+    def header(self, step: Step) -> list[ast.stmt]:
+        """The step without the steps inside it."""
+        if step.form is Form.INLINED:
+            return self._statements(replace(step, blocks=(), form=Form.WRITTEN))
+        return self._statements(replace(step, blocks=((),) * len(step.blocks)))
+
+    def _statements(self, step: Step) -> list[ast.stmt]:
+        script = self.scripts[step.site.routine]
+        written: Any = script.statements[step.site.number]
+        self.slots = set()
+        match step.form:
+            case Form.FLAT:
+                return self.block(step.blocks[0])
+            case Form.TURN:
+                self.slots = {0}
+                made = [
+                    assignment(copied(written.target), expression_of(step.literals[0]), written)
+                ]
+                made += self.block(step.blocks[0])
+            case Form.INLINED:
+                made = self._inlined(step, script)
+            case Form.PART | Form.PROBING:
+                made = [
+                    self._own_copy(step, script, placed(ast.Expr(_kept(step, script)), written))
+                ]
+            case Form.VALUELESS:
+                bare = ast.Expr(ast.Yield(None)) if syntax.yields(written) else ast.Return(None)
+                made = [placed(bare, written)]
+            case _:
+                made = [self._with_blocks(step, self._own_copy(step, script, written))]
+        for statement in made:
+            vars(statement).setdefault(_STEP, step)
+        return made
+
+    def _own_copy(self, step: Step, script: Script, statement: ast.stmt) -> ast.stmt:
+        """A copy with the step's literals and omissions, and with empty blocks."""
+        number = step.site.number
+        slots = {id(node): slot for slot, node in enumerate(script.literals(number))}
+        omitted = {id(script.expressions(number)[n]) for n in step.omitted}
+        operands = {}
+        if step.expected or step.site == self.watched:
+            compared = comparison_in(script.statements[number]) or ()
+            operands = {id(operand): side for side, operand in enumerate(compared[:2])}
+        has_blocks = bool(script.inner[number])
+
+        def change(node: Any) -> Any:
+            if id(node) in omitted or (has_blocks and isinstance(node, ast.stmt)):
+                return None
+            if (side := operands.pop(id(node), None)) is not None:
+                if step.expected and step.expected.side == side:
+                    operand = self.spell(step.expected.value)
+                else:
+                    operand = copied(ast.Expr(node), change).value
+                return placed(
+                    self.watch(side, operand) if step.site == self.watched else operand, node
+                )
+            if (slot := slots.get(id(node))) is not None:
+                self.slots.add(slot)
+                if identity(step.literals[slot]) != identity(literal_tree(node)):
+                    return placed(expression_of(step.literals[slot]), node)
+            return node
+
+        return copied(statement, change)
+
+    def _with_blocks(self, step: Step, statement: ast.stmt) -> ast.stmt:
+        if not step.blocks:
+            return statement
+        slots, blocks = self.slots, syntax.blocks(statement)
+        # An `else` or `finally` may be absent. Every other block needs a statement.
+        optional = [getattr(statement, name, None) for name in ("orelse", "finalbody")]
+        if isinstance(statement, syntax.Try) and not statement.handlers:
+            optional = [statement.orelse]
+        for block, steps in zip(blocks, step.blocks, strict=True):
+            block += self.block(steps)
+            if not block and not any(block is other for other in optional):
+                block.append(placed(ast.Pass(), statement))
+        if step.turns is not None and isinstance(statement, ast.For):
+            statement.iter = placed(_only_turns(statement.iter, step.turns), statement.iter)
+        self.slots = slots
+        return statement
+
+    def _inlined(self, step: Step, caller: Script) -> list[ast.stmt]:
+        assert step.helper
+        helper = self.scripts[step.helper]
+        call = self._own_copy(step, caller, caller.statements[step.site.number])
+        body, arguments = self.block(step.blocks[0]), bindings(call, helper) or {}
+        inside = names_in(body)
+        outside = {*caller.locals, *syntax.parameters(caller.function), *names_in([call]).reads}
+        new_names, made = {}, []
+        for name in sorted(inside.binds.union(arguments)):
+            given = arguments.get(name)
+            if isinstance(given, ast.Name) and name not in inside.binds:
+                new_names[name] = given.id
+                del arguments[name]
+            elif name in outside:
+                new_names[name] = syntax.unused_name(name, outside | inside.binds | inside.reads)
+        rename(body, new_names)
+        for name, given in arguments.items():
+            if name in inside.reads or not syntax.is_pure(given):
+                made.append(assignment(store(new_names.get(name, name)), copied(given), call))
+        result = body.pop() if body and isinstance(body[-1], ast.Return) else None
+        value = getattr(result, "value", None) or placed(ast.Constant(None), call)
+        if isinstance(call, ast.Assign):
+            body.append(placed(ast.Assign(call.targets, value), result or call))
+        elif not syntax.is_pure(value):
+            body.append(placed(ast.Expr(value), result or call))
+        return made + body
+
+
+def _kept(step: Step, script: Script) -> Any:
+    assert step.part is not None
+    if step.form is Form.PART:
+        return script.expressions(step.site.number)[step.part]
+    compared = comparison_in(script.statements[step.site.number])
+    assert compared
+    return compared[step.part]
+
+
+def _only_turns(iterable: ast.expr, turns: tuple[int, ...]) -> ast.expr:
+    end = max(turns, default=-1) + 1
+    if (items := static_items(iterable, end)) is not None:
+        items = [items[turn] for turn in turns if turn < len(items)]
+        if len(items) > 3 and [identity(item) for item in items] == list(range(end)):
+            return ast.Call(load("range"), [ast.Constant(end)], [])
+        return expression_of(Node("list", items))
+    test = ast.Compare(load("turn"), [ast.In()], [expression_of(Node("tuple", turns))])
+    numbered = ast.Call(
+        load("zip"), [ast.Call(load("range"), [ast.Constant(end)], []), iterable], []
+    )
+    target = ast.Tuple([store("turn"), store("item")], ast.Store())
+    return ast.GeneratorExp(load("item"), [ast.comprehension(target, numbered, [test], 0)])

@@ -1,0 +1,84 @@
+"""Leaving out what comes after the failure. It was written for the whole input."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from . import syntax
+from .comparisons import expects_an_error
+from .dependencies import Dependencies
+from .plan import Form, Plan, Site, Step
+from .program import Position, Program
+
+
+def unreached(program: Program, plan: Plan) -> list[Step]:
+    """The steps that did not run because the failure came first."""
+    last = {site.routine: site.number for site in program.failing}
+    if (test := program.facts.test) and not any(
+        program.hits(step.site) for step in plan.routines[test]
+    ):
+        last[test] = -1
+    expecting = {
+        s for s in program.around(program.failing) if expects_an_error(program.statement(s))
+    }
+    return [
+        step
+        for step in program.steps(plan)
+        if step.site.number > last.get(step.site.routine, step.site.number)
+        and not program.hits(step.site)
+        and not expecting & program.around([step.site])
+        and not _is_handler(program, step.site)
+    ]
+
+
+def _is_handler(program: Program, site: Site) -> bool:
+    """Once the bug is fixed, another exception may come, and be meant for it."""
+    script, around = program.scripts[site.routine], program.around(program.failing)
+    return any(
+        Site(site.routine, parent) in around and any(n in block for block in blocks[1:-2])
+        for n in script.lineage(site.number)
+        if (parent := script.parents[n]) is not None
+        and isinstance(script.statements[parent], syntax.Try)
+        for blocks in [script.inner[parent]]
+    )
+
+
+def without_unreached(program: Program, dependencies: Dependencies, plan: Plan) -> Plan | None:
+    yielding = {s for s in plan.steps if syntax.yields(program.statement(s.site))}
+    holding = program.around(step.site for step in yielding)
+    steps = [step for step in unreached(program, plan) if step.site not in program.teardown]
+    gone = [step for step in steps if step.site not in holding]
+    bare = {step: (replace(step, form=Form.VALUELESS),) for step in yielding.intersection(steps)}
+    idle = (f.name for f in program.facts.fixtures if not f.ran and f.routine)
+    plan = plan.edited(bare | dict.fromkeys(gone, ()))
+    return dependencies.without(plan, fixtures=idle)
+
+
+def raising_parts(program: Program, step: Step) -> Iterator[Step]:
+    """An assertion as just the expression that raised, from the smallest outwards."""
+    statement, position = program.statement(step.site), program.failing[step.site]
+    if step.form is not Form.WRITTEN or step.site in program.pinned or expects_an_error(statement):
+        return
+    expressions = program.scripts[step.site.routine].expressions(step.site.number)
+    scopes = (e for e in expressions if isinstance(e, ast.Lambda | syntax.Comprehension))
+    hidden = {part for scope in scopes for part in ast.walk(scope) if part is not scope}
+    hidden.update([statement.value] if isinstance(statement, ast.Expr) else [])
+    for number, node in reversed(list(enumerate(expressions))):
+        stands_alone = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+        if stands_alone and node not in hidden and _holds(node, position):
+            if not isinstance(node, ast.keyword | ast.Starred | ast.Slice):
+                yield replace(step, form=Form.PART, part=number)
+
+
+def _holds(node: ast.expr | ast.keyword, position: Position) -> bool:
+    start, end = position.columns or (None, None)
+    if start is None or end is None:
+        return False
+    if node.lineno == node.end_lineno:
+        return node.lineno == position.line and node.col_offset <= start < end <= (
+            node.end_col_offset or 0
+        )
+    after_start = (node.lineno, node.col_offset) <= (position.line, start)
+    return after_start and position.line <= (node.end_lineno or 0)

@@ -1,0 +1,150 @@
+"""The code of one test: finding its steps, and putting a candidate's in their place."""
+
+from __future__ import annotations
+
+import contextlib
+import types
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import pytest
+
+from .. import internals
+from ..shapes.shape import Splitter
+from ..steps.facts import Facts, Fixture
+from ..steps.plan import Plan, Site, digest_of
+from ..steps.script import Script
+from . import doctests
+from .candidate import Candidate
+from .code import Code
+from .constants import Constants
+from .scopes import LiveFixtures
+from .sources import Sources, Unusable, is_own, unwrapped
+from .supply import Missing
+from .trace import Trace
+
+
+class Routines:
+    def __init__(
+        self, item: pytest.Item, splitters: Sequence[Splitter], live: LiveFixtures
+    ) -> None:
+        self.sources = Sources(item)
+        self.code = Code(self.sources)
+        self.constants = Constants(self.sources, splitters)
+        self._item = item
+        self._live = live
+        self._trace: Trace | None = None
+        self._set_up: list[pytest.FixtureDef[Any]] = []
+        self._versions: dict[str, object] = {}
+
+    @contextlib.contextmanager
+    def surveying(self, keep: Collection[str]) -> Iterator[None]:
+        self._live.drop_all()  # a fixture that is still set up would not be seen to run
+        self._set_up.clear()
+        self._trace = Trace(self.sources.is_test_code, lambda f: self.constants.note(f, keep))
+        with self._trace.recording():
+            yield
+
+    @contextlib.contextmanager
+    def setting_up(self, fixture: pytest.FixtureDef[Any]) -> Iterator[None]:
+        trace = self._trace
+        if trace is None:
+            yield
+            return
+        trace.setting_up += [fixture.argname] * (fixture.scope != "function")
+        try:
+            yield
+        finally:
+            self._set_up.append(fixture)
+            del trace.setting_up[len(trace.setting_up) - (fixture.scope != "function") :]
+
+    def end_survey(self) -> tuple[Facts, Plan]:
+        trace, self._trace = self._trace, None
+        assert trace
+        facts = Facts(hits=trace.hits, fences=trace.fences)
+        facts.files = {code.co_filename for code in trace.codes}
+        defined = [f for chain in internals.fixture_definitions(self._item).values() for f in chain]
+        fixtures = list(dict.fromkeys([*self._set_up, *defined]))
+        own = {f: self._code_of(f.func) for f in fixtures if is_own(f, self._item)}
+        test = self._code_of(getattr(self._item, "function", None))
+        codes = [code for code in trace.codes if self._is_routine(code)]
+        keys = {c: self._read(c, facts) for c in (*codes, *own.values(), test) if c is not None}
+        facts.test = keys[test] if test else doctests.read(self._item, self.sources, facts)
+        facts.fixtures = [
+            Fixture(
+                f.argname,
+                keys[code] if (code := own.get(f)) else None,
+                tuple(f.argnames),
+                f.scope,
+                f in own,
+                internals.is_direct_parameter(f),
+                f in self._set_up,
+            )
+            for f in fixtures
+        ]
+        lasting = {key: tuple(sorted(trace.lasting[c])) for c, key in keys.items() if key}
+        routines = {key: script.block for key, script in facts.scripts.items()}
+        return facts, Plan(routines, lasting={key: own for key, own in lasting.items() if own})
+
+    @contextlib.contextmanager
+    def applied(
+        self, candidate: Candidate, item: pytest.Item, watched: Site | None
+    ) -> Iterator[None]:
+        plan = candidate.plan
+        with contextlib.ExitStack() as stack:
+            try:
+                plan = doctests.apply(plan, item, self.sources)
+                files = [self.sources.routine(key).script.file for key in plan.routines]
+                stack.enter_context(self.code.applied(plan, watched))
+                stack.enter_context(self.constants.applied(candidate, files))
+            except Unusable as error:
+                raise Missing(f"a function of the test cannot be edited: {error}") from None
+            except IndexError:
+                raise Missing("the test no longer has a statement or a constant") from None
+            yield
+
+    def script(self, key: str) -> Script | None:
+        if doctests.is_doctest(self._item) and key == self.sources.key(
+            str(self._item.path), self._item.name
+        ):
+            return doctests.script_of(self._item, self.sources)
+        with contextlib.suppress(Unusable):
+            return self.sources.routine(key).script
+        return None
+
+    def renew_lasting(self, plan: Plan) -> None:
+        """Tear down the higher-scoped fixtures that were set up by other steps than these."""
+        versions: dict[str, object] = dict.fromkeys(plan.dropped, "dropped")
+        for key, names in plan.lasting.items():
+            digest = digest_of(plan.routines[key])
+            if digest != digest_of(self.sources.routine(key).script.block):
+                versions |= {n: (versions.get(n), digest) for n in names if n not in plan.dropped}
+        self._live.drop_named({name for name, _ in versions.items() ^ self._versions.items()})
+        self._versions = versions
+
+    def _code_of(self, function: object) -> types.CodeType | None:
+        codes = [inner.__code__ for inner in unwrapped(function)]
+        ours = [code for code in codes if self.sources.is_test_code(code.co_filename)]
+        named = (code for code in reversed(ours) if "<" not in code.co_qualname)
+        return next(named, ours[-1] if ours else None)
+
+    def _is_routine(self, code: types.CodeType) -> bool:
+        """The methods of other classes than the test's belong to types, which stay as they are."""
+        owner = code.co_qualname.rpartition(".")[0]
+        classes = getattr(getattr(self._item, "cls", None), "__mro__", ())
+        is_ours = not owner or any(kind.__qualname__ == owner for kind in classes)
+        return is_ours and "<" not in code.co_qualname and not code.co_name.startswith("pytest_")
+
+    def _read(self, code: types.CodeType, facts: Facts) -> str | None:
+        key = self.sources.key(code.co_filename, code.co_qualname)
+        try:
+            if "<" in code.co_qualname:
+                raise Unusable("another function makes it")
+            routine = self.sources.routine(key)
+            self.sources.check_unchanged(routine)
+            routine.script.block  # noqa: B018
+        except (Unusable, RecursionError, TypeError) as error:
+            facts.left_whole[code.co_name] = str(error)
+            return None
+        facts.scripts[key] = routine.script
+        return key

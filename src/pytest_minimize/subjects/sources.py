@@ -1,0 +1,223 @@
+"""Finding the functions of the test code, and the source that they were compiled from."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import contextlib
+import inspect
+import io
+import os
+import re
+import sys
+import tokenize
+import types
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .. import internals
+from ..steps.names import bound_by
+from ..steps.script import KEEP_COMMENT, Script
+from ..steps.syntax import Function
+
+_TEST_FOLDER = re.compile(r"tests?|testing")
+_WRAPPED = ("__func__", "__wrapped__", "hypothesis", "inner_test", "func")
+_DEEPEST_WRAPPING = 12
+
+
+class Unusable(Exception):
+    """The function is left whole. The message says why."""
+
+
+@dataclass(frozen=True)
+class Routine:
+    script: Script
+    function: types.FunctionType
+    classes: tuple[str, ...]  # around it, outermost first
+    imported: tuple[str, ...]  # by its module; Python compiles calls on these in another way
+
+
+@dataclass(frozen=True)
+class _Parsed:
+    tree: ast.Module
+    content: bytes
+    kept_lines: frozenset[int]
+
+
+class Sources:
+    def __init__(self, item: pytest.Item) -> None:
+        self._item = item
+        self._root = item.config.rootpath
+        self._parsed: dict[str, _Parsed] = {}
+        self._compiled: dict[str, set[types.CodeType]] = {}
+        self._routines: dict[str, Routine] = {}
+        inside = item.path.parents[: max(len(item.path.parts) - len(self._root.parts) - 1, 0)]
+        folders = [folder for folder in inside if _TEST_FOLDER.fullmatch(folder.name)]
+        self._test_folders = tuple(f"{folder}{os.sep}" for folder in folders)
+        self._fixture_files = {
+            str(file_of(fixture))
+            for chain in internals.fixture_definitions(item).values()
+            for fixture in chain
+            if is_own(fixture, item)
+        }
+
+    def is_test_code(self, file: str) -> bool:
+        if file in self._fixture_files or file.startswith(self._test_folders):
+            return "site-packages" not in file.removeprefix(str(self._root))
+        is_test = file == str(self._item.path) and isinstance(self._item, pytest.Function)
+        return is_test or os.path.basename(file) == "conftest.py"
+
+    def key(self, file: str, qualname: str) -> str:
+        return f"{Path(os.path.relpath(file, self._root)).as_posix()}::{qualname}"
+
+    def routine(self, key: str) -> Routine:
+        """Raises Unusable."""
+        if key not in self._routines:
+            path, _, qualname = key.partition("::")
+            file = os.path.normpath(self._root / path)
+            function = self._function(file, qualname)
+            parsed = self._parse(file)
+            node = _definition(parsed.tree, function.__code__)
+            top = _outside_functions(parsed.tree)
+            imports = (node for node in top if isinstance(node, ast.Import | ast.ImportFrom))
+            imported = {bound_by(alias) for node in imports for alias in node.names} - {"*"}
+            self._routines[key] = Routine(
+                Script(key, file, node, parsed.kept_lines),
+                function,
+                tuple(qualname.split(".")[:-1]),
+                tuple(sorted(imported)),
+            )
+        return self._routines[key]
+
+    def check_unchanged(self, routine: Routine) -> None:
+        """Compiling the file again gives the very code that is running, or raises Unusable."""
+        file = routine.script.file
+        if file not in self._compiled:
+            with warnings_ignored():
+                tree = ast.parse(content := self._parse(file).content)
+            code = self.compile(tree, routine.function, content)
+            self._compiled[file] = set(code_objects(code))
+        if routine.function.__code__ not in self._compiled[file]:
+            raise Unusable("its source has changed since it was imported")
+
+    def compile(
+        self, tree: ast.Module, like: types.FunctionType, content: bytes | None = None
+    ) -> types.CodeType:
+        file = like.__code__.co_filename
+        if internals.has_rewritten_asserts(like.__globals__):
+            content = content or self._parse(file).content
+            internals.rewrite_asserts(tree, content, file, self._item.config)
+        flags = like.__code__.co_flags & __future__.annotations.compiler_flag
+        with warnings_ignored():
+            code: types.CodeType = compile(tree, file, "exec", flags, dont_inherit=True)
+        return code
+
+    def namespaces(self, file: str) -> Iterator[dict[str, Any]]:
+        """Several conftest.py files can have one name, so sys.modules is not enough."""
+        plugins = self._item.config.pluginmanager.get_plugins()
+        for module in (getattr(self._item, "module", None), *plugins, *list(sys.modules.values())):
+            if isinstance(module, types.ModuleType) and vars(module).get("__file__") == file:
+                yield vars(module)
+
+    def module_tree(self, file: str) -> ast.Module:
+        return self._parse(file).tree
+
+    def _function(self, file: str, qualname: str) -> types.FunctionType:
+        first, *rest = qualname.split(".")
+        for namespace in self.namespaces(file):
+            found = namespace.get(first)
+            for name in rest:
+                found = getattr(found, "__dict__", {}).get(name)
+            for function in unwrapped(found):
+                if (function.__code__.co_qualname, function.__code__.co_filename) == (
+                    qualname,
+                    file,
+                ):
+                    return function
+        raise Unusable("it is not where its name says")
+
+    def _parse(self, file: str) -> _Parsed:
+        if file not in self._parsed:
+            try:
+                content = Path(file).read_bytes()
+                with warnings_ignored():
+                    tree = ast.parse(content)
+            except OSError:
+                raise Unusable("its source is missing") from None
+            except (SyntaxError, ValueError):
+                raise Unusable("its source has changed since it was imported") from None
+            self._parsed[file] = _Parsed(tree, content, frozenset(_kept_lines(content)))
+        return self._parsed[file]
+
+
+@contextlib.contextmanager
+def warnings_ignored() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _outside_functions(tree: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(tree):
+        if isinstance(child, ast.stmt | ast.ExceptHandler) and not isinstance(
+            child, Function | ast.ClassDef
+        ):
+            yield child
+            yield from _outside_functions(child)
+
+
+def _kept_lines(content: bytes) -> Iterator[int]:
+    """A comment on a line of its own pins the statement below it."""
+    if b"minimize:" not in content:
+        return
+    for token in tokenize.tokenize(io.BytesIO(content).readline):
+        if token.type == tokenize.COMMENT and re.search(KEEP_COMMENT, token.string):
+            yield token.start[0] + token.line.lstrip().startswith("#")
+
+
+def _definition(tree: ast.Module, code: types.CodeType) -> Function:
+    for node in ast.walk(tree):
+        if isinstance(node, Function) and node.name == code.co_name:
+            if min(n.lineno for n in (node, *node.decorator_list)) == code.co_firstlineno:
+                return node
+    raise Unusable("its source has changed since it was imported")
+
+
+def code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from code_objects(constant)
+
+
+def unwrapped(thing: object, depth: int = 0) -> Iterator[types.FunctionType]:
+    """The functions inside decorators, also those that do not use functools.wraps."""
+    if isinstance(thing, types.FunctionType):
+        yield thing
+    if thing is None or depth > _DEEPEST_WRAPPING or type(thing).__module__ == "unittest.mock":
+        return
+    inner = [getattr(thing, name, None) for name in _WRAPPED]
+    if not any(part is not None for part in inner):
+        for cell in getattr(thing, "__closure__", None) or ():
+            with contextlib.suppress(ValueError):
+                inner += [cell.cell_contents] * isinstance(cell.cell_contents, types.FunctionType)
+    for part in inner:
+        yield from unwrapped(part, depth + 1)
+
+
+def file_of(fixture: pytest.FixtureDef[Any]) -> Path:
+    return Path(getattr(inspect.unwrap(fixture.func), "__globals__", {}).get("__file__") or "")
+
+
+def is_own(fixture: pytest.FixtureDef[Any], item: pytest.Item) -> bool:
+    """The project defines it, and no installed plugin."""
+    file = file_of(fixture)
+    if file.name == "conftest.py" or file == item.path:
+        return True
+    installed = {"site-packages", "dist-packages", "_pytest"}.intersection(file.parts)
+    return not installed and file.is_relative_to(item.config.rootpath)

@@ -1,0 +1,179 @@
+"""The search for one failure, and what its end amounts to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..report.result import Result, Status
+from ..report.text import counted, listed
+from ..search.gate import Conclusion, Standing
+from ..search.intermittent import IntermittentGate
+from ..search.oracle import Stopped
+from ..shapes.inputs import subset
+from ..shapes.tree import size
+from ..steps.dependencies import Dependencies
+from ..steps.plan import Form
+from ..steps.program import Position, Program
+from ..subjects.candidate import Candidate, Source
+from ..trust.failure import read_failure
+from ..trust.lab import Lab
+from ..trust.strategy import Strategy
+from .baseline import Baseline, Unreduced, disagreement, nothing_to_reduce
+from .bench import Bench
+from .failed import FailedTest
+from .listing import Listing
+from .presentation import describe_mishaps, inputs_in_use, with_names_restored
+
+_WORTH_SHOWING = 0.8  # with its inputs left whole, a result has to be below this share in size
+_WORTH_REDUCING = 120  # characters of literals
+
+
+@dataclass
+class Finding:
+    baseline: Baseline
+    conclusion: Conclusion[Candidate]
+    shown: Candidate  # the result, with its expected value
+    program: Program
+    strategy: Strategy
+    listing: Listing
+    unconditional: str | None = None  # the reason, if the inputs are not the cause
+
+
+def search(test: FailedTest, bench: Bench, baseline: Baseline, result: Result) -> Finding:
+    """Raises Unreduced or Stopped if there is nothing to show."""
+    gate, referee, settings = baseline.gate, baseline.referee, test.settings
+    original = gate.original
+    assert test.failure.signature
+    traceback = (Position(f.file, f.line, f.columns) for f in test.failure.signature.frames)
+    program = Program(baseline.facts, traceback, settings.keep, guarded=not settings.unguarded)
+    lab = Lab(gate, referee, program, Dependencies(program, original.plan))
+    strategy = Strategy(lab, read_failure(test.failure, program), settings.only, baseline.has_rule)
+    listing = Listing(program, bench.invocation.relative)
+
+    def measure(candidate: Candidate) -> int:
+        inputs = subset(candidate.inputs, inputs_in_use(candidate, program))
+        values = sum(size(tree) for tree in inputs.children if tree is not None)
+        return values + listing.size(candidate.plan) * ("steps" in settings.only)
+
+    result.size_before = measure(original)
+    conclusion = gate.reduce(
+        lambda _: strategy.shrink(), lambda best: with_names_restored(best, original, program)
+    )
+    referee.here.close()
+    _note_noise(baseline, result)
+    if conclusion.standing is Standing.INCONCLUSIVE:
+        raise Unreduced(Status.INCONCLUSIVE, disagreement(test, gate))
+    shown = referee.completed(conclusion.result)
+    result.size_after = min(measure(shown), result.size_before)
+    finding = Finding(baseline, conclusion, shown, program, strategy, listing)
+    _judge(finding, result)
+    _confirm_on_reference(finding, bench, result)
+    return finding
+
+
+def _judge(finding: Finding, result: Result) -> None:
+    baseline, conclusion, strategy = finding.baseline, finding.conclusion, finding.strategy
+    original, best, listing = baseline.gate.original, conclusion.smallest, finding.listing
+    given = [name for name in original.names if original.sources[name] is not Source.CONSTANT]
+    values_moved = bool(best.changed_from(original)) or _literals_moved(finding)
+    steps_moved = listing.count(best.plan, only_run=True) != listing.count(
+        original.plan, only_run=True
+    ) or any(step.turns is not None or step.omitted for step in best.plan.steps)
+    steps_moved |= any(f.ran and f.name in best.plan.dropped for f in baseline.facts.fixtures)
+    is_uncontrolled = conclusion.standing is Standing.UNCONTROLLED
+    is_whole = not values_moved and not steps_moved
+    was_cut = not conclusion.complete or conclusion.standing is Standing.UNCONFIRMED
+    if was_cut and (is_whole or is_uncontrolled or conclusion.result.key == original.key):
+        raise Stopped
+    if withheld := strategy.values.withheld:
+        has_data = given or original.values.size > _WORTH_REDUCING
+        if has_data and result.size_after > _WORTH_SHOWING * result.size_before:
+            raise Unreduced(Status.DECLINED, withheld)
+        result.notes += [f"its values stay whole: {withheld}"] * bool(has_data)
+    elif not was_cut:
+        finding.unconditional = _why_unconditional(finding, given)
+    if is_whole and not given and not finding.unconditional and listing.count(original.plan) <= 1:
+        raise Unreduced(
+            Status.SKIPPED, nothing_to_reduce(baseline.left_whole | baseline.facts.left_whole)
+        )
+    if values_moved:
+        result.caveats += strategy.values.caveats()
+    result.caveats += strategy.steps.caveats(best)
+    if note := strategy.steps.note(best):
+        result.notes.append(note)
+    if (
+        values_moved
+        and is_uncontrolled
+        and not (finding.unconditional or baseline.referee.has_reference or result.caveats)
+    ):
+        result.caveats.append("no variant of the test passed, so these values may be invalid ones")
+
+
+def _literals_moved(finding: Finding) -> bool:
+    written = {step.site: step for step in finding.baseline.gate.original.plan.steps}
+    steps = finding.program.steps(finding.conclusion.result.plan)
+    return any(
+        s.literals != written[s.site].literals
+        for s in steps
+        if s.form is Form.WRITTEN or s.part is not None
+    )
+
+
+def _why_unconditional(finding: Finding, given: list[str]) -> str | None:
+    baseline, conclusion, strategy = finding.baseline, finding.conclusion, finding.strategy
+    best, program = conclusion.smallest, finding.program
+    others = [
+        step
+        for step in strategy.droppable(best.plan)
+        if program.hits(step.site) and not program.is_helper(step.site.routine)
+    ]
+    is_alone = finding.listing.count(best.plan) <= len(program.around(program.failing))
+    if baseline.referee.last_passing or strategy.values.is_fixed:
+        return None
+    if conclusion.standing is not Standing.UNCONTROLLED and not strategy.steps.needs_nothing:
+        return None
+    if strategy.steps.needs_nothing:
+        if not given and not is_alone and not others:
+            return None
+    elif not (is_alone or (given and (not others or strategy.only_inputs))):
+        return None
+    if not given:
+        return f"line {strategy.failing.line} fails on its own, so look at what it runs"
+    names, whole = listed(given), list(baseline.left_whole)
+    if not best.changed_from(baseline.gate.original):
+        raise Unreduced(Status.SKIPPED, f"nothing to reduce: no smaller {names} is possible")
+    how = "as small as valid= allows" if baseline.has_rule else "emptied"
+    rest = f"{listed(whole)}, which was left whole, or " * bool(whole)
+    return f"it also fails with {names} {how}, so look at {rest}the code that it always runs"
+
+
+def _confirm_on_reference(finding: Finding, bench: Bench, result: Result) -> None:
+    referee = finding.baseline.referee
+    if not (bench.reference and referee.reference):
+        return
+    try:
+        holds = referee.holds_on_reference(finding.shown)
+    except Stopped:
+        holds = False
+    referee.reference.close()
+    if holds:
+        result.reference = bench.reference.given
+    else:
+        result.caveats.append(f"it passed on {bench.reference.given}, but not in the final check")
+
+
+def _note_noise(baseline: Baseline, result: Result) -> None:
+    gate, experiment = baseline.gate, baseline.referee.here
+    if isinstance(gate, IntermittentGate):
+        result.caveats.append(
+            f"the unchanged test fails in about {gate.rate:.0%} of its runs, so this result "
+            "is statistical, and the command may need several tries"
+        )
+    elif count := gate.ledger.disagreements:
+        tried = counted(gate.ledger.candidates, "candidate")
+        result.notes.append(
+            f"reruns disagreed on {count} of {tried}; no such rerun shrank anything"
+        )
+    if experiment.isolated and not experiment.tear_down_all:
+        result.notes.append("state may leak from one rerun to the next, so each got a fresh runner")
+    describe_mishaps(result, experiment)

@@ -1,0 +1,113 @@
+"""The steps of a result, as the summary lists them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from ..report.result import Result, StepLine
+from ..report.text import counted, listed
+from ..shapes.source import source_of
+from ..shapes.tree import Node
+from ..steps import syntax
+from ..steps.layout import lines_of
+from ..steps.plan import Form, Plan, Site, Step, walk
+from ..steps.program import Program
+from ..steps.render import Renderer, step_of
+from ..trust.effects import in_run_order
+
+_WIDTH = 76
+
+
+class Listing:
+    def __init__(self, program: Program, relative: Callable[[Path], str]) -> None:
+        self._program = program
+        self._relative = relative
+        self._renderer = Renderer(program.scripts, _spelled)
+        self._data = {f.routine for f in program.facts.fixtures if f.name in program.facts.data}
+
+    def size(self, plan: Plan) -> int:
+        statements = self._renderer.block(tuple(self._top(plan)))
+        return sum(len(line.strip()) for s in statements for line in ast.unparse(s).split("\n"))
+
+    def count(self, plan: Plan, *, only_run: bool = False) -> int:
+        steps = walk(tuple(self._top(plan)))
+        shown = (s for s in steps if s.form not in (Form.FLAT, Form.TURN, Form.INLINED))
+        return sum(not only_run or self._program.hits(step.site) > 0 for step in shown)
+
+    def describe(
+        self, result: Result, original: Plan, plan: Plan, trigger: Iterable[Site], inferred: str
+    ) -> None:
+        result.steps = list(self._lines(self._top(plan), inferred))
+        before, after = self.count(original), self.count(plan)
+        fixtures = dict.fromkeys(
+            f.name for f in self._program.facts.fixtures if f.name in plan.dropped
+        )
+        counts = [f"{before:,} -> {counted(after, 'step')}"] * (after != before)
+        counts += [f"not needed: {listed(list(fixtures), 6)}"] * bool(fixtures)
+        result.dropped = "; ".join(counts)
+        for site in trigger:
+            steps = (step for step in self._program.steps(plan) if step.site == site)
+            header = next((self._renderer.header(step) for step in steps), None)
+            for statement in header or ():
+                code = next(lines_of(statement, width=1000))[1]
+                result.passes_without.append(StepLine(code, self._place(site, statement)))
+
+    def _top(self, plan: Plan) -> Iterator[Step]:
+        for step in in_run_order(self._program, plan):
+            if step.site.routine not in self._data and not self._only_hands_on(step):
+                yield step
+
+    def _only_hands_on(self, step: Step) -> bool:
+        statement = self._program.statement(step.site)
+        value = getattr(statement, "value", None)
+        if not (isinstance(statement, ast.Return) or isinstance(value, ast.Yield)):
+            return False
+        handed = value.value if isinstance(value, ast.Yield) else value
+        name = self._program.scripts[step.site.routine].name
+        is_own_name = isinstance(handed, ast.Name) and handed.id == name
+        return step.form is Form.VALUELESS or handed is None or is_own_name
+
+    def _lines(self, steps: Iterable[Step], inferred: str) -> Iterator[StepLine]:
+        for top in steps:
+            for statement in self._renderer.block((top,)):
+                for starting, code in lines_of(self._as_assignment(top, statement), _WIDTH):
+                    if starting is None or (step := step_of(starting)) is None:
+                        yield StepLine(code)
+                    else:
+                        remark = inferred if step.expected else self._remark(step.site)
+                        yield StepLine(code, self._place(step.site, starting), remark)
+
+    def _as_assignment(self, step: Step, statement: ast.stmt) -> ast.stmt:
+        """A fixture's `return x` reads better as `name = x`, among the steps that use it."""
+        names = [f.name for f in self._program.facts.fixtures if f.routine == step.site.routine]
+        value = getattr(statement, "value", None)
+        handed = value.value if isinstance(value, ast.Yield) else value
+        if (
+            not names
+            or not handed
+            or not (isinstance(statement, ast.Return) or handed is not value)
+        ):
+            return statement
+        assignment = syntax.assignment(syntax.store(names[0]), handed, statement)
+        vars(assignment).update(vars(statement) | vars(assignment))
+        return assignment
+
+    def _remark(self, site: Site) -> str:
+        program = self._program
+        if site in program.asked:
+            return "kept as asked"
+        is_kept = site in program.fences or site in program.teardown
+        return "kept for safety" if is_kept and site not in program.failing else ""
+
+    def _place(self, site: Site, statement: ast.stmt) -> str:
+        file = Path(self._program.scripts[site.routine].file)
+        is_ambiguous = sum(Path(other).name == file.name for other in self._program.facts.files) > 1
+        return f"{self._relative(file) if is_ambiguous else file.name}:{statement.lineno}"
+
+
+def _spelled(value: Node) -> ast.expr:
+    last = ast.parse(source_of(value).statements["value"]).body[-1]
+    assert isinstance(last, ast.Assign)
+    return last.value

@@ -1,0 +1,149 @@
+"""Offering a standalone file, once it has failed in the same way in a fresh process."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from .. import internals
+from ..rerun.invocation import Invocation
+from ..rerun.protocol import Ending, Outcome
+from ..rerun.runner import CannotStart
+from ..search.oracle import Stopped
+from ..shapes.capture import capture
+from ..shapes.tree import Node
+from ..standalone.definitions import NoFile
+from ..standalone.writer import Style, Subject, Writer, Written
+from ..storage import write_atomically
+from ..subjects.candidate import Source
+from ..subjects.examples import Examples
+from ..subjects.sources import Sources
+from ..trust.failure import Manner
+from .experiment import Experiment
+from .failed import FailedTest
+from .finding import Finding
+from .verification import Verifier
+
+# From the one that reads best to the one that is closest to the original.
+_STYLES = (Style(), Style(tidy=False, sync=False), Style(False, False, False))
+
+
+def offer_file(
+    test: FailedTest, finding: Finding, path: Path, verifier: Verifier, tries: int
+) -> None:
+    """A fault here costs only the file."""
+    result, invocation = verifier.result, verifier.bench.invocation
+    reason = None
+    try:
+        for written in _drafts(_subject(test, finding)):
+            write_atomically(path, written.text.encode())
+            problem = _Check(finding, path, written, verifier).problem(tries)
+            if problem is None:
+                result.file = invocation.relative(path)
+                if _imports_from_beside(test, written):
+                    result.file_hint = "copy it beside the test to run it"
+                return
+            reason = reason or problem
+    except NoFile as error:
+        reason = reason or str(error)
+    except Stopped:
+        reason = "it was not checked in time"
+    except Exception as error:
+        reason = f"writing it raised {error!r}"
+    path.unlink(missing_ok=True)
+    result.notes.append(f"no standalone file: {reason}")
+
+
+def _drafts(subject: Subject) -> Iterator[Written]:
+    seen = set()
+    for style in _STYLES:
+        written = Writer(subject, style).write()
+        if written.text not in seen:
+            seen.add(written.text)
+            yield written
+
+
+def _subject(test: FailedTest, finding: Finding) -> Subject:
+    item, shown = test.item, finding.shown
+    changed = shown.changed_from(finding.baseline.gate.original)
+
+    def trees(*sources: Source) -> dict[str, Node]:
+        return {name: shown.inputs for source in sources for name in shown.named(source)}
+
+    varied = trees(Source.PARAMETER, Source.EXAMPLE)
+    given = dict(internals.parameters(item))
+    if shown.example is not None:
+        given |= Examples(item).arguments(shown.example)
+    whole = {n: capture({n: value}).inputs for n, value in given.items() if n not in varied}
+    modules = (getattr(p, "__file__", "") for p in item.config.pluginmanager.get_plugins())
+    conftests = [
+        m for m in modules if str(m).endswith("conftest.py") and Path(m).parent in item.path.parents
+    ]
+    return Subject(
+        item,
+        finding.program,
+        shown.plan,
+        whole | varied,
+        trees(Source.FIXTURE),
+        {name: tree for name, tree in trees(Source.CONSTANT).items() if name in changed},
+        Sources(item).is_test_code,
+        sorted(conftests, key=len),
+        finding.strategy.failing.manner is Manner.RAISED,
+    )
+
+
+def _imports_from_beside(test: FailedTest, written: Written) -> bool:
+    """Such a module is found only because pytest puts the test's folder on the import path."""
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in written.modules)
+    homes = {Path(f).parents[Path(f).stem == "__init__"] for f in files if f}
+    return not homes.isdisjoint(test.item.path.parents)
+
+
+class _Check:
+    def __init__(self, finding: Finding, path: Path, written: Written, verifier: Verifier) -> None:
+        self._finding, self._path, self._written, self._verifier = finding, path, written, verifier
+
+    def problem(self, tries: int) -> str | None:
+        referee, bench = self._finding.baseline.referee, self._verifier.bench
+        try:
+            outcomes = (self._run(bench.invocation, referee.here) for _ in range(tries))
+            for outcome in outcomes:
+                if self._fails_alike(outcome):
+                    break
+            else:
+                return f"on its own it {self._verifier.describe(outcome)}"
+            if bench.reference and referee.reference and self._verifier.result.reference:
+                there = self._run(bench.reference.place().invocation, referee.reference)
+                if there.ending is not Ending.PASSED:
+                    return f"it does not pass on {bench.reference.given}"
+        except CannotStart as error:
+            return str(error).replace("a new pytest did not start", "it does not run on its own")
+        return None
+
+    def _run(self, invocation: Invocation, experiment: Experiment) -> Outcome:
+        arguments = [*invocation.arguments_for_another_file(), "--noconftest"]
+        invocation = invocation.with_import_path(invocation.project_import_path())
+        invocation.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+        path = self._path
+        if (moved := Path(invocation.moved(path))) != path:
+            write_atomically(moved, path.read_bytes())
+        root = f"--rootdir={invocation.config.rootpath}"
+        return self._verifier.run(invocation, [*arguments, root, str(path)], experiment.fence)
+
+    def _fails_alike(self, outcome: Outcome) -> bool:
+        if not outcome.failures or (signature := outcome.failures[0].signature) is None:
+            return False
+        program = self._finding.program
+        files = {*program.facts.files, *(s.file for s in program.scripts.values()), str(self._path)}
+        if not self._finding.baseline.referee.here.comparison.is_same_elsewhere(
+            outcome.failures[0], files, self._finding.shown
+        ):
+            return False
+        lines = {frame.line for frame in signature.frames if frame.file == str(self._path)}
+        is_raised = self._finding.strategy.failing.manner is Manner.RAISED
+        return (
+            is_raised
+            or not self._written.failing_lines
+            or bool(lines & self._written.failing_lines)
+        )

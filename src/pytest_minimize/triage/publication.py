@@ -1,0 +1,116 @@
+"""Saving a finding, checking it in a fresh process, and filling in its result."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .. import internals
+from ..replay.file import Reproduction
+from ..replay.steps import fingerprints
+from ..replay.store import Saved
+from ..report.result import Input, Result, Status
+from ..rerun.address import Address, position_of
+from ..rerun.runner import CannotStart
+from ..search.gate import Standing
+from ..search.intermittent import IntermittentGate
+from ..search.oracle import Stopped, Verdict
+from ..shapes.inputs import subset
+from .baseline import Unreduced
+from .bench import Bench
+from .failed import FailedTest, headline
+from .finding import Finding
+from .offer import offer_file
+from .pace import Pace
+from .presentation import describe_inputs, inputs_in_use
+from .verification import Verifier
+
+
+class Publication:
+    def __init__(
+        self, test: FailedTest, bench: Bench, pace: Pace, finding: Finding, result: Result
+    ) -> None:
+        self._test, self._bench, self._finding, self._result = test, bench, finding, result
+        self._experiment = finding.baseline.referee.here
+        self._verifier = Verifier(bench, result, pace.teardown_seconds)
+        gate = finding.baseline.gate
+        self._tries = gate.tries if isinstance(gate, IntermittentGate) else 1
+
+    def publish(self) -> None:
+        finding, result, conclusion = self._finding, self._result, self._finding.conclusion
+        if finding.unconditional:
+            if not self._experiment.launcher.fresh:  # state left in this process could explain it
+                self._save_and_verify().undo()
+            raise Unreduced(Status.UNCONDITIONAL, finding.unconditional)
+        saved = self._save_and_verify()
+        if saved.moved:
+            result.notes.append(f"{self._test.settings.directory} cannot be written")
+        is_confirmed = conclusion.standing is not Standing.UNCONFIRMED
+        if not is_confirmed:
+            result.caveats.append("the search was stopped before this result could be confirmed")
+        result.status = Status.MINIMAL if conclusion.complete and is_confirmed else Status.PARTIAL
+        self._describe(saved)
+        offer_file(self._test, finding, saved.standalone, self._verifier, self._tries)
+
+    def _describe(self, saved: Saved) -> None:
+        finding, result, shown = self._finding, self._result, self._finding.shown
+        baseline, invocation = finding.baseline, self._bench.invocation
+        original = baseline.gate.original
+        failure = self._experiment.failures.get(shown.key, self._test.failure)
+        result.failure = headline(failure, invocation.folder)
+        used = inputs_in_use(shown, finding.program)
+        exported = saved.export_data(subset(shown.inputs, used), invocation.relative)
+        describe_inputs(result, original, finding.conclusion.smallest, exported)
+        whole = baseline.left_whole | baseline.facts.left_whole
+        result.inputs += [Input(name, f"left whole ({why})") for name, why in whole.items()]
+        if (
+            shown.plan.key != original.plan.key
+            or not result.inputs
+            or finding.strategy.steps.trigger
+        ):
+            source = f"as on {result.reference}" if result.reference else "inferred"
+            trigger, remark = finding.strategy.steps.trigger, f"expected value {source}"
+            finding.listing.describe(result, original.plan, shown.plan, trigger, remark)
+
+    def _save_and_verify(self) -> Saved:
+        item, candidate = self._test.item, self._finding.shown
+        saved = Saved(self._test.settings.directory, Address.of(item), item.config.rootpath)
+        reproduction = Reproduction(
+            Address.of(item),
+            candidate,
+            self._experiment.footprint.destroyed(),
+            {key: fingerprints(script) for key, script in self._finding.program.scripts.items()},
+        )
+        try:
+            try:
+                self._find_command(saved, reproduction)
+            except CannotStart:
+                if not internals.parameters(item):
+                    raise
+                address = replace(reproduction.address, position=position_of(item))
+                self._find_command(saved, replace(reproduction, address=address))
+        except Stopped:
+            self._result.caveats.append("the command was not checked in a fresh process")
+        except BaseException:
+            saved.undo()
+            raise
+        return saved
+
+    def _find_command(self, saved: Saved, reproduction: Reproduction) -> None:
+        """Try it with the arguments that it must have, then with those that it might need."""
+        invocation = self._bench.invocation
+        saved.write(reproduction)
+        for optional in (False, True)[: 1 + invocation.has_optional_arguments]:
+            arguments = invocation.arguments(reproduction.address.path, optional=optional)
+            arguments += ["--minimize-unguarded"] * self._test.settings.unguarded
+            arguments.append(f"--minimize-replay={invocation.relative(saved.path)}")
+            self._result.command = invocation.to_type(arguments)
+            for _ in range(self._tries):
+                outcome = self._verifier.run(invocation, arguments)
+                verdict = self._experiment.comparison.verdict(outcome, reproduction.candidate)
+                if verdict is Verdict.REPRODUCES:
+                    return
+        raise Unreduced(
+            Status.INCONCLUSIVE,
+            f"in a new pytest the reproduction {self._verifier.describe(outcome)}: the failure may "
+            "depend on state in this process, on other test files being imported, or on chance",
+        )

@@ -1,0 +1,109 @@
+"""The search's oracle: a candidate must fail here, and pass on the reference if there is one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Literal
+
+from ..rerun.protocol import Ending
+from ..search.oracle import Answer, Verdict
+from ..shapes.passes.emptying import all_emptied
+from ..shapes.tree import Node
+from ..steps.plan import Expected, Form, Site, Step
+from ..subjects.candidate import Candidate
+from ..subjects.operands import Seen
+from .experiment import Experiment
+
+_REFERENCE_RUNS = 3  # to confirm the result there
+
+
+class Referee:
+    def __init__(self, experiment: Experiment) -> None:
+        self.here = experiment
+        self.reference: Experiment | None = None
+        self.has_reference = False
+        self.expect: Callable[[Node, Node | None], Node | None] = lambda actual, reference: None
+        self.last_passing: Candidate | None = None
+        self.passed_with_data = False
+        self.refresh, self.isolate = experiment.refresh, experiment.isolate
+        self._expected: dict[Hashable, Node] = {}
+        self._passes_there: dict[Hashable, bool] = {}
+
+    def use_reference(self, reference: Experiment) -> None:
+        self.reference, self.has_reference = reference, True
+
+    def has_time_to_search(self, best: Candidate) -> bool:
+        return self.here.has_time_to_search(best)
+
+    def ask(self, candidate: Candidate) -> Answer | None:
+        if (step := _probing(candidate)) and candidate.key not in self._expected:
+            if (refusal := self._find_expected(candidate, step)) is not True:
+                return refusal
+        complete = self.completed(candidate)
+        answer = self.here.ask(complete)
+        if answer and answer.passed:
+            self.last_passing = candidate
+            self.passed_with_data = self.passed_with_data or _has_data(candidate)
+        if answer and answer.reproduces and self.reference:
+            if complete.key not in self._passes_there:
+                self._passes_there[complete.key] = self._passes_on_reference(complete)
+            if not self._passes_there[complete.key]:
+                return replace(answer, verdict=Verdict.DOES_NOT)
+        return answer
+
+    def completed(self, candidate: Candidate) -> Candidate:
+        """With the expected value that was found for it."""
+        step = _probing(candidate)
+        if step is None or step.part is None or candidate.key not in self._expected:
+            return candidate
+        expected = Expected(1 - step.part, self._expected[candidate.key])
+        written = replace(step, form=Form.WRITTEN, part=None, expected=expected)
+        return replace(candidate, plan=candidate.plan.edited({step: (written,)}))
+
+    def holds_on_reference(self, candidate: Candidate) -> bool:
+        """The final check, in a fresh runner."""
+        assert self.reference
+        self.reference.refresh()
+        return all(self._passes_on_reference(candidate) for _ in range(_REFERENCE_RUNS))
+
+    def observe(self, candidate: Candidate, comparison: Site) -> Seen:
+        answer = self.here.ask(candidate, comparison)
+        return self.here.last.seen if answer else Seen()
+
+    def failed_in_other_words(self) -> bool:
+        return self.here.comparison.saw_other_words
+
+    def _passes_on_reference(self, candidate: Candidate) -> bool:
+        assert self.reference
+        answer = self.reference.ask(candidate)
+        return answer is not None and answer.passed
+
+    def _find_expected(self, candidate: Candidate, step: Step) -> Answer | Literal[True] | None:
+        """True if there is one. Otherwise, the answer about the candidate."""
+        assert step.part is not None
+        answer = self.here.ask(candidate, step.site)
+        seen = self.here.last.seen
+        actual, there = seen.sides[step.part], None
+        if answer is None or answer.verdict is Verdict.INCONCLUSIVE:
+            return answer
+        refusal = Answer(Verdict.DOES_NOT, False, answer.fresh)
+        if self.here.last.ending is not Ending.PASSED or seen.times != 1 or actual is None:
+            return refusal
+        if self.reference:
+            passed = self.reference.ask(candidate, step.site)
+            there = self.reference.last.seen.sides[step.part] if passed and passed.passed else None
+            if there is None or there == actual:
+                return replace(refusal, passed=there is not None)
+        if (expected := self.expect(actual, there)) is None:
+            return refusal
+        self._expected[candidate.key] = expected
+        return True
+
+
+def _probing(candidate: Candidate) -> Step | None:
+    return next((step for step in candidate.plan.steps if step.form is Form.PROBING), None)
+
+
+def _has_data(candidate: Candidate) -> bool:
+    return candidate.inputs != all_emptied(candidate.inputs)

@@ -1,0 +1,195 @@
+"""Telling a property from a fixed expectation, by what its operands do as the inputs change."""
+
+from __future__ import annotations
+
+import ast
+import enum
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..shapes.catalog import shape_of
+from ..shapes.inputs import edited, entries, names
+from ..shapes.passes.emptying import all_emptied, emptied
+from ..shapes.tree import Node, Place, Tree, at, identity, nodes, size
+from ..steps import syntax
+from ..steps.comparisons import Comparison, comparison_in
+from ..steps.literals import is_literal
+from ..steps.names import names_in
+from ..steps.plan import Site
+from ..subjects.operands import Seen
+from .flow import Flow
+from .lab import Lab
+from .values import Values
+
+_MOST_UNITS = 10
+_MOST_FIELDS = 8
+_EXPECTED_NAME = re.compile(r"expect|want|golden|snapshot|reference", re.IGNORECASE)
+
+
+class Kind(enum.Enum):
+    PROPERTY = enum.auto()  # both sides follow an input
+    GENERAL = enum.auto()  # a condition or constant that other inputs meet too
+    FIXED = enum.auto()  # written for this input
+
+
+@dataclass
+class Expectation:
+    kind: Kind
+    comparison: Comparison | None = None
+    seen: Seen = field(default_factory=Seen)
+    side: int = 1  # the expected one
+    holders: set[str] = field(default_factory=set)  # the inputs that make the expected side
+    shared: set[str] = field(default_factory=set)  # the inputs that reach both sides
+    holds_for_a_part: bool = False  # the test passed on part of its input
+
+    @property
+    def operands(self) -> tuple[Tree, Tree] | None:
+        """The actual and the expected value of an equality, if they are plain trees."""
+        actual, expected = self.seen.sides[1 - self.side], self.seen.sides[self.side]
+        if not (self.comparison and self.comparison.is_equality and actual and expected):
+            return None
+        if len(actual.children) + len(expected.children) > 2:
+            return None
+        return actual.children[0], expected.children[0]
+
+
+def halves(tree: Tree) -> Iterator[Tree]:
+    if isinstance(tree, str | bytes):
+        lines = tree.splitlines(keepends=True)
+        cut = sum(map(len, lines[: len(lines) // 2])) or len(tree) // 2
+        yield from (tree[:cut], tree[cut:]) if cut else ()
+    elif isinstance(tree, int | float) and not isinstance(tree, bool):
+        yield from [type(tree)(tree // 2)] if abs(tree) > 1 and tree - tree == 0 else ()
+    elif isinstance(tree, Node):
+        shape = shape_of(tree)
+        if (position := shape.content(tree)) is not None:
+            for half in halves(tree.children[position]):
+                yield tree.with_children(
+                    half if n == position else c for n, c in enumerate(tree.children)
+                )
+        elif (count := len(shape.labels(tree, 0))) > 1:
+            yield shape.select(tree, 0, range(count // 2))
+            yield shape.select(tree, 0, range(count // 2, count))
+
+
+def variants(root: Node, place: Place) -> Iterator[Node]:
+    """The inputs with a smaller value in one place."""
+    tree = at(root, place)
+    for smaller in itertools.chain(halves(tree), [emptied(tree)]):
+        if identity(smaller) != identity(tree) and (variant := edited(root, {place: smaller})):
+            yield variant
+
+
+def _fields(root: Node, place: Place) -> list[Place]:
+    """The parts of a record, which may be an input and its expected result."""
+    tree = at(root, place)
+    while isinstance(tree, Node) and tree.kind == "list" and len(tree.children) == 1:
+        tree, place = tree.children[0], (*place, 0)
+    if not isinstance(tree, Node) or tree.kind not in ("dict", "tuple", "list", "call", "folder"):
+        return []
+    positions = (
+        range(len(tree.children))[1::2] if tree.kind == "dict" else range(len(tree.children))
+    )
+    return [(*place, n) for n in positions] if 1 < len(positions) <= _MOST_FIELDS else []
+
+
+class Assessor:
+    def __init__(self, lab: Lab, site: Site, values: Values) -> None:
+        self._lab, self._site, self._values = lab, site, values
+        self._statement = lab.program.statement(site)
+        scripts = lab.program.scripts
+        literals = {
+            id(scripts[step.site.routine].literals(step.site.number)[number]): name
+            for name, (step, number) in values.slots.items()
+            if number < len(scripts[step.site.routine].literals(step.site.number))
+        }
+        self.flow = Flow(lab.program, lab.gate.best.names, literals)
+
+    def assess(self) -> Expectation:
+        atomic = self._lab.program.scripts[self._site.routine].atomic
+        comparison = None if atomic else comparison_in(self._statement)
+        found = Expectation(Kind.FIXED, comparison)
+        if comparison:
+            found.seen = self._lab.reruns.observe(self._lab.gate.best, self._site)
+            left, right = map(self.flow.reaching, comparison[:2])
+            found.shared = left & right
+            sides = self._what_moves_each_side(found.seen)
+            if sides is None or (found.shared and not all(sides)) or self._is_invariant(comparison):
+                found.kind = Kind.PROPERTY
+                return found
+            found.side = self._expected_side(comparison, found.seen, (left, right))
+            found.holders = sides[found.side] or (left, right)[found.side] - found.shared
+            if found.holders:
+                return found
+        if not atomic and self._holds_for_other_inputs(found):
+            found.kind = Kind.GENERAL
+        return found
+
+    def _what_moves_each_side(self, seen: Seen) -> tuple[set[str], set[str]] | None:
+        """None if something moves both."""
+        sides: tuple[set[str], set[str]] = set(), set()
+        root = self._values.tree
+        inputs = sorted(names(root), key=lambda name: -size(entries(root)[name]))
+        if not inputs or self._lab.reruns.observe(self._lab.gate.best, self._site) != seen:
+            return sides  # they move by themselves, as times do
+        places = {name: (list(entries(root)).index(name),) for name in inputs[:_MOST_UNITS]}
+        fields = [(name, field) for name, place in places.items() for field in _fields(root, place)]
+        for units in (fields[:_MOST_UNITS], list(places.items())):
+            if all(sides):
+                break
+            for name, place in units:
+                moved = self._moved(root, place, seen)
+                if all(moved):
+                    return None
+                for side in (0, 1):
+                    sides[side].update([name] * moved[side])
+        return sides
+
+    def _moved(self, root: Node, place: Place, seen: Seen) -> list[bool]:
+        moved = [False, False]
+        for variant in variants(root, place):
+            now = self._lab.reruns.observe(self._values.put(variant), self._site)
+            if all(now.sides) and now.sides != seen.sides:
+                moved = [new != old for new, old in zip(now.sides, seen.sides, strict=True)]
+                break
+        return moved
+
+    def _is_invariant(self, comparison: Comparison) -> bool:
+        """Two views of one object, as in store.total() == sum(store.sizes())."""
+        script = self._lab.program.scripts[self._site.routine]
+        own = {*script.locals, *syntax.parameters(script.function)} - {*self._lab.gate.best.names}
+        left, right = (names_in([operand]).reads for operand in comparison[:2])
+        return any((name in own or "." in name) and name != "self" for name in left & right)
+
+    def _expected_side(
+        self, comparison: Comparison, seen: Seen, reaching: tuple[set[str], set[str]]
+    ) -> int:
+        stored = {identity(c) for node in nodes(self._lab.gate.best.values) for c in node.children}
+
+        def likelihood(side: int) -> tuple[object, ...]:
+            operand, value = comparison[:2][side], seen.sides[side]
+            is_stored = value is not None and identity(value.children[0]) in stored
+            calls = sum(syntax.callee(node)[:1].islower() for node in ast.walk(operand))
+            is_named = bool(_EXPECTED_NAME.search(syntax.dotted(operand)))
+            is_apart = bool(reaching[1 - side]) and not reaching[side]
+            return is_literal(operand), is_apart, is_named, is_stored and not calls, -calls, side
+
+        return max((0, 1), key=likelihood)
+
+    def _holds_for_other_inputs(self, found: Expectation) -> bool:
+        gate, root, put = self._lab.gate, self._values.tree, self._values.put
+        empty = put(all_emptied(root))
+        if empty.key == gate.best.key:
+            return False
+        smaller = (
+            edited(root, {(n,): half})
+            for n, tree in enumerate(root.children)
+            for half in halves(tree)
+        )
+        tried = itertools.islice(filter(None, smaller), _MOST_UNITS)
+        found.holds_for_a_part = any(gate.passes(put(variant)) for variant in tried)
+        if gate.reproduces(empty):
+            return is_literal(getattr(self._statement, "test", None))  # assert False
+        return gate.passes(empty) or found.holds_for_a_part or found.comparison is None

@@ -1,0 +1,73 @@
+"""How the test failed, as its source and the traceback tell."""
+
+from __future__ import annotations
+
+import ast
+import enum
+import re
+from dataclasses import dataclass
+
+from ..rerun.failures import Failure
+from ..steps.comparisons import expects_an_error
+from ..steps.plan import Site
+from ..steps.program import Program
+
+_ASSERTING_FUNCTION = re.compile(r"_?(?:assert|fail|__exit__)", re.IGNORECASE)
+_NOT_RAISED = re.compile(r"DID NOT (?:RAISE|WARN)|\S+ not (?:raised|triggered)|no logs of level")
+_MISSING = re.compile(
+    r"KeyError|IndexError|AttributeError|NoneType|not ?found|no ?such|unknown|missing|empty"
+    r"|insufficient|does ?not ?exist|undefined"
+    r"|not (?:been )?(?:initiali|regist|logged|open|connect|start)",
+    re.IGNORECASE,
+)
+
+
+class Manner(enum.Enum):
+    RAISED = enum.auto()  # by the code under test
+    ASSERTED = enum.auto()
+    STUMBLED = enum.auto()  # the test's own line raised, as result["total"] can
+    NOT_RAISED = enum.auto()
+
+
+@dataclass(frozen=True)
+class Failing:
+    manner: Manner
+    site: Site | None  # the innermost statement of test code, if its source can be used
+    line: int
+    message: str
+    may_lack_setup: bool  # it is what code says when something was never put there
+    is_expecting: bool  # it happened where the test expects another exception
+
+
+def read_failure(failure: Failure, program: Program) -> Failing:
+    assert failure.signature
+    frames = failure.signature.frames
+    files = {*program.facts.files, *(script.file for script in program.scripts.values())}
+    last = max((n for n, frame in enumerate(frames) if frame.file in files), default=-1)
+    beyond = frames[last + 1 :]
+    site = next(reversed(program.failing), None)
+    statement = program.statement(site) if site else None
+    is_assertion_error = failure.exception in ("AssertionError", "Failed")
+    if _NOT_RAISED.match(failure.message) and is_assertion_error:
+        manner = Manner.NOT_RAISED
+    elif last < 0 or not frames[last].line:
+        manner = Manner.RAISED
+    elif is_assertion_error:
+        called = beyond[0].function.rpartition(".")[2] if beyond else "assert"
+        is_regression = bool(beyond) and "regression" in beyond[0].file  # pytest-regressions
+        is_asserted = _ASSERTING_FUNCTION.match(called) or is_regression
+        manner = Manner.ASSERTED if is_asserted else Manner.RAISED
+    elif beyond or isinstance(statement, ast.Raise | None):
+        manner = Manner.RAISED
+    else:
+        manner = Manner.STUMBLED
+    around = program.around(program.failing)
+    return Failing(
+        manner,
+        site,
+        frames[last].line if last >= 0 else 0,
+        failure.message,
+        bool(_MISSING.search(f"{failure.exception} {failure.message[:200]}")),
+        manner is not Manner.NOT_RAISED
+        and any(expects_an_error(program.statement(s)) for s in around),
+    )

@@ -1,0 +1,59 @@
+"""Which inputs can reach an expression, as far as the source tells."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from ..steps import syntax
+from ..steps.comparisons import is_assertion
+from ..steps.helpers import bindings
+from ..steps.names import names_in
+from ..steps.program import Program
+
+_ROUNDS = 4  # a loop can carry a value back up
+
+
+class Flow:
+    """A name means the same in every function, which can only find too much."""
+
+    def __init__(self, program: Program, inputs: Collection[str], literals: dict[int, str]) -> None:
+        """`literals` names the inputs that are written in place, by the id of their node."""
+        self._literals = literals
+        self._reaching: defaultdict[str, set[str]] = defaultdict(set, {n: {n} for n in inputs})
+        self._reaching["request"] = set(inputs)
+        edges = list(_edges(program))
+        for _ in range(_ROUNDS):
+            for fixture in program.facts.fixtures:
+                self._reaching[fixture.name].update(*(self._reaching[n] for n in fixture.requests))
+            for targets, source in edges:
+                reaching = self.reaching(source)
+                for target in targets - {"self"}:
+                    self._reaching[target] |= reaching
+
+    def reaching(self, node: ast.AST) -> set[str]:
+        written = {self._literals[id(n)] for n in ast.walk(node) if id(n) in self._literals}
+        return written.union(*(self._reaching[name] for name in names_in([node]).reads))
+
+
+def _edges(program: Program) -> Iterator[tuple[set[str], ast.AST]]:
+    helpers = {s.name: s for key, s in program.scripts.items() if program.is_helper(key)}
+    for script in program.scripts.values():
+        own = {*script.locals, *syntax.parameters(script.function)}
+        for statement in script.statements:
+            value = getattr(statement, "value", None)
+            if isinstance(statement, ast.For | ast.AsyncFor):
+                yield names_in([statement.target]).binds, statement.iter
+            elif isinstance(statement, syntax.With):
+                yield from ((names_in([item]).binds, item.context_expr) for item in statement.items)
+            elif isinstance(statement, ast.Return) or syntax.yields(statement):
+                yield {script.name}, statement
+            elif value is not None and not is_assertion(statement):
+                names = names_in([statement])
+                # As in cart.add(item), or save(rows, path).
+                touched = {name for name in names.reads if name in own or "." in name}
+                yield names.binds or touched, statement
+            if helper := helpers.get(syntax.callee(value or statement)):
+                given = bindings(statement, helper) or {}
+                yield from (({name}, argument) for name, argument in given.items())

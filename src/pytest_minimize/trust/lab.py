@@ -1,0 +1,36 @@
+"""What judging a failure needs from the reruns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from ..search.gate import Gate
+from ..shapes.tree import Node
+from ..steps.dependencies import Dependencies
+from ..steps.plan import Site
+from ..steps.program import Program
+from ..subjects.candidate import Candidate
+from ..subjects.operands import Seen
+
+
+class Reruns(Protocol):
+    has_reference: bool
+    # For a candidate whose comparison is PROBING: the expected value, given the actual one.
+    expect: Callable[[Node, Node | None], Node | None]
+    last_passing: Candidate | None
+    passed_with_data: bool  # a candidate passed whose inputs were not all empty
+
+    def observe(self, candidate: Candidate, comparison: Site) -> Seen: ...
+
+    def failed_in_other_words(self) -> bool:
+        """A candidate raised the same exception in the same place, with another message."""
+
+
+@dataclass(frozen=True)
+class Lab:
+    gate: Gate[Candidate]
+    reruns: Reruns
+    program: Program
+    dependencies: Dependencies

@@ -1,0 +1,174 @@
+"""Which steps may go, so that what is left does not fail for want of its set-up."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import re
+
+from ..report.text import counted
+from ..shapes.passes.emptying import all_emptied
+from ..steps import syntax
+from ..steps.passes import Passes
+from ..steps.plan import Site, walk
+from ..subjects.candidate import Candidate
+from . import twin
+from .effects import in_run_order, literals_in, relied_on
+from .expectation import Kind, variants
+from .failure import Failing, Manner
+from .lab import Lab
+from .value_policy import SETTLE, Freedom, ValuePolicy
+
+_INVARIANT = re.compile(r"valid|consisten|check|invariant|verif|balanced|integrity|error", re.I)
+_MOST_VARIANTS = 8
+
+
+class StepPolicy:
+    def __init__(self, lab: Lab, failing: Failing, values: ValuePolicy) -> None:
+        self.trigger: list[Site] = []  # the twin is the candidate without these
+        self.is_careful = False  # only what the failing statement cannot rely on may go
+        self.needs_nothing = False  # it fails with no other step and with empty values
+        self._lab, self._failing, self._values = lab, failing, values
+        self._held: set[Site] = set()  # these could go, but for the anchors
+        self._doubtful: set[Site] = set()  # if one of these goes, the result gets a caveat
+
+    def assess(self, passes: Passes) -> None:
+        lab, plan = self._lab, self._lab.gate.best.plan
+        if lab.reruns.has_reference:
+            return
+        droppable = set(passes.droppable(plan))
+        ordered = walk(tuple(in_run_order(lab.program, plan)))
+        sites = [s.site for s in ordered if s in droppable and lab.program.hits(s.site)]
+        relied = relied_on(lab.program, plan)
+        if self._failing.manner is Manner.RAISED and not self._failing.is_expecting:
+            self._assess_exception(sites, relied)
+        else:
+            self._assess_assertion([site for site in sites if site in relied], relied)
+        if self.is_careful:
+            self._held = lab.program.anchors.intersection(sites)
+
+    def holds(self, candidate: Candidate) -> bool:
+        return not self.trigger or twin.passes_without(self._lab, candidate, self.trigger)
+
+    def find_trigger_of_result(self, passes: Passes) -> None:
+        """Only to show it."""
+        best = self._lab.gate.best
+        sites = [step.site for step in passes.droppable(best.plan)]
+        known = [site for site in sites if site in self.trigger]
+        tries = itertools.islice(dict.fromkeys([*known, *reversed(sites)]), 2 * _MOST_VARIANTS)
+        found = (site for site in tries if twin.passes_without(self._lab, best, [site]))
+        self.trigger = list(itertools.islice(found, 1)) or known
+
+    def caveats(self, result: Candidate) -> list[str]:
+        kept = {step.site for step in self._lab.program.steps(result.plan)}
+        is_trimmed = any(s.turns is not None or s.omitted for s in result.plan.steps)
+        if self._doubtful <= kept and not (self._doubtful and is_trimmed):
+            return []
+        return [
+            f"line {self._failing.line} may fail only because steps that it relies on were "
+            f"dropped; {SETTLE}"
+        ]
+
+    def note(self, result: Candidate) -> str | None:
+        program = self._lab.program
+        count = sum(step.site in self._held for step in program.steps(result.plan))
+        note = f"kept {counted(count, 'step')} that line {self._failing.line} may rely on; {SETTLE}"
+        return note if count else None
+
+    def _assess_exception(self, sites: list[Site], relied: set[Site]) -> None:
+        lab = self._lab
+        bare = twin.without(lab, lab.gate.best, set(sites)) or lab.gate.best
+        looks_alike = lab.gate.reproduces(bare)
+        self.trigger = twin.find_trigger(lab, sites) if sites else []
+        if not looks_alike:
+            return
+        effects = relied.intersection(sites)
+        if self.trigger:
+            lab.program.anchors |= twin.supports(lab, self.trigger, sites) | self._about_it(effects)
+            self._values.literals_frozen, self._doubtful = True, effects
+        elif self._passes_with_other_values(bare):
+            if self._failing.may_lack_setup:
+                lab.program.anchors |= self._about_it(effects)
+        else:
+            self.needs_nothing = not (effects and self._failing.may_lack_setup)
+            self._values.literals_frozen = self.is_careful = True
+            lab.program.anchors |= relied
+
+    def _passes_with_other_values(self, bare: Candidate) -> bool:
+        """Or at least its values matter. Then the steps that went did not hide the failure."""
+        gate, passing = self._lab.gate, self._lab.reruns.last_passing
+        if passing and gate.passes(bare.with_inputs(passing.inputs)):
+            return True
+        values = self._values.everything(bare)
+        each = (v for n in range(len(values.tree.children)) for v in variants(values.tree, (n,)))
+        tries = itertools.chain([all_emptied(values.tree)], itertools.islice(each, _MOST_VARIANTS))
+        if any(gate.passes(values.put(tree)) for tree in tries):
+            return True
+        return not gate.reproduces(values.put(all_emptied(values.tree)))
+
+    def _assess_assertion(self, effects: list[Site], relied: set[Site]) -> None:
+        lab, program = self._lab, self._lab.program
+        if self._values.freedom is Freedom.INFERRED:
+            # A step that changes nothing may be the very one whose effect is missing.
+            same = self._values.has_same_operands()
+            for site in effects[-(_MOST_VARIANTS**2) :]:
+                if (smaller := twin.without(lab, lab.gate.best, [site])) and same(smaller):
+                    program.anchors.add(site)
+            return
+        if effects and self._failing.manner is not Manner.NOT_RAISED:
+            self.trigger = twin.find_trigger(lab, effects)
+        about_it = self._about_it(set(effects))
+        if self.trigger:
+            program.anchors |= twin.supports(lab, self.trigger, effects)
+            if self._is_invariant():
+                program.anchors |= self._last_act(effects)
+            else:
+                program.anchors |= about_it | self._last_act(effects)
+                self._doubtful = set(effects)
+            return
+        self.is_careful = True
+        self._doubtful = self._about_other_things(set(effects), about_it)
+        program.anchors |= relied - self._doubtful
+
+    def _is_invariant(self) -> bool:
+        """It holds after any steps, as opposed to being about what certain steps did."""
+        found, site = self._values.expectation, self._failing.site
+        if found is None or site is None:
+            return False
+        nodes = syntax.header(self._lab.program.statement(site))
+        is_named_so = any(_INVARIANT.search(syntax.dotted(node)) for node in nodes)
+        is_plain = is_named_so and not literals_in(self._lab.program, [site])
+        return found.kind is Kind.PROPERTY or is_plain
+
+    def _last_act(self, effects: list[Site]) -> set[Site]:
+        """As in queue.sort() before a check of the order: if it does nothing, no twin tells."""
+        statements = map(self._lab.program.statement, effects)
+        called = [syntax.callee(getattr(statement, "value", statement)) for statement in statements]
+        takes_data = literals_in(self._lab.program, effects[-1:])
+        return (
+            {effects[-1]}
+            if called[-1] and called.count(called[-1]) == 1 and not takes_data
+            else set()
+        )
+
+    def _about_it(self, sites: set[Site]) -> set[Site]:
+        """The steps that share a literal with the failing statement, or with its message."""
+        program = self._lab.program
+        subjects = literals_in(program, program.failing)
+        if self._failing.manner is Manner.RAISED:
+            subjects.update(re.findall(r"'([^']+)'", self._failing.message[:200]))
+        return {site for site in sites if literals_in(program, [site]) & subjects}
+
+    def _about_other_things(self, sites: set[Site], about_it: set[Site]) -> set[Site]:
+        """Such as add("a"), where the test goes on to add("b") and to look for "b"."""
+        program = self._lab.program
+
+        def callee(site: Site) -> str:
+            statement = program.statement(site)
+            return syntax.dotted(statement.value) if isinstance(statement, ast.Expr) else ""
+
+        def names_something(site: Site) -> bool:
+            return any(isinstance(value, str) for value in literals_in(program, [site]))
+
+        kinds = {callee(site) for site in about_it if names_something(site)} - {""}
+        return {s for s in sites - about_it if callee(s) in kinds and names_something(s)}

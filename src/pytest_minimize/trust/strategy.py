@@ -1,0 +1,132 @@
+"""The order of the edits: inputs and steps shrink in turn, until neither moves."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection
+
+from ..search.view import View, attempt
+from ..steps import syntax
+from ..steps.comparisons import is_assertion
+from ..steps.passes import Passes
+from ..steps.plan import Form, Plan, Step
+from ..steps.unreached import raising_parts, unreached, without_unreached
+from ..subjects.candidate import Source
+from .effects import is_guard
+from .failure import Failing, Manner
+from .lab import Lab
+from .step_policy import StepPolicy
+from .value_policy import ValuePolicy
+
+
+class Strategy:
+    def __init__(self, lab: Lab, failing: Failing, only: Collection[str], has_rule: bool) -> None:
+        self._lab, self._failing, self._only, self._has_rule = lab, failing, only, has_rule
+        self.failing = failing
+        self.only_inputs = "steps" not in only
+        self._assessed_at = 0
+        self._begin()
+
+    def _begin(self) -> None:
+        lab, enabled = self._lab, "inputs" in self._only
+        self.values = ValuePolicy(lab, self._failing, has_rule=self._has_rule, enabled=enabled)
+        self.steps = StepPolicy(lab, self._failing, self.values)
+        self._visited = False
+        self._stage = 0
+        lab.program.anchors.clear()
+
+    def shrink(self) -> None:
+        """After a rollback it runs again, with what it has learnt about the test."""
+        gate = self._lab.gate
+        if self._stage == 0 or gate.best.edits < self._assessed_at:
+            self._begin()
+            self._leave_out_what_was_not_reached()
+            self.values.assess()
+            self._stage, self._assessed_at = 1, gate.best.edits
+        if self._stage == 1:
+            self.values.shrink(literals=False)
+            if "steps" in self._only:
+                self.steps.assess(self._passes())
+            self._stage = 2
+        with gate.admitting(self.steps.holds):
+            self._until_still(values=True)
+            if not self._lab.reruns.has_reference:
+                self._until_still(values=False)
+        if "steps" in self._only:
+            self.steps.find_trigger_of_result(self._passes())
+
+    def _until_still(self, *, values: bool) -> None:
+        """Without a reference, a test's conditions on its inputs go only once those rest."""
+        gate, before = self._lab.gate, None
+        while before != gate.best.key:
+            before = gate.best.key
+            if "steps" in self._only and not (self.steps.needs_nothing and gate.best.names):
+                self._shrink_steps(guards=not values or self._lab.reruns.has_reference)
+            if values:
+                self.values.shrink(literals=True)
+
+    def droppable(self, plan: Plan) -> list[Step]:
+        return self._passes().droppable(plan)
+
+    def _passes(self) -> Passes:
+        gate = self._lab.gate
+        view: View[Plan] = View(gate, gate.best.plan, lambda plan: gate.best.with_plan(plan))
+        return Passes(view, self._lab.program, self._lab.dependencies)
+
+    def _leave_out_what_was_not_reached(self) -> None:
+        lab, program = self._lab, self._lab.program
+        later = [program.statement(step.site) for step in unreached(program, lab.gate.best.plan)]
+        if "steps" in self._only or any(map(is_assertion, later)):
+            plan = without_unreached(program, lab.dependencies, lab.gate.best.plan)
+            attempt(lab.gate, lab.gate.best.with_plan(plan) if plan else None)
+        raised = self._failing.manner is Manner.RAISED
+        for site in list(program.failing)[: None if raised else -1]:
+            best = lab.gate.best
+            for step in (step for step in best.plan.steps if step.site == site):
+                if is_assertion(program.statement(site)):
+                    plans = (best.plan.edited({step: (p,)}) for p in raising_parts(program, step))
+                    lab.gate.first(map(best.with_plan, plans))
+
+    def _shrink_steps(self, *, guards: bool) -> None:
+        lab, program, passes = self._lab, self._lab.program, self._passes()
+        careful, dense = self.steps.is_careful, self._visited
+        failing = program.around(program.failing)
+        asserted = self._failing.manner is not Manner.RAISED
+        self._visited = True
+
+        def may_go(step: Step) -> bool:
+            return guards or not is_guard(program, step, assertions=asserted)
+
+        def may_trim(step: Step) -> bool:
+            is_firm = step.site in program.anchors or step.site in failing
+            return may_go(step) and not is_firm and not careful
+
+        def may_lose_turns(step: Step) -> bool:
+            return not careful or step.site in failing or step.site not in program.anchors
+
+        def may_flatten(step: Step) -> bool:
+            # Once the bug is fixed, the code may go on to need what is around it.
+            is_context = isinstance(program.statement(step.site), syntax.Try | syntax.With)
+            is_firm = step.site in failing or step.site in program.anchors
+            return guards and not (is_context and is_firm and not lab.reruns.has_reference)
+
+        with lab.gate.admitting(self.values.has_same_operands() if careful else lambda _: True):
+            passes.drop_results(lab.gate.best.named(Source.FIXTURE))
+            passes.drop_fixtures()
+            passes.cut_turns(may_lose_turns)
+            passes.drop_statements(may_go, dense=dense)
+            passes.unroll()
+            passes.inline_helpers()
+            passes.flatten(may_flatten)
+            passes.keep_parts(lambda step: may_trim(step) or self._is_unused_result(step))
+            passes.omit_arguments(lambda s: may_trim(s) or lab.reruns.has_reference, dense=dense)
+
+    def _is_unused_result(self, step: Step) -> bool:
+        """An assignment whose call raised."""
+        statement = self._lab.program.statement(step.site)
+        is_failing = step.site in self._lab.program.failing and step.form is Form.WRITTEN
+        return (
+            is_failing
+            and isinstance(statement, ast.Assign)
+            and bool(syntax.callee(statement.value))
+        )

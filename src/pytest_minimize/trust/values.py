@@ -1,0 +1,64 @@
+"""A candidate's inputs and literals as one tree, so that equal values change together."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..search.view import Search, View
+from ..shapes.inputs import bundle, entries, subset
+from ..shapes.tree import Node, Tree, identity
+from ..steps.plan import Block, Form, Step
+from ..steps.program import Program
+from ..subjects.candidate import Candidate
+
+
+class Slot(NamedTuple):
+    step: Step
+    number: int
+
+    @property
+    def tree(self) -> Tree:
+        return self.step.literals[self.number]
+
+
+def slots(program: Program, candidate: Candidate) -> Iterator[Slot]:
+    """The literals that are still shown, and that nothing protects."""
+    for step in program.steps(candidate.plan):
+        is_protected = step.site in program.pinned or step.site in program.teardown
+        is_whole = step.site.routine in program.whole_routines or step.turns is not None
+        if step.literals and not is_protected and not is_whole and step.form is not Form.VALUELESS:
+            yield from (Slot(step, number) for number in sorted(program.header(step).slots))
+
+
+class Values:
+    def __init__(self, candidate: Candidate, names: Collection[str], literals: list[Slot]) -> None:
+        self._candidate = candidate
+        self.slots = {f"@{number}": slot for number, slot in enumerate(literals)}
+        frozen = [name for name in candidate.names if name not in names]
+        held = entries(subset(candidate.inputs, frozen)).keys() if frozen else set()
+        # What a frozen input shares with another is frozen too, and so is that other one.
+        free = (
+            [n for n in names if held.isdisjoint(entries(subset(candidate.inputs, [n])))]
+            if frozen
+            else None
+        )
+        inputs = candidate.inputs if free is None else subset(candidate.inputs, free)
+        literal_trees = {name: slot.tree for name, slot in self.slots.items()}
+        self.tree = bundle(entries(inputs) | literal_trees) if literals else inputs
+
+    def put(self, tree: Node) -> Candidate:
+        candidate, trees = self._candidate, entries(tree)
+        if tree.details == candidate.inputs.details:
+            return candidate.with_inputs(tree)
+        changed: dict[Step, list[Tree]] = {}
+        for name, (step, number) in self.slots.items():
+            if identity(new := trees.pop(name)) != identity(step.literals[number]):
+                changed.setdefault(step, list(step.literals))[number] = new
+        steps: dict[Step, Block] = {s: (replace(s, literals=tuple(n)),) for s, n in changed.items()}
+        inputs = bundle(entries(candidate.inputs) | trees)
+        return replace(candidate, inputs=inputs, plan=candidate.plan.edited(steps))
+
+    def view(self, search: Search[Candidate]) -> Search[Node]:
+        return View(search, self.tree, self.put)
