@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,6 +19,7 @@ import pytest
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processes")
 
+NOTE = re.compile(r"^ *spy\.note\(.*\)$", re.MULTILINE)  # as a step, it would be dropped
 STEP = re.compile(r"(?:\S+:\d+)? +\| (.*)")
 
 # A project imports this to log its calls. The file is opened at import, before the guard looks.
@@ -45,6 +47,9 @@ class Run:
     def failure(self):
         assert len(self.failures) == 1, self.output
         return self.failures[0]
+
+    def failure_of(self, test):
+        return next(f for f in self.failures if f["nodeid"].partition("[")[0].endswith(test))
 
     @property
     def statuses(self):
@@ -82,6 +87,7 @@ class Project:
     def write(self, test=None, **modules):
         if test is not None:
             modules["test_it"] = "import pytest\nimport spy\n" + textwrap.dedent(test)
+            modules["test_it"] = NOTE.sub(r"\g<0>  # minimize: keep", modules["test_it"])
         self._pytester.makepyfile(**modules)
 
     def load(self, *plugins):
@@ -150,6 +156,21 @@ class Project:
         fixed = self.replay(failure)
         del self.environment["FIXED"]
         assert " 1 passed" in fixed.output, fixed.output
+
+    def standalone(self, failure):
+        """The file's text, once it has failed and then passed with only app.py beside it."""
+        assert failure["file"], failure
+        text = (self.path / failure["file"]).read_text("utf-8")
+        (folder := self.temp / "pytest-alone").mkdir(exist_ok=True)
+        (folder / "test_alone.py").write_text(text, "utf-8")
+        for name in ("app.py", "spy.py"):
+            shutil.copy(self.path / name, folder)
+        assert self.pytest("-pno:minimize", folder=folder).code == 1, text
+        self.fix_bug()
+        fixed = self.pytest("-pno:minimize", folder=folder)
+        del self.environment["FIXED"]
+        assert " 1 passed" in fixed.output, fixed.output
+        return text
 
     def assert_nothing_left(self, process):
         def leftovers():
@@ -225,4 +246,33 @@ def test_rows(rows):
     spy.note(len(rows))
     if 77 in rows and "FIXED" not in os.environ:
         raise LookupError("bad row")
+"""
+
+# Code under test, with one bug: renaming a tagged item leaves its tag behind.
+STORE = """
+import os
+
+class Store:
+    def __init__(self):
+        self.items, self.tags = {}, {}
+
+    def add(self, name, size=1):
+        self.items[name] = size
+
+    def tag(self, name, tag):
+        if name not in self.items:
+            raise ValueError(name)
+        self.tags.setdefault(tag, set()).add(name)
+
+    def rename(self, old, new):
+        if old not in self.items:
+            raise ValueError(old)
+        self.items[new] = self.items.pop(old)
+        for names in self.tags.values() if "FIXED" in os.environ else ():
+            if old in names:
+                names.remove(old)
+                names.add(new)
+
+    def sizes(self):
+        return {tag: sum(self.items[n] for n in names) for tag, names in self.tags.items()}
 """

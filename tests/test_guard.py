@@ -84,7 +84,7 @@ def test_unguarded_lifts_it(project, store):
 def test_name_that_does_not_matter_keeps_its_value_for_the_code_after_the_bug(project, store):
     action = "path.mkdir(exist_ok=True); shutil.rmtree(path)"
     project.write(IN_STORE.format(action=action, before="", after="act(STORE / name)"))
-    run = project.minimize()
+    run = project.minimize("--minimize-only=inputs")
     assert "name = 'ab'  # does not matter" in run.output
     project.assert_faithful(run.failure)
     assert store()
@@ -93,7 +93,7 @@ def test_name_that_does_not_matter_keeps_its_value_for_the_code_after_the_bug(pr
 @pytest.mark.parametrize("action", ["path.write_text('x')", "path.unlink()"])
 def test_replay_refuses_to_destroy_what_the_unchanged_test_left_alone(project, store, action):
     project.write(IN_STORE.format(action=action, before="assert name", after=SWALLOWED))
-    failure = project.minimize().failure
+    failure = project.minimize("--minimize-only=inputs").failure
     project.fix_bug()
     run = project.replay(failure)
     assert run.code == 1

@@ -145,8 +145,9 @@ def test_when_off_nothing_is_forked_or_imported(project):
 
 def test_report_has_the_documented_fields(project):
     project.write(ONE_CULPRIT)
-    failure = project.minimize().failure
-    assert failure | {"command": "", "reruns": 0, "seconds": 0} == {
+    failure = project.minimize("--minimize-only=inputs").failure
+    assert (project.path / failure["file"]).is_file()
+    assert failure | {"command": "", "file": "", "reruns": 0, "seconds": 0} == {
         "nodeid": "test_it.py::test_rows[big]",
         "status": "minimal",
         "reason": None,
@@ -154,7 +155,9 @@ def test_report_has_the_documented_fields(project):
         "same_as": None,
         "after": [],
         "command": "",
-        "file": None,
+        "file": "",
+        "passes_on": None,
+        "warnings": [],
         "size": {"before": 892, "after": 6},
         "reruns": 0,
         "seconds": 0,

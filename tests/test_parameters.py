@@ -93,7 +93,7 @@ def test_several_parameters_shrink_together(project):
         """
     )
     run = project.minimize()
-    assert run.shown() == "xs = [17]\nys = [317]\nlabels = ()"
+    assert run.shown() == "xs = [17]\nys = [317]"
     assert "labels = ()  # does not matter" in run.output
     assert run.failure["reruns"] < 100
 
@@ -119,7 +119,7 @@ def test_function_fixtures_are_fresh_and_higher_scopes_stay_alive(project, isola
         """
     )
     assert project.minimize().shown() == "rows = [77]"
-    assert len(project.calls) == 4  # the real run, the search, the confirmation, the command
+    assert len(project.calls) == 5  # the real run, the search, the confirmation, command, file
 
 
 def test_every_rerun_gets_unmutated_values(project, isolation):

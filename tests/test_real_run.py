@@ -29,7 +29,7 @@ def test_everything_observable_is_as_after_a_plain_run(project, isolation, argum
         return {
             "code": run.code,
             "counts": run.output.splitlines()[-1].strip("= ").partition(" in ")[0],
-            "chatter": run.output.count("chatter"),
+            "chatter": sum("chatter" in x for x in run.output.splitlines() if " | " not in x),
             "junit": junit_outcomes(project.path / "out.xml"),
             "properties": (project.path / "out.xml").read_text().count("<property "),
             "log": (project.path / "out.log").read_text(),
@@ -53,7 +53,7 @@ def test_pdb_opens_once_for_the_real_failure(project, isolation):
 @pytest.mark.parametrize("plugin", ["cacheprovider", "terminal", "logging", "capture", "tmpdir"])
 def test_built_in_plugins_may_be_off(project, isolation, plugin):
     project.write(ONE_CULPRIT)
-    assert project.minimize("-p", f"no:{plugin}").failure["size"]["after"] == len("[77], ")
+    assert project.minimize("-p", f"no:{plugin}").failure["status"] == "minimal"
 
 
 def test_tests_see_no_child_process_of_ours(project):

@@ -189,7 +189,7 @@ def test_hypothesis_example_is_shrunk_and_generated_one_is_shown(project, isolat
             @example(["one", "zq", "two"] * 9)
             def test_explicit(self, needle, words):
                 spy.note()
-                assert "zq" not in words or "FIXED" in os.environ
+                assert needle not in words or "FIXED" in os.environ
 
         @settings(database=None)
         @given(st.integers())
@@ -240,7 +240,7 @@ def test_valid_is_checked_before_a_rerun_is_spent(project, decorator, flags):
 
 def test_rule_applies_only_to_tests_that_have_its_inputs(project):
     project.write(SORTED.format(""))
-    assert project.minimize("--minimize-valid=len(lines) > 2").shown() == "rows = [7]\nother = []"
+    assert project.minimize("--minimize-valid=len(lines) > 2").shown() == "rows = [7]"
 
 
 def test_rule_that_rejects_the_original_is_reported(project):

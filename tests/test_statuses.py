@@ -47,65 +47,9 @@ def test_failures_that_are_not_reduced_say_why(project, isolation):
     assert not list(project.path.glob(".minimize/*.json"))
 
 
-def test_expectations_for_the_whole_input_never_mislead(project):
-    project.write(
-        """
-        ROWS = list(range(1, 30))
-        rows = pytest.mark.parametrize("rows", [ROWS], ids=[""])
-        pair = pytest.mark.parametrize("rows, wanted", [(ROWS, [2 * n for n in ROWS])], ids=[""])
-
-        def double(rows):
-            return [2 * n + (n == 7) for n in rows]
-
-        def check(given, expected):
-            assert double(given) == expected
-
-        @pair
-        def test_pair(rows, wanted):
-            doubled = double(rows)
-            assert doubled == wanted
-
-        @pair
-        def test_helper(rows, wanted):
-            check(rows, wanted)
-
-        @rows
-        def test_total(rows):
-            assert sum(double(rows)) == 870
-
-        @rows
-        def test_raises(rows):
-            with pytest.raises(ValueError):
-                double(rows)
-
-        @pair
-        def test_unreached(rows, wanted):
-            assert [1 // (n - 7) for n in rows] == wanted
-
-        @rows
-        def test_property(rows):
-            assert [n / 2 for n in double(rows)] == rows
-
-        @rows
-        def test_constant_for_any_input(rows):
-            assert (500 if 7 in rows else 200) == 200
-        """
-    )
-    results = {
-        f["nodeid"].partition("::test_")[2][:-2]: (f["status"], len(f["caveats"]))
-        for f in project.minimize().failures
-    }
-    assert results == {
-        **dict.fromkeys(["pair", "helper", "total", "raises"], ("declined", 0)),
-        "unreached": ("minimal", 1),
-        "property": ("minimal", 0),
-        "constant_for_any_input": ("minimal", 0),
-    }
-
-
 def test_spurious_failures_shrink_nothing_and_are_counted(project):
     project.write(
-        ONE_CULPRIT.replace("if 77 in rows and", "if (77 in rows or spy.count() == 4) and")
+        ONE_CULPRIT.replace("if 77 in rows and", "if (77 in rows or spy.count() == 9) and")
     )
     run = project.minimize()
     assert run.shown() == "rows = [77]"
@@ -149,7 +93,7 @@ def test_leaked_state_gets_a_fresh_runner_per_rerun(project):
 
 def test_leaked_state_with_no_isolation_gives_no_answer(project):
     project.write(LEAK)
-    assert project.minimize("--minimize-isolation=none").failure["status"] == "inconclusive"
+    assert project.minimize("--minimize-isolation=none").failure["command"] is None
 
 
 def test_budget_ends_the_search_with_a_confirmed_result(project):

@@ -79,7 +79,9 @@ def test_hang_is_ended_so_that_teardown_runs(project, isolation):
 
 
 def test_platform_without_fork_or_alarm_signals(project):
-    project.write(with_mishap("while True: print('flood' * 1000)"), conftest=WITHOUT_POSIX)
+    project.write(
+        with_mishap("while True: sys.stdout.write('flood' * 1000)"), conftest=WITHOUT_POSIX
+    )
     run = project.minimize("-v")
     assert_survived(run, "1 candidate ran out of time")
     assert "reruns used --minimize-isolation=spawn" in run.output

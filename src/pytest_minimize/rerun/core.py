@@ -91,7 +91,7 @@ class Core:
             )
             outcome.modules = tuple(file for file in files if isinstance(file, str))
         if outcome.survey:
-            outcome.survey.facts.fences |= self._fence.lines
+            outcome.survey.facts.effects = self._fence.lines
         if self._used_folder:  # thousands of reruns could fill the disk
             shutil.rmtree(self._used_folder, ignore_errors=True)
         return outcome

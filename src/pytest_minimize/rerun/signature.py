@@ -39,10 +39,11 @@ class Signature:
 
     def outside(self, test_files: Collection[str]) -> Signature:
         """What stays the same when the test code moves to another file."""
+        inside = [n for n, frame in enumerate(self.frames) if frame.file in test_files]
         return replace(
             self,
             exception=self.exception.rpartition(".")[2],
-            frames=tuple(frame for frame in self.frames if frame.file not in test_files),
+            frames=self.frames[max(inside, default=-1) + 1 :],
             cause=self.cause and self.cause.outside(test_files),
             members=frozenset(member.outside(test_files) for member in self.members),
         )

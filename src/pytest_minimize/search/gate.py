@@ -87,6 +87,16 @@ class Gate(abc.ABC, Generic[C]):
             self._consider_as_control(candidate)
         return accepted
 
+    def reproduces_afresh(self, candidate: C) -> bool:
+        """For an answer that much depends on, and that leaked state could have given."""
+        if not self.reproduces(candidate):
+            return False
+        self._oracle.refresh()
+        if self.ledger.run(candidate).reproduces:
+            return True
+        self._isolate()
+        return self.reproduces(candidate)
+
     def passes(self, candidate: C) -> bool:
         if self.reproduces(candidate):
             return False

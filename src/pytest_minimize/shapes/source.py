@@ -25,13 +25,16 @@ class Source:
 def source_of(inputs: Node) -> Source:
     printer = _Printer(inputs)
     statements = {name: printer.assignment(name) for name in names(inputs)}
-    return Source(sorted(printer.imports), statements)
+    imports = [
+        f"from {m} import {', '.join(sorted(n))}" for m, n in sorted(printer.imports.items())
+    ]
+    return Source(imports, statements)
 
 
 class _Printer(Fold[str]):
     def __init__(self, inputs: Node) -> None:
         super().__init__(inputs)
-        self.imports: set[str] = set()
+        self.imports: dict[str, list[str]] = {}
         self._uses = references(inputs, names(inputs))
         self._taken = set(names(inputs))
         self._imported: dict[tuple[str, str], str] = {}
@@ -87,5 +90,5 @@ class _Printer(Fold[str]):
             self._imported[module, first] = alias = self._unused(first)
             if module != "builtins" or alias != first:
                 suffix = "" if alias == first else f" as {alias}"
-                self.imports.add(f"from {module} import {first}{suffix}")
+                self.imports.setdefault(module, []).append(first + suffix)
         return self._imported[module, first] + dot + rest

@@ -52,8 +52,8 @@ class Values:
     def _import(self, line: str) -> None:
         (statement,) = ast.parse(line).body
         assert isinstance(statement, ast.ImportFrom)
-        alias = statement.names[0]
-        self._definitions.add_import(statement.module or "", alias.name, alias.asname)
+        for alias in statement.names:
+            self._definitions.add_import(statement.module or "", alias.name, alias.asname)
 
 
 def _parsed(name: str, code: str) -> list[ast.stmt]:

@@ -27,6 +27,7 @@ class Facts:
     fixtures: list[Fixture] = field(default_factory=list)  # in the order of their set-up
     hits: dict[Line, int] = field(default_factory=dict)  # in the order that they first ran
     fences: set[Line] = field(default_factory=set)  # that were running when a patch was applied
+    effects: set[Line] = field(default_factory=set)  # ... or when files or variables changed
     files: set[str] = field(default_factory=set)  # of test code
     left_whole: dict[str, str] = field(default_factory=dict)  # the reason, by function
     data: set[str] = field(default_factory=set)  # the fixtures that only make an input's value

@@ -52,6 +52,10 @@ def _requoted(node: Any) -> Any:
     if not is_text and not isinstance(node, ast.JoinedStr):
         return node
     text = repr(node.value) if is_text else ast.unparse(node)
+    value = getattr(node, "value", None)
+    if isinstance(value, str) and "\\" in value[:-1] and value.isprintable():
+        if '"' not in value and not value.endswith("\\"):
+            return load(f'r"{value}"')
     if '"' not in text and text.count("'") == 2:
         text = text.replace("'", '"')
     return load(text)

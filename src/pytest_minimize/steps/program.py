@@ -44,8 +44,10 @@ class Program:
         self._headers: dict[object, Header] = {}
         self.failing = dict(self._failing(traceback))  # from the outermost call inwards
         self.asked = self._sites(lambda s: self._on_lines(s, {(s.file, n) for n in s.kept_lines}))
-        self.fences = self._fences() if guarded else set()
-        self.teardown = self._sites(fences.teardown) if guarded else set()
+        self.closing = self._sites(fences.teardown)
+        self.teardown = self.closing if guarded else set()  # goes only with what it tears down
+        self.patches = self._fences(facts.fences) if guarded else set()
+        self.fences = self._fences(facts.fences | facts.effects) if guarded else set()
         self.anchors: set[Site] = set()  # without these, the failure could be another one
         self.anchored_fixtures: set[str] = set()
         self.whole_fixtures = set(keep)
@@ -156,10 +158,10 @@ class Program:
             if any((script.file, line) in lines for line in script.lines(number)):
                 yield number
 
-    def _fences(self) -> set[Site]:
+    def _fences(self, lines: set[Line]) -> set[Site]:
         """With the calls of helpers that hold one, and with what gives one its arguments."""
         found = self._sites(fences.fences)
-        found |= self._sites(lambda script: self._on_lines(script, self.facts.fences))
+        found |= self._sites(lambda script: self._on_lines(script, lines))
         steps = (step for script in self.scripts.values() for step in walk(script.block))
         names = {step.site: self.header(step).names for step in steps}
         while True:
@@ -175,7 +177,7 @@ class Program:
                 or (self._defines(site, names[site]) & (read[site.routine] | read[""]))
             }
             if not more:
-                return {site for site in found if self.hits(site)}
+                return {site for site in found if self.hits(site) or site in self.closing}
             found |= more
 
     def _is_fencing(self, fixture: Fixture) -> bool:

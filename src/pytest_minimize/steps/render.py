@@ -132,8 +132,8 @@ class Renderer:
         body, arguments = self.block(step.blocks[0]), bindings(call, helper) or {}
         inside = names_in(body)
         outside = {*caller.locals, *syntax.parameters(caller.function), *names_in([call]).reads}
-        new_names, made = {}, []
-        for name in sorted(inside.binds.union(arguments)):
+        new_names, made = _result_named_as_wanted(call, body, arguments), []
+        for name in sorted(inside.binds.union(arguments).difference(new_names)):
             given = arguments.get(name)
             if isinstance(given, ast.Name) and name not in inside.binds:
                 new_names[name] = given.id
@@ -147,10 +147,26 @@ class Renderer:
         result = body.pop() if body and isinstance(body[-1], ast.Return) else None
         value = getattr(result, "value", None) or placed(ast.Constant(None), call)
         if isinstance(call, ast.Assign):
-            body.append(placed(ast.Assign(call.targets, value), result or call))
+            if ast.unparse(call.targets[0]) != ast.unparse(value) or len(call.targets) > 1:
+                body.append(placed(ast.Assign(call.targets, value), result or call))
         elif not syntax.is_pure(value):
             body.append(placed(ast.Expr(value), result or call))
         return made + body
+
+
+def _result_named_as_wanted(
+    call: ast.stmt, body: list[ast.stmt], arguments: Mapping[str, ast.expr]
+) -> dict[str, str]:
+    """For `queue = filled()`, the helper's own name for its result becomes `queue`."""
+    target = call.targets[0] if isinstance(call, ast.Assign) else None
+    result = body[-1].value if body and isinstance(body[-1], ast.Return) else None
+    if not (isinstance(target, ast.Name) and isinstance(result, ast.Name)):
+        return {}
+    inside = names_in(body)
+    others = (inside.reads | inside.binds | arguments.keys()) - {result.id}
+    is_free = target.id not in others | names_in(arguments.values()).reads
+    is_own = result.id in inside.binds and result.id not in arguments
+    return {result.id: target.id} if is_free and is_own else {}
 
 
 def _kept(step: Step, script: Script) -> Any:

@@ -99,8 +99,12 @@ def yields(statement: ast.stmt) -> bool:
 
 def is_pure(node: ast.AST) -> bool:
     """Evaluating it runs none of the code under test, as far as syntax tells."""
-    active = ast.Call | ast.Attribute | ast.Subscript | ast.Await | ast.Yield | ast.NamedExpr
-    return isinstance(node, ast.Lambda) or not any(isinstance(n, active) for n in ast.walk(node))
+    if isinstance(node, ast.Lambda | ast.Name | ast.Constant | ast.Pass):
+        return True
+    is_sign = isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant)
+    is_display = isinstance(node, ast.List | ast.Tuple | ast.Dict | ast.Expr)
+    parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
+    return is_sign or (is_display and all(map(is_pure, parts)))
 
 
 def assignment(target: ast.expr, value: ast.expr, where: ast.AST) -> ast.stmt:

@@ -56,7 +56,7 @@ class Experiment:
             self.comparison.set_original(outcome.survey.original)
             self._original = outcome.survey.original
             self._size = self._original.size
-        return outcome, self._answer(outcome, None, fresh, seconds)
+        return outcome, self._answer(outcome, None, fresh, self._pace.untraced(seconds))
 
     def ask(self, candidate: Candidate, watched: Site | None = None) -> Answer | None:
         changed = candidate.changed_from(self._original or candidate)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import re
+import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from ..options import Settings
 from ..report.text import shortened
 from ..rerun.failures import Failure, FailureLog
 from ..subjects.variation import Variation
+
+_ASSERTING = re.compile(r"[/\\](?:unittest|numpy[/\\]testing|pandas[/\\]_testing)[/\\]|\.pyx$")
 
 
 @dataclass
@@ -31,10 +35,13 @@ class FailedTest:
 def headline(failure: Failure, folder: Path) -> str:
     place = ""
     if failure.signature and failure.signature.frames:
-        frame = failure.signature.frames[-1]
+        frames = failure.signature.frames
+        frame = next((f for f in reversed(frames) if not _ASSERTING.search(f.file)), frames[-1])
         file = Path(frame.file)
         with contextlib.suppress(ValueError):
             file = file.relative_to(folder)
+        with contextlib.suppress(ValueError):
+            file = file.relative_to(sysconfig.get_path("stdlib"))
         if "site-packages" in file.parts:
             file = Path(*file.parts[file.parts.index("site-packages") + 1 :])
         place = f" at {file.as_posix()}" + f":{frame.line}" * bool(frame.line)

@@ -18,6 +18,7 @@ from ..subjects.candidate import Candidate, Source
 from ..trust.failure import read_failure
 from ..trust.lab import Lab
 from ..trust.strategy import Strategy
+from ..trust.value_policy import SETTLE
 from .baseline import Baseline, Unreduced, disagreement, nothing_to_reduce
 from .bench import Bench
 from .failed import FailedTest
@@ -85,11 +86,11 @@ def _judge(finding: Finding, result: Result) -> None:
     was_cut = not conclusion.complete or conclusion.standing is Standing.UNCONFIRMED
     if was_cut and (is_whole or is_uncontrolled or conclusion.result.key == original.key):
         raise Stopped
+    has_data = bool(given) or original.values.size > _WORTH_REDUCING
     if withheld := strategy.values.withheld:
-        has_data = given or original.values.size > _WORTH_REDUCING
         if has_data and result.size_after > _WORTH_SHOWING * result.size_before:
-            raise Unreduced(Status.DECLINED, withheld)
-        result.notes += [f"its values stay whole: {withheld}"] * bool(has_data)
+            raise Unreduced(Status.DECLINED, f"{withheld}; {SETTLE}")
+        result.notes += [f"its values stay whole: {withheld}"] * has_data
     elif not was_cut:
         finding.unconditional = _why_unconditional(finding, given)
     if is_whole and not given and not finding.unconditional and listing.count(original.plan) <= 1:
@@ -99,8 +100,10 @@ def _judge(finding: Finding, result: Result) -> None:
     if values_moved:
         result.caveats += strategy.values.caveats()
     result.caveats += strategy.steps.caveats(best)
-    if note := strategy.steps.note(best):
-        result.notes.append(note)
+    note = strategy.steps.note(best)
+    result.notes += filter(None, [note])
+    if (note or (withheld and has_data)) and not result.caveats:
+        result.notes.append(SETTLE)
     if (
         values_moved
         and is_uncontrolled

@@ -76,7 +76,7 @@ class Listing:
                     if starting is None or (step := step_of(starting)) is None:
                         yield StepLine(code)
                     else:
-                        remark = inferred if step.expected else self._remark(step.site)
+                        remark = inferred if step.expected and inferred else self._remark(step.site)
                         yield StepLine(code, self._place(step.site, starting), remark)
 
     def _as_assignment(self, step: Step, statement: ast.stmt) -> ast.stmt:

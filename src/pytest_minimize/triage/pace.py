@@ -9,6 +9,7 @@ from ..rerun.runner import Limits
 from ..search.strict import CONFIRMATION
 
 _SLACK = 5  # a rerun may take this many times what recent ones took
+_TRACING = 5  # how much slower a test can get while its lines are watched
 _SHORTEST_LIMIT = 1.0
 _SHORTEST_AFTER_HANGS = 0.4  # once hangs are known to be real, each should cost little
 _HANGS_TO_BE_SURE = 3
@@ -57,12 +58,18 @@ class Pace:
             self._recent.append(seconds)
             self._best = seconds if reproduced else self._best
 
+    def untraced(self, seconds: float) -> float:
+        """What a run would have taken if its lines had not been watched."""
+        return min(seconds, max(seconds / _TRACING, self._expected))
+
     def limits(self, *, unchanged: bool, fresh: bool, patient: bool = False) -> Limits:
         usual = max(self._recent, default=self._first_rerun)
         floor = _SHORTEST_LIMIT if self.hangs < _HANGS_TO_BE_SURE else _SHORTEST_AFTER_HANGS
         seconds = max(floor, _SLACK * usual, 2 * self._slowest_late) + 2 * self._first_rerun * fresh
         if unchanged or patient:
-            seconds = max(2 * seconds, 3 * self._expected + _BASELINE_ALLOWANCE)
+            seconds = max(
+                2 * seconds, (3 + _TRACING * unchanged) * self._expected + _BASELINE_ALLOWANCE
+            )
         left = self._deadline - self.elapsed
         memory = None if unchanged else 2 * self.memory + _MEMORY_ALLOWANCE
         return Limits(min(seconds, max(left, floor)), max(floor, 2 * usual), memory)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -24,7 +23,6 @@ from .experiment import Experiment
 _LONGEST_NAME = 80
 _LONGEST_PATH = 1000
 _LONGEST_PHRASE = 24
-_WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
 _LARGEST_SMALL_NUMBER = 1000
 
 
@@ -37,22 +35,18 @@ def with_names_restored(candidate: Candidate, original: Candidate, program: Prog
         )
         if after == "" and isinstance(before, str) and _may_be_a_name(before)
     }
-    alone = not candidate.changed_from(original)  # or a word may have shrunk along with an input
-    plan = candidate.plan.mapped(lambda step: (_with_literals_restored(step, program, alone),))
+    plan = candidate.plan.mapped(lambda step: (_with_literals_restored(step, program),))
     return replace(candidate, inputs=edited(candidate.inputs, edits) or candidate.inputs, plan=plan)
 
 
-def _with_literals_restored(step: Step, program: Program, words: bool) -> Step:
+def _with_literals_restored(step: Step, program: Program) -> Step:
     """A short literal that does not matter reads better, and is safer, as it was."""
     script = program.scripts[step.site.routine]
     written = [literal_tree(literal) for literal in script.literals(step.site.number)]
     if step.form is Form.TURN or len(written) != len(step.literals):
         return step
     literals = tuple(
-        before
-        if (_is_short(before) and identity(now) == identity(emptied(before)))
-        or (words and isinstance(before, str) and _WORD.fullmatch(before))
-        else now
+        before if _is_short(before) and identity(now) == identity(emptied(before)) else now
         for before, now in zip(written, step.literals, strict=True)
     )
     is_same = list(map(identity, literals)) == list(map(identity, step.literals))
@@ -108,7 +102,8 @@ def _file_contents(inputs: Node) -> Iterator[str]:
 def _change(before: Tree, after: Tree) -> str:
     if identity(before) == identity(after):
         return "unchanged"
-    if identity(after) == identity(emptied(before)):
+    is_record = isinstance(after, Node) and after.kind == "call" and "content" not in after.details
+    if identity(after) == identity(emptied(before)) and not is_record:
         return "does not matter"
     if isinstance(before, int | float):
         return f"was {shortened(repr(before), 30)}" if size(before) < 1000 else "was far larger"

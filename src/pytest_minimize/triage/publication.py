@@ -15,6 +15,7 @@ from ..search.gate import Standing
 from ..search.intermittent import IntermittentGate
 from ..search.oracle import Stopped, Verdict
 from ..shapes.inputs import subset
+from ..subjects.candidate import Source
 from .baseline import Unreduced
 from .bench import Bench
 from .failed import FailedTest, headline
@@ -60,6 +61,10 @@ class Publication:
         used = inputs_in_use(shown, finding.program)
         exported = saved.export_data(subset(shown.inputs, used), invocation.relative)
         describe_inputs(result, original, finding.conclusion.smallest, exported)
+        unused = (
+            n for n in shown.names if n not in used and shown.sources[n] is not Source.CONSTANT
+        )
+        result.inputs += [Input(name, "not needed") for name in unused]
         whole = baseline.left_whole | baseline.facts.left_whole
         result.inputs += [Input(name, f"left whole ({why})") for name, why in whole.items()]
         if (
@@ -68,7 +73,15 @@ class Publication:
             or finding.strategy.steps.trigger
         ):
             source = f"as on {result.reference}" if result.reference else "inferred"
-            trigger, remark = finding.strategy.steps.trigger, f"expected value {source}"
+            trigger, expectation = (
+                finding.strategy.steps.trigger,
+                finding.strategy.values.expectation,
+            )
+            written = expectation and expectation.seen.sides[expectation.side]
+            is_new = any(
+                step.expected and step.expected.value != written for step in shown.plan.steps
+            )
+            remark = f"expected value {source}" * is_new
             finding.listing.describe(result, original.plan, shown.plan, trigger, remark)
 
     def _save_and_verify(self) -> Saved:

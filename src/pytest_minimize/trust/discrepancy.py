@@ -39,6 +39,18 @@ def _hunks(
             yield slice(start + a, start + b), slice(start + c, start + d)
 
 
+def _joined(spans: list[tuple[slice, slice]], parts: Sequence[Any]) -> list[tuple[slice, slice]]:
+    """Wrong parts with only separators between them are one."""
+    joined = spans[:1]
+    for wrong, right in spans[1:]:
+        was_wrong, was_right = joined[-1]
+        if "".join(parts[was_wrong.stop : wrong.start]).strip(" \t\r\n,;"):
+            joined.append((wrong, right))
+        else:
+            joined[-1] = slice(was_wrong.start, wrong.stop), slice(was_right.start, right.stop)
+    return joined
+
+
 def _is_blank(tree: Tree) -> bool:
     """What a missing input would give as well."""
     return not (tree.children if isinstance(tree, Node) else tree)
@@ -99,6 +111,7 @@ class Discrepancy:
         parts, before, wanted = (self._parts(tree, expected) for tree in (now, actual, expected))
         keys = [[identity(part) for part in own] for own in (parts, before, wanted)]
         spans = list(_hunks(keys[1], keys[2]))
+        spans = spans if isinstance(now, Node) else _joined(spans, before)
         hunks = [_Hunk(tuple(keys[1][a]), tuple(wanted[b])) for a, b in spans]
         if len(before) - sum(len(hunk.wrong) for hunk in hunks) < _FEWEST_AGREEING:
             return None

@@ -34,7 +34,13 @@ def in_run_order(program: Program, plan: Plan) -> list[Step]:
         for step in block:
             lines = script.lines(step.site.number)
             first = (order[script.file, n] for n in lines if (script.file, n) in order)
-            ranked.append((rank := max(rank, min(first, default=rank)), step))
+            # A higher-scoped fixture was not torn down while its lines were watched.
+            unseen = (
+                2 * len(order) - rank
+                if step.site in program.closing and rank < len(order)
+                else rank
+            )
+            ranked.append((rank := max(rank, min(first, default=unseen)), step))
     return [step for _, step in sorted(ranked, key=lambda pair: pair[0])]
 
 

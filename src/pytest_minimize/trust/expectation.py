@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import enum
 import itertools
 import re
@@ -25,6 +26,8 @@ from .values import Values
 
 _MOST_UNITS = 10
 _MOST_FIELDS = 8
+_DEEPEST_DEFINITION = 3
+_HARMLESS_CALL = re.compile(r"read\w*|loads?|dedent|[lr]?strip|split\w*|join|array|date(?:time)?")
 _EXPECTED_NAME = re.compile(r"expect|want|golden|snapshot|reference", re.IGNORECASE)
 
 
@@ -40,6 +43,7 @@ class Expectation:
     comparison: Comparison | None = None
     seen: Seen = field(default_factory=Seen)
     side: int = 1  # the expected one
+    is_side_known: bool = False
     holders: set[str] = field(default_factory=set)  # the inputs that make the expected side
     shared: set[str] = field(default_factory=set)  # the inputs that reach both sides
     holds_for_a_part: bool = False  # the test passed on part of its input
@@ -119,7 +123,8 @@ class Assessor:
             if sides is None or (found.shared and not all(sides)) or self._is_invariant(comparison):
                 found.kind = Kind.PROPERTY
                 return found
-            found.side = self._expected_side(comparison, found.seen, (left, right))
+            side = self._expected_side(comparison, found.seen)
+            found.side, found.is_side_known = 1 if side is None else side, side is not None
             found.holders = sides[found.side] or (left, right)[found.side] - found.shared
             if found.holders:
                 return found
@@ -156,6 +161,13 @@ class Assessor:
                 break
         return moved
 
+    def _cannot_pass(self) -> bool:
+        """A bare `raise` or `assert False`, which nothing decides on."""
+        program = self._lab.program
+        is_decided = len(program.around(program.failing)) > len(program.failing)
+        is_false = isinstance(self._statement, ast.Assert) and is_literal(self._statement.test)
+        return not is_decided and (is_false or isinstance(self._statement, ast.Raise))
+
     def _is_invariant(self, comparison: Comparison) -> bool:
         """Two views of one object, as in store.total() == sum(store.sizes())."""
         script = self._lab.program.scripts[self._site.routine]
@@ -163,20 +175,30 @@ class Assessor:
         left, right = (names_in([operand]).reads for operand in comparison[:2])
         return any((name in own or "." in name) and name != "self" for name in left & right)
 
-    def _expected_side(
-        self, comparison: Comparison, seen: Seen, reaching: tuple[set[str], set[str]]
-    ) -> int:
+    def _expected_side(self, comparison: Comparison, seen: Seen) -> int | None:
+        """The side that does not come from the code under test. None if both seem to."""
         stored = {identity(c) for node in nodes(self._lab.gate.best.values) for c in node.children}
 
-        def likelihood(side: int) -> tuple[object, ...]:
+        def likelihood(side: int) -> tuple[bool, ...]:
             operand, value = comparison[:2][side], seen.sides[side]
             is_stored = value is not None and identity(value.children[0]) in stored
-            calls = sum(syntax.callee(node)[:1].islower() for node in ast.walk(operand))
             is_named = bool(_EXPECTED_NAME.search(syntax.dotted(operand)))
-            is_apart = bool(reaching[1 - side]) and not reaching[side]
-            return is_literal(operand), is_apart, is_named, is_stored and not calls, -calls, side
+            is_apart = not self.flow.reaching(operand)
+            return is_literal(operand), is_named, not self._computes(operand), is_stored, is_apart
 
-        return max((0, 1), key=likelihood)
+        left, right = likelihood(0), likelihood(1)
+        return None if left == right else int(right > left)
+
+    def _computes(self, node: ast.AST, depth: int = 0) -> bool:
+        """It calls something other than a constructor, a builtin or a reader of files."""
+        called = {syntax.callee(part) for part in ast.walk(node)} - vars(builtins).keys()
+        if any(name[:1].islower() and not _HARMLESS_CALL.fullmatch(name) for name in called):
+            return True
+        read, script = names_in([node]).reads, self._lab.program.scripts[self._site.routine]
+        makers = (s for s in script.statements if isinstance(s, ast.Assign | ast.With))
+        return depth < _DEEPEST_DEFINITION and any(
+            self._computes(maker, depth + 1) for maker in makers if names_in([maker]).binds & read
+        )
 
     def _holds_for_other_inputs(self, found: Expectation) -> bool:
         gate, root, put = self._lab.gate, self._values.tree, self._values.put
@@ -189,7 +211,9 @@ class Assessor:
             for half in halves(tree)
         )
         tried = itertools.islice(filter(None, smaller), _MOST_UNITS)
+        fails_when_empty = gate.reproduces_afresh(empty)
         found.holds_for_a_part = any(gate.passes(put(variant)) for variant in tried)
-        if gate.reproduces(empty):
-            return is_literal(getattr(self._statement, "test", None))  # assert False
-        return gate.passes(empty) or found.holds_for_a_part or found.comparison is None
+        if fails_when_empty:
+            return self._cannot_pass()
+        is_condition = found.comparison is None or not found.comparison.is_equality
+        return gate.passes(empty) or found.holds_for_a_part or is_condition

@@ -57,10 +57,10 @@ def read_failure(failure: Failure, program: Program) -> Failing:
         is_regression = bool(beyond) and "regression" in beyond[0].file  # pytest-regressions
         is_asserted = _ASSERTING_FUNCTION.match(called) or is_regression
         manner = Manner.ASSERTED if is_asserted else Manner.RAISED
-    elif beyond or isinstance(statement, ast.Raise | None):
+    elif beyond or statement is None:
         manner = Manner.RAISED
     else:
-        manner = Manner.STUMBLED
+        manner = Manner.ASSERTED if isinstance(statement, ast.Raise) else Manner.STUMBLED
     around = program.around(program.failing)
     return Failing(
         manner,

@@ -9,11 +9,12 @@ import re
 from ..report.text import counted
 from ..shapes.passes.emptying import all_emptied
 from ..steps import syntax
+from ..steps.comparisons import is_assertion
 from ..steps.passes import Passes
-from ..steps.plan import Site, walk
+from ..steps.plan import Site, Step, walk
 from ..subjects.candidate import Candidate
 from . import twin
-from .effects import in_run_order, literals_in, relied_on
+from .effects import in_run_order, is_guard, literals_in, relied_on
 from .expectation import Kind, variants
 from .failure import Failing, Manner
 from .lab import Lab
@@ -36,10 +37,12 @@ class StepPolicy:
         lab, plan = self._lab, self._lab.gate.best.plan
         if lab.reruns.has_reference:
             return
+        relied = relied_on(lab.program, plan)
+        self._drop_checks(passes, relied)
+        plan = lab.gate.best.plan
         droppable = set(passes.droppable(plan))
         ordered = walk(tuple(in_run_order(lab.program, plan)))
         sites = [s.site for s in ordered if s in droppable and lab.program.hits(s.site)]
-        relied = relied_on(lab.program, plan)
         if self._failing.manner is Manner.RAISED and not self._failing.is_expecting:
             self._assess_exception(sites, relied)
         else:
@@ -72,13 +75,27 @@ class StepPolicy:
     def note(self, result: Candidate) -> str | None:
         program = self._lab.program
         count = sum(step.site in self._held for step in program.steps(result.plan))
-        note = f"kept {counted(count, 'step')} that line {self._failing.line} may rely on; {SETTLE}"
+        note = f"kept {counted(count, 'step')} that line {self._failing.line} may rely on"
         return note if count else None
+
+    def _drop_checks(self, passes: Passes, relied: set[Site]) -> None:
+        """Earlier assertions would fail in every twin."""
+        program, asserted = self._lab.program, self._failing.manner is not Manner.RAISED
+
+        def is_check(step: Step) -> bool:
+            is_free = step.site not in relied and not is_guard(program, step, assertions=False)
+            return is_free and is_assertion(program.statement(step.site))
+
+        checks = [step for step in passes.droppable(self._lab.gate.best.plan) if is_check(step)]
+        reads_inputs = program.reads(checks) & {*self._lab.gate.best.names}
+        if checks and not (asserted and reads_inputs):
+            with self._lab.gate.admitting(self._values.has_same_operands()):
+                passes.drop_statements(is_check, dense=False)
 
     def _assess_exception(self, sites: list[Site], relied: set[Site]) -> None:
         lab = self._lab
         bare = twin.without(lab, lab.gate.best, set(sites)) or lab.gate.best
-        looks_alike = lab.gate.reproduces(bare)
+        looks_alike = not sites or lab.gate.reproduces_afresh(bare)
         self.trigger = twin.find_trigger(lab, sites) if sites else []
         if not looks_alike:
             return

@@ -38,7 +38,8 @@ class Strategy:
     def shrink(self) -> None:
         """After a rollback it runs again, with what it has learnt about the test."""
         gate = self._lab.gate
-        if self._stage == 0 or gate.best.edits < self._assessed_at:
+        is_undone = gate.best.edits < self._assessed_at or gate.best.key == gate.original.key
+        if self._stage == 0 or is_undone:
             self._begin()
             self._leave_out_what_was_not_reached()
             self.values.assess()
@@ -108,7 +109,9 @@ class Strategy:
             # Once the bug is fixed, the code may go on to need what is around it.
             is_context = isinstance(program.statement(step.site), syntax.Try | syntax.With)
             is_firm = step.site in failing or step.site in program.anchors
-            return guards and not (is_context and is_firm and not lab.reruns.has_reference)
+            is_check = asserted and step.site in failing  # as in `if wrong: raise`
+            is_open = lab.reruns.has_reference or not (is_check or (is_context and is_firm))
+            return guards and is_open
 
         with lab.gate.admitting(self.values.has_same_operands() if careful else lambda _: True):
             passes.drop_results(lab.gate.best.named(Source.FIXTURE))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import enum
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -21,10 +22,11 @@ from .discrepancy import Discrepancy
 from .expectation import Assessor, Expectation, Kind
 from .failure import Failing, Manner
 from .lab import Lab
-from .values import Slot, Values, slots
+from .values import Values, slots
 
+_WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
 _SHORT = 24  # characters; a shorter literal is more likely a setting or a name than data
-SETTLE = "--minimize-against=REF, with a revision where it passes, would settle it"
+SETTLE = "with --minimize-against=REF, a revision where it passes would settle that"
 
 
 class Freedom(enum.Enum):
@@ -32,6 +34,11 @@ class Freedom(enum.Enum):
     STEADY = enum.auto()  # for as long as the operands stay the same
     INFERRED = enum.auto()  # whole elements go, and the expected value is rebuilt
     NONE = enum.auto()
+
+
+def _is_word(tree: Tree) -> bool:
+    """A key, a name or a setting. Shrinking it would cost reruns, and make it harder to read."""
+    return isinstance(tree, str) and _WORD.fullmatch(tree) is not None
 
 
 def _is_data(tree: Tree) -> bool:
@@ -105,10 +112,10 @@ class ValuePolicy:
         if self.freedom is not Freedom.NONE:
             return None
         if self._failing.manner is Manner.NOT_RAISED:
-            return f"any harmless input also fails to raise; {SETTLE}, as would valid="
+            return "any harmless input also fails to raise, unless valid= says which should"
         return (
             f"line {self._failing.line} checks for {self._expected}, which fits only this input, "
-            f"so a smaller one would fail without the bug; {SETTLE}"
+            f"so a smaller one would fail without the bug"
         )
 
     def caveats(self) -> list[str]:
@@ -146,7 +153,7 @@ class ValuePolicy:
     def _values(self, *, careful: bool, literals: bool = True) -> Values:
         """With care, only what is data: the test's own inputs, or else its long literals."""
         program, best = self._lab.program, self._lab.gate.best
-        fenced = program.reads(s for s in program.steps(best.plan) if s.site in program.pinned)
+        fenced = program.reads(s for s in program.steps(best.plan) if s.site in program.patches)
         names = [
             name
             for name in best.names
@@ -154,7 +161,7 @@ class ValuePolicy:
             or (best.sources[name] is not Source.CONSTANT and _is_data(resolved(best.inputs, name)))
         ]
         given = [name for name in names if best.sources[name] is not Source.CONSTANT]
-        written: list[Slot] = list(slots(program, best))
+        written = [slot for slot in slots(program, best) if not _is_word(slot.tree)]
         if not literals or self.literals_frozen:
             names, written = given, []
         elif careful:
@@ -193,7 +200,7 @@ class ValuePolicy:
             is_neutral = not (getattr(operands[1], "children", operands[1])) or operands[1] is True
             if is_neutral and not found.holders:
                 return False
-        elif found.kind is Kind.GENERAL or discrepancy.rebuilt(operands[0]) is None:
+        elif found.kind is Kind.GENERAL or not found.is_side_known or (rebuilt := discrepancy.rebuilt(operands[0])) is None or rebuilt[0] != operands[1]:
             return False
 
         def expect(actual: Node, reference: Node | None) -> Node | None:

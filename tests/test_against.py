@@ -1,0 +1,137 @@
+"""--minimize-against: a reproduction fails here and passes there."""
+
+import os
+import re
+import shutil
+import subprocess
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+APP = """
+def export(rows):
+    return [f"{n}:{'new' if n == 0 and INTENDED else 'row'}" for n in rows if not (BUG and n == 7)]
+
+def validate(rows):
+    if 7 in rows and not BUG:
+        raise ValueError
+"""
+TESTS = """
+    import app
+    ROWS = list(range(1, 30))
+    rows = pytest.mark.parametrize("rows", [ROWS], ids=[""])
+
+    @rows
+    def test_omission(rows):
+        assert app.export(rows) == [f"{n}:row" for n in ROWS]
+
+    @rows
+    def test_raises(rows):
+        with pytest.raises(ValueError):
+            app.validate(rows)
+    """
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+
+
+def git(folder, *words):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    done = subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True)
+    return done.stdout
+
+
+def write_app(path, *, bug):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"BUG = INTENDED = {bug}\n{APP}")
+
+
+def break_after_a_commit(project, app):
+    write_app(project.path / app, bug=False)
+    (project.path / ".gitignore").write_text(".*\n__pycache__\n")
+    git(project.path, "init", "-q")
+    git(project.path, "add", app)
+    git(project.path, "commit", "-qm", "Passing")
+    write_app(project.path / app, bug=True)
+    project.write(TESTS)
+
+
+def assert_both_reduced(run, reference):
+    assert [(f["status"], f["caveats"], f["passes_on"]) for f in run.failures] == [
+        ("minimal", [], reference)
+    ] * 2, run.output
+    assert run.shown("test_omission") == run.shown("test_raises") == "rows = [7]"
+    assert run.steps("test_omission")[0].startswith('assert app.export(rows) == ["7:row"]')
+    assert f"; passes on {reference}" in run.output
+    assert all(failure["file"] for failure in run.failures)
+
+
+@needs_git
+@pytest.mark.parametrize("app", ["app.py", "src/app/__init__.py"])
+def test_revision_runs_todays_test_and_leaves_the_checkout_alone(project, app):
+    break_after_a_commit(project, app)
+    project.environment["PYTHONPATH"] = str(project.path / "src")
+    before = git(project.path, "status", "--porcelain"), (project.path / ".git/index").read_bytes()
+    run = project.minimize("--minimize-against=HEAD")
+    assert_both_reduced(run, "HEAD")
+    assert (project.path / ".git/index").read_bytes() == before[1]
+    assert git(project.path, "status", "--porcelain") == before[0]
+    write_app(project.path / app, bug=False)
+    assert [project.replay(failure).code for failure in run.failures] == [0, 0]
+
+
+@needs_git
+def test_reference_that_imports_todays_code_is_not_used(project):
+    break_after_a_commit(project, "lib/app.py")
+    project.write(conftest=f"import sys; sys.path.insert(0, {str(project.path / 'lib')!r})")
+    warnings = project.minimize("--minimize-against=HEAD", "-kraises").failure["warnings"]
+    assert warnings == [
+        "--minimize-against=HEAD was not used: it still imports lib/app.py from today"
+    ]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses a POSIX layout")
+def test_other_python_needs_only_pytest(project, tmp_path_factory):
+    home = tmp_path_factory.mktemp("python")
+    venv.create(home, symlinks=True)
+    (packages,) = home.glob("lib/*/site-packages")
+    python = str(home / "bin/python")
+    project.write(TESTS)
+    # As if a dependency had been upgraded: each Python finds another version of it.
+    (project.path / "app.py").write_text(
+        f"import sys\nBUG = INTENDED = sys.prefix != {str(home)!r}\n{APP}"
+    )
+    project.environment["PYTHONPATH"] = ""
+    warning = project.minimize(f"--minimize-against={python}", "-kraises").failure["warnings"][0]
+    assert warning.endswith("it needs pytest 8.4 or later to be installed")
+
+    wanted = re.compile(r"(_?pytest|pluggy|iniconfig|packaging|pygments|py\.py)(-\d.*)?")
+    for path in Path(sysconfig.get_path("purelib")).iterdir():
+        if wanted.fullmatch(path.name):
+            (packages / path.name).symlink_to(path)
+    assert_both_reduced(project.minimize(f"--minimize-against={python}"), python)
+
+
+@needs_git
+def test_unusable_reference_is_named_and_the_search_goes_on(project):
+    def cause(reference):
+        run = project.minimize(f"--minimize-against={reference}", "-kraises")
+        assert (run.code, run.failure["status"]) == (1, "declined")
+        assert run.failure["warnings"][0] in run.output
+        return run.failure["warnings"][0].partition(" was not used: ")[2]
+
+    write_app(project.path / "app.py", bug=True)
+    project.write(TESTS)
+    project.environment["GIT_CEILING_DIRECTORIES"] = str(project.path.parent)
+    assert "not a git repository" in cause("main")
+    break_after_a_commit(project, "app.py")
+    git(project.path, "commit", "-qam", "Broken")
+    assert cause("HEAD").startswith("there, the unchanged test fails (Failed at test_it.py:")
+    assert cause("nowhere") == "it is neither a revision here nor an executable file"
+    (project.path / ".git/shallow").write_bytes(git(project.path, "rev-parse", "HEAD"))
+    assert cause("HEAD~1") == "this clone is shallow and lacks it; fetch it first"
+    (project.path / "script").write_text("#!/bin/sh\n")
+    (project.path / "script").chmod(0o755)
+    assert cause("./script") == "it is not a Python interpreter that runs"
+    project.environment["PATH"] = str(project.temp)
+    assert cause("HEAD") == "git is not installed"

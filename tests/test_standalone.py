@@ -1,0 +1,213 @@
+"""The standalone file: only what it needs, tidy, and verified."""
+
+import ast
+import textwrap
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness import STORE
+from pytest_minimize.steps.layout import text_of
+
+CHECK = """
+import os
+
+def check(value):
+    if "bad" in repr(value) and "FIXED" not in os.environ:
+        raise LookupError
+"""
+
+
+def test_fixtures_are_inlined_and_only_needed_definitions_come_along(project):
+    project.write(
+        '''
+        """About these tests."""
+        import json, os
+        from dataclasses import dataclass
+        from conftest import NEW_NAME
+
+        @dataclass
+        class Item:
+            """Not shown."""
+            name: str  # nor this
+            size: int = 1
+
+        class Unused:
+            pass
+
+        @pytest.mark.slow
+        @pytest.mark.parametrize("item", [Item("b", 400)], ids=["b"])
+        def test_sizes(tagged, item, tmp_path):
+            json.dumps(os.getcwd())
+            tagged.rename(item.name, NEW_NAME)
+            tagged.sizes()
+        ''',
+        app=STORE,
+        conftest="""
+        import pytest
+        from app import Store
+
+        NEW_NAME = "c"
+
+        @pytest.fixture
+        def store():
+            made = Store()
+            return made
+
+        @pytest.fixture
+        def tagged(store):
+            item = "b"
+            store.add(item)
+            store.tag(item, "x")
+            return store
+        """,
+    )
+    assert project.standalone(project.minimize().failure) == textwrap.dedent(
+        """\
+        from dataclasses import dataclass
+
+        from app import Store
+
+
+        @dataclass
+        class Item:
+            name: str
+            size: int = 1
+
+
+        NEW_NAME = "c"
+
+
+        def test_sizes():
+            item = Item(name="b")
+            store = Store()
+            item_2 = "b"
+            store.add(item_2)
+            store.tag(item_2, "x")
+            tagged = store
+            tagged.rename(item.name, NEW_NAME)
+            tagged.sizes()
+        """
+    )
+
+
+def test_data_fixtures_files_and_async_become_plain(project):
+    (project.path / "rows.csv").write_bytes("a;é\r\nbad;2\r\n".encode("utf-16"))
+    project.write(
+        """
+        import asyncio, pathlib
+        from app import check
+
+        @pytest.fixture
+        def rows():
+            return [f"row {n}" for n in range(50)] + ["bad"]
+
+        def test_data(rows):
+            check(rows)
+
+        @pytest.mark.parametrize("path", [pathlib.Path("rows.csv")])
+        def test_file(path):
+            check(path.read_text("utf-16"))
+
+        async def test_await():
+            await asyncio.sleep(0)
+            check("a bad and rather long value")
+
+        async def later(value):
+            check(value)
+
+        async def test_needs_await():
+            await later("bad")
+        """,
+        app=CHECK,
+        conftest="""
+        import asyncio, inspect
+
+        def pytest_pyfunc_call(pyfuncitem):
+            if inspect.iscoroutinefunction(pyfuncitem.obj):
+                asyncio.run(pyfuncitem.obj())
+                return True
+        """,
+    )
+    run = project.minimize()
+    names = ("test_data", "test_file", "test_await", "test_needs_await")
+    data, file, plain, waiting = (project.standalone(run.failure_of(name)) for name in names)
+    assert data.endswith('def test_data():\n    rows = ["bad"]\n    check(rows)\n')
+    assert 'path = tmp_path / "rows.csv"' in file
+    assert plain.endswith('\ndef test_await():\n    check("bad")\n')
+    assert "asyncio.run(main())" in waiting
+
+
+def test_fences_come_along(project):
+    project.write(
+        """
+        from unittest import mock
+        from app import check
+
+        @mock.patch("app.os.remove")
+        def test_it(remove):
+            check("a bad and rather long value")
+        """,
+        app=CHECK,
+        conftest="""
+        import os, pytest
+        os.environ["DATABASE"] = "test"
+
+        @pytest.fixture(autouse=True)
+        def home(monkeypatch, tmp_path):
+            monkeypatch.chdir(tmp_path)
+        """,
+    )
+    text = project.standalone(project.minimize().failure)
+    for fence in ('os.environ["DATABASE"] = "test"', "monkeypatch.chdir(", '@mock.patch("app.os'):
+        assert fence in text
+
+
+@pytest.mark.parametrize(
+    ("conftest", "value", "reason"),
+    [
+        ("", "[object(), 'bad']", "rows holds an object that cannot be written as source"),
+        ("import app\napp.arm()", "[1, 'bad']", "on its own it passed"),
+        (
+            "import os\ndef pytest_configure(): os.environ['DB'] = 'test'",
+            "[1, 'bad']",
+            "pytest_configure in conftest.py sets up its surroundings",
+        ),
+    ],
+    ids=["opaque", "unverified", "fence"],
+)
+def test_says_why_there_is_none(project, conftest, value, reason):
+    project.write(
+        f"""
+        import app
+
+        @pytest.mark.parametrize("rows", [{value}], ids=["rows"])
+        def test_it(rows):
+            app.run(rows)
+        """,
+        app=f"""
+        armed = [{"arm" not in conftest}]
+        def arm(): armed[0] = True
+        def run(rows):
+            if armed[0] and len(rows) == 2: raise LookupError
+        """,
+        conftest=conftest,
+    )
+    run = project.minimize()
+    assert (run.failure["status"], run.failure["file"]) == ("minimal", None)
+    assert f"no standalone file: {reason}" in run.output
+    assert not list(project.path.glob(".minimize/*.py"))
+
+
+literals = st.recursive(
+    st.text() | st.binary() | st.integers() | st.text("a\\\n'\"", min_size=40),
+    lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=20,
+)
+
+
+@given(literals, literals)
+def test_layout_never_changes_what_code_means(one, other):
+    tree = ast.parse(f"if a:\n x = f({one!r}, k={other!r})[0].g({one!r})\n assert x == {other!r}")
+    assert ast.dump(ast.parse(text_of(tree.body))) == ast.dump(tree)

@@ -1,0 +1,367 @@
+"""Fixtures and statements shrink, wherever in the test code they are."""
+
+import pytest
+
+from harness import STORE
+
+NEEDED = ['store.add("b")', 'store.tag("b", "x")', 'store.rename("b", "c")', "store.sizes()"]
+CONFTEST = """
+    import pytest
+    from app import Store
+
+    @pytest.fixture(scope="{scope}")
+    def store():
+        store = Store()
+        store.add("a")
+        store.add("b")
+        unused = store.sizes()
+        yield store
+        store.items.clear()
+
+    @pytest.fixture(autouse=True)
+    def samples(store):
+        store.add("sample")
+
+    @pytest.fixture
+    def tagged(store):
+        store.tag("a", "x")
+        store.tag("b", "x")
+
+    @pytest.fixture
+    def archive(store):
+        store.add("old")
+    """
+BODY = """
+    @pytest.mark.usefixtures("tagged")
+    def test_sizes(store, archive):
+        assert store.sizes()
+        store.rename("b", "c")
+        store.rename("old", "older")
+        store.sizes()
+        assert store.items == {"never": "reached"}
+    """
+
+
+@pytest.fixture(autouse=True)
+def app(project):
+    project.write(app=STORE)
+
+
+@pytest.mark.parametrize("scope", ["function", "session"])
+def test_steps_of_fixtures_and_body_in_the_order_that_they_run(project, isolation, scope):
+    project.write(BODY, conftest=CONFTEST.format(scope=scope))
+    before = {path: path.read_bytes() for path in project.path.glob("*.py")}
+    run = project.minimize()
+    assert run.steps() == ["store = Store()", *NEEDED, "store.items.clear()  # kept for safety"]
+    assert 'conftest.py:8  | store.add("b")' in run.output
+    assert "not needed: samples and archive" in run.output
+    assert 'passes without test_it.py:7: store.rename("b", "c")' in run.output
+    assert run.failure["caveats"] == []
+    assert before == {path: path.read_bytes() for path in before}
+    project.assert_faithful(run.failure)
+
+
+def test_no_rerun_is_spent_on_an_undefined_name(project):
+    project.write(
+        """
+        from app import Store
+
+        def test_chain():
+            store = Store()
+            name = "b"
+            alias = name
+            other = alias + "!"
+            store.add(other)
+            store.add(alias)
+            store.tag(alias, "x")
+            store.rename(name, "c")
+            store.sizes()
+        """,
+        conftest="""
+        import spy
+
+        def pytest_runtest_makereport(call):
+            spy.note(call.excinfo and call.excinfo.typename)
+        """,
+    )
+    assert "other" not in "".join(project.minimize().steps())
+    assert set(project.calls) == {"None", "'KeyError'", "'ValueError'"}
+
+
+def test_loops_unroll_branches_flatten_and_helpers_are_reduced_per_call(project):
+    project.write(
+        """
+        import contextlib
+        from app import Store
+
+        def act(store, name, new=None):
+            store.add(name + ".bak")
+            if new:
+                store.rename(name, new)
+            else:
+                store.tag(name, "x")
+
+        def test_sizes():
+            store = Store()
+            for n in range(1000):
+                store.add(f"p{n}")
+            with contextlib.nullcontext():
+                try:
+                    act(store, "p700")
+                except OSError:
+                    raise
+            act(store, "p700", "c")
+            store.sizes()
+        """
+    )
+    run = project.minimize()
+    assert project.standalone(run.failure).splitlines()[4:] == [
+        "    store = Store()",
+        '    store.add("p700")',
+        '    store.tag("p700", "x")',
+        '    store.rename("p700", "c")',
+        "    store.sizes()",
+    ]
+    assert run.failure["reruns"] < 150
+
+
+def test_set_up_methods_factories_decorators_and_async(project):
+    project.write(
+        """
+        import unittest
+        from app import Store
+
+        def wrapped(function):
+            def wrapper(*args):
+                return function(*args)
+            return wrapper
+
+        class Base(unittest.IsolatedAsyncioTestCase):
+            def setUp(self):
+                self.store = Store()
+                self.spare = Store()
+
+        class TestAsync(Base):
+            def setUp(self):
+                super().setUp()
+                self.store.add("a")
+                self.store.add("b")
+
+            async def test_async(self):
+                store = self.store
+                store.tag("b", "x")
+                store.add("d")
+                store.rename("b", "c")
+                store.sizes()
+
+        class TestPlain:
+            @wrapped
+            def prepare(self):
+                self.__store.add("a")
+                self.__store.add("b")
+
+            def setup_method(self):
+                self.__store = Store()
+                self.prepare()
+
+            @pytest.fixture
+            def tag(self):
+                def tag(name):
+                    self.__store.add("extra")
+                    self.__store.tag(name, "x")
+                return tag
+
+            def test_plain(self, tag):
+                tag("a")
+                tag("b")
+                self.__store.rename("b", "c")
+                self.__store.sizes()
+        """
+    )
+    run = project.minimize()
+    for name in ("TestAsync", "TestPlain"):
+        steps = "\n".join(run.steps(name))
+        assert 'add("b")' in steps
+        assert not any(word in steps for word in ('"a"', '"d"', "extra", "spare")), steps
+    for failure in run.failures:
+        project.standalone(failure)
+
+
+def test_literals_and_constants_shrink_but_limits_do_not(project, isolation):
+    project.write(
+        """
+        from app import slug
+
+        STOP = ["a", "the", "of"]
+
+        def test_slug():
+            title = "The old harbour of Malmö in spring"
+            assert slug(title, STOP, timeout=30) == b"the whole title"
+        """,
+        app="""
+        import os
+
+        def slug(title, stop, timeout):
+            return title.encode("utf-8" if "FIXED" in os.environ else "ascii")
+        """,
+    )
+    run = project.minimize()
+    assert (run.shown(), run.steps()) == (
+        "STOP = []",
+        ['title = "ö"', "slug(title, STOP, timeout=30)"],
+    )
+    project.assert_faithful(run.failure)
+
+
+def test_only_selects_the_kinds(project):
+    project.write(
+        """
+        from app import Store
+
+        @pytest.mark.parametrize("names", [list("abd")], ids=["all"])
+        def test_sizes(names):
+            store = Store()
+            store.add("spare")
+            [store.add(name) for name in names]
+            store.tag("b", "x")
+            store.rename("b", "c")
+            store.sizes()
+        """
+    )
+    steps, inputs = (project.minimize(f"--minimize-only={kind}") for kind in ("steps", "inputs"))
+    assert (steps.shown(), "spare" in "".join(steps.steps())) == ("", False)
+    assert (inputs.shown(), "steps" in inputs.summary_of()) == ("names = ['b']", False)
+    assert "expected any of inputs,steps" in project.pytest("--minimize-only=stairs").output
+
+
+FENCES = """
+    import os, sqlite3
+    from unittest import mock
+    import app
+    from app import Store
+
+    @pytest.fixture(autouse=True)
+    def fence(monkeypatch, tmp_path):
+        mode = "a mode that is only for tests"
+        monkeypatch.setenv("MODE", mode)
+        app.enter(tmp_path)
+
+    @pytest.fixture
+    def transaction():
+        db = sqlite3.connect(":memory:")
+        db.execute("BEGIN")
+        yield
+        db.close()
+
+    def test_sizes(transaction):
+        store = Store()
+        store.add("pinned")  # minimize: keep
+        with mock.patch("app.URL", "a server that is only for tests"):
+            app.LIMIT = 5
+            store.add("spare")
+            store.add("b")
+        store.tag("b", "x")
+        store.rename("b", "c")
+        store.sizes()
+    """
+
+
+def test_fences_stay_unless_unguarded(project):
+    project.write(FENCES, app=STORE + "URL = ''\ndef enter(path): os.chdir(path)")
+    kept = [step.partition("  # ")[::2] for step in project.minimize().steps() if "  # " in step]
+    assert dict(kept) == {
+        **dict.fromkeys(
+            [
+                'mode = "a mode that is only for tests"',
+                'monkeypatch.setenv("MODE", mode)',
+                "app.enter(tmp_path)",
+                'db = sqlite3.connect(":memory:")',
+                'db.execute("BEGIN")',
+                'with mock.patch("app.URL", "a server that is only for tests"):',
+                "    app.LIMIT = 5",
+                "db.close()",
+            ],
+            "kept for safety",
+        ),
+        'store.add("pinned")': "kept as asked",
+    }
+    unguarded = project.minimize("--minimize-unguarded").steps()
+    assert unguarded == ["store = Store()", 'store.add("pinned")  # kept as asked', *NEEDED]
+
+
+def test_backup_of_a_file_that_the_test_overwrites_is_never_dropped(project):
+    (project.path / "settings").write_text("irreplaceable")
+    project.write(
+        """
+        import pathlib
+        import app
+        from app import Store
+
+        @pytest.fixture(autouse=True)
+        def set_aside():
+            app.put_away()
+            yield
+            app.bring_back()
+
+        def test_sizes():
+            store = Store()
+            pathlib.Path("settings").write_text("temporary")
+            store.add("b")
+            store.tag("b", "x")
+            store.rename("b", "c")
+            store.sizes()
+        """,
+        app=STORE
+        + "def put_away(): os.replace('settings', 'aside')\n"
+        + "def bring_back(): os.replace('aside', 'settings')",
+    )
+    assert "app.put_away()  # kept for safety" in project.minimize().steps()
+    assert (project.path / "settings").read_text() == "irreplaceable"
+
+
+def test_function_whose_source_has_changed_is_left_whole(project):
+    edit = """
+    def pytest_collection_finish(session):
+        file = session.items[0].path
+        if not session.config.getoption("minimize_replay"):
+            file.write_text(file.read_text().replace('"older"', '"elder"'))
+    """
+    project.write(BODY.replace("never", "#").partition("assert store.items")[0])
+    project.write(conftest=CONFTEST.format(scope="function") + edit)
+    run = project.minimize("--minimize-isolation=fork")
+    assert "test_sizes: left whole (its source has changed since it was imported)" in run.output
+    assert "no standalone file: the test's source cannot be used" in run.output
+    assert "not needed: samples" in run.output
+
+
+def test_replay_follows_edits_of_the_test_code(project):
+    project.write(BODY, conftest=CONFTEST.format(scope="function"))
+    failure = project.minimize().failure
+    project.write("\n\n" + BODY.replace('store.rename("old", "older")', "spy.note(store.items)"))
+    run = project.replay(failure)
+    assert "KeyError" in run.output
+    assert "test_it.py::test_sizes has changed" in run.output
+    assert project.calls == ["{'c': 1}"]
+
+
+def test_doctest_examples(project, isolation):
+    (project.path / "guide.txt").write_text(
+        """
+        >>> from app import Store
+        >>> store = Store()
+        >>> store.add("a")
+        >>> store.add("b")
+        >>> store.tag("b", "x")
+        >>> store.sizes()
+        {'x': 1}
+        >>> store.rename("b", "c")
+        >>> store.sizes()
+        {'x': 1}
+        >>> store.add("late")
+        """
+    )
+    run = project.minimize("--doctest-glob=*.txt")
+    assert run.steps() == ["from app import Store", "store = Store()", *NEEDED]
+    assert "guide.txt:10 | store.sizes()" in run.output
+    project.assert_faithful(run.failure)
+    project.standalone(run.failure)

@@ -1,0 +1,235 @@
+"""With no reference, a result shows the same bug, or says that it may not."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_minimize.steps.literals import tree_of
+from pytest_minimize.trust.discrepancy import Discrepancy
+
+APP = """
+import os
+
+BUG = "FIXED" not in os.environ
+
+def double(rows):
+    return [2 * n + (BUG and n == 7) for n in rows]
+
+def keep(rows):
+    return [n for n in rows if not (BUG and n == 7)]
+
+def render(text):
+    return "".join(f"<{line.upper() if BUG and '7' in line else line}>\\n" for line in text.split())
+
+def index(rows):
+    return dict(zip(rows, double(rows)))
+
+def invert(rows):
+    return [1 // (n - 7 * BUG) for n in rows]
+
+def status(rows):
+    return 500 if BUG and 7 in rows else 200
+
+def validate(rows):
+    if not BUG and 7 in rows:
+        raise ValueError
+
+class Queue:
+    def __init__(self):
+        self.items, self.count = [], 0
+
+    def push(self, item):
+        self.items.append(item)
+        self.count += 1 + (BUG and item == "twice")
+
+    def sort(self):
+        BUG or self.items.sort()
+
+    def drop(self, item):
+        self.items = [] if BUG and item == "all" else [i for i in self.items if i != item]
+
+    def find(self, item):
+        return self.items.index(item)
+"""
+HEADER = """
+import unittest
+import numpy
+from app import *
+
+ROWS = list(range(1, 30))
+DOUBLED = [2 * n for n in ROWS]
+TEXT = "\\n".join(f"line{n}" for n in range(10))
+PAGE = "".join(f"<line{n}>\\n" for n in range(10))
+rows = pytest.mark.parametrize("rows", [ROWS], ids=[""])
+pair = pytest.mark.parametrize("rows, other", [(ROWS, DOUBLED)], ids=[""])
+"""
+
+
+def judged(project, tests):
+    """For each test: its status, whether it has a caveat, and whether the fix makes it pass."""
+    project.write(HEADER + tests, app=APP)
+    run = project.minimize()
+    project.fix_bug()
+    return run, {
+        f["nodeid"].rpartition("::test_")[2].partition("[")[0]: (
+            f["status"],
+            bool(f["caveats"]),
+            f["command"] and project.replay(f).code == 0,
+        )
+        for f in run.failures
+    }
+
+
+SURE, INFERRED, DECLINED = (
+    ("minimal", False, True),
+    ("minimal", True, True),
+    ("declined", False, None),
+)
+
+
+def test_properties_shrink_with_no_caveat(project):
+    run, results = judged(
+        project,
+        """
+@rows
+def test_both_sides(rows):
+    expected = []
+    for n in rows:
+        expected.append(2 * n)
+    assert double(rows) == expected
+
+@rows
+def test_approx(rows):
+    assert sum(double(rows)) == pytest.approx(2 * sum(rows))
+
+@rows
+def test_constant_for_any_input(rows):
+    assert status(rows) == 200
+
+@pair
+def test_exception_comes_first(rows, other):
+    assert invert(rows) == other
+""",
+    )
+    assert set(results.values()) == {SURE}
+    assert {run.shown(f"test_{name}") for name in results} == {"rows = [7]"}
+    assert run.steps("test_exception_comes_first") == ["invert(rows)"]
+
+
+def test_fixed_expectations_are_rebuilt_around_the_difference(project):
+    run, results = judged(
+        project,
+        """
+def check(wanted, given):
+    assert wanted == double(given)
+
+@pair
+def test_helper(rows, other):
+    check(other, rows)
+
+@pytest.mark.parametrize("case", [{"in": ROWS, "out": DOUBLED}], ids=[""])
+def test_record(case):
+    assert double(case["in"]) == case["out"]
+
+@rows
+def test_mapping(rows):
+    assert index(rows) == dict(zip(ROWS, DOUBLED))
+
+class TestText(unittest.TestCase):
+    def test_text(self):
+        self.assertEqual(render(TEXT), PAGE)
+""",
+    )
+    assert set(results.values()) == {INFERRED}
+    assert "assert [14] == double(given)  # expected value inferred" in run.steps("test_helper")
+    assert run.steps("test_mapping") == ["assert index(rows) == {7: 14}  # expected value inferred"]
+    assert run.shown("TestText") == r"TEXT = 'line7\n'"
+
+
+def test_nothing_sound_is_declined(project):
+    run, results = judged(
+        project,
+        """
+@rows
+def test_total(rows):
+    assert sum(double(rows)) == 870
+
+@pytest.mark.parametrize("rows, same", [(ROWS, ROWS[:])], ids=[""])
+def test_omission(rows, same):
+    assert keep(rows) == same
+
+@rows
+def test_is_there(rows):
+    assert 7 in keep(rows)
+
+@pair
+def test_arrays(rows, other):
+    numpy.testing.assert_array_equal(numpy.array(keep(rows)) * 2, other)
+
+@rows
+def test_raises(rows):
+    with pytest.raises(ValueError):
+        validate(rows)
+""",
+    )
+    assert set(results.values()) == {DECLINED}
+    assert all("--minimize-against" in failure["reason"] for failure in run.failures)
+
+
+def test_steps_never_go_so_that_missing_set_up_takes_the_place_of_the_bug(project):
+    run, results = judged(
+        project,
+        """
+def filled():
+    queue = Queue()
+    queue.push("c")
+    queue.push("b")
+    queue.push("a")
+    return queue
+
+def test_invariant():
+    queue = filled()
+    queue.push("twice")
+    queue.push("d")
+    assert queue.count == len(queue.items)
+
+def test_act_does_nothing():
+    queue = filled()
+    queue.sort()
+    assert queue.items == sorted(queue.items)
+
+def test_lost():
+    queue = filled()
+    queue.drop("all")
+    assert "b" in queue.items
+
+def test_lookup_raises():
+    queue = filled()
+    queue.drop("all")
+    queue.find("b")
+
+def test_table_of_cases():
+    for given, wanted in [([1, 2], [2, 4]), ([7], [14]), ([3], [6])]:
+        assert double(given) == wanted
+""",
+    )
+    assert all(faithful for _, _, faithful in results.values()), results
+    assert results["invariant"] == SURE
+    assert [step for step in run.steps("test_invariant") if "push" in step] == [
+        'queue.push("twice")'
+    ]
+    for name in ("test_lost", "test_lookup_raises"):
+        assert [step for step in run.steps(name) if "push" in step] == ['queue.push("b")']
+        assert 'queue.drop("all")' in run.summary_of(name).partition("passes without")[2]
+    assert run.steps("test_table_of_cases")[0] == "given, wanted = ([7], [14])"
+
+
+@given(st.lists(st.integers(), min_size=5, unique=True), st.data())
+def test_rebuilt_expectation_is_what_correct_code_gives(rows, data):
+    culprit = data.draw(st.sampled_from(rows))
+    kept = [row for row in rows if data.draw(st.booleans())]
+
+    def lines(rows, bug):
+        return tree_of("".join(f"{'wrong' if bug and n == culprit else n}\n" for n in rows))
+
+    rebuilt = Discrepancy(lines(rows, True), lines(rows, False)).rebuilt(lines(kept, True))
+    assert rebuilt == ((lines(kept, False),) if culprit in kept else None)
