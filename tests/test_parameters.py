@@ -94,7 +94,7 @@ def test_several_parameters_shrink_together(project):
     )
     run = project.minimize()
     assert run.shown() == "xs = [17]\nys = [317]"
-    assert "labels = ()  # does not matter" in run.output
+    assert "# labels: not needed" in run.output
     assert run.failure["reruns"] < 100
 
 

@@ -189,7 +189,7 @@ def test_hypothesis_example_is_shrunk_and_generated_one_is_shown(project, isolat
             @example(["one", "zq", "two"] * 9)
             def test_explicit(self, needle, words):
                 spy.note()
-                assert needle not in words or "FIXED" in os.environ
+                assert needle != "zq" or "zq" not in words or "FIXED" in os.environ
 
         @settings(database=None)
         @given(st.integers())

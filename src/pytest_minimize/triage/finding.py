@@ -86,7 +86,9 @@ def _judge(finding: Finding, result: Result) -> None:
     was_cut = not conclusion.complete or conclusion.standing is Standing.UNCONFIRMED
     if was_cut and (is_whole or is_uncontrolled or conclusion.result.key == original.key):
         raise Stopped
-    has_data = bool(given) or original.values.size > _WORTH_REDUCING
+    has_data = (
+        original.values.size > _WORTH_REDUCING or original.size_of_inputs > _WORTH_REDUCING / 4
+    )
     if withheld := strategy.values.withheld:
         if has_data and result.size_after > _WORTH_SHOWING * result.size_before:
             raise Unreduced(Status.DECLINED, f"{withheld}; {SETTLE}")

@@ -74,7 +74,7 @@ class Listing:
             for statement in self._renderer.block((top,)):
                 for starting, code in lines_of(self._as_assignment(top, statement), _WIDTH):
                     if starting is None or (step := step_of(starting)) is None:
-                        yield StepLine(code)
+                        yield from [StepLine(code)] * bool(code)
                     else:
                         remark = inferred if step.expected and inferred else self._remark(step.site)
                         yield StepLine(code, self._place(step.site, starting), remark)

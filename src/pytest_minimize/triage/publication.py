@@ -69,7 +69,7 @@ class Publication:
         result.inputs += [Input(name, f"left whole ({why})") for name, why in whole.items()]
         if (
             shown.plan.key != original.plan.key
-            or not result.inputs
+            or not shown.changed_from(original)
             or finding.strategy.steps.trigger
         ):
             source = f"as on {result.reference}" if result.reference else "inferred"

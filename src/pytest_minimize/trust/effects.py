@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ..steps import syntax
 from ..steps.comparisons import is_assertion
-from ..steps.plan import Plan, Site, Step, walk
+from ..steps.names import names_in
+from ..steps.plan import Block, Plan, Site, Step, walk
 from ..steps.program import Program
 
-_LOOKS = re.compile(
-    r"(?:get|find|search|count|is|has|contains|exists|parse|loads?|dumps?|to|as|format|render|"
-    r"keys|values|items|copy|print|debug|info|warning|len|list|dict|set|tuple|sorted|sum|str|repr|"
-    r"isinstance|type|any|all|min|max|range|approx|assert\w*)(?:_\w+)?|",
-    re.IGNORECASE,
+_ONLY_LOOKS = re.compile(
+    r"print|debug|info|warning|len|list|dict|set|tuple|sorted|sum|str|repr|int|float|bool|abs|"
+    r"isinstance|type|any|all|min|max|range|approx|keys|values|items|assert\w*"
 )
 _CHANGES = re.compile(
     r"pop|push|next|send|post|put|patch|add|remove|delete|insert|update|upsert|write|read|set_|"
@@ -46,39 +45,75 @@ def in_run_order(program: Program, plan: Plan) -> list[Step]:
 
 def relied_on(program: Program, plan: Plan) -> set[Site]:
     """A slice backwards from the failure. A call that is made for its effect is always in it."""
-    live: set[str] = set()
+    steps = list(_outside_inner_functions(program, tuple(in_run_order(program, plan))))
+    steps = [step for step in steps if not _is_ruled_out(program, step.site)]
+    failing = program.around(program.failing)
     found: set[Site] = set()
-    steps = list(walk(tuple(in_run_order(program, plan))))
-    for again in (False, True):  # a loop can carry a value back up
+    objects: set[str] = set()  # what the slice reads, and what was made from that
+    while True:
+        before, live = len(found), set[str]()
         for step in reversed(steps):
-            names, site = program.header(step).names, step.site
-            is_given = site in program.failing or program.is_structural(site)
-            is_around = any(inner.site in found for inner in walk((step,)))
-            if is_given or is_around or names.binds & live or _has_effect(program, step, live):
-                found.add(site)
+            site, statement = step.site, program.statement(step.site)
+            names, inner = program.header(step).names, {s.site for s in walk((step,))}
+            is_function = isinstance(statement, syntax.Function)
+            is_given = site in failing or program.is_structural(site) or bool(inner & found)
+            if is_given or names.binds & live or _has_effect(program, step, objects):
+                found |= inner if is_function else {site}
                 is_top = program.scripts[site.routine].parents[site.number] is None
-                live = (live - names.binds if is_top and not again else live) | names.reads
-        if not any(isinstance(program.statement(site), syntax.Loop) for site in found):
-            break
-    return found - program.teardown
+                reads = program.reads(walk((step,))) if is_function else names.reads
+                live = (live - names.binds if is_top else live) | reads
+                objects |= reads
+                if isinstance(statement, syntax.Loop):  # it can carry a value back up
+                    found |= {s.site for s in walk((step,)) if program.header(s).names.binds & live}
+        for step in steps:
+            if _own(program, step) & objects:
+                objects |= program.header(step).names.binds
+        if len(found) == before:
+            return found - program.teardown
 
 
-def _has_effect(program: Program, step: Step, live: set[str]) -> bool:
+def _outside_inner_functions(program: Program, block: Block) -> Iterator[Step]:
+    for step in block:
+        yield step
+        if not isinstance(program.statement(step.site), syntax.Function):
+            for inner in step.blocks:
+                yield from _outside_inner_functions(program, inner)
+
+
+def _is_ruled_out(program: Program, site: Site) -> bool:
+    """It is in a branch for another value of a fixture's parameter."""
+    around = map(program.statement, program.around([site]) - {site})
+    conditions = (names_in([s.test]).reads for s in around if isinstance(s, ast.If))
+    return not program.hits(site) and {"request"} in conditions
+
+
+def _own(program: Program, step: Step) -> set[str]:
+    """What it reads, other than globals."""
+    script = program.scripts[step.site.routine]
+    own = {*script.locals, *syntax.parameters(script.function)} - {"self"}
+    return {name for name in program.header(step).names.reads if name in own or "." in name}
+
+
+def _called(statement: ast.stmt) -> set[str]:
+    return {syntax.callee(node) for node in syntax.header(statement)} - {""}
+
+
+def _has_effect(program: Program, step: Step, objects: set[str]) -> bool:
     statement, script = program.statement(step.site), program.scripts[step.site.routine]
-    called = [syntax.callee(node) for node in syntax.header(statement)]
-    if is_assertion(statement) or (script.atomic and isinstance(statement, ast.Expr)):
-        is_change = any(map(_CHANGES.match, called))
-        return is_change or (script.atomic and not all(map(_LOOKS.fullmatch, called)))
+    called = {name for name in _called(statement) if not _ONLY_LOOKS.fullmatch(name)}
     if isinstance(statement, syntax.Function):
         return bool(statement.decorator_list)
-    if isinstance(statement, ast.Expr):
-        return syntax.callee(statement.value) not in ("print", "debug", "info", "warning")
+    if isinstance(statement, ast.Expr) and not is_assertion(statement):
+        return bool(called) or not (_called(statement) or script.atomic)
     targets = (n for n in syntax.header(statement) if isinstance(n, ast.Attribute | ast.Subscript))
     if any(not isinstance(target.ctx, ast.Load) for target in targets):
         return True
-    own = {*script.locals, *syntax.parameters(script.function)}
-    touches = any(n in own or "." in n for n in program.header(step).names.reads & live)
-    return any(map(_CHANGES.match, called)) or (touches and not all(map(_LOOKS.fullmatch, called)))
+    # Even a query can fill a cache. Only one more case of the failing check is taken as harmless.
+    checks = [program.statement(site) for site in program.failing]
+    is_repeat = any(ast.dump(check) == ast.dump(statement) for check in checks)
+    if is_assertion(statement) and not is_repeat:
+        called -= {name for check in checks for name in _called(check) if not _CHANGES.match(name)}
+    return any(map(_CHANGES.match, called)) or bool(called and _own(program, step) & objects)
 
 
 def is_guard(program: Program, step: Step, *, assertions: bool) -> bool:

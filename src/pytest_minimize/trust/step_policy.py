@@ -94,7 +94,10 @@ class StepPolicy:
 
     def _assess_exception(self, sites: list[Site], relied: set[Site]) -> None:
         lab = self._lab
-        bare = twin.without(lab, lab.gate.best, set(sites)) or lab.gate.best
+        best = lab.gate.best
+        binding = {step.site for step in best.plan.steps if lab.program.header(step).names.binds}
+        bare = twin.without(lab, best, set(sites)) or twin.without(lab, best, set(sites) - binding)
+        bare = bare or best
         looks_alike = not sites or lab.gate.reproduces_afresh(bare)
         self.trigger = twin.find_trigger(lab, sites) if sites else []
         if not looks_alike:

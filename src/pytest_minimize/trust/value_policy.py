@@ -147,7 +147,8 @@ class ValuePolicy:
 
     @property
     def _expected(self) -> str:
-        holders = self.expectation.holders if self.expectation else set()
+        found = self.expectation
+        holders = found.holders if found and found.operands else set()
         return listed(sorted(n for n in holders if not n.startswith("@"))) or "a fixed result"
 
     def _values(self, *, careful: bool, literals: bool = True) -> Values:
@@ -200,8 +201,10 @@ class ValuePolicy:
             is_neutral = not (getattr(operands[1], "children", operands[1])) or operands[1] is True
             if is_neutral and not found.holders:
                 return False
-        elif found.kind is Kind.GENERAL or not found.is_side_known or (rebuilt := discrepancy.rebuilt(operands[0])) is None or rebuilt[0] != operands[1]:
-            return False
+        else:
+            is_explained = discrepancy.rebuilt(operands[0]) == (operands[1],)
+            if found.kind is Kind.GENERAL or not (found.is_side_known and is_explained):
+                return False
 
         def expect(actual: Node, reference: Node | None) -> Node | None:
             nonlocal discrepancy
