@@ -248,7 +248,7 @@ FENCES = """
 
     @pytest.fixture
     def transaction():
-        db = sqlite3.connect(":memory:")
+        db = sqlite3.Connection(":memory:")
         db.execute("BEGIN")
         yield
         db.close()
@@ -275,7 +275,7 @@ def test_fences_stay_unless_unguarded(project):
                 'mode = "a mode that is only for tests"',
                 'monkeypatch.setenv("MODE", mode)',
                 "app.enter(tmp_path)",
-                'db = sqlite3.connect(":memory:")',
+                'db = sqlite3.Connection(":memory:")',
                 'db.execute("BEGIN")',
                 'with mock.patch("app.URL", "a server that is only for tests"):',
                 "    app.LIMIT = 5",
@@ -365,3 +365,24 @@ def test_doctest_examples(project, isolation):
     assert "guide.txt:10 | store.sizes()" in run.output
     project.assert_faithful(run.failure)
     project.standalone(run.failure)
+
+
+def test_value_that_a_fence_restores_from_is_no_input(project):
+    project.write(
+        BODY,
+        conftest=CONFTEST.format(scope="function")
+        + """
+    @pytest.fixture(scope="session")
+    def saved():
+        pytest.MonkeyPatch().setenv("MODE", "test")
+        return [("MODE", "test"), ("LEVEL", "a rather long value")]
+
+    @pytest.fixture(autouse=True)
+    def reset(saved, monkeypatch):
+        for name, value in saved:
+            monkeypatch.setenv(name, value)
+    """,
+    )
+    text = project.standalone(project.minimize().failure)
+    assert 'pytest.MonkeyPatch().setenv("MODE", "test")' in text
+    assert "a rather long value" in text

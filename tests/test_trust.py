@@ -33,6 +33,9 @@ def validate(rows):
     if not BUG and 7 in rows:
         raise ValueError
 
+def Late(rows):
+    return [*rows, 9] if BUG else rows
+
 class Queue:
     def __init__(self):
         self.items, self.count = [], 0
@@ -40,6 +43,9 @@ class Queue:
     def push(self, item):
         self.items.append(item)
         self.count += 1 + (BUG and item == "twice")
+
+    def touch(self):
+        self.count += not BUG
 
     def sort(self):
         BUG or self.items.sort()
@@ -206,6 +212,16 @@ def test_lookup_raises():
     queue = filled()
     queue.drop("all")
     queue.find("b")
+
+def test_query_fills_a_cache():
+    queue = Queue()
+    assert queue.touch() is None
+    assert queue.count == 1
+
+def test_every_turn_has_one_expectation():
+    for rows in ([1, 2, 3], (1, 2, 3)):
+        expected = [2, 4, 6]
+        assert double(rows if isinstance(rows, list) else Late(rows)) == expected
 
 def test_table_of_cases():
     for given, wanted in [([1, 2], [2, 4]), ([7], [14]), ([3], [6])]:

@@ -8,6 +8,7 @@ import json
 import math
 import random
 import sys
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -137,5 +138,6 @@ def structured_values():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", SyntaxWarning)  # about shrunken source
     scattered_deletions()
     structured_values()

@@ -307,9 +307,17 @@ class Writer:
                 gap = 2 if is_definition or was_definition else position == 0
                 lines += [""] * gap * bool(lines)
                 was_definition, is_failing = is_definition, False
+                inner: int | None = None
                 for starting, text in lines_of(ast.fix_missing_locations(statement)):
                     if not text and lines[-1].endswith(":"):
                         continue
+                    indent = len(text) - len(text.lstrip())
+                    if inner is not None and text and indent <= inner and lines[-1]:
+                        lines.append("")  # after a nested definition
+                    is_inner = bool(indent) and isinstance(starting, syntax.Function | ast.ClassDef)
+                    inner = (
+                        indent if is_inner else inner if indent > (inner or 0) or not text else None
+                    )
                     lines.append(text)
                     if starting is not None:
                         is_failing = (step := step_of(starting)) is not None and step.site == site

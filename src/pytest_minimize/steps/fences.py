@@ -20,6 +20,7 @@ _FENCE_NAME = re.compile(
 )
 _FENCE_TEXT = re.compile(r"\s*(?:begin|rollback|savepoint|start transaction)\b(?!.*\bend\b)", re.I)
 _FENCE_KEY = re.compile(r"testing|dry_?run|sandbox|database|db_?ur[il]", re.IGNORECASE)
+_MOCK_DATA = re.compile(r"return_value|side_effect|read_data|Mock|Fake|Stub|responses|setattr")
 _CLEAN_UP_CALL = re.compile(r"addfinalizer|add(?:Async|Class|Module)?Cleanup")
 _TEARDOWN_FUNCTION = re.compile(r"(?:async)?tear_?down", re.IGNORECASE)
 
@@ -48,6 +49,11 @@ def is_fence(statement: ast.stmt, own_names: Collection[str]) -> bool:
             if _FENCE_KEY.search(str(getattr(key, "value", ""))):
                 return True
     return False
+
+
+def feeds_a_mock(statement: ast.stmt) -> bool:
+    words = (getattr(node, "arg", None) or dotted(node) for node in header(statement))
+    return any(map(_MOCK_DATA.search, words))
 
 
 def _is_stored_into(node: ast.AST) -> bool:

@@ -270,6 +270,8 @@ class Passes:
         inner = [s for block in blocks for s in walk(block)]
         if step.form is not Form.WRITTEN or step.site in program.teardown:
             return
+        if not isinstance(statement, syntax.With) and any(s.site in program.fences for s in inner):
+            return
         if isinstance(statement, ast.If | ast.Match):
             options = list(blocks)
         elif isinstance(statement, syntax.Try) and not blocks[-1]:

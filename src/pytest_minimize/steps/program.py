@@ -176,9 +176,22 @@ class Program:
                 if holders & self._called(site)
                 or (self._defines(site, names[site]) & (read[site.routine] | read[""]))
             }
+            more |= self._results_read_by(found, names) - found
             if not more:
                 return {site for site in found if self.hits(site) or site in self.closing}
             found |= more
+
+    def _results_read_by(self, sites: set[Site], names: dict[Site, Names]) -> set[Site]:
+        """The `return` or `yield` of each fixture that these read. A mock's data is left out."""
+        firm = (site for site in sites if not fences.feeds_a_mock(self.statement(site)))
+        read = {
+            name
+            for site in firm
+            for name in names[site].reads
+            if name in syntax.parameters(self.scripts[site.routine].function)
+        }
+        routines = {fixture.routine for fixture in self.facts.fixtures if fixture.name in read}
+        return {site for site in names if site.routine in routines and self.is_structural(site)}
 
     def _is_fencing(self, fixture: Fixture) -> bool:
         """It holds a fence, or its teardown cleans up more than it made itself."""

@@ -40,7 +40,7 @@ def header(node: ast.AST) -> Iterator[ast.AST]:
 
 def copied(node: N, change: Callable[[Any], Any] = lambda node: node) -> N:
     """A deep copy. `change` sees each node first: it returns it, a stand-in, or None to omit it."""
-    new = type(node)()
+    new = type(node).__new__(type(node))
     for name, value in vars(node).items():
         if isinstance(value, list):
             parts = [_copied_part(part, change) for part in value]

@@ -23,6 +23,7 @@ from ..steps.facts import Facts
 from ..steps.literals import is_plain
 from ..steps.names import free_names
 from ..steps.plan import Plan, Site
+from ..steps.program import Program
 from .arguments import Arguments
 from .candidate import Candidate, Source
 from .examples import Examples
@@ -115,7 +116,10 @@ class Variation:
             may_differ_between_runners(self._fixtures.definitions[n]) for n in fixtures
         )
         facts, plan = self.routines.end_survey()
-        facts.data = {name for name in fixtures if self._only_makes_data(name, trees[name])}
+        fencing = Program(facts, (), (), guarded=not self._settings.unguarded).fencing_fixtures
+        facts.data = {
+            n for n in fixtures if n not in fencing and self._only_makes_data(n, trees[n])
+        }
         for name in self._constants_read(facts, plan):
             if name not in sources:
                 trees |= entries(self.routines.constants.found[name])

@@ -75,7 +75,7 @@ def search(test: FailedTest, bench: Bench, baseline: Baseline, result: Result) -
 def _judge(finding: Finding, result: Result) -> None:
     baseline, conclusion, strategy = finding.baseline, finding.conclusion, finding.strategy
     original, best, listing = baseline.gate.original, conclusion.smallest, finding.listing
-    given = [name for name in original.names if original.sources[name] is not Source.CONSTANT]
+    given = strategy.values.free_inputs
     values_moved = bool(best.changed_from(original)) or _literals_moved(finding)
     steps_moved = listing.count(best.plan, only_run=True) != listing.count(
         original.plan, only_run=True
@@ -86,8 +86,10 @@ def _judge(finding: Finding, result: Result) -> None:
     was_cut = not conclusion.complete or conclusion.standing is Standing.UNCONFIRMED
     if was_cut and (is_whole or is_uncontrolled or conclusion.result.key == original.key):
         raise Stopped
+    constants = original.named(Source.CONSTANT)
+    written = original.plan.literals.size + subset(original.inputs, constants).size
     has_data = (
-        original.values.size > _WORTH_REDUCING or original.size_of_inputs > _WORTH_REDUCING / 4
+        written > _WORTH_REDUCING or subset(original.inputs, given).size > _WORTH_REDUCING / 4
     )
     if withheld := strategy.values.withheld:
         if has_data and result.size_after > _WORTH_SHOWING * result.size_before:
@@ -99,6 +101,8 @@ def _judge(finding: Finding, result: Result) -> None:
         raise Unreduced(
             Status.SKIPPED, nothing_to_reduce(baseline.left_whole | baseline.facts.left_whole)
         )
+    if finding.unconditional:
+        return
     if values_moved:
         result.caveats += strategy.values.caveats()
     result.caveats += strategy.steps.caveats(best)
@@ -106,11 +110,7 @@ def _judge(finding: Finding, result: Result) -> None:
     result.notes += filter(None, [note])
     if (note or (withheld and has_data)) and not result.caveats:
         result.notes.append(SETTLE)
-    if (
-        values_moved
-        and is_uncontrolled
-        and not (finding.unconditional or baseline.referee.has_reference or result.caveats)
-    ):
+    if values_moved and is_uncontrolled and not (baseline.referee.has_reference or result.caveats):
         result.caveats.append("no variant of the test passed, so these values may be invalid ones")
 
 

@@ -68,6 +68,8 @@ def _subject(test: FailedTest, finding: Finding) -> Subject:
     item, shown = test.item, finding.shown
     changed = shown.changed_from(finding.baseline.gate.original)
 
+    fencing = finding.program.fencing_fixtures
+
     def trees(*sources: Source) -> dict[str, Node]:
         return {name: shown.inputs for source in sources for name in shown.named(source)}
 
@@ -85,7 +87,7 @@ def _subject(test: FailedTest, finding: Finding) -> Subject:
         finding.program,
         shown.plan,
         whole | varied,
-        trees(Source.FIXTURE),
+        {n: t for n, t in trees(Source.FIXTURE).items() if n in changed or n not in fencing},
         {name: tree for name, tree in trees(Source.CONSTANT).items() if name in changed},
         Sources(item).is_test_code,
         sorted(conftests, key=len),

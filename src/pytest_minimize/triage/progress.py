@@ -18,7 +18,8 @@ class Progress:
     def __init__(self, config: pytest.Config) -> None:
         self._terminal: pytest.TerminalReporter | None
         self._terminal = config.pluginmanager.get_plugin("terminalreporter")
-        self._live = bool(self._terminal and self._terminal.isatty())
+        isatty = getattr(self._terminal, "isatty", False)  # a plain bool in pytest 8.4.0
+        self._live = bool(isatty() if callable(isatty) else isatty)
         self._due: float | None = None
         self._shown = False
 

@@ -156,7 +156,8 @@ class Assessor:
         moved = [False, False]
         for variant in variants(root, place):
             now = self._lab.reruns.observe(self._values.put(variant), self._site)
-            if all(now.sides) and now.sides != seen.sides:
+            # In another turn of a loop, both sides differ for no reason of ours.
+            if all(now.sides) and now.sides != seen.sides and now.times == seen.times:
                 moved = [new != old for new, old in zip(now.sides, seen.sides, strict=True)]
                 break
         return moved

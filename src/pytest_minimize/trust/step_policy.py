@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import re
+from collections import Counter
 
 from ..report.text import counted
 from ..shapes.passes.emptying import all_emptied
@@ -21,6 +22,8 @@ from .lab import Lab
 from .value_policy import SETTLE, Freedom, ValuePolicy
 
 _INVARIANT = re.compile(r"valid|consisten|check|invariant|verif|balanced|integrity|error", re.I)
+_CONFIGURES = re.compile(r"register|add_\w|config|init|set_?up|install|connect|create_all|mount")
+_MOST_CONFIGURING = 2  # more calls of one kind are the test's data
 _MOST_VARIANTS = 8
 
 
@@ -100,9 +103,10 @@ class StepPolicy:
         bare = bare or best
         looks_alike = not sites or lab.gate.reproduces_afresh(bare)
         self.trigger = twin.find_trigger(lab, sites) if sites else []
+        effects = relied.intersection(sites)
+        lab.program.anchors |= self._configuration(effects)
         if not looks_alike:
             return
-        effects = relied.intersection(sites)
         if self.trigger:
             lab.program.anchors |= twin.supports(lab, self.trigger, sites) | self._about_it(effects)
             self._values.literals_frozen, self._doubtful = True, effects
@@ -113,6 +117,18 @@ class StepPolicy:
             self.needs_nothing = not (effects and self._failing.may_lack_setup)
             self._values.literals_frozen = self.is_careful = True
             lab.program.anchors |= relied
+
+    def _configuration(self, effects: set[Site]) -> set[Site]:
+        """The bug may come before the code gets to need these, so that no rerun misses them."""
+        statements = {site: self._lab.program.statement(site) for site in effects}
+        called = {site: syntax.callee(getattr(s, "value", s)) for site, s in statements.items()}
+        times = Counter(called.values())
+        return {
+            site
+            for site, statement in statements.items()
+            if getattr(statement, "decorator_list", None)
+            or (times[called[site]] <= _MOST_CONFIGURING and _CONFIGURES.match(called[site]))
+        }
 
     def _passes_with_other_values(self, bare: Candidate) -> bool:
         """Or at least its values matter. Then the steps that went did not hide the failure."""

@@ -114,7 +114,7 @@ class Strategy:
             return guards and is_open
 
         with lab.gate.admitting(self.values.has_same_operands() if careful else lambda _: True):
-            passes.drop_results(lab.gate.best.named(Source.FIXTURE))
+            passes.drop_results(set(lab.gate.best.named(Source.FIXTURE)) - program.fencing_fixtures)
             passes.drop_fixtures()
             passes.cut_turns(may_lose_turns)
             passes.drop_statements(may_go, dense=dense)

@@ -11,10 +11,12 @@ from dataclasses import replace
 from ..report.text import listed
 from ..search.view import attempt
 from ..shapes.inputs import bundle, resolved
+from ..shapes.inputs import names as names_of
 from ..shapes.passes.elements import delete_elements
 from ..shapes.passes.schedule import shrink
 from ..shapes.tree import Node, Tree, size
 from ..steps import syntax
+from ..steps.fences import feeds_a_mock
 from ..steps.names import names_in
 from ..steps.plan import Form
 from ..subjects.candidate import Candidate, Source
@@ -98,6 +100,10 @@ class ValuePolicy:
         sides = observe(self._lab.gate.best, site).sides
         return lambda candidate: not any(sides) or observe(candidate, site).sides == sides
 
+    @property
+    def free_inputs(self) -> list[str]:
+        return names_of(self._values(careful=False, literals=False).tree)
+
     def everything(self, candidate: Candidate) -> Values:
         return Values(candidate, candidate.names, list(slots(self._lab.program, candidate)))
 
@@ -154,12 +160,19 @@ class ValuePolicy:
     def _values(self, *, careful: bool, literals: bool = True) -> Values:
         """With care, only what is data: the test's own inputs, or else its long literals."""
         program, best = self._lab.program, self._lab.gate.best
-        fenced = program.reads(s for s in program.steps(best.plan) if s.site in program.patches)
+        patches = [step for step in program.steps(best.plan) if step.site in program.patches]
+        fenced = program.reads(patches)
+        # What a mock hands out is data like any other.
+        firm = program.reads(s for s in patches if not feeds_a_mock(program.statement(s.site)))
         names = [
             name
             for name in best.names
             if name not in fenced
-            or (best.sources[name] is not Source.CONSTANT and _is_data(resolved(best.inputs, name)))
+            or (
+                name not in firm
+                and best.sources[name] is not Source.CONSTANT
+                and _is_data(resolved(best.inputs, name))
+            )
         ]
         given = [name for name in names if best.sources[name] is not Source.CONSTANT]
         written = [slot for slot in slots(program, best) if not _is_word(slot.tree)]
