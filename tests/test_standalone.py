@@ -209,5 +209,7 @@ literals = st.recursive(
 
 @given(literals, literals)
 def test_layout_never_changes_what_code_means(one, other):
-    tree = ast.parse(f"if a:\n x = f({one!r}, k={other!r})[0].g({one!r})\n assert x == {other!r}")
+    tree = ast.parse(
+        f"if a:\n x = f({one!r}, k={other!r})[0].g(y for y in {one!r})\n assert x == {other!r}"
+    )
     assert ast.dump(ast.parse(text_of(tree.body))) == ast.dump(tree)

@@ -85,6 +85,7 @@ def main(isolation):
         (project / "test_chaos.py").write_text(TEST)
         (project / "conftest.py").write_text(CONFTEST)
         flags = ["--minimize-budget=900", f"--minimize-isolation={isolation}"]
+        flags.append("--minimize-only=inputs")  # or the mishaps would go as unreached steps
         files = ["--minimize-report=report.json", "--junitxml=junit.xml"]
         process = subprocess.Popen(
             [sys.executable, "-m", "pytest", "-q", "--tb=no", "--minimize", *flags, *files],
@@ -109,6 +110,7 @@ def main(isolation):
             "no folder left": all(p.name.startswith("pytest-of-") for p in temp.iterdir()),
         }
         mishaps = Counter((project / "mishaps").read_text().split())
+        checks["at least 20 mishaps"] = mishaps.total() >= 20
     print(f"{result['reruns']:,} reruns in {result['seconds']:.0f} s; mishaps: {dict(mishaps)}")
     for name, held in checks.items():
         print(f"{'ok  ' if held else 'FAIL'} {name}")

@@ -17,6 +17,7 @@ _NUMBERED_HOLE = re.compile(rf"( *){_HOLE}(\d+)")
 _CLAUSE = re.compile(r" *(?:else:|except\b|finally:|case |@|$)")
 _BRACKETS = {ast.List: "[]", ast.Tuple: "()", ast.Set: "{}", ast.Dict: "{}"}
 _SHORT_ITEM = 20
+_BARE = "minimize_bare"  # marks a generator that needs no brackets of its own
 
 
 def text_of(statements: Sequence[ast.stmt]) -> str:
@@ -37,6 +38,9 @@ def lines_of(statement: ast.stmt, width: int = WIDTH) -> Iterator[tuple[ast.stmt
         simple.append(node)
         return ast.Expr(load(f"{_HOLE}{len(simple) - 1}"))
 
+    for call in ast.walk(statement):
+        if isinstance(call, ast.Call) and _takes_only_a_generator(call):
+            setattr(call.args[0], _BARE, True)
     outline = ast.unparse(copied(ast.Module([statement], []), change))
     for line in outline.strip("\n").split("\n"):
         if hole := _NUMBERED_HOLE.fullmatch(line):
@@ -47,7 +51,14 @@ def lines_of(statement: ast.stmt, width: int = WIDTH) -> Iterator[tuple[ast.stmt
             yield compound.pop(0) if compound and not _CLAUSE.match(line) else None, line
 
 
+def _takes_only_a_generator(node: ast.AST) -> bool:
+    is_single = isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords
+    return is_single and isinstance(getattr(node, "args", [node])[0], ast.GeneratorExp)
+
+
 def _requoted(node: Any) -> Any:
+    if getattr(node, _BARE, False):
+        return load(ast.unparse(copied(node, _requoted))[1:-1])
     is_text = isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
     if not is_text and not isinstance(node, ast.JoinedStr):
         return node
@@ -81,6 +92,8 @@ def _wrapped(node: ast.AST, width: int) -> str:
 
 
 def _breakable(node: ast.AST) -> Iterator[ast.expr]:
+    if _takes_only_a_generator(node):
+        return
     if isinstance(node, ast.Call) and (node.args or node.keywords):
         yield node
         yield from _breakable(node.func)
