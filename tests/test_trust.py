@@ -172,6 +172,11 @@ def test_arrays(rows, other):
     numpy.testing.assert_array_equal(numpy.array(keep(rows)) * 2, other)
 
 @rows
+def test_frames(rows):
+    import pandas
+    pandas.testing.assert_frame_equal(pandas.DataFrame(double(rows)), pandas.DataFrame(DOUBLED))
+
+@rows
 def test_raises(rows):
     with pytest.raises(ValueError):
         validate(rows)

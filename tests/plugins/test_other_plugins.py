@@ -188,3 +188,28 @@ def test_snapshot_update_stores_nothing_from_a_candidate(project, isolation, usi
     file.unlink()
     assert project.minimize("--snapshot-update").failure["status"] != "error"
     assert file.read_text() == plain
+
+
+def test_snapshot_is_a_fixed_expectation_and_other_snapshots_stay_in_use(project, using):
+    using("syrupy", "syrupy")
+    project.write(
+        """
+        import os
+        rows = pytest.mark.parametrize("rows", [list(range(30))], ids=["big"])
+
+        @rows
+        def test_snapshot(rows, snapshot):
+            assert [n for n in rows if n != 7 or "FIXED" in os.environ] == snapshot
+
+        @rows
+        def test_rows(rows):
+            assert 7 not in rows or "FIXED" in os.environ
+        """
+    )
+    project.fix_bug()
+    project.pytest("--snapshot-update")
+    del project.environment["FIXED"]
+    run = project.minimize()
+    assert run.statuses == {"test_snapshot[big]": "declined", "test_rows[big]": "minimal"}
+    project.fix_bug()
+    assert project.replay(run.failures[1]).code == 0

@@ -51,6 +51,5 @@ class Selection:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         self.item = self.address.find(items)
-        items[:] = [self.item] if self.item else []
-        yield
+        yield  # other plugins see every test, or syrupy would take their snapshots for unused
         items[:] = [self.item] if self.item else []

@@ -20,12 +20,14 @@ from ..steps.render import Renderer, step_of
 from . import decorators, doctests
 from .definitions import Definitions, NoFile, cleaned
 from .fixtures import Piece, set_parameters
+from .sync import made_sync, waits
 from .tidy import tidied
 from .values import Values
 
 # pytest's own fixtures that do nothing until they are used.
 _INERT = re.compile(
     r"request|tmp_?(?:path|dir)\w*|cap(?:sys|fd|log)\w*|monkeypatch|mocker|cache|pytestconfig"
+    r"|snapshot"
 )
 _SET_UP = re.compile(r"(?:async)?(?:set_?up|tear_?down)", re.IGNORECASE)
 
@@ -203,6 +205,8 @@ class Writer:
         is_read = any(piece.fixture.name in read for read in readers)
         arguments = self._arguments(list(piece.fixture.requests), piece.reads, pieces)
         owner = ["self"] * ("self" in piece.reads)
+        if self._style.sync and not any(map(waits, piece.function.body)):
+            piece.function = made_sync(piece.function, self._definitions)
         return piece.as_fixture([*owner, *arguments], autouse=not (is_read or asked))
 
     def _test(
@@ -235,7 +239,7 @@ class Writer:
         set_parameters(test, [*["self"] * is_method, *injected, *arguments])
         test.returns = None
         is_sync = self._style.sync and not (is_method and issubclass(item.cls, unittest.TestCase))
-        test = _made_sync(test, definitions) if is_sync else test
+        test = made_sync(test, definitions) if is_sync else test
         test.decorator_list = decorators.of_test(item, test, file, definitions)
         self._mentioned = {name.partition(".")[2] for name in read}
         return test  # type: ignore[no-any-return]
@@ -333,26 +337,3 @@ def _is_needed_by_pytest(member: ast.stmt | None) -> bool:
     if isinstance(member, syntax.Function) and _SET_UP.match(member.name):
         return not all(isinstance(step, ast.Pass) for step in member.body)
     return isinstance(member, ast.Assign) and names_in([member]).binds != {"pytestmark"}
-
-
-def _waits(node: ast.AST) -> bool:
-    if isinstance(node, syntax.Function | ast.Lambda):
-        return False
-    is_async = isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(
-        node, "is_async", False
-    )
-    return bool(is_async) or any(map(_waits, ast.iter_child_nodes(node)))
-
-
-def _made_sync(test: syntax.Function, definitions: Definitions) -> syntax.Function:
-    if not isinstance(test, ast.AsyncFunctionDef) and not any(map(_waits, test.body)):
-        return test
-    sync: Any = ast.parse(f"def {test.name}(): pass").body[0]
-    sync.args, sync.body, sync.decorator_list = test.args, test.body, test.decorator_list
-    if any(map(_waits, test.body)):
-        name = syntax.unused_name("main", names_in(test.body).reads)
-        main: Any
-        main, run = ast.parse(f"async def {name}(): pass\nasyncio.run({name}())").body
-        main.body, sync.body = test.body, [main, run]
-        definitions.add_import("asyncio")
-    return sync  # type: ignore[no-any-return]

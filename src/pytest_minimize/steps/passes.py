@@ -17,6 +17,7 @@ from .comparisons import expects_an_error, is_assertion
 from .dependencies import Dependencies
 from .helpers import can_inline
 from .literals import is_literal, is_plain, static_items
+from .names import names_in
 from .plan import Block, Form, Plan, Step, rewritten, walk
 from .program import Program
 from .render import Renderer
@@ -72,6 +73,7 @@ class Passes:
             if step not in needed
             and step.site not in program.teardown
             and not program.is_structural(step.site)
+            and not self._ends_a_loop(step)
         ]
 
     def drop_results(self, replaced: Collection[str]) -> None:
@@ -201,6 +203,12 @@ class Passes:
             return self._dependencies.without(plan, gone)
 
         ddmin(self._search, steps, keeping, dense=dense)
+
+    def _ends_a_loop(self, step: Step) -> bool:
+        """As `n += 1` does. Without it a rerun would only hang."""
+        around = map(self._program.statement, self._program.around([step.site]) - {step.site})
+        tested = names_in(loop.test for loop in around if isinstance(loop, ast.While)).reads
+        return bool(tested & self._program.header(step).names.binds)
 
     def _hands_on(self, step: Step) -> bool:
         script, number = self._program.scripts[step.site.routine], step.site.number
@@ -336,6 +344,8 @@ def _copy(block: Block) -> Block:
 
 def _active_parts(node: ast.AST) -> Iterator[ast.expr]:
     """The largest expressions inside that can have an effect and can stand alone."""
+    if isinstance(node, ast.BoolOp | ast.IfExp):  # what follows the condition may not have run
+        node = ast.Expr(node.values[0] if isinstance(node, ast.BoolOp) else node.test)
     is_call = bool(syntax.callee(node))
     for child in ast.iter_child_nodes(node.value if isinstance(node, ast.Await) else node):
         is_access = isinstance(child, ast.Attribute | ast.Subscript) and not is_call

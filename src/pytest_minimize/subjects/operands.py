@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import enum
 import functools
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -13,9 +14,10 @@ from typing import Any, NamedTuple
 
 from ..shapes.capture import capture
 from ..shapes.rebuild import Builder
-from ..shapes.shape import Unbuildable
+from ..shapes.shape import Fixed, Unbuildable
 from ..shapes.tree import Node
 
+_SNAPSHOT = re.compile(r"(?:syrupy|inline_snapshot|snapshottest)\.")
 _VALUE_MODULES = {"builtins", "collections", "datetime", "fractions", "numpy", "types"}
 
 
@@ -24,6 +26,10 @@ class Seen(NamedTuple):
 
     sides: tuple[Node | None, Node | None] = (None, None)
     times: int = 0  # that it was reached
+
+
+class _Snapshot:
+    """Stands for a snapshot object, which does not show what it holds."""
 
 
 class Operands:
@@ -44,6 +50,8 @@ class Operands:
         with contextlib.suppress(Exception):
             is_approximate = type(value).__name__.startswith("Approx")
             exact = getattr(value, "expected", value) if is_approximate else value
+            if _SNAPSHOT.search(f"{type(value).__module__}.{type(value).__name__}"):
+                exact = Fixed(_Snapshot())
             self._sides[side] = capture({"value": exact}).inputs
         return value
 

@@ -16,7 +16,6 @@ _PATCHING = {
     "unittest.mock": ("_patch.__enter__", "_patch_dict._patch_dict", "_patch.decoration_helper"),
     "_pytest.monkeypatch": ("MonkeyPatch.set", "MonkeyPatch.del", "MonkeyPatch.syspath"),
     "contextlib": ("chdir.__enter__",),
-    "django.db.transaction": ("Atomic.__enter__",),
     "django.test.utils": ("override_settings.enable",),
     "freezegun.api": ("_freeze_time.start",),
     "responses": ("RequestsMock.start",),

@@ -15,7 +15,9 @@ from ..report.text import shortened
 from ..rerun.failures import Failure, FailureLog
 from ..subjects.variation import Variation
 
-_ASSERTING = re.compile(r"[/\\](?:unittest|numpy[/\\]testing|pandas[/\\]_testing)[/\\]|\.pyx$")
+_ASSERTING = re.compile(
+    r"[/\\](?:unittest|numpy[/\\]testing|pandas[/\\](?:_testing|util))[/\\]|\.pyx$"
+)
 
 
 @dataclass

@@ -59,6 +59,11 @@ class Expectation:
         return actual.children[0], expected.children[0]
 
 
+def is_opaque(operand: Node | None) -> bool:
+    """Only its repr is known. A snapshot's changes with whatever it is compared to."""
+    return operand is not None and getattr(operand.children[0], "kind", "") == "opaque"
+
+
 def halves(tree: Tree) -> Iterator[Tree]:
     if isinstance(tree, str | bytes):
         lines = tree.splitlines(keepends=True)
@@ -126,6 +131,8 @@ class Assessor:
             side = self._expected_side(comparison, found.seen)
             found.side, found.is_side_known = 1 if side is None else side, side is not None
             found.holders = sides[found.side] or (left, right)[found.side] - found.shared
+            if not comparison.is_equality and not sides[1 - found.side]:
+                found.holders = set()  # as in `secret() not in rows`, where rows is the input
             if found.holders:
                 return found
         if not atomic and self._holds_for_other_inputs(found):
@@ -158,7 +165,8 @@ class Assessor:
             now = self._lab.reruns.observe(self._values.put(variant), self._site)
             # In another turn of a loop, both sides differ for no reason of ours.
             if all(now.sides) and now.sides != seen.sides and now.times == seen.times:
-                moved = [new != old for new, old in zip(now.sides, seen.sides, strict=True)]
+                pairs = zip(now.sides, seen.sides, strict=True)
+                moved = [new != old and not is_opaque(old) for new, old in pairs]
                 break
         return moved
 

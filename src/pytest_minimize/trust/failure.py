@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 
 from ..rerun.failures import Failure
-from ..steps.comparisons import expects_an_error
+from ..steps.comparisons import expects_an_error, is_assertion
 from ..steps.plan import Site
 from ..steps.program import Program
 
@@ -55,7 +55,15 @@ def read_failure(failure: Failure, program: Program) -> Failing:
     elif is_assertion_error:
         called = beyond[0].function.rpartition(".")[2] if beyond else "assert"
         is_regression = bool(beyond) and "regression" in beyond[0].file  # pytest-regressions
-        is_asserted = _ASSERTING_FUNCTION.match(called) or is_regression
+        # An asserting function may be wrapped, as pandas' are.
+        is_wrapped = (
+            isinstance(statement, ast.Expr)
+            and is_assertion(statement)
+            and any(
+                _ASSERTING_FUNCTION.match(frame.function.rpartition(".")[2]) for frame in beyond
+            )
+        )
+        is_asserted = _ASSERTING_FUNCTION.match(called) or is_regression or is_wrapped
         manner = Manner.ASSERTED if is_asserted else Manner.RAISED
     elif beyond or statement is None:
         manner = Manner.RAISED

@@ -25,7 +25,7 @@ class Flow:
         self._reaching["request"] = set(inputs)
         edges = list(_edges(program))
         for _ in range(_ROUNDS):
-            for fixture in program.facts.fixtures:
+            for fixture in (fixture for fixture in program.facts.fixtures if fixture.is_own):
                 self._reaching[fixture.name].update(*(self._reaching[n] for n in fixture.requests))
             for targets, source in edges:
                 reaching = self.reaching(source)

@@ -21,7 +21,7 @@ from ..steps.names import names_in
 from ..steps.plan import Form
 from ..subjects.candidate import Candidate, Source
 from .discrepancy import Discrepancy
-from .expectation import Assessor, Expectation, Kind
+from .expectation import Assessor, Expectation, Kind, is_opaque
 from .failure import Failing, Manner
 from .lab import Lab
 from .values import Values, slots
@@ -212,7 +212,7 @@ class ValuePolicy:
         discrepancy = Discrepancy(*operands)
         if lab.reruns.has_reference:
             is_neutral = not (getattr(operands[1], "children", operands[1])) or operands[1] is True
-            if is_neutral and not found.holders:
+            if is_neutral and not found.holders and not is_opaque(found.seen.sides[found.side]):
                 return False
         else:
             is_explained = discrepancy.rebuilt(operands[0]) == (operands[1],)
