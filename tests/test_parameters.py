@@ -145,7 +145,7 @@ def test_every_rerun_gets_unmutated_values(project, isolation):
     run = project.minimize()
     assert run.shown() == "jobs = [{'n': 9, 'tag': <opaque object object>}]"
     assert "# counter: left whole (a Counter is passed through untouched)" in run.output
-    assert "fresh runner" not in run.output
+    assert "set up afresh" not in run.output
 
 
 def test_input_whose_identity_matters_is_left_whole(project):

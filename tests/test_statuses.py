@@ -88,7 +88,7 @@ def test_leaked_state_gets_a_fresh_runner_per_rerun(project):
     project.write(LEAK)
     run = project.minimize()
     assert run.shown() == "rows = [7]"
-    assert "each got a fresh runner" in run.output
+    assert "each was set up afresh" in run.output
 
 
 def test_leaked_state_with_no_isolation_gives_no_answer(project):

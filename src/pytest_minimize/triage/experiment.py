@@ -82,7 +82,8 @@ class Experiment:
             self.close()
 
     def isolate(self) -> bool:
-        if self.isolated or not self.launcher.fresh:
+        """In pytest's own process, that only sets the higher-scoped fixtures up again."""
+        if self.isolated:
             return False
         self.isolated = True
         return True

@@ -180,5 +180,5 @@ def _note_noise(baseline: Baseline, result: Result) -> None:
             f"reruns disagreed on {count} of {tried}; no such rerun shrank anything"
         )
     if experiment.isolated and not experiment.tear_down_all:
-        result.notes.append("state may leak from one rerun to the next, so each got a fresh runner")
+        result.notes.append("state may leak from one rerun to the next, so each was set up afresh")
     describe_mishaps(result, experiment)
