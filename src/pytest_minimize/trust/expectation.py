@@ -125,7 +125,11 @@ class Assessor:
             left, right = map(self.flow.reaching, comparison[:2])
             found.shared = left & right
             sides = self._what_moves_each_side(found.seen)
-            if sides is None or (found.shared and not all(sides)) or self._is_invariant(comparison):
+            if (
+                sides is None
+                or (found.shared and not all(sides))
+                or (not any(sides) and self._is_invariant(comparison))
+            ):
                 found.kind = Kind.PROPERTY
                 return found
             side = self._expected_side(comparison, found.seen)
@@ -181,6 +185,8 @@ class Assessor:
         """Two views of one object, as in store.total() == sum(store.sizes())."""
         script = self._lab.program.scripts[self._site.routine]
         own = {*script.locals, *syntax.parameters(script.function)} - {*self._lab.gate.best.names}
+        imports = (s for s in script.statements if isinstance(s, ast.Import | ast.ImportFrom))
+        own -= names_in(imports).binds
         left, right = (names_in([operand]).reads for operand in comparison[:2])
         return any((name in own or "." in name) and name != "self" for name in left & right)
 
