@@ -8,6 +8,7 @@ import decimal
 import enum
 import fractions
 import json
+import os
 import pickle
 import types
 import typing
@@ -304,3 +305,9 @@ def test_printed_names_do_not_clash_with_the_inputs():
     day = datetime.date(2024, 1, 2)
     source = source_of(capture({"date": day, "value": [day.replace(day=3)]}).inputs)
     assert source.imports == ["from datetime import date as date2"]
+
+
+def test_environment_is_never_spelled_out():
+    assert source_of(capture({"value": [os.environ]}).inputs).statements == {
+        "value": "value = [<opaque os.environ>]"
+    }

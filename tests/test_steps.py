@@ -383,6 +383,8 @@ def test_value_that_a_fence_restores_from_is_no_input(project):
             monkeypatch.setenv(name, value)
     """,
     )
-    text = project.standalone(project.minimize().failure)
+    run = project.minimize()
+    assert run.shown() == ""
+    text = project.standalone(run.failure)
     assert 'pytest.MonkeyPatch().setenv("MODE", "test")' in text
     assert "a rather long value" in text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import functools
+import os
 import re
 import sys
 from typing import Any
@@ -36,7 +37,7 @@ def importable_name(thing: Any) -> str | None:
 
 
 def split(value: Any) -> Parts:
-    text = stable_repr(value)
+    text = "<os.environ>" if value is os.environ else stable_repr(value)  # it may hold secrets
     label = text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 3] + "..."
     details: dict[str, Any] = {"text": label}
     if spelling := _spelling(value, text):

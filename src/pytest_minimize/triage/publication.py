@@ -59,7 +59,9 @@ class Publication:
         failure = self._experiment.failures.get(shown.key, self._test.failure)
         result.failure = headline(failure, invocation.folder)
         used = inputs_in_use(shown, finding.program)
-        exported = saved.export_data(subset(shown.inputs, used), invocation.relative)
+        fences = finding.program.fencing_fixtures.difference(shown.changed_from(original))
+        listed = [name for name in used if name not in fences]  # their steps show those
+        exported = saved.export_data(subset(shown.inputs, listed), invocation.relative)
         describe_inputs(result, original, finding.conclusion.smallest, exported)
         unused = (
             n for n in shown.names if n not in used and shown.sources[n] is not Source.CONSTANT
