@@ -54,7 +54,8 @@ def quiet_class(item: pytest.Item, hooks: Callable[[Any], Any]) -> Any:
     def ihook(self: Any) -> Any:
         return hooks(base.ihook.fget(self))
 
-    return type(base)(base.__name__, (base,), {"ihook": property(ihook), _CLONE: True})
+    members = {"ihook": property(ihook), "__slots__": (), _CLONE: True}
+    return type(base)(base.__name__, (base,), members)
 
 
 def is_clone(item: pytest.Item) -> bool:
@@ -98,10 +99,16 @@ def skip_tracebacks(item: Any) -> None:
     item.repr_failure = item._repr_failure_py = lambda excinfo, style=None: excinfo.typename
 
 
+def forget_fixture_values(item: Any) -> None:
+    """As pytest does after each test."""
+    if hasattr(item, "_request"):
+        item._request, item.funcargs = False, None
+    item._report_sections.clear()
+
+
 def release(item: Any) -> None:
     """Higher-scoped fixtures keep the item alive, so let go of its values."""
-    item._request, item.funcargs = False, None
-    item._report_sections.clear()
+    forget_fixture_values(item)
     if hasattr(item, "callspec"):
         item.callspec = dataclasses.replace(item.callspec, params={})
 

@@ -21,7 +21,7 @@ MARKER_HELP = (
 )
 ERRAND_VARIABLE = "PYTEST_MINIMIZE_ERRAND"  # set in a pytest that we started
 FOLDER_TAG = ".pytest-minimize"  # marks a folder of reproductions, which is never collected
-_KINDS = ("inputs", "steps")
+_KINDS = ("inputs", "steps", "order")
 _ISOLATIONS = ("auto", "fork", "spawn", "none")
 
 
@@ -35,6 +35,7 @@ class Settings:
     isolation: str = "auto"
     intermittent: bool = False
     unguarded: bool = False
+    duplicates: bool = False
     only: frozenset[str] = frozenset(_KINDS)
     against: str | None = None
     keep: tuple[str, ...] = ()
@@ -71,7 +72,7 @@ def add_options(parser: pytest.Parser) -> None:
     )
     setting("dir", "DIR", "string", "Where reproductions are saved. Default: .minimize")
     setting("budget", "SECONDS", "float", "Time for one failure. Default: 60")
-    setting("only", "KINDS", "string", "What may shrink: any of inputs,steps. Default: all")
+    setting("only", "KINDS", "string", "What may shrink: any of inputs,steps,order. Default: all")
     setting(
         "against",
         "REF_OR_PYTHON",
@@ -89,6 +90,7 @@ def add_options(parser: pytest.Parser) -> None:
         "or auto. Default: auto",
     )
     setting("unguarded", None, "bool", "Let reruns drop patches, and touch what the test did not.")
+    setting("duplicates", None, "bool", "Also minimize failures that look like one already done.")
     setting(
         "keep",
         "NAME",
@@ -282,6 +284,7 @@ _OPTION_CHECKS: dict[str, Callable[[Any], Any]] = {
     "intermittent": _switch,
     "isolation": _isolation,
     "unguarded": _switch,
+    "duplicates": _switch,
     "keep": _names,
     "valid": _expression,
 }

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _ENVIRONMENT = pytest.StashKey[dict[str, str]]()
 _SETTINGS = pytest.StashKey[options.Settings]()
 _REPORTS = pytest.StashKey[list[Path]]()
+_FILES = pytest.StashKey[list[Path]]()  # in the order that they were collected
 _RESULTS: pytest.StashKey[list[Result]] = pytest.StashKey()
 _FROM_WORKER = "minimize_results"
 
@@ -45,7 +46,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", options.MARKER_HELP)
-    config.stash[_RESULTS], config.stash[_REPORTS] = [], []
+    config.stash[_RESULTS], config.stash[_REPORTS], config.stash[_FILES] = [], [], []
     config.stash[_SETTINGS] = options.run_settings(config)
     if not hasattr(config, "workerinput"):
         config.stash[_REPORTS] = options.report_paths(config)
@@ -58,6 +59,16 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         from .triage.workers import Controller
 
         config.pluginmanager.register(Controller(config))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    if isinstance(collector, pytest.File) and not report.failed:
+        collector.config.stash[_FILES].append(collector.path)
+    return report
 
 
 @pytest.hookimpl(trylast=True)
@@ -74,7 +85,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         from .triage.session import Triage
 
         environment = config.stash.get(_ENVIRONMENT, dict(os.environ))
-        config.pluginmanager.register(Triage(config, settings, environment, config.stash[_RESULTS]))
+        results, files = config.stash[_RESULTS], config.stash[_FILES]
+        config.pluginmanager.register(Triage(config, settings, environment, results, files))
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..rerun.address import Address
+from ..rerun.protocol import Prelude, Turn
 from ..shapes.inputs import bundle, entries, subset
 from ..steps.plan import Plan
 from ..subjects.candidate import Candidate, Source
 from .steps import read_block, write_block
 from .values import ValueReader, ValueWriter
 
-FORMAT = 1
+FORMAT = 2  # format 1 is the same, with nothing before the test
 
 
 class Unreadable(Exception):
@@ -26,24 +27,52 @@ class Unreadable(Exception):
 @dataclass(frozen=True)
 class Reproduction:
     address: Address
-    candidate: Candidate
+    candidate: Candidate | None  # None for a test that runs as it is written
     may_destroy: list[str]  # what the unchanged test deletes or overwrites
     statements: Mapping[str, Sequence[str]]  # a fingerprint for each, by function
+    prelude: Prelude | None = None
+
+    @property
+    def turns(self) -> list[Turn]:
+        """The tests to run, in order. The last one is the one that fails."""
+        return [*(self.prelude.turns if self.prelude else ()), Turn(self.address, self.candidate)]
+
+    def by_name(self) -> Reproduction:
+        """A position could point at another case, once the user has added or removed one."""
+        *earlier, last = (replace(t, address=replace(t.address, position=None)) for t in self.turns)
+        prelude = self.prelude and replace(self.prelude, turns=tuple(earlier))
+        return replace(self, address=last.address, prelude=prelude)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.prelude.files if self.prelude else (self.address.path,)
 
 
 def dumps(reproduction: Reproduction, root: Path) -> bytes:
     """Paths are relative to pytest's root, so that the file works in another checkout."""
-    address, candidate = reproduction.address, reproduction.candidate
+    *earlier, last = (_write_turn(turn, reproduction, root) for turn in reproduction.turns)
+    document = {"format": FORMAT, **last}
+    if reproduction.prelude:
+        files = [_relative(path, root) for path in reproduction.files]
+        document["before"] = {"files": files, "tests": earlier}
+    document["may_destroy"] = [_portable(Path(p), root.resolve()) for p in reproduction.may_destroy]
+    return json.dumps(document, indent=1).encode() + b"\n"
+
+
+def _write_turn(turn: Turn, reproduction: Reproduction, root: Path) -> dict[str, Any]:
+    address, candidate = turn.address, turn.candidate
+    test = {
+        "path": _relative(address.path, root),
+        "names": address.names,
+        "position": address.position,
+        "example": candidate and candidate.example,
+    }
+    if candidate is None:
+        return {"test": test, "unchanged": True}
     writer = ValueWriter()
     values = entries(subset(candidate.inputs, candidate.names))
-    document = {
-        "format": FORMAT,
-        "test": {
-            "path": Path(os.path.relpath(address.path, root)).as_posix(),
-            "names": address.names,
-            "position": address.position,
-            "example": candidate.example,
-        },
+    return {
+        "test": test,
         "inputs": {
             name: {"source": candidate.sources[name], "value": writer.write(values.pop(name))}
             for name in candidate.names
@@ -55,9 +84,11 @@ def dumps(reproduction: Reproduction, root: Path) -> bytes:
         },
         "dropped_fixtures": sorted(candidate.plan.dropped),
         "parts": writer.parts(),
-        "may_destroy": [_portable(Path(path), root.resolve()) for path in reproduction.may_destroy],
     }
-    return json.dumps(document, indent=1).encode() + b"\n"
+
+
+def _relative(path: Path, root: Path) -> str:
+    return Path(os.path.relpath(path, root)).as_posix()
 
 
 def _portable(path: Path, root: Path) -> str:
@@ -76,7 +107,7 @@ def load(file: Path, root: Path) -> Reproduction:
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is int and version > FORMAT:
         raise Unreadable(f"its format {version} is newer than {FORMAT}; upgrade pytest-minimize")
-    if version != FORMAT or "test" not in document:
+    if version not in (1, FORMAT) or "test" not in document:
         raise Unreadable("damaged, or not a replay file")
     try:
         return _read(document, [root, *file.resolve().parents])
@@ -87,25 +118,47 @@ def load(file: Path, root: Path) -> Reproduction:
 
 
 def _read(document: dict[str, Any], roots: list[Path]) -> Reproduction:
-    test, inputs = document["test"], document["inputs"]
+    path = document["test"]["path"]
+    root = next((root for root in roots if (root / path).is_file()), None)
+    if root is None:
+        raise Unreadable(f"the test's file {path} is gone")
+    before = document.get("before")
+    written = [*(before["tests"] if before else ()), document]
+    *earlier, last = (_read_turn(each, root) for each in written)
+    files = tuple(_file(name, root) for name in (before["files"] if before else ()))
+    return Reproduction(
+        last.address,
+        last.candidate,
+        [os.path.normpath(root.resolve() / path) for path in document["may_destroy"]],
+        {
+            key: list(map(str, function["statements"]))
+            for each in written
+            for key, function in each.get("functions", {}).items()
+        },
+        Prelude(files, tuple(earlier)) if before else None,
+    )
+
+
+def _file(name: str, root: Path) -> Path:
+    if not (path := Path(os.path.normpath(root / name))).is_file():
+        raise Unreadable(f"the file {name} is gone")
+    return path
+
+
+def _read_turn(written: dict[str, Any], root: Path) -> Turn:
+    test = written["test"]
     if not test["names"] or not all(isinstance(name, str) for name in test["names"]):
         raise ValueError("the test has no name")
     if not all(isinstance(test[key], int | None) for key in ("position", "example")):
         raise ValueError("the test's position and example must be numbers")
-    root = next((root for root in roots if (root / test["path"]).is_file()), None)
-    if root is None:
-        raise Unreadable(f"the test's file {test['path']} is gone")
-    reader = ValueReader(document["parts"])
+    address = Address(_file(test["path"], root), tuple(test["names"]), test["position"])
+    if written.get("unchanged"):
+        return Turn(address)
+    inputs, functions = written["inputs"], written["functions"]
+    reader = ValueReader(written["parts"])
     trees = {name: reader.read(entry["value"]) for name, entry in inputs.items()}
-    trees |= {label: reader.read(value) for label, value in document["shared"].items()}
+    trees |= {label: reader.read(value) for label, value in written["shared"].items()}
     sources = {name: Source(entry["source"]) for name, entry in inputs.items()}
-    path = Path(os.path.normpath(root / test["path"]))
-    functions = document["functions"]
     routines = {key: read_block(f["steps"], key, reader) for key, f in functions.items()}
-    plan = Plan(routines, frozenset(document["dropped_fixtures"]))
-    return Reproduction(
-        Address(path, tuple(test["names"]), test["position"]),
-        Candidate(bundle(trees), sources, test["example"], plan),
-        [os.path.normpath(root.resolve() / path) for path in document["may_destroy"]],
-        {key: list(map(str, function["statements"])) for key, function in functions.items()},
-    )
+    plan = Plan(routines, frozenset(written["dropped_fixtures"]))
+    return Turn(address, Candidate(bundle(trees), sources, test["example"], plan))

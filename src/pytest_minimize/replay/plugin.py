@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import tempfile
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from .. import internals
 from ..options import run_settings
 from ..rerun.address import Selection
 from ..rerun.guard.keeper import Keeper
+from ..subjects.candidate import Candidate
 from ..subjects.supply import Missing
 from ..subjects.variation import Invalid, Variation
 from .file import Unreadable, load
@@ -33,6 +34,7 @@ _OVERRULED = {
     "lf": False,
     "stepwise": False,
     "pyargs": False,
+    "maxfail": 0,
 }
 
 
@@ -44,12 +46,13 @@ class ReplayPlugin:
             self._reproduction = load(config.invocation_params.dir / file, config.rootpath)
         except Unreadable as error:
             raise self._usage_error(str(error)) from None
-        self._selection = Selection(self._reproduction.address)
-        self._applied = contextlib.ExitStack()
+        self._selection = Selection([turn.address for turn in self._reproduction.turns])
+        self._variants: dict[pytest.Item, tuple[Variation, Candidate]] = {}
+        self._cleanup = contextlib.ExitStack()
         self._keeper: Keeper | None = None
         self._changed: list[str] = []
         config.pluginmanager.register(self._selection)
-        config.known_args_namespace.file_or_dir = [str(self._selection.address.path)]
+        config.known_args_namespace.file_or_dir = list(map(str, self._reproduction.files))
         config.known_args_namespace.cov_fail_under = 0  # one test cannot reach the suite's figure
 
     def _usage_error(self, cause: str) -> pytest.UsageError:
@@ -58,7 +61,7 @@ class ReplayPlugin:
     @pytest.hookimpl(wrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         vars(config.option).update((k, v) for k, v in _OVERRULED.items() if k in config.option)
-        config.args = [str(self._selection.address.path)]
+        config.args = list(map(str, self._reproduction.files))
         return (yield)
 
     def pytest_report_header(self) -> str:
@@ -66,37 +69,48 @@ class ReplayPlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if (item := self._selection.item) is None:
-            if session.testsfailed:  # the collection error says more than we could
-                return
-            address = self._selection.address
-            name = "::".join((address.path.name, *address.names))
-            raise self._usage_error(f"the test {name[:200]} is gone")
         settings = dataclasses.replace(run_settings(session.config), valid=None)
         if not settings.unguarded:
             advice = " If that is safe, add --minimize-unguarded."
             self._keeper = Keeper(_scratch_folders(session.config), advice)
-        variation = Variation(item, settings)
-        self._applied.callback(variation.discard_copies)
-        alignment = Alignment(self._reproduction.statements, variation.routines.script)
-        candidate, self._changed = self._reproduction.candidate, alignment.changed
+        for turn, item in zip(self._reproduction.turns, self._selection.items, strict=True):
+            if item is None and session.testsfailed:  # the collection error says more than we could
+                return
+            if item is None:
+                name = "::".join((turn.address.path.name, *turn.address.names))
+                raise self._usage_error(f"the test {name[:200]} is gone")
+            if turn.candidate:
+                self._prepare(item, Variation(item, settings), turn.candidate)
+
+    def _prepare(self, item: pytest.Item, variation: Variation, candidate: Candidate) -> None:
+        self._cleanup.callback(variation.discard_copies)
+        saved = {key: self._reproduction.statements[key] for key in candidate.plan.routines}
+        alignment = Alignment(saved, variation.routines.script)
+        self._changed += alignment.changed
+        with self._explaining_misfits():
+            self._variants[item] = variation, candidate.with_plan(alignment.plan(candidate.plan))
+
+    @contextlib.contextmanager
+    def _explaining_misfits(self) -> Iterator[None]:
         try:
-            candidate = candidate.with_plan(alignment.plan(candidate.plan))
-            self._applied.enter_context(variation.applied(candidate, item))
+            yield
         except (Missing, Invalid) as error:
             raise self._usage_error(str(error)) from None
         except LookupError:
             raise self._usage_error("damaged: its steps do not fit the test") from None
-        session.config.pluginmanager.register(variation)
 
     def pytest_report_collectionfinish(self) -> list[str]:
         return [f"minimize: {key} has changed; its new statements run too" for key in self._changed]
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
-        if self._keeper is None:
-            return (yield)
-        with self._keeper.watching(self._reproduction.may_destroy):
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        with contextlib.ExitStack() as stack:
+            if item in self._variants:
+                variation, candidate = self._variants[item]
+                with self._explaining_misfits():
+                    stack.enter_context(variation.in_effect(candidate, item))
+            if self._keeper:
+                stack.enter_context(self._keeper.watching(self._reproduction.may_destroy))
             return (yield)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -106,7 +120,7 @@ class ReplayPlugin:
             pytest.fail(self._keeper.refusal, pytrace=False)
 
     def pytest_unconfigure(self) -> None:
-        self._applied.close()
+        self._cleanup.close()
 
 
 def _scratch_folders(config: Any) -> list[Path]:

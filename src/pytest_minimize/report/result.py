@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import json
+import types
+import typing
 from dataclasses import dataclass, field
+from typing import Any
 
 
 class Status(enum.StrEnum):
@@ -14,6 +18,7 @@ class Status(enum.StrEnum):
     UNCONDITIONAL = "unconditional"
     INCONCLUSIVE = "inconclusive"
     NOT_REPRODUCED = "not-reproduced"
+    DUPLICATE = "duplicate"
     DECLINED = "declined"
     SKIPPED = "skipped"
     ERROR = "error"
@@ -34,11 +39,24 @@ class StepLine:
 
 
 @dataclass
+class Earlier:
+    """What has to come before the test."""
+
+    name: str
+    is_file: bool = False  # importing it is enough
+    imports: list[str] = field(default_factory=list)
+    inputs: list[Input] = field(default_factory=list)
+    steps: list[StepLine] = field(default_factory=list)
+
+
+@dataclass
 class Result:
     nodeid: str
     status: Status = Status.ERROR
     reason: str | None = None
     caveats: list[str] = field(default_factory=list)
+    same_as: str | None = None
+    earlier: list[Earlier] = field(default_factory=list)
     command: str | None = None
     size_before: int = 0
     size_after: int = 0
@@ -58,6 +76,10 @@ class Result:
     warnings: list[str] = field(default_factory=list)  # an option that had no effect, and why
     details: list[str] = field(default_factory=list)  # for -v
 
+    @property
+    def after(self) -> list[str]:
+        return [each.name for each in self.earlier]
+
 
 def to_text(results: list[Result]) -> str:
     """ASCII, since xdist aborts the run on anything that it cannot send."""
@@ -65,9 +87,19 @@ def to_text(results: list[Result]) -> str:
 
 
 def from_text(text: str) -> list[Result]:
-    results = json.loads(text)
-    for result in results:
-        result["status"] = Status(result["status"])
-        for name, kind in (("inputs", Input), ("steps", StepLine), ("passes_without", StepLine)):
-            result[name] = [kind(**entry) for entry in result[name]]
-    return [Result(**result) for result in results]
+    return [_typed(result, Result) for result in json.loads(text)]
+
+
+def _typed(data: Any, kind: Any) -> Any:
+    if data is None:
+        return None
+    if dataclasses.is_dataclass(kind) and isinstance(kind, type):
+        return kind(**{name: _typed(data[name], hint) for name, hint in _fields(kind).items()})
+    if typing.get_origin(kind) is list:
+        return [_typed(entry, typing.get_args(kind)[0]) for entry in data]
+    if isinstance(kind, types.UnionType):
+        return _typed(data, typing.get_args(kind)[0])
+    return Status(data) if kind is Status else data
+
+
+_fields = functools.cache(typing.get_type_hints)

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 
 import pytest
 
-from .result import Input, Result, Status, StepLine
+from .result import Earlier, Input, Result, Status, StepLine
 from .text import counted, printable, shortened
 
 _MOST_LINES = 20  # of one value, so that a failure fits on a screen
 _MOST_STEPS = 30
+_MOST_EARLIER = 10
 _LONGEST_LINE = 400
 _LONGEST_NODEID = 200  # an id can hold a whole parameter
 _REMARK_FITS = 76
@@ -43,8 +44,9 @@ class _Writer:
     def reduced(self, result: Result) -> None:
         self.line(self._title(result), bold=True)
         self.line(f"  {result.failure}", red=True)
-        values = [*result.imports, *(line for i in result.inputs for line in self._code(i))]
-        for paragraph in filter(None, (values, list(self._steps(result.steps)))):
+        values = self._values(result)
+        earlier = list(self._earlier(result.earlier))
+        for paragraph in filter(None, (earlier, values, list(self._steps(result.steps)))):
             self.line("")
             for line in paragraph:
                 self.line(f"    {line}")
@@ -84,6 +86,19 @@ class _Writer:
         for detail in result.details if self._verbose else ():
             for line in textwrap.indent(detail, "  ").splitlines():
                 self.line(line, light=True)
+
+    def _earlier(self, earlier: list[Earlier]) -> Iterator[str]:
+        shown = earlier if self._verbose else earlier[-_MOST_EARLIER:]
+        if len(shown) < len(earlier):
+            yield f"# {len(earlier) - len(shown):,} more before these; -v prints them all"
+        for each in shown:
+            name = each.name if self._verbose else shortened(each.name, _LONGEST_NODEID)
+            yield f"# only after {'importing ' * each.is_file}{name}"
+            yield from self._values(each)
+            yield from self._steps(each.steps)
+
+    def _values(self, test: Result | Earlier) -> list[str]:
+        return [*test.imports, *(line for value in test.inputs for line in self._code(value))]
 
     def _steps(self, steps: list[StepLine]) -> Iterator[str]:
         shown = steps if self._verbose or len(steps) <= _MOST_STEPS else steps[-_MOST_STEPS:]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,11 @@ class Address:
     def of(cls, item: pytest.Item) -> Address:
         chain = [node for node in item.listchain() if isinstance(node, pytest.Class)]
         return cls(item.path, (*(node.name for node in chain), item.name))
+
+    @classmethod
+    def exactly(cls, item: pytest.Item) -> Address:
+        """For a process that collects the same tests, though their ids may differ."""
+        return cls(item.path, cls.of(item).names, position_of(item))
 
     @property
     def function(self) -> tuple[Path, tuple[str, ...], str]:
@@ -41,15 +47,24 @@ def position_of(item: pytest.Item) -> int:
     return sum(index * 1_000_003**n for n, index in enumerate(indices.values()))
 
 
-class Selection:
-    """A plugin that leaves just one test to run, whatever else selects or deselects."""
+def find_all(
+    addresses: Sequence[Address], items: Sequence[pytest.Item]
+) -> list[pytest.Item | None]:
+    by_name = defaultdict(list)
+    for item in items:
+        by_name[item.name].append(item)
+    return [each.find(by_name[each.names[-1]]) or each.find(items) for each in addresses]
 
-    def __init__(self, address: Address) -> None:
-        self.address = address
-        self.item: pytest.Item | None = None
+
+class Selection:
+    """A plugin that leaves just these tests to run, whatever else selects or reorders."""
+
+    def __init__(self, addresses: Sequence[Address]) -> None:
+        self.addresses = addresses
+        self.items: list[pytest.Item | None] = [None] * len(addresses)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
-        self.item = self.address.find(items)
+        self.items = find_all(self.addresses, items)
         yield  # other plugins see every test, or syrupy would take their snapshots for unused
-        items[:] = [self.item] if self.item else []
+        items[:] = [item for item in self.items if item]

@@ -43,8 +43,8 @@ class ErrandPlugin:
                 kept += argument.words
         words[:] = kept
         if job := self._errand.job:
-            config.known_args_namespace.file_or_dir = [str(job.address.path)]
-            config.pluginmanager.register(selection := Selection(job.address))
+            config.known_args_namespace.file_or_dir = list(map(str, job.files))
+            config.pluginmanager.register(selection := Selection(job.addresses))
             self._selection = selection
 
     @pytest.hookimpl(wrapper=True)
@@ -54,8 +54,8 @@ class ErrandPlugin:
         config.option.no_minimize = True
         if self._errand.workerinput is not None:
             config.workerinput, config.workeroutput = self._errand.workerinput, {}
-        if self._selection:
-            config.args = [str(self._selection.address.path)]
+        if self._errand.job:
+            config.args = list(map(str, self._errand.job.files))
         return (yield)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -85,7 +85,7 @@ class ErrandPlugin:
         if not (self._selection and self._errand.job) or session.testsfailed:
             return None
         with contextlib.closing(self._call_home()) as channel:
-            serve(self._selection.item, self._errand.job, channel, self._temp)
+            serve(self._selection.items, self._errand.job, channel, self._temp)
         return True
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -96,6 +96,9 @@ class ErrandPlugin:
         if not self._errand.job:
             self._log.report_made(item, call, report)
         return report
+
+    def pytest_runtest_logstart(self) -> None:
+        self._log = FailureLog()  # only the last test counts
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._log.report_logged(report)

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 import pytest
 
 from . import system
+from .address import find_all
 from .channel import Channel
 from .protocol import Ending, Job, Outcome
 from .quarters import make_temp
@@ -122,7 +123,7 @@ class _Server:
             handler: Any
             for number, handler in self._handlers.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
-            serve(job.address.find(self._session.items), job, channel, temp)
+            serve(find_all(job.addresses, self._session.items), job, channel, temp)
         except BaseException:
             channel.send(Outcome(Ending.BROKEN, traceback.format_exc()))
         finally:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ..options import Settings
 from ..steps.plan import Site
@@ -16,11 +17,38 @@ from .guard.footprint import Footprint
 
 
 @dataclass(frozen=True)
+class Turn:
+    """A test that runs before the one in question."""
+
+    address: Address
+    candidate: Candidate | None = None  # None runs it as it is written
+    surveyed: bool = False
+
+
+@dataclass(frozen=True)
+class Prelude:
+    """All that a fresh process does before the test."""
+
+    files: tuple[Path, ...]  # to collect, in this order; the tests' own are among them
+    turns: tuple[Turn, ...] = ()
+
+
+@dataclass(frozen=True)
 class Job:
     """The test that a runner serves. Its marker is read there, since it may hold a lambda."""
 
     address: Address
     settings: Settings
+    prelude: Prelude | None = None  # with one, the runner runs the test just once, unchanged
+
+    @property
+    def addresses(self) -> list[Address]:
+        turns = self.prelude.turns if self.prelude else ()
+        return [*(turn.address for turn in turns), self.address]
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.prelude.files if self.prelude else (self.address.path,)
 
 
 @dataclass(frozen=True)
@@ -32,6 +60,7 @@ class Request:
     changed: tuple[str, ...] = ()  # the inputs that differ from the original's
     watched: Site | None = None  # a comparison whose operands are wanted
     list_modules: bool = False
+    reads_since: int | None = None  # report the files that it reads, if changed since this time
 
 
 class Ending(enum.Enum):
@@ -55,3 +84,12 @@ class Outcome:
     footprint: Footprint = field(default_factory=Footprint)
     seen: Seen = field(default_factory=Seen)
     modules: tuple[str, ...] = ()  # the files of all that is imported
+    # How each varied turn of a prelude ended, by its position.
+    fates: dict[int, Outcome] = field(default_factory=dict)
+    writers: dict[str, int] = field(default_factory=dict)  # the turn that first touched each file
+
+    @property
+    def place(self) -> object:
+        """How it ended and where, whatever the message."""
+        signature = self.failures[0].signature if self.failures else None
+        return self.ending, signature and signature.place

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
@@ -14,14 +15,17 @@ from ..subjects.variation import Variation
 from . import system
 from .alarm import Alarm
 from .channel import Channel
-from .core import Core
+from .core import Core, Guarded
+from .lineup import Lineup
 from .protocol import Ending, Job, Outcome
 from .quarters import quarters
 
 
-def serve(item: pytest.Item | None, job: Job, channel: Channel, temp: Path) -> None:
-    if item is None:
-        channel.send(Outcome(Ending.BROKEN, "a new pytest does not collect this test"))
+def serve(found: Sequence[pytest.Item | None], job: Job, channel: Channel, temp: Path) -> None:
+    """`found` has the item at each of the job's addresses."""
+    if (item := found[-1]) is None or not all(found):
+        which = "this test" if item is None else job.addresses[found.index(None)].names[-1]
+        channel.send(Outcome(Ending.BROKEN, f"a new pytest does not collect {which}"))
         return
     faulthandler.disable()
     system.disable_core_dumps()
@@ -31,7 +35,11 @@ def serve(item: pytest.Item | None, job: Job, channel: Channel, temp: Path) -> N
     own_pid, leave, pid = os.getpid(), os._exit, os.getpid
     alarm = Alarm()
     with quarters(item.config, temp):
-        core = Core(item, Variation(item, item_settings(item, job.settings)), temp, alarm)
+        core: Guarded
+        if job.prelude:
+            core = Lineup(list(filter(None, found)), job, temp, alarm)
+        else:
+            core = Core(item, Variation(item, item_settings(item, job.settings)), temp, alarm)
         channel.send(own_pid)
         with contextlib.suppress(EOFError, OSError):
             while True:

@@ -17,10 +17,11 @@ from typing import Any
 
 from ..options import ERRAND_VARIABLE
 from . import warden
+from .address import Address
 from .channel import Channel, dumps
 from .guard.footprint import Footprint
 from .invocation import Invocation
-from .protocol import Job
+from .protocol import Job, Prelude
 from .quarters import make_temp
 from .runner import TICK, CannotStart, ProcessRunner, Pulse
 
@@ -125,6 +126,19 @@ class SpawnLauncher:
 
     def start(self, job: Job, pulse: Pulse) -> ProcessRunner:
         invocation, path = self._invocation, job.address.path
-        job = replace(job, address=replace(job.address, path=Path(invocation.moved(path))))
+        job = self._moved(job) if invocation.move else job
         child = Child(invocation, invocation.arguments(path, optional=True), job)
         return ProcessRunner(child.connect(pulse), lambda tidy: child.end(patient=tidy), pulse)
+
+    def _moved(self, job: Job) -> Job:
+        def path(old: Path) -> Path:
+            return Path(self._invocation.moved(old))
+
+        def address(old: Address) -> Address:
+            return replace(old, path=path(old.path))
+
+        prelude = job.prelude and Prelude(
+            tuple(map(path, job.prelude.files)),
+            tuple(replace(turn, address=address(turn.address)) for turn in job.prelude.turns),
+        )
+        return replace(job, address=address(job.address), prelude=prelude)

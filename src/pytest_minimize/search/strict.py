@@ -34,8 +34,16 @@ class _Check(enum.Enum):
 
 
 class StrictGate(Gate[C]):
-    def __init__(self, original: C, oracle: Oracle[C], repeats: int) -> None:
+    def __init__(
+        self,
+        original: C,
+        oracle: Oracle[C],
+        repeats: int,
+        is_slow: Callable[[C], bool] = lambda candidate: False,
+    ) -> None:
+        """A slow candidate is taken on one run, which leaves it to the final confirmation."""
         super().__init__(original, oracle)
+        self._is_slow = is_slow
         self._repeats = repeats
         self._rejections = 0
         self._noisy = False
@@ -62,7 +70,8 @@ class StrictGate(Gate[C]):
         if self._doubted(candidate):
             return False
         answers = self.ledger.answers(candidate)
-        while len(answers) < self._repeats and not self._doubted(candidate):
+        repeats = 1 if self._is_slow(candidate) else self._repeats
+        while len(answers) < repeats and not self._doubted(candidate):
             self.ledger.run(candidate)
         if not self._doubted(candidate):
             self._rejections = 0
@@ -73,7 +82,7 @@ class StrictGate(Gate[C]):
 
     def _consider_as_control(self, candidate: C) -> None:
         super()._consider_as_control(candidate)
-        if self._rejections >= _REJECTIONS_BEFORE_RECHECK:
+        if self._rejections >= _REJECTIONS_BEFORE_RECHECK and not self._is_slow(self.best):
             self._rejections = 0
             if not self.ledger.run(self.best).reproduces:
                 raise _BestPassed

@@ -17,7 +17,7 @@ from .comparisons import expects_an_error, is_assertion
 from .dependencies import Dependencies
 from .helpers import can_inline
 from .literals import is_literal, is_plain, static_items
-from .names import names_in
+from .movable import Movable
 from .plan import Block, Form, Plan, Step, rewritten, walk
 from .program import Program
 from .render import Renderer
@@ -37,12 +37,15 @@ _PROTECTIVE_KEYWORD = re.compile(
 class Passes:
     def __init__(self, search: Search[Plan], program: Program, dependencies: Dependencies) -> None:
         self._search, self._program, self._dependencies = search, program, dependencies
+        self.movable = Movable(program, dependencies)
 
     def drop_fixtures(self) -> None:
         plan, program = self._search.best, self._program
         entries = {f.routine for f in program.facts.fixtures}
         firm = {*program.pinned, *program.failing, *program.anchors}
-        users = [s for s in self._needed(plan) if s.site in firm or s.site.routine not in entries]
+        users = [
+            s for s in self.movable.needed(plan) if s.site in firm or s.site.routine not in entries
+        ]
         needed = self._dependencies.fixtures_read(plan, users)
         needed |= {f.name for f in program.facts.fixtures if any(r == f.routine for r, _ in firm)}
         needed |= program.fencing_fixtures | program.whole_fixtures | program.anchored_fixtures
@@ -60,21 +63,10 @@ class Passes:
             plan = self._search.best
             steps = [
                 step
-                for step in self.droppable(plan)
+                for step in self.movable.droppable(plan)
                 if allowed(step) and (step.site.routine in plan.lasting) == lasting
             ]
             self._drop(plan, steps, dense)
-
-    def droppable(self, plan: Plan) -> list[Step]:
-        program, needed = self._program, self._needed(plan)
-        return [
-            step
-            for step in self._editable(plan)
-            if step not in needed
-            and step.site not in program.teardown
-            and not program.is_structural(step.site)
-            and not self._ends_a_loop(step)
-        ]
 
     def drop_results(self, replaced: Collection[str]) -> None:
         """A fixture hands nothing on if nobody reads it, or if an input takes its value's place."""
@@ -87,7 +79,7 @@ class Passes:
         }
         results = [
             step
-            for step in self._editable(plan)
+            for step in self.movable.editable(plan)
             if step.site.routine in routines and step.form is Form.WRITTEN and self._hands_on(step)
         ]
         self._change(results, lambda step: (replace(step, form=Form.VALUELESS, literals=()),))
@@ -107,7 +99,7 @@ class Passes:
         helpers = {key: block for key, block in program.running(plan) if program.is_helper(key)}
         calls = {
             step: key
-            for step in self._editable(plan)
+            for step in self.movable.editable(plan)
             if step.form is Form.WRITTEN and step.site not in program.failing
             for key in helpers
             if can_inline(
@@ -130,7 +122,7 @@ class Passes:
         done = 0
         while True:
             plan = self._search.best
-            compound = [s for s in self._editable(plan) if s.blocks and allowed(s)]
+            compound = [s for s in self.movable.editable(plan) if s.blocks and allowed(s)]
             compound = [step for step in compound if any(self._flattened(step))]
             if done >= len(compound):
                 return
@@ -143,7 +135,7 @@ class Passes:
         while True:
             plan = self._search.best
             read = self._program.reads(self._program.steps(plan))
-            steps = [s for s in self._editable(plan) if allowed(s) and self._parts(s, read)]
+            steps = [s for s in self.movable.editable(plan) if allowed(s) and self._parts(s, read)]
             if done >= len(steps):
                 return
             parts = self._parts(step := steps[done], read)
@@ -153,7 +145,9 @@ class Passes:
     def omit_arguments(self, allowed: Callable[[Step], bool], *, dense: bool) -> None:
         """Elements of lists that are not literals, and keyword arguments of constructors."""
         plan = self._search.best
-        parts = [(s, n) for s in self._editable(plan) if allowed(s) for n in self._optional(s)]
+        parts = [
+            (s, n) for s in self.movable.editable(plan) if allowed(s) for n in self._optional(s)
+        ]
 
         def keeping(kept: list[tuple[Step, int]]) -> Plan | None:
             gone: dict[Step, tuple[int, ...]] = {}
@@ -178,23 +172,6 @@ class Passes:
 
         sweep(self._search, steps, keeping)
 
-    def _editable(self, plan: Plan) -> list[Step]:
-        pinned, whole = self._program.pinned, self._program.whole_routines
-        steps = self._program.steps(plan)
-        return [s for s in steps if s.site not in pinned and s.site.routine not in whole]
-
-    def _needed(self, plan: Plan) -> set[Step]:
-        program = self._program
-        required, steps = program.required(), program.steps(plan)
-        fixed = {step for step in steps if step.site in required}
-        results = {
-            step
-            for _, block in program.running(plan)
-            for step in block
-            if program.is_structural(step.site)
-        }
-        return fixed | self._dependencies.definitions_for(plan, fixed | results)
-
     def _drop(self, plan: Plan, steps: list[Step], dense: bool) -> None:
         def keeping(kept: list[Step]) -> Plan | None:
             # A statement stays for as long as one inside it does.
@@ -203,12 +180,6 @@ class Passes:
             return self._dependencies.without(plan, gone)
 
         ddmin(self._search, steps, keeping, dense=dense)
-
-    def _ends_a_loop(self, step: Step) -> bool:
-        """As `n += 1` does. Without it a rerun would only hang."""
-        around = map(self._program.statement, self._program.around([step.site]) - {step.site})
-        tested = names_in(loop.test for loop in around if isinstance(loop, ast.While)).reads
-        return bool(tested & self._program.header(step).names.binds)
 
     def _hands_on(self, step: Step) -> bool:
         script, number = self._program.scripts[step.site.routine], step.site.number
@@ -224,7 +195,7 @@ class Passes:
         pinned = self._program.around(self._program.pinned)
         return [
             step
-            for step in self._editable(self._search.best)
+            for step in self.movable.editable(self._search.best)
             if isinstance(self._program.statement(step.site), ast.For)
             and step.form is Form.WRITTEN
             and step.site not in pinned

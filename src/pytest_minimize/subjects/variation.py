@@ -174,6 +174,17 @@ class Variation:
                 stack.enter_context(self.routines.surveying(self._settings.keep))
             yield
 
+    @contextlib.contextmanager
+    def in_effect(self, candidate: Candidate, item: pytest.Item) -> Iterator[None]:
+        """For the one run of a test among others, which it must leave alone."""
+        plugins = item.config.pluginmanager
+        plugins.register(self)
+        try:
+            with self.applied(candidate, item):
+                yield
+        finally:
+            plugins.unregister(self)
+
     def discard_copies(self) -> None:
         self.routines.constants.discard_copies()
         self._fixtures.discard_copies()

@@ -45,7 +45,7 @@ def establish(test: FailedTest, experiment: Experiment) -> Baseline:
     original, left_whole = survey.original, dict(survey.left_whole)
     referee = Referee(experiment)
     if not original.names and not original.plan.steps:
-        if not answer.reproduces and experiment.last.ending is Ending.FAILED:
+        if not answer.reproduces:
             raise _not_reproduced(test, experiment.last)
         raise Unreduced(Status.SKIPPED, nothing_to_reduce(left_whole | survey.facts.left_whole))
 
@@ -125,16 +125,15 @@ def _what_survives_rebuilding(original: Candidate, experiment: Experiment) -> Ca
 
 def _not_reproduced(test: FailedTest, outcome: Outcome) -> Unreduced:
     if outcome.ending in (Ending.PASSED, Ending.SKIPPED):
-        reason = (
-            f"on its own, the test {outcome.ending.value}: it may depend on earlier tests, "
-            "or be flaky" + " (try --minimize-intermittent)" * (not test.settings.intermittent)
-        )
+        reason = f"on its own, the test {outcome.ending.value}, so it may be flaky"
+        reason += " (try --minimize-intermittent)" * (not test.settings.intermittent)
+        reason += ", or depend on earlier tests" * ("order" not in test.settings.only)
         return Unreduced(Status.NOT_REPRODUCED, reason)
     what = f"{outcome.ending.value}{f' ({outcome.detail})' * bool(outcome.detail)}"
     if outcome.failures:
         folder = test.item.config.invocation_params.dir
         what = f"failed in another way ({headline(outcome.failures[0], folder)})"
-    reason = f"on its own, the test {what}: it may need something that earlier tests left behind"
+    reason = f"on its own, the test {what}: it may need something that is gone by now"
     return Unreduced(Status.NOT_REPRODUCED, reason, blame_runner=True)
 
 

@@ -7,9 +7,12 @@ from dataclasses import dataclass, field
 
 from ..options import Settings
 from ..reference.choice import Reference
+from ..report.result import Result
 from ..rerun.alarm import Alarm
 from ..rerun.fork import ForkLauncher
 from ..rerun.invocation import Invocation
+from .history import History
+from .order.candidate import Order
 
 
 @dataclass
@@ -17,6 +20,8 @@ class Bench:
     settings: Settings
     invocation: Invocation
     show_progress: Callable[[str, str], None]
+    history: History
+    polluters: list[tuple[Result, Order]] = field(default_factory=list)  # that have been reported
     fork: ForkLauncher | None = None
     reference: Reference | None = None
     alarm: Alarm = field(default_factory=Alarm)  # ends a rerun in this process

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from ..report.text import counted
-from ..rerun.address import Address, position_of
+from ..rerun.address import Address
 from ..rerun.failures import Failure
 from ..rerun.guard.footprint import Footprint
 from ..rerun.protocol import Ending, Job, Outcome, Request
@@ -37,13 +37,13 @@ class Experiment:
         self.tear_down_all = False
         self.isolated = False
         self.teardown_was_refused = False
+        self.fails_alone = False  # in the first run of a new runner
         self.reruns = 0
         self.last = Outcome(Ending.PASSED)
         self.failures: dict[Hashable, Failure] = {}  # of the candidates that reproduced
         self.mishaps: defaultdict[Ending, dict[Hashable, str]] = defaultdict(dict)
         self._test, self._bench, self._pace = test, bench, pace
-        address = dataclasses.replace(Address.of(test.item), position=position_of(test.item))
-        self._job = Job(address, bench.settings)
+        self._job = Job(Address.exactly(test.item), bench.settings)
         self._runner: Runner | None = None
         self._fresh = True
         self._original: Candidate | None = None
@@ -51,12 +51,16 @@ class Experiment:
         self._reduced = False
 
     def survey(self, example: int | None) -> tuple[Outcome, Answer]:
-        outcome, fresh, seconds = self._rerun(Request(None, example))
+        outcome, fresh, seconds = self._rerun(
+            Request(None, example, reads_since=self._bench.history.began)
+        )
         if outcome.survey:
             self.comparison.set_original(outcome.survey.original)
             self._original = outcome.survey.original
             self._size = self._original.size
-        return outcome, self._answer(outcome, None, fresh, self._pace.untraced(seconds))
+        answer = self._answer(outcome, None, fresh, self._pace.untraced(seconds))
+        self.fails_alone |= answer.reproduces
+        return outcome, answer
 
     def ask(self, candidate: Candidate, watched: Site | None = None) -> Answer | None:
         changed = candidate.changed_from(self._original or candidate)
@@ -101,7 +105,7 @@ class Experiment:
     def pulse(self) -> None:
         if self._bench.interruption or self._pace.is_over:
             raise Stopped
-        left = max(self._pace.budget - self._pace.elapsed, 0)
+        left = self._pace.left
         state = f"size {self._size:,}, {counted(self.reruns, 'rerun')}, {left:.0f} s left"
         self._bench.show_progress(self._test.item.nodeid, state)
 

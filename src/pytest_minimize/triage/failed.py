@@ -24,6 +24,7 @@ _ASSERTING = re.compile(
 class FailedTest:
     item: pytest.Item
     settings: Settings
+    position: int  # in the history
     log: FailureLog = field(default_factory=FailureLog)
     seconds: float = 0.0
     snapshot: Variation | None = None  # its inputs before it ran, for reruns in this process

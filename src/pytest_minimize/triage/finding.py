@@ -10,7 +10,6 @@ from ..search.gate import Conclusion, Standing
 from ..search.intermittent import IntermittentGate
 from ..search.oracle import Stopped
 from ..shapes.inputs import subset
-from ..shapes.tree import size
 from ..steps.dependencies import Dependencies
 from ..steps.plan import Form
 from ..steps.program import Position, Program
@@ -23,7 +22,7 @@ from .baseline import Baseline, Unreduced, disagreement, nothing_to_reduce
 from .bench import Bench
 from .failed import FailedTest
 from .listing import Listing
-from .presentation import describe_mishaps, inputs_in_use, with_names_restored
+from .presentation import describe_mishaps, measure, with_names_restored
 
 _WORTH_SHOWING = 0.8  # with its inputs left whole, a result has to be below this share in size
 _WORTH_REDUCING = 120  # characters of literals
@@ -50,13 +49,8 @@ def search(test: FailedTest, bench: Bench, baseline: Baseline, result: Result) -
     lab = Lab(gate, referee, program, Dependencies(program, original.plan))
     strategy = Strategy(lab, read_failure(test.failure, program), settings.only, baseline.has_rule)
     listing = Listing(program, bench.invocation.relative)
-
-    def measure(candidate: Candidate) -> int:
-        inputs = subset(candidate.inputs, inputs_in_use(candidate, program))
-        values = sum(size(tree) for tree in inputs.children if tree is not None)
-        return values + listing.size(candidate.plan) * ("steps" in settings.only)
-
-    result.size_before = measure(original)
+    counting = listing if "steps" in settings.only else None
+    result.size_before = measure(original, program, counting)
     conclusion = gate.reduce(
         lambda _: strategy.shrink(), lambda best: with_names_restored(best, original, program)
     )
@@ -65,7 +59,7 @@ def search(test: FailedTest, bench: Bench, baseline: Baseline, result: Result) -
     if conclusion.standing is Standing.INCONCLUSIVE:
         raise Unreduced(Status.INCONCLUSIVE, disagreement(test, gate))
     shown = referee.completed(conclusion.result)
-    result.size_after = min(measure(shown), result.size_before)
+    result.size_after = min(measure(shown, program, counting), result.size_before)
     finding = Finding(baseline, conclusion, shown, program, strategy, listing)
     _judge(finding, result)
     _confirm_on_reference(finding, bench, result)

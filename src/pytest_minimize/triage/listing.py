@@ -39,7 +39,7 @@ class Listing:
     def describe(
         self, result: Result, original: Plan, plan: Plan, trigger: Iterable[Site], inferred: str
     ) -> None:
-        result.steps = list(self._lines(self._top(plan), inferred))
+        result.steps = self.lines(plan, inferred)
         before, after = self.count(original), self.count(plan)
         fixtures = dict.fromkeys(
             f.name for f in self._program.facts.fixtures if f.name in plan.dropped
@@ -69,14 +69,18 @@ class Listing:
         is_own_name = isinstance(handed, ast.Name) and handed.id == name
         return step.form is Form.VALUELESS or handed is None or is_own_name
 
-    def _lines(self, steps: Iterable[Step], inferred: str) -> Iterator[StepLine]:
-        for top in steps:
+    def lines(self, plan: Plan, inferred: str = "", leak: Site | None = None) -> list[StepLine]:
+        return list(self._lines(plan, inferred, leak))
+
+    def _lines(self, plan: Plan, inferred: str, leak: Site | None) -> Iterator[StepLine]:
+        for top in self._top(plan):
             for statement in self._renderer.block((top,)):
                 for starting, code in lines_of(self._as_assignment(top, statement), _WIDTH):
                     if starting is None or (step := step_of(starting)) is None:
                         yield from [StepLine(code)] * bool(code)
                     else:
                         remark = inferred if step.expected and inferred else self._remark(step.site)
+                        remark = "this leaks" if step.site == leak else remark
                         yield StepLine(code, self._place(step.site, starting), remark)
 
     def _as_assignment(self, step: Step, statement: ast.stmt) -> ast.stmt:

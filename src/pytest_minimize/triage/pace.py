@@ -42,9 +42,13 @@ class Pace:
     def is_over(self) -> bool:
         return self.elapsed > self._deadline
 
-    def extend(self) -> None:
+    @property
+    def left(self) -> float:
+        return max(self.budget - self.elapsed, 0)
+
+    def extend(self, more: float = 0.0) -> None:
         """Make room for one more run of the unchanged test, which tidies up after the others."""
-        self._deadline = max(self._deadline, self.elapsed + self.teardown_seconds)
+        self._deadline = max(self._deadline, self.elapsed + self.teardown_seconds + more)
 
     def note_start(self, seconds: float) -> None:
         self._runner_start = seconds

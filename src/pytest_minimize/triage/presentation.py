@@ -19,6 +19,7 @@ from ..steps.plan import Form, Step
 from ..steps.program import Program
 from ..subjects.candidate import Candidate, Source
 from .experiment import Experiment
+from .listing import Listing
 
 _LONGEST_NAME = 80
 _LONGEST_PATH = 1000
@@ -79,14 +80,25 @@ def _may_be_a_name(text: str) -> bool:
     return "\n" not in text and len(text) <= (_LONGEST_PATH if is_path else _LONGEST_NAME)
 
 
-def describe_inputs(result: Result, original: Candidate, smallest: Candidate, shown: Node) -> None:
+def measure(candidate: Candidate, program: Program, listing: Listing | None) -> int:
+    """The characters that it takes to write out its values, and with a listing, its steps."""
+    inputs = subset(candidate.inputs, inputs_in_use(candidate, program))
+    values = sum(size(tree) for tree in inputs.children if tree is not None)
+    return values + (listing.size(candidate.plan) if listing else 0)
+
+
+def describe_inputs(
+    original: Candidate, smallest: Candidate, shown: Node
+) -> tuple[list[str], list[Input]]:
+    """The imports that they need, and the inputs."""
     constants = set(original.named(Source.CONSTANT)).difference(smallest.changed_from(original))
     source = source_of(subset(shown, [name for name in names(shown) if name not in constants]))
-    result.imports = source.imports
+    inputs = []
     for name, code in source.statements.items():
         before, least = resolved(original.inputs, name), resolved(smallest.inputs, name)
         code = "\n".join([code, *_file_contents(subset(shown, [name]))])
-        result.inputs.append(Input(name, _change(before, least), code))
+        inputs.append(Input(name, _change(before, least), code))
+    return source.imports, inputs
 
 
 def _file_contents(inputs: Node) -> Iterator[str]:

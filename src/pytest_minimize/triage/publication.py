@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-from .. import internals
 from ..replay.file import Reproduction
 from ..replay.steps import fingerprints
 from ..replay.store import Saved
 from ..report.result import Input, Result, Status
-from ..rerun.address import Address, position_of
-from ..rerun.runner import CannotStart
+from ..rerun.address import Address
 from ..search.gate import Standing
 from ..search.intermittent import IntermittentGate
-from ..search.oracle import Stopped, Verdict
 from ..shapes.inputs import subset
 from ..subjects.candidate import Source
 from .baseline import Unreduced
@@ -43,8 +38,6 @@ class Publication:
                 self._save_and_verify().undo()
             raise Unreduced(Status.UNCONDITIONAL, finding.unconditional)
         saved = self._save_and_verify()
-        if saved.moved:
-            result.notes.append(f"{self._test.settings.directory} cannot be written")
         is_confirmed = conclusion.standing is not Standing.UNCONFIRMED
         if not is_confirmed:
             result.caveats.append("the search was stopped before this result could be confirmed")
@@ -62,7 +55,8 @@ class Publication:
         fences = finding.program.fencing_fixtures.difference(shown.changed_from(original))
         listed = [name for name in used if name not in fences]  # their steps show those
         exported = saved.export_data(subset(shown.inputs, listed), invocation.relative)
-        describe_inputs(result, original, finding.conclusion.smallest, exported)
+        smallest = finding.conclusion.smallest
+        result.imports, result.inputs = describe_inputs(original, smallest, exported)
         unused = (
             n for n in shown.names if n not in used and shown.sources[n] is not Source.CONSTANT
         )
@@ -87,45 +81,16 @@ class Publication:
             finding.listing.describe(result, original.plan, shown.plan, trigger, remark)
 
     def _save_and_verify(self) -> Saved:
-        item, candidate = self._test.item, self._finding.shown
-        saved = Saved(self._test.settings.directory, Address.of(item), item.config.rootpath)
+        candidate = self._finding.shown
         reproduction = Reproduction(
-            Address.of(item),
+            Address.exactly(self._test.item),
             candidate,
             self._experiment.footprint.destroyed(),
             {key: fingerprints(script) for key, script in self._finding.program.scripts.items()},
         )
-        try:
-            try:
-                self._find_command(saved, reproduction)
-            except CannotStart:
-                if not internals.parameters(item):
-                    raise
-                address = replace(reproduction.address, position=position_of(item))
-                self._find_command(saved, replace(reproduction, address=address))
-        except Stopped:
-            self._result.caveats.append("the command was not checked in a fresh process")
-        except BaseException:
-            saved.undo()
-            raise
-        return saved
-
-    def _find_command(self, saved: Saved, reproduction: Reproduction) -> None:
-        """Try it with the arguments that it must have, then with those that it might need."""
-        invocation = self._bench.invocation
-        saved.write(reproduction)
-        for optional in (False, True)[: 1 + invocation.has_optional_arguments]:
-            arguments = invocation.arguments(reproduction.address.path, optional=optional)
-            arguments += ["--minimize-unguarded"] * self._test.settings.unguarded
-            arguments.append(f"--minimize-replay={invocation.relative(saved.path)}")
-            self._result.command = invocation.to_type(arguments)
-            for _ in range(self._tries):
-                outcome = self._verifier.run(invocation, arguments)
-                verdict = self._experiment.comparison.verdict(outcome, reproduction.candidate)
-                if verdict is Verdict.REPRODUCES:
-                    return
-        raise Unreduced(
-            Status.INCONCLUSIVE,
-            f"in a new pytest the reproduction {self._verifier.describe(outcome)}: the failure may "
-            "depend on state in this process, on other test files being imported, or on chance",
+        return self._verifier.save_and_verify(
+            self._test,
+            reproduction,
+            lambda outcome: self._experiment.comparison.verdict(outcome, candidate),
+            self._tries,
         )

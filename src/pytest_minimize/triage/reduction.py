@@ -11,6 +11,7 @@ from ..reference.place import NoReference
 from ..report.result import Result, Status
 from ..report.text import listed
 from ..rerun.local import LocalLauncher
+from ..rerun.protocol import Ending
 from ..rerun.runner import CannotStart, Launcher
 from ..rerun.spawn import SpawnLauncher
 from ..search.oracle import Stopped
@@ -21,8 +22,12 @@ from .eligibility import check_eligible
 from .experiment import Broken, Experiment
 from .failed import FailedTest, headline
 from .finding import search
+from .order.inquiry import Inquiry
 from .pace import Pace
 from .publication import Publication
+from .verification import NotInANewPytest
+
+_NOT_ALONE = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
 
 
 def minimize(test: FailedTest, bench: Bench) -> Result:
@@ -62,6 +67,7 @@ class _Reduction:
         self._experiments: list[Experiment] = []  # the last one is in use here
         self._there: Experiment | None = None
         self._original: Candidate | None = None
+        self._inquiry: Inquiry | None = None
 
     @property
     def cut(self) -> str:
@@ -73,7 +79,40 @@ class _Reduction:
         check_eligible(self._test, self.result)
         if self._bench.interruption:
             raise Unreduced(Status.SKIPPED, f"not tried: {self._bench.interruption} came first")
+        try:
+            self._reduce_alone()
+        except Unreduced as ending:
+            if "order" not in self._test.settings.only or not self._experiments:
+                raise
+            unexplained = ending
+        else:
+            return
+        self._inquire(unexplained)
+
+    def _inquire(self, ending: Unreduced) -> None:
+        """Whether it is what came before the test that breaks it."""
+        last, bench = self._experiments[-1], self._bench
+        last.close()
+        self._inquiry = Inquiry(self._test, bench, self._pace, self.result, ending)
+        if not last.launcher.fresh:
+            self._inquiry.in_a_new_pytest(last.footprint, is_forked=False)
+        elif not last.fails_alone and ending.status in _NOT_ALONE:
+            first = self._experiments[0]  # a fork will do, unless the test hung or crashed in it
+            is_sound = first.last.ending not in (Ending.HUNG, Ending.CRASHED)
+            self._inquiry.among_tests((first if is_sound else last).launcher, last.footprint)
+        elif last.launcher is bench.fork and (
+            ending.status is not Status.INCONCLUSIVE or isinstance(ending, NotInANewPytest)
+        ):
+            self._inquiry.in_a_new_pytest(last.footprint, is_forked=True)
+        else:
+            raise ending
+
+    def _reduce_alone(self) -> None:
         baseline = self._establish()
+        if self._test.settings.only.isdisjoint({"inputs", "steps"}):
+            raise Unreduced(
+                Status.SKIPPED, "it fails on its own, and --minimize-only leaves it whole"
+            )
         self._original = baseline.gate.original
         self._add_reference(baseline)
         finding = search(self._test, self._bench, baseline, self.result)
@@ -87,6 +126,9 @@ class _Reduction:
             experiment.close()
         if self._experiments and self._experiments[-1].footprint.files_before:
             self._leave_files_as_the_test_does()
+        if self._inquiry:
+            self._inquiry.close()
+        self._note_files_from_earlier_tests()
         self.result.reruns += sum(experiment.reruns for experiment in experiments)
         self.result.seconds = self._pace.elapsed
 
@@ -161,6 +203,22 @@ class _Reduction:
             with contextlib.suppress(Stopped, Broken, CannotStart), contextlib.closing(experiment):
                 experiment.ask(self._original)
             experiment.learning = False
+
+    def _note_files_from_earlier_tests(self) -> None:
+        """No fresh process is free of those."""
+        if (
+            not self._experiments
+            or not self._experiments[-1].fails_alone
+            or not self._test.position
+        ):
+            return
+        footprint = self._experiments[-1].footprint
+        if files := sorted(footprint.new_files_read.difference(footprint.files_before)):
+            paths = listed([self._bench.invocation.relative(Path(file)) for file in files])
+            self.result.caveats.append(
+                f"the guard saw it read {paths}, which changed during this run: an earlier test "
+                "may have left what breaks it"
+            )
 
     def _leave_files_as_the_test_does(self) -> None:
         """Candidates have written where the test writes, so the unchanged test goes last."""

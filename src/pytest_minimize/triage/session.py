@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Generator
+from pathlib import Path
 
 import pytest
 
@@ -17,7 +18,9 @@ from ..rerun.invocation import Invocation
 from ..subjects.variation import Variation
 from .bench import Bench
 from .failed import FailedTest
+from .history import History
 from .interrupts import catching_signals
+from .pristine import Pristine
 from .progress import Progress
 from .reduction import minimize
 from .workers import WorkerProgress
@@ -32,6 +35,7 @@ class Triage:
         settings: Settings,
         environment: dict[str, str],
         results: list[Result],
+        files: list[Path],
     ) -> None:
         self._settings = settings
         self._results = results
@@ -40,7 +44,10 @@ class Triage:
         self._teardown_error: BaseException | None = None
         worker = getattr(config, "workerinput", None)
         self._progress = Progress(config) if worker is None else WorkerProgress(worker)
-        self._bench = Bench(settings, Invocation(config, environment), self._progress.show)
+        self._history = History(files)
+        invocation = Invocation(config, environment)
+        self._bench = Bench(settings, invocation, self._progress.show, self._history)
+        self._pristine = Pristine()
 
     @pytest.hookimpl(wrapper=True, trylast=True, specname="pytest_runtestloop")
     def pytest_runtestloop_innermost(
@@ -78,7 +85,9 @@ class Triage:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         if internals.is_clone(item):
             return (yield)
-        test = FailedTest(item, item_settings(item, self._settings))
+        test = FailedTest(item, item_settings(item, self._settings), len(self._history.items))
+        self._history.items.append(item)
+        self._history.seconds.append(0.0)
         if not test.settings.requested:
             return (yield)
         rerun_here = test.settings.isolation == "none" and not test.settings.opted_out
@@ -111,6 +120,8 @@ class Triage:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "setup" and report.duration > _SLOW_SETUP_SECONDS:
             self._bench.setup_seconds += report.duration
+        if self._history.seconds:
+            self._history.seconds[-1] += report.duration
         if self._running:
             self._running.seconds += report.duration
             self._running.log.report_logged(report)
@@ -134,6 +145,7 @@ class Triage:
             except (Exception, pytest.fail.Exception) as error:
                 self._teardown_error = error  # a plain run meets it when the session finishes
             try:
-                self._results += (minimize(test, self._bench) for test in self._failed)
+                with self._pristine.restored():
+                    self._results += (minimize(test, self._bench) for test in self._failed)
             finally:
                 self._progress.clear()

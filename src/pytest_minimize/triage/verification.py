@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..report.result import Result
+from ..replay.file import Reproduction
+from ..replay.store import Saved
+from ..report.result import Result, Status
 from ..rerun.guard.footprint import Footprint
 from ..rerun.invocation import Invocation
 from ..rerun.protocol import Ending, Outcome
-from ..rerun.runner import TICK
+from ..rerun.runner import TICK, CannotStart
 from ..rerun.spawn import Child
-from ..search.oracle import Stopped
+from ..search.oracle import Stopped, Verdict
+from .baseline import Unreduced
 from .bench import Bench
-from .failed import headline
+from .failed import FailedTest, headline
 
+Judge = Callable[[Outcome], Verdict]
 _ALLOWANCE_SECONDS = 60  # a new pytest may have a large project to import
+
+
+class NotInANewPytest(Unreduced):
+    """What failed in a runner does not fail in that way in a fresh process."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,49 @@ class Verifier:
     bench: Bench
     result: Result
     seconds: float  # that the test may take
+
+    def save_and_verify(
+        self, test: FailedTest, reproduction: Reproduction, judge: Judge, tries: int
+    ) -> Saved:
+        """Sets the result's command. A file that does not reproduce is taken away again."""
+        saved = Saved(test.settings.directory, reproduction.address, test.item.config.rootpath)
+        try:
+            try:
+                self._find_command(saved, reproduction.by_name(), judge, tries)
+            except CannotStart:
+                if not any("[" in turn.address.names[-1] for turn in reproduction.turns):
+                    raise
+                self._find_command(
+                    saved, reproduction, judge, tries
+                )  # its ids are new in every run
+        except Stopped:
+            self.result.caveats.append("the command was not checked in a fresh process")
+        except BaseException:
+            saved.undo()
+            raise
+        if saved.moved:
+            self.result.notes.append(f"{test.settings.directory} cannot be written")
+        return saved
+
+    def _find_command(
+        self, saved: Saved, reproduction: Reproduction, judge: Judge, tries: int
+    ) -> None:
+        """Try it with the arguments that it must have, then with those that it might need."""
+        invocation = self.bench.invocation
+        saved.write(reproduction)
+        for optional in (False, True)[: 1 + invocation.has_optional_arguments]:
+            arguments = invocation.arguments(reproduction.address.path, optional=optional)
+            arguments += ["--minimize-unguarded"] * self.bench.settings.unguarded
+            arguments.append(f"--minimize-replay={invocation.relative(saved.path)}")
+            self.result.command = invocation.to_type(arguments)
+            for _ in range(tries):
+                if judge(outcome := self.run(invocation, arguments)) is Verdict.REPRODUCES:
+                    return
+        raise NotInANewPytest(
+            Status.INCONCLUSIVE,
+            f"in a new pytest the reproduction {self.describe(outcome)}: the failure may "
+            "depend on state in this process, or on chance",
+        )
 
     def run(
         self, invocation: Invocation, arguments: Sequence[str], fence: Footprint | None = None

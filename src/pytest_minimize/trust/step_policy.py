@@ -43,7 +43,7 @@ class StepPolicy:
         relied = relied_on(lab.program, plan)
         self._drop_checks(passes, relied)
         plan = lab.gate.best.plan
-        droppable = set(passes.droppable(plan))
+        droppable = set(passes.movable.droppable(plan))
         ordered = walk(tuple(in_run_order(lab.program, plan)))
         sites = [s.site for s in ordered if s in droppable and lab.program.hits(s.site)]
         if self._failing.manner is Manner.RAISED and not self._failing.is_expecting:
@@ -59,7 +59,7 @@ class StepPolicy:
     def find_trigger_of_result(self, passes: Passes) -> None:
         """Only to show it."""
         best = self._lab.gate.best
-        sites = [step.site for step in passes.droppable(best.plan)]
+        sites = [step.site for step in passes.movable.droppable(best.plan)]
         known = [site for site in sites if site in self.trigger]
         tries = itertools.islice(dict.fromkeys([*known, *reversed(sites)]), 2 * _MOST_VARIANTS)
         found = (site for site in tries if twin.passes_without(self._lab, best, [site]))
@@ -89,7 +89,9 @@ class StepPolicy:
             is_free = step.site not in relied and not is_guard(program, step, assertions=False)
             return is_free and is_assertion(program.statement(step.site))
 
-        checks = [step for step in passes.droppable(self._lab.gate.best.plan) if is_check(step)]
+        checks = [
+            step for step in passes.movable.droppable(self._lab.gate.best.plan) if is_check(step)
+        ]
         reads_inputs = program.reads(checks) & {*self._lab.gate.best.names}
         if checks and not (asserted and reads_inputs):
             with self._lab.gate.admitting(self._values.has_same_operands()):

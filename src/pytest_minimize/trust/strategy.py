@@ -67,7 +67,7 @@ class Strategy:
                 self.values.shrink(literals=True)
 
     def droppable(self, plan: Plan) -> list[Step]:
-        return self._passes().droppable(plan)
+        return self._passes().movable.droppable(plan)
 
     def _passes(self) -> Passes:
         gate = self._lab.gate

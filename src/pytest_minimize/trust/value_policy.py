@@ -38,7 +38,7 @@ class Freedom(enum.Enum):
     NONE = enum.auto()
 
 
-def _is_word(tree: Tree) -> bool:
+def is_word(tree: Tree) -> bool:
     """A key, a name or a setting. Shrinking it would cost reruns, and make it harder to read."""
     return isinstance(tree, str) and _WORD.fullmatch(tree) is not None
 
@@ -175,7 +175,7 @@ class ValuePolicy:
             )
         ]
         given = [name for name in names if best.sources[name] is not Source.CONSTANT]
-        written = [slot for slot in slots(program, best) if not _is_word(slot.tree)]
+        written = [slot for slot in slots(program, best) if not is_word(slot.tree)]
         if not literals or self.literals_frozen:
             names, written = given, []
         elif careful:

@@ -33,6 +33,7 @@ class Verb(enum.StrEnum):
     LISTEN = "listen on"
     SET = "set"
     UNSET = "unset"
+    READ = "read"
 
 
 FILE_VERBS = frozenset(list(Verb)[: list(Verb).index(Verb.ENTER)])
@@ -52,7 +53,7 @@ class Refused(pytest.fail.Exception):  # type: ignore[misc,name-defined]
 Listener = Callable[[Action], None]
 
 # An audit hook cannot be removed, so there is one, shared by all who ever listen.
-_listeners: list[Listener] = []
+_listeners: list[tuple[Listener, bool]] = []
 _installed: list[bool] = []
 _busy = threading.local()
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -62,15 +63,15 @@ _is_folder = os.path.isdir
 
 
 @contextlib.contextmanager
-def listening(listener: Listener) -> Iterator[None]:
+def listening(listener: Listener, *, reads: bool = False) -> Iterator[None]:
     if not _installed:
         _installed.append(True)
         sys.addaudithook(_hook)
-    _listeners.append(listener)
+    _listeners.append((listener, reads))
     try:
         yield
     finally:
-        _listeners.remove(listener)
+        _listeners.remove((listener, reads))
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
@@ -78,12 +79,15 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
         return
     _busy.now = True
     try:
+        listener, wants_reads = _listeners[-1]
         try:
             actions = list(_READERS[event](*arguments))
+            if wants_reads and event == "open" and not isinstance(arguments[0], int):
+                actions = actions or list(_file(Verb.READ, arguments[0]))
         except (OSError, TypeError, ValueError):  # the call itself is about to raise the same
             return
         for action in actions:
-            _listeners[-1](action)
+            listener(action)
     finally:
         _busy.now = False
 

@@ -13,13 +13,12 @@ from typing import Any
 
 from ...steps.facts import Line
 from ...subjects.trace import lines_running
-from .audit import DESTRUCTIVE, FILE_VERBS, Action, Refused, Verb, listening
-from .footprint import Effect, Footprint, file_state, is_inside
+from .audit import DESTRUCTIVE, Action, Refused, Verb, listening
+from .footprint import PRIVATE, Effect, Footprint, file_state, is_inside
 
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1?|0\.0\.0\.0|")
 _PYTEST_VARIABLE = "PYTEST_CURRENT_TEST"
 _SURROUNDINGS = (Verb.SET, Verb.UNSET, Verb.ENTER)
-_PRIVATE = "\0"  # what follows in an effect may be secret, and is never shown
 
 
 class Fence:
@@ -30,15 +29,17 @@ class Fence:
         self._temp = str(temp)
         self._temp_paths = re.compile(re.escape(self._temp) + r"(?:[/\\](?!\.\.)[\w.+-]*)*")
         self._allowed: Footprint | None = None
+        self._reads_since: int | None = None
         self._own_ports: set[object] = set()
         self._environment: dict[str, str] = {}
         self._folder = os.path.realpath(os.getcwd())
 
     @contextlib.contextmanager
-    def watching(self, allowed: Footprint | None) -> Iterator[None]:
+    def watching(self, allowed: Footprint | None, reads_since: int | None = None) -> Iterator[None]:
+        self._reads_since = reads_since
         self.seen, self.refusal, self._allowed = Footprint(), "", allowed
         self._environment = self._environment or dict(os.environ)
-        with listening(self._consider), self._noting_ports():
+        with listening(self._consider, reads=reads_since is not None), self._noting_ports():
             yield
 
     @contextlib.contextmanager
@@ -64,22 +65,26 @@ class Fence:
                 del python_class.bind
 
     def _consider(self, action: Action) -> None:
+        if action.verb is Verb.READ:
+            self._note_read(action.target)
+            return
         effect = self._effect(action)
         if self._allowed is None and action.target != _PYTEST_VARIABLE:
             if action.verb in _SURROUNDINGS or (effect and effect.verb in DESTRUCTIVE):
                 self.lines.update(lines_running(sys._getframe()))
         if effect is None:
             return
-        if self._allowed is None:
-            self.seen.effects.add(effect)
-            if effect.verb in FILE_VERBS:
-                # The real run has deleted it too, so if it is there, this run made it.
-                gone = effect.verb in (Verb.DELETE, Verb.DELETE_TREE)
-                state = None if gone else file_state(effect.target)
-                self.seen.files_before.setdefault(effect.target, state)
-        elif not self._allowed.allows(effect) and not _cannot_succeed(effect):
-            self.refusal = self.refusal or f"{effect.verb} {effect.target.partition(_PRIVATE)[0]}"
+        if self._allowed and not self._allowed.allows(effect) and not _cannot_succeed(effect):
+            self.refusal = self.refusal or f"{effect.verb} {effect.target.partition(PRIVATE)[0]}"
             raise Refused(f"pytest-minimize did not let it {self.refusal}", pytrace=False)
+        if self._allowed is None or self._allowed.is_loose:
+            self.seen.note(effect)
+
+    def _note_read(self, path: str) -> None:
+        state = file_state(path)
+        is_new = state and self._reads_since and state[0] >= self._reads_since
+        if is_new and not is_inside(path, self._temp) and not path.startswith(("/dev/", "/sys/")):
+            self.seen.new_files_read.add(path)
 
     def _effect(self, action: Action) -> Effect | None:
         """The action in terms that hold in any runner, or None if it concerns no one else."""
@@ -88,11 +93,11 @@ class Fence:
             changes = sorted(detail.items() ^ self._environment.items())
             shown = (f"{n}={v}" if detail.get(n) == v else f"-{n}" for n, v in changes)
             settings = " ".join(s for s in shown if not s.lstrip("-").startswith(_PYTEST_VARIABLE))
-            return Effect(verb, self._portable(f"{target}{_PRIVATE}{settings}"))
+            return Effect(verb, self._portable(f"{target}{PRIVATE}{settings}"))
         if verb in (Verb.SET, Verb.UNSET):
             if target == _PYTEST_VARIABLE or self._environment.get(target) == detail:
                 return None  # it only puts back what was there
-            return Effect(verb, self._portable(f"{target}{_PRIVATE}{detail}"))
+            return Effect(verb, self._portable(f"{target}{PRIVATE}{detail}"))
         if is_inside(target, self._temp) or (verb is Verb.ENTER and target == self._folder):
             return None
         if verb in (Verb.CONNECT, Verb.LISTEN) and detail is not None:

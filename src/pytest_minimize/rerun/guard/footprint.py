@@ -11,6 +11,8 @@ from typing import NamedTuple, TypeAlias
 from .audit import DESTRUCTIVE, FILE_VERBS, Verb
 
 FileState: TypeAlias = tuple[int, int] | None
+PRIVATE = "\0"  # what follows in an effect may be secret, and is never shown
+_OWN_PROCESS = (Verb.SET, Verb.UNSET, Verb.ENTER)
 _TOKEN = re.compile(r"(\w+)")
 _lstat = os.lstat
 
@@ -38,11 +40,27 @@ class Footprint:
     # For names that are new in every run: ports, process ids, time stamps, random suffixes.
     patterns: set[Effect] = field(default_factory=set)
     files_before: dict[str, FileState] = field(default_factory=dict)
+    new_files_read: set[str] = field(default_factory=set)  # they changed during the real run
+    # For unchanged tests in another order, which may see other variables and working folders.
+    is_loose: bool = False
+
+    def note(self, effect: Effect) -> None:
+        self.effects.add(effect)
+        if effect.verb in FILE_VERBS:
+            # The real run has deleted it too, so if it is there, this run made it.
+            gone = effect.verb in (Verb.DELETE, Verb.DELETE_TREE)
+            self.files_before.setdefault(effect.target, None if gone else file_state(effect.target))
 
     def allows(self, effect: Effect) -> bool:
         if effect in self.effects:
             return True
         verb, target = effect
+        if self.is_loose and verb in _OWN_PROCESS:
+            return True
+        if self.is_loose and verb is Verb.START:
+            command = target.partition(PRIVATE)[0] + PRIVATE
+            if any(known.target.startswith(command) for known in self.effects):
+                return True
         if verb in FILE_VERBS and any(
             known.verb is Verb.DELETE_TREE and is_inside(target, known.target)
             for known in self.effects
@@ -52,17 +70,23 @@ class Footprint:
 
     def learn(self, run: Footprint) -> None:
         """Add one more run of the unchanged test."""
-        for new in run.effects - self.effects:
+        effects = {e for e in run.effects if not (self.is_loose and e.verb in _OWN_PROCESS)}
+        absent = self.effects - effects
+        for new in effects - self.effects if absent else ():
             if not self.allows(new):
-                patterns = (_pattern(old, new) for old in self.effects - run.effects)
-                self.patterns.update(filter(None, patterns))
-        self.effects |= run.effects
+                self.patterns.update(filter(None, (_pattern(old, new) for old in absent)))
+        self.effects |= effects
         self.files_before = run.files_before | self.files_before
+        self.new_files_read |= run.new_files_read
 
     def destroyed(self) -> list[str]:
         """The files and folders that the test deletes or overwrites."""
         verbs = DESTRUCTIVE | {Verb.OPEN_DATABASE}
         return sorted({target for verb, target in self.effects if verb in verbs})
+
+    def made_or_lost(self) -> list[str]:
+        before = self.files_before
+        return [p for p in self.changed_files() if None in (before[p], file_state(p))]
 
     def changed_files(self) -> list[str]:
         return sorted(
