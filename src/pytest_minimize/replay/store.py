@@ -19,25 +19,27 @@ from ..storage import write_atomically
 from .file import Reproduction, dumps
 
 
+def replay_path(folder: Path, address: Address, root: Path) -> Path:
+    where = address.path.relative_to(root) if address.path.is_relative_to(root) else address.path
+    digest = hashlib.sha256(ascii((where.as_posix(), address.names)).encode()).hexdigest()
+    return folder / f"{re.sub(r'[^A-Za-z0-9_]', '_', address.function[2])[:60]}-{digest[:6]}.json"
+
+
+def standalone_path(replay: Path) -> Path:
+    return replay.with_name(f"repro_{replay.stem.removeprefix('test_').replace('-', '_')}.py")
+
+
 class Saved:
     """One test's place in the folder. What was there stays until the new file is kept."""
 
     def __init__(self, folder: Path, address: Address, root: Path) -> None:
         self.moved = False  # the folder could not be written, so a temporary one stands in
         self._root = root
-        where = (
-            address.path.relative_to(root) if address.path.is_relative_to(root) else address.path
-        )
-        digest = hashlib.sha256(ascii((where.as_posix(), address.names)).encode()).hexdigest()
-        name = f"{re.sub(r'[^A-Za-z0-9_]', '_', address.function[2])[:60]}-{digest[:6]}.json"
         try:
             _prepare(folder)
         except OSError:
             folder, self.moved = Path(tempfile.mkdtemp(prefix="pytest-minimize-saved-")), True
-        self.path = folder / name
-        self.standalone = (
-            folder / f"repro_{self.path.stem.removeprefix('test_').replace('-', '_')}.py"
-        )
+        self.path = replay_path(folder, address, root)
         self._earlier = self.path.read_bytes() if self.path.is_file() else None
 
     def write(self, reproduction: Reproduction) -> None:

@@ -18,6 +18,7 @@ from .arguments import Need, sort_arguments
 from .channel import Channel
 from .failures import FailureLog
 from .guard.fence import Fence
+from .guard.footprint import Footprint
 from .protocol import Ending, Outcome
 from .quarters import quarters
 from .serve import serve
@@ -31,6 +32,9 @@ class ErrandPlugin:
         """Made before the first conftest loads. `words` is pytest's own list of arguments."""
         self._temp = temp
         self._errand: Errand = pickle.loads((temp / ERRAND_FILE).read_bytes())
+        self._channel = self._call_home()
+        config.add_cleanup(self._channel.close)
+        self._fence: Footprint | None = self._channel.receive()  # it may come much later
         self._log = FailureLog()
         self._selection = None
         kept: list[str] = []
@@ -70,9 +74,9 @@ class ErrandPlugin:
         if self._errand.job or not session.items:
             return (yield)
         system.disable_core_dumps()
-        with contextlib.closing(self._call_home()) as channel:
+        with self._collected() as channel:
             fence = Fence(self._temp)
-            with quarters(session.config, self._temp), fence.watching(self._errand.fence):
+            with quarters(session.config, self._temp), fence.watching(self._fence):
                 result = yield
             ending = Ending.SKIPPED if self._log.skipped else Ending.PASSED
             failures = tuple(self._log.failures)
@@ -84,7 +88,7 @@ class ErrandPlugin:
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         if not (self._selection and self._errand.job) or session.testsfailed:
             return None
-        with contextlib.closing(self._call_home()) as channel:
+        with self._collected() as channel:
             serve(self._selection.items, self._errand.job, channel, self._temp)
         return True
 
@@ -102,6 +106,10 @@ class ErrandPlugin:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._log.report_logged(report)
+
+    def _collected(self) -> contextlib.closing[Channel]:
+        self._channel.send("collected")
+        return contextlib.closing(self._channel)
 
     def _call_home(self) -> Channel:
         connection = socket.create_connection(("127.0.0.1", self._errand.port))

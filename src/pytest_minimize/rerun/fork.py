@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 import pytest
 
+from ..subjects.sources import parse_ahead
 from . import system
 from .address import find_all
 from .channel import Channel
@@ -95,6 +96,7 @@ class _Server:
         self._pytest_pid = pytest_pid
         self._temps: dict[int, Path] = {}
         self._handlers = outlast_signals()
+        system.disable_core_dumps()
 
     def run(self) -> None:
         try:
@@ -109,6 +111,8 @@ class _Server:
     def _start(self, job: Job, temp: Path) -> int:
         _, (descriptor,), _, _ = socket.recv_fds(self._channel.connection, 1, 1)
         os.set_inheritable(descriptor, False)
+        for file in job.edited_files:
+            parse_ahead(file)
         with socket.socket(fileno=descriptor) as connection:
             if (pid := _fork()) == 0:
                 self._be_runner(job, Channel(connection), temp)

@@ -47,6 +47,12 @@ class Job:
         return [*(turn.address for turn in turns), self.address]
 
     @property
+    def edited_files(self) -> set[Path]:
+        if self.prelude is None:
+            return {self.address.path}
+        return {turn.address.path for turn in self.prelude.turns if turn.candidate or turn.surveyed}
+
+    @property
     def files(self) -> tuple[Path, ...]:
         return self.prelude.files if self.prelude else (self.address.path,)
 

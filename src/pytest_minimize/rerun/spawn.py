@@ -9,8 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -35,25 +34,18 @@ class Errand:
     token: bytes
     workerinput: dict[str, Any] | None  # so that it uses this xdist worker's database
     job: Job | None  # None to run what the command line says
-    fence: Footprint | None = None  # for what the command line says
 
 
 class Child:
-    """A new pytest, under a warden."""
+    """A new pytest, under a warden. It runs nothing of the project's until `connect` is called."""
 
-    def __init__(
-        self,
-        invocation: Invocation,
-        arguments: Sequence[str],
-        job: Job | None,
-        fence: Footprint | None = None,
-    ) -> None:
+    def __init__(self, invocation: Invocation, arguments: Sequence[str], job: Job | None) -> None:
         self._temp = make_temp()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._token = os.urandom(32)
         self._code: int | None = None
         worker = getattr(invocation.config, "workerinput", None)
-        errand = Errand(self._listener.getsockname()[1], self._token, worker, job, fence)
+        errand = Errand(self._listener.getsockname()[1], self._token, worker, job)
         (self._temp / ERRAND_FILE).write_bytes(dumps(errand))
         temp = str(self._temp)
         self._warden = subprocess.Popen(
@@ -68,30 +60,44 @@ class Child:
         self._watcher = threading.Thread(target=self._await_exit, daemon=True)
         self._watcher.start()
 
-    def connect(self, pulse: Pulse) -> Channel:
-        """Wait until it has collected its tests. A caller without the token is ignored."""
+    def connect(self, pulse: Pulse, fence: Footprint | None = None) -> Channel:
+        """Let it go on, and wait until it has collected its tests. `fence` guards those."""
+        with contextlib.ExitStack() as undo:
+            undo.callback(self.end, patient=False)
+            channel = self._accept(pulse)
+            undo.callback(channel.close)
+            try:
+                channel.send(fence)
+                while not channel.is_ready(TICK):
+                    self._check(pulse, lambda: channel.is_ready(0))
+                channel.receive()
+            except (EOFError, OSError):
+                self._watcher.join(_EXIT_SECONDS)
+                raise self._did_not_start() from None
+            undo.pop_all()
+        return channel
+
+    def _accept(self, pulse: Pulse) -> Channel:
+        """A caller without the token is ignored."""
         self._listener.settimeout(TICK)
-        try:
-            while True:
-                exited = not self._watcher.is_alive()
-                with contextlib.suppress(TimeoutError):
-                    connection, _ = self._listener.accept()
-                    connection.settimeout(_EXIT_SECONDS)
-                    with contextlib.suppress(OSError):
-                        if hmac.compare_digest(connection.recv(len(self._token)), self._token):
-                            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                            return Channel(connection)
-                    connection.close()
-                if exited:
-                    raise CannotStart(f"a new pytest did not start: {self._complaint()}")
-                pulse()
-        except BaseException:
-            self.end(patient=False)
-            raise
+        while True:
+            with contextlib.suppress(TimeoutError):
+                connection, _ = self._listener.accept()
+                connection.settimeout(_EXIT_SECONDS)
+                with contextlib.suppress(OSError):
+                    if hmac.compare_digest(connection.recv(len(self._token)), self._token):
+                        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                        return Channel(connection)
+                connection.close()
+            self._check(pulse, lambda: False)
+
+    def _check(self, pulse: Pulse, has_spoken: Callable[[], bool]) -> None:
+        if not self._watcher.is_alive() and not has_spoken():
+            raise self._did_not_start()
+        pulse()
 
     def end(self, *, patient: bool) -> int | None:
-        deadline = time.monotonic() + (_EXIT_SECONDS if patient else TICK)
-        self._watcher.join(deadline - time.monotonic())
+        self._watcher.join(_EXIT_SECONDS if patient else TICK)
         code = self._code
         self._listener.close()
         assert self._warden.stdin
@@ -110,11 +116,35 @@ class Child:
         with contextlib.suppress(ValueError):
             self._code = int(self._warden.stdout.readline())
 
-    def _complaint(self) -> str:
+    def _did_not_start(self) -> CannotStart:
         output = self._temp / warden.OUTPUT
         lines = output.read_text(errors="replace").splitlines() if output.exists() else []
         errors = [line for line in lines if line.startswith(("E  ", "ERROR")) or "error:" in line]
-        return (errors or lines or ["it printed nothing"])[-1].strip()
+        complaint = (errors or lines or ["it printed nothing"])[-1].strip()
+        return CannotStart(f"a new pytest did not start: {complaint}")
+
+
+class Standby:
+    """Children that were started early, so that Python and pytest load while the search runs."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[object, Child] = {}
+
+    def start(self, invocation: Invocation, arguments: Sequence[str]) -> None:
+        if (key := _key(invocation, arguments)) not in self._waiting:
+            self._waiting[key] = Child(invocation, arguments, None)
+
+    def take(self, invocation: Invocation, arguments: Sequence[str]) -> Child:
+        waiting = self._waiting.pop(_key(invocation, arguments), None)
+        return waiting or Child(invocation, arguments, None)
+
+    def dismiss(self) -> None:
+        while self._waiting:
+            self._waiting.popitem()[1].end(patient=False)
+
+
+def _key(invocation: Invocation, arguments: Sequence[str]) -> object:
+    return (*invocation.to_run(arguments), *invocation.environment.items(), invocation.move)
 
 
 class SpawnLauncher:

@@ -13,7 +13,7 @@ from ..steps import syntax
 from ..steps.plan import Block, Plan, Site, digest_of, walk
 from ..steps.render import Renderer
 from .operands import Operands
-from .sources import Routine, Sources, code_objects
+from .sources import Routine, Sources
 
 _HELPER = "@minimize"  # no name of the user's can clash with it
 _MOST_REMEMBERED = 64
@@ -77,11 +77,4 @@ class Code:
         if written.co_freevars:  # a method that calls super() has to go on holding its class
             unused = ast.Expr(ast.Tuple(list(map(syntax.load, written.co_freevars)), ast.Load()))
             node.body.append(syntax.placed(ast.If(ast.Constant(False), [unused], []), node))
-        for name in reversed(routine.classes):
-            outer: Any = ast.parse(f"class {name}: pass").body[0]
-            outer.body, node = [node], outer
-        imports = ast.parse("".join(f"import {name}\n" for name in routine.imported)).body
-        module = self._sources.compile(ast.Module([*imports, node], []), routine.function)
-        return next(
-            c for c in code_objects(module) if c.co_qualname == written.co_qualname
-        ), expected
+        return self._sources.compile_function(routine, node), expected

@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import contextlib
+import functools
 import inspect
 import io
 import os
@@ -23,11 +24,12 @@ import pytest
 from .. import internals
 from ..steps.names import bound_by
 from ..steps.script import KEEP_COMMENT, Script
-from ..steps.syntax import Function
+from ..steps.syntax import Function, copied
 
 _TEST_FOLDER = re.compile(r"tests?|testing")
 _WRAPPED = ("__func__", "__wrapped__", "hypothesis", "inner_test", "func")
 _DEEPEST_WRAPPING = 12
+_MOST_PARSED = 16
 
 
 class Unusable(Exception):
@@ -47,6 +49,8 @@ class _Parsed:
     tree: ast.Module
     content: bytes
     kept_lines: frozenset[int]
+    functions: dict[tuple[str, int], Function]  # by name and first line
+    imported: tuple[str, ...]
 
 
 class Sources:
@@ -82,30 +86,43 @@ class Sources:
             file = os.path.normpath(self._root / path)
             function = self._function(file, qualname)
             parsed = self._parse(file)
-            node = _definition(parsed.tree, function.__code__)
-            top = _outside_functions(parsed.tree)
-            imports = (node for node in top if isinstance(node, ast.Import | ast.ImportFrom))
-            imported = {bound_by(alias) for node in imports for alias in node.names} - {"*"}
+            code = function.__code__
+            if (node := parsed.functions.get((code.co_name, code.co_firstlineno))) is None:
+                raise Unusable("its source has changed since it was imported")
             self._routines[key] = Routine(
                 Script(key, file, node, parsed.kept_lines),
                 function,
                 tuple(qualname.split(".")[:-1]),
-                tuple(sorted(imported)),
+                parsed.imported,
             )
         return self._routines[key]
 
     def check_unchanged(self, routine: Routine) -> None:
         """Compiling the file again gives the very code that is running, or raises Unusable."""
         file = routine.script.file
+        with contextlib.suppress(SyntaxError):  # on its own is quicker, and nearly always the same
+            alone = self.compile_function(routine, copied(routine.script.function))
+            if alone == routine.function.__code__:
+                return
         if file not in self._compiled:
             with warnings_ignored():
                 tree = ast.parse(content := self._parse(file).content)
-            code = self.compile(tree, routine.function, content)
+            code = self._compile(tree, routine.function, content)
             self._compiled[file] = set(code_objects(code))
         if routine.function.__code__ not in self._compiled[file]:
             raise Unusable("its source has changed since it was imported")
 
-    def compile(
+    def compile_function(self, routine: Routine, node: ast.stmt) -> types.CodeType:
+        """The code for this version of the routine, as if it stood in its place."""
+        for name in reversed(routine.classes):
+            outer: Any = ast.parse(f"class {name}: pass").body[0]
+            outer.body, node = [node], outer
+        imports = ast.parse("".join(f"import {name}\n" for name in routine.imported)).body
+        module = self._compile(ast.Module([*imports, node], []), routine.function)
+        wanted = routine.function.__code__.co_qualname
+        return next(code for code in code_objects(module) if code.co_qualname == wanted)
+
+    def _compile(
         self, tree: ast.Module, like: types.FunctionType, content: bytes | None = None
     ) -> types.CodeType:
         file = like.__code__.co_filename
@@ -144,15 +161,33 @@ class Sources:
     def _parse(self, file: str) -> _Parsed:
         if file not in self._parsed:
             try:
-                content = Path(file).read_bytes()
-                with warnings_ignored():
-                    tree = ast.parse(content)
+                self._parsed[file] = _parsed(Path(file).read_bytes())
             except OSError:
                 raise Unusable("its source is missing") from None
             except (SyntaxError, ValueError):
                 raise Unusable("its source has changed since it was imported") from None
-            self._parsed[file] = _Parsed(tree, content, frozenset(_kept_lines(content)))
         return self._parsed[file]
+
+
+@functools.lru_cache(_MOST_PARSED)
+def _parsed(content: bytes) -> _Parsed:
+    with warnings_ignored():
+        tree = ast.parse(content)
+    functions: dict[tuple[str, int], Function] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, Function):
+            first = min(part.lineno for part in (node, *node.decorator_list))
+            functions.setdefault((node.name, first), node)
+    imports = (n for n in _outside_functions(tree) if isinstance(n, ast.Import | ast.ImportFrom))
+    imported = {bound_by(alias) for node in imports for alias in node.names} - {"*"}
+    kept_lines = frozenset(_kept_lines(content))
+    return _Parsed(tree, content, kept_lines, functions, tuple(sorted(imported)))
+
+
+def parse_ahead(file: Path) -> None:
+    """In the fork server, so that its runners need not each parse the file."""
+    with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):
+        _parsed(file.read_bytes())
 
 
 @contextlib.contextmanager
@@ -178,14 +213,6 @@ def _kept_lines(content: bytes) -> Iterator[int]:
     for token in tokenize.tokenize(io.BytesIO(content).readline):
         if token.type == tokenize.COMMENT and re.search(KEEP_COMMENT, token.string):
             yield token.start[0] + token.line.lstrip().startswith("#")
-
-
-def _definition(tree: ast.Module, code: types.CodeType) -> Function:
-    for node in ast.walk(tree):
-        if isinstance(node, Function) and node.name == code.co_name:
-            if min(n.lineno for n in (node, *node.decorator_list)) == code.co_firstlineno:
-                return node
-    raise Unusable("its source has changed since it was imported")
 
 
 def code_objects(code: types.CodeType) -> Iterator[types.CodeType]:

@@ -11,6 +11,7 @@ from ..report.result import Result
 from ..rerun.alarm import Alarm
 from ..rerun.fork import ForkLauncher
 from ..rerun.invocation import Invocation
+from ..rerun.spawn import Standby
 from .history import History
 from .order.candidate import Order
 
@@ -22,8 +23,10 @@ class Bench:
     show_progress: Callable[[str, str], None]
     history: History
     polluters: list[tuple[Result, Order]] = field(default_factory=list)  # that have been reported
+    failures: int = 0
     fork: ForkLauncher | None = None
     reference: Reference | None = None
+    standby: Standby = field(default_factory=Standby)
     alarm: Alarm = field(default_factory=Alarm)  # ends a rerun in this process
     interruption: str | None = None  # the signal that asked us to stop
     setup_seconds: float = 0.0  # a runner may have to pay for fixtures that other tests paid for

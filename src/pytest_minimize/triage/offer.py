@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import internals
+from ..replay.store import replay_path, standalone_path
+from ..rerun.address import Address
 from ..rerun.invocation import Invocation
 from ..rerun.protocol import Ending, Outcome
 from ..rerun.runner import CannotStart
@@ -20,6 +22,7 @@ from ..subjects.candidate import Source
 from ..subjects.examples import Examples
 from ..subjects.sources import Sources
 from ..trust.failure import Manner
+from .bench import Bench
 from .experiment import Experiment
 from .failed import FailedTest
 from .finding import Finding
@@ -53,6 +56,18 @@ def offer_file(
         reason = f"writing it raised {error!r}"
     path.unlink(missing_ok=True)
     result.notes.append(f"no standalone file: {reason}")
+
+
+def expect_file(test: FailedTest, bench: Bench) -> None:
+    replay = replay_path(test.settings.directory, Address.of(test.item), test.item.config.rootpath)
+    bench.standby.start(*_command(bench.invocation, standalone_path(replay)))
+
+
+def _command(invocation: Invocation, path: Path) -> tuple[Invocation, list[str]]:
+    arguments = [*invocation.arguments_for_another_file(), "--noconftest"]
+    invocation = invocation.with_import_path(invocation.project_import_path())
+    invocation.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+    return invocation, [*arguments, f"--rootdir={invocation.config.rootpath}", str(path)]
 
 
 def _drafts(subject: Subject) -> Iterator[Written]:
@@ -124,14 +139,10 @@ class _Check:
         return None
 
     def _run(self, invocation: Invocation, experiment: Experiment) -> Outcome:
-        arguments = [*invocation.arguments_for_another_file(), "--noconftest"]
-        invocation = invocation.with_import_path(invocation.project_import_path())
-        invocation.environment["PYTHONDONTWRITEBYTECODE"] = "1"
         path = self._path
         if (moved := Path(invocation.moved(path))) != path:
             write_atomically(moved, path.read_bytes())
-        root = f"--rootdir={invocation.config.rootpath}"
-        return self._verifier.run(invocation, [*arguments, root, str(path)], experiment.fence)
+        return self._verifier.run(*_command(invocation, path), experiment.fence)
 
     def _fails_alike(self, outcome: Outcome) -> bool:
         if not outcome.failures or (signature := outcome.failures[0].signature) is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..replay.file import Reproduction
 from ..replay.steps import fingerprints
-from ..replay.store import Saved
+from ..replay.store import Saved, standalone_path
 from ..report.result import Input, Result, Status
 from ..rerun.address import Address
 from ..search.gate import Standing
@@ -43,7 +43,7 @@ class Publication:
             result.caveats.append("the search was stopped before this result could be confirmed")
         result.status = Status.MINIMAL if conclusion.complete and is_confirmed else Status.PARTIAL
         self._describe(saved)
-        offer_file(self._test, finding, saved.standalone, self._verifier, self._tries)
+        offer_file(self._test, finding, standalone_path(saved.path), self._verifier, self._tries)
 
     def _describe(self, saved: Saved) -> None:
         finding, result, shown = self._finding, self._result, self._finding.shown

@@ -22,10 +22,11 @@ from .eligibility import check_eligible
 from .experiment import Broken, Experiment
 from .failed import FailedTest, headline
 from .finding import search
+from .offer import expect_file
 from .order.inquiry import Inquiry
 from .pace import Pace
 from .publication import Publication
-from .verification import NotInANewPytest
+from .verification import NotInANewPytest, expect_command
 
 _NOT_ALONE = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
 
@@ -114,6 +115,8 @@ class _Reduction:
                 Status.SKIPPED, "it fails on its own, and --minimize-only leaves it whole"
             )
         self._original = baseline.gate.original
+        expect_command(self._test, self._bench)
+        expect_file(self._test, self._bench)
         self._add_reference(baseline)
         finding = search(self._test, self._bench, baseline, self.result)
         if self._experiments[-1].teardown_was_refused:
@@ -121,6 +124,7 @@ class _Reduction:
         Publication(self._test, self._bench, self._pace, finding, self.result).publish()
 
     def close(self) -> None:
+        self._bench.standby.dismiss()
         experiments = [*self._experiments, *filter(None, [self._there])]
         for experiment in experiments:
             experiment.close()

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import time
 from collections.abc import Generator
 from pathlib import Path
 
@@ -26,6 +28,7 @@ from .reduction import minimize
 from .workers import WorkerProgress
 
 _SLOW_SETUP_SECONDS = 0.05
+_clock = functools.partial(time.monotonic)  # freezegun replaces every plain name for it
 
 
 class Triage:
@@ -47,6 +50,7 @@ class Triage:
         self._history = History(files)
         invocation = Invocation(config, environment)
         self._bench = Bench(settings, invocation, self._progress.show, self._history)
+        self._began = _clock()  # when the current test did
         self._pristine = Pristine()
 
     @pytest.hookimpl(wrapper=True, trylast=True, specname="pytest_runtestloop")
@@ -88,6 +92,7 @@ class Triage:
         test = FailedTest(item, item_settings(item, self._settings), len(self._history.items))
         self._history.items.append(item)
         self._history.seconds.append(0.0)
+        self._began = _clock()
         if not test.settings.requested:
             return (yield)
         rerun_here = test.settings.isolation == "none" and not test.settings.opted_out
@@ -118,12 +123,13 @@ class Triage:
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "setup" and report.duration > _SLOW_SETUP_SECONDS:
-            self._bench.setup_seconds += report.duration
+        seconds = _clock() - self._began  # a frozen clock makes the report's duration nonsense
+        if report.when == "setup" and seconds > _SLOW_SETUP_SECONDS:
+            self._bench.setup_seconds += min(seconds, abs(report.duration))
         if self._history.seconds:
-            self._history.seconds[-1] += report.duration
+            self._history.seconds[-1] = seconds
         if self._running:
-            self._running.seconds += report.duration
+            self._running.seconds = seconds
             self._running.log.report_logged(report)
 
     @pytest.hookimpl(trylast=True)
@@ -137,6 +143,7 @@ class Triage:
                 self._progress.begin(self._bench.note_interruption)
             if not self._failed:
                 return
+            self._bench.failures = len(self._failed)
             if against := self._settings.against:
                 tests = {item.path for item in session.items}
                 self._bench.reference = Reference(against, self._bench.invocation, tests)

@@ -5,15 +5,16 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..replay.file import Reproduction
-from ..replay.store import Saved
+from ..replay.store import Saved, replay_path
 from ..report.result import Result, Status
+from ..rerun.address import Address
 from ..rerun.guard.footprint import Footprint
 from ..rerun.invocation import Invocation
 from ..rerun.protocol import Ending, Outcome
 from ..rerun.runner import TICK, CannotStart
-from ..rerun.spawn import Child
 from ..search.oracle import Stopped, Verdict
 from .baseline import Unreduced
 from .bench import Bench
@@ -21,6 +22,18 @@ from .failed import FailedTest, headline
 
 Judge = Callable[[Outcome], Verdict]
 _ALLOWANCE_SECONDS = 60  # a new pytest may have a large project to import
+
+
+def expect_command(test: FailedTest, bench: Bench) -> None:
+    address = Address.of(test.item)
+    path = replay_path(test.settings.directory, address, test.item.config.rootpath)
+    bench.standby.start(bench.invocation, _replay_arguments(bench, address, path, False))
+
+
+def _replay_arguments(bench: Bench, address: Address, path: Path, optional: bool) -> list[str]:
+    arguments = bench.invocation.arguments(address.path, optional=optional)
+    arguments += ["--minimize-unguarded"] * bench.settings.unguarded
+    return [*arguments, f"--minimize-replay={bench.invocation.relative(path)}"]
 
 
 class NotInANewPytest(Unreduced):
@@ -63,9 +76,7 @@ class Verifier:
         invocation = self.bench.invocation
         saved.write(reproduction)
         for optional in (False, True)[: 1 + invocation.has_optional_arguments]:
-            arguments = invocation.arguments(reproduction.address.path, optional=optional)
-            arguments += ["--minimize-unguarded"] * self.bench.settings.unguarded
-            arguments.append(f"--minimize-replay={invocation.relative(saved.path)}")
+            arguments = _replay_arguments(self.bench, reproduction.address, saved.path, optional)
             self.result.command = invocation.to_type(arguments)
             for _ in range(tries):
                 if judge(outcome := self.run(invocation, arguments)) is Verdict.REPRODUCES:
@@ -87,8 +98,8 @@ class Verifier:
                 raise Stopped
             bench.show_progress(self.result.nodeid, "checking the reproduction")
 
-        child = Child(invocation, arguments, None, fence)
-        channel = child.connect(pulse)
+        child = bench.standby.take(invocation, arguments)
+        channel = child.connect(pulse, fence)
         bench.startup_seconds = time.monotonic() - began
         self.result.reruns += 1
         outcome = None

@@ -11,6 +11,7 @@ import contextlib
 from collections.abc import Callable, Collection, Iterator
 
 from ..search.view import Search, View
+from ..shapes.inputs import resolved
 from ..shapes.passes.schedule import shrink
 from ..steps.dependencies import Dependencies
 from ..steps.leaks import is_local_patch, may_undo
@@ -20,7 +21,7 @@ from ..steps.plan import Plan, Site, Step, walk
 from ..steps.program import Program
 from ..subjects.candidate import Candidate
 from .effects import in_run_order, relied_on
-from .value_policy import is_word
+from .value_policy import is_data
 from .values import Values, slots
 
 _MOST_SINGLE_PROBES = 24
@@ -97,8 +98,9 @@ class LeakPolicy:
         program, best = self._program, search.best
         steps = program.steps(best.plan)
         fenced = program.reads(step for step in steps if step.site in program.patches)
-        literals = [slot for slot in slots(program, best) if not is_word(slot.tree)]
-        values = Values(best, [name for name in best.names if name not in fenced], literals)
+        # A name or a number says which case leaks, and reads best as it is.
+        names = [n for n in best.names if n not in fenced and is_data(resolved(best.inputs, n))]
+        values = Values(best, names, [s for s in slots(program, best) if is_data(s.tree)])
         if values.tree.children:
             shrink(values.view(search))
 

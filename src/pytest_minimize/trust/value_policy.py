@@ -38,12 +38,12 @@ class Freedom(enum.Enum):
     NONE = enum.auto()
 
 
-def is_word(tree: Tree) -> bool:
+def _is_word(tree: Tree) -> bool:
     """A key, a name or a setting. Shrinking it would cost reruns, and make it harder to read."""
     return isinstance(tree, str) and _WORD.fullmatch(tree) is not None
 
 
-def _is_data(tree: Tree) -> bool:
+def is_data(tree: Tree) -> bool:
     return bool(tree.children) if isinstance(tree, Node) else size(tree) > _SHORT
 
 
@@ -171,19 +171,19 @@ class ValuePolicy:
             or (
                 name not in firm
                 and best.sources[name] is not Source.CONSTANT
-                and _is_data(resolved(best.inputs, name))
+                and is_data(resolved(best.inputs, name))
             )
         ]
         given = [name for name in names if best.sources[name] is not Source.CONSTANT]
-        written = [slot for slot in slots(program, best) if not is_word(slot.tree)]
+        written = [slot for slot in slots(program, best) if not _is_word(slot.tree)]
         if not literals or self.literals_frozen:
             names, written = given, []
         elif careful:
             has_inputs = len(best.named(Source.CONSTANT)) < len(best.names)
-            constants = [n for n in names if n not in given and _is_data(resolved(best.inputs, n))]
+            constants = [n for n in names if n not in given and is_data(resolved(best.inputs, n))]
             is_open = self.expectation is None or self.freedom is Freedom.INFERRED
             names = given + [n for n in constants if not has_inputs or is_open or n in self._shared]
-            written = [slot for slot in written if _is_data(slot.tree) and not has_inputs]
+            written = [slot for slot in written if is_data(slot.tree) and not has_inputs]
         if self.expectation and self.expectation.kind is Kind.FIXED and not self._discrepancy:
             names = [name for name in names if name not in self.expectation.holders] or names
         return Values(best, names, written)

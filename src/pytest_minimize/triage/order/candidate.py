@@ -34,6 +34,8 @@ class Order:
     def simpler_than(self, other: Order) -> bool:
         if self.parts != other.parts:
             return (len(self.parts), len(self.tests)) < (len(other.parts), len(other.tests))
+        if self.variants.keys() != other.variants.keys():  # a test that is open to edits
+            return self.variants.keys() > other.variants.keys()
         changed = [n for n, variant in self.variants.items() if variant is not other.variants[n]]
         return len(changed) == 1 and self.variants[changed[0]].simpler_than(
             other.variants[changed[0]]

@@ -23,9 +23,9 @@ from ...search.view import attempt
 from ..baseline import Unreduced
 from ..bench import Bench
 from ..experiment import Broken
-from ..failed import FailedTest
+from ..failed import FailedTest, headline
 from ..pace import Pace
-from ..verification import NotInANewPytest
+from ..verification import NotInANewPytest, expect_command
 from .candidate import Order, Part
 from .polluters import Polluters
 from .publication import OrderPublication, name_of
@@ -33,6 +33,7 @@ from .suspects import lineups
 from .trials import TooLong, Trials
 
 _REPLAYS_IN_A_SEARCH = 4  # of the whole order: to reach it, and to halve it
+_FEW_FAILURES = 8
 _ALONE = Order()
 
 
@@ -44,6 +45,7 @@ class Inquiry:
     ) -> None:
         self._test, self._bench, self._pace, self._result = test, bench, pace, result
         self._ending = ending
+        self._polluters: Polluters
         self._tries = 1  # runs in which the failure is all but sure to show
         self._all_trials: list[Trials] = []
         self._answers: list[tuple[Order, Answer]] = []
@@ -58,7 +60,7 @@ class Inquiry:
         self._investigate()
 
     def in_a_new_pytest(self, footprint: Footprint, *, is_forked: bool) -> None:
-        """For a test that fails alone here, where all files have been imported or tests have run."""
+        """For a test that fails alone here, where all files are imported or tests have run."""
         if not self._files and (is_forked or not self._test.position):
             raise self._ending
         self._begin(SpawnLauncher(self._bench.invocation), footprint)
@@ -107,7 +109,7 @@ class Inquiry:
                     raise
                 self._begin(SpawnLauncher(self._bench.invocation), self._trials.footprint)
                 self._ask(_ALONE)
-                if (blocks := self._try_imports(order)) is None:
+                if (blocks := self._try_imports(Order(order.parts))) is None:
                     raise
                 self._publish(*self._reduce(blocks))
         except TooLong:
@@ -131,23 +133,35 @@ class Inquiry:
 
     def _try_known(self) -> list[Sequence[Part]] | None:
         """Raises Unreduced if the test is one more victim of a polluter that has been reported."""
-        trials, is_spawned = self._trials, self._trials.launcher.name == "spawn"
-        for first, order in self._bench.polluters:
+        is_spawned = self._trials.launcher.name == "spawn"
+        for first, order in list(self._bench.polluters):
             if any(n >= self._test.position for n in order.tests):
                 continue
             if len(order.tests) < len(order.parts) and not is_spawned:
                 continue
-            repeats = 1 if trials.is_slow(order) else self._test.settings.repeats
-            if not self._test.settings.duplicates and all(
-                self._ask(order).reproduces and self._ask(_ALONE).passed for _ in range(repeats)
+            if not self._reproduces([order.parts]):
+                continue
+            again = 0 if is_spawned else self._test.settings.repeats - 1
+            if (
+                self._is_one_of_many(first)
+                and self._answers[0][1].passed
+                and all(
+                    self._ask(_ALONE).passed and self._ask(order).reproduces for _ in range(again)
+                )
             ):
                 self._result.same_as = first.nodeid
                 self._result.earlier = first.earlier
                 reason = f"it passes on its own, and fails after {listed(first.after)} too"
                 raise Unreduced(Status.DUPLICATE, reason)
-            if self._reproduces([order.parts]):
-                return [order.parts]
+            return [order.parts]
         return None
+
+    def _is_one_of_many(self, first: Result) -> bool:
+        """Among a few failures, one in another place is worth a command of its own."""
+        is_alike = first.failure == headline(self._test.failure, self._bench.invocation.folder)
+        return (
+            is_alike or self._bench.failures > _FEW_FAILURES
+        ) and not self._test.settings.duplicates
 
     def _try_tests(self) -> list[Sequence[Part]] | None:
         if self._test.settings.intermittent:  # every miss would cost many runs
@@ -162,6 +176,7 @@ class Inquiry:
 
     def _reduce(self, blocks: list[Sequence[Part]]) -> tuple[Order, bool]:
         trials, settings = self._trials, self._test.settings
+        expect_command(self._test, self._bench)
         original = Order(tuple(itertools.chain(*blocks)))
         gate: Gate[Order] = StrictGate(original, trials, settings.repeats, trials.is_slow)
         if settings.intermittent:
@@ -172,11 +187,13 @@ class Inquiry:
         def shrink(_: object) -> None:
             gate.passes(_ALONE)
             parts = blocks if gate.best is original else [gate.best.parts]
-            halve(gate, parts, trials.weigh, original.with_parts)
+            halve(gate, parts, trials.weigh, gate.best.with_parts)
             if trials.launcher.name == "spawn":
                 self._import_only(gate)
+            self._polluters.shrink()
 
-        conclusion = gate.reduce(shrink)
+        self._polluters = Polluters(self._test, self._bench, trials, gate)
+        conclusion = gate.reduce(shrink, self._polluters.presented)
         order = conclusion.result
         if conclusion.standing is not Standing.CONFIRMED:
             self._rule_out_files()
@@ -222,17 +239,12 @@ class Inquiry:
         )
 
     def _publish(self, order: Order, is_complete: bool) -> None:
-        polluters = Polluters(self._test, self._bench, self._trials, order)
-        shrunk = polluters.shrink() if is_complete else order
-        publication = OrderPublication(
-            self._test, self._bench, self._pace, self._trials, self._result
-        )
-        shown = publication.publish(shrunk, polluters.surveyed, self._tries)
-        self._result.status = (
-            Status.MINIMAL if is_complete and polluters.complete else Status.PARTIAL
-        )
+        result = self._result
+        publication = OrderPublication(self._test, self._bench, self._pace, self._trials, result)
+        publication.publish(order, self._polluters.surveyed, self._tries)
+        result.status = Status.MINIMAL if is_complete else Status.PARTIAL
         if is_complete:
-            self._bench.polluters.append((self._result, shown))
+            self._bench.polluters.append((result, Order(order.parts)))
             with contextlib.suppress(Stopped, TooLong, Broken, CannotStart):
                 self._look_for_others(order)
 
@@ -241,7 +253,7 @@ class Inquiry:
         them = "it" if len(order.parts) == 1 else "them"
         if not rest.parts or not order.tests or self._test.settings.intermittent:
             return
-        others = f"the {counted(len(rest.parts), 'other earlier test')}"
+        others = "the other earlier test" + f"s ({len(rest.parts):,})" * (len(rest.parts) > 1)
         if not self._trials.fits(rest):
             self._result.notes.append(f"there was no time to try {others} without {them}")
         elif (answer := self._ask(rest)).reproduces:
@@ -278,6 +290,6 @@ class Inquiry:
         return Unreduced(
             Status.SKIPPED,
             f"it does not fail on its own, and one replay of the "
-            f"{counted(len(trials.whole.parts), 'test')} before it takes about {replay:.1f} s, which "
-            f"the budget of {self._pace.budget:g} s has no room for; use --minimize-budget={wanted}",
+            f"{counted(len(trials.whole.parts), 'test')} before it takes about {replay:.1f} s: "
+            f"too long for the budget of {self._pace.budget:g} s; use --minimize-budget={wanted}",
         )

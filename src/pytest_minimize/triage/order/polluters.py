@@ -11,10 +11,8 @@ from ... import internals
 from ...options import item_settings
 from ...rerun.guard.footprint import Footprint
 from ...rerun.protocol import Outcome
-from ...search.gate import Gate, Standing
-from ...search.oracle import Stopped
-from ...search.strict import StrictGate
-from ...search.view import View
+from ...search.gate import Gate
+from ...search.view import View, attempt
 from ...steps.program import Position, Program
 from ...subjects.candidate import Candidate, Source
 from ...subjects.variation import Survey
@@ -36,67 +34,51 @@ class Polluter:
 
 
 class Polluters:
-    def __init__(self, test: FailedTest, bench: Bench, trials: Trials, order: Order) -> None:
+    def __init__(self, test: FailedTest, bench: Bench, trials: Trials, gate: Gate[Order]) -> None:
         self.surveyed: dict[int, Polluter] = {}
-        self.complete = True
-        self._test, self._bench, self._trials, self._order = test, bench, trials, order
-        self._gate: Gate[Order]
+        self._test, self._bench, self._trials, self._gate = test, bench, trials, gate
 
-    def shrink(self) -> Order:
-        """The order with its tests' variants, or as it was if none could be confirmed."""
-        settings, trials = self._test.settings, self._trials
-        if settings.only.isdisjoint({"inputs", "steps"}) or settings.intermittent:
-            return self._order
-        if not 0 < len(self._order.tests) <= _MOST_POLLUTERS:
-            return self._order
+    def shrink(self) -> None:
+        """Once the gate's best order has no test to spare."""
+        settings, trials, gate = self._test.settings, self._trials, self._gate
+        if settings.only.isdisjoint({"inputs", "steps"}) or len(gate.best.tests) > _MOST_POLLUTERS:
+            return
+        learnt = Footprint()
+        trials.fence = None  # these very tests have just run under the guard
         try:
-            return self._shrink()
-        except Stopped:
-            self.complete = False
-            return self._order
+            for number in gate.best.tests:
+                if number not in gate.best.variants:
+                    self._take_in(number)
+            learnt.learn(trials.run(gate.best).footprint)
+            learnt.patterns |= trials.footprint.patterns
+            trials.fence = learnt
+            for number in list(gate.best.variants):
+                self._shrink_one(number, self.surveyed[number].policy)
         finally:
             trials.fence = trials.footprint
 
-    def _shrink(self) -> Order:
-        trials, order, learnt = self._trials, self._order, Footprint()
-        trials.fence = None  # this order has been confirmed under the guard
-        for number in self._order.tests:
-            outcome = trials.run(self._order, surveyed=number)
-            learnt.learn(outcome.footprint)
-            if variant := self._take_in(number, outcome, order):
-                order = order.with_variant(number, variant)
-                learnt.learn(trials.last.footprint)
-        if not order.variants:
-            return self._order
-        trials.fence = learnt
-        self._gate = gate = StrictGate(order, trials, self._test.settings.repeats, trials.is_slow)
-        conclusion = gate.reduce(lambda _: self._shrink_each(), self._presented)
-        self.complete = conclusion.complete
-        return conclusion.result if conclusion.standing is Standing.CONFIRMED else self._order
-
-    def _take_in(self, number: int, outcome: Outcome, order: Order) -> Candidate | None:
-        item = self._bench.history.items[number]
-        if outcome.survey is None or not isinstance(item, pytest.Function | pytest.DoctestItem):
-            return None
+    def _take_in(self, number: int) -> None:
+        item, order = self._bench.history.items[number], self._gate.best
+        if not isinstance(item, pytest.Function | pytest.DoctestItem):
+            return
+        if (survey := (outcome := self._trials.run(order, surveyed=number)).survey) is None:
+            return
         fate = outcome.fates[order.tests.index(number)]
         self._trials.fates[number] = fate.place
-        program = self._program(number, outcome.survey, fate)
-        whole = outcome.survey.original
+        program, whole = self._program(number, survey, fate), survey.original
         own = [name for name in whole.names if self._is_own_input(item, whole, name)]
         # The leak may be a change to the very object that the test was given.
-        for names in [own, []][: 1 + bool(own)]:
-            answer = self._trials.ask(order.with_variant(number, original := whole.only(names)))
-            if answer and answer.reproduces and (names or original.plan.steps):
+        for original in map(whole.only, [own, []][: 1 + bool(own)]):
+            if attempt(self._gate, order.with_variant(number, original)):
                 is_harmless = functools.partial(self._is_harmless, number)
                 policy = LeakPolicy(program, original, self._test.settings.only, is_harmless)
                 self.surveyed[number] = Polluter(original, program, policy)
-                return original
-        return None
+                return
 
     def _program(self, number: int, survey: Survey, fate: Outcome) -> Program:
         """A higher-scoped fixture that another of these tests uses is left whole."""
         items = self._bench.history.items
-        others = [self._test.item, *(items[n] for n in self._order.tests if n != number)]
+        others = [self._test.item, *(items[n] for n in self._gate.best.tests if n != number)]
         used = {name for item in others for name in getattr(item, "fixturenames", ())}
         shared = {f.name for f in survey.facts.fixtures if f.scope != "function"} & used
         signature = fate.failures[0].signature if fate.failures else None
@@ -122,10 +104,6 @@ class Polluters:
     def _is_harmless(self, number: int, variant: Candidate) -> bool:
         return self._gate.passes(self._gate.best.with_variant(number, variant))
 
-    def _shrink_each(self) -> None:
-        for number, polluter in self.surveyed.items():
-            self._shrink_one(number, polluter.policy)
-
     def _shrink_one(self, number: int, policy: LeakPolicy) -> None:
         gate = self._gate
 
@@ -134,14 +112,15 @@ class Polluters:
             needs_all = not any(gate.reproduces(order.without(part)) for part in others)
             return needs_all and policy.holds(order.variants[number])
 
-        gate.passes(gate.best.without(number))  # a control, in case no edit gives one
         policy.assess()
         with gate.admitting(is_the_same_leak):
             part = gate.best.variants[number]
             policy.shrink(View(gate, part, lambda each: gate.best.with_variant(number, each)))
+        gate.passes(gate.best.without(number))  # a control that passes, in case no edit gave one
 
-    def _presented(self, order: Order) -> Order:
-        for number, polluter in self.surveyed.items():
+    def presented(self, order: Order) -> Order:
+        for number in order.variants:
+            polluter = self.surveyed[number]
             restored = with_names_restored(
                 order.variants[number], polluter.original, polluter.program
             )

@@ -44,8 +44,7 @@ class OrderPublication:
         self._test, self._bench, self._pace, self._trials = test, bench, pace, trials
         self._result = result
 
-    def publish(self, order: Order, polluters: Mapping[int, Polluter], tries: int) -> Order:
-        """Returns the order that is shown."""
+    def publish(self, order: Order, polluters: Mapping[int, Polluter], tries: int) -> None:
         order = self._held_against_reference(order)
         seconds = self._pace.teardown_seconds + 2 * self._trials.seconds(order)
         Verifier(self._bench, self._result, seconds).save_and_verify(
@@ -60,7 +59,6 @@ class OrderPublication:
                 "it fails only in some runs, so this result is statistical, and the command may "
                 "need several tries"
             )
-        return order
 
     def _reproduction(self, order: Order, polluters: Mapping[int, Polluter]) -> Reproduction:
         edited = {n: v for n, v in order.variants.items() if v.key != polluters[n].original.key}
@@ -108,7 +106,7 @@ class OrderPublication:
             result.earlier.append(earlier := Earlier(name_of(number, bench)))
             if number in order.variants:
                 self._describe_polluter(earlier, order, number, polluters[number])
-        if len(order.tests) < len(trials.whole.parts):
+        if 0 < len(order.tests) < len(trials.whole.parts):
             result.dropped = (
                 f"{len(trials.whole.parts):,} -> {counted(len(order.tests), 'earlier test')}"
             )

@@ -21,8 +21,8 @@ from ..failed import FailedTest
 from ..pace import Pace
 from .candidate import Order, Part
 
-_OVERHEAD = 0.0004  # seconds that pytest spends on a test, beyond what its reports show
-_QUICK = 0.1  # seconds; a second opinion on such a rerun costs next to nothing
+_OVERHEAD = 0.0001  # seconds that even an import, or a skipped test, is taken to weigh
+_FEW, _QUICK = 4, 0.1  # tests and seconds, up to which a second opinion is cheap
 _SLACK, _ALLOWANCE = 5, 5.0
 _MOST_LESSONS = 2  # the second shows which names are new in every run
 
@@ -52,7 +52,7 @@ class Trials:
     @functools.cached_property
     def whole(self) -> Order:
         """The tests that ran before the victim, less those that must not run again."""
-        return Order(tuple(filter(self._may_run, range(self._test.position))))
+        return Order(tuple(n for n in range(self._test.position) if self._may_run(n)))
 
     def weigh(self, part: Part) -> float:
         return _OVERHEAD + (self._history.seconds[part] if isinstance(part, int) else 0)
@@ -61,7 +61,7 @@ class Trials:
         return self._bare + sum(map(self.weigh, order.tests))
 
     def is_slow(self, order: Order) -> bool:
-        return self.seconds(order) > _QUICK
+        return len(order.tests) > _FEW or self.seconds(order) > _QUICK
 
     def fits(self, order: Order) -> bool:
         return self._pace.elapsed + self.seconds(order) + self.reserve < self._pace.budget
