@@ -213,3 +213,25 @@ def test_snapshot_is_a_fixed_expectation_and_other_snapshots_stay_in_use(project
     assert run.statuses == {"test_snapshot[big]": "declined", "test_rows[big]": "minimal"}
     project.fix_bug()
     assert project.replay(run.failures[1]).code == 0
+
+
+def test_order_of_pytest_randomly_is_reduced_with_its_seeds(project):
+    project.load("randomly")
+    project.write(
+        """
+        import random
+        DRAWN = []
+
+        @pytest.mark.parametrize("n", range(30))
+        def test_draws(n):
+            DRAWN.append(random.random())
+
+        def test_victim():
+            spy.note(DRAWN[-1:])
+            assert not DRAWN
+        """
+    )
+    failure = project.minimize("-prandomly", "--randomly-seed=5", "--minimize-only=order").failure
+    assert len(failure["after"]) == 1
+    assert "1 failed, 1 passed" in project.replay(failure).output
+    assert project.calls[-1] == project.calls[0]

@@ -47,13 +47,15 @@ def position_of(item: pytest.Item) -> int:
     return sum(index * 1_000_003**n for n, index in enumerate(indices.values()))
 
 
-def find_all(
-    addresses: Sequence[Address], items: Sequence[pytest.Item]
-) -> list[pytest.Item | None]:
-    by_name = defaultdict(list)
-    for item in items:
-        by_name[item.name].append(item)
-    return [each.find(by_name[each.names[-1]]) or each.find(items) for each in addresses]
+class Directory:
+    def __init__(self, items: Sequence[pytest.Item]) -> None:
+        self._items = items
+        self._by_name = defaultdict(list)
+        for item in items:
+            self._by_name[item.name].append(item)
+
+    def find(self, addresses: Sequence[Address]) -> list[pytest.Item | None]:
+        return [a.find(self._by_name[a.names[-1]]) or a.find(self._items) for a in addresses]
 
 
 class Selection:
@@ -65,6 +67,6 @@ class Selection:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
-        self.items = find_all(self.addresses, items)
+        self.items = Directory(items).find(self.addresses)
         yield  # other plugins see every test, or syrupy would take their snapshots for unused
         items[:] = [item for item in self.items if item]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import pickle
 import socket
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -86,10 +87,10 @@ class ErrandPlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
-        if not (self._selection and self._errand.job) or session.testsfailed:
+        if (selection := self._selection) is None or session.testsfailed:
             return None
         with self._collected() as channel:
-            serve(self._selection.items, self._errand.job, channel, self._temp)
+            serve(session, lambda addresses: selection.items, channel, self._temp)
         return True
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -107,9 +108,12 @@ class ErrandPlugin:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._log.report_logged(report)
 
-    def _collected(self) -> contextlib.closing[Channel]:
-        self._channel.send("collected")
-        return contextlib.closing(self._channel)
+    @contextlib.contextmanager
+    def _collected(self) -> Iterator[Channel]:
+        with contextlib.closing(self._channel):
+            self._channel.send("collected")
+            yield self._channel
+        gc.freeze()  # collecting garbage is most of what it takes pytest to exit
 
     def _call_home(self) -> Channel:
         connection = socket.create_connection(("127.0.0.1", self._errand.port))

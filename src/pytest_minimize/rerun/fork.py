@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import random
 import signal
@@ -16,7 +17,7 @@ import pytest
 
 from ..subjects.sources import parse_ahead
 from . import system
-from .address import find_all
+from .address import Directory
 from .channel import Channel
 from .protocol import Ending, Job, Outcome
 from .quarters import make_temp
@@ -57,27 +58,43 @@ class ForkLauncher:
         with contextlib.suppress(ChildProcessError):
             os.waitpid(middle, 0)
         self._server = Channel(ours)
+        self._spare: tuple[Path, Channel] | None = None
+        self._parsed: set[Path] = set()
 
     def start(self, job: Job, pulse: Pulse) -> ProcessRunner:
+        try:
+            if job.edited_files - self._parsed:
+                self._parsed |= job.edited_files
+                self._server.send(("parse", job.edited_files))
+            spare, self._spare = self._spare, None
+            temp, channel = spare or self._order_runner()
+        except OSError:
+            raise CannotStart("the fork server is gone") from None
+        with contextlib.suppress(OSError):
+            self._spare = self._order_runner()  # it gets ready while this one works
+        return ProcessRunner(channel, functools.partial(self._end, temp), job, pulse)
+
+    def _order_runner(self) -> tuple[Path, Channel]:
         ours, theirs = socket.socketpair()
         temp = make_temp()
         try:
             with theirs:
-                self._server.send(("start", job, temp))
+                self._server.send(("start", temp))
                 socket.send_fds(self._server.connection, [b"."], [theirs.fileno()])
-            pid = self._server.receive()
-        except (EOFError, OSError):
+        except OSError:
             ours.close()
             remove_tree(temp)
-            raise CannotStart("the fork server is gone") from None
-        return ProcessRunner(Channel(ours), lambda _: self._end(pid, temp), pulse)
+            raise
+        return temp, Channel(ours)
 
-    def _end(self, pid: int, temp: Path) -> int | None:
+    def _end(self, temp: Path, is_done: bool, pid: int) -> int | None:
+        """A runner that is done has let go of its ports and locks, so no one waits for its exit."""
         try:
-            self._server.send(("end", pid))
-            code: int | None = self._server.receive()
+            self._server.send(("dismiss" if is_done else "end", temp))
+            code: int | None = None if is_done else self._server.receive()
         except (EOFError, OSError):
-            kill_group(pid)
+            if pid:
+                kill_group(pid)
             remove_tree(temp)
             return None
         return code
@@ -87,6 +104,9 @@ class ForkLauncher:
             self._server.connection.shutdown(socket.SHUT_WR)
             self._server.is_ready(_EXIT_SECONDS)
         self._server.close()
+        if self._spare:
+            self._spare[1].close()
+            remove_tree(self._spare[0])
 
 
 class _Server:
@@ -94,7 +114,8 @@ class _Server:
         self._session = session
         self._channel = channel
         self._pytest_pid = pytest_pid
-        self._temps: dict[int, Path] = {}
+        self._runners: dict[Path, int] = {}  # by their temporary roots
+        self._directory: Directory | None = None
         self._handlers = outlast_signals()
         system.disable_core_dumps()
 
@@ -102,24 +123,32 @@ class _Server:
         try:
             while system.is_alive(self._pytest_pid):
                 if self._channel.is_ready(_PARENT_CHECK_SECONDS):
-                    order, *details = self._channel.receive()
-                    self._channel.send((self._start if order == "start" else self._end)(*details))
+                    self._obey(*self._channel.receive())
         finally:
-            for pid in list(self._temps):
-                self._end(pid)
+            for temp in list(self._runners):
+                self._end(temp)
 
-    def _start(self, job: Job, temp: Path) -> int:
+    def _obey(self, order: str, subject: Any) -> None:
+        if order == "start":
+            self._start(subject)
+        elif order == "dismiss":
+            self._end(subject)
+        elif order == "end":
+            self._channel.send(self._end(subject))
+        else:
+            for file in subject:
+                parse_ahead(file)
+
+    def _start(self, temp: Path) -> None:
         _, (descriptor,), _, _ = socket.recv_fds(self._channel.connection, 1, 1)
         os.set_inheritable(descriptor, False)
-        for file in job.edited_files:
-            parse_ahead(file)
+        self._directory = directory = self._directory or Directory(self._session.items)
         with socket.socket(fileno=descriptor) as connection:
             if (pid := _fork()) == 0:
-                self._be_runner(job, Channel(connection), temp)
-        self._temps[pid] = temp
-        return pid
+                self._be_runner(directory, Channel(connection), temp)
+        self._runners[temp] = pid
 
-    def _be_runner(self, job: Job, channel: Channel, temp: Path) -> NoReturn:
+    def _be_runner(self, directory: Directory, channel: Channel, temp: Path) -> NoReturn:
         leave = os._exit
         try:
             system.lead_own_group()
@@ -127,17 +156,17 @@ class _Server:
             handler: Any
             for number, handler in self._handlers.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
-            serve(find_all(job.addresses, self._session.items), job, channel, temp)
+            serve(self._session, directory.find, channel, temp, is_forked=True)
         except BaseException:
             channel.send(Outcome(Ending.BROKEN, traceback.format_exc()))
         finally:
             leave(0)
 
-    def _end(self, pid: int) -> int | None:
-        code = None
+    def _end(self, temp: Path) -> int | None:
+        code, pid = None, self._runners.pop(temp)
         kill_group(pid)
         with contextlib.suppress(OSError):
             os.kill(pid, signal.SIGKILL)  # it may not lead its group yet
             code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        remove_tree(self._temps.pop(pid))
+        remove_tree(temp)
         return code

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Sequence
-from pathlib import Path
 
 import pytest
 
 from .. import internals
 from ..options import item_settings
 from ..subjects.variation import Survey, Variation
-from .alarm import Alarm
-from .core import Guarded, aborted
 from .protocol import Ending, Job, Outcome, Request, Turn
+from .stage import Stage, aborted
 
 
-class Lineup(Guarded):
-    def __init__(self, items: Sequence[pytest.Item], job: Job, temp: Path, alarm: Alarm) -> None:
+class Lineup:
+    def __init__(self, items: Sequence[pytest.Item], job: Job, stage: Stage) -> None:
         """`items` are those of the job's turns, and then the victim."""
-        super().__init__(items[-1].session, temp, alarm)
+        self._stage = stage
+        self.close = stage.close
         self._items, self._job = items, job
         self._survey: Survey | None = None
-        self._session.config.option.tbstyle = "no"  # no one reads them, and they are slow to make
+        items[-1].config.option.tbstyle = "no"  # no one reads them, and they are slow to make
+        if job.prelude and not any(turn.surveyed for turn in job.prelude.turns):
+            gc.freeze()  # or a collection would copy every page that the fork shares
+
+    def run(self, request: Request) -> Outcome:
+        return self._stage.run(self._run, request)
 
     def _run(self, request: Request) -> Outcome:
         assert self._job.prelude
@@ -32,10 +37,10 @@ class Lineup(Guarded):
                 outcome = self._run_item(item, successor)
             else:
                 outcome = fates[number] = self._run_varied(turn, item, successor)
-            if len(touched := self._fence.seen.files_before) > len(writers):
+            if len(touched := self._stage.fence.seen.files_before) > len(writers):
                 writers = dict.fromkeys(touched, number) | writers
             is_over = outcome.ending not in (Ending.PASSED, Ending.FAILED, Ending.SKIPPED)
-            if is_over or self._alarm.rang or self._fence.refusal:
+            if is_over or self._stage.alarm.rang or self._stage.fence.refusal:
                 return outcome
         outcome = self._run_item(self._items[-1], None)
         outcome.survey, outcome.fates = self._survey, fates
@@ -43,9 +48,9 @@ class Lineup(Guarded):
         return outcome
 
     def _run_item(self, item: pytest.Item, successor: pytest.Item | None) -> Outcome:
-        item.__class__ = self._protocol.class_for(item)
+        item.__class__ = self._stage.protocol.class_for(item)
         try:
-            return self._protocol.run(item, successor)
+            return self._stage.protocol.run(item, successor)
         finally:
             internals.forget_fixture_values(item)
 

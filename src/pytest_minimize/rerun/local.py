@@ -14,6 +14,7 @@ from .guard.footprint import Footprint
 from .protocol import Job, Outcome, Request
 from .quarters import make_temp, quarters
 from .runner import Limits, Pulse
+from .stage import Stage
 from .warden import remove_tree
 
 
@@ -37,7 +38,7 @@ class LocalRunner:
         self._alarm = alarm
         self._temp = make_temp()
         self._folder = os.getcwd()
-        self._core = Core(item, variation, self._temp, alarm)
+        self._core = Core(item, variation, Stage(item.session, self._temp, alarm))
 
     def run(self, request: Request, limits: Limits, pulse: Pulse) -> Outcome:
         self._alarm.seconds = limits.seconds

@@ -17,6 +17,7 @@ TICK = 0.05
 _SILENT = object()
 _GONE = object()
 
+Ender = Callable[[bool, int], int | None]
 Pulse = Callable[[], None]  # called while waiting; raises to give the wait up
 
 
@@ -53,17 +54,19 @@ class Launcher(Protocol):
 
 
 class ProcessRunner:
-    def __init__(self, channel: Channel, end: Callable[[bool], int | None], pulse: Pulse) -> None:
+    def __init__(self, channel: Channel, end: Ender, job: Job, pulse: Pulse) -> None:
         """`end` kills the process group, cleans up, and returns the exit code.
 
-        It is told whether the process is leaving by itself, and so is worth waiting for.
+        It is told whether the process has finished its work, and the id of the process.
         """
         self.usable = True
         self.memory = 0
         self._channel = channel
-        self._end: Callable[[bool], int | None] | None = end
-        self._busy = False
+        self._end: Ender | None = end
+        self._busy = True
         self._pid = 0
+        with contextlib.suppress(OSError):
+            channel.send(job)
         try:
             greeting = self._await(float("inf"), pulse)
         except BaseException:
@@ -129,6 +132,6 @@ class ProcessRunner:
         """Whatever it says from here on is lost with its channel."""
         self.usable = False
         end, self._end = self._end, None
-        code = end(not self._busy) if end else None
+        code = end(not self._busy, self._pid) if end else None
         self._channel.close()
         return system.describe_exit(code)

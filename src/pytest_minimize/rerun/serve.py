@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pytest
@@ -13,41 +13,56 @@ import pytest
 from ..options import item_settings
 from ..subjects.variation import Variation
 from . import system
+from .address import Address
 from .alarm import Alarm
 from .channel import Channel
-from .core import Core, Guarded
+from .core import Core
 from .lineup import Lineup
 from .protocol import Ending, Job, Outcome
 from .quarters import quarters
+from .stage import Stage
+
+_MOST_DESCRIPTORS = 4096
+
+Finder = Callable[[Sequence[Address]], Sequence[pytest.Item | None]]
 
 
-def serve(found: Sequence[pytest.Item | None], job: Job, channel: Channel, temp: Path) -> None:
-    """`found` has the item at each of the job's addresses."""
-    if (item := found[-1]) is None or not all(found):
-        which = "this test" if item is None else job.addresses[found.index(None)].names[-1]
-        channel.send(Outcome(Ending.BROKEN, f"a new pytest does not collect {which}"))
-        return
+def serve(
+    session: pytest.Session, find: Finder, channel: Channel, temp: Path, *, is_forked: bool = False
+) -> None:
+    """It gets ready before it hears of its job, so that it can be started ahead of time."""
     faulthandler.disable()
     system.disable_core_dumps()
-    for plugin in item.config.pluginmanager.get_plugins():
+    for plugin in session.config.pluginmanager.get_plugins():
         if type(plugin).__name__ == "WorkerInteractor":  # xdist's line to its controller
-            item.config.pluginmanager.unregister(plugin)
+            session.config.pluginmanager.unregister(plugin)
     own_pid, leave, pid = os.getpid(), os._exit, os.getpid
-    alarm = Alarm()
-    with quarters(item.config, temp):
-        core: Guarded
-        if job.prelude:
-            core = Lineup(list(filter(None, found)), job, temp, alarm)
-        else:
-            core = Core(item, Variation(item, item_settings(item, job.settings)), temp, alarm)
+    with quarters(session.config, temp), contextlib.suppress(EOFError, ConnectionError):
+        stage = Stage(session, temp, Alarm())
+        job: Job = channel.receive()
+        found = find(job.addresses)
+        if None in found:
+            which = job.addresses[found.index(None)].names[-1] if found[-1] else "this test"
+            channel.send(Outcome(Ending.BROKEN, f"a new pytest does not collect {which}"))
+            return
+        core = _core_for(job, list(filter(None, found)), stage)
         channel.send(own_pid)
-        with contextlib.suppress(EOFError, OSError):
-            while True:
-                order, content, seconds = channel.receive()
-                alarm.seconds = None if system.can_ring_others() else seconds
-                answer = core.run(content) if order == "run" else core.close(content)
-                if pid() != own_pid:  # the test forked, and its child came back here
-                    leave(1)
+        order = "run"
+        while order == "run":
+            order, content, seconds = channel.receive()
+            stage.alarm.seconds = None if system.can_ring_others() else seconds
+            answer = core.run(content) if order == "run" else core.close(content)
+            if pid() != own_pid:  # the test forked, and its child came back here
+                leave(1)
+            if order == "close" and is_forked:
+                os.closerange(3, own := channel.connection.fileno())
+                os.closerange(own + 1, _MOST_DESCRIPTORS)
                 channel.send(answer)
-                if order == "close":
-                    break
+                leave(0)
+            channel.send(answer)
+
+
+def _core_for(job: Job, items: list[pytest.Item], stage: Stage) -> Core | Lineup:
+    if job.prelude:
+        return Lineup(items, job, stage)
+    return Core(items[0], Variation(items[0], item_settings(items[0], job.settings)), stage)

@@ -158,7 +158,9 @@ class SpawnLauncher:
         invocation, path = self._invocation, job.address.path
         job = self._moved(job) if invocation.move else job
         child = Child(invocation, invocation.arguments(path, optional=True), job)
-        return ProcessRunner(child.connect(pulse), lambda tidy: child.end(patient=tidy), pulse)
+        return ProcessRunner(
+            child.connect(pulse), lambda tidy, _: child.end(patient=tidy), job, pulse
+        )
 
     def _moved(self, job: Job) -> Job:
         def path(old: Path) -> Path:

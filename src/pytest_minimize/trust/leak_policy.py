@@ -70,10 +70,10 @@ class LeakPolicy:
         before = None
         while before != search.best.key:
             before = search.best.key
-            if "steps" in self._only:
-                self._shrink_steps(search)
             if "inputs" in self._only and not self._program.failing:
                 self._shrink_values(search)
+            if "steps" in self._only:
+                self._shrink_steps(search)
 
     def _shrink_steps(self, search: Search[Candidate]) -> None:
         def put(plan: Plan) -> Candidate | None:

@@ -35,6 +35,7 @@ class Polluter:
 
 class Polluters:
     def __init__(self, test: FailedTest, bench: Bench, trials: Trials, gate: Gate[Order]) -> None:
+        self._learnt = Footprint()
         self.surveyed: dict[int, Polluter] = {}
         self._test, self._bench, self._trials, self._gate = test, bench, trials, gate
 
@@ -43,15 +44,14 @@ class Polluters:
         settings, trials, gate = self._test.settings, self._trials, self._gate
         if settings.only.isdisjoint({"inputs", "steps"}) or len(gate.best.tests) > _MOST_POLLUTERS:
             return
-        learnt = Footprint()
         trials.fence = None  # these very tests have just run under the guard
         try:
             for number in gate.best.tests:
                 if number not in gate.best.variants:
                     self._take_in(number)
-            learnt.learn(trials.run(gate.best).footprint)
-            learnt.patterns |= trials.footprint.patterns
-            trials.fence = learnt
+                    self._learnt.learn(trials.last.footprint)
+            self._learnt.patterns |= trials.footprint.patterns
+            trials.fence = self._learnt
             for number in list(gate.best.variants):
                 self._shrink_one(number, self.surveyed[number].policy)
         finally:
