@@ -15,7 +15,10 @@ import xml.etree.ElementTree as ET
 from dataclasses import dataclass
 from pathlib import Path
 
+import jsonschema
 import pytest
+
+SCHEMA = json.loads((Path(__file__).parents[1] / "docs" / "report.schema.json").read_text())
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processes")
 
@@ -103,7 +106,7 @@ class Project:
 
     def start(self, *arguments, folder=".", **options):
         environment = {
-            **{k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")},
+            **{k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "GITHUB_"))},
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_ADDOPTS": " ".join(f"-p {plugin}" for plugin in self._plugins),
             "PYTHONUTF8": "1",
@@ -126,7 +129,7 @@ class Project:
     def finish(self, process, keys=""):
         output, _ = process.communicate(keys, timeout=120)
         report = self.path / ".report.json"
-        failures = json.loads(report.read_text())["failures"] if report.exists() else []
+        failures = checked_report(report)["failures"] if report.exists() else []
         report.unlink(missing_ok=True)
         assert "INTERNALERROR" not in output, output
         return Run(process.returncode, output, failures)
@@ -186,6 +189,14 @@ class Project:
                     os.kill(pid, signal.SIGKILL)
             with process:
                 process.kill()
+
+
+def checked_report(file):
+    report = json.loads(file.read_text())
+    jsonschema.Draft202012Validator(SCHEMA).validate(report)
+    for failure in report["failures"]:
+        assert failure.keys() == SCHEMA["$defs"]["failure"]["properties"].keys()
+    return report
 
 
 def processes_in_session(leader):

@@ -58,7 +58,7 @@ def assert_faithful(project, failure):
 def test_polluter_is_found_and_one_that_was_cleaned_up_is_not_blamed(suite, isolation):
     actions = {3: ("force", "debug"), 9: ("reset", "debug"), 21: ("change", "debug")}
     suite.write(MANY.format(count=40, actions=actions))
-    run = suite.minimize()
+    run = suite.minimize("--minimize-only=order")
     failure = run.failure
     assert (failure["status"], failure["caveats"]) == ("minimal", [])
     assert failure["after"] == ["test_it.py::test_feature[21]"]

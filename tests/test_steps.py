@@ -231,7 +231,9 @@ def test_only_selects_the_kinds(project):
     steps, inputs = (project.minimize(f"--minimize-only={kind}") for kind in ("steps", "inputs"))
     assert (steps.shown(), "spare" in "".join(steps.steps())) == ("", False)
     assert (inputs.shown(), "steps" in inputs.summary_of()) == ("names = ['b']", False)
-    assert "expected any of inputs,steps,order" in project.pytest("--minimize-only=stairs").output
+    assert (
+        "expected any of inputs,steps,order,env" in project.pytest("--minimize-only=stairs").output
+    )
 
 
 FENCES = """

@@ -15,3 +15,10 @@ def pytest_minimize_take_apart(value: object) -> tuple[Any, Callable[[Any], obje
     `data` is anything that it can already shrink. `rebuild(data)` makes a new value from a
     shrunken copy of it, and raises if there is no such value. Leave `value` unchanged.
     """
+
+
+def pytest_minimize_result(config: pytest.Config, result: dict[str, Any]) -> None:
+    """Called for each failure once the run is over; under xdist, on the controller.
+
+    `result` is that failure's entry in the JSON report.
+    """

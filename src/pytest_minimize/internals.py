@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
+from _pytest import junitxml
 from _pytest.assertion import rewrite
 from _pytest.capture import MultiCapture
 
@@ -19,6 +20,8 @@ _RUN_STATE = {"_obj", "_instance", "_excinfo", "_explicit_tearDown"}
 _CLONE = "_made_by_minimize"
 # A doctest's variables from before it ran in this process. What it left would hide a removal.
 DOCTEST_GLOBALS = pytest.StashKey[dict[str, Any]]()
+# Every test that was collected, where session.items has only those that are to run.
+COLLECTED = pytest.StashKey[list[pytest.Item]]()
 
 
 def parameters(item: pytest.Item) -> Mapping[str, Any]:
@@ -199,6 +202,22 @@ def suite_properties_kept(config: pytest.Config) -> Iterator[None]:
     finally:
         for properties, length in zip(lists, lengths, strict=True):
             del properties[length:]
+
+
+class JUnitLog(NamedTuple):
+    path: Path
+    names_of: Callable[[str], tuple[str, str]]  # a test's class name and name, from its node id
+
+
+def junit_log(config: pytest.Config) -> JUnitLog | None:
+    if (log := config.stash.get(junitxml.xml_key, None)) is None:
+        return None
+
+    def names_of(nodeid: str) -> tuple[str, str]:
+        *classes, name = junitxml.mangle_test_address(nodeid)
+        return ".".join([*filter(None, [log.prefix]), *classes]), junitxml.bin_xml_escape(name)
+
+    return JUnitLog(Path(log.logfile), names_of)
 
 
 class Option(NamedTuple):

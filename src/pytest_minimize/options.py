@@ -7,6 +7,7 @@ import inspect
 import math
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,9 @@ MARKER_HELP = (
 )
 ERRAND_VARIABLE = "PYTEST_MINIMIZE_ERRAND"  # set in a pytest that we started
 FOLDER_TAG = ".pytest-minimize"  # marks a folder of reproductions, which is never collected
-_KINDS = ("inputs", "steps", "order")
+_KINDS = ("inputs", "steps", "order", "env")
+_ENV_IS_UNGUARDED = "env needs --minimize-unguarded: without a variable, a test may reach real data"
+_LONGEST_NAME = 255
 _ISOLATIONS = ("auto", "fork", "spawn", "none")
 
 
@@ -36,7 +39,8 @@ class Settings:
     intermittent: bool = False
     unguarded: bool = False
     duplicates: bool = False
-    only: frozenset[str] = frozenset(_KINDS)
+    only: frozenset[str] = frozenset(_KINDS) - {"env"}
+    total_budget: float = 600.0
     against: str | None = None
     keep: tuple[str, ...] = ()
     valid: str | Callable[..., object] | None = None
@@ -56,7 +60,9 @@ def add_options(parser: pytest.Parser) -> None:
             group.addoption(f"--minimize-{key}", metavar=metavar, help=text, **more)
         else:
             switch(f"--minimize-{key}", text)
-        parser.addini(f"minimize_{key}", f"Default for --minimize-{key}", kind, default=None)
+        parser.addini(
+            f"minimize_{key.replace('-', '_')}", f"Default for --minimize-{key}", kind, default=None
+        )
 
     switch("--minimize", "Shrink every test that fails or errors.")
     switch("--no-minimize", "Minimize nothing, marked tests included.")
@@ -68,11 +74,18 @@ def add_options(parser: pytest.Parser) -> None:
         metavar="FILE",
         action="append",
         default=[],
-        help="Write the results to a .json file. Repeatable.",
+        help="Write the results to a .json or .md file. Repeatable.",
     )
     setting("dir", "DIR", "string", "Where reproductions are saved. Default: .minimize")
     setting("budget", "SECONDS", "float", "Time for one failure. Default: 60")
-    setting("only", "KINDS", "string", "What may shrink: any of inputs,steps,order. Default: all")
+    setting("total-budget", "SECONDS", "float", "Time for all failures. Default: 600")
+    setting(
+        "only",
+        "KINDS",
+        "string",
+        "What may shrink: any of inputs,steps,order,env. Default: all but env, "
+        "which needs --minimize-unguarded",
+    )
     setting(
         "against",
         "REF_OR_PYTHON",
@@ -105,7 +118,7 @@ def run_settings(config: pytest.Config) -> Settings:
     """The settings of a test with no marker."""
     given: dict[str, Any] = {}
     for key, check in _OPTION_CHECKS.items():
-        value, label = config.getoption(f"minimize_{key}"), f"--minimize-{key}"
+        value, label = config.getoption(f"minimize_{key}"), f"--minimize-{key.replace('_', '-')}"
         try:
             if value is None:
                 label = f"minimize_{key} in the configuration"
@@ -114,6 +127,8 @@ def run_settings(config: pytest.Config) -> Settings:
                 given[key] = check(value)
         except (TypeError, ValueError, pytest.UsageError) as error:
             raise pytest.UsageError(f"{label}: {error}".splitlines()[0]) from None
+    if "env" in given.get("only", ()) and not given.get("unguarded"):
+        raise pytest.UsageError(f"--minimize-only: {_ENV_IS_UNGUARDED}")
     from_ini = "dir" in given and config.getoption("minimize_dir") is None
     base = config.rootpath if from_ini else config.invocation_params.dir
     directory = Path(os.path.normpath(base / given.pop("dir", ".minimize")))
@@ -131,12 +146,25 @@ def may_minimize(config: pytest.Config) -> bool:
 def report_paths(config: pytest.Config) -> list[Path]:
     paths = [config.invocation_params.dir / _path(p) for p in config.getoption("minimize_report")]
     for path in paths:
-        folder = next(parent for parent in path.parents if parent.exists())
-        if path.suffix.lower() != ".json":
-            raise pytest.UsageError(f"--minimize-report: {path.name} does not end in .json")
-        if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        folder = next(parent for parent in path.parents if os.path.exists(parent))
+        if path.suffix.lower() not in (".json", ".md"):
+            raise pytest.UsageError(f"--minimize-report: {path.name} does not end in .json or .md")
+        if (
+            os.path.isdir(path)
+            or len(os.fsencode(path.name)) > _LONGEST_NAME
+            or not _is_writable(folder)
+        ):
             raise pytest.UsageError(f"--minimize-report: {path} cannot be written")
     return paths
+
+
+def _is_writable(folder: Path) -> bool:
+    """Only trying tells: permissions say nothing of a read-only or virtual file system."""
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
 
 
 def item_settings(item: pytest.Item, settings: Settings) -> Settings:
@@ -174,6 +202,8 @@ def _marker_changes(
     else:
         yield "requested", bool(item.config.getoption("minimize"))
     given.pop("auto", None)
+    if "env" in given.get("only", ()) and not settings.unguarded:
+        raise ValueError(f"only: {_ENV_IS_UNGUARDED}")
     if on_item:  # a marker on a class or module may name what only some of its tests have
         _check_names(item, "keep", given.get("keep", ()))
         _check_names(item, "valid", rule_arguments(given["valid"]) if "valid" in given else ())
@@ -278,6 +308,7 @@ def _rule(value: Any) -> Any:
 _OPTION_CHECKS: dict[str, Callable[[Any], Any]] = {
     "dir": _path,
     "budget": _seconds,
+    "total_budget": _seconds,
     "only": _kinds,
     "against": _reference,
     "repeats": _count,

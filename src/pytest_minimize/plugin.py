@@ -12,6 +12,7 @@ import pytest
 from . import hookspecs, options
 
 if TYPE_CHECKING:
+    from .outputs import Outputs
     from .report.result import Result
 
 _ENVIRONMENT = pytest.StashKey[dict[str, str]]()
@@ -19,6 +20,7 @@ _SETTINGS = pytest.StashKey[options.Settings]()
 _REPORTS = pytest.StashKey[list[Path]]()
 _FILES = pytest.StashKey[list[Path]]()  # in the order that they were collected
 _RESULTS: pytest.StashKey[list[Result]] = pytest.StashKey()
+_OUTPUTS: pytest.StashKey[Outputs] = pytest.StashKey()
 _FROM_WORKER = "minimize_results"
 
 
@@ -96,28 +98,33 @@ def pytest_ignore_collect(collection_path: Path) -> bool | None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: Any) -> None:
     if sent := getattr(node, "workeroutput", {}).pop(_FROM_WORKER, None):
-        from .report.result import from_text
+        from .report.transport import from_text
 
-        results = node.config.stash[_RESULTS]
-        results[:] = sorted([*results, *from_text(sent)], key=lambda result: result.nodeid)
+        node.config.stash[_RESULTS].extend(from_text(sent))
 
 
+@pytest.hookimpl(trylast=True)  # after pytest has written its JUnit file
 def pytest_sessionfinish(session: pytest.Session) -> None:
     config, results = session.config, session.config.stash[_RESULTS]
-    if results and hasattr(config, "workeroutput"):
-        from .report.result import to_text
+    reports = config.stash[_REPORTS]
+    if hasattr(config, "workeroutput"):
+        if results:
+            from .report.transport import to_text
 
-        config.workeroutput[_FROM_WORKER] = to_text(results)
-    if config.stash[_REPORTS]:
-        from .report.json import write_reports
+            config.workeroutput[_FROM_WORKER] = to_text(results)
+    elif results or reports:
+        from .outputs import Outputs
+        from .report.causes import merged
 
-        write_reports(results, config.stash[_REPORTS])
+        if config.pluginmanager.has_plugin("dsession"):
+            results = merged(sorted(results, key=lambda result: result.nodeid))
+        environment = config.stash.get(_ENVIRONMENT, os.environ)
+        config.stash[_OUTPUTS] = Outputs(config, results, environment)
+        config.stash[_OUTPUTS].write(reports)
 
 
 def pytest_terminal_summary(
     terminalreporter: pytest.TerminalReporter, config: pytest.Config
 ) -> None:
-    if results := config.stash[_RESULTS]:
-        from .report.terminal import write_summary
-
-        write_summary(terminalreporter, results, config.get_verbosity())
+    if outputs := config.stash.get(_OUTPUTS, None):
+        outputs.summarize(terminalreporter)

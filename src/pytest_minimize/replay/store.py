@@ -29,6 +29,12 @@ def standalone_path(replay: Path) -> Path:
     return replay.with_name(f"repro_{replay.stem.removeprefix('test_').replace('-', '_')}.py")
 
 
+def saved_files(replay: Path) -> list[Path]:
+    """All that belongs to one reproduction."""
+    paths = (replay, standalone_path(replay), *sorted(replay.with_suffix("").rglob("*")))
+    return [path for path in paths if path.is_file()]
+
+
 class Saved:
     """One test's place in the folder. What was there stays until the new file is kept."""
 
@@ -36,7 +42,7 @@ class Saved:
         self.moved = False  # the folder could not be written, so a temporary one stands in
         self._root = root
         try:
-            _prepare(folder)
+            prepare(folder)
         except OSError:
             folder, self.moved = Path(tempfile.mkdtemp(prefix="pytest-minimize-saved-")), True
         self.path = replay_path(folder, address, root)
@@ -66,7 +72,7 @@ class Saved:
                 self.path.parent.rmdir()
 
 
-def _prepare(folder: Path) -> None:
+def prepare(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     # A folder that holds the user's own files must not be hidden from git or from pytest.
     if not any(folder.iterdir()):

@@ -3,37 +3,54 @@
 from __future__ import annotations
 
 import json
-import sys
-from pathlib import Path
+from dataclasses import asdict
+from typing import Any
 
-from ..storage import write_atomically
+from .advice import next_steps
+from .plain import Plain
 from .result import Result
 
 FORMAT = 1
 
 
-def write_reports(results: list[Result], paths: list[Path]) -> None:
-    report = {"format": FORMAT, "failures": list(map(_failure, results))}
-    for path in paths:
-        try:
-            write_atomically(path, json.dumps(report, indent=2).encode() + b"\n")
-        except OSError as error:  # pytest's own results matter more than ours
-            print(f"\n--minimize-report: cannot write {path}: {error.strerror}", file=sys.stderr)
+def render(results: list[Result]) -> str:
+    return json.dumps({"format": FORMAT, "failures": list(map(entry, results))}, indent=2) + "\n"
 
 
-def _failure(result: Result) -> dict[str, object]:
+def entry(result: Result) -> dict[str, Any]:
+    explanation = result.explanation
     return {
         "nodeid": result.nodeid,
-        "status": result.status,
+        "status": result.status.value,
         "reason": result.reason,
-        "caveats": result.caveats,
+        "caveats": list(result.caveats),
         "same_as": result.same_as,
         "after": result.after,
         "command": result.command,
         "file": result.file,
         "passes_on": result.reference,
-        "warnings": result.warnings,
+        "warnings": list(result.warnings),
         "size": {"before": result.size_before, "after": result.size_after},
         "reruns": result.reruns,
         "seconds": round(result.seconds, 3),
+        "failure": result.failure,
+        "original": asdict(result.original) | {"seconds": round(result.original.seconds, 3)},
+        "reductions": list(map(asdict, result.reductions)),
+        "reproduction": _reproduction(result) if result.command else None,
+        "explanation": asdict(explanation)
+        | {
+            "where_to_look": [{"place": n.place, "code": n.code} for n in explanation.where_to_look]
+        },
+        "notes": list(result.notes),
+        "next_steps": next_steps(result),
+    }
+
+
+def _reproduction(result: Result) -> dict[str, Any]:
+    paragraphs = Plain(verbose=True).paragraphs(result)
+    return {
+        "text": "\n\n".join(map("\n".join, paragraphs)),
+        "expected": result.expected,
+        "actual": result.actual,
+        "requirements": result.requirements and asdict(result.requirements),
     }

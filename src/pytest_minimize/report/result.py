@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
-import functools
-import json
-import types
-import typing
 from dataclasses import dataclass, field
-from typing import Any
+
+STILL_FAILS = "fails in the same way"
+LEAKS = "this leaks"
 
 
 class Status(enum.StrEnum):
     MINIMAL = "minimal"
     PARTIAL = "partial"
     UNCONDITIONAL = "unconditional"
+    DECLINED = "declined"
     INCONCLUSIVE = "inconclusive"
     NOT_REPRODUCED = "not-reproduced"
-    DUPLICATE = "duplicate"
-    DECLINED = "declined"
     SKIPPED = "skipped"
     ERROR = "error"
+    DUPLICATE = "duplicate"
 
 
 @dataclass
@@ -32,7 +29,7 @@ class Input:
 
 
 @dataclass
-class StepLine:
+class Line:
     code: str
     place: str = ""  # its file and line; none where a statement goes on
     remark: str = ""
@@ -46,7 +43,62 @@ class Earlier:
     is_file: bool = False  # importing it is enough
     imports: list[str] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
-    steps: list[StepLine] = field(default_factory=list)
+    steps: list[Line] = field(default_factory=list)
+
+
+@dataclass
+class Original:
+    file: str = ""  # of the test, relative to pytest's root
+    line: int = 1  # where it failed, or else where it begins
+    seconds: float = 0.0
+    parts: int = 0
+    depth: int = 0
+
+
+@dataclass
+class Reduction:
+    """A stretch of the search in which the same things shrank."""
+
+    what: str
+    before: int
+    after: int
+
+
+@dataclass
+class Requirements:
+    python: str
+    pytest: str
+    packages: list[str]
+    configuration: str | None  # pytest's own file
+
+
+@dataclass
+class Trial:
+    """One change to the reproduction that was run, and how the test ended."""
+
+    change: str
+    outcome: str
+
+
+@dataclass
+class Variable:
+    name: str
+    value: str | None  # None if it looks secret
+
+
+@dataclass
+class Explanation:
+    """Nothing here is inferred: each entry stands for reruns, or for outcomes of the real run."""
+
+    essential: list[Trial] = field(default_factory=list)
+    not_needed: list[str] = field(default_factory=list)
+    nearest_passing: list[str] = field(default_factory=list)
+    put_back: Trial | None = None
+    pattern: str | None = None  # in the outcomes of the test's other cases
+    sibling: str | None = None  # the nearest case that passed
+    from_sibling: list[str] = field(default_factory=list)  # its values that make this one pass
+    environment: list[Variable] = field(default_factory=list)
+    where_to_look: list[Line] = field(default_factory=list)
 
 
 @dataclass
@@ -63,43 +115,27 @@ class Result:
     reruns: int = 0
     seconds: float = 0.0
 
+    original: Original = field(default_factory=Original)
     failure: str = ""  # what was raised, and where
+    expected: str = ""
+    actual: str = ""
     imports: list[str] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
-    steps: list[StepLine] = field(default_factory=list)  # in the order that they run
+    steps: list[Line] = field(default_factory=list)  # in the order that they run
     dropped: str = ""  # how many steps and which fixtures went
-    passes_without: list[StepLine] = field(default_factory=list)
+    passes_without: list[Line] = field(default_factory=list)
+    reductions: list[Reduction] = field(default_factory=list)
+    requirements: Requirements | None = None
+    explanation: Explanation = field(default_factory=Explanation)
     reference: str | None = None  # where the reproduction passes
+    replay: str | None = None  # the name of the saved file
     file: str | None = None  # the standalone one
     file_hint: str = ""
     notes: list[str] = field(default_factory=list)  # what happened on the way
     warnings: list[str] = field(default_factory=list)  # an option that had no effect, and why
     details: list[str] = field(default_factory=list)  # for -v
+    cause: str | None = None  # results that share it are duplicates, in whichever process
 
     @property
     def after(self) -> list[str]:
         return [each.name for each in self.earlier]
-
-
-def to_text(results: list[Result]) -> str:
-    """ASCII, since xdist aborts the run on anything that it cannot send."""
-    return json.dumps([dataclasses.asdict(result) for result in results])
-
-
-def from_text(text: str) -> list[Result]:
-    return [_typed(result, Result) for result in json.loads(text)]
-
-
-def _typed(data: Any, kind: Any) -> Any:
-    if data is None:
-        return None
-    if dataclasses.is_dataclass(kind) and isinstance(kind, type):
-        return kind(**{name: _typed(data[name], hint) for name, hint in _fields(kind).items()})
-    if typing.get_origin(kind) is list:
-        return [_typed(entry, typing.get_args(kind)[0]) for entry in data]
-    if isinstance(kind, types.UnionType):
-        return _typed(data, typing.get_args(kind)[0])
-    return Status(data) if kind is Status else data
-
-
-_fields = functools.cache(typing.get_type_hints)

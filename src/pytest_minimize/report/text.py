@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+
+# The escape that takes the place of one character means the same inside a Python string.
+_CI_COMMAND = re.compile(r"(?<=#)#(?=\[|vso\[|teamcity\[)")
 
 
 def counted(count: int, noun: str) -> str:
@@ -20,7 +24,10 @@ def shortened(text: str, longest: int) -> str:
 
 
 def printable(text: str) -> str:
-    """Users' text stays text: nothing in it can move the cursor or start a line."""
+    """Users' text stays text: it cannot move the cursor, start a line or command a CI service."""
+    text = _CI_COMMAND.sub(lambda found: f"\\x{ord(found[0]):x}", text)
+    if text.lstrip().startswith("::"):
+        text = text.replace(":", "\\x3a", 1)
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from .. import internals
+
 
 @dataclass(frozen=True)
 class Address:
@@ -66,7 +68,10 @@ class Selection:
         self.items: list[pytest.Item | None] = [None] * len(addresses)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None]:
+        session.stash[internals.COLLECTED] = list(items)
         self.items = Directory(items).find(self.addresses)
         yield  # other plugins see every test, or syrupy would take their snapshots for unused
         items[:] = [item for item in self.items if item]

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import shutil
 from pathlib import Path
 
 import pytest
 
 from .. import internals
+from ..steps.facts import Line
 from ..subjects.candidate import Candidate
+from ..subjects.loans import Loan
+from ..subjects.supply import Missing
 from ..subjects.variation import Variation
+from .address import Address
 from .guard.footprint import Footprint
+from .invocation import is_installed
+from .probes import lines_noted, variables_noted
 from .protocol import Ending, Outcome, Request
 from .stage import Stage, aborted
 
@@ -22,6 +29,7 @@ class Core:
         self._variation = variation
         self._used_folder: Path | None = None
         self._render_tracebacks = False
+        self._loans: dict[int, Loan] = {}
         item.config.pluginmanager.register(variation)
 
     def run(self, request: Request) -> Outcome:
@@ -57,10 +65,18 @@ class Core:
 
     def _run_candidate(self, candidate: Candidate, request: Request) -> Outcome:
         item = internals.clone(self._original, self._stage.protocol.class_for(self._original))
+        lines, variables = dict[Line, None](), dict[str, str]()
         if not self._render_tracebacks:
             internals.skip_tracebacks(item)
         try:
-            with self._variation.applied(candidate, item, request.watched):
+            with contextlib.ExitStack() as stack:
+                stack.enter_context(self._variation.applied(candidate, item, request.watched))
+                if request.borrowed:
+                    internals.set_parameters(item, self._borrow(*request.borrowed))
+                if request.unset is not None:
+                    stack.enter_context(variables_noted(variables, request.unset))
+                if request.list_lines:
+                    stack.enter_context(lines_noted(lines, self._is_under_test))
                 self._stage.fence.refusal = ""  # so far it has only torn down an earlier candidate
                 # With the parent as the next item, only function-scoped fixtures are torn down.
                 outcome = self._stage.protocol.run(
@@ -71,4 +87,21 @@ class Core:
             if isinstance(folder, Path) and self._stage.temp in folder.parents:
                 self._used_folder = folder
             internals.release(item)
+        outcome.lines, outcome.variables = lines, variables
         return aborted(self._variation.refusal) if self._variation.refusal else outcome
+
+    def _borrow(self, address: Address, names: tuple[str, ...]) -> dict[str, object]:
+        session = self._original.session
+        if (case := address.find(session.stash.get(internals.COLLECTED, session.items))) is None:
+            raise Missing("the other case is gone")
+        values = internals.parameters(case)
+        for name in names:
+            if id(values[name]) not in self._loans:
+                self._loans[id(values[name])] = Loan(values[name])
+        return {name: self._loans[id(values[name])].take() for name in names}
+
+    def _is_under_test(self, file: str) -> bool:
+        is_own = Path(file).is_relative_to(self._original.config.rootpath) and not is_installed(
+            file
+        )
+        return is_own and not self._variation.routines.sources.is_test_code(file)

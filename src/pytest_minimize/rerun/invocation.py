@@ -17,6 +17,9 @@ import pytest
 from .arguments import Need, sort_arguments
 from .quarters import COVERAGE_VARIABLES
 
+_STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
+_PACKAGES = re.compile(r"[/\\](?:site|dist)-packages(?:[/\\]|$)")
+
 
 def started_as_module(config: pytest.Config) -> bool:
     """`python -m pytest` puts the current folder on the import path; `pytest` does not."""
@@ -25,9 +28,11 @@ def started_as_module(config: pytest.Config) -> bool:
 
 
 def is_installed(path: str | Path) -> bool:
-    parts = Path(path).parts
-    in_python = Path(path).is_relative_to(sysconfig.get_path("stdlib"))
-    return in_python or "site-packages" in parts or "dist-packages" in parts
+    return bool(_PACKAGES.search(str(path))) or is_standard(path)
+
+
+def is_standard(path: str | Path) -> bool:
+    return str(path).startswith(_STANDARD_LIBRARY) and not _PACKAGES.search(str(path))
 
 
 class Invocation:

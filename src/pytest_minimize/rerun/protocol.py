@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..options import Settings
+from ..steps.facts import Line
 from ..steps.plan import Site
 from ..subjects.candidate import Candidate
 from ..subjects.operands import Seen
@@ -66,6 +67,9 @@ class Request:
     changed: tuple[str, ...] = ()  # the inputs that differ from the original's
     watched: Site | None = None  # a comparison whose operands are wanted
     list_modules: bool = False
+    list_lines: bool = False
+    unset: tuple[str, ...] | None = None  # variables; with any tuple, those that it reads are noted
+    borrowed: tuple[Address, tuple[str, ...]] | None = None  # another case, and its parameters
     reads_since: int | None = None  # report the files that it reads, if changed since this time
 
 
@@ -90,6 +94,8 @@ class Outcome:
     footprint: Footprint = field(default_factory=Footprint)
     seen: Seen = field(default_factory=Seen)
     modules: tuple[str, ...] = ()  # the files of all that is imported
+    lines: dict[Line, None] = field(default_factory=dict)  # of the project, as they last ran
+    variables: dict[str, str] = field(default_factory=dict)
     # How each varied turn of a prelude ended, by its position.
     fates: dict[int, Outcome] = field(default_factory=dict)
     writers: dict[str, int] = field(default_factory=dict)  # the turn that first touched each file

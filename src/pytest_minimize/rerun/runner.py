@@ -78,10 +78,10 @@ class ProcessRunner:
         self._pid = greeting
 
     def run(self, request: Request, limits: Limits, pulse: Pulse) -> Outcome:
+        self.usable = False  # if the wait is given up, its answer must not be taken for another's
         self._send("run", request, limits.seconds)
         answer = self._await(limits.seconds, pulse, limits.memory)
         if answer is _SILENT:
-            self.usable = False
             system.ring(self._pid)
             if self._await(limits.grace, pulse, limits.memory) in (_SILENT, _GONE):
                 self._abandon()

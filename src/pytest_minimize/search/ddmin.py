@@ -8,10 +8,11 @@ parts found so far.
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from .view import Search
 
@@ -129,3 +130,21 @@ def bisect(search: Search[T], count: int, proposal: Callable[[int], T | None]) -
             low = middle + 1
         else:
             high = middle
+
+
+def fewest(parts: Sequence[Part], holds: Callable[[list[Part]], bool]) -> list[Part]:
+    """ddmin with a plain test and no gate. The test is known to hold for all the parts."""
+    return ddmin(_Plain(list(parts), holds), parts, lambda kept: kept)
+
+
+class _Plain(Generic[Part]):
+    def __init__(self, parts: list[Part], holds: Callable[[list[Part]], bool]) -> None:
+        self.best = parts
+        self._holds = functools.cache(lambda kept: holds(list(kept)))
+
+    def first(self, proposals: Iterable[list[Part] | None]) -> int | None:
+        for position, parts in enumerate(proposals):
+            if parts is not None and self._holds(tuple(parts)):
+                self.best = parts
+                return position
+        return None

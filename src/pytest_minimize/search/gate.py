@@ -52,6 +52,10 @@ class Gate(abc.ABC, Generic[C]):
     def best(self) -> C:
         return self._lineage[-1]
 
+    @property
+    def lineage(self) -> list[C]:
+        return list(self._lineage)
+
     def first(self, proposals: Iterable[C | None]) -> int | None:
         for position, candidate in enumerate(proposals):
             if not self._oracle.has_time_to_search(self.best):

@@ -184,6 +184,14 @@ def _parsed(content: bytes) -> _Parsed:
     return _Parsed(tree, content, kept_lines, functions, tuple(sorted(imported)))
 
 
+def modules_imported_by(file: Path) -> Iterator[str]:
+    for node in _outside_functions(_parsed(file.read_bytes()).tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module
+
+
 def parse_ahead(file: Path) -> None:
     """In the fork server, so that its runners need not each parse the file."""
     with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):

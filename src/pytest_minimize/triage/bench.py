@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ..options import Settings
 from ..reference.choice import Reference
 from ..report.result import Result
+from ..report.secrets import Secrets
 from ..rerun.alarm import Alarm
 from ..rerun.fork import ForkLauncher
 from ..rerun.invocation import Invocation
@@ -22,7 +23,11 @@ class Bench:
     invocation: Invocation
     show_progress: Callable[[str, str], None]
     history: History
+    secrets: Secrets
     polluters: list[tuple[Result, Order]] = field(default_factory=list)  # that have been reported
+    causes: dict[str, Result] = field(default_factory=dict)  # the first result of each
+    endings: dict[str, Result] = field(default_factory=dict)  # ... of each way to stay unreduced
+    file_digests: dict[str, str] = field(default_factory=dict)
     failures: int = 0
     fork: ForkLauncher | None = None
     reference: Reference | None = None

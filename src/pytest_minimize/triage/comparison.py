@@ -51,9 +51,11 @@ class Comparison:
         return Verdict.INCONCLUSIVE if aborted else Verdict.DOES_NOT
 
     def is_same_elsewhere(
-        self, failure: Failure, test_files: Collection[str], shown: Candidate
+        self, outcome: Outcome, test_files: Collection[str], shown: Candidate
     ) -> bool:
         """For a standalone file, which may differ in phase and in the frames of test code."""
+        if (failure := next(iter(outcome.failures), None)) is None:
+            return False
         old, new = self._failures[0].signature, failure.signature
         if old is None or new is None or not self.has_wanted_message(failure):
             return False

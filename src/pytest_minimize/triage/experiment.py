@@ -38,6 +38,8 @@ class Experiment:
         self.isolated = False
         self.teardown_was_refused = False
         self.fails_alone = False  # in the first run of a new runner
+        self.modules: tuple[str, ...] = ()  # the files that the unchanged test has imported
+        self.other_failures: dict[Hashable, str] = {}  # what the other candidates raised
         self.reruns = 0
         self.last = Outcome(Ending.PASSED)
         self.failures: dict[Hashable, Failure] = {}  # of the candidates that reproduced
@@ -52,10 +54,11 @@ class Experiment:
 
     def survey(self, example: int | None) -> tuple[Outcome, Answer]:
         outcome, fresh, seconds = self._rerun(
-            Request(None, example, reads_since=self._bench.history.began)
+            Request(None, example, list_modules=True, reads_since=self._bench.history.began)
         )
         if outcome.survey:
             self.comparison.set_original(outcome.survey.original)
+            self.modules = outcome.modules
             self._original = outcome.survey.original
             self._size = self._original.size
         answer = self._answer(outcome, None, fresh, self._pace.untraced(seconds))
@@ -80,6 +83,14 @@ class Experiment:
                 f"it raised {outcome.failures[0].exception}"
             )
         return answer
+
+    def probe(self, request: Request) -> Answer:
+        """A rerun for an explanation. What goes wrong in it is nobody's concern."""
+        assert request.candidate
+        changed = request.candidate.changed_from(self._original or request.candidate)
+        outcome, fresh, _ = self._rerun(dataclasses.replace(request, changed=changed))
+        verdict = self.comparison.verdict(outcome, request.candidate)
+        return Answer(verdict, outcome.ending is Ending.PASSED, fresh)
 
     def refresh(self) -> None:
         if self._runner and not self._fresh:
@@ -163,6 +174,8 @@ class Experiment:
         if reproduced and candidate:
             failure = outcome.failures[0]
             self.failures[candidate.key] = dataclasses.replace(
-                failure, message=failure.message[:500]
+                failure, message=failure.message[:2000]
             )
+        elif candidate and outcome.failures:
+            self.other_failures[candidate.key] = outcome.failures[0].exception
         return Answer(verdict, outcome.ending is Ending.PASSED, fresh and self.launcher.fresh)

@@ -11,11 +11,12 @@ from pathlib import Path
 import pytest
 
 from ..options import Settings
+from ..report.result import Original, Result
 from ..report.text import shortened
 from ..rerun.failures import Failure, FailureLog
 from ..subjects.variation import Variation
 
-_ASSERTING = re.compile(
+ASSERTING = re.compile(
     r"[/\\](?:unittest|numpy[/\\]testing|pandas[/\\](?:_testing|util))[/\\]|\.pyx$"
 )
 
@@ -35,11 +36,23 @@ class FailedTest:
         return self.log.failures[0]
 
 
+def blank_result(test: FailedTest, folder: Path) -> Result:
+    item, failure = test.item, test.failure
+    frames = failure.signature.frames if failure.signature else ()
+    lines = [frame.line for frame in frames if frame.file == str(item.path) and frame.line]
+    line = lines[-1] if lines else (item.location[1] or 0) + 1
+    file = item.path
+    with contextlib.suppress(ValueError):
+        file = file.relative_to(item.config.rootpath)
+    original = Original(file.as_posix(), line, test.seconds)
+    return Result(item.nodeid, original=original, failure=headline(failure, folder))
+
+
 def headline(failure: Failure, folder: Path) -> str:
     place = ""
     if failure.signature and failure.signature.frames:
         frames = failure.signature.frames
-        frame = next((f for f in reversed(frames) if not _ASSERTING.search(f.file)), frames[-1])
+        frame = next((f for f in reversed(frames) if not ASSERTING.search(f.file)), frames[-1])
         file = Path(frame.file)
         with contextlib.suppress(ValueError):
             file = file.relative_to(folder)

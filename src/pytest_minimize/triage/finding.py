@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..report.result import Result, Status
@@ -16,13 +18,13 @@ from ..steps.program import Position, Program
 from ..subjects.candidate import Candidate, Source
 from ..trust.failure import read_failure
 from ..trust.lab import Lab
-from ..trust.strategy import Strategy
+from ..trust.strategy import Hint, Strategy
 from ..trust.value_policy import SETTLE
 from .baseline import Baseline, Unreduced, disagreement, nothing_to_reduce
 from .bench import Bench
 from .failed import FailedTest
 from .listing import Listing
-from .presentation import describe_mishaps, measure, with_names_restored
+from .presentation import describe_mishaps, inputs_in_use, measure, with_names_restored
 
 _WORTH_SHOWING = 0.8  # with its inputs left whole, a result has to be below this share in size
 _WORTH_REDUCING = 120  # characters of literals
@@ -36,10 +38,22 @@ class Finding:
     program: Program
     strategy: Strategy
     listing: Listing
+    measure: Callable[[Candidate], int]
     unconditional: str | None = None  # the reason, if the inputs are not the cause
 
+    @property
+    def essence(self) -> object:
+        """Equal for two failures that have reduced alike."""
+        if self.unconditional:
+            return self.unconditional
+        smallest = self.baseline.referee.completed(self.conclusion.smallest)
+        inputs = subset(smallest.inputs, inputs_in_use(smallest, self.program))
+        return inputs.digest, [line.code for line in self.listing.lines(smallest.plan)]
 
-def search(test: FailedTest, bench: Bench, baseline: Baseline, result: Result) -> Finding:
+
+def search(
+    test: FailedTest, bench: Bench, baseline: Baseline, result: Result, hint: Hint | None
+) -> Finding:
     """Raises Unreduced or Stopped if there is nothing to show."""
     gate, referee, settings = baseline.gate, baseline.referee, test.settings
     original = gate.original
@@ -47,22 +61,23 @@ def search(test: FailedTest, bench: Bench, baseline: Baseline, result: Result) -
     traceback = (Position(f.file, f.line, f.columns) for f in test.failure.signature.frames)
     program = Program(baseline.facts, traceback, settings.keep, guarded=not settings.unguarded)
     lab = Lab(gate, referee, program, Dependencies(program, original.plan))
-    strategy = Strategy(lab, read_failure(test.failure, program), settings.only, baseline.has_rule)
+    strategy = Strategy(
+        lab, read_failure(test.failure, program), settings.only, baseline.has_rule, hint
+    )
     listing = Listing(program, bench.invocation.relative)
     counting = listing if "steps" in settings.only else None
-    result.size_before = measure(original, program, counting)
+    size_of = functools.partial(measure, program=program, listing=counting)
+    result.size_before = size_of(original)
     conclusion = gate.reduce(
         lambda _: strategy.shrink(), lambda best: with_names_restored(best, original, program)
     )
-    referee.here.close()
     _note_noise(baseline, result)
     if conclusion.standing is Standing.INCONCLUSIVE:
         raise Unreduced(Status.INCONCLUSIVE, disagreement(test, gate))
     shown = referee.completed(conclusion.result)
-    result.size_after = min(measure(shown, program, counting), result.size_before)
-    finding = Finding(baseline, conclusion, shown, program, strategy, listing)
+    result.size_after = min(size_of(shown), result.size_before)
+    finding = Finding(baseline, conclusion, shown, program, strategy, listing, size_of)
     _judge(finding, result)
-    _confirm_on_reference(finding, bench, result)
     return finding
 
 
@@ -89,9 +104,10 @@ def _judge(finding: Finding, result: Result) -> None:
         if has_data and result.size_after > _WORTH_SHOWING * result.size_before:
             raise Unreduced(Status.DECLINED, f"{withheld}; {SETTLE}")
         result.notes += [f"its values stay whole: {withheld}"] * has_data
-    elif not was_cut:
+    elif not was_cut and not result.explanation.environment:
         finding.unconditional = _why_unconditional(finding, given)
-    if is_whole and not given and not finding.unconditional and listing.count(original.plan) <= 1:
+    has_a_cause = finding.unconditional or result.explanation.environment
+    if is_whole and not given and not has_a_cause and listing.count(original.plan) <= 1:
         raise Unreduced(
             Status.SKIPPED, nothing_to_reduce(baseline.left_whole | baseline.facts.left_whole)
         )
@@ -146,7 +162,7 @@ def _why_unconditional(finding: Finding, given: list[str]) -> str | None:
     return f"it also fails with {names} {how}, so look at {rest}the code that it always runs"
 
 
-def _confirm_on_reference(finding: Finding, bench: Bench, result: Result) -> None:
+def confirm_on_reference(finding: Finding, bench: Bench, result: Result) -> None:
     referee = finding.baseline.referee
     if not (bench.reference and referee.reference):
         return

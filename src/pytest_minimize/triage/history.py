@@ -14,4 +14,13 @@ class History:
     files: list[Path]
     items: list[pytest.Item] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)  # for each item
+    outcomes: list[str] = field(default_factory=list)
     began: int = field(default_factory=time.time_ns)
+
+    def cases_of(self, item: pytest.Item) -> list[int]:
+        """The positions of all that ran of one parametrized test."""
+        name = item.name.partition("[")[0] + "["
+        ran = enumerate(self.items)
+        return [
+            n for n, other in ran if other.parent is item.parent and other.name.startswith(name)
+        ]

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from ..report.result import Result, StepLine
+from ..report.result import LEAKS, Line, Result
 from ..report.text import counted, listed
 from ..shapes.source import source_of
 from ..shapes.tree import Node
@@ -49,10 +49,12 @@ class Listing:
         result.dropped = "; ".join(counts)
         for site in trigger:
             steps = (step for step in self._program.steps(plan) if step.site == site)
-            header = next((self._renderer.header(step) for step in steps), None)
-            for statement in header or ():
-                code = next(lines_of(statement, width=1000))[1]
-                result.passes_without.append(StepLine(code, self._place(site, statement)))
+            result.passes_without += filter(None, [next(map(self.line_of, steps), None)])
+
+    def line_of(self, step: Step) -> Line | None:
+        for statement in self._renderer.header(step):
+            return Line(next(lines_of(statement, width=1000))[1], self._place(step.site, statement))
+        return None
 
     def _top(self, plan: Plan) -> Iterator[Step]:
         for step in in_run_order(self._program, plan):
@@ -69,19 +71,19 @@ class Listing:
         is_own_name = isinstance(handed, ast.Name) and handed.id == name
         return step.form is Form.VALUELESS or handed is None or is_own_name
 
-    def lines(self, plan: Plan, inferred: str = "", leak: Site | None = None) -> list[StepLine]:
+    def lines(self, plan: Plan, inferred: str = "", leak: Site | None = None) -> list[Line]:
         return list(self._lines(plan, inferred, leak))
 
-    def _lines(self, plan: Plan, inferred: str, leak: Site | None) -> Iterator[StepLine]:
+    def _lines(self, plan: Plan, inferred: str, leak: Site | None) -> Iterator[Line]:
         for top in self._top(plan):
             for statement in self._renderer.block((top,)):
                 for starting, code in lines_of(self._as_assignment(top, statement), _WIDTH):
                     if starting is None or (step := step_of(starting)) is None:
-                        yield from [StepLine(code)] * bool(code)
+                        yield from [Line(code)] * bool(code)
                     else:
                         remark = inferred if step.expected and inferred else self._remark(step.site)
-                        remark = "this leaks" if step.site == leak else remark
-                        yield StepLine(code, self._place(step.site, starting), remark)
+                        remark = LEAKS if step.site == leak else remark
+                        yield Line(code, self._place(step.site, starting), remark)
 
     def _as_assignment(self, step: Step, statement: ast.stmt) -> ast.stmt:
         """A fixture's `return x` reads better as `name = x`, among the steps that use it."""

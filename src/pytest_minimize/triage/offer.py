@@ -18,10 +18,11 @@ from ..shapes.tree import Node
 from ..standalone.definitions import NoFile
 from ..standalone.writer import Style, Subject, Writer, Written
 from ..storage import write_atomically
-from ..subjects.candidate import Source
+from ..subjects.candidate import Candidate, Source
 from ..subjects.examples import Examples
 from ..subjects.sources import Sources
 from ..trust.failure import Manner
+from .baseline import Baseline
 from .bench import Bench
 from .experiment import Experiment
 from .failed import FailedTest
@@ -56,6 +57,22 @@ def offer_file(
         reason = f"writing it raised {error!r}"
     path.unlink(missing_ok=True)
     result.notes.append(f"no standalone file: {reason}")
+
+
+def still_fails(path: Path, baseline: Baseline, shown: Candidate, verifier: Verifier) -> bool:
+    """For a file that an earlier run wrote and checked."""
+    here = baseline.referee.here
+    try:
+        outcome = verifier.run(*_command(verifier.bench.invocation, path), here.fence)
+    except CannotStart:
+        return False
+    return _is_same_failure(outcome, path, baseline, shown)
+
+
+def _is_same_failure(outcome: Outcome, path: Path, baseline: Baseline, shown: Candidate) -> bool:
+    facts, comparison = baseline.facts, baseline.referee.here.comparison
+    files = {*facts.files, *(script.file for script in facts.scripts.values()), str(path)}
+    return comparison.is_same_elsewhere(outcome, files, shown)
 
 
 def expect_file(test: FailedTest, bench: Bench) -> None:
@@ -145,15 +162,10 @@ class _Check:
         return self._verifier.run(*_command(invocation, path), experiment.fence)
 
     def _fails_alike(self, outcome: Outcome) -> bool:
-        if not outcome.failures or (signature := outcome.failures[0].signature) is None:
+        if not _is_same_failure(outcome, self._path, self._finding.baseline, self._finding.shown):
             return False
-        program = self._finding.program
-        files = {*program.facts.files, *(s.file for s in program.scripts.values()), str(self._path)}
-        if not self._finding.baseline.referee.here.comparison.is_same_elsewhere(
-            outcome.failures[0], files, self._finding.shown
-        ):
-            return False
-        lines = {frame.line for frame in signature.frames if frame.file == str(self._path)}
+        signatures = filter(None, (failure.signature for failure in outcome.failures[:1]))
+        lines = {f.line for each in signatures for f in each.frames if f.file == str(self._path)}
         is_raised = self._finding.strategy.failing.manner is Manner.RAISED
         return (
             is_raised

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections import deque
+from collections.abc import Iterator
 
 from ..rerun.runner import Limits
 from ..search.strict import CONFIRMATION
@@ -49,6 +51,14 @@ class Pace:
     def extend(self, more: float = 0.0) -> None:
         """Make room for one more run of the unchanged test, which tidies up after the others."""
         self._deadline = max(self._deadline, self.elapsed + self.teardown_seconds + more)
+
+    @contextlib.contextmanager
+    def limited_to(self, seconds: float) -> Iterator[None]:
+        deadline, self._deadline = self._deadline, min(self._deadline, self.elapsed + seconds)
+        try:
+            yield
+        finally:
+            self._deadline = deadline
 
     def note_start(self, seconds: float) -> None:
         self._runner_start = seconds

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import traceback
-from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import dataclass
 
-from ..reference.place import NoReference
-from ..report.result import Result, Status
-from ..report.text import listed
-from ..rerun.local import LocalLauncher
+from ..report.causes import duplicate_of
+from ..report.result import Explanation, Result, Status
 from ..rerun.protocol import Ending
-from ..rerun.runner import CannotStart, Launcher
-from ..rerun.spawn import SpawnLauncher
+from ..rerun.runner import CannotStart
 from ..search.oracle import Stopped
-from ..subjects.candidate import Candidate
-from .baseline import Baseline, Unreduced, establish
+from .apparatus import Apparatus
+from .baseline import Baseline, Unreduced
 from .bench import Bench
-from .eligibility import check_eligible
-from .experiment import Broken, Experiment
-from .failed import FailedTest, headline
-from .finding import search
+from .experiment import Broken
+from .explain.explainer import Explainer
+from .explain.record import record_failure, record_search, requirements_of
+from .failed import FailedTest, blank_result
+from .finding import confirm_on_reference, search
+from .grouping import digest
+from .memory import Memory
 from .offer import expect_file
 from .order.inquiry import Inquiry
 from .pace import Pace
@@ -31,15 +29,30 @@ from .verification import NotInANewPytest, expect_command
 _NOT_ALONE = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
 
 
-def minimize(test: FailedTest, bench: Bench) -> Result:
+@dataclass(frozen=True)
+class Assignment:
+    test: FailedTest
+    budget: float  # its own, or its share of the total
+    family: str | None = None  # it is a duplicate if it reduces as another of this family did
+    is_first: bool = True  # of its family
+
+
+class _Alike(Exception):
+    def __init__(self, first: Result) -> None:
+        self.first = first
+
+
+def minimize(assignment: Assignment, bench: Bench) -> Result:
     """Never raises: a fault of ours ends this reduction, not the pytest run."""
-    reduction = _Reduction(test, bench)
+    reduction = _Reduction(assignment, bench)
     result = reduction.result
     try:
         try:
             reduction.run()
         finally:
             reduction.close()
+    except _Alike as alike:
+        return duplicate_of(alike.first, result, "it reduces to the same as")
     except Unreduced as end:
         result.status, result.reason = end.status, end.reason
     except Stopped:
@@ -55,181 +68,133 @@ def minimize(test: FailedTest, bench: Bench) -> Result:
     if result.status is Status.PARTIAL:
         result.reason = f"it may shrink further: {reduction.cut}"
     elif result.status is not Status.MINIMAL:
-        result.command = result.file = result.reference = None
+        result.command = result.file = result.reference = result.replay = None
         result.size_after = result.size_before
+    if result.cause:
+        bench.causes.setdefault(result.cause, result)
     return result
 
 
 class _Reduction:
-    def __init__(self, test: FailedTest, bench: Bench) -> None:
-        self.result = Result(test.item.nodeid)
-        self._test, self._bench = test, bench
-        self._pace = Pace(test.settings.budget, test.seconds, bench.setup_seconds)
-        self._experiments: list[Experiment] = []  # the last one is in use here
-        self._there: Experiment | None = None
-        self._original: Candidate | None = None
+    def __init__(self, assignment: Assignment, bench: Bench) -> None:
+        self._assignment, self._bench = assignment, bench
+        self._test = test = assignment.test
+        self.result = result = blank_result(test, bench.invocation.folder)
+        self._pace = pace = Pace(assignment.budget, test.seconds, bench.setup_seconds)
+        self._apparatus = Apparatus(test, bench, pace, result)
+        self._explainer = Explainer(test, bench, pace, result)
+        self._memory = Memory(test, bench, pace, result)
         self._inquiry: Inquiry | None = None
 
     @property
     def cut(self) -> str:
         if self._bench.interruption:
             return f"{self._bench.interruption} stopped the search"
+        if self._pace.budget < self._test.settings.budget:
+            share = f"its share of {self._pace.budget:.0f} s"
+            return f"{share} of the total budget ran out; raise --minimize-total-budget"
         return f"the budget of {self._pace.budget:g} s ran out; raise --minimize-budget"
 
     def run(self) -> None:
-        check_eligible(self._test, self.result)
-        if self._bench.interruption:
-            raise Unreduced(Status.SKIPPED, f"not tried: {self._bench.interruption} came first")
+        self._memory.load()
         try:
-            self._reduce_alone()
+            self._reduce_alone(self._apparatus.establish())
         except Unreduced as ending:
-            if "order" not in self._test.settings.only or not self._experiments:
+            if ending.status is Status.DUPLICATE or not self._apparatus.experiments:
                 raise
-            unexplained = ending
+            unreduced = ending
         else:
             return
-        self._inquire(unexplained)
-
-    def _inquire(self, ending: Unreduced) -> None:
-        """Whether it is what came before the test that breaks it."""
-        last, bench = self._experiments[-1], self._bench
-        last.close()
-        self._inquiry = Inquiry(self._test, bench, self._pace, self.result, ending)
-        if not last.launcher.fresh:
-            self._inquiry.in_a_new_pytest(last.footprint, is_forked=False)
-        elif not last.fails_alone and ending.status in _NOT_ALONE:
-            first = self._experiments[0]  # a fork will do, unless the test hung or crashed in it
-            is_sound = first.last.ending not in (Ending.HUNG, Ending.CRASHED)
-            self._inquiry.among_tests((first if is_sound else last).launcher, last.footprint)
-        elif last.launcher is bench.fork and (
-            ending.status is not Status.INCONCLUSIVE or isinstance(ending, NotInANewPytest)
-        ):
-            self._inquiry.in_a_new_pytest(last.footprint, is_forked=True)
-        else:
-            raise ending
-
-    def _reduce_alone(self) -> None:
-        baseline = self._establish()
-        if self._test.settings.only.isdisjoint({"inputs", "steps"}):
-            raise Unreduced(
-                Status.SKIPPED, "it fails on its own, and --minimize-only leaves it whole"
-            )
-        self._original = baseline.gate.original
-        expect_command(self._test, self._bench)
-        expect_file(self._test, self._bench)
-        self._add_reference(baseline)
-        finding = search(self._test, self._bench, baseline, self.result)
-        if self._experiments[-1].teardown_was_refused:
-            self._rerun_unchanged()  # learn what the teardown touches, so that a replay may too
-        Publication(self._test, self._bench, self._pace, finding, self.result).publish()
+        self._conclude(unreduced)
 
     def close(self) -> None:
         self._bench.standby.dismiss()
-        experiments = [*self._experiments, *filter(None, [self._there])]
-        for experiment in experiments:
-            experiment.close()
-        if self._experiments and self._experiments[-1].footprint.files_before:
-            self._leave_files_as_the_test_does()
+        self._apparatus.close()
         if self._inquiry:
             self._inquiry.close()
-        self._note_files_from_earlier_tests()
-        self.result.reruns += sum(experiment.reruns for experiment in experiments)
         self.result.seconds = self._pace.elapsed
+        self._memory.save()
 
-    def _launchers(self) -> Iterator[Launcher]:
-        isolation = self._test.settings.isolation
-        if isolation == "none":
-            if self._test.snapshot is None:
-                raise Broken("the test's parameters could not be copied before it ran")
-            yield LocalLauncher(self._test.item, self._test.snapshot, self._bench.alarm)
+    def _reduce_alone(self, baseline: Baseline) -> None:
+        test, bench, result, apparatus = self._test, self._bench, self.result, self._apparatus
+        if test.settings.only == {"order"}:
+            raise Unreduced(Status.SKIPPED, "it fails on its own, and only its order may shrink")
+        if self._assignment.is_first:
+            self._expect_checks()
+        apparatus.add_reference(baseline)
+        if self._memory.recall_alone(baseline):
+            self._merge_if_alike(result.cause)
             return
-        if self._bench.fork:
-            yield self._bench.fork
-        if isolation != "fork" or not self._bench.fork:
-            yield SpawnLauncher(self._bench.invocation)
+        self._explainer.environment(apparatus.here)
+        finding = search(test, bench, baseline, result, self._memory.hint(baseline))
+        if finding.conclusion.complete and self._assignment.family and not finding.unconditional:
+            self._merge_if_alike(digest(self._assignment.family, finding.essence))
+        if not finding.unconditional:
+            self._expect_checks()
+            self._explainer.reproduction(finding)
+            self._explainer.siblings(apparatus.here)
+        apparatus.here.close()
+        confirm_on_reference(finding, bench, result)
+        if apparatus.here.teardown_was_refused:
+            apparatus.rerun_unchanged()  # learn what the teardown touches, so that a replay may too
+        Publication(test, bench, self._pace, finding, result).publish()
+        record_search(finding, result)
+        record_failure(
+            result, apparatus.here.failures.get(finding.shown.key, test.failure), finding
+        )
+        result.requirements = requirements_of(test, bench.invocation)
+        self._memory.note(apparatus.here.modules, baseline.gate.original)
 
-    def _establish(self) -> Baseline:
-        setback: Exception | None = None
-        for launcher in self._launchers():
-            if setback:
-                why = setback.reason if isinstance(setback, Unreduced) else str(setback)
-                self.result.details.append(f"a forked runner did not do, since {why}")
-                self._experiments[-1].close()
-            self.result.details.append(f"reruns used --minimize-isolation={launcher.name}")
-            self._experiments.append(Experiment(self._test, self._bench, launcher, self._pace))
-            try:
-                return establish(self._test, self._experiments[-1])
-            except (Unreduced, CannotStart) as error:
-                if isinstance(error, Unreduced) and not error.blame_runner:
-                    raise
-                setback = setback if isinstance(error, CannotStart) and setback else error
-        assert setback
-        raise setback
+    def _expect_checks(self) -> None:
+        expect_command(self._test, self._bench)
+        expect_file(self._test, self._bench)
 
-    def _add_reference(self, baseline: Baseline) -> None:
-        """The unchanged test has to pass there first. If it does not, we go on without."""
-        if (reference := self._bench.reference) is None:
-            return
+    def _merge_if_alike(self, cause: str | None) -> None:
+        if cause and self._assignment.family and (first := self._bench.causes.get(cause)):
+            raise _Alike(first)
+        self.result.cause = cause
+
+    def _conclude(self, ending: Unreduced) -> None:
+        """No smaller test was found, but earlier tests or other cases may explain it."""
+        here, family = self._apparatus.here, self._assignment.family
+        self.result.cause = None
+        is_settled = here.fails_alone and ending.status not in _NOT_ALONE
+        verdict = digest(family, ending.status, ending.reason)
+        if family and is_settled and (first := self._bench.endings.get(verdict)):
+            raise _Alike(first) if ending.status is Status.UNCONDITIONAL else ending
         try:
-            place = reference.place()
-            launcher = SpawnLauncher(place.invocation)
-            self._there = there = Experiment(self._test, self._bench, launcher, self._pace)
-            for _ in range(self._test.settings.repeats):
-                answer = there.ask(baseline.gate.original)
-                place.check_imports(there.last.modules)
-                if not (answer and answer.passed):
-                    failures, folder = (
-                        there.last.failures,
-                        Path(place.invocation.moved(self._bench.invocation.folder)),
-                    )
-                    how = (
-                        f"fails ({headline(failures[0], folder)})"
-                        if failures
-                        else there.last.ending.value
-                    )
-                    raise NoReference(f"there, the unchanged test {how}")
-        except (NoReference, CannotStart, Broken) as error:
-            cause = str(error).strip().splitlines()[-1]
-            self.result.warnings.append(
-                f"--minimize-against={reference.given} was not used: {cause}"
+            if "order" in self._test.settings.only:
+                return self._inquire(ending)
+        except Unreduced as other:
+            if other is not ending:
+                raise
+        if is_settled:
+            self._bench.endings[verdict] = self.result
+            self.result.cause = (
+                verdict if family and ending.status is Status.UNCONDITIONAL else None
             )
-            if self._there:
-                self._there.close()
-            return
-        there.learning = False
-        baseline.referee.use_reference(there)
+            here.learning = False
+            self._explainer.siblings(here)
+        raise ending
 
-    def _rerun_unchanged(self) -> None:
-        experiment = self._experiments[-1]
-        if self._original is not None:
-            experiment.learning = experiment.tear_down_all = True
-            self._pace.extend()
-            with contextlib.suppress(Stopped, Broken, CannotStart), contextlib.closing(experiment):
-                experiment.ask(self._original)
-            experiment.learning = False
-
-    def _note_files_from_earlier_tests(self) -> None:
-        """No fresh process is free of those."""
-        if (
-            not self._experiments
-            or not self._experiments[-1].fails_alone
-            or not self._test.position
+    def _inquire(self, ending: Unreduced) -> None:
+        last, bench, result = self._apparatus.here, self._bench, self.result
+        last.close()
+        self._inquiry = inquiry = Inquiry(
+            self._test, bench, self._pace, result, ending, self._memory
+        )
+        if not last.launcher.fresh:
+            inquiry.in_a_new_pytest(last.footprint, is_forked=False)
+        elif not last.fails_alone and ending.status in _NOT_ALONE:
+            first = self._apparatus.experiments[0]  # a fork will do, unless the test died in it
+            is_sound = first.last.ending not in (Ending.HUNG, Ending.CRASHED)
+            inquiry.among_tests((first if is_sound else last).launcher, last.footprint)
+        elif last.launcher is bench.fork and (
+            ending.status is not Status.INCONCLUSIVE or isinstance(ending, NotInANewPytest)
         ):
-            return
-        footprint = self._experiments[-1].footprint
-        if files := sorted(footprint.new_files_read.difference(footprint.files_before)):
-            paths = listed([self._bench.invocation.relative(Path(file)) for file in files])
-            self.result.caveats.append(
-                f"the guard saw it read {paths}, which changed during this run: an earlier test "
-                "may have left what breaks it"
-            )
-
-    def _leave_files_as_the_test_does(self) -> None:
-        """Candidates have written where the test writes, so the unchanged test goes last."""
-        self._rerun_unchanged()
-        if changed := self._experiments[-1].footprint.changed_files():
-            paths = listed([self._bench.invocation.relative(Path(path)) for path in changed])
-            self.result.caveats.append(
-                f"the test changes {paths} outside its temporary folders, "
-                "so reruns were not independent"
-            )
+            inquiry.in_a_new_pytest(last.footprint, is_forked=True)
+        else:
+            raise ending
+        result.explanation = Explanation()
+        record_failure(result, self._test.failure)
+        result.requirements = requirements_of(self._test, bench.invocation)

@@ -14,17 +14,18 @@ from .. import internals
 from ..options import Settings, item_settings
 from ..reference.choice import Reference
 from ..report.result import Result, Status
+from ..report.secrets import Secrets
 from ..rerun import system
 from ..rerun.fork import ForkLauncher
 from ..rerun.invocation import Invocation
 from ..subjects.variation import Variation
+from .agenda import Agenda
 from .bench import Bench
 from .failed import FailedTest
 from .history import History
 from .interrupts import catching_signals
 from .pristine import Pristine
 from .progress import Progress
-from .reduction import minimize
 from .workers import WorkerProgress
 
 _SLOW_SETUP_SECONDS = 0.05
@@ -49,7 +50,9 @@ class Triage:
         self._progress = Progress(config) if worker is None else WorkerProgress(worker)
         self._history = History(files)
         invocation = Invocation(config, environment)
-        self._bench = Bench(settings, invocation, self._progress.show, self._history)
+        self._bench = Bench(
+            settings, invocation, self._progress.show, self._history, Secrets(environment)
+        )
         self._began = _clock()  # when the current test did
         self._pristine = Pristine()
 
@@ -92,6 +95,7 @@ class Triage:
         test = FailedTest(item, item_settings(item, self._settings), len(self._history.items))
         self._history.items.append(item)
         self._history.seconds.append(0.0)
+        self._history.outcomes.append("passed")
         self._began = _clock()
         if not test.settings.requested:
             return (yield)
@@ -128,8 +132,10 @@ class Triage:
             self._bench.setup_seconds += min(seconds, abs(report.duration))
         if self._history.seconds:
             self._history.seconds[-1] = seconds
+            if not report.passed and self._history.outcomes[-1] != "failed":
+                self._history.outcomes[-1] = report.outcome
         if self._running:
-            self._running.seconds = seconds
+            self._running.seconds += min(seconds, abs(report.duration))
             self._running.log.report_logged(report)
 
     @pytest.hookimpl(trylast=True)
@@ -143,7 +149,6 @@ class Triage:
                 self._progress.begin(self._bench.note_interruption)
             if not self._failed:
                 return
-            self._bench.failures = len(self._failed)
             if against := self._settings.against:
                 tests = {item.path for item in session.items}
                 self._bench.reference = Reference(against, self._bench.invocation, tests)
@@ -153,6 +158,8 @@ class Triage:
                 self._teardown_error = error  # a plain run meets it when the session finishes
             try:
                 with self._pristine.restored():
-                    self._results += (minimize(test, self._bench) for test in self._failed)
+                    self._results += Agenda(self._bench).work_through(self._failed)
+                for result in self._results:
+                    self._bench.secrets.mask(result)
             finally:
                 self._progress.clear()

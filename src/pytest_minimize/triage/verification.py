@@ -65,6 +65,7 @@ class Verifier:
         except BaseException:
             saved.undo()
             raise
+        self.result.replay = None if saved.moved else saved.path.name
         if saved.moved:
             self.result.notes.append(f"{test.settings.directory} cannot be written")
         return saved

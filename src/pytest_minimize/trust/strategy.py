@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
 
 from ..search.view import View, attempt
 from ..steps import syntax
 from ..steps.comparisons import is_assertion
 from ..steps.passes import Passes
-from ..steps.plan import Form, Plan, Step
+from ..steps.plan import Block, Form, Plan, Step
 from ..steps.unreached import raising_parts, unreached, without_unreached
-from ..subjects.candidate import Source
+from ..subjects.candidate import Candidate, Source
 from .effects import is_guard
 from .failure import Failing, Manner
 from .lab import Lab
@@ -19,8 +21,23 @@ from .step_policy import StepPolicy
 from .value_policy import ValuePolicy
 
 
+class Hint(NamedTuple):
+    """What an earlier run had reduced the same inputs and steps to."""
+
+    candidate: Candidate
+    is_current: bool  # no code or setting has changed since
+
+
 class Strategy:
-    def __init__(self, lab: Lab, failing: Failing, only: Collection[str], has_rule: bool) -> None:
+    def __init__(
+        self,
+        lab: Lab,
+        failing: Failing,
+        only: Collection[str],
+        has_rule: bool,
+        hint: Hint | None = None,
+    ) -> None:
+        self._hint = hint
         self._lab, self._failing, self._only, self._has_rule = lab, failing, only, has_rule
         self.failing = failing
         self.only_inputs = "steps" not in only
@@ -45,11 +62,15 @@ class Strategy:
             self.values.assess()
             self._stage, self._assessed_at = 1, gate.best.edits
         if self._stage == 1:
+            if self._hint:
+                self.values.try_inputs(self._hint.candidate.inputs)
             self.values.shrink(literals=False)
             if "steps" in self._only:
                 self.steps.assess(self._passes())
             self._stage = 2
         with gate.admitting(self.steps.holds):
+            if self._hint and "steps" in self._only:
+                self._try_steps(self._hint)
             self._until_still(values=True)
             if not self._lab.reruns.has_reference:
                 self._until_still(values=False)
@@ -68,6 +89,25 @@ class Strategy:
 
     def droppable(self, plan: Plan) -> list[Step]:
         return self._passes().movable.droppable(plan)
+
+    def without(self, plan: Plan, step: Step) -> Plan | None:
+        return self._lab.dependencies.without(plan, [step])
+
+    def _try_steps(self, hint: Hint) -> None:
+        """After the code has changed, only where no step is held back out of care."""
+        lab, best = self._lab, self._lab.gate.best
+        is_free = self._failing.manner is Manner.RAISED and not self.values.literals_frozen
+
+        def as_searched(step: Step) -> Block:
+            if step.expected is None:
+                return (step,)
+            return (replace(step, form=Form.PROBING, part=1 - step.expected.side, expected=None),)
+
+        plan = replace(hint.candidate.plan.mapped(as_searched), lasting=best.plan.lasting)
+        present = {step.site for step in lab.program.steps(best.plan)}
+        lost = present - {step.site for step in lab.program.steps(plan)}
+        if (hint.is_current or is_free) and lost.isdisjoint(lab.program.required()):
+            attempt(lab.gate, best.with_plan(plan))
 
     def _passes(self) -> Passes:
         gate = self._lab.gate

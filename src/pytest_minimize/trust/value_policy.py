@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from ..report.text import listed
 from ..search.view import attempt
-from ..shapes.inputs import bundle, resolved
+from ..shapes.inputs import bundle, entries, resolved
 from ..shapes.inputs import names as names_of
 from ..shapes.passes.elements import delete_elements
 from ..shapes.passes.schedule import shrink
@@ -76,6 +76,18 @@ class ValuePolicy:
             is_telling = actual is not None and bool(actual.children[0]) and not found.holders
             self.freedom = Freedom.STEADY if found.holds_for_a_part and is_telling else Freedom.NONE
 
+    def try_inputs(self, saved: Node) -> None:
+        """Those of an earlier run, under the rules that any other proposal has to meet."""
+        values = self._values(careful=not self._any_value, literals=False)
+        known = entries(saved)
+        tree = bundle({name: known.get(name) for name in entries(values.tree)})
+        if self._enabled and self.freedom is not Freedom.NONE and known.keys() >= {*names_of(tree)}:
+            is_steady = self.freedom is Freedom.STEADY
+            with self._lab.gate.admitting(
+                self.has_same_operands() if is_steady else lambda _: True
+            ):
+                attempt(values.view(self._lab.gate), tree)
+
     def shrink(self, *, literals: bool) -> None:
         gate = self._lab.gate
         values = self._values(careful=not self._any_value, literals=literals)
@@ -103,6 +115,12 @@ class ValuePolicy:
     @property
     def free_inputs(self) -> list[str]:
         return names_of(self._values(careful=False, literals=False).tree)
+
+    def open_values(self, candidate: Candidate) -> Values:
+        """Those that the test would still mean something without."""
+        if not self._enabled or self.freedom in (Freedom.NONE, Freedom.STEADY):
+            return Values(candidate, (), [])
+        return self._values(careful=not self._any_value)
 
     def everything(self, candidate: Candidate) -> Values:
         return Values(candidate, candidate.names, list(slots(self._lab.program, candidate)))

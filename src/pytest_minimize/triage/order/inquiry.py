@@ -8,8 +8,9 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...report.result import Result, Status
+from ...report.result import Earlier, Result, Status
 from ...report.text import counted, listed
+from ...rerun.address import Directory
 from ...rerun.guard.footprint import Footprint
 from ...rerun.protocol import Ending
 from ...rerun.runner import CannotStart, Launcher
@@ -24,6 +25,8 @@ from ..baseline import Unreduced
 from ..bench import Bench
 from ..experiment import Broken
 from ..failed import FailedTest, headline
+from ..grouping import digest
+from ..memory import Memory
 from ..pace import Pace
 from ..verification import NotInANewPytest, expect_command
 from .candidate import Order, Part
@@ -41,10 +44,16 @@ class Inquiry:
     """`ending` is what becomes of the failure if no order explains it."""
 
     def __init__(
-        self, test: FailedTest, bench: Bench, pace: Pace, result: Result, ending: Unreduced
+        self,
+        test: FailedTest,
+        bench: Bench,
+        pace: Pace,
+        result: Result,
+        ending: Unreduced,
+        memory: Memory,
     ) -> None:
         self._test, self._bench, self._pace, self._result = test, bench, pace, result
-        self._ending = ending
+        self._ending, self._memory = ending, memory
         self._polluters: Polluters
         self._tries = 1  # runs in which the failure is all but sure to show
         self._all_trials: list[Trials] = []
@@ -70,7 +79,7 @@ class Inquiry:
             passes = False
         if not passes:
             raise self._ending
-        for remarks in (self._result.caveats, self._result.notes, self._result.warnings):
+        for remarks in (self._result.caveats, self._result.notes, self._result.inputs):
             remarks.clear()  # they were about a search in a process that was not clean
         self._result.reference = None
         self._ending = Unreduced(
@@ -96,7 +105,12 @@ class Inquiry:
 
     def _investigate(self, *, only_imports: bool = False) -> None:
         try:
-            blocks = self._try_known() or (None if only_imports else self._try_tests())
+            blocks = self._try_known()
+            if blocks is None and (saved := self._saved_order()):
+                if self._recall(saved):
+                    return
+                blocks = [saved.parts] if self._reproduces([saved.parts]) else None
+            blocks = blocks or (None if only_imports else self._try_tests())
             if blocks is None and self._trials.launcher.name == "spawn":
                 blocks = self._try_imports(_ALONE if only_imports else self._trials.whole)
             if blocks is None:
@@ -150,11 +164,39 @@ class Inquiry:
                 )
             ):
                 self._result.same_as = first.nodeid
-                self._result.earlier = first.earlier
+                self._result.earlier = [Earlier(each.name, each.is_file) for each in first.earlier]
                 reason = f"it passes on its own, and fails after {listed(first.after)} too"
                 raise Unreduced(Status.DUPLICATE, reason)
             return [order.parts]
         return None
+
+    def _saved_order(self) -> Order | None:
+        """What an earlier run blamed, if all of it came before the test in this run too."""
+        if not (saved := self._memory.reproduction) or not saved.prelude:
+            return None
+        before = self._bench.history.items[: self._test.position]
+        found = Directory(before).find([turn.address for turn in saved.prelude.turns])
+        tests = [before.index(item) for item in found if item]
+        own = {turn.address.path for turn in saved.turns}
+        files = [file for file in saved.files if file not in own and file in self._files]
+        is_whole = len(tests) + len(files) + len(own) == len(found) + len(saved.files)
+        if not is_whole or tests != sorted(tests) or not {*tests} <= {*self._trials.whole.tests}:
+            return None
+        return None if files and self._trials.launcher.name != "spawn" else Order((*files, *tests))
+
+    def _recall(self, order: Order) -> bool:
+        if not self._memory.is_finished() or self._bench.reference:
+            return False
+        expect_command(self._test, self._bench)
+        for _ in range(self._test.settings.repeats):
+            if not (self._ask(order).reproduces and self._ask(_ALONE).passed):
+                return False
+        if not self._memory.take_over(
+            lambda outcome: self._trials.comparison.verdict(outcome, None)
+        ):
+            return False
+        self._bench.polluters.append((self._result, order))
+        return True
 
     def _is_one_of_many(self, first: Result) -> bool:
         """Among a few failures, one in another place is worth a command of its own."""
@@ -243,7 +285,11 @@ class Inquiry:
         publication = OrderPublication(self._test, self._bench, self._pace, self._trials, result)
         publication.publish(order, self._polluters.surveyed, self._tries)
         result.status = Status.MINIMAL if is_complete else Status.PARTIAL
+        self._memory.note(self._trials.modules, None)
         if is_complete:
+            is_one_of_many = self._bench.failures > _FEW_FAILURES
+            if not self._test.settings.duplicates:
+                result.cause = digest(result.after, is_one_of_many or result.failure)
             self._bench.polluters.append((result, Order(order.parts)))
             with contextlib.suppress(Stopped, TooLong, Broken, CannotStart):
                 self._look_for_others(order)
@@ -291,5 +337,10 @@ class Inquiry:
             Status.SKIPPED,
             f"it does not fail on its own, and one replay of the "
             f"{counted(len(trials.whole.parts), 'test')} before it takes about {replay:.1f} s: "
-            f"too long for the budget of {self._pace.budget:g} s; use --minimize-budget={wanted}",
+            f"too long for the budget of {self._pace.budget:.3g} s; use --minimize-budget={wanted}"
+            + " and raise --minimize-total-budget"
+            * (
+                self._pace.budget < self._test.settings.budget
+                or wanted > self._test.settings.total_budget
+            ),
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 from ...reference.place import NoReference
 from ...replay.file import Reproduction
 from ...replay.steps import fingerprints
-from ...report.result import Earlier, Result
+from ...report.result import Earlier, Reduction, Result
 from ...report.text import counted, listed
 from ...rerun.address import Address
 from ...rerun.protocol import Ending
@@ -80,9 +80,9 @@ class OrderPublication:
             there = Trials(self._test, self._bench, self._pace, launcher)
             there.fence = None  # these tests have just run here, under the guard
             for each in (order, Order(order.parts))[: 1 + bool(order.variants)]:
-                outcome = there.run(each, list_modules=True)
+                outcome = there.run(each)
                 self._result.reruns += 1
-                reference.place().check_imports(outcome.modules)
+                reference.place().check_imports(tuple(there.modules))
                 if outcome.ending is Ending.PASSED:
                     self._result.reference = reference.given
                     return each
@@ -100,6 +100,7 @@ class OrderPublication:
         files = [file for file in trials.prelude(order).files if file in order.parts]
         result.earlier = [Earlier(name_of(file, bench), is_file=True) for file in files]
         before = [*trials.whole.parts, *(bench.history.files if files else ())]
+        result.original.parts, result.original.depth = len(before), 1
         result.size_before = sum(len(name_of(part, bench)) for part in before)
         result.size_after = sum(len(name_of(part, bench)) for part in order.parts)
         for number in order.tests:
@@ -110,6 +111,7 @@ class OrderPublication:
             result.dropped = (
                 f"{len(trials.whole.parts):,} -> {counted(len(order.tests), 'earlier test')}"
             )
+            result.reductions = [Reduction("earlier tests", result.size_before, result.size_after)]
         writers = trials.writers
         changed = [f for f in trials.footprint.changed_files() if writers.get(f) in order.tests]
         if changed:

@@ -40,6 +40,7 @@ class Trials:
         self.writers: dict[str, int] = {}  # the test that first touched each file
         self.fates: dict[int, object] = {}  # how each edited test may end, if it does not pass
         self.mishaps: list[Outcome] = []
+        self.modules: set[str] = set()
         self.reruns = 0
         self.last = Outcome(Ending.PASSED)
         self._test, self._bench, self._pace = test, bench, pace
@@ -47,6 +48,7 @@ class Trials:
         self._address = functools.cache(lambda n: Address.exactly(bench.history.items[n]))
         self._bare = 0.0  # what a rerun of the victim alone takes
         self._lessons = 0
+        self._listed: set[Part] = set()  # whose modules are known
         self._state = ""
 
     @functools.cached_property
@@ -98,9 +100,11 @@ class Trials:
                 verdict = Verdict.DOES_NOT if verdict is Verdict.REPRODUCES else verdict
         return Answer(verdict, outcome.ending is Ending.PASSED, fresh=True)
 
-    def run(self, order: Order, surveyed: int | None = None, list_modules: bool = False) -> Outcome:
+    def run(self, order: Order, surveyed: int | None = None) -> Outcome:
         is_free = self._test.settings.unguarded or (bool(order.parts) and order == self.whole)
-        request = Request(None, fence=None if is_free else self.fence, list_modules=list_modules)
+        is_new = not self._listed.issuperset(order.parts) and len(order.parts) <= _FEW
+        self._listed.update(order.parts if is_new else ())
+        request = Request(None, fence=None if is_free else self.fence, list_modules=is_new)
         return self._run(order, request, surveyed)
 
     def replay_everything(self) -> None:
@@ -161,6 +165,7 @@ class Trials:
         for file, position in outcome.writers.items():
             self.writers.setdefault(file, order.tests[position])
         self.last = outcome
+        self.modules.update(outcome.modules)
         return outcome
 
     def _pulse(self) -> None:

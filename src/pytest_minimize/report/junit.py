@@ -1,0 +1,58 @@
+"""Adding reproductions to the JUnit file that pytest has written."""
+
+from __future__ import annotations
+
+import xml.etree.ElementTree as ET
+from collections.abc import Callable
+from pathlib import Path
+
+from ..storage import write_atomically
+from .causes import Cause, by_cause
+from .plain import as_text
+from .result import Result
+from .text import printable
+
+_DECLARATION = '<?xml version="1.0" encoding="utf-8"?>'
+_MOST_COPIES = 200  # of one cause's text, since CI services refuse large files
+
+
+def amend(path: Path, results: list[Result], names_of: Callable[[str], tuple[str, str]]) -> None:
+    """`names_of` gives the class name and name under which a test stands in the file."""
+    root = ET.parse(path).getroot()
+    failed: dict[tuple[str | None, str | None], list[ET.Element]] = {}
+    for case in root.iter("testcase"):
+        if any(part.tag in ("failure", "error") for part in case):
+            failed.setdefault((case.get("classname"), case.get("name")), []).append(case)
+    for cause in by_cause(results):
+        text = as_text(cause)
+        for number, result in enumerate((cause.result, *cause.duplicates)):
+            own = text if number < _MOST_COPIES else printable(cause.result.command or "")
+            if result.same_as:
+                own = f"{printable(result.reason or '')}\n\n{own}"
+            for case in failed.get(names_of(result.nodeid), ()):
+                _add(case, own, _properties(result, cause))
+    write_atomically(path, (_DECLARATION + ET.tostring(root, encoding="unicode")).encode())
+
+
+def _properties(result: Result, cause: Cause) -> dict[str, str | None]:
+    return {
+        "status": result.status,
+        "reason": result.reason,
+        "same_as": result.same_as,
+        "command": cause.result.command,
+        "file": cause.result.file,
+        "caveats": "; ".join(cause.result.caveats),
+        "reproduction": as_text(cause) if result.command else None,
+    }
+
+
+def _add(case: ET.Element, text: str, properties: dict[str, str | None]) -> None:
+    failure = next(part for part in case if part.tag in ("failure", "error"))
+    failure.text = f"{failure.text or ''}\n\n--- minimal reproduction ---\n{text}\n"
+    if (holder := case.find("properties")) is None:
+        case.insert(0, holder := ET.Element("properties"))
+    for name, value in properties.items():
+        if value:
+            lines = value.split("\n") if name == "reproduction" else [value]
+            value = "\n".join(map(printable, lines))
+            ET.SubElement(holder, "property", name=f"minimize_{name}", value=value)

@@ -1,0 +1,192 @@
+"""The Markdown report. Whatever comes from a test is put in code spans and fences, or escaped."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from .advice import next_steps
+from .causes import Cause, by_cause
+from .plain import Plain
+from .result import Explanation, Result
+from .text import counted, printable, shortened
+
+_MOST_ROWS = 50
+_MOST_DUPLICATES = 20
+_LONGEST_CELL = 200
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$!#@:]")
+
+
+def render(results: list[Result], most_bytes: int | None = None) -> str:
+    """With a limit, causes that do not fit are left out whole."""
+    causes = by_cause(results)
+    sections = [_joined(_overview(causes, len(results)))]
+    room = most_bytes - len(sections[0].encode()) - 200 if most_bytes else None
+    shown = [c for c in causes if c.result.command or c.result.explanation != Explanation()]
+    for number, cause in enumerate(shown):
+        section = _joined(_section(cause, verbose=most_bytes is None))
+        if room is not None and (room := room - len(section.encode())) < 0:
+            sections.append(f"{counted(len(shown) - number, 'more cause')} did not fit here.\n")
+            break
+        sections.append(section)
+    return "\n".join(sections)
+
+
+def _overview(causes: list[Cause], tests: int) -> Iterator[str]:
+    yield "# Minimal reproductions"
+    if not causes:
+        yield "No failure was minimized."
+        return
+    reduced = sum(bool(cause.result.command) for cause in causes)
+    yield f"{counted(tests, 'failure')}, {counted(len(causes), 'cause')}, {reduced:,} reduced."
+    yield _table(
+        ("Test", "Tests", "Status", "Failure"),
+        (
+            (
+                _cell(result.nodeid),
+                f"{len(cause.duplicates) + 1:,}",
+                result.status + ", with a caveat" * bool(result.caveats),
+                _cell(result.failure)
+                + ("" if result.command else f" {_text(result.reason or '')}"),
+            )
+            for cause in causes[:_MOST_ROWS]
+            for result in [cause.result]
+        ),
+    )
+    if len(causes) > _MOST_ROWS:
+        yield f"The JSON report lists the other {len(causes) - _MOST_ROWS:,}."
+
+
+def _section(cause: Cause, *, verbose: bool) -> Iterator[str]:
+    result = cause.result
+    yield f"## {_code(shortened(result.nodeid, _LONGEST_CELL))}"
+    yield _code(result.failure)
+    yield from (f"> **Caveat:** {_text(caveat)}" for caveat in result.caveats)
+    yield from (f"> **Warning:** {_text(warning)}" for warning in result.warnings)
+    if result.command:
+        yield from _reproduction(result, verbose)
+    yield from _evidence(result)
+    if result.command:
+        yield from _process(result)
+    if cause.duplicates:
+        names = [
+            _code(shortened(d.nodeid, _LONGEST_CELL)) for d in cause.duplicates[:_MOST_DUPLICATES]
+        ]
+        rest = len(cause.duplicates) - len(names)
+        yield f"### {counted(len(cause.duplicates), 'more test')} with this cause"
+        yield ", ".join(names) + f" and {rest:,} more" * bool(rest)
+    yield "### Next steps"
+    yield _list(map(_text, next_steps(result)), "1.")
+
+
+def _reproduction(result: Result, verbose: bool) -> Iterator[str]:
+    yield "### Reproduction"
+    for paragraph in Plain(verbose=verbose).paragraphs(result):
+        yield _fenced(paragraph, "python")
+    yield _fenced([result.command or ""], "sh")
+    facts = [f"Expected: {_code(result.expected)}"]
+    if "\n" not in result.actual:
+        facts.append(f"Actual: {_code(result.actual)}")
+    facts += [f"Passes on {_code(result.reference or '')}"] * bool(result.reference)
+    facts += [f"Standalone file: {_code(result.file or '')}"] * bool(result.file)
+    if needs := result.requirements:
+        things = [f"Python {needs.python}", f"pytest {needs.pytest}", *needs.packages]
+        configuration = f"; configured by {_code(needs.configuration or '')}" * bool(
+            needs.configuration
+        )
+        facts.append(f"Ran with {_text(', '.join(things))}{configuration}")
+    if "\n" in result.actual:
+        yield _list([*facts, "Actual:"])
+        yield _fenced(result.actual.split("\n"), "text")
+    else:
+        yield _list(facts)
+
+
+def _evidence(result: Result) -> Iterator[str]:
+    found = result.explanation
+    trials = [*found.essential, *filter(None, [found.put_back])]
+    rows = [(_cell(trial.change), _text(trial.outcome)) for trial in trials]
+    rows += (
+        (_cell(f"with {value}"), "passes (the nearest tried)") for value in found.nearest_passing
+    )
+    facts = [_code(found.pattern or "")] * bool(found.pattern)
+    if found.sibling:
+        values = ", ".join(map(_code, found.from_sibling))
+        facts.append(
+            f"It passes with {values}, as in {_code(shortened(found.sibling, _LONGEST_CELL))}"
+        )
+    for variable in found.environment:
+        setting = variable.name + f"={variable.value!r}" * (variable.value is not None)
+        facts.append(f"It needs the environment variable {_code(setting)}")
+    if rows or facts:
+        yield "### What is essential"
+        yield from [_table(("Change", "The test"), rows)] * bool(rows)
+        yield from [_list(facts)] * bool(facts)
+    if found.not_needed:
+        yield "### What was removed"
+        yield _list(map(_text, found.not_needed))
+    if found.where_to_look:
+        yield "### Where to look"
+        yield "Lines that run in the reproduction but not in its passing neighbour, latest first:"
+        width = max(len(line.place) for line in found.where_to_look)
+        yield _fenced((f"{n.place:{width}} | {n.code}" for n in found.where_to_look), "text")
+
+
+def _process(result: Result) -> Iterator[str]:
+    original = result.original
+    ratio = result.size_before / max(result.size_after, 1)
+    yield "### How it was reduced"
+    yield _list(
+        [
+            f"The original: {counted(result.size_before, 'character')} in "
+            f"{counted(original.parts, 'part')}, {original.depth} deep; "
+            f"it ran for {original.seconds:.2f} s",
+            f"The result: {counted(result.size_after, 'character')} ({ratio:,.1f} times smaller), "
+            f"{result.status} after {counted(result.reruns, 'rerun')} in {result.seconds:.1f} s",
+            *map(_text, filter(None, [result.reason, *result.notes])),
+        ]
+    )
+    if result.reductions:
+        rows = (
+            (_cell(each.what), f"{each.before:,}", f"{each.after:,}") for each in result.reductions
+        )
+        yield _table(("What shrank", "From", "To"), rows)
+
+
+def _joined(blocks: Iterable[str]) -> str:
+    return "\n\n".join(blocks) + "\n"
+
+
+def _list(entries: Iterable[str], mark: str = "-") -> str:
+    return "\n".join(f"{mark} {entry}" for entry in entries)
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
+
+
+def _text(text: str) -> str:
+    entities = {"<": "&lt;", ">": "&gt;", "&": "&amp;", "|": "&#124;"}
+    return _SPECIAL.sub(lambda found: entities.get(found[0], f"\\{found[0]}"), printable(text))
+
+
+def _backticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    text = printable(text) or " "
+    quote, gap = _backticks(text, 1), " " * ("`" in text)
+    return f"{quote}{gap}{text}{gap}{quote}"
+
+
+def _cell(text: str) -> str:
+    """A bar ends a cell even inside a code span, and renderers differ on how to escape it."""
+    text = shortened(text, _LONGEST_CELL)
+    return _text(text) if "|" in text else _code(text)
+
+
+def _fenced(lines: Iterable[str], language: str) -> str:
+    text = "\n".join(map(printable, lines))
+    fence = _backticks(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}"

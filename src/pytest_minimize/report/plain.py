@@ -1,0 +1,152 @@
+"""A result as lines of text, for the terminal and for wherever else text will do."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .causes import Cause
+from .result import STILL_FAILS, Earlier, Explanation, Input, Line, Result, Status
+from .text import counted, listed, printable, shortened
+
+_MOST_LINES = 20  # of one value, so that a failure fits on a screen
+_MOST_STEPS = 30
+_MOST_EARLIER = 10
+_MOST_PLACES = 3
+_LONGEST_LINE = 400
+_LONGEST_NODEID = 200  # an id can hold a whole parameter
+_REMARK_FITS = 76
+
+
+class Styled(NamedTuple):
+    text: str
+    style: str = ""  # one of pytest's markup names
+
+
+def as_text(cause: Cause) -> str:
+    return "\n".join(printable(line.text) for line in Plain(verbose=False).lines(cause))
+
+
+class Plain:
+    def __init__(self, *, verbose: bool) -> None:
+        self._verbose = verbose
+
+    def lines(self, cause: Cause) -> Iterator[Styled]:
+        return self._reduced(cause) if cause.result.command else self._unreduced(cause)
+
+    def title(self, name: str) -> str:
+        return name if self._verbose else shortened(name, _LONGEST_NODEID)
+
+    def paragraphs(self, result: Result) -> list[list[str]]:
+        """The reproduction itself."""
+        parts = (self._earlier(result.earlier), self._values(result), self._steps(result.steps))
+        return [lines for lines in map(list, parts) if lines]
+
+    def _reduced(self, cause: Cause) -> Iterator[Styled]:
+        result = cause.result
+        yield Styled(self.title(result.nodeid), "bold")
+        yield Styled(f"  {result.failure}", "red")
+        yield from self._duplicates(cause)
+        for paragraph in self.paragraphs(result):
+            yield Styled("")
+            yield from (Styled(f"    {line}") for line in paragraph)
+        yield Styled("")
+        facts = [result.dropped]
+        facts += (
+            f"passes without {s.place}: {shortened(s.code, _REMARK_FITS)}"
+            for s in result.passes_without
+        )
+        facts += self._explained(result.explanation)
+        yield from (Styled(f"  {fact}") for fact in facts if fact)
+        effort = f"{counted(result.reruns, 'rerun')} in {result.seconds:.1f} s"
+        effort += f"; passes on {result.reference}" * bool(result.reference)
+        is_sure = result.status is Status.MINIMAL and not result.caveats
+        yield Styled(f"  {result.status} after {effort}", "green" if is_sure else "yellow")
+        yield from (Styled(f"  {remark}") for remark in (result.reason, *result.notes) if remark)
+        yield from self._details(result)
+        if result.file:
+            hint = f" ({result.file_hint})" * bool(result.file_hint)
+            yield Styled(f"  standalone file: {result.file}{hint}")
+        yield Styled(f"  {result.command}", "bold")
+
+    def _unreduced(self, cause: Cause) -> Iterator[Styled]:
+        result = cause.result
+        yield Styled(f"{self.title(result.nodeid)} - {result.status}: {result.reason}")
+        yield from self._duplicates(cause)
+        yield from (Styled(f"    {line}") for line in self._values(result))
+        notes = result.notes if self._verbose else ()
+        yield from (Styled(f"  {fact}") for fact in (*self._explained(result.explanation), *notes))
+        yield from self._details(result)
+
+    def _duplicates(self, cause: Cause) -> Iterator[Styled]:
+        if count := len(cause.duplicates):
+            how = "after the same tests" if cause.result.earlier else "the same way"
+            yield Styled(f"  {counted(count, 'more test')} fail{'s' * (count == 1)} {how}")
+        if self._verbose:
+            yield from (Styled(f"    {each.nodeid}", "light") for each in cause.duplicates)
+
+    def _explained(self, explanation: Explanation) -> Iterator[str]:
+        if self._verbose:
+            yield from (f"{each.change}: {each.outcome}" for each in explanation.essential)
+            yield from explanation.not_needed
+        if (trial := explanation.put_back) and (self._verbose or trial.outcome != STILL_FAILS):
+            yield f"{trial.change}: {trial.outcome}"
+        if explanation.nearest_passing:
+            yield f"passes with {' or '.join(explanation.nearest_passing)}"
+        if explanation.pattern:
+            yield explanation.pattern
+        if explanation.sibling:
+            case = shortened(explanation.sibling.rpartition("::")[2], _REMARK_FITS)
+            yield f"passes with {listed(explanation.from_sibling, 5)}, as in {case}"
+        if explanation.environment:
+            shown = (
+                v.name + f"={v.value!r}" * (v.value is not None) for v in explanation.environment
+            )
+            yield f"needs from the environment: {', '.join(shown)}"
+        if lines := explanation.where_to_look:
+            places = [line.place for line in lines[: None if self._verbose else _MOST_PLACES]]
+            yield f"runs only when it fails: {', '.join(places)}"
+
+    def _details(self, result: Result) -> Iterator[Styled]:
+        for doubt in (*result.warnings, *(f"caveat: {caveat}" for caveat in result.caveats)):
+            yield Styled(f"  {doubt}", "yellow")
+        for detail in result.details if self._verbose else ():
+            yield from (
+                Styled(line, "light") for line in textwrap.indent(detail, "  ").splitlines()
+            )
+
+    def _earlier(self, earlier: list[Earlier]) -> Iterator[str]:
+        shown = earlier if self._verbose else earlier[-_MOST_EARLIER:]
+        if len(shown) < len(earlier):
+            yield f"# {len(earlier) - len(shown):,} more before these; -v prints them all"
+        for each in shown:
+            yield f"# only after {'importing ' * each.is_file}{self.title(each.name)}"
+            yield from self._values(each)
+            yield from self._steps(each.steps)
+
+    def _values(self, test: Result | Earlier) -> list[str]:
+        return [*test.imports, *(line for value in test.inputs for line in self._code(value))]
+
+    def _steps(self, steps: list[Line]) -> Iterator[str]:
+        shown = steps if self._verbose or len(steps) <= _MOST_STEPS else steps[-_MOST_STEPS:]
+        width = max((len(step.place) for step in shown), default=0)
+        if len(shown) < len(steps):
+            yield f"# {counted(len(steps) - len(shown), 'line')} before these; -v prints them all"
+        for step in shown:
+            code = step.code if self._verbose else shortened(step.code, _LONGEST_LINE)
+            yield f"{step.place:{width}} | {code}" + f"  # {step.remark}" * bool(step.remark)
+
+    def _code(self, value: Input) -> Iterator[str]:
+        if value.code is None:
+            yield f"# {value.name}: {value.remark}"
+            return
+        lines = value.code.split("\n")
+        if len(lines) == 1 and len(lines[0]) + len(value.remark) < _REMARK_FITS:
+            yield f"{lines[0]}  # {value.remark}"
+            return
+        yield f"# {value.name}: {value.remark}"
+        shown = [shortened(line, _LONGEST_LINE) for line in lines[:_MOST_LINES]]
+        yield from lines if self._verbose else shown
+        if shown != lines and not self._verbose:
+            yield "# ... cut short; -v prints all of it"

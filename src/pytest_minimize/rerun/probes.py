@@ -1,0 +1,58 @@
+"""What a rerun can be asked to watch or to change, beyond its candidate."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import types
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+from ..steps.facts import Line
+
+
+@contextlib.contextmanager
+def lines_noted(lines: dict[Line, None], is_wanted: Callable[[str], bool]) -> Iterator[None]:
+    """They end up in the order in which each last ran."""
+    files: dict[str, bool] = {}
+
+    def on_line(frame: types.FrameType, event: str, argument: object) -> Any:
+        if event == "line":
+            lines.pop(line := (frame.f_code.co_filename, frame.f_lineno), None)
+            lines[line] = None
+        return on_line
+
+    def on_call(frame: types.FrameType, event: str, argument: object) -> Any:
+        if (file := frame.f_code.co_filename) not in files:
+            files[file] = is_wanted(file)
+        return on_line if files[file] else None
+
+    previous = sys.gettrace()
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(previous)
+
+
+@contextlib.contextmanager
+def variables_noted(read: dict[str, str], unset: Collection[str]) -> Iterator[None]:
+    """Notes those that are read with the value that the process was given."""
+    kind: Any = type(os.environ)
+    look_up = kind.__getitem__
+    removed = {name: os.environ.pop(name) for name in unset if name in os.environ}
+    given = dict(os.environ)
+
+    def noting(environment: object, name: str) -> Any:
+        value = look_up(environment, name)
+        if given.get(name) == value:
+            read[name] = value
+        return value
+
+    kind.__getitem__ = noting
+    try:
+        yield
+    finally:
+        kind.__getitem__ = look_up
+        os.environ.update(removed)

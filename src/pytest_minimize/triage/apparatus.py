@@ -1,0 +1,140 @@
+"""The experiments of one reduction: choosing their runners, and tidying up after them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..reference.place import NoReference
+from ..report.result import Result
+from ..report.text import listed
+from ..rerun.local import LocalLauncher
+from ..rerun.runner import CannotStart, Launcher
+from ..rerun.spawn import SpawnLauncher
+from ..search.oracle import Stopped
+from ..subjects.candidate import Candidate
+from .baseline import Baseline, Unreduced, establish
+from .bench import Bench
+from .experiment import Broken, Experiment
+from .failed import FailedTest, headline
+from .pace import Pace
+
+
+class Apparatus:
+    def __init__(self, test: FailedTest, bench: Bench, pace: Pace, result: Result) -> None:
+        self.experiments: list[Experiment] = []  # one for each kind of runner that was tried
+        self._test, self._bench, self._pace, self._result = test, bench, pace, result
+        self._there: Experiment | None = None  # on the reference
+        self._original: Candidate | None = None
+
+    @property
+    def here(self) -> Experiment:
+        return self.experiments[-1]
+
+    def close(self) -> None:
+        experiments = [*self.experiments, *filter(None, [self._there])]
+        for experiment in experiments:
+            experiment.close()
+        if self.experiments:
+            if self.here.footprint.files_before:
+                self._leave_files_as_the_test_does()
+            self._note_files_from_earlier_tests()
+        self._result.reruns += sum(experiment.reruns for experiment in experiments)
+
+    def _launchers(self) -> Iterator[Launcher]:
+        isolation = self._test.settings.isolation
+        if isolation == "none":
+            if self._test.snapshot is None:
+                raise Broken("the test's parameters could not be copied before it ran")
+            yield LocalLauncher(self._test.item, self._test.snapshot, self._bench.alarm)
+            return
+        if self._bench.fork:
+            yield self._bench.fork
+        if isolation != "fork" or not self._bench.fork:
+            yield SpawnLauncher(self._bench.invocation)
+
+    def establish(self) -> Baseline:
+        setback: Exception | None = None
+        for launcher in self._launchers():
+            if setback:
+                why = setback.reason if isinstance(setback, Unreduced) else str(setback)
+                self._result.details.append(f"a forked runner did not do, since {why}")
+                self.here.close()
+            self._result.details.append(f"reruns used --minimize-isolation={launcher.name}")
+            self.experiments.append(Experiment(self._test, self._bench, launcher, self._pace))
+            try:
+                baseline = establish(self._test, self.here)
+            except (Unreduced, CannotStart) as error:
+                if isinstance(error, Unreduced) and not error.blame_runner:
+                    raise
+                setback = setback if isinstance(error, CannotStart) and setback else error
+            else:
+                self._original = baseline.gate.original
+                return baseline
+        assert setback
+        raise setback
+
+    def add_reference(self, baseline: Baseline) -> None:
+        """The unchanged test has to pass there first. If it does not, we go on without."""
+        if (reference := self._bench.reference) is None:
+            return
+        try:
+            place = reference.place()
+            launcher = SpawnLauncher(place.invocation)
+            self._there = there = Experiment(self._test, self._bench, launcher, self._pace)
+            for _ in range(self._test.settings.repeats):
+                answer = there.ask(baseline.gate.original)
+                place.check_imports(there.last.modules)
+                if not (answer and answer.passed):
+                    failures, folder = (
+                        there.last.failures,
+                        Path(place.invocation.moved(self._bench.invocation.folder)),
+                    )
+                    how = (
+                        f"fails ({headline(failures[0], folder)})"
+                        if failures
+                        else there.last.ending.value
+                    )
+                    raise NoReference(f"there, the unchanged test {how}")
+        except (NoReference, CannotStart, Broken) as error:
+            cause = str(error).strip().splitlines()[-1]
+            self._result.warnings.append(
+                f"--minimize-against={reference.given} was not used: {cause}"
+            )
+            if self._there:
+                self._there.close()
+            return
+        there.learning = False
+        baseline.referee.use_reference(there)
+
+    def rerun_unchanged(self) -> None:
+        experiment = self.here
+        if self._original is not None:
+            experiment.learning = experiment.tear_down_all = True
+            self._pace.extend()
+            with contextlib.suppress(Stopped, Broken, CannotStart), contextlib.closing(experiment):
+                experiment.ask(self._original)
+            experiment.learning = False
+
+    def _note_files_from_earlier_tests(self) -> None:
+        """No fresh process is free of those."""
+        if not self.here.fails_alone or not self._test.position:
+            return
+        footprint = self.here.footprint
+        if files := sorted(footprint.new_files_read.difference(footprint.files_before)):
+            paths = listed([self._bench.invocation.relative(Path(file)) for file in files])
+            self._result.caveats.append(
+                f"the guard saw it read {paths}, which changed during this run: an earlier test "
+                "may have left what breaks it"
+            )
+
+    def _leave_files_as_the_test_does(self) -> None:
+        """Candidates have written where the test writes, so the unchanged test goes last."""
+        self.rerun_unchanged()
+        if changed := self.here.footprint.changed_files():
+            paths = listed([self._bench.invocation.relative(Path(path)) for path in changed])
+            self._result.caveats.append(
+                f"the test changes {paths} outside its temporary folders, "
+                "so reruns were not independent"
+            )

@@ -1,0 +1,1 @@
+"""What reruns and known outcomes show about a failure, beyond its smallest form."""

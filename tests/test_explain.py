@@ -1,0 +1,98 @@
+"""What is said about a failure, beyond its smallest form."""
+
+APP = """
+def price(order):
+    total = 0
+    for item in order["items"]:
+        if item["count"] >= 100:
+            total -= 1
+        total += 1
+    if order["coupon"]:
+        return 1 / total
+    return total
+"""
+
+
+def test_each_part_number_and_line_is_backed_by_a_rerun(project, isolation):
+    project.write(
+        """
+        import app
+
+        ITEMS = [{"count": 250, "name": "nail"}]
+
+        @pytest.mark.parametrize("items, coupon, note", [(ITEMS * 9, "yes", "gift")], ids=["a"])
+        def test_price(items, coupon, note):
+            if items:
+                app.price({"items": items, "coupon": coupon, "note": note})
+        """.replace("ITEMS * 9", "[dict(ITEMS[0]) for _ in range(9)]"),
+        app=APP,
+    )
+    failure = project.minimize("--minimize-only=inputs").failure
+    found = failure["explanation"]
+    outcomes = {trial["change"]: trial["outcome"] for trial in found["essential"]}
+    assert outcomes["without items[0]"] == "passes"
+    assert outcomes["without items[0]['count']"] == "fails in another way (KeyError)"
+    assert outcomes["with coupon = ''"] == "passes"
+    assert found["nearest_passing"] == ["items[0]['count'] = 99"]
+    assert found["put_back"] == {
+        "change": "with the removed elements put back",
+        "outcome": "fails in the same way",
+    }
+    assert "tried with an empty note" in found["not_needed"]
+    assert found["where_to_look"] == [{"place": "app.py:5", "code": "total -= 1"}]
+    assert failure["reproduction"]["actual"] == "ZeroDivisionError: division by zero"
+    assert (failure["original"]["parts"], failure["original"]["depth"]) == (50, 3)
+
+
+def test_passing_siblings_show_the_parameter_that_matters(project, isolation):
+    project.write(
+        """
+        import enum
+        Backend = enum.Enum("Backend", "sqlite memory")
+
+        @pytest.mark.parametrize("strict", [True, False])
+        @pytest.mark.parametrize("backend", Backend)
+        def test_stacked(backend, strict):
+            assert backend is not Backend.sqlite
+
+        @pytest.mark.parametrize("a, b, c", [(True, True, True), (False, False, False)])
+        def test_rows(a, b, c):
+            assert not b
+
+        @pytest.mark.parametrize("a, b", [(True, True), (False, False)], ids=["odd", "fine"])
+        def test_by_name(a, b, request):
+            assert "odd" not in request.node.name
+        """
+    )
+    run = project.minimize("--minimize-only=inputs")
+    assert "fails only with backend=<Backend.sqlite: 1> (2 of 4 cases)" in run.output
+    found = run.failure_of("test_rows")["explanation"]
+    assert (found["pattern"], found["from_sibling"]) == (None, ["b=False"])
+    assert found["sibling"] == "test_it.py::test_rows[False-False-False]"
+    assert run.failure_of("test_by_name")["explanation"]["sibling"] is None
+
+
+def test_needed_variables_are_named_and_secrets_are_not_shown(project):
+    project.environment |= {"MODE": "strict", "API_TOKEN": "hunter2-4f9a", "REGION": "eu"}
+    project.environment["DATABASE"] = "postgres://app:s3cr3tpw@db/app"
+    project.write(
+        """
+        import os
+
+        def test_settings():
+            get = os.environ.get
+            get("REGION")
+            if get("MODE") == "strict" and get("DATABASE") and get("API_TOKEN"):
+                raise ValueError(f"refused {get('API_TOKEN')} at {get('DATABASE')}")
+        """
+    )
+    refused = project.minimize("--minimize-only=env")
+    assert (refused.code, "needs --minimize-unguarded" in refused.output) == (4, True)
+
+    run = project.minimize("--minimize-only=env", "--minimize-unguarded", "--tb=no", "-rN")
+    assert run.failure["status"] == "minimal"
+    assert "needs from the environment: API_TOKEN, DATABASE, MODE='strict'" in run.output
+    assert "tried without the environment's REGION" in run.failure["explanation"]["not_needed"]
+    saved = "".join(file.read_text() for file in project.path.glob(".minimize/*"))
+    for secret in ("hunter2", "s3cr3tpw"):
+        assert secret not in run.output + str(run.failure) + saved

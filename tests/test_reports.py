@@ -1,0 +1,111 @@
+"""Markdown, JUnit and GitHub's outputs. Whatever a test holds stays text in each."""
+
+import re
+import xml.etree.ElementTree as ET
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from harness import ONE_CULPRIT, junit_outcomes
+from pytest_minimize.report import markdown
+from pytest_minimize.report.causes import by_cause
+from pytest_minimize.report.github import GitHub
+from pytest_minimize.report.result import Input, Line, Result, Status, Trial
+
+PIECES = [
+    *("\x1b[2J", "\n::error::forged", "##[error]forged", "]]>", "```\n# forged", "`", "|", "%0A"),
+    *("<script>", "[a](b)", "\x00", "\ud800", "\r", "\u202e", "&amp;", "\\", "*a*", "$(touch x)"),
+]
+HOSTILE = f"""
+TEXT = {"".join(PIECES)!a}
+
+@pytest.mark.parametrize("rows", [[1, 2, TEXT]], ids=["$(touch x) `a`|<b>##[error]'"])
+def test_hostile(rows):
+    if TEXT in rows:
+        raise ValueError(TEXT)
+
+def test_fine(): pass
+"""
+
+
+def elements(text):
+    tokens = MarkdownIt("commonmark").enable("table").parse(text)
+    inline = (child for token in tokens for child in token.children or ())
+    return [token.type for token in (*tokens, *inline) if token.type not in ("text", "code_inline")]
+
+
+def result_with(text, number=0):
+    result = Result(
+        f"t{text}{number}", Status.MINIMAL, caveats=[f"a{text}"], command=f"pytest {text}"
+    )
+    result.failure = result.expected = f"a{text}"
+    result.inputs, result.steps = [Input("a", "b", f"a = {text}")], [Line(text, "t.py:1")]
+    result.explanation.essential, result.notes = [Trial(f"a{text}", f"a{text}")], [f"a{text}"]
+    return result
+
+
+@given(st.lists(st.sampled_from(PIECES)).map("".join))
+def test_no_text_changes_the_structure_of_the_markdown(text):
+    page = markdown.render([result_with(text)])
+    assert elements(page) == elements(markdown.render([result_with("")]))
+    assert page.replace("\n", "").isprintable()
+
+
+def test_markdown_has_every_section(project):
+    project.write(ONE_CULPRIT)
+    failure = project.minimize("--minimize-report=out/report.md").failure
+    page = (project.path / "out" / "report.md").read_text("utf-8")
+    assert re.findall(r"^### (.*)", page, re.MULTILINE) == [
+        *("Reproduction", "What is essential", "What was removed", "How it was reduced"),
+        "Next steps",
+    ]
+    assert f"```sh\n{failure['command']}\n```" in page
+    assert f"pytest {pytest.__version__}; configured by `pytest.ini`" in page
+
+
+def test_junit_gets_the_reproduction_and_keeps_its_counts(project):
+    project.write(HOSTILE)
+    project.pytest("--junitxml=plain.xml", "--junit-prefix=ci")
+    failure = project.minimize("--junitxml=ours.xml", "--junit-prefix=ci").failure
+    plain, ours = (ET.parse(project.path / name) for name in ("plain.xml", "ours.xml"))
+    for count in ("tests", "failures", "errors", "skipped"):
+        assert ours.find("testsuite").get(count) == plain.find("testsuite").get(count)
+    assert [tags for _, tags in junit_outcomes(project.path / "ours.xml")] == [
+        ["properties", "failure"],
+        [],
+    ]
+    text, before = (tree.find(".//failure").text for tree in (ours, plain))
+    assert text.startswith(before)
+    assert failure["command"] in text
+    assert ours.find(".//property[@name='minimize_command']").get("value") == failure["command"]
+    assert project.replay(failure).code == 1
+
+
+def test_github_gets_an_annotation_and_a_summary_that_no_value_can_forge(project):
+    summary = project.path / "summary.md"
+    summary.write_text("earlier step\n")
+    project.environment |= {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(summary)}
+    project.environment["GITHUB_WORKSPACE"] = str(project.path.parent)
+    project.write(HOSTILE)
+    run = project.minimize("--tb=no", "-rN")
+    stop, resume, notice = (n for n in run.output.splitlines() if n.lstrip().startswith("::"))
+    assert resume == f"::{stop.removeprefix('::stop-commands::')}::"
+    assert notice.startswith(f"::notice file={project.path.name}/test_it.py,line=9,title=")
+    assert notice.endswith(run.failure["command"])
+    assert not re.search(r"##\[|\x1b|\x00", run.output)
+    assert summary.read_text("utf-8").startswith("earlier step\n\n# Minimal reproductions")
+
+
+def test_github_limits_hold_for_many_large_results(tmp_path):
+    results = [result_with("%\n" * 3000 + "x" * 30_000, number) for number in range(300)]
+    summary = tmp_path / "summary.md"
+    summary.write_text("x" * 600_000)
+    github = GitHub({"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(summary)}, tmp_path)
+    github.add_to_summary(results)
+    assert 700_000 < summary.stat().st_size <= 2**20
+    assert summary.read_text("utf-8").endswith("causes did not fit here.\n")
+    annotations = list(github.annotations(by_cause(results)))
+    assert len(annotations) == 10
+    assert all(len(line.split("::", 2)[2]) <= 4096 for line in annotations)

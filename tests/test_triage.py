@@ -1,0 +1,266 @@
+"""Many failures: causes, duplicates, the total budget, and going on from a saved result."""
+
+import json
+
+import pytest
+
+from harness import ONE_CULPRIT
+
+APP = """
+import os
+
+def _fail(message):
+    raise ValueError(message)
+
+def parse(values):
+    if "FIXED" in os.environ:
+        return
+    for value in values:
+        if value == -1:
+            _fail("bad value")
+        if value is None:
+            _fail("bad value")
+        if isinstance(value, str):
+            raise KeyError(f"unknown user {value}")
+
+def load(values):
+    return parse(list(values))
+
+def total(values):
+    return sum(value for value in values if value not in (7, 13))
+"""
+
+
+def leaders(run):
+    return [failure for failure in run.failures if failure["status"] != "duplicate"]
+
+
+def test_failures_that_die_in_one_place_are_one_cause(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("n", range(30, 0, -1))
+        def test_parse(n):
+            app.parse([*range(n), -1])
+
+        @pytest.mark.parametrize("values", [[*range(n), -1] for n in (30, 4, 20)], ids="abc")
+        def test_load(values):
+            app.load(values)
+
+        def test_missing():
+            app.load([1, 2, None])
+
+        @pytest.mark.parametrize("name", ["alice", "bob"])
+        def test_user(name):
+            app.parse([name])
+        """,
+        app=APP,
+    )
+    run = project.minimize()
+    widths = [sum(f["same_as"] == each["nodeid"] for f in run.failures) for each in leaders(run)]
+    assert widths == [32, 0, 1]
+    assert "36 failures, 3 causes" in run.output
+    assert "32 more tests fail the same way" in run.output
+    assert sum(failure["reruns"] for failure in run.failures if failure["same_as"]) == 0
+    assert run.output.partition("\nnext: ")[2].startswith("start with the command for test_parse")
+
+
+def test_cheapest_is_minimized_unless_all_are_asked_for(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("values", [[*range(n), -1] for n in (30, 4)], ids="ab")
+        def test_load(values):
+            app.load(values)
+        """,
+        app=APP,
+    )
+    assert project.minimize().statuses == {"test_load[a]": "duplicate", "test_load[b]": "minimal"}
+    assert set(project.minimize("--minimize-duplicates").statuses.values()) == {"minimal"}
+
+
+def test_own_assertions_merge_only_after_reducing_alike(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("values", [[1, 2, (7, 13)[n % 2], *range(20, 20 + n)] for n in range(6)])
+        def test_total(values):
+            assert app.total(values) == sum(values)
+        """,
+        app=APP,
+    )
+    run = project.minimize()
+    texts = [failure["reproduction"]["text"].partition("  #")[0] for failure in leaders(run)]
+    assert texts == ["values = [7]", "values = [13]"]
+    assert all(failure["reruns"] for failure in run.failures)
+
+
+def test_another_test_stands_in_for_one_that_does_not_fail_again(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.minimize(only=["inputs"])
+        @pytest.mark.parametrize("values", [[1], [2, -1], [3, 4, -1]], ids="abc")
+        def test_load(values):
+            spy.note()
+            app.load([-1] if spy.count() == 1 else values)
+        """,
+        app=APP,
+    )
+    assert list(project.minimize().statuses.values()) == ["not-reproduced", "minimal", "duplicate"]
+
+
+def test_total_budget_gives_a_narrow_cause_its_turn(project):
+    project.write(
+        """
+        import app, time
+
+        @pytest.mark.parametrize("values", [list(range(300))] * 3)
+        def test_slow(values):
+            time.sleep(0.1)
+            app.parse([-1] * {*range(0, 300, 7)}.issubset(values))
+
+        @pytest.mark.parametrize("values", [[1, 2, None]])
+        def test_quick(values):
+            app.parse(values)
+        """,
+        app=APP,
+    )
+    run = project.minimize("--minimize-total-budget=8")
+    assert run.failure_of("test_quick")["command"]
+    assert "--minimize-total-budget" in run.failure_of("test_slow")["reason"]
+
+
+def test_thousands_of_failures_fit_on_a_screen(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("n", range(600))
+        def test_parse(n):
+            app.parse([n, -1])
+
+        @pytest.mark.minimize(False)
+        @pytest.mark.parametrize("n", range(600))
+        def test_left_alone(n):
+            assert not app
+        """,
+        app=APP,
+    )
+    run = project.minimize("--tb=no", "-rN")
+    assert len(run.output.partition(" minimal reproductions ")[2].splitlines()) < 30
+    assert "and 599 more for this reason" in run.output
+    assert len(run.failures) == 1200
+
+
+def test_xdist_merges_a_cause_across_workers(project):
+    project.load("xdist")
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("values", [[*range(n), -1] for n in range(12)])
+        def test_parse(values):
+            app.parse(values)
+        """,
+        app=APP,
+    )
+    run = project.minimize("-n2")
+    (leader,) = leaders(run)
+    assert [failure["same_as"] for failure in run.failures].count(leader["nodeid"]) == 11
+    project.assert_faithful(leader)
+
+
+def test_later_run_rechecks_what_was_saved(project):
+    project.write(ONE_CULPRIT)
+    first, second = project.minimize().failure, project.minimize().failure
+    assert second["reruns"] <= 6 < first["reruns"]
+    assert second["notes"] == ["saved by an earlier run on the same code, and checked again"]
+    for field in ("status", "command", "file", "reproduction", "explanation", "size"):
+        assert second[field] == first[field]
+
+    project.write(ONE_CULPRIT + "\n# edited")
+    third = project.minimize().failure
+    assert second["reruns"] < third["reruns"] < first["reruns"]
+    assert (third["reproduction"], third["notes"]) == (first["reproduction"], [])
+
+
+def test_saved_result_that_no_longer_fails_is_not_believed(project):
+    project.write(ONE_CULPRIT.replace("77", "int(os.environ['ROW'])"))
+    for row in ("77", "33"):
+        project.environment["ROW"] = row
+        assert project.minimize().shown() == f"rows = [{row}]"
+
+
+def test_partial_result_goes_on_where_it_stopped(project):
+    project.write(
+        """
+        import os, signal
+        PYTEST = os.getpid()
+
+        @pytest.mark.parametrize("rows", [list(range(512))], ids=["big"])
+        def test_rows(rows):
+            spy.note(len(rows))
+            if len(rows) < 40 and "STOP" in os.environ:
+                os.kill(PYTEST, signal.SIGTERM)
+            if 77 in rows:
+                raise LookupError
+        """
+    )
+    project.environment["STOP"] = "1"
+    stopped = project.minimize("--minimize-unguarded").failure
+    assert stopped["status"] == "partial"
+    del project.environment["STOP"]
+    (project.path / ".calls").unlink()
+    assert project.minimize("--minimize-unguarded").shown() == "rows = [77]"
+    assert max(int(size) for size in project.calls if size != "512") <= 64
+
+
+@pytest.mark.parametrize("suffix", ["json", "memo"])
+def test_damaged_store_is_dropped_with_a_message(project, suffix):
+    project.write(ONE_CULPRIT)
+    project.minimize()
+    (file,) = project.path.glob(f".minimize/*.{suffix}")
+    file.write_bytes(file.read_bytes()[:90])
+    run = project.minimize()
+    assert run.failure["status"] == "minimal"
+    assert "dropped the saved reproduction .minimize/test_rows-" in run.output
+
+
+def test_later_run_rechecks_a_saved_order(project):
+    project.write(
+        """
+        SEEN = []
+
+        @pytest.mark.parametrize("n", range(20))
+        def test_early(n):
+            SEEN.append(n)
+
+        def test_victim():
+            assert 3 not in SEEN
+        """
+    )
+    first, second = project.minimize().failure, project.minimize().failure
+    assert second["after"] == first["after"] == ["test_it.py::test_early[3]"]
+    assert second["reruns"] <= 9
+
+
+def test_hook_gets_each_result_and_cannot_change_the_exit_code(project):
+    project.write(
+        ONE_CULPRIT,
+        conftest="""
+        import json
+
+        def pytest_minimize_result(config, result):
+            (config.rootpath / "got.json").write_text(json.dumps(result))
+            raise RuntimeError("oops")
+        """,
+    )
+    run = project.minimize()
+    assert json.loads((project.path / "got.json").read_text()) == run.failure
+    assert run.code == 1
+    assert "pytest_minimize_result failed: RuntimeError('oops')" in run.output
