@@ -105,6 +105,9 @@ class Project:
         return log.read_text().splitlines() if log.exists() else []
 
     def start(self, *arguments, folder=".", **options):
+        return self.start_python("-m", "pytest", *arguments, cwd=self.path / folder, **options)
+
+    def start_python(self, *arguments, **options):
         environment = {
             **{k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "GITHUB_"))},
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
@@ -115,8 +118,7 @@ class Project:
         }
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, **options}
         process = subprocess.Popen(
-            [sys.executable, "-m", "pytest", *arguments],
-            cwd=self.path / folder,
+            [sys.executable, *arguments],
             env=environment,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
@@ -219,7 +221,7 @@ def wait_until(condition, describe=lambda: "it never happened"):
 
 def junit_outcomes(file):
     cases = ET.parse(file).iter("testcase")
-    return [(case.get("name"), [part.tag for part in case]) for case in cases]
+    return [(case.get("name"), [p.tag for p in case if p.tag != "properties"]) for case in cases]
 
 
 @pytest.fixture

@@ -29,7 +29,8 @@ class Items:
 class SimulatedOracle:
     """`fails(items, oracle)` is True, False, or None for an inconclusive rerun."""
 
-    def __init__(self, fails, seed=0, can_isolate=True, stop_after=None):
+    def __init__(self, fails, seed=0, can_isolate=True, stop_after=None, width=1):
+        self.width = width
         self.random = random.Random(seed)
         self.asked = []
         self.state = {}  # of the runner; a fresh one has none
@@ -49,6 +50,12 @@ class SimulatedOracle:
         failed = self._fails(candidate.key, self)
         verdict = {True: Verdict.REPRODUCES, False: Verdict.DOES_NOT, None: Verdict.INCONCLUSIVE}
         return Answer(verdict[failed], failed is False, fresh and self._can_isolate)
+
+    def expect(self, candidates, soon):
+        pass
+
+    def change_course(self):
+        pass
 
     def refresh(self):
         if self._can_isolate:

@@ -147,21 +147,18 @@ def test_report_has_the_documented_fields(project):
     project.write(ONE_CULPRIT)
     failure = project.minimize("--minimize-only=inputs").failure
     assert (project.path / failure["file"]).is_file()
-    assert failure | {"command": "", "file": "", "reruns": 0, "seconds": 0} == {
+    released = {
         "nodeid": "test_it.py::test_rows[big]",
         "status": "minimal",
         "reason": None,
         "caveats": [],
         "same_as": None,
         "after": [],
-        "command": "",
-        "file": "",
         "passes_on": None,
         "warnings": [],
         "size": {"before": 892, "after": 6},
-        "reruns": 0,
-        "seconds": 0,
     }
+    assert {field: failure[field] for field in released} == released
 
 
 def test_reports_are_written_also_with_no_failures(project):

@@ -31,14 +31,14 @@ def test_everything_observable_is_as_after_a_plain_run(project, isolation, argum
             "counts": run.output.splitlines()[-1].strip("= ").partition(" in ")[0],
             "chatter": sum("chatter" in x for x in run.output.splitlines() if " | " not in x),
             "junit": junit_outcomes(project.path / "out.xml"),
-            "properties": (project.path / "out.xml").read_text().count("<property "),
+            "properties": (project.path / "out.xml").read_text().count('<property name="rows"'),
             "log": (project.path / "out.log").read_text(),
             "last failed": (project.path / ".pytest_cache/v/cache/lastfailed").read_text(),
             "basetemp": sorted(project.path.glob("base/**/*")),
         }
 
     plain = observe(project.pytest(*files, *arguments))
-    run = project.minimize(*files, *arguments)
+    run = project.minimize(*files, *arguments, "--minimize-duplicates")
     assert set(run.statuses.values()) == {"minimal"}
     assert observe(run) == plain
 
@@ -95,7 +95,7 @@ def test_read_only_checkout_saves_to_a_temporary_folder(project):
 def test_xdist_workers_minimize_and_the_controller_prints(project, isolation):
     project.load("xdist")
     project.write(ONE_CULPRIT.replace('[list(range(200))], ids=["big"]', "[[1, 77], [77, 2]]"))
-    run = project.minimize("-n2", "--dist=loadgroup")
+    run = project.minimize("-n2", "--dist=loadgroup", "--minimize-duplicates")
     assert run.output.count("rows = [77]  # 2 -> 1 item") == 2
     assert " 2 failed in " in run.output
     assert "-n" not in run.failures[0]["command"].split()

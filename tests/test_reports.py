@@ -73,7 +73,7 @@ def test_junit_gets_the_reproduction_and_keeps_its_counts(project):
     for count in ("tests", "failures", "errors", "skipped"):
         assert ours.find("testsuite").get(count) == plain.find("testsuite").get(count)
     assert [tags for _, tags in junit_outcomes(project.path / "ours.xml")] == [
-        ["properties", "failure"],
+        ["failure"],
         [],
     ]
     text, before = (tree.find(".//failure").text for tree in (ours, plain))

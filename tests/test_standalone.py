@@ -130,7 +130,7 @@ def test_data_fixtures_files_and_async_become_plain(project):
                 return True
         """,
     )
-    run = project.minimize()
+    run = project.minimize("--minimize-duplicates")
     names = ("test_data", "test_file", "test_await", "test_needs_await")
     data, file, plain, waiting = (project.standalone(run.failure_of(name)) for name in names)
     assert data.endswith('def test_data():\n    rows = ["bad"]\n    check(rows)\n')

@@ -178,7 +178,7 @@ def test_set_up_methods_factories_decorators_and_async(project):
                 self.__store.sizes()
         """
     )
-    run = project.minimize()
+    run = project.minimize("--minimize-duplicates")
     for name in ("TestAsync", "TestPlain"):
         steps = "\n".join(run.steps(name))
         assert 'add("b")' in steps

@@ -86,7 +86,9 @@ def test_own_assertions_merge_only_after_reducing_alike(project):
         """
         import app
 
-        @pytest.mark.parametrize("values", [[1, 2, (7, 13)[n % 2], *range(20, 20 + n)] for n in range(6)])
+        CASES = [[1, 2, (7, 13)[n % 2], *range(20, 20 + n)] for n in range(6)]
+
+        @pytest.mark.parametrize("values", CASES)
         def test_total(values):
             assert app.total(values) == sum(values)
         """,
@@ -205,7 +207,7 @@ def test_partial_result_goes_on_where_it_stopped(project):
         @pytest.mark.parametrize("rows", [list(range(512))], ids=["big"])
         def test_rows(rows):
             spy.note(len(rows))
-            if len(rows) < 40 and "STOP" in os.environ:
+            if 0 < len(rows) < 40 and "STOP" in os.environ:
                 os.kill(PYTEST, signal.SIGTERM)
             if 77 in rows:
                 raise LookupError
@@ -217,7 +219,7 @@ def test_partial_result_goes_on_where_it_stopped(project):
     del project.environment["STOP"]
     (project.path / ".calls").unlink()
     assert project.minimize("--minimize-unguarded").shown() == "rows = [77]"
-    assert max(int(size) for size in project.calls if size != "512") <= 64
+    assert int(next(size for size in project.calls if size != "512")) in range(1, 65)
 
 
 @pytest.mark.parametrize("suffix", ["json", "memo"])

@@ -35,6 +35,7 @@ class Settings:
     directory: Path
     budget: float = 60.0
     repeats: int = 2
+    jobs: int = 1
     isolation: str = "auto"
     intermittent: bool = False
     unguarded: bool = False
@@ -94,6 +95,7 @@ def add_options(parser: pytest.Parser) -> None:
         "pass there too.",
     )
     setting("repeats", "N", "int", "Agreeing reruns before a smaller input is taken. Default: 2")
+    setting("jobs", "N", "string", "Reruns at once, or auto for one on each core. Default: 1")
     setting("intermittent", None, "bool", "Also reduce failures that show only in some runs.")
     setting(
         "isolation",
@@ -122,7 +124,7 @@ def run_settings(config: pytest.Config) -> Settings:
         try:
             if value is None:
                 label = f"minimize_{key} in the configuration"
-                value = config.getini(f"minimize_{key}")
+                value = _configured(config, f"minimize_{key}")
             if value is not None:
                 given[key] = check(value)
         except (TypeError, ValueError, pytest.UsageError) as error:
@@ -136,6 +138,16 @@ def run_settings(config: pytest.Config) -> Settings:
     if requested and directory.exists() and not directory.is_dir():
         raise pytest.UsageError(f"--minimize-dir: {directory} is not a folder")
     return Settings(directory, requested=requested, **given)
+
+
+def _configured(config: pytest.Config, key: str) -> Any:
+    """`minimize_jobs` is a number or a word, and in TOML, pytest allows a key just one type."""
+    try:
+        return config.getini(key)
+    except (TypeError, pytest.UsageError) as error:
+        if key == "minimize_jobs" and (number := re.search(r"got int: (\d+)$", str(error))):
+            return number[1]
+        raise
 
 
 def may_minimize(config: pytest.Config) -> bool:
@@ -242,6 +254,19 @@ def _count(value: Any) -> int:
     return int(value)
 
 
+def _jobs(value: Any) -> int:
+    if value == "auto":
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        workers = os.environ.get("PYTEST_XDIST_WORKER_COUNT", "")
+        share = (len(cores) if cores else os.cpu_count() or 1) // int(
+            workers if workers.isdigit() else 1
+        )
+        return max(share, 1)
+    if not re.fullmatch(r"0*[1-9][0-9]{0,2}", str(value)):
+        raise ValueError(f"expected auto or a whole number from 1 to 999, not {value!r}")
+    return int(value)
+
+
 def _isolation(value: str) -> str:
     if value not in _ISOLATIONS:
         raise ValueError(f"expected one of {', '.join(_ISOLATIONS)}, not {value!r}")
@@ -312,6 +337,7 @@ _OPTION_CHECKS: dict[str, Callable[[Any], Any]] = {
     "only": _kinds,
     "against": _reference,
     "repeats": _count,
+    "jobs": _jobs,
     "intermittent": _switch,
     "isolation": _isolation,
     "unguarded": _switch,

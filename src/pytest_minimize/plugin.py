@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Generator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -21,7 +21,7 @@ _REPORTS = pytest.StashKey[list[Path]]()
 _FILES = pytest.StashKey[list[Path]]()  # in the order that they were collected
 _RESULTS: pytest.StashKey[list[Result]] = pytest.StashKey()
 _OUTPUTS: pytest.StashKey[Outputs] = pytest.StashKey()
-_FROM_WORKER = "minimize_results"
+_ERRAND = "minimize-errand"
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -37,7 +37,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     if errand := os.environ.pop(options.ERRAND_VARIABLE, None):
         from .rerun.errand import ErrandPlugin
 
-        early_config.pluginmanager.register(ErrandPlugin(early_config, args, Path(errand)))
+        early_config.pluginmanager.register(ErrandPlugin(early_config, args, Path(errand)), _ERRAND)
     early_config.stash[_ENVIRONMENT] = dict(os.environ)  # before any conftest changes it
     if (file := early_config.known_args_namespace.minimize_replay) is not None:
         from .replay.plugin import ReplayPlugin
@@ -57,10 +57,21 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
-    if config.stash[_SETTINGS].requested and config.pluginmanager.has_plugin("dsession"):
-        from .triage.workers import Controller
+    plugins, settings = config.pluginmanager, config.stash[_SETTINGS]
+    if plugins.has_plugin("dsession"):
+        from .fleet import Fleet
 
-        config.pluginmanager.register(Controller(config))
+        if settings.requested:
+            from .triage.workers import Controller
+
+            plugins.register(Controller(config))
+        plugins.register(Fleet(config, settings, _environment(config), config.stash[_RESULTS]))
+    elif (errand := plugins.get_plugin(_ERRAND)) and errand.briefing:
+        from .triage.deputy import Deputy
+
+        plugins.register(
+            Deputy(errand, errand.briefing, _environment(config), config.stash[_FILES])
+        )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -84,23 +95,18 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         if item.get_closest_marker(options.MARKER)
     ]
     if settings.requested or any(own.requested and not own.opted_out for own in marked):
+        from .fleet import mirrored
+        from .rerun.invocation import Invocation
         from .triage.session import Triage
 
-        environment = config.stash.get(_ENVIRONMENT, dict(os.environ))
+        folder, settings = mirrored(config, settings)
+        invocation = Invocation(config, _environment(config), folder)
         results, files = config.stash[_RESULTS], config.stash[_FILES]
-        config.pluginmanager.register(Triage(config, settings, environment, results, files))
+        config.pluginmanager.register(Triage(invocation, settings, results, files))
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:
     return os.path.exists(os.path.join(collection_path, options.FOLDER_TAG)) or None
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_testnodedown(node: Any) -> None:
-    if sent := getattr(node, "workeroutput", {}).pop(_FROM_WORKER, None):
-        from .report.transport import from_text
-
-        node.config.stash[_RESULTS].extend(from_text(sent))
 
 
 @pytest.hookimpl(trylast=True)  # after pytest has written its JUnit file
@@ -109,17 +115,16 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     reports = config.stash[_REPORTS]
     if hasattr(config, "workeroutput"):
         if results:
-            from .report.transport import to_text
+            from .fleet import hand_over
 
-            config.workeroutput[_FROM_WORKER] = to_text(results)
+            hand_over(config, config.stash[_SETTINGS], results)
     elif results or reports:
         from .outputs import Outputs
         from .report.causes import merged
 
         if config.pluginmanager.has_plugin("dsession"):
             results = merged(sorted(results, key=lambda result: result.nodeid))
-        environment = config.stash.get(_ENVIRONMENT, os.environ)
-        config.stash[_OUTPUTS] = Outputs(config, results, environment)
+        config.stash[_OUTPUTS] = Outputs(config, results, _environment(config))
         config.stash[_OUTPUTS].write(reports)
 
 
@@ -128,3 +133,7 @@ def pytest_terminal_summary(
 ) -> None:
     if outputs := config.stash.get(_OUTPUTS, None):
         outputs.summarize(terminalreporter)
+
+
+def _environment(config: pytest.Config) -> dict[str, str]:
+    return config.stash.get(_ENVIRONMENT, None) or dict(os.environ)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
 
 from ..options import FOLDER_TAG
 from ..rerun.address import Address
@@ -35,6 +37,24 @@ def saved_files(replay: Path) -> list[Path]:
     return [path for path in paths if path.is_file()]
 
 
+def contents(replays: Iterable[Path]) -> dict[str, bytes]:
+    """For another machine. Names are quoted, since xdist cannot send every character."""
+    return {
+        quote(os.fsencode(file.relative_to(replay.parent).as_posix())): file.read_bytes()
+        for replay in replays
+        for file in saved_files(replay)
+    }
+
+
+def receive(files: dict[str, bytes], folder: Path) -> None:
+    _prepare(folder)
+    for name, content in files.items():
+        path = (folder / os.fsdecode(unquote_to_bytes(name))).resolve()
+        if not path.is_relative_to(folder.resolve()):
+            raise ValueError(f"{name} is outside {folder}")
+        write_atomically(path, content)
+
+
 class Saved:
     """One test's place in the folder. What was there stays until the new file is kept."""
 
@@ -42,7 +62,7 @@ class Saved:
         self.moved = False  # the folder could not be written, so a temporary one stands in
         self._root = root
         try:
-            prepare(folder)
+            _prepare(folder)
         except OSError:
             folder, self.moved = Path(tempfile.mkdtemp(prefix="pytest-minimize-saved-")), True
         self.path = replay_path(folder, address, root)
@@ -72,7 +92,7 @@ class Saved:
                 self.path.parent.rmdir()
 
 
-def prepare(folder: Path) -> None:
+def _prepare(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     # A folder that holds the user's own files must not be hidden from git or from pytest.
     if not any(folder.iterdir()):

@@ -17,7 +17,7 @@ from ..subjects.variation import Variation
 from .address import Address
 from .guard.footprint import Footprint
 from .invocation import is_installed
-from .probes import lines_noted, variables_noted
+from .probes import Tally, lines_noted, variables_noted
 from .protocol import Ending, Outcome, Request
 from .stage import Stage, aborted
 
@@ -33,6 +33,7 @@ class Core:
         item.config.pluginmanager.register(variation)
 
     def run(self, request: Request) -> Outcome:
+        self._variation.routines.on_line = Tally(request.tally) if request.tally else None
         outcome = self._stage.run(self._run, request)
         if outcome.ending is Ending.BROKEN and not self._render_tracebacks:
             self._render_tracebacks = True  # a report hook may have needed the real thing

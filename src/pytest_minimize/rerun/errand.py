@@ -20,7 +20,7 @@ from .channel import Channel
 from .failures import FailureLog
 from .guard.fence import Fence
 from .guard.footprint import Footprint
-from .protocol import Ending, Outcome
+from .protocol import Briefing, Ending, Job, Outcome
 from .quarters import quarters
 from .serve import serve
 from .spawn import ERRAND_FILE, Errand
@@ -49,6 +49,8 @@ class ErrandPlugin:
         words[:] = kept
         if job := self._errand.job:
             config.known_args_namespace.file_or_dir = list(map(str, job.files))
+        self.briefing = job if isinstance(job, Briefing) else None
+        if isinstance(job, Job):
             config.pluginmanager.register(selection := Selection(job.addresses))
             self._selection = selection
 
@@ -75,7 +77,7 @@ class ErrandPlugin:
         if self._errand.job or not session.items:
             return (yield)
         system.disable_core_dumps()
-        with self._collected() as channel:
+        with self.collected() as channel:
             fence = Fence(self._temp)
             with quarters(session.config, self._temp), fence.watching(self._fence):
                 result = yield
@@ -89,7 +91,7 @@ class ErrandPlugin:
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         if (selection := self._selection) is None or session.testsfailed:
             return None
-        with self._collected() as channel:
+        with self.collected() as channel:
             serve(session, lambda addresses: selection.items, channel, self._temp)
         return True
 
@@ -109,7 +111,7 @@ class ErrandPlugin:
         self._log.report_logged(report)
 
     @contextlib.contextmanager
-    def _collected(self) -> Iterator[Channel]:
+    def collected(self) -> Iterator[Channel]:
         with contextlib.closing(self._channel):
             self._channel.send("collected")
             yield self._channel

@@ -13,6 +13,7 @@ from ..subjects.examples import is_hypothesis_test
 from .messages import message_of
 from .signature import Frame, Signature, signature_of
 
+_CRASH = "crash"
 _LONGEST_MESSAGE = 200_000
 
 
@@ -22,6 +23,19 @@ class Failure:
     signature: Signature | None  # None if nothing was raised, as in a strict xpass
     message: str = ""
     notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of_crash(cls, how: str) -> Failure:
+        nothing = frozenset[Any]()
+        return cls("call", Signature(_CRASH, (), nothing, nothing, None, nothing), how)
+
+    @property
+    def is_crash(self) -> bool:
+        """Its message is then all that tells it from another."""
+        return self.signature is not None and self.signature.exception == _CRASH
+
+    def with_frames(self, frames: tuple[Frame, ...]) -> Failure:
+        return replace(self, signature=self.signature and replace(self.signature, frames=frames))
 
     @property
     def exception(self) -> str:

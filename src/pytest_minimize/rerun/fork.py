@@ -8,6 +8,7 @@ import os
 import random
 import signal
 import socket
+import threading
 import traceback
 import warnings
 from pathlib import Path
@@ -59,9 +60,15 @@ class ForkLauncher:
             os.waitpid(middle, 0)
         self._server = Channel(ours)
         self._spare: tuple[Path, Channel] | None = None
+        self._lock = threading.Lock()
         self._parsed: set[Path] = set()
 
     def start(self, job: Job, pulse: Pulse) -> ProcessRunner:
+        with self._lock:
+            temp, channel = self._take_runner(job)
+        return ProcessRunner(channel, functools.partial(self._end, temp), job, pulse)
+
+    def _take_runner(self, job: Job) -> tuple[Path, Channel]:
         try:
             if job.edited_files - self._parsed:
                 self._parsed |= job.edited_files
@@ -72,7 +79,7 @@ class ForkLauncher:
             raise CannotStart("the fork server is gone") from None
         with contextlib.suppress(OSError):
             self._spare = self._order_runner()  # it gets ready while this one works
-        return ProcessRunner(channel, functools.partial(self._end, temp), job, pulse)
+        return temp, channel
 
     def _order_runner(self) -> tuple[Path, Channel]:
         ours, theirs = socket.socketpair()
@@ -90,8 +97,9 @@ class ForkLauncher:
     def _end(self, temp: Path, is_done: bool, pid: int) -> int | None:
         """A runner that is done has let go of its ports and locks, so no one waits for its exit."""
         try:
-            self._server.send(("dismiss" if is_done else "end", temp))
-            code: int | None = None if is_done else self._server.receive()
+            with self._lock:
+                self._server.send(("dismiss" if is_done else "end", temp))
+                code: int | None = None if is_done else self._server.receive()
         except (EOFError, OSError):
             if pid:
                 kill_group(pid)

@@ -11,6 +11,7 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -36,11 +37,14 @@ def is_standard(path: str | Path) -> bool:
 
 
 class Invocation:
-    def __init__(self, config: pytest.Config, environment: dict[str, str]) -> None:
+    def __init__(
+        self, config: pytest.Config, environment: dict[str, str], folder: Path | None = None
+    ) -> None:
         self.config = config
-        self.folder = config.invocation_params.dir
+        self.folder = folder or config.invocation_params.dir
         dropped = (*COVERAGE_VARIABLES, "PYTEST_CURRENT_TEST")
         self.environment = {k: v for k, v in environment.items() if k not in dropped}
+        self.workerinput: dict[str, Any] | None = getattr(config, "workerinput", None)
         self.python = sys.executable
         self.move: tuple[str, str] | None = None  # a folder, and the copy that is used instead
         self._as_module = started_as_module(config)

@@ -7,7 +7,10 @@ import os
 import sys
 import types
 from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 from typing import Any
+
+import pytest
 
 from ..steps.facts import Line
 
@@ -56,3 +59,20 @@ def variables_noted(read: dict[str, str], unset: Collection[str]) -> Iterator[No
     finally:
         kind.__getitem__ = look_up
         os.environ.update(removed)
+
+
+class Tally:
+    """Counts the lines of test code that run: into a file, or up to the one before a crash."""
+
+    def __init__(self, goal: Path | int) -> None:
+        self._count = 0
+        self._last = goal if isinstance(goal, int) else None
+        self._file = None if isinstance(goal, int) else open(goal, "r+b", buffering=0)  # noqa: SIM115
+
+    def __call__(self) -> None:
+        self._count += 1
+        if self._file:
+            self._file.seek(0)
+            self._file.write(self._count.to_bytes(8))
+        if self._count == self._last:
+            pytest.fail("this line would crash", pytrace=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ..options import Settings
 from ..steps.facts import Line
@@ -41,6 +42,7 @@ class Job:
     address: Address
     settings: Settings
     prelude: Prelude | None = None  # with one, the runner runs the test just once, unchanged
+    identity: dict[str, Any] | None = None  # as an xdist worker, if not this process's own
 
     @property
     def addresses(self) -> list[Address]:
@@ -58,6 +60,25 @@ class Job:
         return self.prelude.files if self.prelude else (self.address.path,)
 
 
+class Ran(NamedTuple):
+    """A test, as xdist's controller heard of it."""
+
+    nodeid: str
+    seconds: float
+    outcome: str
+    report: str = ""  # of its failure
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What a lost worker ran, for a new pytest that is to minimize its failures."""
+
+    files: tuple[Path, ...]
+    tests: tuple[Ran, ...]
+    crash: str | None  # how the worker ended, if its last test did that; "" if no one knows
+    settings: Settings
+
+
 @dataclass(frozen=True)
 class Request:
     candidate: Candidate | None  # None asks for the unchanged test, and a survey of its inputs
@@ -70,6 +91,9 @@ class Request:
     list_lines: bool = False
     unset: tuple[str, ...] | None = None  # variables; with any tuple, those that it reads are noted
     borrowed: tuple[Address, tuple[str, ...]] | None = None  # another case, and its parameters
+    # For a survey of a test that crashes. A first run counts the lines of test code in this file;
+    # a second one stops short of the last.
+    tally: Path | int | None = None
     reads_since: int | None = None  # report the files that it reads, if changed since this time
 
 

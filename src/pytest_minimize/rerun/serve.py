@@ -17,6 +17,7 @@ from .address import Address
 from .alarm import Alarm
 from .channel import Channel
 from .core import Core
+from .identity import variables_of
 from .lineup import Lineup
 from .protocol import Ending, Job, Outcome
 from .quarters import quarters
@@ -40,6 +41,9 @@ def serve(
     with quarters(session.config, temp), contextlib.suppress(EOFError, ConnectionError):
         stage = Stage(session, temp, Alarm())
         job: Job = channel.receive()
+        if job.identity:
+            vars(session.config).update(workerinput=job.identity, workeroutput={})
+            os.environ.update(variables_of(job.identity))
         found = find(job.addresses)
         if None in found:
             which = job.addresses[found.index(None)].names[-1] if found[-1] else "this test"

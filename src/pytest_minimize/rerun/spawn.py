@@ -19,8 +19,9 @@ from . import warden
 from .address import Address
 from .channel import Channel, dumps
 from .guard.footprint import Footprint
+from .identity import variables_of
 from .invocation import Invocation
-from .protocol import Job, Prelude
+from .protocol import Briefing, Job, Prelude
 from .quarters import make_temp
 from .runner import TICK, CannotStart, ProcessRunner, Pulse
 
@@ -33,25 +34,30 @@ class Errand:
     port: int
     token: bytes
     workerinput: dict[str, Any] | None  # so that it uses this xdist worker's database
-    job: Job | None  # None to run what the command line says
+    job: Job | Briefing | None  # None to run what the command line says
 
 
 class Child:
     """A new pytest, under a warden. It runs nothing of the project's until `connect` is called."""
 
-    def __init__(self, invocation: Invocation, arguments: Sequence[str], job: Job | None) -> None:
+    def __init__(
+        self, invocation: Invocation, arguments: Sequence[str], job: Job | Briefing | None
+    ) -> None:
         self._temp = make_temp()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._token = os.urandom(32)
         self._code: int | None = None
-        worker = getattr(invocation.config, "workerinput", None)
+        self._has_begun = False
+        identity = job.identity if isinstance(job, Job) else None
+        worker = identity or invocation.workerinput
+        variables = invocation.environment | (variables_of(identity) if identity else {})
         errand = Errand(self._listener.getsockname()[1], self._token, worker, job)
         (self._temp / ERRAND_FILE).write_bytes(dumps(errand))
         temp = str(self._temp)
         self._warden = subprocess.Popen(
             [sys.executable, "-I", "-S", warden.__file__, temp, *invocation.to_run(arguments)],
             cwd=invocation.moved(invocation.folder),
-            env=invocation.environment | {ERRAND_VARIABLE: temp, "TMPDIR": temp},
+            env=variables | {ERRAND_VARIABLE: temp, "TMPDIR": temp},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -67,6 +73,7 @@ class Child:
             channel = self._accept(pulse)
             undo.callback(channel.close)
             try:
+                self._has_begun = True
                 channel.send(fence)
                 while not channel.is_ready(TICK):
                     self._check(pulse, lambda: channel.is_ready(0))
@@ -97,8 +104,7 @@ class Child:
         pulse()
 
     def end(self, *, patient: bool) -> int | None:
-        self._watcher.join(_EXIT_SECONDS if patient else TICK)
-        code = self._code
+        self._watcher.join(_EXIT_SECONDS if patient else TICK if self._has_begun else 0)
         self._listener.close()
         assert self._warden.stdin
         assert self._warden.stdout
@@ -109,7 +115,7 @@ class Child:
         self._watcher.join()
         self._warden.stdout.close()
         warden.remove_tree(self._temp)
-        return code
+        return self._code
 
     def _await_exit(self) -> None:
         assert self._warden.stdout

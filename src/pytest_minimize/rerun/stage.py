@@ -28,11 +28,12 @@ class Stage:
         self.temp = temp
         self.alarm = alarm
         self.fence = Fence(temp)
-        self._keeper = Keeper([temp])
+        self._keeper: Keeper | None = None
         self.protocol = QuietProtocol()
         session.config.pluginmanager.register(self.protocol)
 
     def run(self, work: Callable[[Request], Outcome], request: Request) -> Outcome:
+        self._keeper = self._keeper or Keeper([self.temp])  # to it, what is there by now is old
         try:
             with self.alarm.armed(), self.fence.watching(request.fence, request.reads_since):
                 outcome = work(request)
@@ -53,11 +54,12 @@ class Stage:
 
     def close(self, fence: Footprint | None) -> bool:
         """Tear everything down. False if the guard had to step in."""
-        guard = self._keeper.watching(fence.destroyed()) if fence else contextlib.nullcontext()
+        keeper = self._keeper or Keeper([self.temp])
+        guard = keeper.watching(fence.destroyed()) if fence else contextlib.nullcontext()
         with contextlib.suppress(BaseException), self.alarm.armed(), guard:
             internals.tear_down_session(self._session)
         self._session.config.pluginmanager.unregister(self.protocol)
-        return not self._keeper.refusal
+        return not keeper.refusal
 
 
 def aborted(error: BaseException) -> Outcome:

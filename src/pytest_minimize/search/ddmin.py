@@ -10,11 +10,13 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from .view import Search
+from .spread import spread
+from .view import Search, attempt
 
 T = TypeVar("T")
 Part = TypeVar("Part")
@@ -99,6 +101,10 @@ def sweep(
         parts = _joined(needed)
         if 2 * len(needed) > len(blocks):
             break
+    if search.width > 1 and not dense and len(parts) > FEW_PARTS:
+        if attempt(search, assemble([])):
+            return []
+        parts, dense = spread(search, parts, assemble)
     kept = list(parts)
     cursor = _Cursor(len(kept), bold=not dense)
     plan: list[_Cursor] = []
@@ -126,10 +132,21 @@ def bisect(search: Search[T], count: int, proposal: Callable[[int], T | None]) -
     low, high = 0, count
     while low < high:
         middle = (low + high) // 2
+        search.expect(map(proposal, itertools.islice(_middles(low, high), search.width)))
         if search.first([proposal(middle)]) is None:
             low = middle + 1
         else:
             high = middle
+
+
+def _middles(low: int, high: int) -> Iterator[int]:
+    """Those that a bisection may come to, the soonest first."""
+    stretches = deque([(low, high)])
+    while stretches:
+        low, high = stretches.popleft()
+        if low < high:
+            yield (middle := (low + high) // 2)
+            stretches += (low, middle), (middle + 1, high)
 
 
 def fewest(parts: Sequence[Part], holds: Callable[[list[Part]], bool]) -> list[Part]:
@@ -138,6 +155,8 @@ def fewest(parts: Sequence[Part], holds: Callable[[list[Part]], bool]) -> list[P
 
 
 class _Plain(Generic[Part]):
+    width = 1
+
     def __init__(self, parts: list[Part], holds: Callable[[list[Part]], bool]) -> None:
         self.best = parts
         self._holds = functools.cache(lambda kept: holds(list(kept)))
@@ -148,3 +167,9 @@ class _Plain(Generic[Part]):
                 self.best = parts
                 return position
         return None
+
+    def promising(self, proposals: Iterable[list[Part] | None]) -> list[bool]:
+        return [parts is not None and self._holds(tuple(parts)) for parts in proposals]
+
+    def expect(self, proposals: Iterable[list[Part] | None]) -> None:
+        pass

@@ -5,13 +5,15 @@ from __future__ import annotations
 import abc
 import contextlib
 import enum
+import itertools
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic
 
 from .ledger import Ledger
 from .oracle import C, Oracle, Stopped, Verdict
-from .view import Search
+from .view import LOOKAHEAD, Search
 
 
 class Standing(enum.Enum):
@@ -57,7 +59,7 @@ class Gate(abc.ABC, Generic[C]):
         return list(self._lineage)
 
     def first(self, proposals: Iterable[C | None]) -> int | None:
-        for position, candidate in enumerate(proposals):
+        for position, candidate in enumerate(self._announced(proposals, spare_for_repeats=True)):
             if not self._oracle.has_time_to_search(self.best):
                 raise _SearchCut
             if candidate is None or not candidate.simpler_than(self.best):
@@ -66,8 +68,49 @@ class Gate(abc.ABC, Generic[C]):
                 self._consider_as_control(candidate)
             elif all(condition(candidate) for condition in self._conditions):
                 self._lineage.append(candidate)
+                self._oracle.change_course()
                 return position
         return None
+
+    def promising(self, proposals: Iterable[C | None]) -> list[bool]:
+        found = []
+        for candidate in self._announced(proposals, spare_for_repeats=False):
+            if not self._oracle.has_time_to_search(self.best):
+                raise _SearchCut
+            if candidate is not None and self._is_new(candidate):
+                self.ledger.run(candidate)
+            verdict = candidate and self.ledger.verdict(candidate)
+            found.append(verdict is Verdict.REPRODUCES)
+        return found
+
+    def expect(self, proposals: Iterable[C | None]) -> None:
+        if self.width > 1:
+            wanted = itertools.islice(proposals, LOOKAHEAD * self.width)
+            self._oracle.expect([c for c in wanted if c and self._is_new(c)], soon=False)
+
+    @property
+    def width(self) -> int:
+        return self._oracle.width
+
+    def _is_new(self, candidate: C) -> bool:
+        return self.ledger.verdict(candidate) is None and candidate.simpler_than(self.best)
+
+    def _announced(
+        self, proposals: Iterable[C | None], *, spare_for_repeats: bool
+    ) -> Iterator[C | None]:
+        """The same proposals, while the oracle is told of the next ones."""
+        if (width := self.width) == 1:
+            yield from proposals
+            return
+        rest, ahead = iter(proposals), deque[C | None]()
+        while True:
+            ahead += itertools.islice(rest, 2 * width - len(ahead))
+            if not ahead:
+                return
+            new = list({c.key: c for c in ahead if c and self._is_new(c)}.values())
+            repeat = new[:1] if spare_for_repeats and len(new) < width else []
+            self._oracle.expect(new + repeat, soon=True)
+            yield ahead.popleft()
 
     @contextlib.contextmanager
     def admitting(self, condition: Callable[[C], bool]) -> Iterator[None]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self, TypeVar
 
@@ -47,6 +47,16 @@ C_contra = TypeVar("C_contra", bound=Reducible, contravariant=True)
 
 
 class Oracle(Protocol[C_contra]):
+    @property
+    def width(self) -> int:
+        """How many reruns it can run at once."""
+
+    def expect(self, candidates: Sequence[C_contra], *, soon: bool) -> None:
+        """It may start a rerun for each of these now. Those that are due soon go first."""
+
+    def change_course(self) -> None:
+        """What was expected and has not been started is no longer likely."""
+
     def ask(self, candidate: C_contra) -> Answer | None:
         """Rerun once. None means that the candidate is invalid, and that nothing was run."""
 

@@ -72,6 +72,8 @@ class StrictGate(Gate[C]):
         answers = self.ledger.answers(candidate)
         repeats = 1 if self._is_slow(candidate) else self._repeats
         while len(answers) < repeats and not self._doubted(candidate):
+            if answers and self.width > 1:
+                self._oracle.expect([candidate] * (repeats - len(answers)), soon=True)
             self.ledger.run(candidate)
         if not self._doubted(candidate):
             self._rejections = 0
@@ -82,6 +84,8 @@ class StrictGate(Gate[C]):
 
     def _consider_as_control(self, candidate: C) -> None:
         super()._consider_as_control(candidate)
+        if self._rejections == 1 and self.width > _REJECTIONS_BEFORE_RECHECK // 2:
+            self._oracle.expect([self.best], soon=True)
         if self._rejections >= _REJECTIONS_BEFORE_RECHECK and not self._is_slow(self.best):
             self._rejections = 0
             if not self.ledger.run(self.best).reproduces:

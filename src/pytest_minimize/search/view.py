@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 T = TypeVar("T")
 Whole = TypeVar("Whole")
+
+LOOKAHEAD = 4  # proposals that a search may take in advance, for each rerun that it runs at once
 
 
 class Search(Protocol[T]):
     @property
     def best(self) -> T: ...
+
+    @property
+    def width(self) -> int:
+        """How many reruns it can run at once."""
 
     def first(self, proposals: Iterable[T | None]) -> int | None:
         """Take the first proposal that is simpler and reproduces, and return its position.
@@ -20,28 +29,77 @@ class Search(Protocol[T]):
         each assuming that those before it were rejected, so they may be tried side by side.
         """
 
+    def promising(self, proposals: Iterable[T | None]) -> list[bool]:
+        """Which of these have reproduced in all their reruns, of which there is at least one."""
+
+    def expect(self, proposals: Iterable[T | None]) -> None:
+        """These are likely to be proposed soon. It changes no answer, only how soon it comes."""
+
 
 class View(Generic[T]):
     """A search over one part of a candidate. `put` gives the whole, or None if it is invalid."""
 
     def __init__(self, whole: Search[Whole], part: T, put: Callable[[T], Whole | None]) -> None:
-        self.best = part
-        self._first: Callable[[Iterable[T | None]], int | None] = lambda parts: whole.first(
-            None if p is None else put(p) for p in parts
-        )
+        self.best, self.width = part, whole.width
+        self._whole: Search[Any] = whole
+        self._put = put
 
     def first(self, proposals: Iterable[T | None]) -> int | None:
-        latest: list[T | None] = [None]
+        latest = deque[tuple[int, T | None]](maxlen=LOOKAHEAD * self.width + 1)
 
         def remembered() -> Iterator[T | None]:
-            for latest[0] in proposals:
-                yield latest[0]
+            for numbered in enumerate(proposals):
+                latest.append(numbered)
+                yield numbered[1]
 
-        position = self._first(remembered())
-        if position is not None and latest[0] is not None:
-            self.best = latest[0]
+        position = self._whole.first(self._wholes(remembered()))
+        if position is not None and (taken := dict(latest)[position]) is not None:
+            self.best = taken
         return position
+
+    def promising(self, proposals: Iterable[T | None]) -> list[bool]:
+        return self._whole.promising(self._wholes(proposals))
+
+    def expect(self, proposals: Iterable[T | None]) -> None:
+        self._whole.expect(self._wholes(proposals))
+
+    def _wholes(self, parts: Iterable[T | None]) -> Iterator[object]:
+        return (None if part is None else self._put(part) for part in parts)
 
 
 def attempt(search: Search[T], *proposals: T | None) -> bool:
     return search.first(proposals) is not None
+
+
+def foresee(search: Search[T], passes: Callable[[Search[T]], object]) -> None:
+    """Tell the search what these passes would propose first, if it rejected everything."""
+    if search.width > 1:
+        rehearsal = _Rehearsal(search.best, LOOKAHEAD * search.width)
+        with contextlib.suppress(_Enough):
+            passes(rehearsal)
+        search.expect(rehearsal.proposals)
+
+
+class _Enough(Exception):
+    pass
+
+
+class _Rehearsal(Generic[T]):
+    width = 1
+
+    def __init__(self, best: T, most: int) -> None:
+        self.best, self._most = best, most
+        self.proposals: list[T] = []
+
+    def first(self, proposals: Iterable[T | None]) -> int | None:
+        valid = (proposal for proposal in proposals if proposal is not None)
+        self.proposals += itertools.islice(valid, self._most - len(self.proposals))
+        if len(self.proposals) == self._most:
+            raise _Enough
+        return None
+
+    def promising(self, proposals: Iterable[T | None]) -> list[bool]:
+        return [False for _ in proposals]
+
+    def expect(self, proposals: Iterable[T | None]) -> None:
+        pass

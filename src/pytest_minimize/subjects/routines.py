@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import types
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import pytest
@@ -31,6 +31,7 @@ class Routines:
         self.sources = Sources(item)
         self.code = Code(self.sources)
         self.constants = Constants(self.sources, splitters)
+        self.on_line: Callable[[], None] | None = None  # before each line of a survey
         self._item = item
         self._live = live
         self._trace: Trace | None = None
@@ -42,6 +43,7 @@ class Routines:
         self._live.drop_all()  # a fixture that is still set up would not be seen to run
         self._set_up.clear()
         self._trace = Trace(self.sources.is_test_code, lambda f: self.constants.note(f, keep))
+        self._trace.on_line = self.on_line
         with self._trace.recording():
             yield
 

@@ -32,6 +32,7 @@ class Trace:
         self.codes: dict[types.CodeType, None] = {}  # in the order that they first ran
         self.lasting: defaultdict[types.CodeType, set[str]] = defaultdict(set)
         self.setting_up: list[str] = []  # higher-scoped fixtures, just now
+        self.on_line: Callable[[], None] | None = None
         self._is_test_code = is_test_code
         self._entered = entered
         self._files: dict[str, bool] = {}
@@ -65,6 +66,8 @@ class Trace:
         if event == "line":
             line = frame.f_code.co_filename, frame.f_lineno
             self.hits[line] = self.hits.get(line, 0) + 1
+            if self.on_line:
+                self.on_line()
         return self._line
 
 

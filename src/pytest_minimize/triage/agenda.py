@@ -6,6 +6,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import pytest
+
+from ..reference.choice import Reference
 from ..report.causes import duplicate_of
 from ..report.result import Result, Status
 from ..report.text import counted
@@ -33,7 +36,17 @@ class _Progress:
     seconds_in_vain: float = 0.0
 
 
-class Agenda:
+def minimize_all(failed: list[FailedTest], bench: Bench, session: pytest.Session) -> list[Result]:
+    if against := bench.settings.against:
+        tests = {item.path for item in session.items}
+        bench.reference = Reference(against, bench.invocation, tests)
+    results = _Agenda(bench).work_through(failed)
+    for result in results:
+        bench.secrets.mask(result)
+    return results
+
+
+class _Agenda:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
         self._deadline = time.monotonic() + bench.settings.total_budget

@@ -37,10 +37,10 @@ class Apparatus:
         for experiment in experiments:
             experiment.close()
         if self.experiments:
-            if self.here.footprint.files_before:
+            if self.here.runners.footprint.files_before:
                 self._leave_files_as_the_test_does()
             self._note_files_from_earlier_tests()
-        self._result.reruns += sum(experiment.reruns for experiment in experiments)
+        self._result.reruns += sum(experiment.runners.reruns for experiment in experiments)
 
     def _launchers(self) -> Iterator[Launcher]:
         isolation = self._test.settings.isolation
@@ -105,23 +105,34 @@ class Apparatus:
             if self._there:
                 self._there.close()
             return
-        there.learning = False
+        there.runners.learning = False
         baseline.referee.use_reference(there)
+
+    def add_runners(self, baseline: Baseline) -> None:
+        settings = self._test.settings
+        if settings.jobs == 1:
+            return
+        if not self.here.launcher.fresh:
+            self.here.runners.narrowed = "--minimize-isolation=none has only this process"
+        elif settings.intermittent:
+            self.here.runners.narrowed = "an intermittent failure may depend on the load"
+        else:
+            self.here.widen(settings.jobs, baseline.gate.original)
 
     def rerun_unchanged(self) -> None:
         experiment = self.here
         if self._original is not None:
-            experiment.learning = experiment.tear_down_all = True
+            experiment.runners.learning = experiment.runners.tear_down_all = True
             self._pace.extend()
             with contextlib.suppress(Stopped, Broken, CannotStart), contextlib.closing(experiment):
                 experiment.ask(self._original)
-            experiment.learning = False
+            experiment.runners.learning = False
 
     def _note_files_from_earlier_tests(self) -> None:
         """No fresh process is free of those."""
         if not self.here.fails_alone or not self._test.position:
             return
-        footprint = self.here.footprint
+        footprint = self.here.runners.footprint
         if files := sorted(footprint.new_files_read.difference(footprint.files_before)):
             paths = listed([self._bench.invocation.relative(Path(file)) for file in files])
             self._result.caveats.append(
@@ -132,7 +143,7 @@ class Apparatus:
     def _leave_files_as_the_test_does(self) -> None:
         """Candidates have written where the test writes, so the unchanged test goes last."""
         self.rerun_unchanged()
-        if changed := self.here.footprint.changed_files():
+        if changed := self.here.runners.footprint.changed_files():
             paths = listed([self._bench.invocation.relative(Path(path)) for path in changed])
             self._result.caveats.append(
                 f"the test changes {paths} outside its temporary folders, "

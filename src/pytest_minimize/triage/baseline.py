@@ -50,7 +50,7 @@ def establish(test: FailedTest, experiment: Experiment) -> Baseline:
         raise Unreduced(Status.SKIPPED, nothing_to_reduce(left_whole | survey.facts.left_whole))
 
     gate = _gate(test, original, referee)
-    if experiment.footprint.effects or not survey.portable:
+    if experiment.runners.footprint.effects or not survey.portable:
         experiment.refresh()  # shows which ports, paths and ids are new in every runner
     elif not original.named(Source.FIXTURE) and not original.named(Source.CONSTANT):
         gate.ledger.record(original, answer)  # the survey ran this very candidate
@@ -70,7 +70,7 @@ def establish(test: FailedTest, experiment: Experiment) -> Baseline:
         raise _not_reproduced(test, outcome)
     if standing is Standing.INCONCLUSIVE:
         raise Unreduced(Status.INCONCLUSIVE, disagreement(test, gate))
-    experiment.learning = False
+    experiment.runners.learning = False
     return Baseline(gate, referee, left_whole, survey.has_rule, survey.facts)
 
 
@@ -89,14 +89,16 @@ def _survey(test: FailedTest, experiment: Experiment) -> tuple[Survey, Answer]:
         if outcome.ending is Ending.SPENT:
             reason = f"{outcome.detail}; --minimize-isolation=auto needs no copy"
             raise Unreduced(Status.SKIPPED, reason)
-        if outcome.survey is None or outcome.ending is Ending.CRASHED:
+        if outcome.survey is None or (outcome.ending is Ending.CRASHED and not answer.reproduces):
             raise _not_reproduced(test, outcome)
         if answer.reproduces:
             break
         if example is not None and example + 1 < outcome.survey.examples:
             example += 1
-        elif test.failure.phase == "teardown" and not experiment.tear_down_all:
-            experiment.tear_down_all = True  # a higher-scoped fixture's teardown may have failed
+        elif test.failure.phase == "teardown" and not experiment.runners.tear_down_all:
+            experiment.runners.tear_down_all = (
+                True  # a higher-scoped fixture's teardown may have failed
+            )
             experiment.isolate()
         else:
             break

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
 
 from ..options import Settings
 from ..reference.choice import Reference
 from ..report.result import Result
 from ..report.secrets import Secrets
+from ..rerun import system
 from ..rerun.alarm import Alarm
 from ..rerun.fork import ForkLauncher
 from ..rerun.invocation import Invocation
@@ -36,6 +41,25 @@ class Bench:
     interruption: str | None = None  # the signal that asked us to stop
     setup_seconds: float = 0.0  # a runner may have to pay for fixtures that other tests paid for
     startup_seconds: float = 1.0  # of a new pytest; a guess until one has been timed
+
+    @classmethod
+    def of(
+        cls,
+        invocation: Invocation,
+        settings: Settings,
+        files: list[Path],
+        show_progress: Callable[[str, str], None],
+    ) -> Bench:
+        secrets = Secrets(invocation.environment)
+        return cls(settings, invocation, show_progress, History(files), secrets)
+
+    def park_a_fork(self, session: pytest.Session) -> None:
+        isolation = self.settings.isolation
+        if session.items and (
+            isolation == "fork" or (isolation == "auto" and system.fork_is_safe())
+        ):
+            with contextlib.suppress(OSError):  # a new pytest will have to do
+                self.fork = ForkLauncher(session)
 
     def note_interruption(self, cause: str) -> None:
         self.interruption = cause

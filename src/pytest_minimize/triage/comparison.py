@@ -29,6 +29,8 @@ class Comparison:
     def verdict(self, outcome: Outcome, candidate: Candidate | None) -> Verdict:
         if outcome.ending in (Ending.PASSED, Ending.SKIPPED):
             return Verdict.DOES_NOT
+        if self._is_same_crash(outcome):
+            return Verdict.REPRODUCES
         if outcome.ending is not Ending.FAILED:
             return Verdict.INCONCLUSIVE
         in_candidate = _mentions(candidate) if candidate else self._in_original
@@ -55,7 +57,7 @@ class Comparison:
     ) -> bool:
         """For a standalone file, which may differ in phase and in the frames of test code."""
         if (failure := next(iter(outcome.failures), None)) is None:
-            return False
+            return self._is_same_crash(outcome)
         old, new = self._failures[0].signature, failure.signature
         if old is None or new is None or not self.has_wanted_message(failure):
             return False
@@ -67,6 +69,11 @@ class Comparison:
             return failure.exception == "AssertionError"  # a doctest's output, now in an assert
         mentions = self._in_original
         return old.outside(test_files).matches(new.outside(test_files), mentions, _mentions(shown))
+
+    def _is_same_crash(self, outcome: Outcome) -> bool:
+        failure = self._failures[0]
+        is_crash = failure.is_crash and outcome.ending is Ending.CRASHED
+        return is_crash and outcome.detail == failure.message
 
     def has_wanted_message(self, failure: Failure) -> bool:
         text = "\n".join((failure.message, *failure.notes))

@@ -189,6 +189,8 @@ def _note_noise(baseline: Baseline, result: Result) -> None:
         result.notes.append(
             f"reruns disagreed on {count} of {tried}; no such rerun shrank anything"
         )
-    if experiment.isolated and not experiment.tear_down_all:
+    if experiment.runners.isolated and not experiment.runners.tear_down_all:
         result.notes.append("state may leak from one rerun to the next, so each was set up afresh")
+    if why := experiment.runners.narrowed:
+        result.warnings.append(f"--minimize-jobs: went on with one runner, since {why}")
     describe_mishaps(result, experiment)

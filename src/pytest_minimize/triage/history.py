@@ -17,6 +17,11 @@ class History:
     outcomes: list[str] = field(default_factory=list)
     began: int = field(default_factory=time.time_ns)
 
+    def add(self, item: pytest.Item, seconds: float = 0.0, outcome: str = "passed") -> None:
+        self.items.append(item)
+        self.seconds.append(seconds)
+        self.outcomes.append(outcome)
+
     def cases_of(self, item: pytest.Item) -> list[int]:
         """The positions of all that ran of one parametrized test."""
         name = item.name.partition("[")[0] + "["

@@ -63,7 +63,7 @@ def still_fails(path: Path, baseline: Baseline, shown: Candidate, verifier: Veri
     """For a file that an earlier run wrote and checked."""
     here = baseline.referee.here
     try:
-        outcome = verifier.run(*_command(verifier.bench.invocation, path), here.fence)
+        outcome = verifier.run(*_command(verifier.bench.invocation, path), here.runners.fence)
     except CannotStart:
         return False
     return _is_same_failure(outcome, path, baseline, shown)
@@ -159,7 +159,7 @@ class _Check:
         path = self._path
         if (moved := Path(invocation.moved(path))) != path:
             write_atomically(moved, path.read_bytes())
-        return self._verifier.run(*_command(invocation, path), experiment.fence)
+        return self._verifier.run(*_command(invocation, path), experiment.runners.fence)
 
     def _fails_alike(self, outcome: Outcome) -> bool:
         if not _is_same_failure(outcome, self._path, self._finding.baseline, self._finding.shown):

@@ -85,7 +85,7 @@ class Publication:
         reproduction = Reproduction(
             Address.exactly(self._test.item),
             candidate,
-            self._experiment.footprint.destroyed(),
+            self._experiment.runners.footprint.destroyed(),
             {key: fingerprints(script) for key, script in self._finding.program.scripts.items()},
         )
         return self._verifier.save_and_verify(

@@ -126,6 +126,7 @@ class _Reduction:
             self._merge_if_alike(result.cause)
             return
         self._explainer.environment(apparatus.here)
+        apparatus.add_runners(baseline)
         finding = search(test, bench, baseline, result, self._memory.hint(baseline))
         if finding.conclusion.complete and self._assignment.family and not finding.unconditional:
             self._merge_if_alike(digest(self._assignment.family, finding.essence))
@@ -135,7 +136,7 @@ class _Reduction:
             self._explainer.siblings(apparatus.here)
         apparatus.here.close()
         confirm_on_reference(finding, bench, result)
-        if apparatus.here.teardown_was_refused:
+        if apparatus.here.runners.teardown_was_refused:
             apparatus.rerun_unchanged()  # learn what the teardown touches, so that a replay may too
         Publication(test, bench, self._pace, finding, result).publish()
         record_search(finding, result)
@@ -157,7 +158,8 @@ class _Reduction:
     def _conclude(self, ending: Unreduced) -> None:
         """No smaller test was found, but earlier tests or other cases may explain it."""
         here, family = self._apparatus.here, self._assignment.family
-        self.result.cause = None
+        found, self.result.cause = self.result.explanation, None
+        self.result.explanation = Explanation(environment=found.environment)
         is_settled = here.fails_alone and ending.status not in _NOT_ALONE
         verdict = digest(family, ending.status, ending.reason)
         if family and is_settled and (first := self._bench.endings.get(verdict)):
@@ -173,7 +175,7 @@ class _Reduction:
             self.result.cause = (
                 verdict if family and ending.status is Status.UNCONDITIONAL else None
             )
-            here.learning = False
+            here.runners.learning = False
             self._explainer.siblings(here)
         raise ending
 
@@ -184,15 +186,15 @@ class _Reduction:
             self._test, bench, self._pace, result, ending, self._memory
         )
         if not last.launcher.fresh:
-            inquiry.in_a_new_pytest(last.footprint, is_forked=False)
+            inquiry.in_a_new_pytest(last.runners.footprint, is_forked=False)
         elif not last.fails_alone and ending.status in _NOT_ALONE:
             first = self._apparatus.experiments[0]  # a fork will do, unless the test died in it
             is_sound = first.last.ending not in (Ending.HUNG, Ending.CRASHED)
-            inquiry.among_tests((first if is_sound else last).launcher, last.footprint)
+            inquiry.among_tests((first if is_sound else last).launcher, last.runners.footprint)
         elif last.launcher is bench.fork and (
             ending.status is not Status.INCONCLUSIVE or isinstance(ending, NotInANewPytest)
         ):
-            inquiry.in_a_new_pytest(last.footprint, is_forked=True)
+            inquiry.in_a_new_pytest(last.runners.footprint, is_forked=True)
         else:
             raise ending
         result.explanation = Explanation()

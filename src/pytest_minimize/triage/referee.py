@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -23,10 +23,13 @@ class Referee:
         self.here = experiment
         self.reference: Experiment | None = None
         self.has_reference = False
-        self.expect: Callable[[Node, Node | None], Node | None] = lambda actual, reference: None
+        self.expected_for: Callable[[Node, Node | None], Node | None] = lambda actual, reference: (
+            None
+        )
         self.last_passing: Candidate | None = None
         self.passed_with_data = False
         self.refresh, self.isolate = experiment.refresh, experiment.isolate
+        self.change_course = experiment.runners.change_course
         self._expected: dict[Hashable, Node] = {}
         self._passes_there: dict[Hashable, bool] = {}
 
@@ -35,6 +38,19 @@ class Referee:
 
     def has_time_to_search(self, best: Candidate) -> bool:
         return self.here.has_time_to_search(best)
+
+    @property
+    def width(self) -> int:
+        return self.here.runners.width
+
+    def expect(self, candidates: Sequence[Candidate], *, soon: bool) -> None:
+        def first_rerun(candidate: Candidate) -> tuple[Candidate, Site | None]:
+            step = _probing(candidate)
+            if step and candidate.key not in self._expected:
+                return candidate, step.site
+            return self.completed(candidate), None
+
+        self.here.expect(list(map(first_rerun, candidates)), soon=soon)
 
     def ask(self, candidate: Candidate) -> Answer | None:
         if (step := _probing(candidate)) and candidate.key not in self._expected:
@@ -95,7 +111,7 @@ class Referee:
             there = self.reference.last.seen.sides[step.part] if passed and passed.passed else None
             if there is None or there == actual:
                 return replace(refusal, passed=there is not None)
-        if (expected := self.expect(actual, there)) is None:
+        if (expected := self.expected_for(actual, there)) is None:
             return refusal
         self._expected[candidate.key] = expected
         return True

@@ -12,17 +12,12 @@ import pytest
 
 from .. import internals
 from ..options import Settings, item_settings
-from ..reference.choice import Reference
 from ..report.result import Result, Status
-from ..report.secrets import Secrets
-from ..rerun import system
-from ..rerun.fork import ForkLauncher
 from ..rerun.invocation import Invocation
 from ..subjects.variation import Variation
-from .agenda import Agenda
+from .agenda import minimize_all
 from .bench import Bench
 from .failed import FailedTest
-from .history import History
 from .interrupts import catching_signals
 from .pristine import Pristine
 from .progress import Progress
@@ -34,25 +29,17 @@ _clock = functools.partial(time.monotonic)  # freezegun replaces every plain nam
 
 class Triage:
     def __init__(
-        self,
-        config: pytest.Config,
-        settings: Settings,
-        environment: dict[str, str],
-        results: list[Result],
-        files: list[Path],
+        self, invocation: Invocation, settings: Settings, results: list[Result], files: list[Path]
     ) -> None:
         self._settings = settings
         self._results = results
         self._failed: list[FailedTest] = []
         self._running: FailedTest | None = None
         self._teardown_error: BaseException | None = None
-        worker = getattr(config, "workerinput", None)
-        self._progress = Progress(config) if worker is None else WorkerProgress(worker)
-        self._history = History(files)
-        invocation = Invocation(config, environment)
-        self._bench = Bench(
-            settings, invocation, self._progress.show, self._history, Secrets(environment)
-        )
+        worker = invocation.workerinput
+        self._progress = Progress(invocation.config) if worker is None else WorkerProgress(worker)
+        self._bench = Bench.of(invocation, settings, files, self._progress.show)
+        self._history = self._bench.history
         self._began = _clock()  # when the current test did
         self._pristine = Pristine()
 
@@ -61,12 +48,7 @@ class Triage:
         self, session: pytest.Session
     ) -> Generator[None, object, object]:
         """Fork here, so that runners have all that other plugins set up around the tests."""
-        isolation = self._settings.isolation
-        if session.items and (
-            isolation == "fork" or (isolation == "auto" and system.fork_is_safe())
-        ):
-            with contextlib.suppress(OSError):  # a new pytest will have to do
-                self._bench.fork = ForkLauncher(session)
+        self._bench.park_a_fork(session)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -93,9 +75,7 @@ class Triage:
         if internals.is_clone(item):
             return (yield)
         test = FailedTest(item, item_settings(item, self._settings), len(self._history.items))
-        self._history.items.append(item)
-        self._history.seconds.append(0.0)
-        self._history.outcomes.append("passed")
+        self._history.add(item)
         self._began = _clock()
         if not test.settings.requested:
             return (yield)
@@ -149,17 +129,12 @@ class Triage:
                 self._progress.begin(self._bench.note_interruption)
             if not self._failed:
                 return
-            if against := self._settings.against:
-                tests = {item.path for item in session.items}
-                self._bench.reference = Reference(against, self._bench.invocation, tests)
             try:  # after -x, fixtures may still hold what a runner needs for its own
                 internals.tear_down_session(session)
             except (Exception, pytest.fail.Exception) as error:
                 self._teardown_error = error  # a plain run meets it when the session finishes
             try:
                 with self._pristine.restored():
-                    self._results += Agenda(self._bench).work_through(self._failed)
-                for result in self._results:
-                    self._bench.secrets.mask(result)
+                    self._results += minimize_all(self._failed, self._bench, session)
             finally:
                 self._progress.clear()

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..replay.file import Reproduction
 from ..replay.store import Saved, replay_path
 from ..report.result import Result, Status
+from ..rerun import system
 from ..rerun.address import Address
 from ..rerun.guard.footprint import Footprint
 from ..rerun.invocation import Invocation
@@ -103,17 +104,17 @@ class Verifier:
         channel = child.connect(pulse, fence)
         bench.startup_seconds = time.monotonic() - began
         self.result.reruns += 1
-        outcome = None
+        outcome, is_gone = None, False
         try:
             while not channel.is_ready(TICK):
                 pulse()
             outcome = channel.receive()
         except (EOFError, OSError):
-            pass
+            is_gone = True
         finally:
             channel.close()
-            child.end(patient=outcome is not None)
-        return outcome or Outcome(Ending.CRASHED)
+            code = child.end(patient=outcome is not None or is_gone)
+        return outcome or Outcome(Ending.CRASHED, system.describe_exit(code))
 
     def describe(self, outcome: Outcome) -> str:
         """An outcome that was not the one that we wanted."""

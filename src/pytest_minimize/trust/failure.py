@@ -50,7 +50,7 @@ def read_failure(failure: Failure, program: Program) -> Failing:
     is_assertion_error = failure.exception in ("AssertionError", "Failed")
     if _NOT_RAISED.match(failure.message) and is_assertion_error:
         manner = Manner.NOT_RAISED
-    elif last < 0 or not frames[last].line:
+    elif last < 0 or not frames[last].line or failure.is_crash:
         manner = Manner.RAISED
     elif is_assertion_error:
         called = beyond[0].function.rpartition(".")[2] if beyond else "assert"

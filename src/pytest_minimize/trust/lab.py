@@ -18,7 +18,7 @@ from ..subjects.operands import Seen
 class Reruns(Protocol):
     has_reference: bool
     # For a candidate whose comparison is PROBING: the expected value, given the actual one.
-    expect: Callable[[Node, Node | None], Node | None]
+    expected_for: Callable[[Node, Node | None], Node | None]
     last_passing: Candidate | None
     passed_with_data: bool  # a candidate passed whose inputs were not all empty
 

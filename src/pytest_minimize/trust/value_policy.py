@@ -247,7 +247,7 @@ class ValuePolicy:
             is_same = discrepancy.is_part_of_it(actual.children[0], reference.children[0])
             return reference if is_same else None
 
-        lab.reruns.expect = expect
+        lab.reruns.expected_for = expect
         step = next(step for step in best.plan.steps if step.site == self._failing.site)
         probing = replace(step, form=Form.PROBING, part=1 - found.side)
         if attempt(lab.gate, best.with_plan(best.plan.edited({step: (probing,)}))):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from ...search.ddmin import FEW_PARTS, sweep
-from ...search.view import Search, attempt
+from ...search.view import Search, attempt, foresee
 from ..catalog import shape_of
 from ..inputs import edited
 from ..tree import Node, Place, at, identity, node_at
@@ -37,23 +39,34 @@ class _Schedule:
 
     def run(self) -> None:
         attempt(self._search, all_emptied(self._search.best))
-        tiers = (
-            (self._cut_structure, self._cut_texts, self._blank_atoms, self._simplify_nodes),
-            (self._lower_outlier, self._couple_numbers, self._lower_numbers, self._polish_texts),
-            (self._count_down,),
-            (self._delete_characters,),
-            (self._part_equals, self._delete_runs),
-        )
         level = idle = 0
-        while idle < len(tiers):
+        while idle < len(tiers := self._tiers()):
             before = self._search.best
-            for step in tiers[level]:
+            for number, step in enumerate(tiers[level]):
+                foresee(self._search, functools.partial(self._rehearse, level, number))
                 step()
             after = self._search.best
             idle = idle + 1 if after == before else 0
             # Going back means trying every rejected edit again, which only a large gain pays for.
             go_back = level and after.size < _LARGE_GAIN * before.size
             level = 0 if go_back else (level + 1) % len(tiers)
+
+    def _tiers(self) -> Sequence[Sequence[Callable[[], None]]]:
+        return (
+            (self._cut_structure, self._cut_texts, self._blank_atoms, self._simplify_nodes),
+            (self._lower_outlier, self._couple_numbers, self._lower_numbers, self._polish_texts),
+            (self._count_down,),
+            (self._delete_characters,),
+            (self._part_equals, self._delete_runs),
+        )
+
+    def _rehearse(self, level: int, number: int, search: Search[Node]) -> None:
+        """What is to come in this cycle, on a copy that leaves no trace."""
+        schedule = _Schedule(search)
+        schedule._texts, schedule._visited = self._texts, set(self._visited)
+        tiers = schedule._tiers()
+        for step in itertools.chain(tiers[level][number:], *tiers[level + 1 :]):
+            step()
 
     def _again(self, *what: Hashable) -> bool:
         """Whether this was swept before, so that what is left is probably needed."""

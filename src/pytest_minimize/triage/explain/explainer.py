@@ -26,15 +26,17 @@ _SHARE = 0.25  # of the time that the search took
 class Explainer:
     def __init__(self, test: FailedTest, bench: Bench, pace: Pace, result: Result) -> None:
         self._test, self._bench, self._pace = test, bench, pace
-        self._explanation = result.explanation
+        self._result = result
 
     def environment(self, experiment: Experiment) -> None:
         if "env" in self._test.settings.only and not self._test.settings.intermittent:
             with self._within(self._pace.left / 2):
-                find_needed_variables(experiment, self._test.settings.repeats, self._explanation)
+                find_needed_variables(
+                    experiment, self._test.settings.repeats, self._result.explanation
+                )
 
     def siblings(self, experiment: Experiment) -> None:
-        siblings = Siblings(self._test, self._bench.history, self._explanation)
+        siblings = Siblings(self._test, self._bench.history, self._result.explanation)
         siblings.find_pattern()
         if experiment.fails_alone and not self._test.settings.intermittent:
             with self._within(self._allowance()):
@@ -46,12 +48,12 @@ class Explainer:
         is_confirmed = finding.conclusion.standing in (Standing.CONFIRMED, Standing.UNCONTROLLED)
         if not is_confirmed or self._test.settings.intermittent or gate.ledger.disagreements:
             return
-        neighbours = Neighbours(finding, self._explanation)
+        neighbours = Neighbours(finding, self._result.explanation)
         with self._within(self._allowance()):
             neighbours.try_without_each_part()
             neighbours.find_passing_numbers()
             if passing := neighbours.passing or referee.last_passing:
-                self._explanation.where_to_look = only_when_failing(
+                self._result.explanation.where_to_look = only_when_failing(
                     referee.here,
                     finding.shown,
                     referee.completed(passing),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...options import MARKER, item_settings
@@ -32,6 +33,8 @@ class TooLong(Exception):
 
 
 class Trials:
+    width = 1  # side by side, earlier tests could meet through their files and services
+
     def __init__(self, test: FailedTest, bench: Bench, pace: Pace, launcher: Launcher) -> None:
         self.launcher = launcher
         self.comparison = Comparison(test.log.failures, test.settings.match)
@@ -77,6 +80,12 @@ class Trials:
         self._state = f"{counted(len(best.parts), 'suspect')}, "
         self._pulse()
         return self.fits(Order())
+
+    def expect(self, candidates: Sequence[Order], *, soon: bool) -> None:
+        pass
+
+    def change_course(self) -> None:
+        pass
 
     def refresh(self) -> None:
         pass

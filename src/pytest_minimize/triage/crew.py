@@ -1,0 +1,75 @@
+"""--minimize-jobs: more runners, if the unchanged test can stand the company."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from ..rerun.guard.audit import Verb
+from ..rerun.guard.footprint import Footprint
+from ..rerun.lane import Lane
+from ..rerun.protocol import Outcome
+from ..rerun.runner import CannotStart
+
+_EXCLUSIVE = (Verb.WRITE, Verb.DELETE, Verb.DELETE_TREE, Verb.OPEN_DATABASE, Verb.LISTEN)
+
+
+class Crew:
+    def __init__(self, lanes: Sequence[Lane], real: Footprint) -> None:
+        """The first lane is the one that has run the test so far, and `real` is what it touched."""
+        self.lanes = list(lanes)
+        self._real = real
+        self._footprints = {lane: Footprint() for lane in lanes}
+
+    def try_out(
+        self, run: Callable[[Lane], Outcome], reproduces: Callable[[Outcome], bool], rounds: int
+    ) -> str | None:
+        """Run the unchanged test in all lanes at once. Returns why that will not do, if so."""
+
+        def run_if_it_starts(lane: Lane) -> Outcome | None:
+            with contextlib.suppress(CannotStart):
+                return run(lane)
+            return None
+
+        for _ in range(rounds):
+            with ThreadPoolExecutor(len(self.lanes)) as threads:
+                outcomes = zip(self.lanes, threads.map(run_if_it_starts, self.lanes), strict=True)
+                ran = {lane: outcome for lane, outcome in outcomes if outcome}
+            for lane, outcome in ran.items():
+                self._footprints[lane].learn(outcome.footprint)
+            if len(ran) < 2:
+                return "no second runner would start"
+            if misses := sum(not reproduces(outcome) for outcome in ran.values()):
+                return (
+                    f"side by side, the unchanged test went another way in {misses} of {len(ran)}"
+                )
+            self.lanes = list(ran)
+        if (clash := self._contested()) is None:
+            self._allow_their_own()
+        return clash
+
+    def remove_leftovers(self) -> None:
+        """The files that the test made under worker ids that a plain run would not have had."""
+        for footprint in list(self._footprints.values())[1:]:
+            made = (path for path, state in footprint.files_before.items() if state is None)
+            for path in sorted({*made} - self._real.files_before.keys(), reverse=True):
+                with contextlib.suppress(OSError):
+                    (os.rmdir if os.path.isdir(path) else os.remove)(path)
+
+    def _contested(self) -> str | None:
+        """The unchanged test may not mind, but candidates would see each other's data."""
+        all_effects = [
+            self._real.effects,
+            *(f.effects for f in list(self._footprints.values())[1:]),
+        ]
+        uses = Counter(e for effects in all_effects for e in effects if e.verb in _EXCLUSIVE)
+        shared = min((effect for effect, count in uses.items() if count > 1), default=None)
+        return f"every runner would {shared.verb} {shared.target}" if shared else None
+
+    def _allow_their_own(self) -> None:
+        for footprint in self._footprints.values():
+            self._real.effects |= footprint.effects
+            self._real.patterns |= footprint.patterns

@@ -1,0 +1,120 @@
+"""Where the reruns of one test happen: in one lane or in many, guarded and timed."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+
+from ..rerun.address import Address
+from ..rerun.guard.footprint import Footprint
+from ..rerun.identity import identities
+from ..rerun.lane import Lane, Rerun
+from ..rerun.pool import Pool
+from ..rerun.protocol import Job, Outcome, Request
+from ..rerun.runner import Launcher, Limits, Pulse, Runner
+from ..search.oracle import Stopped
+from .bench import Bench
+from .crew import Crew
+from .failed import FailedTest
+from .pace import Pace
+
+_INTERRUPTED_TEARDOWN_SECONDS = 3
+
+
+class Runners:
+    def __init__(self, test: FailedTest, bench: Bench, launcher: Launcher, pace: Pace) -> None:
+        self.footprint = Footprint()
+        self.learning = True  # reruns are of the unchanged test, and set what the guard allows
+        self.tear_down_all = False
+        self.isolated = False  # each rerun gets a fresh runner
+        self.teardown_was_refused = False
+        self.width = 1
+        self.narrowed: str | None = None  # why there is one lane, though more were asked for
+        self._test, self._bench, self._launcher, self._pace = test, bench, launcher, pace
+        self._job = Job(Address.exactly(test.item), bench.settings)
+        self._lanes = [Lane(launcher, self._job, self._end)]
+        self._crew: Crew | None = None
+        self._pool: Pool | None = None
+        self._is_patient = False
+
+    @property
+    def reruns(self) -> int:
+        return sum(lane.reruns for lane in self._lanes)
+
+    @property
+    def fence(self) -> Footprint | None:
+        return None if self.learning or self._test.settings.unguarded else self.footprint
+
+    def run(self, request: Request, key: Hashable, pulse: Pulse, *, patient: bool) -> Rerun:
+        """A rerun that was expected under this key may have been started already."""
+        self._is_patient = patient
+        if self._pool and not self.learning:
+            return self._pool.take(key, request, pulse)
+        rerun = self._work(lane := self._lanes[0], request, pulse)
+        if self.learning:
+            self.footprint.learn(rerun.outcome.footprint)
+            self._pace.memory = max(self._pace.memory, lane.memory)
+        return rerun
+
+    def expect(self, requests: Sequence[tuple[Hashable, Request]], *, soon: bool) -> None:
+        if self._pool:
+            self._pool.expect(requests, soon=soon)
+
+    def change_course(self) -> None:
+        if self._pool:
+            self._pool.change_course()
+
+    def widen(self, jobs: int, unchanged: Request, reproduces: Callable[[Outcome], bool]) -> None:
+        def run(lane: Lane) -> Outcome:
+            outcome, fresh, seconds = self._work(lane, unchanged, self._check_time)
+            self._pace.note_rerun(seconds, fresh=fresh, reproduced=True, late=False)
+            return outcome
+
+        for identity in identities(self._test.item.config, jobs):
+            job = dataclasses.replace(self._job, identity=identity)
+            self._lanes.append(Lane(self._launcher, job, self._end))
+        self._crew, self.learning = Crew(self._lanes, self.footprint), True
+        try:
+            self.narrowed = self._crew.try_out(run, reproduces, self._test.settings.repeats)
+            if self.narrowed:
+                self.close()
+            else:
+                self._pool, self.width = Pool(self._crew.lanes, self._work), jobs
+        finally:
+            self.learning = False
+
+    def narrow(self, why: str) -> None:
+        self.close()
+        self._pool, self.width, self.narrowed = None, 1, why
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.drain()
+        for lane in self._lanes:
+            lane.close()
+        if self._crew:
+            self._crew.remove_leftovers()
+
+    def _work(self, lane: Lane, request: Request, pulse: Pulse) -> Rerun:
+        def limits(fresh: bool) -> Limits:
+            is_new = fresh or self.tear_down_all
+            return self._pace.limits(
+                unchanged=self.learning, fresh=is_new, patient=self._is_patient
+            )
+
+        if self.isolated:
+            lane.close()
+        request = dataclasses.replace(request, fence=self.fence, tear_down_all=self.tear_down_all)
+        rerun = lane.run(request, limits, pulse)
+        self._pace.note_start(lane.start_seconds)
+        return rerun
+
+    def _end(self, runner: Runner) -> None:
+        hurried = self._bench.interruption is not None
+        seconds = _INTERRUPTED_TEARDOWN_SECONDS if hurried else self._pace.teardown_seconds
+        if not runner.close(self.fence, seconds):
+            self.teardown_was_refused = True
+
+    def _check_time(self) -> None:
+        if self._bench.interruption or self._pace.is_over:
+            raise Stopped

@@ -1,0 +1,125 @@
+"""--minimize-jobs, and the pool behind it."""
+
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness import ONE_CULPRIT, posix_only
+from pytest_minimize.rerun.pool import Pool
+from pytest_minimize.rerun.runner import CannotStart
+from pytest_minimize.search.gate import Standing
+from simulation import SimulatedOracle, needs, reduce_items
+
+SCATTERED = """
+import os, random, time
+
+@pytest.mark.parametrize("rows", [list(range(1, 120))], ids=["big"])
+def test_rows(rows, tmp_path, request):
+    spy.note((os.environ.get("PYTEST_XDIST_WORKER"), str(tmp_path.parent)))
+    time.sleep(random.SystemRandom().random() / 200)
+    {extra}
+    if {{5, 50}} <= set(rows) or {{60, 110}} <= set(rows):
+        raise LookupError
+"""
+
+
+@given(
+    st.sets(st.integers(0, 99), max_size=30),
+    st.sets(st.integers(0, 99), min_size=1),
+    st.integers(2, 9),
+)
+def test_wide_search_ends_minimal_also_where_either_of_two_causes_will_do(one, other, width):
+    def fails(items, oracle):
+        return needs(*one)(items, oracle) or needs(*other)(items, oracle)
+
+    conclusion = reduce_items(100, SimulatedOracle(fails, width=width))
+    found = conclusion.result.key
+    assert conclusion.standing in (Standing.CONFIRMED, Standing.UNCONTROLLED)
+    assert fails(found, None)
+    assert not any(fails(set(found) - {item}, None) for item in found)
+
+
+class FakeLane:
+    def __init__(self, is_lost=False):
+        self.is_lost = is_lost
+
+
+def test_round_is_in_flight_at_once_and_each_rerun_answers_once():
+    together, ran = threading.Barrier(3, timeout=30), []
+
+    def work(lane, request, pulse):
+        if lane.is_lost:
+            raise CannotStart
+        ran.append(request)
+        if len(ran) <= 3:
+            together.wait()
+        return request
+
+    pool = Pool([FakeLane(), FakeLane(is_lost=True), FakeLane(), FakeLane()], work)
+    for _ in range(2):
+        pool.expect([(key, key) for key in "abc"], soon=True)
+    assert [pool.take(key, key, lambda: None) for key in "cabb"] == [*"cabb"]
+    assert sorted(ran) == [*"abbc"]
+    assert len(pool.lanes) == 3
+
+
+def test_result_does_not_depend_on_who_answers_first_and_each_runner_has_its_own(
+    project, isolation
+):
+    project.write(SCATTERED.format(extra=""))
+    results = set()
+    for folder in "ab":
+        run = project.minimize(
+            "--minimize-jobs=3", "--minimize-only=inputs", f"--minimize-dir={folder}"
+        )
+        results.add(run.shown())
+    assert results in ({"rows = [5, 50]"}, {"rows = [60, 110]"})
+    if isolation == "none":
+        assert "went on with one runner" in run.failure["warnings"][0]
+        return
+    roots = {root: worker for worker, root in map(eval, project.calls)}
+    assert {*roots.items()} == {(root, worker) for worker, root in map(eval, project.calls)}
+    assert (set(roots.values()), run.failure["warnings"]) == ({None, "gw1", "gw2"}, [])
+
+
+@pytest.mark.parametrize(
+    ("extra", "why"),
+    [
+        ("assert 'PYTEST_XDIST_WORKER' not in os.environ", "went another way in 2 of 3"),
+        ("open('shared.txt', 'w').close()", "every runner would write"),
+    ],
+    ids=["unreliable", "shared-file"],
+)
+def test_test_that_cannot_stand_company_gets_one_runner(project, extra, why):
+    project.write(SCATTERED.format(extra=extra))
+    failure = project.minimize("--minimize-jobs=3", "--minimize-only=inputs").failure
+    assert failure["status"] == "minimal"
+    assert why in failure["warnings"][0]
+
+
+def test_files_of_made_up_workers_do_not_stay(project):
+    worker = "getattr(request.config, 'workerinput', {}).get('workerid')"
+    project.write(SCATTERED.format(extra=f"open('db-%s' % {worker}, 'w').close()"))
+    run = project.minimize("--minimize-jobs=3", "--minimize-only=inputs")
+    assert (run.failure["warnings"], "guard" in run.output) == ([], False)
+    assert [file.name for file in project.path.glob("db-*")] == ["db-None"]
+
+
+@posix_only
+def test_silent_and_dying_runners_do_not_end_the_search(project):
+    mishaps = "len(rows) == 0 and time.sleep(600); len(rows) in range(70, 100) and os._exit(3)"
+    project.write(SCATTERED.format(extra=mishaps))
+    run = project.minimize("--minimize-jobs=4", "--minimize-only=inputs")
+    assert run.failure["status"] == "minimal"
+    assert run.shown() in ("rows = [5, 50]", "rows = [60, 110]")
+
+
+@pytest.mark.parametrize("ini", ["minimize_jobs = 2", 'minimize_jobs = "auto"'])
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="needs native TOML")
+def test_jobs_in_toml_is_a_number_or_a_word(project, ini):
+    project.write(ONE_CULPRIT.replace("77", "777"))
+    (project.path / "pytest.ini").unlink()
+    (project.path / "pytest.toml").write_text(f"[pytest]\n{ini}\n")
+    assert project.minimize().code == 0
