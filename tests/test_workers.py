@@ -77,7 +77,7 @@ def test_failures_that_no_one_can_take_over_are_reported_as_lost(project):
             open("gone", "w").close()
             os._exit(1)
 
-        assert not os.path.exists("gone") or "PYTEST_XDIST_WORKER" in os.environ
+        assert not os.path.exists("gone") or os.environ["PYTEST_XDIST_WORKER"] != "gw0"
         """
     )
     failure = project.minimize("-n1", flag=False).failure
@@ -92,8 +92,10 @@ def test_reproductions_and_data_files_come_from_workers_with_their_own_disk(
         """
         import app, pathlib
 
+        ROWS = pathlib.Path(__file__).with_name("rows.txt")
+
         @pytest.mark.parametrize("number", range(4))
-        @pytest.mark.parametrize("path", [pathlib.Path(__file__).with_name("rows.txt")], ids=["rows"])
+        @pytest.mark.parametrize("path", [ROWS], ids=["rows"])
         def test_file(path, number):
             app.check([int(line) for line in path.read_text().split()])
         """,

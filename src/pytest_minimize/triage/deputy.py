@@ -42,7 +42,9 @@ class Deputy:
         self._environment, self._files = environment, files
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        if session.testsfailed:  # pytest will name the collection error
+            return None
         settings = self._briefing.settings
         # This process could not survive a crash.
         settings = replace(settings, isolation="auto") if settings.isolation == "none" else settings

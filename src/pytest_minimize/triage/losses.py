@@ -13,6 +13,7 @@ from ..options import MARKER, Settings
 from ..report.result import Result, Status
 from ..report.transport import from_text
 from ..rerun import system
+from ..rerun.identity import variables_of
 from ..rerun.invocation import Invocation
 from ..rerun.protocol import Briefing, Ran
 from ..rerun.runner import TICK, CannotStart
@@ -37,15 +38,17 @@ def recover(
 ) -> list[Result]:
     tests = _tests(reports)
     marked = {report.nodeid for report in reports if MARKER in report.keywords}
-    wanted = [t.nodeid for t in tests if t.report and (settings.requested or t.nodeid in marked)]
+    wanted = {t.nodeid for t in tests if t.report and (settings.requested or t.nodeid in marked)}
     if not wanted:
         return []
+    tests = tuple(test if test.nodeid in wanted else test._replace(report="") for test in tests)
     files = (invocation.config.rootpath / test.nodeid.partition("::")[0] for test in tests)
     crash = _how_it_ended(node) if str(reports[-1].when) == _CRASHED else None
     briefing = Briefing(tuple(dict.fromkeys(files)), tests, crash, settings)
     invocation.workerinput = {
         k: v for k, v in node.workerinput.items() if isinstance(v, str | int | list)
     }
+    invocation.environment |= variables_of(node.workerinput)
     try:
         return _send_deputy(briefing, invocation, f"the failures of {node.gateway.id}")
     except Stopped:
@@ -54,7 +57,7 @@ def recover(
         why = str(error)
     except (EOFError, OSError):
         why = "the pytest that took over died too"
-    return [lost(nodeid, why) for nodeid in wanted]
+    return [lost(nodeid, why) for nodeid in sorted(wanted)]
 
 
 def _tests(reports: Sequence[pytest.TestReport]) -> tuple[Ran, ...]:
