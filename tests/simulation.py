@@ -127,6 +127,8 @@ def leaking(fails):
 class ValueSearch:
     """Shrinks a value against a predicate, asking about each candidate once."""
 
+    width = 1
+
     def __init__(self, value, fails, splitters=()):
         self._supply = Supply({"value": value}, splitters, reused=False)
         self.best = self._supply.capture(["value"]).inputs
@@ -142,6 +144,9 @@ class ValueSearch:
                 self.best = inputs
                 return position
         return None
+
+    def expect(self, proposals):
+        pass
 
     def _reproduces(self, inputs):
         if inputs.digest not in self.tried:

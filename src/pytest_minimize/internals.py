@@ -82,6 +82,7 @@ def clone(original: Any, kind: Any) -> Any:
         fixtureinfo=original._fixtureinfo,
         callspec=getattr(original, "callspec", None),
     )
+    item.location = original.location  # slow to find, and the same for every copy
     for name, value in vars(original).items():
         if name not in _RUN_STATE:
             vars(item).setdefault(name, value)
@@ -112,8 +113,17 @@ def forget_fixture_values(item: Any) -> None:
 def release(item: Any) -> None:
     """Higher-scoped fixtures keep the item alive, so let go of its values."""
     forget_fixture_values(item)
+    for fixture in (f for chain in fixture_definitions(item).values() for f in chain):
+        # Each function-scoped fixture has asked those that it uses to finish it, which is done.
+        finalizers: list[Any] = getattr(fixture, "_finalizers", [])
+        finalizers[:] = [each for each in finalizers if not _finishes_a_function_fixture(each)]
     if hasattr(item, "callspec"):
         item.callspec = dataclasses.replace(item.callspec, params={})
+
+
+def _finishes_a_function_fixture(finalizer: object) -> bool:
+    owner = getattr(getattr(finalizer, "func", None), "__self__", None)
+    return isinstance(owner, pytest.FixtureDef) and owner.scope == "function"
 
 
 def tear_down_session(session: Any) -> None:

@@ -14,6 +14,7 @@ class Ledger(Generic[C]):
         self._oracle = oracle
         self._answers: defaultdict[Hashable, list[Answer]] = defaultdict(list)
         self._forgotten: defaultdict[Hashable, list[Answer]] = defaultdict(list)
+        self._kinds: dict[Answer, Answer] = {}  # there are few, and reruns are many
         self._invalid: set[Hashable] = set()
         self._disagreed: set[Hashable] = set()
 
@@ -38,7 +39,7 @@ class Ledger(Generic[C]):
         answers = self._answers[candidate.key]
         if answers and answers[0].verdict is not answer.verdict:
             self._disagreed.add(candidate.key)
-        answers.append(answer)
+        answers.append(self._kinds.setdefault(answer, answer))
 
     def answers(self, candidate: C) -> list[Answer]:
         return self._answers[candidate.key]

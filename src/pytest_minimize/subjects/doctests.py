@@ -52,8 +52,7 @@ def read(item: pytest.Item, sources: Sources, facts: Facts) -> str | None:
 
 def apply(plan: Plan, item: Any, sources: Sources) -> Plan:
     """Choose the item's examples. What is left of the plan is about functions."""
-    key = sources.key(str(item.path), item.name)
-    if not is_doctest(item) or key not in plan.routines:
+    if not is_doctest(item) or (key := sources.key(str(item.path), item.name)) not in plan.routines:
         return plan
     item.dtest.examples = [item.dtest.examples[step.site.number] for step in plan.routines[key]]
     return replace(plan, routines={k: block for k, block in plan.routines.items() if k != key})

@@ -1,0 +1,42 @@
+"""Time and memory, as ratios that are measured side by side in one run. Needs Linux.
+
+    python tests/benchmarks/speed [--peer-python PYTHON] [--cap SECONDS] [GROUP ...]
+
+The peers are installed from PyPI into a temporary environment. shrinkray needs Python 3.12.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+import costs
+import order
+import peers
+import scaling
+
+GROUPS = {
+    "overhead": costs.overhead,
+    "rerun": costs.rerun,
+    "jobs": costs.jobs,
+    "scale": scaling.scale,
+    "memory": scaling.memory,
+    "order": order.order,
+    "peers": peers.peers,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}")
+parser.add_argument("--peer-python", default=sys.executable)
+parser.add_argument("--cap", type=float, default=180, help="seconds for one run of a peer")
+options = parser.parse_args()
+if unknown := set(options.groups) - GROUPS.keys():
+    parser.error(f"unknown group {unknown.pop()}")
+
+print("| Measure | Measured | Ratio |\n|---|---|---|")
+for group in options.groups or GROUPS:
+    with tempfile.TemporaryDirectory() as folder:
+        for row in GROUPS[group](Path(folder), options):
+            print(f"| {' | '.join(row)} |", flush=True)
