@@ -108,6 +108,7 @@ def test_files_of_made_up_workers_do_not_stay(project):
 
 
 @posix_only
+@pytest.mark.slow
 def test_silent_and_dying_runners_do_not_end_the_search(project):
     mishaps = "len(rows) == 0 and time.sleep(600); len(rows) in range(70, 100) and os._exit(3)"
     project.write(SCATTERED.format(extra=mishaps))

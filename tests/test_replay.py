@@ -97,6 +97,7 @@ def test_folder_with_the_users_own_files_is_not_hidden(project):
     assert not (project.path / ".gitignore").exists()
 
 
+@pytest.mark.slow
 def test_unusable_replay_file_gets_a_one_line_error(project):
     project.write(ONE_CULPRIT)
     failure = project.minimize().failure
@@ -143,3 +144,14 @@ def test_hostile_text_stays_text(project):
     assert run.shown() == r"text = '\x1b[2J\ud800\n'"
     assert "\x1b" not in run.output
     assert project.replay(run.failure).code == 1
+
+
+def test_file_in_format_1_still_replays(project):
+    project.write(ONE_CULPRIT)
+    rows = {"source": "parameter", "value": {"type": "list", "items": [77]}}
+    test = {"path": "test_it.py", "names": ["test_rows[big]"], "position": None, "example": None}
+    saved = {"format": 1, "test": test, "inputs": {"rows": rows}, "shared": {}, "functions": {}}
+    saved |= {"dropped_fixtures": [], "parts": [], "may_destroy": []}
+    (project.path / "old.json").write_text(json.dumps(saved))
+    assert project.pytest("--minimize-replay=old.json").code == 1
+    assert project.calls == ["1"]

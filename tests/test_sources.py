@@ -124,6 +124,7 @@ SPREADSHEET = "Orders 2024\r\n\r\nid;item;price\r\n" + "".join(
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.slow
 def test_data_file_shrinks_as_a_copy_in_its_own_encoding(project, encoding):
     original = project.path / "my orders.csv"
     original.write_bytes(SPREADSHEET.encode(encoding))

@@ -268,6 +268,7 @@ FENCES = """
     """
 
 
+@pytest.mark.slow
 def test_fences_stay_unless_unguarded(project):
     project.write(FENCES, app=STORE + "URL = ''\ndef enter(path): os.chdir(path)")
     kept = [step.partition("  # ")[::2] for step in project.minimize().steps() if "  # " in step]

@@ -9,6 +9,8 @@ import pytest
 
 from harness import ONE_CULPRIT, junit_outcomes, posix_only, wait_until
 
+pytestmark = pytest.mark.slow
+
 WITHOUT_POSIX = """
     import os, signal
     for name in ("SIGALRM", "SIGVTALRM", "setitimer", "alarm", "pthread_kill"):

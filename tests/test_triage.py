@@ -66,6 +66,7 @@ def test_failures_that_die_in_one_place_are_one_cause(project):
     assert run.output.partition("\nnext: ")[2].startswith("start with the command for test_parse")
 
 
+@pytest.mark.slow
 def test_cheapest_is_minimized_unless_all_are_asked_for(project):
     project.write(
         """
@@ -116,6 +117,7 @@ def test_another_test_stands_in_for_one_that_does_not_fail_again(project):
     assert list(project.minimize().statuses.values()) == ["not-reproduced", "minimal", "duplicate"]
 
 
+@pytest.mark.slow
 def test_total_budget_gives_a_narrow_cause_its_turn(project):
     project.write(
         """
@@ -137,6 +139,7 @@ def test_total_budget_gives_a_narrow_cause_its_turn(project):
     assert "--minimize-total-budget" in run.failure_of("test_slow")["reason"]
 
 
+@pytest.mark.slow
 def test_thousands_of_failures_fit_on_a_screen(project):
     project.write(
         """
@@ -159,6 +162,7 @@ def test_thousands_of_failures_fit_on_a_screen(project):
     assert len(run.failures) == 1200
 
 
+@pytest.mark.slow
 def test_xdist_merges_a_cause_across_workers(project):
     project.load("xdist")
     project.write(
@@ -191,6 +195,7 @@ def test_later_run_rechecks_what_was_saved(project):
     assert (third["reproduction"], third["notes"]) == (first["reproduction"], [])
 
 
+@pytest.mark.slow
 def test_saved_result_that_no_longer_fails_is_not_believed(project):
     project.write(ONE_CULPRIT.replace("77", "int(os.environ['ROW'])"))
     for row in ("77", "33"):
@@ -223,6 +228,7 @@ def test_partial_result_goes_on_where_it_stopped(project):
 
 
 @pytest.mark.parametrize("suffix", ["json", "memo"])
+@pytest.mark.slow
 def test_damaged_store_is_dropped_with_a_message(project, suffix):
     project.write(ONE_CULPRIT)
     project.minimize()

@@ -1,5 +1,6 @@
 """With no reference, a result shows the same bug, or says that it may not."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -92,6 +93,7 @@ SURE, INFERRED, DECLINED = (
 )
 
 
+@pytest.mark.slow
 def test_properties_shrink_with_no_caveat(project):
     run, results = judged(
         project,
@@ -121,6 +123,7 @@ def test_exception_comes_first(rows, other):
     assert run.steps("test_exception_comes_first") == ["invert(rows)"]
 
 
+@pytest.mark.slow
 def test_fixed_expectations_are_rebuilt_around_the_difference(project):
     run, results = judged(
         project,
@@ -151,6 +154,7 @@ class TestText(unittest.TestCase):
     assert run.shown("TestText") == r"TEXT = 'line7\n'"
 
 
+@pytest.mark.slow
 def test_nothing_sound_is_declined(project):
     run, results = judged(
         project,
@@ -186,6 +190,7 @@ def test_raises(rows):
     assert all("--minimize-against" in failure["reason"] for failure in run.failures)
 
 
+@pytest.mark.slow
 def test_steps_never_go_so_that_missing_set_up_takes_the_place_of_the_bug(project):
     run, results = judged(
         project,

@@ -14,7 +14,7 @@ from .text import counted, printable, shortened
 _MOST_ROWS = 50
 _MOST_DUPLICATES = 20
 _LONGEST_CELL = 200
-_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$!#@:]")
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#]")
 
 
 def render(results: list[Result], most_bytes: int | None = None) -> str:

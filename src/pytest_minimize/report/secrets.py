@@ -10,8 +10,8 @@ from typing import Any
 from .result import Result
 
 _SECRET_NAME = re.compile(
-    r"secret|token|passw|pass(?:phrase)?$|pwd.|.pwd|key|credential|auth|cookie|private|dsn|sign|"
-    r"salt|cert|webhook|(?:^|_)(?:pin|pat|pw)(?:_|$)",
+    r"secret|token|passw|pass(?:phrase)?$|pwd.|.pwd|key|credential|auth(?!or)|cookie|private|dsn|"
+    r"signing|signature|salt|cert|webhook|(?:^|_)(?:pin|pat|pw)(?:_|$)",
     re.IGNORECASE,
 )
 _PASSWORD_IN_URL = re.compile(r"://[^/\s]*:([^/\s]+)@")
@@ -30,35 +30,30 @@ def shown_value(name: str, value: str) -> str | None:
 
 class Secrets:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        found = {value for name, value in environment.items() if _is_secret(name, value)}
-        found.update(*map(_PASSWORD_IN_URL.findall, environment.values()))
-        values = sorted((v for v in found if len(v) >= _SHORTEST_TO_MASK), key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, values))) if values else None
+        self._patterns: set[str] = set()
+        for name, value in environment.items():
+            for secret in [value] if _SECRET_NAME.search(name) else _PASSWORD_IN_URL.findall(value):
+                self.add(secret)
+
+    def add(self, value: str) -> None:
+        """Not a path or a plain word, which would be masked wherever it occurs by chance."""
+        is_word = value.isalpha() and len(value) < 2 * _SHORTEST_TO_MASK
+        if len(value) >= _SHORTEST_TO_MASK and not is_word and not value.startswith("/"):
+            cut_short = re.escape(value[: _SHORTEST_TO_MASK + 2]) + r"\S*\.\.\.[^\s'\"]*"
+            self._patterns.update([re.escape(value), cut_short])
 
     def mask(self, result: Result) -> None:
         """A failure's message may quote one."""
-        if self._pattern:
-            self._masked(result)
-
-    def hidden_in(self, text: str) -> str:
-        return self._pattern.sub("***", text) if self._pattern else text
-
-    def _masked(self, thing: Any) -> Any:
-        if isinstance(thing, str):
-            return self.hidden_in(thing)
-        if isinstance(thing, list):
-            return list(map(self._masked, thing))
-        if dataclasses.is_dataclass(thing):
-            for name in vars(thing).keys() - _VERBATIM:
-                setattr(thing, name, self._masked(getattr(thing, name)))
-        return thing
+        if self._patterns:
+            _masked(result, re.compile("|".join(sorted(self._patterns, key=len, reverse=True))))
 
 
-def _is_secret(name: str, value: str) -> bool:
-    """A path or a plain word would be masked wherever it occurs by chance."""
-    is_path = value.startswith("/")
-    return (
-        bool(_SECRET_NAME.search(name))
-        and not is_path
-        and not (value.isalpha() and len(value) < 12)
-    )
+def _masked(thing: Any, secret: re.Pattern[str]) -> Any:
+    if isinstance(thing, str):
+        return secret.sub("***", thing)
+    if isinstance(thing, list):
+        return [_masked(each, secret) for each in thing]
+    if dataclasses.is_dataclass(thing):
+        for name in vars(thing).keys() - _VERBATIM:
+            setattr(thing, name, _masked(getattr(thing, name), secret))
+    return thing

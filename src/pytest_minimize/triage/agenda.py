@@ -98,6 +98,8 @@ class _Agenda:
             progress.in_vain += 1
             progress.seconds_in_vain += first.seconds
         rest = group.tests[len(attempts) :]
+        if self._bench.settings.duplicates:
+            first.cause = None
         if first.earlier:  # the others may have another polluter, or need none
             family.groups += (Group([test], None) for test in rest)
             return

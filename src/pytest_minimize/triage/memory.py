@@ -77,7 +77,8 @@ class Memory:
     def recall_alone(self, baseline: Baseline) -> bool:
         """True if the saved result still holds, and has been taken over."""
         referee, hint = baseline.referee, self.hint(baseline)
-        if not hint or not self.is_finished() or self._test.settings.intermittent:
+        settings = self._test.settings
+        if not hint or not self.is_finished() or settings.intermittent or "env" in settings.only:
             return False
         lasting = baseline.gate.original.plan.lasting
         candidate = replace(hint.candidate, plan=replace(hint.candidate.plan, lasting=lasting))

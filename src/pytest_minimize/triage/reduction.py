@@ -70,6 +70,7 @@ def minimize(assignment: Assignment, bench: Bench) -> Result:
     elif result.status is not Status.MINIMAL:
         result.command = result.file = result.reference = result.replay = None
         result.size_after = result.size_before
+    result.caveats = list(dict.fromkeys(result.caveats))  # a saved result may have had them too
     if result.cause:
         bench.causes.setdefault(result.cause, result)
     return result

@@ -2,8 +2,9 @@
 
 import subprocess
 import sys
+import time
 
-from running import PYTEST, minimal, project, timed
+from running import ENVIRONMENT, PYTEST, minimal, project, timed
 
 SUITE = """
 import pytest
@@ -30,9 +31,12 @@ def order(folder, options):
         seconds, failure = minimal(home, "--minimize-budget=60")
         assert failure["after"] == [f"test_it.py::test_feature[{count // 3}]"]
         ours = seconds - timed(PYTEST, home)
-        peer = [sys.executable, "-m", "detect_test_pollution", "--tests", "test_it.py"]
+        peer = [sys.executable, packages / "bin/detect-test-pollution", "--tests", "test_it.py"]
         peer += ["--failing-test", "test_it.py::test_victim"]
-        theirs = timed(peer, home, PYTHONPATH=str(packages))
+        began, variables = time.perf_counter(), ENVIRONMENT | {"PYTHONPATH": str(packages)}
+        output = subprocess.check_output(peer, cwd=home, env=variables, text=True)
+        theirs = time.perf_counter() - began
+        assert f"the polluting test is: {failure['after'][0]}" in output, output
         yield (
             f"One polluter among {count:,} tests, against detect-test-pollution",
             f"{ours:.1f} s against {theirs:.1f} s",

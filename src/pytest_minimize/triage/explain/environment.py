@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ...report.result import Explanation, Variable
-from ...report.secrets import shown_value
+from ...report.secrets import Secrets, shown_value
 from ...report.text import listed
 from ...rerun.protocol import Request
 from ...search.ddmin import fewest
@@ -16,7 +16,9 @@ from ..experiment import Experiment
 _OURS = re.compile(r"PYTEST_\w+|TMPDIR|TEMP|TMP")
 
 
-def find_needed_variables(experiment: Experiment, repeats: int, explanation: Explanation) -> None:
+def find_needed_variables(
+    experiment: Experiment, repeats: int, explanation: Explanation, secrets: Secrets
+) -> None:
     def reproduces(unset: list[str]) -> bool:
         experiment.refresh()  # a fixture or a module may hold on to what it has read
         return experiment.probe(Request(Candidate(bundle({}), {}), unset=tuple(unset))).reproduces
@@ -34,5 +36,8 @@ def find_needed_variables(experiment: Experiment, repeats: int, explanation: Exp
     finally:
         experiment.refresh()
     explanation.environment = [Variable(name, shown_value(name, read[name])) for name in needed]
+    for name, value in read.items():
+        if shown_value(name, value) is None:
+            secrets.add(value)
     if others := sorted(read.keys() - needed):
         explanation.not_needed.append(f"tried without the environment's {listed(others, 6)}")

@@ -32,7 +32,10 @@ class Explainer:
         if "env" in self._test.settings.only and not self._test.settings.intermittent:
             with self._within(self._pace.left / 2):
                 find_needed_variables(
-                    experiment, self._test.settings.repeats, self._result.explanation
+                    experiment,
+                    self._test.settings.repeats,
+                    self._result.explanation,
+                    self._bench.secrets,
                 )
 
     def siblings(self, experiment: Experiment) -> None:

@@ -288,8 +288,7 @@ class Inquiry:
         self._memory.note(self._trials.modules, None)
         if is_complete:
             is_one_of_many = self._bench.failures > _FEW_FAILURES
-            if not self._test.settings.duplicates:
-                result.cause = digest(result.after, is_one_of_many or result.failure)
+            result.cause = digest(result.after, is_one_of_many or result.failure)
             self._bench.polluters.append((result, Order(order.parts)))
             with contextlib.suppress(Stopped, TooLong, Broken, CannotStart):
                 self._look_for_others(order)
@@ -333,9 +332,10 @@ class Inquiry:
         trials = self._trials
         replay = trials.seconds(trials.whole)
         wanted = math.ceil(_REPLAYS_IN_A_SEARCH * replay + 2 * trials.reserve + self._pace.budget)
+        is_flaky = self._ending.status is Status.INCONCLUSIVE
         return Unreduced(
-            Status.SKIPPED,
-            f"it does not fail on its own, and one replay of the "
+            Status.INCONCLUSIVE if is_flaky else Status.SKIPPED,
+            f"{self._ending.reason if is_flaky else 'it does not fail on its own'}; one replay of the "
             f"{counted(len(trials.whole.parts), 'test')} before it takes about {replay:.1f} s: "
             f"too long for the budget of {self._pace.budget:.3g} s; use --minimize-budget={wanted}"
             + " and raise --minimize-total-budget"
