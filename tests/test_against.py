@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 APP = """
 def export(rows):
     return [f"{n}:{'new' if n == 0 and INTENDED else 'row'}" for n in rows if not (BUG and n == 7)]

@@ -6,6 +6,8 @@ import pytest
 
 from harness import posix_only
 
+pytestmark = pytest.mark.slow
+
 SERVER = """
 from execnet.gateway_base import get_execmodel
 from execnet.script import socketserver

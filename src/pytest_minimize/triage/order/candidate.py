@@ -50,3 +50,6 @@ class Order:
 
     def with_variant(self, test: int, variant: Candidate) -> Order:
         return replace(self, variants={**self.variants, test: variant})
+
+
+ALONE = Order()

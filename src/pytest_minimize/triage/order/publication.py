@@ -26,7 +26,7 @@ from ..presentation import describe_inputs, inputs_in_use, measure
 from ..verification import Verifier
 from .candidate import Order, Part
 from .polluters import Polluter
-from .trials import TooLong, Trials
+from .trials import Trials
 
 
 def name_of(part: Part, bench: Bench) -> str:
@@ -89,7 +89,7 @@ class OrderPublication:
             cause = "there, the test does not pass in this order either"
         except Stopped:
             cause = "the time ran out"
-        except (NoReference, CannotStart, Broken, TooLong) as error:
+        except (NoReference, CannotStart, Broken) as error:
             cause = str(error).strip().splitlines()[-1]
         self._result.warnings.append(f"--minimize-against={reference.given} was not used: {cause}")
         return order

@@ -28,10 +28,6 @@ _SLACK, _ALLOWANCE = 5, 5.0
 _MOST_LESSONS = 2  # the second shows which names are new in every run
 
 
-class TooLong(Exception):
-    """The time left is too short to replay all the earlier tests."""
-
-
 class Trials:
     width = 1  # side by side, earlier tests could meet through their files and services
 
@@ -144,8 +140,6 @@ class Trials:
         if self.fence is not self.footprint or self._lessons == _MOST_LESSONS:
             return False
         if not self.fits(self.whole):
-            if not self._lessons:
-                raise TooLong
             return False
         self._lessons += 1
         self._run(self.whole, Request(None))
