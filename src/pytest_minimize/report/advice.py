@@ -10,7 +10,7 @@ from .text import counted, listed, shortened
 def next_steps(result: Result) -> list[str]:
     if not result.command:
         return [result.reason or ""]
-    steps = ["Run the command. It passes once the bug is fixed; add --pdb to stop at the failure."]
+    steps = ["Run the command until it passes; add --pdb to stop at the failure."]
     if result.caveats:
         steps[0] = "Read the caveats, then run the command; add --pdb to stop at the failure."
     leaks = [s.place for each in result.earlier for s in each.steps if s.remark == LEAKS]

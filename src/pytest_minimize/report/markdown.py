@@ -127,7 +127,7 @@ def _evidence(result: Result) -> Iterator[str]:
         yield _list(map(_text, found.not_needed))
     if found.where_to_look:
         yield "### Where to look"
-        yield "Lines that run in the reproduction but not in its passing neighbour, latest first:"
+        yield "Lines that run in the reproduction but not in its passing neighbours, in order:"
         width = max(len(line.place) for line in found.where_to_look)
         yield _fenced((f"{n.place:{width}} | {n.code}" for n in found.where_to_look), "text")
 
@@ -135,13 +135,14 @@ def _evidence(result: Result) -> Iterator[str]:
 def _process(result: Result) -> Iterator[str]:
     original = result.original
     ratio = result.size_before / max(result.size_after, 1)
+    gain = f" ({ratio:,.1f} times smaller)" if result.size_after < result.size_before else ""
     yield "### How it was reduced"
     yield _list(
         [
             f"The original: {counted(result.size_before, 'character')} in "
             f"{counted(original.parts, 'part')}, {original.depth} deep; "
-            f"it ran for {original.seconds:.2f} s",
-            f"The result: {counted(result.size_after, 'character')} ({ratio:,.1f} times smaller), "
+            f"it ran for {original.seconds:.3f} s",
+            f"The result: {counted(result.size_after, 'character')}{gain}, "
             f"{result.status} after {counted(result.reruns, 'rerun')} in {result.seconds:.1f} s",
             *map(_text, filter(None, [result.reason, *result.notes])),
         ]

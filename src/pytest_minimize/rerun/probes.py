@@ -17,13 +17,12 @@ from ..steps.facts import Line
 
 @contextlib.contextmanager
 def lines_noted(lines: dict[Line, None], is_wanted: Callable[[str], bool]) -> Iterator[None]:
-    """They end up in the order in which each last ran."""
+    """They end up in the order in which each first ran."""
     files: dict[str, bool] = {}
 
     def on_line(frame: types.FrameType, event: str, argument: object) -> Any:
         if event == "line":
-            lines.pop(line := (frame.f_code.co_filename, frame.f_lineno), None)
-            lines[line] = None
+            lines[frame.f_code.co_filename, frame.f_lineno] = None
         return on_line
 
     def on_call(frame: types.FrameType, event: str, argument: object) -> Any:

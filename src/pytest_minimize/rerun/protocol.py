@@ -118,7 +118,7 @@ class Outcome:
     footprint: Footprint = field(default_factory=Footprint)
     seen: Seen = field(default_factory=Seen)
     modules: tuple[str, ...] = ()  # the files of all that is imported
-    lines: dict[Line, None] = field(default_factory=dict)  # of the project, as they last ran
+    lines: dict[Line, None] = field(default_factory=dict)  # of the project, as they first ran
     variables: dict[str, str] = field(default_factory=dict)
     # How each varied turn of a prelude ended, by its position.
     fates: dict[int, Outcome] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -15,6 +16,7 @@ from ..subjects.candidate import Candidate
 from ..subjects.operands import Seen
 from .experiment import Experiment
 
+_MOST_REMEMBERED = 12
 _REFERENCE_RUNS = 3  # to confirm the result there
 
 
@@ -26,7 +28,7 @@ class Referee:
         self.expected_for: Callable[[Node, Node | None], Node | None] = lambda actual, reference: (
             None
         )
-        self.last_passing: Candidate | None = None
+        self.lately_passing: deque[Candidate] = deque(maxlen=_MOST_REMEMBERED)
         self.passed_with_data = False
         self.refresh, self.isolate = experiment.refresh, experiment.isolate
         self.change_course = experiment.runners.change_course
@@ -38,6 +40,10 @@ class Referee:
 
     def has_time_to_search(self, best: Candidate) -> bool:
         return self.here.has_time_to_search(best)
+
+    @property
+    def last_passing(self) -> Candidate | None:
+        return self.lately_passing[-1] if self.lately_passing else None
 
     @property
     def width(self) -> int:
@@ -59,7 +65,7 @@ class Referee:
         complete = self.completed(candidate)
         answer = self.here.ask(complete)
         if answer and answer.passed:
-            self.last_passing = candidate
+            self.lately_passing.append(candidate)
             self.passed_with_data = self.passed_with_data or _has_data(candidate)
         if answer and answer.reproduces and self.reference:
             if complete.key not in self._passes_there:

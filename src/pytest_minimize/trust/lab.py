@@ -19,8 +19,10 @@ class Reruns(Protocol):
     has_reference: bool
     # For a candidate whose comparison is PROBING: the expected value, given the actual one.
     expected_for: Callable[[Node, Node | None], Node | None]
-    last_passing: Candidate | None
     passed_with_data: bool  # a candidate passed whose inputs were not all empty
+
+    @property
+    def last_passing(self) -> Candidate | None: ...
 
     def observe(self, candidate: Candidate, comparison: Site) -> Seen: ...
 

@@ -55,13 +55,12 @@ class Explainer:
         with self._within(self._allowance()):
             neighbours.try_without_each_part()
             neighbours.find_passing_numbers()
-            if passing := neighbours.passing or referee.last_passing:
-                self._result.explanation.where_to_look = only_when_failing(
-                    referee.here,
-                    finding.shown,
-                    referee.completed(passing),
-                    self._bench.invocation.relative,
-                )
+            self._result.explanation.where_to_look = only_when_failing(
+                referee.here,
+                finding.shown,
+                neighbours.nearest_passing(),
+                self._bench.invocation.relative,
+            )
             neighbours.put_back()
 
     def _allowance(self) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tokenize
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from ...report.result import Line
@@ -15,18 +15,24 @@ _MOST_LINES = 10
 
 
 def only_when_failing(
-    experiment: Experiment, failing: Candidate, passing: Candidate, relative: Callable[[Path], str]
+    experiment: Experiment,
+    failing: Candidate,
+    passing: Sequence[Candidate],
+    relative: Callable[[Path], str],
 ) -> list[Line]:
-    """The latest first. What ran only to fill a cache or to import is left out by a second look."""
-    runs = []
-    for candidate in (failing, passing, failing):
+    """In the order that they ran. A second look leaves out what only filled a cache or imported."""
+
+    def lines_of(candidate: Candidate) -> Collection[tuple[str, int]] | None:
         answer = experiment.probe(Request(candidate, list_lines=True))
-        if not (
-            answer.passed if candidate is passing else answer.reproduces and experiment.last.lines
-        ):
-            return []
-        runs.append(experiment.last.lines)
-    found = [line for line in reversed(runs[2]) if line in runs[0] and line not in runs[1]]
+        is_as_before = answer.reproduces if candidate is failing else answer.passed
+        return experiment.last.lines if is_as_before else None
+
+    if not passing or not (first := lines_of(failing)):
+        return []
+    if not (harmless := [lines for lines in map(lines_of, passing) if lines is not None]):
+        return []
+    again = (line for line in lines_of(failing) or () if line in first)
+    found = [line for line in again if not any(line in lines for lines in harmless)]
     return [Line(_source(f, n), f"{relative(Path(f))}:{n}") for f, n in found[:_MOST_LINES]]
 
 

@@ -18,7 +18,7 @@ from ...subjects.candidate import Candidate
 from ..finding import Finding
 
 _MOST_PARTS = 12
-_MOST_NUMBERS = 3
+_MOST_NUMBERS = _MOST_NEIGHBOURS = 3
 _LONGEST_SPELLING = 40
 _INTEGER_STEPS = (-1, 1, -2, 2)
 _FLOAT_STEPS = (-0.001, 0.001, -0.1, 0.1, -1.0, 1.0)
@@ -26,7 +26,6 @@ _FLOAT_STEPS = (-0.001, 0.001, -0.1, 0.1, -1.0, 1.0)
 
 class Neighbours:
     def __init__(self, finding: Finding, explanation: Explanation) -> None:
-        self.passing: Candidate | None = None  # the nearest one
         self._finding, self._explanation = finding, explanation
         self._gate, self._referee = finding.baseline.gate, finding.baseline.referee
         self._best = finding.conclusion.smallest
@@ -47,9 +46,15 @@ class Neighbours:
             assert isinstance(number, int | float)
             for step in _INTEGER_STEPS if isinstance(number, int) else _FLOAT_STEPS:
                 tree = edited(root, dict.fromkeys(places, near := round(number + step, 6)))
-                if tree and self._outcome(self._values.put(tree), nearest=True) == "passes":
+                if tree and self._outcome(self._values.put(tree)) == "passes":
                     self._explanation.nearest_passing.append(f"{self._name(places[0])} = {near!r}")
                     break
+
+    def nearest_passing(self) -> list[Candidate]:
+        """Of those that passed lately, the few that are most like the reproduction in size."""
+        passing = {each.key: each for each in self._referee.lately_passing}.values()
+        nearest = sorted(passing, key=lambda each: abs(each.size - self._best.size))
+        return list(map(self._referee.completed, nearest[:_MOST_NEIGHBOURS]))
 
     def put_back(self) -> None:
         """What was removed should not matter to what is left."""
@@ -66,9 +71,7 @@ class Neighbours:
         if outcome := self._outcome(candidate, again=True):
             self._explanation.put_back = Trial(change, outcome)
 
-    def _outcome(
-        self, candidate: Candidate, *, nearest: bool = False, again: bool = False
-    ) -> str | None:
+    def _outcome(self, candidate: Candidate, *, again: bool = False) -> str | None:
         """None if it could not be run, or gave no clear answer."""
         ledger = self._gate.ledger
         if again or ledger.verdict(candidate) is None:
@@ -77,7 +80,7 @@ class Neighbours:
         if verdict is not Verdict.DOES_NOT:
             return STILL_FAILS if verdict is Verdict.REPRODUCES else None
         if all(answer.passed for answer in answers):
-            self.passing = candidate if nearest or self.passing is None else self.passing
+            self._referee.lately_passing.append(candidate)
             return "passes"
         key = self._referee.completed(candidate).key
         if other := self._referee.here.other_failures.get(key):

@@ -74,12 +74,13 @@ class Siblings:
             runs = range(self._test.settings.repeats)
             return bool(names) and all(experiment.probe(request).passed for _ in runs)
 
-        if passes(differing := list(self._differing(sibling))):
-            values = self._values(sibling)
+        if not passes(differing := list(self._differing(sibling))):
+            return
+        values = self._values(sibling)
+        if len(names := fewest(differing, passes)) < len(values):  # else it only is that case
             self._explanation.sibling = sibling.nodeid
             self._explanation.from_sibling = [
-                f"{name}={shortened(values[name].text, _LONGEST_VALUE)}"
-                for name in fewest(differing, passes)
+                f"{n}={shortened(values[n].text, _LONGEST_VALUE)}" for n in names
             ]
 
     def _worded(self, names: tuple[str, ...], values: list[tuple[_Value, ...]]) -> str:
