@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from .result import Result, Status
+from .text import counted
 
 
 @dataclass
@@ -56,3 +57,13 @@ def by_cause(results: list[Result]) -> list[Cause]:
         duplicates[result.same_as].append(result)
     causes = [Cause(result, duplicates[result.nodeid]) for result in duplicates[None]]
     return sorted(causes, key=lambda cause: (not cause.result.command, -len(cause.duplicates)))
+
+
+def tally(causes: list[Cause]) -> str:
+    """A failure that was not tried may have any cause, so it counts as none."""
+    tests = sum(len(cause.duplicates) + 1 for cause in causes)
+    skipped = [cause for cause in causes if cause.result.status is Status.SKIPPED]
+    reduced = sum(bool(cause.result.command) for cause in causes)
+    left = sum(len(cause.duplicates) + 1 for cause in skipped)
+    found = f"{counted(len(causes) - len(skipped), 'cause')}, {reduced:,} reduced"
+    return f"{counted(tests, 'failure')}, {found}" + f"; {left:,} skipped" * bool(left)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from .advice import next_steps
-from .causes import Cause, by_cause
+from .causes import Cause, by_cause, tally
 from .plain import Plain
 from .result import Explanation, Result
 from .text import counted, printable, shortened
@@ -20,7 +20,7 @@ _SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#]")
 def render(results: list[Result], most_bytes: int | None = None) -> str:
     """With a limit, causes that do not fit are left out whole."""
     causes = by_cause(results)
-    sections = [_joined(_overview(causes, len(results)))]
+    sections = [_joined(_overview(causes))]
     room = most_bytes - len(sections[0].encode()) - 200 if most_bytes else None
     shown = [c for c in causes if c.result.command or c.result.explanation != Explanation()]
     for number, cause in enumerate(shown):
@@ -32,13 +32,12 @@ def render(results: list[Result], most_bytes: int | None = None) -> str:
     return "\n".join(sections)
 
 
-def _overview(causes: list[Cause], tests: int) -> Iterator[str]:
+def _overview(causes: list[Cause]) -> Iterator[str]:
     yield "# Minimal reproductions"
     if not causes:
         yield "No failure was minimized."
         return
-    reduced = sum(bool(cause.result.command) for cause in causes)
-    yield f"{counted(tests, 'failure')}, {counted(len(causes), 'cause')}, {reduced:,} reduced."
+    yield f"{tally(causes)}."
     yield _table(
         ("Test", "Tests", "Status", "Failure"),
         (

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import pytest
 
 from .advice import last_word
-from .causes import Cause
+from .causes import Cause, tally
 from .plain import Plain, Styled
-from .text import counted, printable
+from .text import printable
 
 _MOST_IN_FULL = 10
 _MOST_REASONS = 20
@@ -25,12 +25,9 @@ def write_summary(terminal: pytest.TerminalReporter, causes: list[Cause], verbos
 
 def _lines(causes: list[Cause], verbose: bool) -> Iterator[Styled]:
     plain = Plain(verbose=verbose)
-    tests = sum(len(cause.duplicates) + 1 for cause in causes)
     reduced = [cause for cause in causes if cause.result.command]
-    if tests > len(causes):
-        yield Styled(
-            f"{tests:,} failures, {counted(len(causes), 'cause')}, {len(reduced):,} reduced"
-        )
+    if len(causes) > _FEW_ALIKE or any(cause.duplicates for cause in causes):
+        yield Styled(tally(causes))
         yield Styled("")
     for position, cause in enumerate(reduced):
         if verbose or position < _MOST_IN_FULL:

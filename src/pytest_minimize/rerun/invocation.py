@@ -18,7 +18,7 @@ import pytest
 from .arguments import Need, sort_arguments
 from .quarters import COVERAGE_VARIABLES
 
-_STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
+STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
 _PACKAGES = re.compile(r"[/\\](?:site|dist)-packages(?:[/\\]|$)")
 
 
@@ -33,7 +33,7 @@ def is_installed(path: str | Path) -> bool:
 
 
 def is_standard(path: str | Path) -> bool:
-    return str(path).startswith(_STANDARD_LIBRARY) and not _PACKAGES.search(str(path))
+    return str(path).startswith(STANDARD_LIBRARY) and not _PACKAGES.search(str(path))
 
 
 class Invocation:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -40,7 +41,11 @@ def minimize_all(failed: list[FailedTest], bench: Bench, session: pytest.Session
     if against := bench.settings.against:
         tests = {item.path for item in session.items}
         bench.reference = Reference(against, bench.invocation, tests)
-    results = _Agenda(bench).work_through(failed)
+    try:
+        results = _Agenda(bench).work_through(failed)
+    except Exception as error:  # a fault of ours must not change pytest's exit code
+        reason, trace = f"{error!r} (-v shows the traceback)", traceback.format_exc()
+        results = [Result(t.item.nodeid, Status.ERROR, reason, details=[trace]) for t in failed]
     for result in results:
         bench.secrets.mask(result)
     return results

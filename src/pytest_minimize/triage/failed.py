@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
-import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from ..options import Settings
 from ..report.result import Original, Result
 from ..report.text import shortened
 from ..rerun.failures import Failure, FailureLog
+from ..rerun.invocation import STANDARD_LIBRARY
 from ..subjects.variation import Variation
 
 ASSERTING = re.compile(
@@ -53,14 +54,18 @@ def headline(failure: Failure, folder: Path) -> str:
     if failure.signature and failure.signature.frames:
         frames = failure.signature.frames
         frame = next((f for f in reversed(frames) if not ASSERTING.search(f.file)), frames[-1])
-        file = Path(frame.file)
-        with contextlib.suppress(ValueError):
-            file = file.relative_to(folder)
-        with contextlib.suppress(ValueError):
-            file = file.relative_to(sysconfig.get_path("stdlib"))
-        if "site-packages" in file.parts:
-            file = Path(*file.parts[file.parts.index("site-packages") + 1 :])
-        place = f" at {file.as_posix()}" + f":{frame.line}" * bool(frame.line)
+        place = f" at {_short_name(frame.file, folder)}" + f":{frame.line}" * bool(frame.line)
     phase = "" if failure.phase == "call" else f" in {failure.phase}"
     message = shortened(failure.message.strip().partition("\n")[0], 120)
     return f"{failure.exception}{phase}{place}" + f": {message}" * bool(message)
+
+
+@functools.lru_cache(256)
+def _short_name(name: str, folder: Path) -> str:
+    file = Path(name)
+    for home in (folder, STANDARD_LIBRARY):
+        with contextlib.suppress(ValueError):
+            file = file.relative_to(home)
+    if "site-packages" in file.parts:
+        file = Path(*file.parts[file.parts.index("site-packages") + 1 :])
+    return file.as_posix()

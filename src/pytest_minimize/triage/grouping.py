@@ -6,14 +6,13 @@ import hashlib
 import math
 import random
 import re
-import sysconfig
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from .. import internals
-from ..rerun.invocation import is_installed, is_standard
+from ..rerun.invocation import STANDARD_LIBRARY, is_installed, is_standard
 from ..rerun.signature import Frame, Signature
 from ..shapes.opaque import stable_repr
 from ..subjects.sources import Sources
@@ -136,4 +135,4 @@ def _is_example(frame: Frame, test: FailedTest) -> bool:
 
 def _portable(frame: Frame, root: Path) -> Frame:
     file = frame.file.rpartition("site-packages")[2].removeprefix(str(root))
-    return frame._replace(file=file.removeprefix(sysconfig.get_path("stdlib")))
+    return frame._replace(file=file.removeprefix(STANDARD_LIBRARY))
