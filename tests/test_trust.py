@@ -259,3 +259,38 @@ def test_rebuilt_expectation_is_what_correct_code_gives(rows, data):
 
     rebuilt = Discrepancy(lines(rows, True), lines(rows, False)).rebuilt(lines(kept, True))
     assert rebuilt == ((lines(kept, False),) if culprit in kept else None)
+
+
+def test_check_of_fixed_data_or_after_a_lookup_does_not_come_to_fail_by_itself(project):
+    project.write(
+        """
+        import app
+
+        def test_predicate():
+            assert app.has_digit({"names": ["don", "and all the others"], "other": 1}, False)
+            assert app.has_digit({"names": ["12", "abc", "and all the others"], "other": 2}, True)
+
+        def test_lookup():
+            cache = app.Cache()
+            assert cache[1] == 1
+            assert cache[2] == 2
+            assert len(cache) == 2
+        """,
+        app="""
+        import os
+
+        def has_digit(record, strict):
+            return "names" in record and (not strict or "FIXED" in os.environ)
+
+        class Cache(dict):
+            def __missing__(self, key):
+                if "FIXED" in os.environ:
+                    self[key] = key
+                return key
+        """,
+    )
+    run = project.minimize()
+    assert len(run.failures) == 2
+    for failure in run.failures:
+        if failure["status"] != "declined":
+            project.assert_faithful(failure)

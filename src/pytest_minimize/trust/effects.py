@@ -98,6 +98,12 @@ def _called(statement: ast.stmt) -> set[str]:
     return {syntax.callee(node) for node in syntax.header(statement)} - {""}
 
 
+def _looked_up(statement: ast.stmt) -> set[str]:
+    """`cache[key]` is a call too, which may add the key or mark it as used."""
+    nodes = (node for node in syntax.header(statement) if isinstance(node, ast.Subscript))
+    return {"[]" for node in nodes if isinstance(node.value, ast.Name | ast.Attribute)}
+
+
 def _has_effect(program: Program, step: Step, objects: set[str]) -> bool:
     statement, script = program.statement(step.site), program.scripts[step.site.routine]
     called = {name for name in _called(statement) if not _ONLY_LOOKS.fullmatch(name)}
@@ -108,11 +114,13 @@ def _has_effect(program: Program, step: Step, objects: set[str]) -> bool:
     targets = (n for n in syntax.header(statement) if isinstance(n, ast.Attribute | ast.Subscript))
     if any(not isinstance(target.ctx, ast.Load) for target in targets):
         return True
+    called |= _looked_up(statement)
     # Even a query can fill a cache. Only one more case of the failing check is taken as harmless.
     checks = [program.statement(site) for site in program.failing]
     is_repeat = any(ast.dump(check) == ast.dump(statement) for check in checks)
     if is_assertion(statement) and not is_repeat:
         called -= {name for check in checks for name in _called(check) if not _CHANGES.match(name)}
+        called.difference_update(*map(_looked_up, checks))
     return any(map(_CHANGES.match, called)) or bool(called and _own(program, step) & objects)
 
 

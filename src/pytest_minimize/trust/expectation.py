@@ -215,6 +215,18 @@ class Assessor:
             self._computes(maker, depth + 1) for maker in makers if names_in([maker]).binds & read
         )
 
+    def _fails_without_its_own_data(self) -> bool:
+        """With everything emptied, an earlier check may fail first, and hide this."""
+        root, reaching = self._values.tree, self.flow.reaching(self._statement)
+        trees = enumerate(entries(root).items())
+        own: dict[Place, Tree] = {
+            (n,): emptied(tree) for n, (name, tree) in trees if name in reaching
+        }
+        if len(own) in (0, len(root.children)) or (tree := edited(root, own)) in (None, root):
+            return False
+        assert tree
+        return self._lab.gate.reproduces_afresh(self._values.put(tree))
+
     def _holds_for_other_inputs(self, found: Expectation) -> bool:
         gate, root, put = self._lab.gate, self._values.tree, self._values.put
         empty = put(all_emptied(root))
@@ -226,7 +238,7 @@ class Assessor:
             for half in halves(tree)
         )
         tried = itertools.islice(filter(None, smaller), _MOST_UNITS)
-        fails_when_empty = gate.reproduces_afresh(empty)
+        fails_when_empty = gate.reproduces_afresh(empty) or self._fails_without_its_own_data()
         found.holds_for_a_part = any(gate.passes(put(variant)) for variant in tried)
         if fails_when_empty:
             return self._cannot_pass()
