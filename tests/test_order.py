@@ -109,6 +109,7 @@ def test_polluter_shrinks_to_the_leak_that_it_really_has(suite, body, steps):
     assert_faithful(suite, run.failure)
 
 
+@pytest.mark.slow
 def test_polluters_input_shrinks_and_the_victim_stays_whole(suite):
     suite.write(
         """

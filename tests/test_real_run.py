@@ -92,6 +92,7 @@ def test_read_only_checkout_saves_to_a_temporary_folder(project):
     project.assert_faithful(run.failure)
 
 
+@pytest.mark.slow
 def test_xdist_workers_minimize_and_the_controller_prints(project, isolation):
     project.load("xdist")
     project.write(ONE_CULPRIT.replace('[list(range(200))], ids=["big"]', "[[1, 77], [77, 2]]"))

@@ -34,6 +34,7 @@ def test_replay_survives_edits_and_deselection(project):
     assert "minimal reproductions" not in run.output
 
 
+@pytest.mark.slow
 def test_command_carries_only_the_arguments_that_it_needs(project):
     project.write(
         """

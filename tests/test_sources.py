@@ -175,6 +175,7 @@ def test_folder_loses_files_and_then_content(project, isolation):
     assert len(list(project.path.glob("site/pages/*"))) == 12
 
 
+@pytest.mark.slow
 def test_hypothesis_example_is_shrunk_and_generated_one_is_shown(project, isolation):
     pytest.importorskip("hypothesis")
     project.write(

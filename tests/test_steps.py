@@ -88,6 +88,7 @@ def test_no_rerun_is_spent_on_an_undefined_name(project):
     assert set(project.calls) == {"None", "'KeyError'", "'ValueError'"}
 
 
+@pytest.mark.slow
 def test_loops_unroll_branches_flatten_and_helpers_are_reduced_per_call(project):
     project.write(
         """
@@ -187,6 +188,7 @@ def test_set_up_methods_factories_decorators_and_async(project):
         project.standalone(failure)
 
 
+@pytest.mark.slow
 def test_literals_and_constants_shrink_but_limits_do_not(project, isolation):
     project.write(
         """
@@ -213,6 +215,7 @@ def test_literals_and_constants_shrink_but_limits_do_not(project, isolation):
     project.assert_faithful(run.failure)
 
 
+@pytest.mark.slow
 def test_only_selects_the_kinds(project):
     project.write(
         """

@@ -82,6 +82,7 @@ def test_cheapest_is_minimized_unless_all_are_asked_for(project):
     assert set(project.minimize("--minimize-duplicates").statuses.values()) == {"minimal"}
 
 
+@pytest.mark.slow
 def test_own_assertions_merge_only_after_reducing_alike(project):
     project.write(
         """
@@ -203,20 +204,21 @@ def test_saved_result_that_no_longer_fails_is_not_believed(project):
         assert project.minimize().shown() == f"rows = [{row}]"
 
 
+@pytest.mark.slow
 def test_partial_result_goes_on_where_it_stopped(project):
     project.write(
         """
-        import os, signal
-        PYTEST = os.getpid()
+        import app, os, signal
+        app.PYTEST = os.getpid()
 
         @pytest.mark.parametrize("rows", [list(range(512))], ids=["big"])
         def test_rows(rows):
             spy.note(len(rows))
             if 0 < len(rows) < 40 and "STOP" in os.environ:
-                os.kill(PYTEST, signal.SIGTERM)
-            if 77 in rows:
-                raise LookupError
-        """
+                os.kill(app.PYTEST, signal.SIGTERM)
+            app.parse([-1] * (77 in rows))  # minimize: keep
+        """,
+        app=APP,
     )
     project.environment["STOP"] = "1"
     stopped = project.minimize("--minimize-unguarded").failure
@@ -239,6 +241,7 @@ def test_damaged_store_is_dropped_with_a_message(project, suffix):
     assert "dropped the saved reproduction .minimize/test_rows-" in run.output
 
 
+@pytest.mark.slow
 def test_later_run_rechecks_a_saved_order(project):
     project.write(
         """
