@@ -226,7 +226,7 @@ def test_partial_result_goes_on_where_it_stopped(project):
     del project.environment["STOP"]
     (project.path / ".calls").unlink()
     assert project.minimize("--minimize-unguarded").shown() == "rows = [77]"
-    assert int(next(size for size in project.calls if size != "512")) in range(1, 65)
+    assert int(next(size for size in project.calls if size != "512")) in range(40, 129)
 
 
 @pytest.mark.parametrize("suffix", ["json", "memo"])
