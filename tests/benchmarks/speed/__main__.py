@@ -30,7 +30,7 @@ GROUPS = {
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}")
 parser.add_argument("--peer-python", default=sys.executable)
-parser.add_argument("--cap", type=float, default=180, help="seconds for one run of a peer")
+parser.add_argument("--cap", type=float, default=170, help="seconds for one run of a peer")
 options = parser.parse_args()
 if unknown := set(options.groups) - GROUPS.keys():
     parser.error(f"unknown group {unknown.pop()}")
