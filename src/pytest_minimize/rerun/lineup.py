@@ -20,13 +20,16 @@ class Lineup:
         self._stage = stage
         self.close = stage.close
         self._items, self._job = items, job
+        self._stopped_at: int | None = None
         self._survey: Survey | None = None
         items[-1].config.option.tbstyle = "no"  # no one reads them, and they are slow to make
         if job.prelude and not any(turn.surveyed for turn in job.prelude.turns):
             gc.freeze()  # or a collection would copy every page that the fork shares
 
     def run(self, request: Request) -> Outcome:
-        return self._stage.run(self._run, request)
+        outcome = self._stage.run(self._run, request)
+        outcome.stopped_at = self._stopped_at
+        return outcome
 
     def _run(self, request: Request) -> Outcome:
         assert self._job.prelude
@@ -41,6 +44,7 @@ class Lineup:
                 writers = dict.fromkeys(touched, number) | writers
             is_over = outcome.ending not in (Ending.PASSED, Ending.FAILED, Ending.SKIPPED)
             if is_over or self._stage.alarm.rang or self._stage.fence.refusal:
+                self._stopped_at = number
                 return outcome
         outcome = self._run_item(self._items[-1], None)
         outcome.survey, outcome.fates = self._survey, fates

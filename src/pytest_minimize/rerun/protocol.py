@@ -122,6 +122,7 @@ class Outcome:
     variables: dict[str, str] = field(default_factory=dict)
     # How each varied turn of a prelude ended, by its position.
     fates: dict[int, Outcome] = field(default_factory=dict)
+    stopped_at: int | None = None  # the turn that ended a prelude early
     writers: dict[str, int] = field(default_factory=dict)  # the turn that first touched each file
 
     @property

@@ -75,7 +75,8 @@ class Runners:
             self._lanes.append(Lane(self._launcher, job, self._end))
         self._crew, self.learning = Crew(self._lanes, self.footprint), True
         try:
-            self.narrowed = self._crew.try_out(run, reproduces, self._test.settings.repeats)
+            rounds = 1 + bool(self.footprint.effects)  # a second shows the names that change
+            self.narrowed = self._crew.try_out(run, reproduces, rounds)
             if self.narrowed:
                 self.close()
             else:

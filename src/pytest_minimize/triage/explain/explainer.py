@@ -19,6 +19,7 @@ from .lines import only_when_failing
 from .neighbours import Neighbours
 from .siblings import Siblings
 
+_MOST_NEIGHBOURS, _QUICK = 3, 0.1  # a test that takes more seconds than that gets one
 _LEAST_SECONDS = 2.0
 _SHARE = 0.25  # of the time that the search took
 
@@ -58,7 +59,7 @@ class Explainer:
             self._result.explanation.where_to_look = only_when_failing(
                 referee.here,
                 finding.shown,
-                neighbours.nearest_passing(),
+                neighbours.nearest_passing(_MOST_NEIGHBOURS if self._test.seconds < _QUICK else 1),
                 self._bench.invocation.relative,
             )
             neighbours.put_back()

@@ -18,7 +18,7 @@ from ...subjects.candidate import Candidate
 from ..finding import Finding
 
 _MOST_PARTS = 12
-_MOST_NUMBERS = _MOST_NEIGHBOURS = 3
+_MOST_NUMBERS = 3
 _LONGEST_SPELLING = 40
 _INTEGER_STEPS = (-1, 1, -2, 2)
 _FLOAT_STEPS = (-0.001, 0.001, -0.1, 0.1, -1.0, 1.0)
@@ -50,11 +50,11 @@ class Neighbours:
                     self._explanation.nearest_passing.append(f"{self._name(places[0])} = {near!r}")
                     break
 
-    def nearest_passing(self) -> list[Candidate]:
+    def nearest_passing(self, most: int) -> list[Candidate]:
         """Of those that passed lately, the few that are most like the reproduction in size."""
         passing = {each.key: each for each in self._referee.lately_passing}.values()
         nearest = sorted(passing, key=lambda each: abs(each.size - self._best.size))
-        return list(map(self._referee.completed, nearest[:_MOST_NEIGHBOURS]))
+        return list(map(self._referee.completed, nearest[:most]))
 
     def put_back(self) -> None:
         """What was removed should not matter to what is left."""

@@ -47,6 +47,7 @@ class Trials:
         self._address = functools.cache(lambda n: Address.exactly(bench.history.items[n]))
         self._bare = 0.0  # what a rerun of the victim alone takes
         self._lessons = 0
+        self._has_learnt_a_start = False
         self._listed: set[Part] = set()  # whose modules are known
         self._state = ""
 
@@ -62,7 +63,8 @@ class Trials:
         return self._bare + sum(map(self.weigh, order.tests))
 
     def is_slow(self, order: Order) -> bool:
-        return len(order.tests) > _FEW or self.seconds(order) > _QUICK
+        """So is every edit of a polluter, for there are many, and each needs a process."""
+        return bool(order.variants) or len(order.tests) > _FEW or self.seconds(order) > _QUICK
 
     def fits(self, order: Order) -> bool:
         return self._pace.elapsed + self.seconds(order) + self.reserve < self._pace.budget
@@ -91,7 +93,7 @@ class Trials:
 
     def ask(self, order: Order) -> Answer | None:
         outcome = self.run(order)
-        while outcome.ending is Ending.BLOCKED and self._learn():
+        while outcome.ending is Ending.BLOCKED and self._learn(order, outcome):
             outcome = self.run(order)
         if outcome.ending is Ending.INVALID:
             return None
@@ -135,10 +137,18 @@ class Trials:
         is_marked = item.get_closest_marker(MARKER) is not None
         return not (is_marked and item_settings(item, self._bench.settings).opted_out)
 
-    def _learn(self) -> bool:
+    def _learn(self, order: Order, blocked: Outcome) -> bool:
         """Only the order that really ran may show the guard what these tests can touch."""
         if self.fence is not self.footprint or self._lessons == _MOST_LESSONS:
             return False
+        if blocked.stopped_at is not None and not self._has_learnt_a_start:
+            start = Order(
+                tuple(n for n in self.whole.tests if n <= order.tests[blocked.stopped_at])
+            )
+            if 2 * self.seconds(start) < self.seconds(self.whole) and self.fits(start):
+                self._has_learnt_a_start = True
+                self._run(Order(start.parts[:-1]), Request(None), victim=start.tests[-1])
+                return True
         if not self.fits(self.whole):
             return False
         self._lessons += 1
@@ -161,7 +171,7 @@ class Trials:
             runner.close(request.fence, _ALLOWANCE)
         if outcome.ending is Ending.BROKEN:
             raise Broken(outcome.detail)
-        if not order.parts:
+        if not order.parts and victim is None:
             self._bare = time.monotonic() - began
         self.reruns += outcome.ending is not Ending.INVALID
         self.footprint.learn(outcome.footprint)
