@@ -137,3 +137,50 @@ def test_unusable_reference_is_named_and_the_search_goes_on(project):
     assert cause("./script") == "it is not a Python interpreter that runs"
     project.environment["PATH"] = str(project.temp)
     assert cause("HEAD") == "git is not installed"
+
+
+@needs_git
+def test_state_that_leaks_only_on_the_reference_does_not_excuse_missing_set_up(project):
+    app = """
+        tables = set()
+        def insert(row):
+            if {bug} and row == 7: raise LookupError
+            assert "rows" in tables
+        """
+    project.write(app=app.format(bug=False))
+    git(project.path, "init", "-q")
+    git(project.path, "add", "app.py")
+    git(project.path, "commit", "-qm", "Passing")
+    project.write(
+        """
+        import app
+
+        def test_it():
+            app.tables.update(["rows"])
+            spare = 1
+            app.insert(7)
+        """,
+        app=app.format(bug=True),
+    )
+    run = project.minimize("--minimize-against=HEAD")
+    assert run.steps() == ['app.tables.update(["rows"])', "app.insert(7)"]
+    assert (run.failure["passes_on"], run.failure["caveats"]) == ("HEAD", [])
+
+
+@needs_git
+def test_reference_on_which_the_test_passes_once_in_a_process_is_used(project):
+    break_after_a_commit(project, "app.py")
+    project.write(
+        """
+        import app
+        done = set()
+
+        @pytest.mark.parametrize("rows", [list(range(30))], ids=[""])
+        def test_it(rows):
+            assert len(app.export(rows)) == len(rows)
+            assert not done
+            done.add(1)
+        """
+    )
+    run = project.minimize("--minimize-against=HEAD")
+    assert (run.shown(), run.failure["passes_on"]) == ("rows = [7]", "HEAD")

@@ -348,3 +348,28 @@ def test_test_without_its_predecessor_cannot_delete_what_the_real_order_left(sui
     failure = suite.minimize("--minimize-only=order").failure
     assert failure["after"] == ["test_it.py::test_leaks"]
     assert (suite.path / "build" / "precious").exists()
+
+
+def test_polluter_that_fails_before_its_clean_up_keeps_what_its_check_needs(project):
+    project.write(
+        """
+        import os
+        columns = []
+
+        def test_polluter():
+            rows = []
+            for name in ["a", "b", "c"]:
+                rows.append(name)
+            spare = 1
+            columns.append("extra")
+            assert len(rows) == (3 if "FIXED" in os.environ else 4)
+            columns.pop()
+
+        def test_victim():
+            assert not columns
+        """
+    )
+    victim = project.minimize().failure_of("test_victim")
+    assert victim["after"] == ["test_it.py::test_polluter"]
+    project.fix_bug()
+    assert " 2 passed" in project.replay(victim).output

@@ -170,7 +170,7 @@ def test_fences_come_along(project):
         ("", "[object(), 'bad']", "rows holds an object that cannot be written as source"),
         ("import app\napp.arm()", "[1, 'bad']", "on its own it passed"),
         (
-            "import os\ndef pytest_configure(): os.environ['DB'] = 'test'",
+            "import os\ndef pytest_configure(config): os.environ['DB'] = config.rootpath.name",
             "[1, 'bad']",
             "pytest_configure in conftest.py sets up its surroundings",
         ),
@@ -213,3 +213,26 @@ def test_layout_never_changes_what_code_means(one, other):
         f"if a:\n x = f({one!r}, k={other!r})[0].g(y for y in {one!r})\n assert x == {other!r}"
     )
     assert ast.dump(ast.parse(text_of(tree.body))) == ast.dump(tree)
+
+
+def test_lambda_parameter_and_a_hook_that_sets_up_are_written_out(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize(
+            "rows, pick", [([1], lambda rows: rows), pytest.param([1, 7, 3], lambda rows: rows[:2])]
+        )
+        def test_it(rows, pick):
+            app.run(pick(rows))
+        """,
+        app="""
+        import os
+        def run(rows):
+            assert os.environ["DB"] == "test"
+            if 7 in rows and "FIXED" not in os.environ: raise LookupError
+        """,
+        conftest="import os\ndef pytest_configure(config): os.environ['DB'] = 'test'",
+    )
+    text = project.standalone(project.minimize().failure)
+    assert "rows = [7]\n    pick = lambda rows: rows[:2]\n" in text

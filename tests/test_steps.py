@@ -274,23 +274,16 @@ FENCES = """
 @pytest.mark.slow
 def test_fences_stay_unless_unguarded(project):
     project.write(FENCES, app=STORE + "URL = ''\ndef enter(path): os.chdir(path)")
-    kept = [step.partition("  # ")[::2] for step in project.minimize().steps() if "  # " in step]
-    assert dict(kept) == {
-        **dict.fromkeys(
-            [
-                'mode = "a mode that is only for tests"',
-                'monkeypatch.setenv("MODE", mode)',
-                "app.enter(tmp_path)",
-                'db = sqlite3.Connection(":memory:")',
-                'db.execute("BEGIN")',
-                'with mock.patch("app.URL", "a server that is only for tests"):',
-                "    app.LIMIT = 5",
-                "db.close()",
-            ],
-            "kept for safety",
-        ),
-        'store.add("pinned")': "kept as asked",
-    }
+    run = project.minimize()
+    assert [step for step in run.steps() if "  # " in step] == [
+        'store.add("pinned")  # kept as asked',
+        'with mock.patch("app.URL", "a server that is only for tests"):  # kept for safety',
+        "    app.LIMIT = 5  # kept for safety",
+    ]
+    assert "also kept for safety: fence and transaction" in run.output
+    file = (project.path / run.failure["file"]).read_text()
+    for line in FENCES.partition("def test_sizes")[0].splitlines():
+        assert not line.startswith(" " * 8) or line.strip() in file
     unguarded = project.minimize("--minimize-unguarded").steps()
     assert unguarded == ["store = Store()", 'store.add("pinned")  # kept as asked', *NEEDED]
 
@@ -321,7 +314,7 @@ def test_backup_of_a_file_that_the_test_overwrites_is_never_dropped(project):
         + "def put_away(): os.replace('settings', 'aside')\n"
         + "def bring_back(): os.replace('aside', 'settings')",
     )
-    assert "app.put_away()  # kept for safety" in project.minimize().steps()
+    assert "also kept for safety: set_aside" in project.minimize().output
     assert (project.path / "settings").read_text() == "irreplaceable"
 
 
@@ -394,3 +387,37 @@ def test_value_that_a_fence_restores_from_is_no_input(project):
     text = project.standalone(run.failure)
     assert 'pytest.MonkeyPatch().setenv("MODE", "test")' in text
     assert "a rather long value" in text
+
+
+def test_branch_for_other_cases_and_unreached_inner_generator_go(project):
+    project.write(
+        """
+        @pytest.mark.parametrize("is_forward", [True])
+        def test_it(is_forward):
+            seen = []
+            if is_forward:
+                seen.extend("ab")
+            else:
+                seen.extend("ba")
+            assert "".join(seen) == "abc"
+
+            def later():
+                yield seen
+        """
+    )
+    assert project.minimize().steps() == [
+        "seen = []",
+        'seen.extend("ab")',
+        'assert "".join(seen) == "abc"',
+    ]
+
+
+def test_loop_over_computed_rows_keeps_only_the_one_that_fails(project):
+    project.write(
+        """
+        def test_it():
+            for text in [str(1), repr(1), hex(1), format(1)]:
+                assert text == "1"
+        """
+    )
+    assert project.minimize().steps() == ["for text in [hex(1)]:", '    assert text == "1"']

@@ -275,3 +275,15 @@ def test_hook_gets_each_result_and_cannot_change_the_exit_code(project):
     assert json.loads((project.path / "got.json").read_text()) == run.failure
     assert run.code == 1
     assert "pytest_minimize_result failed: RuntimeError('oops')" in run.output
+
+
+def test_cases_that_differ_only_in_a_value_that_does_not_matter_are_one_cause(project):
+    project.write(
+        """
+        @pytest.mark.parametrize("note", [4, "text"])
+        @pytest.mark.parametrize("rows", [list(range(30))], ids=["rows"])
+        def test_it(rows, note):
+            assert 7 not in rows, str(note)[:0]
+        """
+    )
+    assert sorted(project.minimize().statuses.values()) == ["duplicate", "minimal"]

@@ -294,3 +294,27 @@ def test_check_of_fixed_data_or_after_a_lookup_does_not_come_to_fail_by_itself(p
     for failure in run.failures:
         if failure["status"] != "declined":
             project.assert_faithful(failure)
+
+
+def test_check_that_sees_other_values_alone_gets_a_caveat(project):
+    project.write(
+        """
+        import itertools
+        numbers = itertools.count()
+
+        def test_first():
+            next(numbers)
+
+        def test_second():
+            spare = 1
+            assert f"{next(numbers)} wrong" == "1 right"
+
+        def test_independent():
+            spare = 1
+            assert f"{object()} wrong" == "1 right"
+        """
+    )
+    run = project.minimize("-vv")
+    (caveat,) = run.failure_of("test_second")["caveats"]
+    assert "may need earlier tests in order to pass" in caveat
+    assert run.failure_of("test_independent")["caveats"] == []

@@ -35,6 +35,11 @@ class Reference:
             raise self._place
         return self._place
 
+    def not_used(self, cause: object) -> str:
+        return (
+            f"--minimize-against={self.given} was not used: {str(cause).strip().splitlines()[-1]}"
+        )
+
     def close(self) -> None:
         if self._temp:
             remove_tree(self._temp)

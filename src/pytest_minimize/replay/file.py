@@ -17,7 +17,7 @@ from ..subjects.candidate import Candidate, Source
 from .steps import read_block, write_block
 from .values import ValueReader, ValueWriter
 
-FORMAT = 2  # format 1 is the same, with nothing before the test
+FORMAT = 3  # each format only added to the one before
 
 
 class Unreadable(Exception):
@@ -107,7 +107,7 @@ def load(file: Path, root: Path) -> Reproduction:
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is int and version > FORMAT:
         raise Unreadable(f"its format {version} is newer than {FORMAT}; upgrade pytest-minimize")
-    if version not in (1, FORMAT) or "test" not in document:
+    if version not in range(1, FORMAT + 1) or "test" not in document:
         raise Unreadable("damaged, or not a replay file")
     try:
         return _read(document, [root, *file.resolve().parents])

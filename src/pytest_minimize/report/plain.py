@@ -53,10 +53,9 @@ class Plain:
             yield from (Styled(f"    {line}") for line in paragraph)
         yield Styled("")
         facts = [result.dropped]
-        facts += (
-            f"passes without {s.place}: {shortened(s.code, _REMARK_FITS)}"
-            for s in result.passes_without
-        )
+        for step in result.passes_without:
+            place = f"{step.place} {step.remark}".strip()
+            facts.append(f"passes without {place}: {shortened(step.code, _REMARK_FITS)}")
         facts += self._explained(result.explanation)
         yield from (Styled(f"  {fact}") for fact in facts if fact)
         effort = f"{counted(result.reruns, 'rerun')} in {result.seconds:.1f} s"

@@ -18,6 +18,7 @@ from .address import Selection
 from .arguments import Need, sort_arguments
 from .channel import Channel
 from .failures import FailureLog
+from .fork import park
 from .guard.fence import Fence
 from .guard.footprint import Footprint
 from .protocol import Briefing, Ending, Job, Outcome
@@ -92,7 +93,10 @@ class ErrandPlugin:
         if (selection := self._selection) is None or session.testsfailed:
             return None
         with self.collected() as channel:
-            serve(session, lambda addresses: selection.items, channel, self._temp)
+            if self._errand.server is None:
+                serve(session, lambda addresses: selection.items, channel, self._temp)
+            else:
+                self._leave_a_server(session, self._errand.server)
         return True
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -116,6 +120,12 @@ class ErrandPlugin:
             self._channel.send("collected")
             yield self._channel
         gc.freeze()  # collecting garbage is most of what it takes pytest to exit
+
+    def _leave_a_server(self, session: pytest.Session, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        with socket.socket(fileno=descriptor) as orders:
+            park(session, orders, self._errand.parent, unwanted=self._channel.connection)
+        self._channel.is_ready(None)  # what the session has started lasts until we are dismissed
 
     def _call_home(self) -> Channel:
         connection = socket.create_connection(("127.0.0.1", self._errand.port))

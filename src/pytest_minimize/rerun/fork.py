@@ -39,29 +39,40 @@ def _fork() -> int:
     return pid
 
 
+def park(
+    session: pytest.Session, orders: socket.socket, pytest_pid: int, unwanted: socket.socket
+) -> None:
+    """Leave a fork server behind, which cleans up after its runners however `pytest_pid` ends."""
+    if (middle := _fork()) == 0:
+        try:
+            unwanted.close()
+            system.lead_own_group()
+            # Forked twice, so that tests which count or wait for child processes see none.
+            if _fork() == 0:
+                _Server(session, Channel(orders), pytest_pid).run()
+        finally:
+            os._exit(0)
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(middle, 0)
+
+
 class ForkLauncher:
     name = "fork"
     fresh = True
 
-    def __init__(self, session: pytest.Session) -> None:
-        ours, theirs = socket.socketpair()
-        pytest_pid = os.getpid()
-        if (middle := _fork()) == 0:
-            try:
-                ours.close()
-                system.lead_own_group()
-                # Forked twice, so that tests which count or wait for child processes see none.
-                if _fork() == 0:
-                    _Server(session, Channel(theirs), pytest_pid).run()
-            finally:
-                os._exit(0)
-        theirs.close()
-        with contextlib.suppress(ChildProcessError):
-            os.waitpid(middle, 0)
-        self._server = Channel(ours)
+    def __init__(self, server: socket.socket) -> None:
+        self._server = Channel(server)
         self._spare: tuple[Path, Channel] | None = None
         self._lock = threading.Lock()
         self._parsed: set[Path] = set()
+
+    @classmethod
+    def of(cls, session: pytest.Session) -> ForkLauncher:
+        """Park a copy of this process."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            park(session, theirs, os.getpid(), unwanted=ours)
+        return cls(ours)
 
     def start(self, job: Job, pulse: Pulse) -> ProcessRunner:
         with self._lock:

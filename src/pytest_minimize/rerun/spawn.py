@@ -31,17 +31,23 @@ _EXIT_SECONDS = 5  # for its session-finish hooks, which may have services to st
 
 @dataclass(frozen=True)
 class Errand:
+    parent: int
     port: int
     token: bytes
     workerinput: dict[str, Any] | None  # so that it uses this xdist worker's database
     job: Job | Briefing | None  # None to run what the command line says
+    server: int | None = None  # a descriptor; with one, it forks the job's runners on demand
 
 
 class Child:
     """A new pytest, under a warden. It runs nothing of the project's until `connect` is called."""
 
     def __init__(
-        self, invocation: Invocation, arguments: Sequence[str], job: Job | Briefing | None
+        self,
+        invocation: Invocation,
+        arguments: Sequence[str],
+        job: Job | Briefing | None,
+        server: int | None = None,
     ) -> None:
         self._temp = make_temp()
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -51,7 +57,9 @@ class Child:
         identity = job.identity if isinstance(job, Job) else None
         worker = identity or invocation.workerinput
         variables = invocation.environment | (variables_of(identity) if identity else {})
-        errand = Errand(self._listener.getsockname()[1], self._token, worker, job)
+        errand = Errand(
+            os.getpid(), self._listener.getsockname()[1], self._token, worker, job, server
+        )
         (self._temp / ERRAND_FILE).write_bytes(dumps(errand))
         temp = str(self._temp)
         self._warden = subprocess.Popen(
@@ -61,6 +69,7 @@ class Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            pass_fds=() if server is None else (server,),
             **warden.in_own_group(),
         )
         self._watcher = threading.Thread(target=self._await_exit, daemon=True)
@@ -161,14 +170,16 @@ class SpawnLauncher:
         self._invocation = invocation
 
     def start(self, job: Job, pulse: Pulse) -> ProcessRunner:
-        invocation, path = self._invocation, job.address.path
-        job = self._moved(job) if invocation.move else job
-        child = Child(invocation, invocation.arguments(path, optional=True), job)
+        child = self.child_for(job)
         return ProcessRunner(
-            child.connect(pulse), lambda tidy, _: child.end(patient=tidy), job, pulse
+            child.connect(pulse), lambda tidy, _: child.end(patient=tidy), self.moved(job), pulse
         )
 
-    def _moved(self, job: Job) -> Job:
+    def child_for(self, job: Job, server: int | None = None) -> Child:
+        arguments = self._invocation.arguments(job.address.path, optional=True)
+        return Child(self._invocation, arguments, self.moved(job), server)
+
+    def moved(self, job: Job) -> Job:
         def path(old: Path) -> Path:
             return Path(self._invocation.moved(old))
 

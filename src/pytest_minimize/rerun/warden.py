@@ -57,7 +57,12 @@ def main(temp: str, *command: str) -> None:
     try:
         with open(os.path.join(temp, OUTPUT), "wb") as output:
             child = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **in_own_group()
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                close_fds=sys.platform == "win32",  # a fork server is handed its socket
+                **in_own_group(),
             )
 
         def report_exit() -> None:

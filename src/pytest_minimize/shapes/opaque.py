@@ -19,9 +19,13 @@ _FAITHFUL_REPR = {"builtins", "decimal", "fractions", "pathlib", "uuid", "zonein
 _FAITHFUL_BUILTINS = (range, slice)
 
 
+def without_addresses(text: str) -> str:
+    return _ADDRESS.sub("", text)
+
+
 def stable_repr(value: object) -> str:
     try:
-        return _ADDRESS.sub("", repr(value))
+        return without_addresses(repr(value))
     except Exception:
         return f"<{type(value).__qualname__}>"
 

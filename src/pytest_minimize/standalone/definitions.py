@@ -10,10 +10,11 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from ..steps import syntax
 from ..steps.fences import is_fence
-from ..steps.names import bound_by, names_in
+from ..steps.names import bound_by, free_names, names_in
 
 
 class NoFile(Exception):
@@ -84,13 +85,28 @@ class Definitions:
             if isinstance(statement, syntax.Function) and statement.name.startswith("pytest_"):
                 local = {*own.binds, *names_in(statement.body).binds, *syntax.parameters(statement)}
                 if any(is_fence(s, local) for s in inner[1:]):
-                    raise NoFile(f"{statement.name} in {Path(file).name} sets up its surroundings")
+                    self._run_hook(file, statement)
             elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
                 continue
             elif not isinstance(statement, syntax.Function | ast.ClassDef):
                 if any(is_fence(s, own.binds) for s in inner):
                     self._set_up.append(cleaned(statement, file))
                     self.need(file, [statement])
+
+    def _run_hook(self, file: str, hook: syntax.Function) -> None:
+        """Only one that runs once, before the tests, and needs nothing from pytest."""
+        is_early = hook.name in ("pytest_configure", "pytest_sessionstart")
+        if (
+            not is_early
+            or hook.decorator_list
+            or free_names(hook.body) & {*syntax.parameters(hook)}
+        ):
+            raise NoFile(f"{hook.name} in {Path(file).name} sets up its surroundings")
+        function: Any
+        function, call = ast.parse("def prepare(): pass\nprepare()").body
+        function.body = hook.body
+        self._set_up += cleaned(function, file), call
+        self.need(file, [function])
 
     def top_level(self, file: str) -> list[ast.stmt]:
         if file not in self._trees:
@@ -106,7 +122,7 @@ class Definitions:
         statements = [s for taken in self._taken.values() for _, s in sorted(taken.items())]
         is_annotated = any(getattr(n, "annotation", None) for s in statements for n in ast.walk(s))
         standard, others = self._import_statements(True), self._import_statements(False)
-        if names_in(self._set_up).reads - names_in(standard).binds - vars(builtins).keys():
+        if free_names(self._set_up) - names_in(standard).binds - vars(builtins).keys():
             return [future * is_annotated, standard, others, statements, self._set_up]
         return [future * is_annotated, standard, self._set_up, others, statements]
 

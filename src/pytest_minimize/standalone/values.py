@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 
 from ..shapes.encodings import BOM
 from ..shapes.inputs import edited, entries, subset
 from ..shapes.source import source_of
 from ..shapes.tree import Node, Place, Tree, nodes, places
+from ..steps import syntax
 from .definitions import Definitions, NoFile
 
 
 class Values:
-    def __init__(self, inputs: Mapping[str, Node], definitions: Definitions) -> None:
+    def __init__(
+        self,
+        inputs: Mapping[str, Node],
+        definitions: Definitions,
+        as_written: Callable[[str], ast.expr | None] = lambda name: None,
+    ) -> None:
         """`inputs` gives, for each name, the tree of inputs that holds it."""
-        self._inputs, self._definitions = inputs, definitions
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._inputs
+        self._inputs, self._definitions, self._as_written = inputs, definitions, as_written
 
     def statements(self, wanted: list[str]) -> list[ast.stmt]:
         """Names of one tree are written together, so that they go on sharing what they share."""
@@ -31,7 +35,7 @@ class Values:
             for line in source.imports:
                 self._import(line)
             for name, code in source.statements.items():
-                statements += _parsed(name, code)
+                statements += self._parsed(name, code)
             for place, node in files.items():
                 is_named = len(place) == 1 and not node.details["as_text"]
                 path = list(entries(own))[place[0]] if is_named else f"({_place_of(node)})"
@@ -47,20 +51,23 @@ class Values:
     def parameter(self, name: str) -> ast.expr:
         inputs = subset(self._inputs[name], [name])
         renamed = ("value", *inputs.details["names"][1:])
-        return self.expression(inputs.with_children(inputs.children, names=renamed))
+        try:
+            return self.expression(inputs.with_children(inputs.children, names=renamed))
+        except NoFile:
+            raise NoFile(f"{name} cannot be written as one expression") from None
+
+    def _parsed(self, name: str, code: str) -> list[ast.stmt]:
+        with contextlib.suppress(SyntaxError):
+            return ast.parse(code).body
+        if (written := self._as_written(name)) is None:
+            raise NoFile(f"{name} holds an object that cannot be written as source")
+        return [syntax.assignment(syntax.store(name), written, written)]
 
     def _import(self, line: str) -> None:
         (statement,) = ast.parse(line).body
         assert isinstance(statement, ast.ImportFrom)
         for alias in statement.names:
             self._definitions.add_import(statement.module or "", alias.name, alias.asname)
-
-
-def _parsed(name: str, code: str) -> list[ast.stmt]:
-    try:
-        return ast.parse(code).body
-    except SyntaxError:
-        raise NoFile(f"{name} holds an object that cannot be written as source") from None
 
 
 def _place_of(node: Node) -> str:

@@ -4,22 +4,17 @@ from __future__ import annotations
 
 import ast
 import re
-import sys
 import unittest
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..shapes.tree import Node
 from ..steps import syntax
-from ..steps.layout import lines_of
 from ..steps.names import free_names, names_in
-from ..steps.plan import Plan
-from ..steps.program import Program
-from ..steps.render import Renderer, step_of
 from . import decorators, doctests
-from .definitions import Definitions, NoFile, cleaned
+from .definitions import NoFile
 from .fixtures import Piece, set_parameters
+from .page import Page, laid_out
+from .remains import Remains
+from .subject import Subject
 from .sync import made_sync, waits
 from .tidy import tidied
 from .values import Values
@@ -29,20 +24,6 @@ _INERT = re.compile(
     r"request|tmp_?(?:path|dir)\w*|cap(?:sys|fd|log)\w*|monkeypatch|mocker|cache|pytestconfig"
     r"|snapshot"
 )
-_SET_UP = re.compile(r"(?:async)?(?:set_?up|tear_?down)", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Subject:
-    item: Any
-    program: Program
-    plan: Plan
-    parameters: Mapping[str, Node]  # each in a tree of inputs
-    fixture_values: Mapping[str, Node]
-    constants: Mapping[str, Node]
-    is_test_code: Callable[[str], bool]
-    conftests: list[str]
-    raised: bool  # as opposed to failing a check
 
 
 class Style(NamedTuple):
@@ -51,29 +32,19 @@ class Style(NamedTuple):
     sync: bool = True
 
 
-class Written(NamedTuple):
-    text: str
-    failing_lines: set[int]
-    modules: set[str]  # that it imports
-
-
 class Writer:
     def __init__(self, subject: Subject, style: Style) -> None:
         self._subject, self._style, self._program = subject, style, subject.program
-        self._definitions = Definitions(subject.is_test_code, self._edit)
-        self._values = Values({**subject.parameters, **subject.fixture_values}, self._definitions)
-        self._renderer = Renderer(self._program.scripts, self._values.expression)
-        self._running = dict(self._program.running(subject.plan))
-        self._members: dict[str, syntax.Function] = {}  # the test and its fixtures, in a class
-        self._mentioned: set[str] = set()
+        self._remains = Remains(subject)
+        self._definitions, self._values = self._remains.definitions, self._remains.values
 
-    def write(self) -> Written:
+    def write(self) -> Page:
         """Raises NoFile."""
         subject, definitions, key = self._subject, self._definitions, self._program.facts.test
         if key is None:
             raise NoFile("the test's source cannot be used")
         file = self._program.scripts[key].file
-        test = self._function(key)
+        test = self._remains.function(key)
         if self._program.scripts[key].atomic:
             return self._laid_out_doctest(test)
         pieces = self._pieces(test)
@@ -87,20 +58,15 @@ class Writer:
         test = self._test(test, file, pieces, kept, shared)
         for piece, fixture in zip(kept, fixtures, strict=True):
             definitions.need(piece.file, [fixture])
-        hooks = [k for k in self._running if _SET_UP.match(self._program.scripts[k].name)]
-        for hook in hooks:
-            if "." not in hook.rpartition("::")[2]:
-                definitions.need_name(
-                    self._program.scripts[hook].file, self._program.scripts[hook].name
-                )
+        self._remains.add_module_hooks()
         ending: list[ast.stmt] = [f for f in fixtures if "self" not in syntax.parameters(f)]
         if "self" in syntax.parameters(test):
-            self._members = {
+            self._remains.members = {
                 k: f
                 for k, f in zip((p.fixture.routine or "" for p in kept), fixtures, strict=True)
                 if f not in ending
             }
-            self._members[key] = test
+            self._remains.members[key] = test
             definitions.need_name(
                 str(subject.item.path), subject.item.cls.__qualname__.partition(".")[0]
             )
@@ -112,14 +78,14 @@ class Writer:
             definitions.add_import("pytest")
         return self._laid_out([*definitions.sections(), top, ending])
 
-    def _laid_out_doctest(self, test: syntax.Function) -> Written:
+    def _laid_out(self, sections: list[list[ast.stmt]]) -> Page:
+        failing = next(reversed(self._program.failing), None)
+        return laid_out(sections, failing, self._definitions.imported_modules())
+
+    def _laid_out_doctest(self, test: syntax.Function) -> Page:
         item, raised = self._subject.item, self._subject.raised
         test = doctests.as_test(item, test, self._program, self._definitions, raised=raised)
         return self._laid_out([*self._definitions.sections(), [test]])
-
-    def _function(self, key: str) -> Any:
-        function = self._renderer.function(key, self._subject.plan.routines[key])
-        return cleaned(function, self._program.scripts[key].file)
 
     def _pieces(self, test: syntax.Function) -> list[Piece]:
         """The project's fixtures that still run, less those that only make an input's value."""
@@ -131,7 +97,7 @@ class Writer:
                 continue
             if fixture.routine is None:
                 raise NoFile(f"the source of the fixture {name} cannot be used")
-            function = self._with_parameter(self._function(fixture.routine), name)
+            function = self._with_parameter(self._remains.function(fixture.routine), name)
             is_fence = name in program.fencing_fixtures
             piece = Piece(fixture, program.scripts[fixture.routine].file, function, is_fence)
             if name in subject.fixture_values:
@@ -234,106 +200,12 @@ class Writer:
         for home, names in needs:
             definitions.need(home, [syntax.load(name) for name in names & read])
         used = [piece for piece in kept if piece.fixture.name in read]
-        is_method = self._needs_its_class(test)
+        is_method = self._remains.needs_its_class(test)
         arguments = self._arguments([*requests, "tmp_path"], read, used)
         set_parameters(test, [*["self"] * is_method, *injected, *arguments])
         test.returns = None
         is_sync = self._style.sync and not (is_method and issubclass(item.cls, unittest.TestCase))
         test = made_sync(test, definitions) if is_sync else test
         test.decorator_list = decorators.of_test(item, test, file, definitions)
-        self._mentioned = {name.partition(".")[2] for name in read}
+        self._remains.mentioned = {name.partition(".")[2] for name in read}
         return test  # type: ignore[no-any-return]
-
-    def _needs_its_class(self, test: syntax.Function) -> bool:
-        if getattr(self._subject.item, "cls", None) is None:
-            return False
-        methods = (
-            key for key, block in self._running.items() if block and "." in key.rpartition("::")[2]
-        )
-        has_set_up = any(_SET_UP.match(self._program.scripts[key].name) for key in methods)
-        bases = self._subject.item.cls.__mro__[1:-1]
-        is_framework = any(
-            not self._subject.is_test_code(_file_of(b)) and b is not unittest.TestCase
-            for b in bases
-        )
-        return has_set_up or is_framework or "self" in names_in(test.body).reads
-
-    def _edit(self, file: str, statement: ast.stmt, owner: str = "") -> ast.stmt | None:
-        """A definition as the reproduction needs it."""
-        scripts, constants = self._program.scripts, self._subject.constants
-        if not owner and (names := [n for n in names_in([statement]).binds if n in constants]):
-            (assignment,) = Values(constants, self._definitions).statements(names[:1])[-1:]
-            return assignment
-        if isinstance(statement, syntax.Function):
-            name = f"::{owner}{statement.name}"
-            keys = (
-                k
-                for k in self._subject.plan.routines
-                if k.endswith(name) and scripts[k].file == file
-            )
-            if (key := next(keys, None)) is not None:
-                return self._members.get(key) or (
-                    self._function(key) if key in self._running else statement
-                )
-        classes = getattr(getattr(self._subject.item, "cls", None), "__mro__", ())
-        if isinstance(statement, ast.ClassDef) and any(
-            c.__qualname__ == owner + statement.name for c in classes
-        ):
-            return self._test_class(file, statement, owner)
-        return statement
-
-    def _test_class(self, file: str, written: ast.ClassDef, owner: str) -> ast.ClassDef:
-        members = [self._edit(file, member, f"{owner}{written.name}.") for member in written.body]
-        kept = [m for m in members if m in self._members.values() or _is_needed_by_pytest(m)]
-        while True:
-            read = (n.attr for m in kept if m for n in ast.walk(m) if isinstance(n, ast.Attribute))
-            self._mentioned.update(read)
-            more = [
-                m for m in members if m and m not in kept and names_in([m]).binds & self._mentioned
-            ]
-            more = [m for m in more if not _SET_UP.match(getattr(m, "name", ""))]
-            if not more:
-                break
-            kept += more
-        edited = syntax.copied(written)
-        edited.body = [member for member in members if member and member in kept] or [ast.Pass()]
-        edited.decorator_list = decorators.not_marks(written.decorator_list, file)
-        return edited
-
-    def _laid_out(self, sections: list[list[ast.stmt]]) -> Written:
-        lines: list[str] = []
-        failing = set()
-        site = next(reversed(self._program.failing), None)
-        was_definition = False
-        for section in filter(None, sections):
-            for position, statement in enumerate(section):
-                is_definition = isinstance(statement, syntax.Function | ast.ClassDef)
-                gap = 2 if is_definition or was_definition else position == 0
-                lines += [""] * gap * bool(lines)
-                was_definition, is_failing = is_definition, False
-                inner: int | None = None
-                for starting, text in lines_of(ast.fix_missing_locations(statement)):
-                    if not text and lines[-1].endswith(":"):
-                        continue
-                    indent = len(text) - len(text.lstrip())
-                    if inner is not None and text and indent <= inner and lines[-1]:
-                        lines.append("")  # after a nested definition
-                    is_inner = bool(indent) and isinstance(starting, syntax.Function | ast.ClassDef)
-                    inner = (
-                        indent if is_inner else inner if indent > (inner or 0) or not text else None
-                    )
-                    lines.append(text)
-                    if starting is not None:
-                        is_failing = (step := step_of(starting)) is not None and step.site == site
-                    failing.update([len(lines)] * is_failing)
-        return Written("\n".join(lines) + "\n", failing, self._definitions.imported_modules())
-
-
-def _file_of(kind: type) -> str:
-    return getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-
-
-def _is_needed_by_pytest(member: ast.stmt | None) -> bool:
-    if isinstance(member, syntax.Function) and _SET_UP.match(member.name):
-        return not all(isinstance(step, ast.Pass) for step in member.body)
-    return isinstance(member, ast.Assign) and names_in([member]).binds != {"pytestmark"}

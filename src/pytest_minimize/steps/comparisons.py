@@ -11,6 +11,7 @@ from .syntax import With, callee
 _ASSERTING = re.compile(r"_?assert|fail$", re.IGNORECASE)
 _EQUALITY = re.compile(r"(?!.*(not|less|greater)).*(equal|close|same)|assert_match$", re.IGNORECASE)
 _EXPECTS_AN_ERROR = re.compile(r"raises|warns|suppress|deprecated_call|assertLogs", re.IGNORECASE)
+_OWN_COMPARISON = "minimize_is_equality"  # on the call of a project's own assertEqual
 
 
 class Comparison(NamedTuple):
@@ -19,9 +20,14 @@ class Comparison(NamedTuple):
     is_equality: bool  # exact or approximate
 
 
+def mark_as_comparison(call: ast.Call, *, is_equality: bool) -> None:
+    setattr(call, _OWN_COMPARISON, is_equality)
+
+
 def is_assertion(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Expr):
-        return bool(_ASSERTING.match(callee(statement.value)))
+        call = statement.value
+        return hasattr(call, _OWN_COMPARISON) or bool(_ASSERTING.match(callee(call)))
     return isinstance(statement, ast.Assert)
 
 
@@ -32,9 +38,19 @@ def expects_an_error(statement: ast.stmt) -> bool:
 
 
 def comparison_in(statement: ast.stmt) -> Comparison | None:
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    if isinstance(call, ast.Call) and hasattr(call, _OWN_COMPARISON):
+        return Comparison(
+            _exact(call.args[0]), _exact(call.args[1]), getattr(call, _OWN_COMPARISON)
+        )
+    return evident_comparison_in(statement)
+
+
+def evident_comparison_in(statement: ast.stmt) -> Comparison | None:
+    """One that the statement alone shows."""
     if isinstance(statement, ast.Assert):
         return _compared(statement.test, asserting=False)
-    if isinstance(statement, ast.Expr) and is_assertion(statement):
+    if isinstance(statement, ast.Expr) and _ASSERTING.match(callee(statement.value)):
         return None if expects_an_error(statement) else _compared(statement.value, asserting=True)
     return None
 

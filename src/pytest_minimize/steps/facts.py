@@ -30,4 +30,5 @@ class Facts:
     effects: set[Line] = field(default_factory=set)  # ... or when files or variables changed
     files: set[str] = field(default_factory=set)  # of test code
     left_whole: dict[str, str] = field(default_factory=dict)  # the reason, by function
+    tools: set[str] = field(default_factory=set)  # scripts that are neither edited nor listed
     data: set[str] = field(default_factory=set)  # the fixtures that only make an input's value

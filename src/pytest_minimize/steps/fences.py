@@ -77,7 +77,6 @@ def teardown(script: Script) -> Iterator[int]:
     after_yield = bool(_TEARDOWN_FUNCTION.match(script.name))
     final: set[int] = set()
     for number, statement in enumerate(script.statements):
-        around = [script.statements[n] for n in script.lineage(number)]
         if isinstance(statement, Try) and not script.atomic:
             final.update(script.inner[number][-1])
         if _CLEAN_UP_CALL.fullmatch(callee(getattr(statement, "value", statement))):
@@ -88,5 +87,11 @@ def teardown(script: Script) -> Iterator[int]:
                     yield from (n for n in range(number) if earlier in list(script.lineage(n))[1:])
         if after_yield or final.intersection(script.lineage(number)):
             yield number
-        elif yields(statement) and not any(isinstance(s, Function) for s in around):
-            after_yield = not (isinstance(statement, With) or script.name.startswith("test"))
+        elif yields(statement) and not script.is_nested(number):
+            following = script.statements[number + 1 : number + 2]
+            leaves = script.parents[number] is not None and any(
+                isinstance(s, ast.Return) for s in following
+            )
+            after_yield = not (
+                leaves or isinstance(statement, With) or script.name.startswith("test")
+            )

@@ -41,8 +41,9 @@ def can_inline(statement: ast.stmt, caller: Script, helper: Script) -> bool:
     call, function = call_in(statement), helper.function
     if call is None or helper.file != caller.file or helper is caller or function.decorator_list:
         return False
-    is_method = "." in helper.key.rpartition("::")[2]
-    spellings = [f"{owner}.{helper.name}" for owner in OWNERS] if is_method else [helper.name]
+    spellings = (
+        [f"{owner}.{helper.name}" for owner in OWNERS] if helper.is_method else [helper.name]
+    )
     awaited = isinstance(getattr(statement, "value", None), ast.Await)
     last = function.body[-1]
     inner = (node for s in function.body for node in ast.walk(s))

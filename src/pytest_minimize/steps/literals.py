@@ -12,7 +12,7 @@ from typing import Any
 from ..shapes.capture import capture
 from ..shapes.passes.atoms import is_limit
 from ..shapes.tree import ATOM_TYPES, Node, Tree
-from .comparisons import comparison_in
+from .comparisons import evident_comparison_in
 from .syntax import Function, callee, dotted, load
 
 # The arguments of these are limits, or say what is expected.
@@ -53,7 +53,7 @@ def shrinkable_literals(statement: ast.stmt) -> list[ast.expr]:
     targets = [*getattr(statement, "targets", ()), getattr(statement, "target", statement)]
     if any(is_limit(dotted(target).rpartition(".")[2]) for target in targets):
         return []
-    compared = comparison_in(statement) or ()
+    compared = evident_comparison_in(statement) or ()  # replay files rest on these numbers
     fixed: list[object] = [operand for operand in compared[:2] if is_literal(operand)]
     fixed += [getattr(statement, field, None) for field in ("msg", "annotation")]
     return list(_literals(statement, set(map(id, fixed))))

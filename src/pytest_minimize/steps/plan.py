@@ -28,6 +28,7 @@ class Form(enum.StrEnum):
     TURN = "turn"  # one turn of a loop; its one literal is what the loop's variable holds
     INLINED = "inlined"  # a call, with the helper's steps as its block
     VALUELESS = "valueless"  # a `return` or `yield` that hands nothing on
+    UNCHECKED = "unchecked"  # an asserting call, whose AssertionError is let go
     PROBING = "probing"  # a comparison that only shows its actual operand
 
 
@@ -85,6 +86,11 @@ def rewritten(block: Block, change: Change) -> Block:
         inner = tuple(rewritten(own, change) for own in step.blocks)
         steps.append(step if inner == step.blocks else replace(step, blocks=inner))
     return tuple(steps)
+
+
+def fresh_copy(block: Block) -> Block:
+    """Equal steps that can be edited apart from these."""
+    return rewritten(block, lambda step: (replace(step),))
 
 
 @dataclass(frozen=True, eq=False)

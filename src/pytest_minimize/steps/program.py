@@ -113,9 +113,7 @@ class Program:
         return {
             key
             for key, script in self.scripts.items()
-            if key not in entries
-            and script.name in mentioned
-            and not script.name.lower().replace("_", "").startswith(("setup", "teardown"))
+            if key not in entries and script.name in mentioned and not script.is_hook
         }
 
     def _find_mentioned(self, site: Site) -> set[str]:
@@ -133,18 +131,20 @@ class Program:
         return isinstance(statement, _JUMPS) or syntax.yields(statement)
 
     def required(self) -> set[Site]:
-        return self.around({*self.pinned, *self.failing, *self.anchors, *self._yielding})
+        return self.around({*self.pinned, *self.failing, *self.anchors, *self.yielding})
 
     @functools.cached_property
-    def _yielding(self) -> set[Site]:
-        return self._sites(lambda s: (n for n, x in enumerate(s.statements) if syntax.yields(x)))
+    def yielding(self) -> set[Site]:
+        """The statements that make a routine a generator."""
+        found = self._sites(lambda s: (n for n, x in enumerate(s.statements) if syntax.yields(x)))
+        return {site for site in found if not self.scripts[site.routine].is_nested(site.number)}
 
     def _failing(self, traceback: Iterable[Position]) -> Iterator[tuple[Site, Position]]:
         seen = set()
         for position in traceback:
             column = position.columns[0] if position.columns else None
             for key, script in self.scripts.items():
-                if script.file == position.file:
+                if script.file == position.file and key not in self.facts.tools:
                     number = script.at(position.line, column)
                     if number is not None and Site(key, number) not in seen:
                         seen.add(Site(key, number))

@@ -69,6 +69,10 @@ class Renderer:
                 made = [
                     self._own_copy(step, script, placed(ast.Expr(_kept(step, script)), written))
                 ]
+            case Form.UNCHECKED:
+                ignored = ast.ExceptHandler(load("AssertionError"), None, [ast.Pass()])
+                call = self._own_copy(step, script, written)
+                made = [placed(ast.Try([call], [ignored], [], []), written)]
             case Form.VALUELESS:
                 bare = ast.Expr(ast.Yield(None)) if syntax.yields(written) else ast.Return(None)
                 made = [placed(bare, written)]

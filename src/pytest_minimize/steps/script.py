@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,9 @@ from .plan import Block, Site, Step
 from .syntax import Function, blocks, header, is_docstring, parameters
 
 KEEP_COMMENT = r"#\s*minimize:\s*keep\b"
+_HOOK = re.compile(
+    r"\.(?:async)?(?:set_?up|tear_?down)\w*$|^(?:set_?up|tear_?down)_?(?:module|function)$", re.I
+)
 
 
 class Script:
@@ -43,6 +47,15 @@ class Script:
     def name(self) -> str:
         return self.function.name
 
+    @property
+    def is_method(self) -> bool:
+        return "." in self.key.rpartition("::")[2]
+
+    @property
+    def is_hook(self) -> bool:
+        """pytest or unittest calls it around the test, as they do setUp."""
+        return bool(_HOOK.search(self.key.rpartition("::")[2]))
+
     @functools.cached_property
     def locals(self) -> set[str]:
         declared = (s.names for s in self.statements if isinstance(s, ast.Global))
@@ -70,6 +83,11 @@ class Script:
         while number is not None:
             yield number
             number = self.parents[number]
+
+    def is_nested(self, number: int) -> bool:
+        """It is inside an inner function."""
+        around = list(self.lineage(number))[1:]
+        return any(isinstance(self.statements[n], Function) for n in around)
 
     def lines(self, number: int) -> range:
         """The lines of a statement, up to the first one inside it."""

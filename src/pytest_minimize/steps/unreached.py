@@ -46,7 +46,7 @@ def _is_handler(program: Program, site: Site) -> bool:
 
 
 def without_unreached(program: Program, dependencies: Dependencies, plan: Plan) -> Plan | None:
-    yielding = {s for s in plan.steps if syntax.yields(program.statement(s.site))}
+    yielding = {s for s in plan.steps if s.site in program.yielding}
     holding = program.around(step.site for step in yielding)
     steps = [step for step in unreached(program, plan) if step.site not in program.teardown]
     gone = [step for step in steps if step.site not in holding]
@@ -70,6 +70,14 @@ def raising_parts(program: Program, step: Step) -> Iterator[Step]:
         if stands_alone and node not in hidden and _holds(node, position):
             if not isinstance(node, ast.keyword | ast.Starred | ast.Slice):
                 yield replace(step, form=Form.PART, part=number)
+
+
+def unchecked(program: Program, step: Step) -> Iterator[Step]:
+    """An asserting call that raised before it could compare, as a lazy operand makes it do."""
+    statement = program.statement(step.site)
+    is_free = step.form is Form.WRITTEN and step.site not in program.pinned
+    if is_free and isinstance(statement, ast.Expr) and not expects_an_error(statement):
+        yield replace(step, form=Form.UNCHECKED)
 
 
 def _holds(node: ast.expr | ast.keyword, position: Position) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import types
 from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -14,6 +15,7 @@ from ..shapes.shape import Splitter
 from ..steps.facts import Facts, Fixture
 from ..steps.plan import Plan, Site, digest_of
 from ..steps.script import Script
+from ..steps.tools import is_plumbing
 from . import doctests
 from .candidate import Candidate
 from .code import Code
@@ -84,8 +86,10 @@ class Routines:
             )
             for f in fixtures
         ]
-        lasting = {key: tuple(sorted(trace.lasting[c])) for c, key in keys.items() if key}
-        routines = {key: script.block for key, script in facts.scripts.items()}
+        helpers = {c: key for c, key in keys.items() if key and c not in (test, *own.values())}
+        facts.tools = {key for c, key in helpers.items() if self._is_tool(c, facts.scripts[key])}
+        routines = {k: script.block for k, script in facts.scripts.items() if k not in facts.tools}
+        lasting = {k: tuple(sorted(trace.lasting[c])) for c, k in keys.items() if k in routines}
         return facts, Plan(routines, lasting={key: own for key, own in lasting.items() if own})
 
     @contextlib.contextmanager
@@ -136,6 +140,11 @@ class Routines:
         classes = getattr(getattr(self._item, "cls", None), "__mro__", ())
         is_ours = not owner or any(kind.__qualname__ == owner for kind in classes)
         return is_ours and "<" not in code.co_qualname and not code.co_name.startswith("pytest_")
+
+    def _is_tool(self, code: types.CodeType, script: Script) -> bool:
+        file = Path(script.file)
+        is_shared = file != self._item.path and file.name != "conftest.py" and not script.is_hook
+        return code in self.sources.comparers.codes or (is_shared and is_plumbing(script))
 
     def _read(self, code: types.CodeType, facts: Facts) -> str | None:
         key = self.sources.key(code.co_filename, code.co_qualname)

@@ -25,6 +25,7 @@ from .. import internals
 from ..steps.names import bound_by
 from ..steps.script import KEEP_COMMENT, Script
 from ..steps.syntax import Function, copied
+from .comparers import Comparers
 
 _TEST_FOLDER = re.compile(r"tests?|testing")
 _WRAPPED = ("__func__", "__wrapped__", "hypothesis", "inner_test", "func")
@@ -60,6 +61,7 @@ class Sources:
         self._parsed: dict[str, _Parsed] = {}
         self._compiled: dict[str, set[types.CodeType]] = {}
         self._routines: dict[str, Routine] = {}
+        self.comparers = Comparers(getattr(item, "cls", None), self._definition)
         inside = item.path.parents[: max(len(item.path.parts) - len(self._root.parts) - 1, 0)]
         folders = [folder for folder in inside if _TEST_FOLDER.fullmatch(folder.name)]
         self._test_folders = tuple(f"{folder}{os.sep}" for folder in folders)
@@ -89,6 +91,7 @@ class Sources:
             code = function.__code__
             if (node := parsed.functions.get((code.co_name, code.co_firstlineno))) is None:
                 raise Unusable("its source has changed since it was imported")
+            self.comparers.mark_calls(function, node)
             self._routines[key] = Routine(
                 Script(key, file, node, parsed.kept_lines),
                 function,
@@ -143,6 +146,14 @@ class Sources:
 
     def module_tree(self, file: str) -> ast.Module:
         return self._parse(file).tree
+
+    def _definition(self, function: types.FunctionType) -> Function | None:
+        code = function.__code__
+        with contextlib.suppress(Unusable):
+            if self.is_test_code(code.co_filename):
+                parsed = self._parse(code.co_filename)
+                return parsed.functions.get((code.co_name, code.co_firstlineno))
+        return None
 
     def _function(self, file: str, qualname: str) -> types.FunctionType:
         first, *rest = qualname.split(".")

@@ -6,13 +6,15 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..reference.place import NoReference
+from ..reference.place import NoReference, Place
 from ..report.result import Result
 from ..report.text import listed
 from ..rerun.local import LocalLauncher
+from ..rerun.outpost import OutpostLauncher
 from ..rerun.runner import CannotStart, Launcher
 from ..rerun.spawn import SpawnLauncher
 from ..search.oracle import Stopped
+from ..shapes.opaque import without_addresses
 from ..subjects.candidate import Candidate
 from .baseline import Baseline, Unreduced, establish
 from .bench import Bench
@@ -26,6 +28,7 @@ class Apparatus:
         self.experiments: list[Experiment] = []  # one for each kind of runner that was tried
         self._test, self._bench, self._pace, self._result = test, bench, pace, result
         self._there: Experiment | None = None  # on the reference
+        self._outpost: OutpostLauncher | None = None
         self._original: Candidate | None = None
 
     @property
@@ -36,6 +39,8 @@ class Apparatus:
         experiments = [*self.experiments, *filter(None, [self._there])]
         for experiment in experiments:
             experiment.close()
+        if self._outpost:
+            self._outpost.close()
         if self.experiments:
             if self.here.runners.footprint.files_before:
                 self._leave_files_as_the_test_does()
@@ -80,33 +85,52 @@ class Apparatus:
         if (reference := self._bench.reference) is None:
             return
         try:
-            place = reference.place()
-            launcher = SpawnLauncher(place.invocation)
-            self._there = there = Experiment(self._test, self._bench, launcher, self._pace)
-            for _ in range(self._test.settings.repeats):
-                answer = there.ask(baseline.gate.original)
-                place.check_imports(there.last.modules)
-                if not (answer and answer.passed):
-                    failures, folder = (
-                        there.last.failures,
-                        Path(place.invocation.moved(self._bench.invocation.folder)),
-                    )
-                    how = (
-                        f"fails ({headline(failures[0], folder)})"
-                        if failures
-                        else there.last.ending.value
-                    )
-                    raise NoReference(f"there, the unchanged test {how}")
+            self._there = there = self._experiment_at(place := reference.place())
+            self._check_that_it_passes(there, place, baseline.gate.original)
         except (NoReference, CannotStart, Broken) as error:
-            cause = str(error).strip().splitlines()[-1]
-            self._result.warnings.append(
-                f"--minimize-against={reference.given} was not used: {cause}"
-            )
+            self._result.warnings.append(reference.not_used(error))
             if self._there:
                 self._there.close()
             return
         there.runners.learning = False
         baseline.referee.use_reference(there)
+
+    def _experiment_at(self, place: Place) -> Experiment:
+        launcher: Launcher = SpawnLauncher(place.invocation)
+        if self.here.launcher is self._bench.fork:
+            launcher = self._outpost = OutpostLauncher(place.invocation)
+        return Experiment(self._test, self._bench, launcher, self._pace)
+
+    def _check_that_it_passes(self, there: Experiment, place: Place, original: Candidate) -> None:
+        def passes() -> bool:
+            answer = there.ask(original)
+            place.check_imports(there.last.modules)
+            return answer is not None and answer.passed
+
+        for run in range(self._test.settings.repeats):
+            # Some tests pass just once in a process.
+            if not passes() and not (run and there.isolate() and passes()):
+                folder = Path(place.invocation.moved(self._bench.invocation.folder))
+                failures = there.last.failures
+                how = f"fails ({headline(failures[0], folder)})" if failures else None
+                raise NoReference(f"there, the unchanged test {how or there.last.ending.value}")
+
+    def check_independence(self, baseline: Baseline) -> None:
+        """A test that needs earlier ones in order to pass also fails alone, and always will."""
+        failure, here = self._test.failure, self.here
+        if not self._test.position or here.launcher is not self._bench.fork:
+            return
+        real, alone = map(without_addresses, (failure.message, here.first_message))
+        if failure.exception != "AssertionError" or real == alone or baseline.referee.reference:
+            return
+        here.refresh()
+        here.ask(baseline.gate.original)
+        # Values that are new in every process, such as times, say nothing.
+        if [without_addresses(each.message) for each in here.last.failures[:1]] == [alone]:
+            self._result.caveats.append(
+                "on its own, its check sees other values than it did in this run, so it may need "
+                "earlier tests in order to pass"
+            )
 
     def add_runners(self, baseline: Baseline) -> None:
         settings = self._test.settings

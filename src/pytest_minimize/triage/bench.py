@@ -59,7 +59,7 @@ class Bench:
             isolation == "fork" or (isolation == "auto" and system.fork_is_safe())
         ):
             with contextlib.suppress(OSError):  # a new pytest will have to do
-                self.fork = ForkLauncher(session)
+                self.fork = ForkLauncher.of(session)
 
     def note_interruption(self, cause: str) -> None:
         self.interruption = cause

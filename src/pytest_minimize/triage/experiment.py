@@ -37,6 +37,7 @@ class Experiment:
         self.close = self.refresh = self.runners.close
         self.comparison = Comparison(test.log.failures, test.settings.match)
         self.fails_alone = False  # in the first run of a new runner
+        self.first_message = ""  # of the unchanged test's failure
         self.modules: tuple[str, ...] = ()  # the files that the unchanged test has imported
         self.last = Outcome(Ending.PASSED)
         self.failures: dict[Hashable, Failure] = {}  # of the candidates that reproduced
@@ -56,6 +57,7 @@ class Experiment:
             self._original, self._size = survey.original, survey.original.size
         answer = self._answer(rerun._replace(seconds=self._pace.untraced(rerun.seconds)), None)
         self.fails_alone |= answer.reproduces
+        self.first_message = next((failure.message for failure in rerun.outcome.failures), "")
         return rerun.outcome, answer
 
     def ask(self, candidate: Candidate, watched: Site | None = None) -> Answer | None:

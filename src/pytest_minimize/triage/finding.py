@@ -11,7 +11,8 @@ from ..report.text import counted, listed
 from ..search.gate import Conclusion, Standing
 from ..search.intermittent import IntermittentGate
 from ..search.oracle import Stopped
-from ..shapes.inputs import subset
+from ..shapes.inputs import resolved, subset
+from ..shapes.tree import size
 from ..steps.dependencies import Dependencies
 from ..steps.plan import Form
 from ..steps.program import Position, Program
@@ -20,6 +21,7 @@ from ..trust.failure import read_failure
 from ..trust.lab import Lab
 from ..trust.strategy import Hint, Strategy
 from ..trust.value_policy import SETTLE
+from ..trust.values import slots
 from .baseline import Baseline, Unreduced, disagreement, nothing_to_reduce
 from .bench import Bench
 from .failed import FailedTest
@@ -47,7 +49,11 @@ class Finding:
         if self.unconditional:
             return self.unconditional
         smallest = self.baseline.referee.completed(self.conclusion.smallest)
-        inputs = subset(smallest.inputs, inputs_in_use(smallest, self.program))
+        used = inputs_in_use(smallest, self.program)
+        changed = smallest.changed_from(self.baseline.gate.original)
+        # It makes no difference whether a value that does not matter was a number or a text.
+        idle = [name for name in changed if resolved(smallest.inputs, name) in ("", b"", 0)]
+        inputs = subset(smallest.inputs, [name for name in used if name not in idle])
         return inputs.digest, [line.code for line in self.listing.lines(smallest.plan)]
 
 
@@ -95,8 +101,8 @@ def _judge(finding: Finding, result: Result) -> None:
     was_cut = not conclusion.complete or conclusion.standing is Standing.UNCONFIRMED
     if was_cut and (is_whole or is_uncontrolled or conclusion.result.key == original.key):
         raise Stopped
-    constants = original.named(Source.CONSTANT)
-    written = original.plan.literals.size + subset(original.inputs, constants).size
+    written = subset(original.inputs, original.named(Source.CONSTANT)).size
+    written += sum(size(slot.tree) for slot in slots(finding.program, original))
     has_data = (
         written > _WORTH_REDUCING or subset(original.inputs, given).size > _WORTH_REDUCING / 4
     )
@@ -130,7 +136,7 @@ def _literals_moved(finding: Finding) -> bool:
     return any(
         s.literals != written[s.site].literals
         for s in steps
-        if s.form is Form.WRITTEN or s.part is not None
+        if s.form in (Form.WRITTEN, Form.UNCHECKED) or s.part is not None
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from ..report.result import LEAKS, Line, Result
@@ -46,19 +47,53 @@ class Listing:
         )
         counts = [f"{before:,} -> {counted(after, 'step')}"] * (after != before)
         counts += [f"not needed: {listed(list(fixtures), 6)}"] * bool(fixtures)
+        if safeguards := list(self.safeguards(plan).values()):
+            counts.append(f"also kept for safety: {listed(safeguards, 6)}")
         result.dropped = "; ".join(counts)
         for site in trigger:
-            steps = (step for step in self._program.steps(plan) if step.site == site)
-            result.passes_without += filter(None, [next(map(self.line_of, steps), None)])
+            result.passes_without += self._trigger_line(plan, site)
+
+    def _trigger_line(self, plan: Plan, site: Site) -> Iterator[Line]:
+        program, steps = self._program, self._program.steps(plan)
+        step = next((step for step in steps if step.site == site), None)
+        if step and (line := self.line_of(step)):
+            others = [other for other in steps if other not in set(walk((step,)))]
+            rebound = {name for other in others for name in program.header(other).names.binds}
+            is_used = program.header(step).names.binds - rebound & program.reads(others)
+            yield replace(line, remark="and what uses it" * bool(is_used))
 
     def line_of(self, step: Step) -> Line | None:
         for statement in self._renderer.header(step):
             return Line(next(lines_of(statement, width=1000))[1], self._place(step.site, statement))
         return None
 
+    def safeguards(self, plan: Plan) -> dict[str, str]:
+        """The routines of unused fixtures that have nothing left but what is kept for safety."""
+        program = self._program
+        firm, failing = program.around(program.fences) | program.teardown, program.failing
+        running, found = dict(program.running(plan)), {}
+
+        def is_dull(site: Site) -> bool:
+            statement = program.statement(site)
+            is_setting = isinstance(statement, ast.Assign) and syntax.is_pure(statement.value)
+            is_inner = program.scripts[site.routine].is_nested(site.number)
+            is_firm = site in firm or (is_inner and not firm.isdisjoint(program.around([site])))
+            return site not in failing and (is_firm or is_setting or program.is_structural(site))
+
+        for fixture in program.facts.fixtures:
+            steps = walk(running.get(fixture.routine or "", ()))
+            ran = [step.site for step in steps if program.hits(step.site) or step.site in firm]
+            if ran and fixture.routine and fixture.name in program.fencing_fixtures:
+                if all(map(is_dull, ran)):
+                    found[fixture.routine] = fixture.name
+        others = (step for key in running.keys() - found for step in walk(running[key]))
+        read = program.reads(others) if found else ()
+        return {key: name for key, name in found.items() if name not in read}
+
     def _top(self, plan: Plan) -> Iterator[Step]:
+        hidden = {*self._data, *self.safeguards(plan)}
         for step in in_run_order(self._program, plan):
-            if step.site.routine not in self._data and not self._only_hands_on(step):
+            if step.site.routine not in hidden and not self._only_hands_on(step):
                 yield step
 
     def _only_hands_on(self, step: Step) -> bool:

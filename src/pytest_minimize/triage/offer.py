@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import pytest
+
 from .. import internals
 from ..replay.store import replay_path, standalone_path
 from ..rerun.address import Address
@@ -16,10 +18,13 @@ from ..search.oracle import Stopped
 from ..shapes.capture import capture
 from ..shapes.tree import Node
 from ..standalone.definitions import NoFile
-from ..standalone.writer import Style, Subject, Writer, Written
+from ..standalone.page import Page
+from ..standalone.subject import Subject
+from ..standalone.writer import Style, Writer
 from ..storage import write_atomically
 from ..subjects.candidate import Candidate, Source
 from ..subjects.examples import Examples
+from ..subjects.fixtures import project_fixtures
 from ..subjects.sources import Sources
 from ..trust.failure import Manner
 from .baseline import Baseline
@@ -40,12 +45,12 @@ def offer_file(
     result, invocation = verifier.result, verifier.bench.invocation
     reason = None
     try:
-        for written in _drafts(_subject(test, finding)):
-            write_atomically(path, written.text.encode())
-            problem = _Check(finding, path, written, verifier).problem(tries)
+        for page in _drafts(_subject(test, finding)):
+            write_atomically(path, page.text.encode())
+            problem = _Check(finding, path, page, verifier).problem(tries)
             if problem is None:
                 result.file = invocation.relative(path)
-                if _imports_from_beside(test, written):
+                if _imports_from_beside(test, page) or _has_own_loop(test.item):
                     result.file_hint = "copy it beside the test to run it"
                 return
             reason = reason or problem
@@ -87,13 +92,20 @@ def _command(invocation: Invocation, path: Path) -> tuple[Invocation, list[str]]
     return invocation, [*arguments, f"--rootdir={invocation.config.rootpath}", str(path)]
 
 
-def _drafts(subject: Subject) -> Iterator[Written]:
+def _has_own_loop(item: pytest.Item) -> bool:
+    """Once the bug is fixed, the test may need it, so asyncio.run() would not do."""
+    hook = getattr(item.ihook, "pytest_asyncio_loop_factories", None)
+    own = project_fixtures(item).keys() & {"event_loop", "event_loop_policy", "anyio_backend"}
+    return bool(own or (hook and hook.get_hookimpls()))
+
+
+def _drafts(subject: Subject) -> Iterator[Page]:
     seen = set()
-    for style in _STYLES:
-        written = Writer(subject, style).write()
-        if written.text not in seen:
-            seen.add(written.text)
-            yield written
+    for style in _STYLES[_has_own_loop(subject.item) :]:
+        page = Writer(subject, style).write()
+        if page.text not in seen:
+            seen.add(page.text)
+            yield page
 
 
 def _subject(test: FailedTest, finding: Finding) -> Subject:
@@ -119,6 +131,7 @@ def _subject(test: FailedTest, finding: Finding) -> Subject:
         finding.program,
         shown.plan,
         whole | varied,
+        given.keys() - changed,
         {n: t for n, t in trees(Source.FIXTURE).items() if n in changed or n not in fencing},
         {name: tree for name, tree in trees(Source.CONSTANT).items() if name in changed},
         Sources(item).is_test_code,
@@ -127,16 +140,16 @@ def _subject(test: FailedTest, finding: Finding) -> Subject:
     )
 
 
-def _imports_from_beside(test: FailedTest, written: Written) -> bool:
+def _imports_from_beside(test: FailedTest, page: Page) -> bool:
     """Such a module is found only because pytest puts the test's folder on the import path."""
-    files = (getattr(sys.modules.get(name), "__file__", None) for name in written.modules)
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in page.modules)
     homes = {Path(f).parents[Path(f).stem == "__init__"] for f in files if f}
     return not homes.isdisjoint(test.item.path.parents)
 
 
 class _Check:
-    def __init__(self, finding: Finding, path: Path, written: Written, verifier: Verifier) -> None:
-        self._finding, self._path, self._written, self._verifier = finding, path, written, verifier
+    def __init__(self, finding: Finding, path: Path, page: Page, verifier: Verifier) -> None:
+        self._finding, self._path, self._page, self._verifier = finding, path, page, verifier
 
     def problem(self, tries: int) -> str | None:
         referee, bench = self._finding.baseline.referee, self._verifier.bench
@@ -167,8 +180,4 @@ class _Check:
         signatures = filter(None, (failure.signature for failure in outcome.failures[:1]))
         lines = {f.line for each in signatures for f in each.frames if f.file == str(self._path)}
         is_raised = self._finding.strategy.failing.manner is Manner.RAISED
-        return (
-            is_raised
-            or not self._written.failing_lines
-            or bool(lines & self._written.failing_lines)
-        )
+        return is_raised or not self._page.failing_lines or bool(lines & self._page.failing_lines)

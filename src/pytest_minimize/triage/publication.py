@@ -62,7 +62,9 @@ class Publication:
         )
         result.inputs += [Input(name, "not needed") for name in unused]
         whole = baseline.left_whole | baseline.facts.left_whole
-        result.inputs += [Input(name, f"left whole ({why})") for name, why in whole.items()]
+        result.inputs += [
+            Input(name, f"left whole ({why})") for name, why in whole.items() if name[0] != "_"
+        ]
         if (
             shown.plan.key != original.plan.key
             or not shown.changed_from(original)

@@ -126,6 +126,7 @@ class _Reduction:
         if self._memory.recall_alone(baseline):
             self._merge_if_alike(result.cause)
             return
+        apparatus.check_independence(baseline)
         self._explainer.environment(apparatus.here)
         apparatus.add_runners(baseline)
         finding = search(test, bench, baseline, result, self._memory.hint(baseline))

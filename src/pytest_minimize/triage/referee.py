@@ -30,13 +30,20 @@ class Referee:
         )
         self.lately_passing: deque[Candidate] = deque(maxlen=_MOST_REMEMBERED)
         self.passed_with_data = False
-        self.refresh, self.isolate = experiment.refresh, experiment.isolate
+        self.refresh = experiment.refresh
         self.change_course = experiment.runners.change_course
         self._expected: dict[Hashable, Node] = {}
-        self._passes_there: dict[Hashable, bool] = {}
+        self._there: dict[Hashable, Answer] = {}
 
     def use_reference(self, reference: Experiment) -> None:
         self.reference, self.has_reference = reference, True
+        reference.runners.isolated |= self.here.runners.isolated
+
+    def isolate(self) -> bool:
+        was_shared = self.here.isolate()
+        if self.reference:
+            self.reference.runners.isolated |= self.here.runners.isolated
+        return was_shared
 
     def has_time_to_search(self, best: Candidate) -> bool:
         return self.here.has_time_to_search(best)
@@ -68,9 +75,7 @@ class Referee:
             self.lately_passing.append(candidate)
             self.passed_with_data = self.passed_with_data or _has_data(candidate)
         if answer and answer.reproduces and self.reference:
-            if complete.key not in self._passes_there:
-                self._passes_there[complete.key] = self._passes_on_reference(complete)
-            if not self._passes_there[complete.key]:
+            if not self._answer_there(complete, fresh=answer.fresh).passed:
                 return replace(answer, verdict=Verdict.DOES_NOT)
         return answer
 
@@ -87,7 +92,8 @@ class Referee:
         """The final check, in a fresh runner."""
         assert self.reference
         self.reference.refresh()
-        return all(self._passes_on_reference(candidate) for _ in range(_REFERENCE_RUNS))
+        answers = (self.reference.ask(candidate) for _ in range(_REFERENCE_RUNS))
+        return all(answer and answer.passed for answer in answers)
 
     def observe(self, candidate: Candidate, comparison: Site) -> Seen:
         answer = self.here.ask(candidate, comparison)
@@ -96,10 +102,16 @@ class Referee:
     def failed_in_other_words(self) -> bool:
         return self.here.comparison.saw_other_words
 
-    def _passes_on_reference(self, candidate: Candidate) -> bool:
+    def _answer_there(self, candidate: Candidate, *, fresh: bool) -> Answer:
+        """State can leak there too, so a verdict counts as fresh only if both its halves are."""
         assert self.reference
-        answer = self.reference.ask(candidate)
-        return answer is not None and answer.passed
+        known = self._there.get(candidate.key)
+        if known is None or (fresh and not known.fresh):
+            if fresh:
+                self.reference.refresh()
+            known = self.reference.ask(candidate) or Answer(Verdict.INCONCLUSIVE, fresh=True)
+            self._there[candidate.key] = known
+        return known
 
     def _find_expected(self, candidate: Candidate, step: Step) -> Answer | Literal[True] | None:
         """True if there is one. Otherwise, the answer about the candidate."""

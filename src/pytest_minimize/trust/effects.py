@@ -81,10 +81,14 @@ def _outside_inner_functions(program: Program, block: Block) -> Iterator[Step]:
 
 
 def _is_ruled_out(program: Program, site: Site) -> bool:
-    """It is in a branch for another value of a fixture's parameter."""
+    """It is in a branch for another value of a parameter."""
     around = map(program.statement, program.around([site]) - {site})
     conditions = (names_in([s.test]).reads for s in around if isinstance(s, ast.If))
-    return not program.hits(site) and {"request"} in conditions
+    given = {
+        "request",
+        *(fixture.name for fixture in program.facts.fixtures if fixture.is_parameter),
+    }
+    return not program.hits(site) and any(read and read <= given for read in conditions)
 
 
 def _own(program: Program, step: Step) -> set[str]:

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 
 from ..rerun.failures import Failure
+from ..rerun.signature import Frame
 from ..steps.comparisons import expects_an_error, is_assertion
 from ..steps.plan import Site
 from ..steps.program import Program
@@ -37,6 +38,13 @@ class Failing:
     message: str
     may_lack_setup: bool  # it is what code says when something was never put there
     is_expecting: bool  # it happened where the test expects another exception
+
+
+def _line(frame: Frame, program: Program) -> int:
+    """Inside a tool, it is the line that called the tool."""
+    tools = (program.scripts[key] for key in program.facts.tools)
+    in_tool = any(t.file == frame.file and t.at(frame.line, None) is not None for t in tools)
+    return next(reversed(program.failing.values()), frame).line if in_tool else frame.line
 
 
 def read_failure(failure: Failure, program: Program) -> Failing:
@@ -73,7 +81,7 @@ def read_failure(failure: Failure, program: Program) -> Failing:
     return Failing(
         manner,
         site,
-        frames[last].line if last >= 0 else 0,
+        _line(frames[last], program) if last >= 0 else 0,
         failure.message,
         bool(_MISSING.search(f"{failure.exception} {failure.message[:200]}")),
         manner is not Manner.NOT_RAISED

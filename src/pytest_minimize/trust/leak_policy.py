@@ -16,7 +16,11 @@ from ..shapes.passes.schedule import shrink
 from ..steps.dependencies import Dependencies
 from ..steps.leaks import is_local_patch, may_undo
 from ..steps.movable import Movable
-from ..steps.passes import Passes
+from ..steps.passes.dropping import drop_fixtures, drop_results, drop_statements
+from ..steps.passes.editor import Editor
+from ..steps.passes.expressions import keep_parts
+from ..steps.passes.flattening import flatten, inline_helpers
+from ..steps.passes.loops import cut_turns, unroll
 from ..steps.plan import Plan, Site, Step, walk
 from ..steps.program import Program
 from ..subjects.candidate import Candidate
@@ -82,17 +86,19 @@ class LeakPolicy:
         def is_free(step: Step) -> bool:
             return step.site not in self._program.anchors
 
-        passes = Passes(View(search, search.best.plan, put), self._program, self._dependencies)
-        passes.drop_statements(lambda step: True, dense=False)
+        editor = Editor(View(search, search.best.plan, put), self._program, self._dependencies)
+        drop_statements(editor, lambda step: True, dense=False)
+        if self._program.failing:  # what its assertion relies on stays as it is written
+            return
         with self._local_patches_unpinned():
-            passes.drop_statements(lambda step: True, dense=False)
-        passes.drop_results(())
-        passes.drop_fixtures()
-        passes.cut_turns(lambda step: True)
-        passes.unroll()
-        passes.inline_helpers()
-        passes.flatten(lambda step: step.site not in self._program.around(self._program.failing))
-        passes.keep_parts(is_free)
+            drop_statements(editor, lambda step: True, dense=False)
+        drop_results(editor, ())
+        drop_fixtures(editor)
+        cut_turns(editor, lambda step: True)
+        unroll(editor)
+        inline_helpers(editor)
+        flatten(editor, lambda step: True)
+        keep_parts(editor, is_free)
 
     def _shrink_values(self, search: Search[Candidate]) -> None:
         program, best = self._program, search.best

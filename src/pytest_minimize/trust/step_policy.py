@@ -11,7 +11,9 @@ from ..report.text import counted
 from ..shapes.passes.emptying import all_emptied
 from ..steps import syntax
 from ..steps.comparisons import is_assertion
-from ..steps.passes import Passes
+from ..steps.passes.dropping import drop_statements
+from ..steps.passes.editor import Editor
+from ..steps.passes.expressions import omit_rows
 from ..steps.plan import Site, Step, walk
 from ..subjects.candidate import Candidate
 from . import twin
@@ -36,14 +38,17 @@ class StepPolicy:
         self._held: set[Site] = set()  # these could go, but for the anchors
         self._doubtful: set[Site] = set()  # if one of these goes, the result gets a caveat
 
-    def assess(self, passes: Passes) -> None:
-        lab, plan = self._lab, self._lab.gate.best.plan
+    def assess(self, editor: Editor) -> None:
+        lab = self._lab
         if lab.reruns.has_reference:
             return
-        relied = relied_on(lab.program, plan)
-        self._drop_checks(passes, relied)
+        loops = lab.program.around(lab.program.failing).difference(lab.program.failing)
+        with lab.gate.admitting(self._values.has_same_operands()):
+            omit_rows(editor, lambda step: step.site in loops)
+        relied = relied_on(lab.program, lab.gate.best.plan)
+        self._drop_checks(editor, relied)
         plan = lab.gate.best.plan
-        droppable = set(passes.movable.droppable(plan))
+        droppable = set(editor.movable.droppable(plan))
         ordered = walk(tuple(in_run_order(lab.program, plan)))
         sites = [s.site for s in ordered if s in droppable and lab.program.hits(s.site)]
         if self._failing.manner is Manner.RAISED and not self._failing.is_expecting:
@@ -56,10 +61,10 @@ class StepPolicy:
     def holds(self, candidate: Candidate) -> bool:
         return not self.trigger or twin.passes_without(self._lab, candidate, self.trigger)
 
-    def find_trigger_of_result(self, passes: Passes) -> None:
+    def find_trigger_of_result(self, editor: Editor) -> None:
         """Only to show it."""
         best = self._lab.gate.best
-        sites = [step.site for step in passes.movable.droppable(best.plan)]
+        sites = [step.site for step in editor.movable.droppable(best.plan)]
         known = [site for site in sites if site in self.trigger]
         tries = itertools.islice(dict.fromkeys([*known, *reversed(sites)]), 2 * _MOST_VARIANTS)
         found = (site for site in tries if twin.passes_without(self._lab, best, [site]))
@@ -81,7 +86,7 @@ class StepPolicy:
         note = f"kept {counted(count, 'step')} that line {self._failing.line} may rely on"
         return note if count else None
 
-    def _drop_checks(self, passes: Passes, relied: set[Site]) -> None:
+    def _drop_checks(self, editor: Editor, relied: set[Site]) -> None:
         """Earlier assertions would fail in every twin."""
         program, asserted = self._lab.program, self._failing.manner is not Manner.RAISED
 
@@ -90,12 +95,12 @@ class StepPolicy:
             return is_free and is_assertion(program.statement(step.site))
 
         checks = [
-            step for step in passes.movable.droppable(self._lab.gate.best.plan) if is_check(step)
+            step for step in editor.movable.droppable(self._lab.gate.best.plan) if is_check(step)
         ]
         reads_inputs = program.reads(checks) & {*self._lab.gate.best.names}
         if checks and not (asserted and reads_inputs):
             with self._lab.gate.admitting(self._values.has_same_operands()):
-                passes.drop_statements(is_check, dense=False)
+                drop_statements(editor, is_check, dense=False)
 
     def _assess_exception(self, sites: list[Site], relied: set[Site]) -> None:
         lab = self._lab

@@ -10,9 +10,13 @@ from typing import NamedTuple
 from ..search.view import View, attempt
 from ..steps import syntax
 from ..steps.comparisons import is_assertion
-from ..steps.passes import Passes
+from ..steps.passes.dropping import drop_fixtures, drop_results, drop_statements
+from ..steps.passes.editor import Editor
+from ..steps.passes.expressions import keep_parts, omit_arguments
+from ..steps.passes.flattening import flatten, inline_helpers
+from ..steps.passes.loops import cut_turns, unroll
 from ..steps.plan import Block, Form, Plan, Step
-from ..steps.unreached import raising_parts, unreached, without_unreached
+from ..steps.unreached import raising_parts, unchecked, unreached, without_unreached
 from ..subjects.candidate import Candidate, Source
 from .effects import is_guard
 from .failure import Failing, Manner
@@ -66,7 +70,7 @@ class Strategy:
                 self.values.try_inputs(self._hint.candidate.inputs)
             self.values.shrink(literals=False)
             if "steps" in self._only:
-                self.steps.assess(self._passes())
+                self.steps.assess(self._editor())
             self._stage = 2
         with gate.admitting(self.steps.holds):
             if self._hint and "steps" in self._only:
@@ -75,7 +79,7 @@ class Strategy:
             if not self._lab.reruns.has_reference:
                 self._until_still(values=False)
         if "steps" in self._only:
-            self.steps.find_trigger_of_result(self._passes())
+            self.steps.find_trigger_of_result(self._editor())
 
     def _until_still(self, *, values: bool) -> None:
         """Without a reference, a test's conditions on its inputs go only once those rest."""
@@ -88,7 +92,7 @@ class Strategy:
                 self.values.shrink(literals=True)
 
     def droppable(self, plan: Plan) -> list[Step]:
-        return self._passes().movable.droppable(plan)
+        return self._editor().movable.droppable(plan)
 
     def without(self, plan: Plan, step: Step) -> Plan | None:
         return self._lab.dependencies.without(plan, [step])
@@ -109,10 +113,10 @@ class Strategy:
         if (hint.is_current or is_free) and lost.isdisjoint(lab.program.required()):
             attempt(lab.gate, best.with_plan(plan))
 
-    def _passes(self) -> Passes:
+    def _editor(self) -> Editor:
         gate = self._lab.gate
         view: View[Plan] = View(gate, gate.best.plan, lambda plan: gate.best.with_plan(plan))
-        return Passes(view, self._lab.program, self._lab.dependencies)
+        return Editor(view, self._lab.program, self._lab.dependencies)
 
     def _leave_out_what_was_not_reached(self) -> None:
         lab, program = self._lab, self._lab.program
@@ -125,11 +129,13 @@ class Strategy:
             best = lab.gate.best
             for step in (step for step in best.plan.steps if step.site == site):
                 if is_assertion(program.statement(site)):
-                    plans = (best.plan.edited({step: (p,)}) for p in raising_parts(program, step))
+                    forms = [*raising_parts(program, step)]
+                    forms += unchecked(program, step) if site == self._failing.site else ()
+                    plans = (best.plan.edited({step: (form,)}) for form in forms)
                     lab.gate.first(map(best.with_plan, plans))
 
     def _shrink_steps(self, *, guards: bool) -> None:
-        lab, program, passes = self._lab, self._lab.program, self._passes()
+        lab, program, editor = self._lab, self._lab.program, self._editor()
         careful, dense = self.steps.is_careful, self._visited
         failing = program.around(program.failing)
         asserted = self._failing.manner is not Manner.RAISED
@@ -154,15 +160,17 @@ class Strategy:
             return guards and is_open
 
         with lab.gate.admitting(self.values.has_same_operands() if careful else lambda _: True):
-            passes.drop_results(set(lab.gate.best.named(Source.FIXTURE)) - program.fencing_fixtures)
-            passes.drop_fixtures()
-            passes.cut_turns(may_lose_turns)
-            passes.drop_statements(may_go, dense=dense)
-            passes.unroll()
-            passes.inline_helpers()
-            passes.flatten(may_flatten)
-            passes.keep_parts(lambda step: may_trim(step) or self._is_unused_result(step))
-            passes.omit_arguments(lambda s: may_trim(s) or lab.reruns.has_reference, dense=dense)
+            drop_results(
+                editor, set(lab.gate.best.named(Source.FIXTURE)) - program.fencing_fixtures
+            )
+            drop_fixtures(editor)
+            cut_turns(editor, may_lose_turns)
+            drop_statements(editor, may_go, dense=dense)
+            unroll(editor)
+            inline_helpers(editor)
+            flatten(editor, may_flatten)
+            keep_parts(editor, lambda step: may_trim(step) or self._is_unused_result(step))
+            omit_arguments(editor, lambda s: may_trim(s) or lab.reruns.has_reference, dense=dense)
 
     def _is_unused_result(self, step: Step) -> bool:
         """An assignment whose call raised."""

@@ -47,7 +47,10 @@ class Neighbours:
             for step in _INTEGER_STEPS if isinstance(number, int) else _FLOAT_STEPS:
                 tree = edited(root, dict.fromkeys(places, near := round(number + step, 6)))
                 if tree and self._outcome(self._values.put(tree)) == "passes":
-                    self._explanation.nearest_passing.append(f"{self._name(places[0])} = {near!r}")
+                    name = self._name(places[0])
+                    is_named = name[0].isalpha() or name[0] == "_"
+                    change = f"{name} = {near!r}" if is_named else f"{near!r} in place of {name}"
+                    self._explanation.nearest_passing.append(change)
                     break
 
     def nearest_passing(self, most: int) -> list[Candidate]:

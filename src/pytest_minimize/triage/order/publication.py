@@ -90,8 +90,8 @@ class OrderPublication:
         except Stopped:
             cause = "the time ran out"
         except (NoReference, CannotStart, Broken) as error:
-            cause = str(error).strip().splitlines()[-1]
-        self._result.warnings.append(f"--minimize-against={reference.given} was not used: {cause}")
+            cause = str(error)
+        self._result.warnings.append(reference.not_used(cause))
         return order
 
     def _describe(self, order: Order, polluters: Mapping[int, Polluter]) -> None:

@@ -1,0 +1,42 @@
+"""Breaks published projects, minimizes their own suites' failures, and judges the results.
+
+    python tests/benchmarks/projects WORKPLACE [--seed N] [PROJECT ...]
+
+Needs Linux, git and PyPI. WORKPLACE keeps the projects, the breaks and every summary.
+"""
+
+import argparse
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from breaks import five_breaks
+from catalog import PROJECTS
+from checkout import Checkout
+from tally import table
+from trial import try_break
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("workplace", type=Path)
+parser.add_argument("projects", nargs="*", metavar="PROJECT")
+parser.add_argument("--seed", type=int, default=0, help="picks the breaks")
+parser.add_argument("--jobs", type=int, default=2, help="projects at once")
+options = parser.parse_intermixed_args()
+if unknown := set(options.projects) - {project.name for project in PROJECTS}:
+    parser.error(f"unknown project {unknown.pop()}")
+
+
+def measure(project):
+    checkout = Checkout(project, options.workplace.resolve())
+    checkout.prepare()
+    records = []
+    for number, change in enumerate(five_breaks(checkout, options.seed)):
+        records += try_break(checkout, change, f"{options.seed}-{number}")
+        (checkout.home / f"records-{options.seed}.json").write_text(json.dumps(records))
+    return records
+
+
+chosen = [p for p in PROJECTS if p.name in options.projects or not options.projects]
+with ThreadPoolExecutor(options.jobs) as pool:
+    records = [record for some in pool.map(measure, chosen) for record in some]
+print("\n".join(table(records)))
