@@ -235,4 +235,36 @@ def test_lambda_parameter_and_a_hook_that_sets_up_are_written_out(project):
         conftest="import os\ndef pytest_configure(config): os.environ['DB'] = 'test'",
     )
     text = project.standalone(project.minimize().failure)
-    assert "rows = [7]\n    pick = lambda rows: rows[:2]\n" in text
+    assert "pick = lambda rows: rows[:2]\n    rows = [7]\n" in text
+
+
+def test_override_that_only_a_base_class_calls_is_kept(project):
+    project.write(
+        """
+        import unittest
+        import app
+
+        class Cases:
+            def row(self):
+                raise NotImplementedError
+
+            def rows(self):
+                return [self.row()]
+
+            def test_it(self):
+                spare = 1
+                app.run(self.rows())
+
+        class TestSeven(unittest.TestCase, Cases):
+            def row(self):
+                return int("7")
+        """,
+        app="""
+        import os
+        def run(rows):
+            if 7 in rows and "FIXED" not in os.environ: raise LookupError
+        """,
+    )
+    run = project.minimize()
+    assert run.steps() == ["app.run(self.rows())"]
+    assert 'return int("7")' in project.standalone(run.failure)

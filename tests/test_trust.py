@@ -318,3 +318,105 @@ def test_check_that_sees_other_values_alone_gets_a_caveat(project):
     (caveat,) = run.failure_of("test_second")["caveats"]
     assert "may need earlier tests in order to pass" in caveat
     assert run.failure_of("test_independent")["caveats"] == []
+
+
+def test_expected_call_of_a_mock_fits_only_the_whole_input(project):
+    project.write(
+        """
+        from unittest import mock
+        import app
+
+        def test_it():
+            query = mock.Mock()
+            app.order(query, ["-name", "age", "-city", "street", "number"])
+            query.order_by.assert_called_once_with("-name", "age", "-city", "street", "number")
+        """,
+        app="""
+        import os
+        def order(query, fields):
+            cut = 1 if "FIXED" in os.environ else 2
+            if fields:
+                query.order_by(*("-" + f[cut:] if f[:1] == "-" else f for f in fields))
+        """,
+    )
+    project.assert_faithful(project.minimize().failure)
+
+
+SCHEMA = "id TEXT\nname TEXT NOT NULL\nage TEXT\ncity TEXT"
+
+
+def test_condition_that_no_variant_met_gets_a_caveat(project):
+    project.write(
+        """
+        @pytest.mark.parametrize("names", [["Ada", "Grace", "Edsger"]])
+        def test_it(names):
+            assert (names[0] + " ".join(names[1:])).lower().count("Grace")
+        """
+    )
+    (caveat,) = project.minimize().failure["caveats"]
+    assert "may not hold for this input" in caveat
+
+
+@pytest.mark.parametrize(
+    "check", ["'name TEXT NOT NULL' in schema", f"schema == {SCHEMA!r}"], ids=["in", "equal"]
+)
+def test_output_that_only_lacks_words_is_not_shrunk(project, check):
+    project.write(
+        f"""
+        import app
+
+        def test_it():
+            schema = app.create(["id", "name", "age", "city"], required={{"name", "nickname"}})
+            assert {check}
+        """,
+        app="""
+        import os
+        def create(columns, required):
+            required = required if "FIXED" in os.environ else ()
+            lines = [c + " TEXT" + " NOT NULL" * (c in required) for c in columns]
+            return "\\n".join([lines[0], *lines[1:]])
+        """,
+    )
+    project.assert_faithful(project.minimize().failure)
+
+
+def test_columns_of_a_table_of_cases_are_no_property(project):
+    project.write(
+        """
+        import app
+
+        def test_it():
+            one, two = 1, 2
+            cases = [({"wanted": "first", "order": "as they were given"}, [one]),
+                     ({"wanted": "second", "order": "as they were given"}, [two])]
+            for query, expected in cases:
+                assert app.select(query) == expected
+        """,
+        app="""
+        import os
+        def select(query):
+            known = {"first": [1], "second": [2] if "FIXED" in os.environ else [1, 2]}
+            return known.get(query.get("wanted"), [1, 2])
+        """,
+    )
+    run = project.minimize()
+    assert "first" not in run.summary_of()
+    assert "checks for a fixed result" in run.failure["caveats"][0]
+
+
+def test_inferred_value_has_its_caveat_also_where_only_an_argument_went(project):
+    project.write(
+        """
+        from app import Field
+
+        def test_it():
+            def choices():
+                return list("abc")
+            field = Field(choices=choices)
+            assert field == ["label", "a", "b", "c"]
+        """,
+        app="def Field(choices=list): return ['wrong label', *choices()]",
+    )
+    run = project.minimize()
+    assert run.steps()[-1] == 'assert field == ["label"]  # expected value inferred'
+    assert "is inferred" in run.failure["caveats"][0]

@@ -25,6 +25,7 @@ ERRAND_VARIABLE = "PYTEST_MINIMIZE_ERRAND"  # set in a pytest that we started
 FOLDER_TAG = ".pytest-minimize"  # marks a folder of reproductions, which is never collected
 _ENV_IS_UNGUARDED = "env needs --minimize-unguarded: without a variable, a test may reach real data"
 _LONGEST_NAME = 255
+REPORT_FORMATS = {".json": "json", ".md": "markdown"}  # modules of `report` that have `render`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -160,8 +161,9 @@ def report_paths(config: pytest.Config) -> list[Path]:
     ]
     for path in paths:
         folder = next(parent for parent in path.parents if os.path.exists(parent))
-        if path.suffix.lower() not in (".json", ".md"):
-            raise pytest.UsageError(f"--minimize-report: {path.name} does not end in .json or .md")
+        if path.suffix.lower() not in REPORT_FORMATS:
+            endings = " or ".join(REPORT_FORMATS)
+            raise pytest.UsageError(f"--minimize-report: {path.name} does not end in {endings}")
         if (
             os.path.isdir(path)
             or len(os.fsencode(path.name)) > _LONGEST_NAME

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,14 +11,13 @@ from pathlib import Path
 import pytest
 
 from . import internals
-from .report import json, junit, markdown
+from .options import REPORT_FORMATS
+from .report import json, junit
 from .report.causes import by_cause
 from .report.github import GitHub
 from .report.result import Result
 from .report.terminal import write_summary
 from .storage import write_atomically
-
-_FORMATS = {".json": json.render, ".md": markdown.render}
 
 
 class Outputs:
@@ -31,7 +31,9 @@ class Outputs:
         config, results = self._config, self._results
         for path in reports:
             with _warning(f"--minimize-report: cannot write {path}"):
-                write_atomically(path, _FORMATS[path.suffix.lower()](results).encode())
+                name = REPORT_FORMATS[path.suffix.lower()]
+                form = importlib.import_module(f"{__package__}.report.{name}")
+                write_atomically(path, form.render(results).encode())
         if not results:
             return
         if (log := internals.junit_log(config)) and log.path.is_file():

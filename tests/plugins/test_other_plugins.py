@@ -235,3 +235,17 @@ def test_order_of_pytest_randomly_is_reduced_with_its_seeds(project):
     assert len(failure["after"]) == 1
     assert "1 failed, 1 passed" in project.replay(failure).output
     assert project.calls[-1] == project.calls[0]
+
+
+def test_standalone_file_imports_the_django_models_of_the_tests(project, using):
+    using("pytest_django", "django")
+    project.write(
+        **{
+            "tests/__init__": "",
+            "tests/settings": "INSTALLED_APPS = ['tests']",
+            "tests/models": "from django.db import models\nclass Shelf(models.Model): pass",
+            "tests/test_it": "from .models import Shelf\ndef test_it(): n = 1; Shelf(size=2)",
+        }
+    )
+    failure = project.minimize("--ds=tests.settings", "--minimize-unguarded").failure
+    assert "from tests.models import Shelf" in (project.path / failure["file"]).read_text()

@@ -14,8 +14,8 @@ from urllib.parse import quote, unquote_to_bytes
 
 from ..options import FOLDER_TAG
 from ..rerun.address import Address
-from ..shapes import files
 from ..shapes.inputs import edited
+from ..shapes.kinds import files
 from ..shapes.tree import Node, Place, Tree, places
 from ..storage import write_atomically
 from .file import Reproduction, dumps

@@ -59,7 +59,7 @@ class Core:
         try:
             outcome = self._run_candidate(candidate, request)
         finally:
-            survey = self._variation.end_survey(candidate)
+            survey = self._variation.end_survey()
         self._variation.drop_what_inputs_built(survey.original.names)  # so the guard sees it happen
         outcome.survey = survey
         return outcome

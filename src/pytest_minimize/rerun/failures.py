@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from ..shapes.opaque import stable_repr
+from ..shapes.kinds.opaque import stable_repr
 from ..subjects.doctests import is_doctest, line_of
 from ..subjects.examples import is_hypothesis_test
 from .messages import message_of

@@ -9,7 +9,8 @@ import pytest
 
 from .. import internals
 from ..options import item_settings
-from ..subjects.variation import Survey, Variation
+from ..subjects.survey import Survey
+from ..subjects.variation import Variation
 from .protocol import Ending, Job, Outcome, Request, Turn
 from .stage import Stage, aborted
 
@@ -64,5 +65,5 @@ class Lineup:
         with variation.in_effect(candidate, item):
             outcome = self._run_item(item, successor)
         if turn.surveyed:
-            self._survey = variation.end_survey(candidate)
+            self._survey = variation.end_survey()
         return aborted(variation.refusal) if variation.refusal else outcome

@@ -12,7 +12,7 @@ from ..steps.facts import Line
 from ..steps.plan import Site
 from ..subjects.candidate import Candidate
 from ..subjects.operands import Seen
-from ..subjects.variation import Survey
+from ..subjects.survey import Survey
 from .address import Address
 from .failures import Failure
 from .guard.footprint import Footprint

@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from . import containers, opaque
 from .catalog import SPLITTERS
 from .inputs import bundle, shared_label
+from .kinds import containers, opaque
 from .shape import (
     MOST_CHARACTERS,
     MOST_DEPTH,
     MOST_ELEMENTS,
     Fixed,
+    LeftWhole,
     Parts,
     Splitter,
-    TooLarge,
     qualified_name,
 )
 from .tree import ATOM_TYPES, Node, Origin, Tree, collector_paused
@@ -119,7 +119,7 @@ class _Explorer:
 
     def explore(self, name: str, value: Any) -> _Visit | None:
         if isinstance(value, str | bytes) and len(value) > MOST_CHARACTERS:
-            raise TooLarge(f"it is longer than {MOST_CHARACTERS:,} characters")
+            raise LeftWhole(f"it is longer than {MOST_CHARACTERS:,} characters")
         stack: list[tuple[_Visit, Any]] = []
         root = self._enter(value, name, stack)
         while stack:
@@ -143,9 +143,9 @@ class _Explorer:
         self._seen[id(value)] = visit = _Visit(value, parts, trail)
         self._elements += len(parts.children)
         if self._elements > MOST_ELEMENTS:
-            raise TooLarge(f"it has more than {MOST_ELEMENTS:,} elements")
+            raise LeftWhole(f"it has more than {MOST_ELEMENTS:,} elements")
         if len(stack) >= MOST_DEPTH:
-            raise TooLarge(f"it is nested more than {MOST_DEPTH:,} deep")
+            raise LeftWhole(f"it is nested more than {MOST_DEPTH:,} deep")
         if ATOM_TYPES.issuperset(map(type, parts.children)):
             self.finished.append(visit)
         else:

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from . import arrays, calls, containers, custom, files, frames, opaque, records, scalars, wrappers
+from .kinds import (
+    arrays,
+    calls,
+    containers,
+    custom,
+    files,
+    frames,
+    opaque,
+    records,
+    scalars,
+    wrappers,
+)
 from .shape import Shape, Splitter
 from .tree import Node
 
-SPLITTERS: tuple[Splitter, ...] = (
-    arrays.split,
-    frames.split,
-    scalars.split,
-    records.split,
-    wrappers.split,
-)
+_TYPED = (arrays, frames, scalars, records, wrappers)  # a new kind joins these
+_BASIC = (calls, containers, custom, files, opaque)
 
+SPLITTERS: tuple[Splitter, ...] = tuple(kind.split for kind in _TYPED)
 SHAPES: dict[str, Shape] = {"inputs": Shape(), "ref": Shape()}
-for _module in (arrays, calls, containers, custom, files, frames, opaque, scalars):
-    SHAPES.update(_module.SHAPES)
+for _kind in (*_TYPED, *_BASIC):
+    SHAPES.update(getattr(_kind, "SHAPES", {}))
 
 
 def shape_of(node: Node) -> Shape:

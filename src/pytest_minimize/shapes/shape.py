@@ -81,8 +81,8 @@ class Naming(Protocol):
         """The name under which printed code can use `module:qualname`."""
 
 
-class TooLarge(Exception):
-    """A value is past our limits. The message says which."""
+class LeftWhole(Exception):
+    """A value is past our limits, or no use to take apart. The message says why."""
 
 
 class Unbuildable(Exception):

@@ -65,7 +65,7 @@ class Definitions:
 
     def add_import(self, module: str, member: str | None = None, name: str | None = None) -> None:
         file = getattr(sys.modules.get(module), "__file__", None) or ""
-        if member and self._is_test_code(file) and f"{module}.{member}" not in sys.modules:
+        if member and self._is_test_code(file) and _can_be_copied(module, member):
             if name not in (None, member):
                 raise NoFile(f"{member} is imported from test code under another name")
             self.need_name(file, member)
@@ -196,6 +196,13 @@ def cleaned(statement: ast.stmt, file: str) -> ast.stmt:
         if isinstance(node, ast.stmt) and getattr(node, "body", None) == []:
             vars(node)["body"] = [ast.Pass()]
     return clean
+
+
+def _can_be_copied(module: str, member: str) -> bool:
+    """Not a submodule, nor a Django model, which belongs to the app that defines it."""
+    thing = vars(sys.modules[module]).get(member)
+    is_model = type(thing).__module__.startswith("django.db.")
+    return f"{module}.{member}" not in sys.modules and not is_model
 
 
 def _is_future(statement: ast.stmt) -> bool:

@@ -13,26 +13,27 @@ from ..steps.names import names_in
 from ..steps.render import Renderer
 from . import decorators
 from .definitions import Definitions, cleaned
+from .material import Material
 from .parameters import as_written
-from .subject import Subject
 from .values import Values
 
 _SET_UP = re.compile(r"(?:async)?(?:set_?up|tear_?down)", re.IGNORECASE)
 
 
 class Remains:
-    def __init__(self, subject: Subject) -> None:
-        self.definitions = Definitions(subject.is_test_code, self._edit)
-        inputs = {**subject.parameters, **subject.fixture_values}
+    def __init__(self, material: Material) -> None:
+        self.definitions = Definitions(material.is_test_code, self._edit)
+        inputs = {**material.parameters, **material.fixture_values}
         self.values = Values(inputs, self.definitions, self._parameter)
         self.members: dict[str, syntax.Function] = {}  # the test and its fixtures, in a class
-        self.mentioned: set[str] = set()  # attributes, which may be members of that class
-        self._subject, self._program = subject, subject.program
+        # Attributes that may be members of that class. A base class may call what it overrides.
+        self.mentioned = _methods_called(material)
+        self._material, self._program = material, material.program
         self._renderer = Renderer(self._program.scripts, self.values.expression)
-        self._running = dict(self._program.running(subject.plan))
+        self._running = dict(self._program.running(material.plan))
 
     def function(self, key: str) -> Any:
-        function = self._renderer.function(key, self._subject.plan.routines[key])
+        function = self._renderer.function(key, self._material.plan.routines[key])
         return cleaned(function, self._program.scripts[key].file)
 
     def add_module_hooks(self) -> None:
@@ -42,27 +43,27 @@ class Remains:
 
     def _parameter(self, name: str) -> ast.expr | None:
         test = self._program.scripts[self._program.facts.test or ""]
-        if name not in self._subject.unchanged:
+        if name not in self._material.unchanged:
             return None
-        if written := as_written(self._subject.item, test.function, name):
+        if written := as_written(self._material.item, test.function, name):
             self.definitions.need(test.file, [written])
         return written
 
     def needs_its_class(self, test: syntax.Function) -> bool:
-        if getattr(self._subject.item, "cls", None) is None:
+        if getattr(self._material.item, "cls", None) is None:
             return False
         scripts = (self._program.scripts[key] for key, block in self._running.items() if block)
         has_set_up = any(script.is_hook and script.is_method for script in scripts)
-        bases = self._subject.item.cls.__mro__[1:-1]
+        bases = self._material.item.cls.__mro__[1:-1]
         is_framework = any(
-            not self._subject.is_test_code(_file_of(b)) and b is not unittest.TestCase
+            not self._material.is_test_code(_file_of(b)) and b is not unittest.TestCase
             for b in bases
         )
         return has_set_up or is_framework or "self" in names_in(test.body).reads
 
     def _edit(self, file: str, statement: ast.stmt, owner: str = "") -> ast.stmt | None:
         """A definition as the reproduction needs it."""
-        scripts, constants = self._program.scripts, self._subject.constants
+        scripts, constants = self._program.scripts, self._material.constants
         if not owner and (names := [n for n in names_in([statement]).binds if n in constants]):
             (assignment,) = Values(constants, self.definitions).statements(names[:1])[-1:]
             return assignment
@@ -70,14 +71,14 @@ class Remains:
             name = f"::{owner}{statement.name}"
             keys = (
                 k
-                for k in self._subject.plan.routines
+                for k in self._material.plan.routines
                 if k.endswith(name) and scripts[k].file == file
             )
             if (key := next(keys, None)) is not None:
                 return self.members.get(key) or (
                     self.function(key) if key in self._running else statement
                 )
-        classes = getattr(getattr(self._subject.item, "cls", None), "__mro__", ())
+        classes = getattr(getattr(self._material.item, "cls", None), "__mro__", ())
         if isinstance(statement, ast.ClassDef) and any(
             c.__qualname__ == owner + statement.name for c in classes
         ):
@@ -101,6 +102,12 @@ class Remains:
         edited.body = [member for member in members if member and member in kept] or [ast.Pass()]
         edited.decorator_list = decorators.not_marks(written.decorator_list, file)
         return edited
+
+
+def _methods_called(material: Material) -> set[str]:
+    program = material.program
+    running = [*dict(program.running(material.plan)), *program.facts.tools]
+    return {program.scripts[key].name for key in running if program.scripts[key].is_method}
 
 
 def _file_of(kind: type) -> str:

@@ -12,9 +12,9 @@ from ..steps.names import free_names, names_in
 from . import decorators, doctests
 from .definitions import NoFile
 from .fixtures import Piece, set_parameters
+from .material import Material
 from .page import Page, laid_out
 from .remains import Remains
-from .subject import Subject
 from .sync import made_sync, waits
 from .tidy import tidied
 from .values import Values
@@ -33,14 +33,14 @@ class Style(NamedTuple):
 
 
 class Writer:
-    def __init__(self, subject: Subject, style: Style) -> None:
-        self._subject, self._style, self._program = subject, style, subject.program
-        self._remains = Remains(subject)
+    def __init__(self, material: Material, style: Style) -> None:
+        self._material, self._style, self._program = material, style, material.program
+        self._remains = Remains(material)
         self._definitions, self._values = self._remains.definitions, self._remains.values
 
     def write(self) -> Page:
         """Raises NoFile."""
-        subject, definitions, key = self._subject, self._definitions, self._program.facts.test
+        material, definitions, key = self._material, self._definitions, self._program.facts.test
         if key is None:
             raise NoFile("the test's source cannot be used")
         file = self._program.scripts[key].file
@@ -68,11 +68,11 @@ class Writer:
             }
             self._remains.members[key] = test
             definitions.need_name(
-                str(subject.item.path), subject.item.cls.__qualname__.partition(".")[0]
+                str(material.item.path), material.item.cls.__qualname__.partition(".")[0]
             )
         else:
             ending.append(test)
-        for module in (*subject.conftests, str(subject.item.path)):
+        for module in (*material.conftests, str(material.item.path)):
             definitions.add_fences(module)
         if "pytest" in names_in([*fixtures, test]).reads:
             definitions.add_import("pytest")
@@ -83,24 +83,24 @@ class Writer:
         return laid_out(sections, failing, self._definitions.imported_modules())
 
     def _laid_out_doctest(self, test: syntax.Function) -> Page:
-        item, raised = self._subject.item, self._subject.raised
+        item, raised = self._material.item, self._material.raised
         test = doctests.as_test(item, test, self._program, self._definitions, raised=raised)
         return self._laid_out([*self._definitions.sections(), [test]])
 
     def _pieces(self, test: syntax.Function) -> list[Piece]:
         """The project's fixtures that still run, less those that only make an input's value."""
-        subject, program = self._subject, self._program
+        material, program = self._material, self._program
         pieces = []
         for fixture in program.facts.fixtures:
             name = fixture.name
-            if not fixture.is_own or name in subject.plan.dropped or name in program.facts.data:
+            if not fixture.is_own or name in material.plan.dropped or name in program.facts.data:
                 continue
             if fixture.routine is None:
                 raise NoFile(f"the source of the fixture {name} cannot be used")
             function = self._with_parameter(self._remains.function(fixture.routine), name)
             is_fence = name in program.fencing_fixtures
             piece = Piece(fixture, program.scripts[fixture.routine].file, function, is_fence)
-            if name in subject.fixture_values:
+            if name in material.fixture_values:
                 self._hand_on_value(piece)
             pieces.append(piece)
         return pieces
@@ -108,8 +108,8 @@ class Writer:
     def _with_parameter(self, function: syntax.Function, name: str) -> syntax.Function:
         def change(node: Any) -> Any:
             is_parameter = isinstance(node, ast.Attribute) and ast.unparse(node) == "request.param"
-            if is_parameter and name in self._subject.parameters:
-                return Values(self._subject.parameters, self._definitions).parameter(name)
+            if is_parameter and name in self._material.parameters:
+                return Values(self._material.parameters, self._definitions).parameter(name)
             return node
 
         return syntax.copied(function, change)
@@ -132,7 +132,7 @@ class Writer:
     def _kept(self, pieces: list[Piece]) -> list[Piece]:
         """Those that stay fixtures, with all that they ask for."""
         is_test_case = issubclass(
-            getattr(self._subject.item, "cls", None) or object, unittest.TestCase
+            getattr(self._material.item, "cls", None) or object, unittest.TestCase
         )
         inline = self._style.inline_fixtures and not is_test_case
         wanted: set[str] = set()
@@ -145,10 +145,10 @@ class Writer:
 
     def _given(self, pieces: list[Piece]) -> list[str]:
         """The names that stand for plain values."""
-        subject = self._subject
+        material = self._material
         own = {f.name for f in self._program.facts.fixtures if not f.is_parameter}
-        direct = [name for name in subject.parameters if name not in own]
-        return [*direct, *(n for n in subject.fixture_values if n in self._program.facts.data)]
+        direct = [name for name in material.parameters if name not in own]
+        return [*direct, *(n for n in material.fixture_values if n in self._program.facts.data)]
 
     def _arguments(self, requests: list[str], read: set[str], pieces: list[Piece]) -> list[str]:
         """The fixtures to go on asking for."""
@@ -178,7 +178,7 @@ class Writer:
     def _test(
         self, test: Any, file: str, pieces: list[Piece], kept: list[Piece], shared: list[str]
     ) -> syntax.Function:
-        item, definitions = self._subject.item, self._definitions
+        item, definitions = self._material.item, self._definitions
         inlined = [piece for piece in pieces if piece not in kept]
         given = [name for name in self._given(pieces) if name not in shared]
         known = {"request", *given, *shared, *(f.name for f in self._program.facts.fixtures)}
@@ -207,5 +207,5 @@ class Writer:
         is_sync = self._style.sync and not (is_method and issubclass(item.cls, unittest.TestCase))
         test = made_sync(test, definitions) if is_sync else test
         test.decorator_list = decorators.of_test(item, test, file, definitions)
-        self._remains.mentioned = {name.partition(".")[2] for name in read}
+        self._remains.mentioned |= {name.partition(".")[2] for name in read}
         return test  # type: ignore[no-any-return]

@@ -11,6 +11,9 @@ from .syntax import With, callee
 _ASSERTING = re.compile(r"_?assert|fail$", re.IGNORECASE)
 _EQUALITY = re.compile(r"(?!.*(not|less|greater)).*(equal|close|same)|assert_match$", re.IGNORECASE)
 _EXPECTS_AN_ERROR = re.compile(r"raises|warns|suppress|deprecated_call|assertLogs", re.IGNORECASE)
+_EXPECTS_CONTENT = re.compile(
+    r"assert(?:_\w+_with|_any_\w+|_has_\w+|In|InHTML|Contains|Regex)|(?:starts|ends)with|search"
+)
 _OWN_COMPARISON = "minimize_is_equality"  # on the call of a project's own assertEqual
 
 
@@ -29,6 +32,16 @@ def is_assertion(statement: ast.stmt) -> bool:
         call = statement.value
         return hasattr(call, _OWN_COMPARISON) or bool(_ASSERTING.match(callee(call)))
     return isinstance(statement, ast.Assert)
+
+
+def expects_content(statement: ast.stmt) -> bool:
+    """It looks for something in a result or among a mock's calls, which less input may lack."""
+    test = (
+        statement.test if isinstance(statement, ast.Assert) else getattr(statement, "value", None)
+    )
+    if isinstance(test, ast.Compare):
+        return isinstance(test.ops[0], ast.In)
+    return test is not None and bool(_EXPECTS_CONTENT.fullmatch(callee(test)))
 
 
 def expects_an_error(statement: ast.stmt) -> bool:

@@ -8,10 +8,11 @@ from typing import Any
 from ..shapes.inputs import subset
 from ..shapes.rebuild import Builder
 from ..shapes.shape import Splitter
-from .candidate import Candidate
+from .candidate import Candidate, Source
 from .held import Held
-from .intake import Intake, take_in
+from .intake import Intake, drop_unfaithful, take_in
 from .supply import Supply
+from .survey import Survey
 
 
 class Arguments:
@@ -28,6 +29,15 @@ class Arguments:
         if self._intake is None:
             self._intake = take_in(self.supply, keep)
         return self._intake
+
+    def snapshot(self, keep: Collection[str]) -> None:
+        self.intake(keep)
+        self.supply.lend_everything()
+
+    def add_to(self, survey: Survey, source: Source, keep: Collection[str]) -> None:
+        drop_unfaithful(intake := self.intake(keep), self.supply)
+        survey.add(intake.inputs, source)
+        survey.left_whole |= intake.left_whole
 
     def begin_rerun(self) -> None:
         self.supply.begin_rerun()

@@ -5,56 +5,64 @@ from __future__ import annotations
 import ast
 import contextlib
 import types
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
+import pytest
+
 from ..shapes.inputs import names, resolved
-from ..shapes.shape import Splitter
 from ..shapes.tree import Node, nodes
 from ..steps.literals import is_plain
-from ..steps.names import names_in
+from ..steps.names import free_names, names_in
 from ..steps.syntax import Function, callee, dotted
 from .arguments import Arguments
 from .candidate import Candidate, Source
-from .sources import Sources, Unusable, code_objects
+from .sources import Unusable, code_objects
+from .subject import Context, Subject
+from .supply import Missing
+from .survey import Survey
 
 _MUTATORS = {"append", "extend", "add", "update", "setdefault", "insert", "pop", "clear", "remove"}
 
 
-class Constants:
-    def __init__(self, sources: Sources, splitters: Sequence[Splitter]) -> None:
-        self.found: dict[str, Node] = {}  # by name, as inputs
-        self._sources = sources
-        self._splitters = splitters
+class Constants(Subject):
+    source = Source.CONSTANT
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._found: dict[str, Node] = {}  # by name, as inputs
         self._homes: dict[str, dict[str, Any]] = {}
         self._arguments: dict[str, Arguments] = {}
         self._candidates: dict[str, set[str]] = {}
 
-    def note(self, frame: types.FrameType, keep: Collection[str]) -> None:
-        """Take apart the constants of a function that is about to run."""
+    def survey_function(self, frame: types.FrameType) -> None:
         mentioned = {name for code in code_objects(frame.f_code) for name in code.co_names}
         with contextlib.suppress(Unusable):
             for name in sorted(mentioned & self._assigned(frame.f_code.co_filename)):
                 if name in frame.f_globals and name not in self._homes:
-                    inputs = self._take(name, frame.f_globals).intake(keep).inputs
+                    arguments = self._take(name, frame.f_globals)
+                    inputs = arguments.intake(self.context.settings.keep).inputs
                     if names(inputs) and _is_data(inputs, name):
-                        self.found[name] = inputs
+                        self._found[name] = inputs
+
+    def after_survey(self, survey: Survey) -> None:
+        """Not those of higher-scoped fixtures, which would not be set up again for a new value."""
+        facts, plan = survey.facts, survey.original.plan
+        idle = {fixture.routine for fixture in facts.fixtures if fixture.name in facts.data}
+        reads = {key: free_names(facts.scripts[key].function.body) for key in plan.routines}
+        read = {name for key, own in reads.items() if key not in idle for name in own}
+        read.difference_update(survey.original.names, *(reads[key] for key in plan.lasting))
+        for name, inputs in self._found.items():
+            if name in read:
+                survey.add(inputs, self.source)
 
     @contextlib.contextmanager
-    def applied(self, candidate: Candidate, files: Collection[str]) -> Iterator[None]:
-        """Raises IndexError if one is gone."""
+    def applied(self, candidate: Candidate, item: pytest.Item) -> Iterator[None]:
         values: dict[str, Any] = {}
-        for name in candidate.named(Source.CONSTANT):
-            if name not in self._homes:
-                homes = [
-                    n
-                    for f in files
-                    if name in self._assigned(f)
-                    for n in self._sources.namespaces(f)
-                ]
-                self._take(name, homes[0])
-            self._arguments[name].begin_rerun()
-            values |= self._arguments[name].values(candidate, [name])
+        for name in candidate.named(self.source):
+            arguments = self._arguments.get(name) or self._take(name, self._home(name, candidate))
+            arguments.begin_rerun()
+            values |= arguments.values(candidate, [name])
         for name, value in values.items():
             self._homes[name][name] = value
         try:
@@ -67,15 +75,23 @@ class Constants:
         for arguments in self._arguments.values():
             arguments.supply.discard_copies()
 
+    def _home(self, name: str, candidate: Candidate) -> dict[str, Any]:
+        sources = self.context.sources
+        for file in map(sources.file_for, candidate.plan.routines):
+            with contextlib.suppress(Unusable):
+                for namespace in sources.namespaces(file) if name in self._assigned(file) else ():
+                    return namespace
+        raise Missing(f"the test no longer has the constant {name}")
+
     def _take(self, name: str, home: dict[str, Any]) -> Arguments:
-        self._arguments[name] = Arguments({name: home[name]}, self._splitters, ())
+        self._arguments[name] = Arguments({name: home[name]}, self.context.splitters, ())
         self._homes[name] = home
         return self._arguments[name]
 
     def _assigned(self, file: str) -> set[str]:
         """What the module assigns itself, and none of its functions changes."""
         if file not in self._candidates:
-            tree = self._sources.module_tree(file)
+            tree = self.context.sources.module_tree(file)
             top = (s for s in tree.body if isinstance(s, ast.Assign | ast.AnnAssign))
             functions = (node for node in ast.walk(tree) if isinstance(node, Function))
             changed = {name for f in functions for n in ast.walk(f) for name in _changed(n)}

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import pytest
 
 from .. import internals
-from ..shapes.inputs import names, resolved, subset
+from ..shapes.inputs import entries, names, resolved, subset
 from ..shapes.passes.emptying import emptied
 from ..shapes.rebuild import Builder
-from ..shapes.shape import Splitter
-from ..shapes.tree import Node, identity
+from ..shapes.tree import Node, Tree, identity
+from ..steps.literals import is_plain
+from ..steps.program import Program
 from .aliases import is_held_elsewhere
 from .candidate import Candidate, Source
 from .held import Held
 from .intake import Intake, drop_unfaithful, take_in
-from .scopes import LiveFixtures
 from .sources import file_of, is_own
-from .supply import Supply
+from .subject import Context, Subject
+from .supply import Missing, Supply, require
+from .survey import Survey
 
 # Data made from a seed or a count is shrunk itself, in place of what it was made from.
 _LONGEST_SEED = 40
@@ -40,21 +43,52 @@ def may_differ_between_runners(fixture: pytest.FixtureDef[Any]) -> bool:
     return yields or bool(fixture.argnames)
 
 
-class FixtureValues:
-    def __init__(self, item: pytest.Item, splitters: Sequence[Splitter]) -> None:
-        self.definitions = project_fixtures(item)
-        self.found: dict[str, Intake] = {}
-        self._item = item
-        self._splitters = splitters
+class FixtureValues(Subject):
+    source = Source.FIXTURE
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._item, self._splitters = context.item, context.splitters
+        self._definitions = project_fixtures(context.item)
+        self._found: dict[str, Intake] = {}
         self._supplies: dict[str, Supply] = {}
         self._held = Held()
         self._current: dict[str, Any] = {}
 
-    def survey(self, name: str, value: Any, keep: Collection[str]) -> None:
+    def names(self) -> Collection[str]:
+        return getattr(self._item, "fixturenames", ())
+
+    def before_survey(self, survey: Survey) -> None:
+        self._found.clear()
+
+    def begin_rerun(self, candidate: Candidate) -> None:
+        require(candidate.named(self.source), self._definitions, self.source)
+
+    def preview(self, candidate: Candidate, values: dict[str, Any]) -> None:
+        for name in candidate.named(self.source):
+            values.pop(name, None)  # the parameter of that name is only what it is made from
+            supply = self._supplies.setdefault(name, Supply({}, (), reused=False))
+            with contextlib.suppress(Missing):  # it takes the fixture's own value
+                values[name] = Builder(candidate.inputs, supply).make(name)
+
+    @contextlib.contextmanager
+    def applied(self, candidate: Candidate, item: pytest.Item) -> Iterator[None]:
+        """Fixtures that are still set up get their new values without running again."""
+        for name in candidate.named(self.source):
+            if internals.is_set_up(self._definitions[name]) and name not in candidate.plan.dropped:
+                self._supplies[name].begin_rerun()
+                before = self._current.get(name)
+                if self._set(name, candidate) is not before:
+                    self.context.live.drop_users_of([name])
+        yield
+
+    def survey_fixture(self, fixture: pytest.FixtureDef[Any], value: object) -> None:
         """Take a fixture's value apart, before anything can change it."""
-        fixture = self.definitions[name]
+        name, keep = fixture.argname, self.context.settings.keep
+        if self._definitions.get(name) is not fixture:
+            return
         shared = is_held_elsewhere(
-            value, {self._item.path, *map(file_of, self.definitions.values())}
+            value, {self._item.path, *map(file_of, self._definitions.values())}
         )
         supply = self._supply(name, value)
         intake = take_in(supply, keep)
@@ -72,34 +106,36 @@ class FixtureValues:
                 supply.lend_everything()
         elif name not in keep and intake.left_whole[name].startswith(("a ", "is ")):
             return  # connections and mocks are not worth a line in the summary
-        self.found[name] = intake
+        self._found[name] = intake
 
-    def replace(self, name: str, value: Any, candidate: Candidate) -> Any:
-        """The candidate's value for a fixture that has just been set up."""
-        self._supply(name, value)
-        self._held.forget(name)
-        return self._set(name, candidate)
+    def vary_fixture(
+        self, fixture: pytest.FixtureDef[Any], value: object, candidate: Candidate
+    ) -> None:
+        name = fixture.argname
+        if self._definitions.get(name) is fixture and candidate.sources.get(name) is self.source:
+            self._supply(name, value)
+            self._held.forget(name)
+            self._set(name, candidate)
 
-    def renew_live(self, candidate: Candidate, live: LiveFixtures) -> None:
-        """Give fixtures that are still set up their new values, without running them again."""
-        for name in candidate.named(Source.FIXTURE):
-            if internals.is_set_up(self.definitions[name]) and name not in candidate.plan.dropped:
-                self._supplies[name].begin_rerun()
-                before = self._current.get(name)
-                if self._set(name, candidate) is not before:
-                    live.drop_users_of([name])
-
-    def preview(self, name: str, candidate: Candidate) -> Any:
-        """The candidate's value, made without the fixture. Raises Missing if that takes it."""
-        supply = self._supplies.setdefault(name, Supply({}, (), reused=False))
-        return Builder(candidate.inputs, supply).make(name)
+    def after_survey(self, survey: Survey) -> None:
+        varied, fixtures = self._independent(survey.original.inputs)
+        survey.original = survey.original.only(varied)
+        guarded = not self.context.settings.unguarded
+        fencing = Program(survey.facts, (), (), guarded=guarded).fencing_fixtures
+        for name in fixtures:
+            survey.add(inputs := self._found[name].inputs, self.source)
+            survey.portable &= not may_differ_between_runners(self._definitions[name])
+            if name not in fencing and self._only_makes_data(name, entries(inputs)[name]):
+                survey.facts.data.add(name)
+        for intake in self._found.values():
+            survey.left_whole = intake.left_whole | survey.left_whole
 
     def discard_copies(self) -> None:
         for supply in self._supplies.values():
             supply.discard_copies()
 
     def _supply(self, name: str, value: Any) -> Supply:
-        reused = self.definitions[name].scope != "function"
+        reused = self._definitions[name].scope != "function"
         supply = Supply({name: value}, self._splitters, reused=reused)
         if earlier := self._supplies.get(name):  # spares taking the whole value apart again
             supply.classes = {k: kind for k, kind in earlier.classes.items() if "<locals>" not in k}
@@ -108,7 +144,10 @@ class FixtureValues:
         return supply
 
     def _set(self, name: str, candidate: Candidate) -> Any:
-        fixture, make = self.definitions[name], Builder(candidate.inputs, self._supplies[name]).make
+        fixture, make = (
+            self._definitions[name],
+            Builder(candidate.inputs, self._supplies[name]).make,
+        )
         if fixture.scope == "function":
             value = make(name)
         else:
@@ -117,7 +156,12 @@ class FixtureValues:
         internals.set_fixture_value(fixture, value)
         return value
 
-    def independent(self, parameters: Node) -> tuple[list[str], list[str]]:
+    def _only_makes_data(self, name: str, tree: Tree) -> bool:
+        """Otherwise its steps may matter for their effects, and can go with no harm to it."""
+        requests = set(self._definitions[name].argnames)
+        return not is_plain(tree) or requests <= {"request", *self._found}
+
+    def _independent(self, parameters: Node) -> tuple[list[str], list[str]]:
         """The parameters and fixtures that can vary without contradicting one another.
 
         A value that is made from another input follows that input, and is not varied itself.
@@ -130,7 +174,7 @@ class FixtureValues:
         roots = {*internals.test_arguments(self._item), *(requests.keys() - requested)}
         chosen = {name: resolved(parameters, name) for name in names(parameters)}
         fixtures: list[str] = []
-        for name, intake in self.found.items():  # in the order of their set-up
+        for name, intake in self._found.items():  # in the order of their set-up
             if not names(intake.inputs):
                 continue
             seeds = {s: chosen[s] for s in _closure([name], requests) if s in chosen}

@@ -9,7 +9,7 @@ from ..shapes.capture import capture
 from ..shapes.inputs import bundle, names, resolved, subset
 from ..shapes.passes.atoms import is_limit
 from ..shapes.rebuild import Builder
-from ..shapes.shape import TooLarge
+from ..shapes.shape import LeftWhole
 from ..shapes.source import source_of
 from ..shapes.tree import Node, nodes
 from .supply import Supply
@@ -67,7 +67,7 @@ def take_in(supply: Supply, keep: Collection[str]) -> Intake:
 def _obstacle(supply: Supply, name: str) -> str | None:
     try:
         supply.capture([name])
-    except TooLarge as limit:
+    except LeftWhole as limit:
         return str(limit)
     except Exception as error:
         return f"taking it apart raised {error!r}"

@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import types
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from .. import internals
-from ..shapes.shape import Splitter
 from ..steps.facts import Facts, Fixture
 from ..steps.plan import Plan, Site, digest_of
 from ..steps.script import Script
 from ..steps.tools import is_plumbing
 from . import doctests
-from .candidate import Candidate
 from .code import Code
-from .constants import Constants
 from .scopes import LiveFixtures
 from .sources import Sources, Unusable, is_own, unwrapped
 from .supply import Missing
@@ -27,12 +24,9 @@ from .trace import Trace
 
 
 class Routines:
-    def __init__(
-        self, item: pytest.Item, splitters: Sequence[Splitter], live: LiveFixtures
-    ) -> None:
-        self.sources = Sources(item)
+    def __init__(self, item: pytest.Item, sources: Sources, live: LiveFixtures) -> None:
+        self.sources = sources
         self.code = Code(self.sources)
-        self.constants = Constants(self.sources, splitters)
         self.on_line: Callable[[], None] | None = None  # before each line of a survey
         self._item = item
         self._live = live
@@ -41,10 +35,10 @@ class Routines:
         self._versions: dict[str, object] = {}
 
     @contextlib.contextmanager
-    def surveying(self, keep: Collection[str]) -> Iterator[None]:
+    def surveying(self, entered: Callable[[types.FrameType], None]) -> Iterator[None]:
         self._live.drop_all()  # a fixture that is still set up would not be seen to run
         self._set_up.clear()
-        self._trace = Trace(self.sources.is_test_code, lambda f: self.constants.note(f, keep))
+        self._trace = Trace(self.sources.is_test_code, entered)
         self._trace.on_line = self.on_line
         with self._trace.recording():
             yield
@@ -93,20 +87,15 @@ class Routines:
         return facts, Plan(routines, lasting={key: own for key, own in lasting.items() if own})
 
     @contextlib.contextmanager
-    def applied(
-        self, candidate: Candidate, item: pytest.Item, watched: Site | None
-    ) -> Iterator[None]:
-        plan = candidate.plan
+    def applied(self, plan: Plan, item: pytest.Item, watched: Site | None) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             try:
                 plan = doctests.apply(plan, item, self.sources)
-                files = [self.sources.routine(key).script.file for key in plan.routines]
                 stack.enter_context(self.code.applied(plan, watched))
-                stack.enter_context(self.constants.applied(candidate, files))
             except Unusable as error:
                 raise Missing(f"a function of the test cannot be edited: {error}") from None
             except IndexError:
-                raise Missing("the test no longer has a statement or a constant") from None
+                raise Missing("the test no longer has one of its statements") from None
             yield
 
     def script(self, key: str) -> Script | None:

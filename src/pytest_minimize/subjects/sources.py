@@ -81,11 +81,13 @@ class Sources:
     def key(self, file: str, qualname: str) -> str:
         return f"{Path(os.path.relpath(file, self._root)).as_posix()}::{qualname}"
 
+    def file_for(self, key: str) -> str:
+        return os.path.normpath(self._root / key.partition("::")[0])
+
     def routine(self, key: str) -> Routine:
         """Raises Unusable."""
         if key not in self._routines:
-            path, _, qualname = key.partition("::")
-            file = os.path.normpath(self._root / path)
+            file, qualname = self.file_for(key), key.partition("::")[2]
             function = self._function(file, qualname)
             parsed = self._parse(file)
             code = function.__code__

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,12 @@ from .loans import Loan
 
 class Missing(Unbuildable):
     """The test's input no longer holds something that the candidate points at."""
+
+
+def require(wanted: Iterable[str], known: Container[str], kind: str) -> None:
+    for name in wanted:
+        if name not in known:
+            raise Missing(f"the test no longer has the {kind} {name}")
 
 
 class Supply:

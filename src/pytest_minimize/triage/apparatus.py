@@ -14,7 +14,7 @@ from ..rerun.outpost import OutpostLauncher
 from ..rerun.runner import CannotStart, Launcher
 from ..rerun.spawn import SpawnLauncher
 from ..search.oracle import Stopped
-from ..shapes.opaque import without_addresses
+from ..shapes.kinds.opaque import without_addresses
 from ..subjects.candidate import Candidate
 from .baseline import Baseline, Unreduced, establish
 from .bench import Bench

@@ -14,7 +14,7 @@ from ..search.strict import StrictGate
 from ..steps.facts import Facts
 from ..subjects.candidate import Candidate, Source
 from ..subjects.examples import is_hypothesis_test
-from ..subjects.variation import Survey
+from ..subjects.survey import Survey
 from .experiment import Experiment
 from .failed import FailedTest, headline
 from .referee import Referee

@@ -44,6 +44,12 @@ class Finding:
     unconditional: str | None = None  # the reason, if the inputs are not the cause
 
     @property
+    def has_new_expectation(self) -> bool:
+        found = self.strategy.values.expectation
+        written = found and found.seen.sides[found.side]
+        return any(s.expected and s.expected.value != written for s in self.shown.plan.steps)
+
+    @property
     def essence(self) -> object:
         """Equal for two failures that have reduced alike."""
         if self.unconditional:
@@ -119,7 +125,7 @@ def _judge(finding: Finding, result: Result) -> None:
         )
     if finding.unconditional:
         return
-    if values_moved:
+    if values_moved or finding.has_new_expectation:
         result.caveats += strategy.values.caveats()
     result.caveats += strategy.steps.caveats(best)
     note = strategy.steps.note(best)

@@ -14,7 +14,7 @@ from pathlib import Path
 from .. import internals
 from ..rerun.invocation import STANDARD_LIBRARY, is_installed, is_standard
 from ..rerun.signature import Frame, Signature
-from ..shapes.opaque import stable_repr
+from ..shapes.kinds.opaque import stable_repr
 from ..subjects.sources import Sources
 from .failed import ASSERTING, FailedTest
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +14,10 @@ from ..shapes.source import source_of
 from ..shapes.tree import Node
 from ..steps import syntax
 from ..steps.layout import lines_of
-from ..steps.plan import Form, Plan, Site, Step, walk
+from ..steps.plan import Form, Plan, Site, Step, digest_of, walk
 from ..steps.program import Program
 from ..steps.render import Renderer, step_of
+from ..steps.tools import is_plumbing
 from ..trust.effects import in_run_order
 
 _WIDTH = 76
@@ -90,8 +92,17 @@ class Listing:
         read = program.reads(others) if found else ()
         return {key: name for key, name in found.items() if name not in read}
 
+    def _untouched_helpers(self, plan: Plan) -> Iterator[str]:
+        program = self._program
+        failing = {site.routine for site in program.failing}
+        for key, block in plan.routines.items():
+            script = program.scripts[key]
+            if program.is_helper(key) and key not in failing and len(script.statements) == 1:
+                if digest_of(block) == digest_of(script.block) and is_plumbing(script):
+                    yield key
+
     def _top(self, plan: Plan) -> Iterator[Step]:
-        hidden = {*self._data, *self.safeguards(plan)}
+        hidden = {*self._data, *self.safeguards(plan), *self._untouched_helpers(plan)}
         for step in in_run_order(self._program, plan):
             if step.site.routine not in hidden and not self._only_hands_on(step):
                 yield step
@@ -110,7 +121,17 @@ class Listing:
         return list(self._lines(plan, inferred, leak))
 
     def _lines(self, plan: Plan, inferred: str, leak: Site | None) -> Iterator[Line]:
-        for top in self._top(plan):
+        for key, steps in itertools.groupby(self._top(plan), lambda step: step.site.routine):
+            lines = self._lines_of(steps, inferred, leak)
+            if self._program.is_helper(key):
+                function = self._program.scripts[key].function
+                title = f"def {function.name}({', '.join(syntax.parameters(function))}):"
+                yield Line(title, self._place(Site(key, 0), function))
+                lines = (replace(line, code=f"    {line.code}") for line in lines)
+            yield from lines
+
+    def _lines_of(self, steps: Iterable[Step], inferred: str, leak: Site | None) -> Iterator[Line]:
+        for top in steps:
             for statement in self._renderer.block((top,)):
                 for starting, code in lines_of(self._as_assignment(top, statement), _WIDTH):
                     if starting is None or (step := step_of(starting)) is None:

@@ -18,8 +18,8 @@ from ..search.oracle import Stopped
 from ..shapes.capture import capture
 from ..shapes.tree import Node
 from ..standalone.definitions import NoFile
+from ..standalone.material import Material
 from ..standalone.page import Page
-from ..standalone.subject import Subject
 from ..standalone.writer import Style, Writer
 from ..storage import write_atomically
 from ..subjects.candidate import Candidate, Source
@@ -45,7 +45,7 @@ def offer_file(
     result, invocation = verifier.result, verifier.bench.invocation
     reason = None
     try:
-        for page in _drafts(_subject(test, finding)):
+        for page in _drafts(_material(test, finding)):
             write_atomically(path, page.text.encode())
             problem = _Check(finding, path, page, verifier).problem(tries)
             if problem is None:
@@ -99,16 +99,16 @@ def _has_own_loop(item: pytest.Item) -> bool:
     return bool(own or (hook and hook.get_hookimpls()))
 
 
-def _drafts(subject: Subject) -> Iterator[Page]:
+def _drafts(material: Material) -> Iterator[Page]:
     seen = set()
-    for style in _STYLES[_has_own_loop(subject.item) :]:
-        page = Writer(subject, style).write()
+    for style in _STYLES[_has_own_loop(material.item) :]:
+        page = Writer(material, style).write()
         if page.text not in seen:
             seen.add(page.text)
             yield page
 
 
-def _subject(test: FailedTest, finding: Finding) -> Subject:
+def _material(test: FailedTest, finding: Finding) -> Material:
     item, shown = test.item, finding.shown
     changed = shown.changed_from(finding.baseline.gate.original)
 
@@ -126,7 +126,7 @@ def _subject(test: FailedTest, finding: Finding) -> Subject:
     conftests = [
         m for m in modules if str(m).endswith("conftest.py") and Path(m).parent in item.path.parents
     ]
-    return Subject(
+    return Material(
         item,
         finding.program,
         shown.plan,

@@ -71,15 +71,8 @@ class Publication:
             or finding.strategy.steps.trigger
         ):
             source = f"as on {result.reference}" if result.reference else "inferred"
-            trigger, expectation = (
-                finding.strategy.steps.trigger,
-                finding.strategy.values.expectation,
-            )
-            written = expectation and expectation.seen.sides[expectation.side]
-            is_new = any(
-                step.expected and step.expected.value != written for step in shown.plan.steps
-            )
-            remark = f"expected value {source}" * is_new
+            remark = f"expected value {source}" * finding.has_new_expectation
+            trigger = finding.strategy.steps.trigger
             finding.listing.describe(result, original.plan, shown.plan, trigger, remark)
 
     def _save_and_verify(self) -> Saved:

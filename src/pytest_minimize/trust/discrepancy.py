@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -49,6 +50,15 @@ def _joined(spans: list[tuple[slice, slice]], parts: Sequence[Any]) -> list[tupl
         else:
             joined[-1] = slice(was_wrong.start, wrong.stop), slice(was_right.start, right.stop)
     return joined
+
+
+def _only_lacks_words(hunk: _Hunk) -> bool:
+    """As `name TEXT` does beside `name TEXT NOT NULL`."""
+    if not all(isinstance(part, str) for part in (*hunk.wrong, *hunk.right)):
+        return False
+    wrong, right = (re.findall(r"\w+|[^\w\s]", " ".join(parts)) for parts in hunk)
+    lacking = Counter(right) - Counter(wrong)
+    return not Counter(wrong) - Counter(right) and bool(lacking) and all(map(str.isalnum, lacking))
 
 
 def _is_blank(tree: Tree) -> bool:
@@ -117,7 +127,7 @@ class Discrepancy:
             return None
         right = set(keys[2])
         # A part that is right elsewhere, or one that is missing, proves nothing in a smaller case.
-        if not all(set(hunk.wrong) - right for hunk in hunks):
+        if not all(set(hunk.wrong) - right for hunk in hunks) or all(map(_only_lacks_words, hunks)):
             return None
         corrected: list[Any] = []
         position = 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from ..steps import syntax
 from ..steps.comparisons import is_assertion
@@ -43,10 +43,13 @@ def in_run_order(program: Program, plan: Plan) -> list[Step]:
     return [step for _, step in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def relied_on(program: Program, plan: Plan) -> set[Site]:
-    """A slice backwards from the failure. A call that is made for its effect is always in it."""
+def relied_on(program: Program, plan: Plan, fixed: Collection[str] = ()) -> set[Site]:
+    """A slice backwards from the failure. A call that is made for its effect is always in it.
+
+    `fixed` names the parameters that will not shrink.
+    """
     steps = list(_outside_inner_functions(program, tuple(in_run_order(program, plan))))
-    steps = [step for step in steps if not _is_ruled_out(program, step.site)]
+    steps = [step for step in steps if not _is_ruled_out(program, step.site, fixed)]
     failing = program.around(program.failing)
     found: set[Site] = set()
     objects: set[str] = set()  # what the slice reads, and what was made from that
@@ -56,7 +59,7 @@ def relied_on(program: Program, plan: Plan) -> set[Site]:
             site, statement = step.site, program.statement(step.site)
             names, inner = program.header(step).names, {s.site for s in walk((step,))}
             is_function = isinstance(statement, syntax.Function)
-            is_given = site in failing or program.is_structural(site) or bool(inner & found)
+            is_given = site in failing or _steers(program, site) or bool(inner & found)
             if is_given or names.binds & live or _has_effect(program, step, objects):
                 found |= inner if is_function else {site}
                 is_top = program.scripts[site.routine].parents[site.number] is None
@@ -72,6 +75,16 @@ def relied_on(program: Program, plan: Plan) -> set[Site]:
             return found - program.teardown
 
 
+def _steers(program: Program, site: Site) -> bool:
+    """A jump does, unless it is only where a fixture ends or lets the test run."""
+    statement = program.statement(site)
+    value = getattr(statement, "value", None)
+    handed = value.value if isinstance(value, ast.Yield) else value
+    is_bare = isinstance(statement, ast.Return | ast.Expr) and handed is None
+    in_fixture = any(fixture.routine == site.routine for fixture in program.facts.fixtures)
+    return program.is_structural(site) and not (is_bare and in_fixture)
+
+
 def _outside_inner_functions(program: Program, block: Block) -> Iterator[Step]:
     for step in block:
         yield step
@@ -80,15 +93,13 @@ def _outside_inner_functions(program: Program, block: Block) -> Iterator[Step]:
                 yield from _outside_inner_functions(program, inner)
 
 
-def _is_ruled_out(program: Program, site: Site) -> bool:
-    """It is in a branch for another value of a parameter."""
+def _is_ruled_out(program: Program, site: Site, fixed: Collection[str]) -> bool:
+    """It is in a branch for another kind of test, or another value of a parameter."""
     around = map(program.statement, program.around([site]) - {site})
     conditions = (names_in([s.test]).reads for s in around if isinstance(s, ast.If))
-    given = {
-        "request",
-        *(fixture.name for fixture in program.facts.fixtures if fixture.is_parameter),
-    }
-    return not program.hits(site) and any(read and read <= given for read in conditions)
+    return not program.hits(site) and any(
+        "request" in read or (read and read <= set(fixed)) for read in conditions
+    )
 
 
 def _own(program: Program, step: Step) -> set[str]:

@@ -15,7 +15,7 @@ from ..shapes.inputs import edited, entries, names
 from ..shapes.passes.emptying import all_emptied, emptied
 from ..shapes.tree import Node, Place, Tree, at, identity, nodes, size
 from ..steps import syntax
-from ..steps.comparisons import Comparison, comparison_in
+from ..steps.comparisons import Comparison, comparison_in, expects_content
 from ..steps.literals import is_literal
 from ..steps.names import names_in
 from ..steps.plan import Site
@@ -46,6 +46,7 @@ class Expectation:
     is_side_known: bool = False
     holders: set[str] = field(default_factory=set)  # the inputs that make the expected side
     shared: set[str] = field(default_factory=set)  # the inputs that reach both sides
+    is_condition: bool = True  # as opposed to expecting some value or content
     holds_for_a_part: bool = False  # the test passed on part of its input
 
     @property
@@ -120,10 +121,12 @@ class Assessor:
         atomic = self._lab.program.scripts[self._site.routine].atomic
         comparison = None if atomic else comparison_in(self._statement)
         found = Expectation(Kind.FIXED, comparison)
+        is_equality = comparison is not None and comparison.is_equality
+        found.is_condition = not (is_equality or expects_content(self._statement))
         if comparison:
             found.seen = self._lab.reruns.observe(self._lab.gate.best, self._site)
             left, right = map(self.flow.reaching, comparison[:2])
-            found.shared = left & right
+            found.shared = set() if self.flow.are_columns(*comparison[:2]) else left & right
             sides = self._what_moves_each_side(found.seen)
             if (
                 sides is None
@@ -242,5 +245,4 @@ class Assessor:
         found.holds_for_a_part = any(gate.passes(put(variant)) for variant in tried)
         if fails_when_empty:
             return self._cannot_pass()
-        is_condition = found.comparison is None or not found.comparison.is_equality
-        return gate.passes(empty) or found.holds_for_a_part or is_condition
+        return gate.passes(empty) or found.holds_for_a_part or found.is_condition

@@ -18,12 +18,21 @@ _ROUNDS = 4  # a loop can carry a value back up
 class Flow:
     """A name means the same in every function, which can only find too much."""
 
-    def __init__(self, program: Program, inputs: Collection[str], literals: dict[int, str]) -> None:
-        """`literals` names the inputs that are written in place, by the id of their node."""
-        self._literals = literals
+    def __init__(
+        self,
+        program: Program,
+        inputs: Collection[str],
+        literals: dict[int, str],
+        cut: Collection[ast.AST] = (),
+    ) -> None:
+        """`literals` names the inputs that are written in place, by the id of their node.
+
+        Nothing flows out of the expressions in `cut`.
+        """
+        self._program, self._inputs, self._literals = program, inputs, literals
         self._reaching: defaultdict[str, set[str]] = defaultdict(set, {n: {n} for n in inputs})
         self._reaching["request"] = set(inputs)
-        edges = list(_edges(program))
+        edges = [edge for edge in _edges(program) if edge[1] not in cut]
         for _ in range(_ROUNDS):
             for fixture in (fixture for fixture in program.facts.fixtures if fixture.is_own):
                 self._reaching[fixture.name].update(*(self._reaching[n] for n in fixture.requests))
@@ -35,6 +44,20 @@ class Flow:
     def reaching(self, node: ast.AST) -> set[str]:
         written = {self._literals[id(n)] for n in ast.walk(node) if id(n) in self._literals}
         return written.union(*(self._reaching[name] for name in names_in([node]).reads))
+
+    def are_columns(self, left: ast.expr, right: ast.expr) -> bool:
+        """They share a table only in that each gets its own part of a row, as a case does."""
+        statements = (s for script in self._program.scripts.values() for s in script.statements)
+        loops = [
+            s for s in statements if isinstance(s, ast.For) and isinstance(s.target, ast.Tuple)
+        ]
+        if not (columns := names_in(loop.target for loop in loops).binds):
+            return False
+        tables = [loop.iter for loop in loops]
+        apart = Flow(self._program, {*self._inputs, *columns}, self._literals, tables)
+        one, other = apart.reaching(left), apart.reaching(right)
+        rows = set[str]().union(*map(self.reaching, tables))
+        return bool(one & columns and other & columns) and not (one & other or (one | other) & rows)
 
 
 def _edges(program: Program) -> Iterator[tuple[set[str], ast.AST]]:

@@ -40,12 +40,15 @@ class StepPolicy:
 
     def assess(self, editor: Editor) -> None:
         lab = self._lab
+        if around := lab.program.around(lab.program.failing).difference(lab.program.failing):
+            with lab.gate.admitting(self._values.has_same_operands()):
+                omit_rows(editor, around)
         if lab.reruns.has_reference:
             return
-        loops = lab.program.around(lab.program.failing).difference(lab.program.failing)
-        with lab.gate.admitting(self._values.has_same_operands()):
-            omit_rows(editor, lambda step: step.site in loops)
-        relied = relied_on(lab.program, lab.gate.best.plan)
+        fixed = {fixture.name for fixture in lab.program.facts.fixtures if fixture.is_parameter}
+        if self._values.freedom is not Freedom.NONE:
+            fixed.difference_update(lab.gate.best.names)
+        relied = relied_on(lab.program, lab.gate.best.plan, fixed)
         self._drop_checks(editor, relied)
         plan = lab.gate.best.plan
         droppable = set(editor.movable.droppable(plan))

@@ -78,6 +78,7 @@ class Strategy:
             self._until_still(values=True)
             if not self._lab.reruns.has_reference:
                 self._until_still(values=False)
+        self.values.restore_expected()
         if "steps" in self._only:
             self.steps.find_trigger_of_result(self._editor())
 

@@ -17,6 +17,7 @@ from ..shapes.passes.schedule import shrink
 from ..shapes.tree import Node, Tree, size
 from ..steps import syntax
 from ..steps.fences import feeds_a_mock
+from ..steps.literals import is_literal
 from ..steps.names import names_in
 from ..steps.plan import Form
 from ..subjects.candidate import Candidate, Source
@@ -105,6 +106,15 @@ class ValuePolicy:
                 gate.reconsider()
                 delete_elements(view)
 
+    def restore_expected(self) -> None:
+        """A literal that still fits reads better than the reference's spelling of its value."""
+        gate, found = self._lab.gate, self.expectation
+        if self._lab.reruns.has_reference and found and found.comparison:
+            for step in (step for step in gate.best.plan.steps if step.form is Form.PROBING):
+                if is_literal(found.comparison[:2][found.side]):
+                    written = replace(step, form=Form.WRITTEN, part=None)
+                    attempt(gate, gate.best.with_plan(gate.best.plan.edited({step: (written,)})))
+
     def has_same_operands(self) -> Callable[[Candidate], bool]:
         site, observe = self._failing.site, self._lab.reruns.observe
         if site is None or self._failing.manner is not Manner.ASSERTED:
@@ -164,10 +174,10 @@ class ValuePolicy:
         return [f"{doubt}; {SETTLE}"]
 
     def _is_general(self, found: Expectation) -> bool:
-        is_condition = found.comparison is None or not found.comparison.is_equality
-        if found.kind is Kind.PROPERTY or is_condition or found.holds_for_a_part:
+        reruns = self._lab.reruns
+        if found.kind is Kind.PROPERTY or found.holds_for_a_part or reruns.passed_with_data:
             return True
-        return self._lab.reruns.passed_with_data
+        return found.is_condition and reruns.last_passing is not None
 
     @property
     def _expected(self) -> str:

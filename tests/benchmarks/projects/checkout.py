@@ -119,7 +119,7 @@ class Checkout:
         self._git("-c", "user.name=benchmark", "-c", "user.email=", "commit", "-m", "The sdist")
 
     def _install(self, *arguments):
-        subprocess.run([self._bin / "pip", "install", "-q", *arguments], check=True)
+        subprocess.run([self._bin / "pip", "install", "-qq", *arguments], check=True)
 
     def _git(self, *arguments):
         return subprocess.check_output(

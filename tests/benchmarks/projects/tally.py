@@ -50,7 +50,8 @@ def table(records):
             rows[record["mode"], name].update(counts)
     names = [*dict.fromkeys(record["project"] for record in records), "All"]
     for mode in MODES:
-        yield f"\n{mode}\n\n| Project | causes | {' | '.join(COLUMNS)} | reduced, of those with room |"
+        yield f"\n{mode}\n"
+        yield f"| Project | causes | {' | '.join(COLUMNS)} | reduced, of those with room |"
         yield "|---" * (len(COLUMNS) + 3) + "|"
         for name in names:
             counts = rows[mode, name]

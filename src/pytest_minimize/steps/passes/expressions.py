@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ...search.ddmin import FEW_PARTS, sweep
 from .. import syntax
 from ..comparisons import is_assertion
 from ..literals import is_literal
-from ..plan import Form, Plan, Step
+from ..plan import Form, Plan, Site, Step
 from .editor import Editor
 
 _MOST_PARTS_TO_TRY = 6
@@ -43,12 +43,17 @@ def omit_arguments(editor: Editor, allowed: Callable[[Step], bool], *, dense: bo
     _omit(editor, [(step, n) for step in steps for n in _optional(editor, step)], dense)
 
 
-def omit_rows(editor: Editor, allowed: Callable[[Step], bool]) -> None:
-    """Whole elements of a list that a loop runs over, where that is not a literal."""
-    rows = []
-    for step in filter(allowed, editor.movable.editable(editor.plan)):
-        expressions = editor.program.scripts[step.site.routine].expressions(step.site.number)
-        items = getattr(getattr(editor.program.statement(step.site), "iter", None), "elts", ())
+def omit_rows(editor: Editor, loops: Collection[Site]) -> None:
+    """Whole elements of the lists that these loops run over, where those are not literals."""
+    program, rows = editor.program, []
+    tables = [s.iter for s in map(program.statement, loops) if isinstance(s, ast.For)]
+    named = {table.id for table in tables if isinstance(table, ast.Name)}
+    for step in editor.movable.editable(editor.plan):
+        statement = program.statement(step.site)
+        if isinstance(statement, ast.Assign) and program.header(step).names.binds & named:
+            tables.append(statement.value)
+        expressions = program.scripts[step.site.routine].expressions(step.site.number)
+        items = [item for table in tables for item in getattr(table, "elts", ())]
         rows += [(step, n) for n in _optional(editor, step) if expressions[n] in items]
     _omit(editor, rows, dense=False)
 

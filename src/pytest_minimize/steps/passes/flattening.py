@@ -75,7 +75,5 @@ def _flattened(editor: Editor, step: Step) -> Iterator[Step]:
     required = program.required()
     for block in options:
         lost = set(inner).difference(walk(block))
-        # With other inputs, another branch may be the one that runs.
-        may_run = block and (program.hits(block[0].site) or not lost)
-        if may_run and not any(s.site in required for s in lost):
+        if block and program.hits(block[0].site) and not any(s.site in required for s in lost):
             yield Step(step.site, (block,), form=Form.FLAT)

@@ -15,7 +15,7 @@ from ...rerun.address import Address
 from ...rerun.protocol import Request
 from ...search.ddmin import fewest
 from ...shapes.inputs import bundle
-from ...shapes.opaque import stable_repr
+from ...shapes.kinds.opaque import stable_repr
 from ...subjects.candidate import Candidate
 from ..experiment import Experiment
 from ..failed import FailedTest

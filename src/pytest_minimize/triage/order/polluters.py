@@ -15,7 +15,7 @@ from ...search.gate import Gate
 from ...search.view import View, attempt
 from ...steps.program import Position, Program
 from ...subjects.candidate import Candidate, Source
-from ...subjects.variation import Survey
+from ...subjects.survey import Survey
 from ...trust.leak_policy import LeakPolicy
 from ..bench import Bench
 from ..failed import FailedTest

@@ -9,9 +9,9 @@ import fractions
 from collections.abc import Iterator
 from typing import Any
 
+from ..shape import Code, Fixed, Naming, Parts, Shape, Workshop, qualified_name
+from ..tree import Node
 from .calls import call
-from .shape import Code, Fixed, Naming, Parts, Shape, Workshop, qualified_name
-from .tree import Node
 
 _CLOCK = ("hour", "minute", "second", "microsecond", "fold")
 _SPAN = ("days", "seconds", "microseconds")

@@ -6,8 +6,8 @@ import keyword
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-from .shape import Code, Naming, Parts, Shape, Workshop, qualified_name
-from .tree import Node
+from ..shape import Code, Naming, Parts, Shape, Workshop, qualified_name
+from ..tree import Node
 
 
 def call(

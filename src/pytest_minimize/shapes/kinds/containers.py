@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from ..shape import Code, Naming, Parts, Shape, Workshop
+from ..tree import Node, identity
 from .opaque import stable_repr
-from .shape import Code, Naming, Parts, Shape, Workshop
-from .tree import Node, identity
 
 
 def split(value: Any) -> Parts | None:

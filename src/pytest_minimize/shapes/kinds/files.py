@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from .encodings import BOM, decode
-from .shape import MOST_CHARACTERS, Code, Naming, Parts, Shape, TooLarge, Unbuildable, Workshop
-from .tree import Node, node_at
+from ..encodings import BOM, decode
+from ..shape import MOST_CHARACTERS, Code, LeftWhole, Naming, Parts, Shape, Unbuildable, Workshop
+from ..tree import Node, node_at
 
 MOST_FILES = 5_000
 _LONGEST_PATH = 1_000
 _PROGRAM_STARTS = (b"\x7fELF", b"#!", b"MZ", b"\xcf\xfa\xed\xfe")
+_DATABASE_START = b"SQLite format 3\0"
 _LONE_LINE_END = re.compile(r"\r(?!\n)|(?<!\r)\n")
 
 
@@ -63,8 +64,10 @@ def _is_program(path: Path) -> bool:
 
 def _file(kind: str, path: Path, name: str, details: dict[str, Any]) -> Parts:
     if path.stat().st_size > MOST_CHARACTERS:
-        raise TooLarge(f"{name} is larger than {MOST_CHARACTERS:,} bytes")
+        raise LeftWhole(f"{name} is larger than {MOST_CHARACTERS:,} bytes")
     content = path.read_bytes()
+    if kind == "file" and content.startswith(_DATABASE_START):
+        raise LeftWhole("it is a database, which fewer bytes would only corrupt")
     details = details | {"name": name}
     if (decoded := decode(content)) is None:
         return Parts(kind, [content], details)
@@ -87,7 +90,7 @@ def _folder(root: Path, is_text: bool) -> Parts | None:
             elif not any(path.iterdir()):
                 empty.append(name)
             if len(entries) > MOST_FILES or total > MOST_CHARACTERS:
-                raise TooLarge(f"it holds over {MOST_FILES:,} files or {MOST_CHARACTERS:,} bytes")
+                raise LeftWhole(f"it holds over {MOST_FILES:,} files or {MOST_CHARACTERS:,} bytes")
     details = {"name": root.name, "as_text": is_text, "empty": tuple(empty)}
     return Parts("folder", entries, details) if entries else None
 

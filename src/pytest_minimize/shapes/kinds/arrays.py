@@ -10,9 +10,9 @@ import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from ..shape import Code, Naming, Parts, Shape, Workshop
+from ..tree import ATOM_TYPES, Node
 from .calls import call
-from .shape import Code, Naming, Parts, Shape, Workshop
-from .tree import ATOM_TYPES, Node
 
 
 def split(value: Any) -> Parts | None:

@@ -8,8 +8,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .shape import Code, Naming, Parts, Shape, Workshop, laid_out
-from .tree import ATOM_TYPES, Node, node_at
+from ..shape import Code, Naming, Parts, Shape, Workshop, laid_out
+from ..tree import ATOM_TYPES, Node, node_at
 
 _ROWS, _COLUMNS = 0, 1
 

@@ -12,7 +12,7 @@ from ..steps.program import Program
 
 
 @dataclass(frozen=True)
-class Subject:
+class Material:
     item: Any
     program: Program
     plan: Plan

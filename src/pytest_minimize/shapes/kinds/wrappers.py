@@ -8,8 +8,8 @@ import dataclasses
 import types
 from typing import Any
 
+from ..shape import Fixed, Parts
 from .calls import call, wrapper
-from .shape import Fixed, Parts
 
 _BUILT_IN: tuple[Any, ...] = (list, tuple, set, frozenset)
 

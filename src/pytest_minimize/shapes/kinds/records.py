@@ -7,8 +7,8 @@ import sys
 import types
 from typing import Any
 
+from ..shape import Parts
 from .calls import call
-from .shape import Parts
 
 
 def split(value: Any) -> Parts | None:

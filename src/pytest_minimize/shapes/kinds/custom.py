@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ..shape import Code, Naming, Parts, Shape, Workshop
+from ..tree import ATOM_TYPES, Node
 from .opaque import importable_name
-from .shape import Code, Naming, Parts, Shape, Workshop
-from .tree import ATOM_TYPES, Node
 
 
 @dataclass(frozen=True)

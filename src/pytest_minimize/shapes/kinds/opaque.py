@@ -9,8 +9,8 @@ import re
 import sys
 from typing import Any
 
-from .shape import Code, Naming, Parts, Shape, Workshop, qualified_name
-from .tree import ATOM_TYPES, Node
+from ..shape import Code, Naming, Parts, Shape, Workshop, qualified_name
+from ..tree import ATOM_TYPES, Node
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+| id='\d+'")
 _LONGEST_LABEL = 60
