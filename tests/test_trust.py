@@ -420,3 +420,47 @@ def test_inferred_value_has_its_caveat_also_where_only_an_argument_went(project)
     run = project.minimize()
     assert run.steps()[-1] == 'assert field == ["label"]  # expected value inferred'
     assert "is inferred" in run.failure["caveats"][0]
+
+
+def test_branch_that_ran_only_in_a_passing_turn_keeps_its_condition(project):
+    project.write(
+        """
+        import app
+
+        def test_it():
+            for has_info in (True, False):
+                cache = app.make(has_info)
+                assert cache.size == 2
+                if has_info:
+                    cache.info.clear()
+        """,
+        app="""
+        import os, types
+        def make(has_info):
+            size = 2 if has_info or "FIXED" in os.environ else 3
+            return types.SimpleNamespace(size=size, info=[] if has_info else None)
+        """,
+    )
+    project.assert_faithful(project.minimize().failure)
+
+
+def test_loop_without_turns_is_no_evidence_that_set_up_can_go(project):
+    project.write(
+        """
+        import threading
+        import app
+
+        def test_it():
+            for name in ("first", "second"):
+                spare = 1
+                thread = threading.Thread(name=name)
+                app.launch(thread)
+                thread.join()
+        """,
+        app="""
+        import os
+        def launch(thread):
+            if "FIXED" in os.environ: thread.start()
+        """,
+    )
+    project.assert_faithful(project.minimize().failure)

@@ -244,8 +244,8 @@ def test_standalone_file_imports_the_django_models_of_the_tests(project, using):
             "tests/__init__": "",
             "tests/settings": "INSTALLED_APPS = ['tests']",
             "tests/models": "from django.db import models\nclass Shelf(models.Model): pass",
-            "tests/test_it": "from .models import Shelf\ndef test_it(): n = 1; Shelf(size=2)",
+            "tests/test_it": "from .models import Shelf\ndef test(): n = 1; assert Shelf().pk",
         }
     )
-    failure = project.minimize("--ds=tests.settings", "--minimize-unguarded").failure
+    failure = project.minimize("--ds=tests.settings").failure
     assert "from tests.models import Shelf" in (project.path / failure["file"]).read_text()

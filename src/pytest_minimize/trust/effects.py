@@ -14,7 +14,7 @@ from ..steps.program import Program
 
 _ONLY_LOOKS = re.compile(
     r"print|debug|info|warning|len|list|dict|set|tuple|sorted|sum|str|repr|int|float|bool|abs|"
-    r"isinstance|type|any|all|min|max|range|approx|keys|values|items|assert\w*"
+    r"isinstance|hasattr|type|any|all|min|max|range|approx|keys|values|items|assert\w*"
 )
 _CHANGES = re.compile(
     r"pop|push|next|send|post|put|patch|add|remove|delete|insert|update|upsert|write|read|set_|"
@@ -125,7 +125,7 @@ def _has_effect(program: Program, step: Step, objects: set[str]) -> bool:
     if isinstance(statement, syntax.Function):
         return bool(statement.decorator_list)
     if isinstance(statement, ast.Expr) and not is_assertion(statement):
-        return bool(called) or not (_called(statement) or script.atomic)
+        return bool(called) or not (_called(statement) or script.atomic or syntax.yields(statement))
     targets = (n for n in syntax.header(statement) if isinstance(n, ast.Attribute | ast.Subscript))
     if any(not isinstance(target.ctx, ast.Load) for target in targets):
         return True

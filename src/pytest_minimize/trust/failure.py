@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 
 from ..rerun.failures import Failure
+from ..rerun.invocation import is_standard
 from ..rerun.signature import Frame
 from ..steps.comparisons import expects_an_error, is_assertion
 from ..steps.plan import Site
@@ -78,12 +79,13 @@ def read_failure(failure: Failure, program: Program) -> Failing:
     else:
         manner = Manner.ASSERTED if isinstance(statement, ast.Raise) else Manner.STUMBLED
     around = program.around(program.failing)
+    is_misuse = failure.exception == "RuntimeError" and all(is_standard(f.file) for f in beyond)
     return Failing(
         manner,
         site,
         _line(frames[last], program) if last >= 0 else 0,
         failure.message,
-        bool(_MISSING.search(f"{failure.exception} {failure.message[:200]}")),
+        is_misuse or bool(_MISSING.search(f"{failure.exception} {failure.message[:200]}")),
         manner is not Manner.NOT_RAISED
         and any(expects_an_error(program.statement(s)) for s in around),
     )

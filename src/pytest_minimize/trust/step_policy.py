@@ -22,6 +22,7 @@ from .expectation import Kind, variants
 from .failure import Failing, Manner
 from .lab import Lab
 from .value_policy import SETTLE, Freedom, ValuePolicy
+from .values import loop_tables
 
 _INVARIANT = re.compile(r"valid|consisten|check|invariant|verif|balanced|integrity|error", re.I)
 _CONFIGURES = re.compile(r"register|add_\w|config|init|set_?up|install|connect|create_all|mount")
@@ -147,10 +148,17 @@ class StepPolicy:
             return True
         values = self._values.everything(bare)
         each = (v for n in range(len(values.tree.children)) for v in variants(values.tree, (n,)))
-        tries = itertools.chain([all_emptied(values.tree)], itertools.islice(each, _MOST_VARIANTS))
-        if any(gate.passes(values.put(tree)) for tree in tries):
+        tries = map(values.put, itertools.islice(each, _MOST_VARIANTS))
+        data = self._values.everything(bare, but_loops=True)
+        empty = data.put(all_emptied(data.tree))
+        if any(gate.passes(variant) for variant in (empty, *filter(self._has_turns, tries))):
             return True
-        return not gate.reproduces(values.put(all_emptied(values.tree)))
+        return not gate.reproduces(empty)
+
+    def _has_turns(self, candidate: Candidate) -> bool:
+        """A loop that never comes to the failing statement passes, and that shows nothing."""
+        tables = loop_tables(self._lab.program, candidate)
+        return all(getattr(slot.tree, "children", slot.tree) for slot in tables)
 
     def _assess_assertion(self, effects: list[Site], relied: set[Site]) -> None:
         lab, program = self._lab, self._lab.program

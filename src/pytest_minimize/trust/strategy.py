@@ -157,8 +157,12 @@ class Strategy:
             is_context = isinstance(program.statement(step.site), syntax.Try | syntax.With)
             is_firm = step.site in failing or step.site in program.anchors
             is_check = asserted and step.site in failing  # as in `if wrong: raise`
-            is_open = lab.reruns.has_reference or not (is_check or (is_context and is_firm))
-            return guards and is_open
+            # It has run only in other turns of a loop, so no rerun shows what an edit does to it.
+            is_later = any(
+                r == step.site.routine and n < step.site.number for r, n in program.failing
+            )
+            is_unseen = is_check or is_later or (is_context and is_firm)
+            return guards and (lab.reruns.has_reference or not is_unseen)
 
         with lab.gate.admitting(self.values.has_same_operands() if careful else lambda _: True):
             drop_results(

@@ -25,7 +25,7 @@ from .discrepancy import Discrepancy
 from .expectation import Assessor, Expectation, Kind, is_opaque
 from .failure import Failing, Manner
 from .lab import Lab
-from .values import Values, slots
+from .values import Values, loop_tables, slots
 
 _WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
 _SHORT = 24  # characters; a shorter literal is more likely a setting or a name than data
@@ -132,8 +132,11 @@ class ValuePolicy:
             return Values(candidate, (), [])
         return self._values(careful=not self._any_value)
 
-    def everything(self, candidate: Candidate) -> Values:
-        return Values(candidate, candidate.names, list(slots(self._lab.program, candidate)))
+    def everything(self, candidate: Candidate, *, but_loops: bool = False) -> Values:
+        program = self._lab.program
+        spared = loop_tables(program, candidate) if but_loops else []
+        written = [slot for slot in slots(program, candidate) if slot not in spared]
+        return Values(candidate, candidate.names, written)
 
     @property
     def is_fixed(self) -> bool:

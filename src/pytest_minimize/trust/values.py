@@ -32,6 +32,18 @@ def slots(program: Program, candidate: Candidate) -> Iterator[Slot]:
             yield from (Slot(step, number) for number in sorted(program.header(step).slots))
 
 
+def loop_tables(program: Program, candidate: Candidate) -> list[Slot]:
+    """The literals that the loops around the failing statement run over."""
+
+    def is_table(slot: Slot) -> bool:
+        script, number = program.scripts[slot.step.site.routine], slot.step.site.number
+        items = getattr(script.statements[number], "iter", None)
+        return slot.step.form is Form.WRITTEN and script.literals(number)[slot.number] is items
+
+    around = program.around(program.failing)
+    return [s for s in slots(program, candidate) if s.step.site in around and is_table(s)]
+
+
 class Values:
     def __init__(self, candidate: Candidate, names: Collection[str], literals: list[Slot]) -> None:
         self._candidate = candidate
