@@ -1,9 +1,12 @@
-from hypothesis import settings
+import contextlib
 
 pytest_plugins = ["pytester", "harness"]
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
-settings.load_profile("seeded")
+with contextlib.suppress(ImportError):  # `tox -e bare` has only pytest
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+    settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):

@@ -15,8 +15,12 @@ import xml.etree.ElementTree as ET
 from dataclasses import dataclass
 from pathlib import Path
 
-import jsonschema
 import pytest
+
+try:
+    import jsonschema
+except ImportError:  # `tox -e bare` has only pytest
+    jsonschema = None
 
 SCHEMA = json.loads((Path(__file__).parents[1] / "docs" / "report.schema.json").read_text())
 
@@ -113,6 +117,7 @@ class Project:
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_ADDOPTS": " ".join(f"-p {plugin}" for plugin in self._plugins),
             "PYTHONUTF8": "1",
+            "PYTHONWARNINGS": "error",
             **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temp)),
             **self.environment,
         }
@@ -195,7 +200,8 @@ class Project:
 
 def checked_report(file):
     report = json.loads(file.read_text())
-    jsonschema.Draft202012Validator(SCHEMA).validate(report)
+    if jsonschema:
+        jsonschema.Draft202012Validator(SCHEMA).validate(report)
     for failure in report["failures"]:
         assert failure.keys() == SCHEMA["$defs"]["failure"]["properties"].keys()
     return report

@@ -2,11 +2,14 @@
 
 import re
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
-from harness import ONE_CULPRIT, SCHEMA
+from harness import ONE_CULPRIT, SCHEMA, STORE
 from pytest_minimize import hookspecs
 from pytest_minimize.report.result import Status
 
@@ -73,3 +76,120 @@ def test_examples_of_the_hooks(project):
     run = project.minimize()
     assert "3 -> 1 item" in run.output
     assert (project.path / "commands.txt").read_text() == run.failure["command"] + "\n"
+
+
+def assert_shown(sample, output):
+    """Counts of reruns and seconds may differ."""
+    for line in sample.splitlines():
+        line = re.sub(r"\d+ reruns in [\d.]+ s", "", line).replace("  pytest --", "pytest --")
+        assert line in re.sub(r"\d+ reruns in [\d.]+ s", "", output), output
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_tutorial_from_start_to_end(project):
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", page("tutorial.md"), re.MULTILINE | re.DOTALL)
+    project.environment["PYTHONDONTWRITEBYTECODE"] = "1"  # two edits may fall in one second
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    output = ""
+    for language, text in blocks:
+        first, _, rest = text.partition("\n")
+        if language == "python":
+            with open(project.path / re.search(r"\w+\.py", first)[0], "a") as file:
+                file.write(rest if "at the end" in first else text)
+        elif language == "diff":
+            old, new = (line[1:] for line in rest.splitlines())
+            path = project.path / first.removeprefix("--- ")
+            path.write_text(path.read_text().replace(old, new))
+        elif language == "text":
+            assert_shown(text, output)
+        for program, *words in map(shlex.split, text.splitlines() if language == "sh" else ()):
+            if program == "git":
+                subprocess.run(["git", *identity, *words], cwd=project.path, check=True)
+            else:
+                output = project.pytest(*words).output
+    assert "passes on HEAD" in output
+
+
+@pytest.mark.slow
+def test_commands_of_the_other_pages_are_accepted(project):
+    project.write(ONE_CULPRIT)
+    blocks = [*examples("trust.md", "sh"), *examples("explanations.md", "sh")]
+    for command in "".join(blocks).splitlines():
+        assert project.pytest(*shlex.split(command, comments=True)[1:]).shown() == "rows = [77]"
+
+
+def test_examples_of_the_marker_are_accepted(project):
+    (markers,) = examples("reference.md", "python")
+    each = [m for m in re.split(r"^(?=@)", markers, flags=re.MULTILINE) if m]
+    tests = [f"{marker}def test_{n}(rows, schema): ...\n" for n, marker in enumerate(each)]
+    tests += [*examples("inputs.md", "python"), *examples("safety.md", "python")]
+    fixtures = "rows = pytest.fixture(lambda: [], name='rows')\n"
+    project.write(fixtures + fixtures.replace("rows", "schema") + "".join(tests))
+    assert f" {len(tests)} passed" in project.minimize("--strict-markers").output
+
+
+def test_sample_of_the_steps_page(project):
+    project.write(
+        conftest="""
+        import pytest
+        from app import Store
+
+        @pytest.fixture
+        def store():
+            store = Store()
+            store.add("logo", 31)
+            store.add("notes", 2)
+            store.tag("notes", "draft")
+            store.tag("logo", "blue")
+            store.rename("logo", "brand")
+            store.add("index", 7)
+            yield store
+            store.items.clear()
+        """,
+        test_it="def test_sizes(store):\n    assert store.sizes() == {'blue': 31, 'draft': 2}",
+        app=STORE,
+    )
+    assert_shown(examples("steps.md", "text")[0], project.minimize().output)
+
+
+def test_sample_of_the_order_page(project):
+    project.write(
+        app="mode = []\nchange = mode.append",
+        test_a="""
+        import app
+
+        def test_admin():
+            users = ["root"]
+            app.change("debug")
+            assert users
+
+        def test_guest():
+            pass
+        """,
+        test_z="import app\ndef test_victim():\n    assert not app.mode",
+    )
+    assert_shown(examples("order.md", "text")[0], project.minimize().output)
+
+
+def test_sample_of_the_trust_page(project):
+    project.write(
+        """
+        from app import Sessions
+
+        def test_sessions():
+            sessions = Sessions()
+            sessions.login("u1")
+            sessions.login("u2")
+            sessions.login("u3")
+            sessions.logout("root")
+            assert sessions.by_user.get("u2") == "active"
+        """,
+        app="""
+        class Sessions:
+            def __init__(self): self.by_user = {}
+            def login(self, user): self.by_user[user] = "active"
+            def logout(self, user): self.by_user.clear()
+        """,
+    )
+    assert_shown(examples("trust.md", "text")[0], project.minimize().output)

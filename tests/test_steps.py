@@ -421,3 +421,17 @@ def test_loop_over_computed_rows_keeps_only_the_one_that_fails(project):
         """
     )
     assert project.minimize().steps() == ["for text in [hex(1)]:", '    assert text == "1"']
+
+
+def test_loop_over_an_input_that_has_shrunk_keeps_its_turns(project):
+    project.write(
+        """
+        @pytest.mark.parametrize("rows", [list(range(40))], ids=["rows"])
+        def test_it(rows):
+            for row in rows:
+                assert row != 30 or 20 not in rows
+        """
+    )
+    run = project.minimize()
+    assert run.shown() == "rows = [20, 30]"
+    assert "for turn" not in run.output

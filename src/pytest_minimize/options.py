@@ -65,10 +65,16 @@ def add_options(parser: pytest.Parser) -> None:
             f"minimize_{key.replace('-', '_')}", f"Default for --minimize-{key}", kind, default=None
         )
 
-    switch("--minimize", "Shrink every test that fails or errors.")
-    switch("--no-minimize", "Minimize nothing, marked tests included.")
+    switch(
+        "--minimize",
+        "After the run, rerun each failing test with less and less, and print the smallest version "
+        "that fails in the same way, with its command. Outcomes and the exit code do not change.",
+    )
+    switch("--no-minimize", "Minimize nothing, not even tests with the minimize marker.")
     group.addoption(
-        "--minimize-replay", metavar="FILE", help="Run a saved reproduction, and nothing else."
+        "--minimize-replay",
+        metavar="FILE",
+        help="Run a saved reproduction as an ordinary test, and nothing else. Works with --pdb.",
     )
     group.addoption(
         "--minimize-report",
@@ -77,35 +83,24 @@ def add_options(parser: pytest.Parser) -> None:
         default=[],
         help="Write the results to a .json or .md file. Repeatable.",
     )
-    setting("dir", "DIR", "string", "Where reproductions are saved. Default: .minimize")
-    setting("budget", "SECONDS", "float", "Time for one failure. Default: 60")
-    setting("total-budget", "SECONDS", "float", "Time for all failures. Default: 600")
-    setting(
-        "only",
-        "KINDS",
-        "string",
-        "What may shrink: any of inputs,steps,order,env. Default: all but env, "
-        "which needs --minimize-unguarded",
-    )
     setting(
         "against",
         "REF_OR_PYTHON",
         "string",
-        "A git revision, or the path of a Python, on which the test passes. A reproduction must "
-        "pass there too.",
+        "A git revision, or the path of a Python, on which the test passes. The reproduction has "
+        "to pass there too, which lets tests with a fixed expected value shrink.",
     )
-    setting("repeats", "N", "int", "Agreeing reruns before a smaller input is taken. Default: 2")
-    setting("jobs", "N", "string", "Reruns at once, or auto for one on each core. Default: 1")
-    setting("intermittent", None, "bool", "Also reduce failures that show only in some runs.")
+    setting("budget", "SECONDS", "float", "Time for one failure. Default: 60")
+    setting("total-budget", "SECONDS", "float", "Time for all failures. Default: 600")
+    setting("dir", "DIR", "string", "Where reproductions are saved. Default: .minimize")
     setting(
-        "isolation",
-        "MODE",
+        "only",
+        "KINDS",
         "string",
-        "Where reruns happen: fork (a copy of pytest), spawn (a new pytest), none (this process) "
-        "or auto. Default: auto",
+        "What may shrink, with commas between: inputs (values and data files), steps (statements "
+        "and fixtures), order (earlier tests), env (environment variables; needs "
+        "--minimize-unguarded). Default: all but env",
     )
-    setting("unguarded", None, "bool", "Let reruns drop patches, and touch what the test did not.")
-    setting("duplicates", None, "bool", "Also minimize failures that look like one already done.")
     setting(
         "keep",
         "NAME",
@@ -113,7 +108,32 @@ def add_options(parser: pytest.Parser) -> None:
         "Leave this parameter or fixture alone. Repeatable.",
         action="append",
     )
-    setting("valid", "EXPR", "string", "Try only inputs for which this Python expression is true.")
+    setting(
+        "valid",
+        "EXPR",
+        "string",
+        'Try only inputs for which this Python expression is true, as in "len(rows) > 1".',
+    )
+    setting("jobs", "N", "string", "Reruns at once, or auto for one on each core. Default: 1")
+    setting("repeats", "N", "int", "Agreeing reruns before a smaller test is taken. Default: 2")
+    setting(
+        "intermittent", None, "bool", "Also shrink a flaky failure, with many reruns and a caveat."
+    )
+    setting("duplicates", None, "bool", "Also minimize failures that look like one already done.")
+    setting(
+        "isolation",
+        "MODE",
+        "string",
+        "Where reruns happen: fork (a copy of pytest), spawn (a new pytest), none (this process) "
+        "or auto. Default: auto",
+    )
+    setting(
+        "unguarded",
+        None,
+        "bool",
+        "Let reruns drop patches and teardown, and touch files, processes and servers that the "
+        "test itself did not.",
+    )
 
 
 def run_settings(config: pytest.Config) -> Settings:

@@ -14,7 +14,7 @@ from ..steps.passes.dropping import drop_fixtures, drop_results, drop_statements
 from ..steps.passes.editor import Editor
 from ..steps.passes.expressions import keep_parts, omit_arguments
 from ..steps.passes.flattening import flatten, inline_helpers
-from ..steps.passes.loops import cut_turns, unroll
+from ..steps.passes.loops import cut_turns, restore_turns, unroll
 from ..steps.plan import Block, Form, Plan, Step
 from ..steps.unreached import raising_parts, unchecked, unreached, without_unreached
 from ..subjects.candidate import Candidate, Source
@@ -80,6 +80,8 @@ class Strategy:
                 self._until_still(values=False)
         self.values.restore_expected()
         if "steps" in self._only:
+            with gate.admitting(self.steps.holds):
+                restore_turns(self._editor())
             self.steps.find_trigger_of_result(self._editor())
 
     def _until_still(self, *, values: bool) -> None:

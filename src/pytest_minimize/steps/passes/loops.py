@@ -25,6 +25,13 @@ def cut_turns(editor: Editor, allowed: Callable[[Step], bool]) -> None:
             _cut_turns(editor, loops[position])
 
 
+def restore_turns(editor: Editor) -> None:
+    """Skipping one or two turns of a computed loop takes more words than it saves."""
+    cut = [loop for loop in _loops(editor) if loop.turns and _items(editor, loop) is None]
+    few = [loop for loop in cut if max(loop.turns or ()) < _MOST_TURNS_TO_UNROLL]
+    editor.change(few, lambda loop: (replace(loop, turns=None),))
+
+
 def unroll(editor: Editor) -> None:
     loops = {loop: _turns_of(editor, loop) for loop in _loops(editor)}
     editor.change([loop for loop, turns in loops.items() if turns], loops.__getitem__)

@@ -1,0 +1,29 @@
+"""With this folder on PYTHONPATH, every process measures the plugin's coverage, runners too."""
+
+import os
+from pathlib import Path
+
+import coverage
+
+ROOT = Path(__file__).parents[2]
+
+measurement = coverage.Coverage(
+    data_file=ROOT / ".coverage", config_file=ROOT / "pyproject.toml", auto_data=True
+)
+measurement.start()
+# The plugin pauses any measurement that it can see, to keep reruns out of a user's figures.
+coverage.Coverage.current = classmethod(lambda cls: None)
+
+
+def after_saving(function):
+    def wrapper(*arguments):
+        try:
+            measurement.save()
+        finally:
+            function(*arguments)
+
+    return wrapper
+
+
+# A forked runner closes its descriptors and is then killed. No exit handler runs in a fork.
+os.closerange, os._exit = after_saving(os.closerange), after_saving(os._exit)
