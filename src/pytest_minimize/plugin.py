@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from . import hookspecs, options
+from . import hookspecs, marker, options
 
 if TYPE_CHECKING:
     from .outputs import Outputs
@@ -47,7 +47,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", options.MARKER_HELP)
+    config.addinivalue_line("markers", marker.MARKER_HELP)
     config.stash[_RESULTS], config.stash[_REPORTS], config.stash[_FILES] = [], [], []
     config.stash[_SETTINGS] = options.run_settings(config)
     if not hasattr(config, "workerinput"):
@@ -59,7 +59,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
     plugins, settings = config.pluginmanager, config.stash[_SETTINGS]
     if plugins.has_plugin("dsession"):
-        from .fleet import Fleet
+        from .fleet.controller import Fleet
 
         if settings.requested:
             from .triage.workers import Controller
@@ -67,7 +67,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
             plugins.register(Controller(config))
         plugins.register(Fleet(config, settings, _environment(config), config.stash[_RESULTS]))
     elif (errand := plugins.get_plugin(_ERRAND)) and errand.briefing:
-        from .triage.deputy import Deputy
+        from .fleet.deputy import Deputy
 
         plugins.register(
             Deputy(errand, errand.briefing, _environment(config), config.stash[_FILES])
@@ -90,12 +90,12 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         return
     settings = config.stash[_SETTINGS]
     marked = [
-        options.item_settings(item, settings)
+        marker.item_settings(item, settings)
         for item in items
-        if item.get_closest_marker(options.MARKER)
+        if item.get_closest_marker(marker.MARKER)
     ]
     if settings.requested or any(own.requested and not own.opted_out for own in marked):
-        from .fleet import mirrored
+        from .fleet.worker import mirrored
         from .rerun.invocation import Invocation
         from .triage.session import Triage
 
@@ -115,7 +115,7 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     reports = config.stash[_REPORTS]
     if hasattr(config, "workeroutput"):
         if results:
-            from .fleet import hand_over
+            from .fleet.worker import hand_over
 
             hand_over(config, config.stash[_SETTINGS], results)
     elif results or reports:

@@ -63,7 +63,11 @@ def _read_step(written: dict[str, Any], routine: str, reader: ValueReader) -> St
     )
 
 
-def fingerprints(script: Script) -> list[str]:
+def fingerprints_of(scripts: Mapping[str, Script]) -> dict[str, list[str]]:
+    return {key: _fingerprints(script) for key, script in scripts.items()}
+
+
+def _fingerprints(script: Script) -> list[str]:
     return [script.fingerprint(number) for number in range(len(script.statements))]
 
 
@@ -77,7 +81,7 @@ class Alignment:
         self._numbers: dict[str, dict[int, int]] = {}
         self.changed = [key for key in saved if key not in self._scripts]
         for key, script in self._scripts.items():
-            now = fingerprints(script)
+            now = _fingerprints(script)
             same = difflib.SequenceMatcher(
                 None, saved[key], now, autojunk=False
             ).get_matching_blocks()

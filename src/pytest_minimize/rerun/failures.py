@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from ..shapes.kinds.opaque import stable_repr
+from ..steps.program import Position
 from ..subjects.doctests import is_doctest, line_of
 from ..subjects.examples import is_hypothesis_test
 from .messages import message_of
@@ -36,6 +37,11 @@ class Failure:
 
     def with_frames(self, frames: tuple[Frame, ...]) -> Failure:
         return replace(self, signature=self.signature and replace(self.signature, frames=frames))
+
+    @property
+    def traceback(self) -> list[Position]:
+        frames = self.signature.frames if self.signature else ()
+        return [Position(frame.file, frame.line, frame.columns) for frame in frames]
 
     @property
     def exception(self) -> str:

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 import pytest
 
-from ..subjects.sources import parse_ahead
+from ..subjects.parsing import parse_ahead
 from . import system
 from .address import Directory
 from .channel import Channel

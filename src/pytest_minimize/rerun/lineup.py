@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import pytest
 
 from .. import internals
-from ..options import item_settings
+from ..marker import item_settings
 from ..subjects.survey import Survey
 from ..subjects.variation import Variation
 from .protocol import Ending, Job, Outcome, Request, Turn

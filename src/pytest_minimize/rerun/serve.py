@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ..options import item_settings
+from ..marker import item_settings
 from ..subjects.variation import Variation
 from . import system
 from .address import Address

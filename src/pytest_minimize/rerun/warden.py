@@ -18,6 +18,7 @@ import threading
 from typing import Any
 
 OUTPUT = "output.txt"
+_MOST_DESCRIPTORS = 65_536
 
 
 def in_own_group() -> dict[str, Any]:
@@ -64,6 +65,9 @@ def main(temp: str, *command: str) -> None:
                 close_fds=sys.platform == "win32",  # a fork server is handed its socket
                 **in_own_group(),
             )
+
+        if sys.platform != "win32":
+            os.closerange(3, _MOST_DESCRIPTORS)  # our copy would keep that socket open
 
         def report_exit() -> None:
             code = child.wait()

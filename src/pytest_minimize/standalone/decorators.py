@@ -5,13 +5,12 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
-import sys
 from typing import Any
 
 import pytest
 
 from ..steps import syntax
-from .definitions import Definitions
+from .definitions import Definitions, namespaces_of
 
 # These change what a test does. Other marks only select it, or feed it what is now written out.
 _ACTING = {"filterwarnings", "django_db", "urls", "timeout", "freeze_time", "time_machine", "vcr"}
@@ -45,15 +44,11 @@ def _looked_up(decorator: ast.expr, file: str) -> object:
     ):
         decorator = inner.value  # as in example(...).via(...)
     first, *rest = syntax.dotted(decorator).split(".")
-    for module in list(sys.modules.values()):
-        if getattr(module, "__dict__", {}).get("__file__") == file:
-            with contextlib.suppress(Exception):
-                found = vars(module)[first]
-                return (
-                    pytest.mark
-                    if found is pytest and rest[0] == "mark"
-                    else functools.reduce(getattr, rest, found)
-                )
+    for namespace in namespaces_of(file):
+        with contextlib.suppress(Exception):
+            if namespace[first] is pytest and rest[0] == "mark":
+                return pytest.mark
+            return functools.reduce(getattr, rest, namespace[first])
     return None
 
 

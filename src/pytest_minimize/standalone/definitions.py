@@ -166,13 +166,15 @@ class Definitions:
                     self.add_import(module, name)
 
 
+def namespaces_of(file: str) -> Iterator[dict[str, Any]]:
+    namespaces = (getattr(module, "__dict__", {}) for module in list(sys.modules.values()))
+    return (namespace for namespace in namespaces if namespace.get("__file__") == file)
+
+
 def absolute(file: str, statement: ast.ImportFrom) -> str:
     if not statement.level:
         return statement.module or ""
-    modules = (
-        m for m in list(sys.modules.values()) if getattr(m, "__dict__", {}).get("__file__") == file
-    )
-    package = next((module.__package__ for module in modules), None)
+    package = next((namespace["__package__"] for namespace in namespaces_of(file)), None)
     try:
         return importlib.util.resolve_name(
             "." * statement.level + (statement.module or ""), package

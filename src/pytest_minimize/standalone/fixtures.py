@@ -29,11 +29,8 @@ class Piece:
     def result(self) -> tuple[list[ast.stmt], ast.expr | None]:
         """Its steps, and the value that it hands on at their end."""
         *steps, last = self.function.body
-        value = getattr(last, "value", None)
-        if isinstance(last, ast.Return | ast.Pass):
-            return steps, value
-        if isinstance(last, ast.Expr) and isinstance(value, ast.Yield):
-            return steps, value.value
+        if syntax.is_exit(last) or isinstance(last, ast.Pass):
+            return steps, syntax.handed_on(last)
         return [*steps, last], None
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from . import syntax
@@ -18,10 +18,6 @@ _CLAUSE = re.compile(r" *(?:else:|except\b|finally:|case |@|$)")
 _BRACKETS = {ast.List: "[]", ast.Tuple: "()", ast.Set: "{}", ast.Dict: "{}"}
 _SHORT_ITEM = 20
 _BARE = "minimize_bare"  # marks a generator that needs no brackets of its own
-
-
-def text_of(statements: Sequence[ast.stmt]) -> str:
-    return "\n".join(text for statement in statements for _, text in lines_of(statement))
 
 
 def lines_of(statement: ast.stmt, width: int = WIDTH) -> Iterator[tuple[ast.stmt | None, str]]:

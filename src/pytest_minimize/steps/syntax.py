@@ -97,6 +97,18 @@ def yields(statement: ast.stmt) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in header(statement))
 
 
+def is_exit(statement: ast.stmt) -> bool:
+    """A plain `return` or `yield`, by which a fixture lets the test run."""
+    is_yield = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Yield)
+    return is_yield or isinstance(statement, ast.Return)
+
+
+def handed_on(statement: ast.stmt) -> ast.expr | None:
+    """The value of such an exit, if it is one and has one."""
+    value: ast.expr | None = getattr(statement, "value", None) if is_exit(statement) else None
+    return value.value if isinstance(value, ast.Yield) else value
+
+
 def is_pure(node: ast.AST) -> bool:
     """Evaluating it runs none of the code under test, as far as syntax tells."""
     if isinstance(node, ast.Lambda | ast.Name | ast.Constant | ast.Pass):

@@ -17,7 +17,8 @@ from ..steps.names import free_names, names_in
 from ..steps.syntax import Function, callee, dotted
 from .arguments import Arguments
 from .candidate import Candidate, Source
-from .sources import Unusable, code_objects
+from .functions import code_objects
+from .sources import Unusable
 from .subject import Context, Subject
 from .supply import Missing
 from .survey import Survey

@@ -12,7 +12,8 @@ import pytest
 from ..steps.facts import Facts
 from ..steps.plan import Plan
 from ..steps.script import KEEP_COMMENT, Script
-from .sources import Sources, warnings_ignored
+from .parsing import warnings_ignored
+from .sources import Sources
 
 
 def is_doctest(item: pytest.Item) -> bool:

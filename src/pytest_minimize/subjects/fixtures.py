@@ -18,9 +18,9 @@ from ..steps.literals import is_plain
 from ..steps.program import Program
 from .aliases import is_held_elsewhere
 from .candidate import Candidate, Source
+from .functions import file_of, is_own
 from .held import Held
 from .intake import Intake, drop_unfaithful, take_in
-from .sources import file_of, is_own
 from .subject import Context, Subject
 from .supply import Missing, Supply, require
 from .survey import Survey

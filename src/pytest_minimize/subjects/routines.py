@@ -17,8 +17,9 @@ from ..steps.script import Script
 from ..steps.tools import is_plumbing
 from . import doctests
 from .code import Code
+from .functions import is_own, unwrapped
 from .scopes import LiveFixtures
-from .sources import Sources, Unusable, is_own, unwrapped
+from .sources import Sources, Unusable
 from .supply import Missing
 from .trace import Trace
 

@@ -5,15 +5,10 @@ import __future__
 
 import ast
 import contextlib
-import functools
-import inspect
-import io
 import os
 import re
 import sys
-import tokenize
 import types
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,15 +17,13 @@ from typing import Any
 import pytest
 
 from .. import internals
-from ..steps.names import bound_by
-from ..steps.script import KEEP_COMMENT, Script
+from ..steps.script import Script
 from ..steps.syntax import Function, copied
 from .comparers import Comparers
+from .functions import code_objects, file_of, is_own, unwrapped
+from .parsing import Parsed, parsed, warnings_ignored
 
 _TEST_FOLDER = re.compile(r"tests?|testing")
-_WRAPPED = ("__func__", "__wrapped__", "hypothesis", "inner_test", "func")
-_DEEPEST_WRAPPING = 12
-_MOST_PARSED = 16
 
 
 class Unusable(Exception):
@@ -45,20 +38,11 @@ class Routine:
     imported: tuple[str, ...]  # by its module; Python compiles calls on these in another way
 
 
-@dataclass(frozen=True)
-class _Parsed:
-    tree: ast.Module
-    content: bytes
-    kept_lines: frozenset[int]
-    functions: dict[tuple[str, int], Function]  # by name and first line
-    imported: tuple[str, ...]
-
-
 class Sources:
     def __init__(self, item: pytest.Item) -> None:
         self._item = item
         self._root = item.config.rootpath
-        self._parsed: dict[str, _Parsed] = {}
+        self._parsed: dict[str, Parsed] = {}
         self._compiled: dict[str, set[types.CodeType]] = {}
         self._routines: dict[str, Routine] = {}
         self.comparers = Comparers(getattr(item, "cls", None), self._definition)
@@ -89,16 +73,16 @@ class Sources:
         if key not in self._routines:
             file, qualname = self.file_for(key), key.partition("::")[2]
             function = self._function(file, qualname)
-            parsed = self._parse(file)
+            module = self._parse(file)
             code = function.__code__
-            if (node := parsed.functions.get((code.co_name, code.co_firstlineno))) is None:
+            if (node := module.functions.get((code.co_name, code.co_firstlineno))) is None:
                 raise Unusable("its source has changed since it was imported")
             self.comparers.mark_calls(function, node)
             self._routines[key] = Routine(
-                Script(key, file, node, parsed.kept_lines),
+                Script(key, file, node, module.kept_lines),
                 function,
                 tuple(qualname.split(".")[:-1]),
-                parsed.imported,
+                module.imported,
             )
         return self._routines[key]
 
@@ -153,8 +137,8 @@ class Sources:
         code = function.__code__
         with contextlib.suppress(Unusable):
             if self.is_test_code(code.co_filename):
-                parsed = self._parse(code.co_filename)
-                return parsed.functions.get((code.co_name, code.co_firstlineno))
+                module = self._parse(code.co_filename)
+                return module.functions.get((code.co_name, code.co_firstlineno))
         return None
 
     def _function(self, file: str, qualname: str) -> types.FunctionType:
@@ -171,101 +155,12 @@ class Sources:
                     return function
         raise Unusable("it is not where its name says")
 
-    def _parse(self, file: str) -> _Parsed:
+    def _parse(self, file: str) -> Parsed:
         if file not in self._parsed:
             try:
-                self._parsed[file] = _parsed(Path(file).read_bytes())
+                self._parsed[file] = parsed(Path(file).read_bytes())
             except OSError:
                 raise Unusable("its source is missing") from None
             except (SyntaxError, ValueError):
                 raise Unusable("its source has changed since it was imported") from None
         return self._parsed[file]
-
-
-@functools.lru_cache(_MOST_PARSED)
-def _parsed(content: bytes) -> _Parsed:
-    with warnings_ignored():
-        tree = ast.parse(content)
-    functions: dict[tuple[str, int], Function] = {}
-    for node in ast.walk(tree):
-        if isinstance(node, Function):
-            first = min(part.lineno for part in (node, *node.decorator_list))
-            functions.setdefault((node.name, first), node)
-    imports = (n for n in _outside_functions(tree) if isinstance(n, ast.Import | ast.ImportFrom))
-    imported = {bound_by(alias) for node in imports for alias in node.names} - {"*"}
-    kept_lines = frozenset(_kept_lines(content))
-    return _Parsed(tree, content, kept_lines, functions, tuple(sorted(imported)))
-
-
-def modules_imported_by(file: Path) -> Iterator[str]:
-    for node in _outside_functions(_parsed(file.read_bytes()).tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module
-
-
-def parse_ahead(file: Path) -> None:
-    """In the fork server, so that its runners need not each parse the file."""
-    with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):
-        _parsed(file.read_bytes())
-
-
-@contextlib.contextmanager
-def warnings_ignored() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
-
-
-def _outside_functions(tree: ast.AST) -> Iterator[ast.AST]:
-    for child in ast.iter_child_nodes(tree):
-        if isinstance(child, ast.stmt | ast.ExceptHandler) and not isinstance(
-            child, Function | ast.ClassDef
-        ):
-            yield child
-            yield from _outside_functions(child)
-
-
-def _kept_lines(content: bytes) -> Iterator[int]:
-    """A comment on a line of its own pins the statement below it."""
-    if b"minimize:" not in content:
-        return
-    for token in tokenize.tokenize(io.BytesIO(content).readline):
-        if token.type == tokenize.COMMENT and re.search(KEEP_COMMENT, token.string):
-            yield token.start[0] + token.line.lstrip().startswith("#")
-
-
-def code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from code_objects(constant)
-
-
-def unwrapped(thing: object, depth: int = 0) -> Iterator[types.FunctionType]:
-    """The functions inside decorators, also those that do not use functools.wraps."""
-    if isinstance(thing, types.FunctionType):
-        yield thing
-    if thing is None or depth > _DEEPEST_WRAPPING or type(thing).__module__ == "unittest.mock":
-        return
-    inner = [getattr(thing, name, None) for name in _WRAPPED]
-    if not any(part is not None for part in inner):
-        for cell in getattr(thing, "__closure__", None) or ():
-            with contextlib.suppress(ValueError):
-                inner += [cell.cell_contents] * isinstance(cell.cell_contents, types.FunctionType)
-    for part in inner:
-        yield from unwrapped(part, depth + 1)
-
-
-def file_of(fixture: pytest.FixtureDef[Any]) -> Path:
-    return Path(getattr(inspect.unwrap(fixture.func), "__globals__", {}).get("__file__") or "")
-
-
-def is_own(fixture: pytest.FixtureDef[Any], item: pytest.Item) -> bool:
-    """The project defines it, and no installed plugin."""
-    file = file_of(fixture)
-    if file.name == "conftest.py" or file == item.path:
-        return True
-    installed = {"site-packages", "dist-packages", "_pytest"}.intersection(file.parts)
-    return not installed and file.is_relative_to(item.config.rootpath)

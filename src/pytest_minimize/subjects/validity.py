@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from ..options import rule_arguments
+from ..marker import rule_arguments
 
 
 @dataclass(frozen=True)

@@ -24,11 +24,12 @@ from .candidate import Candidate
 from .constants import Constants
 from .examples import ExampleArguments
 from .fixtures import FixtureValues
+from .functions import is_own
 from .loans import Spent
 from .parameters import Parameters
 from .routines import Routines
 from .scopes import LiveFixtures
-from .sources import Sources, is_own
+from .sources import Sources
 from .subject import Context, Subject
 from .supply import Missing
 from .survey import Survey

@@ -37,6 +37,10 @@ class _Progress:
     seconds_in_vain: float = 0.0
 
 
+def _wanted_more_time(result: Result) -> bool:
+    return "--minimize-total-budget" in (result.reason or "")
+
+
 def minimize_all(failed: list[FailedTest], bench: Bench, session: pytest.Session) -> list[Result]:
     if against := bench.settings.against:
         tests = {item.path for item in session.items}
@@ -120,7 +124,7 @@ class _Agenda:
             family = None if test.settings.duplicates else progress.family.key
             assignment = Assignment(test, self._share(test, turns), family, not progress.tried)
             self._results[test.position] = result = minimize(assignment, self._bench)
-            if "--minimize-total-budget" in (result.reason or ""):
+            if _wanted_more_time(result):
                 self._cut_short.append(assignment)
             yield result
             if result.status not in _NO_ANSWER or self._bench.interruption or self._left <= 0:

@@ -15,9 +15,9 @@ from ..steps.facts import Facts
 from ..subjects.candidate import Candidate, Source
 from ..subjects.examples import is_hypothesis_test
 from ..subjects.survey import Survey
-from .experiment import Experiment
 from .failed import FailedTest, headline
-from .referee import Referee
+from .oracle.experiment import Experiment
+from .oracle.referee import Referee
 
 _RUNS_TO_BLAME_REBUILDING = 5
 

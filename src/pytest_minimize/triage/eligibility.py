@@ -7,8 +7,8 @@ import pytest
 from ..report.result import Input, Result, Status
 from ..subjects.examples import is_hypothesis_test
 from .baseline import Unreduced
-from .comparison import Comparison
 from .failed import FailedTest
+from .oracle.matcher import Matcher
 
 # In pytest's own process, these would store a candidate's values in the user's files.
 _UPDATE_MODES = ("update_snapshots", "snapshot_update", "inline_snapshot", "force_regen")
@@ -23,7 +23,7 @@ def check_eligible(test: FailedTest, result: Result) -> None:
         raise _skipped("it failed without raising anything, as a strict xpass does")
     if not isinstance(item, pytest.Function | pytest.DoctestItem):
         raise _skipped("nothing to reduce: it is not a test function")
-    if not Comparison([failure], settings.match).has_wanted_message(failure):
+    if not Matcher([failure], settings.match).has_wanted_message(failure):
         assert settings.match
         raise _skipped(f"its message does not match {settings.match.pattern!r}; check match=")
     if settings.isolation == "none" and any(item.config.getoption(m, None) for m in _UPDATE_MODES):

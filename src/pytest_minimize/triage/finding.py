@@ -15,7 +15,7 @@ from ..shapes.inputs import resolved, subset
 from ..shapes.tree import size
 from ..steps.dependencies import Dependencies
 from ..steps.plan import Form
-from ..steps.program import Position, Program
+from ..steps.program import Program
 from ..subjects.candidate import Candidate, Source
 from ..trust.failure import read_failure
 from ..trust.lab import Lab
@@ -25,8 +25,8 @@ from ..trust.values import slots
 from .baseline import Baseline, Unreduced, disagreement, nothing_to_reduce
 from .bench import Bench
 from .failed import FailedTest
-from .listing import Listing
-from .presentation import describe_mishaps, inputs_in_use, measure, with_names_restored
+from .publishing.listing import Listing
+from .publishing.presentation import describe_mishaps, inputs_in_use, measure, with_names_restored
 
 _WORTH_SHOWING = 0.8  # with its inputs left whole, a result has to be below this share in size
 _WORTH_REDUCING = 120  # characters of literals
@@ -69,9 +69,9 @@ def search(
     """Raises Unreduced or Stopped if there is nothing to show."""
     gate, referee, settings = baseline.gate, baseline.referee, test.settings
     original = gate.original
-    assert test.failure.signature
-    traceback = (Position(f.file, f.line, f.columns) for f in test.failure.signature.frames)
-    program = Program(baseline.facts, traceback, settings.keep, guarded=not settings.unguarded)
+    program = Program(
+        baseline.facts, test.failure.traceback, settings.keep, guarded=not settings.unguarded
+    )
     lab = Lab(gate, referee, program, Dependencies(program, original.plan))
     strategy = Strategy(
         lab, read_failure(test.failure, program), settings.only, baseline.has_rule, hint

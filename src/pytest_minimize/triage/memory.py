@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..replay.file import Reproduction, Unreadable, load
 from ..replay.memo import Memo, memo_path, read_memo, write_memo
-from ..replay.steps import fingerprints
+from ..replay.steps import fingerprints_of
 from ..replay.store import replay_path, saved_files, standalone_path
 from ..report.result import Result, Status
 from ..report.transport import from_text, to_text
@@ -25,9 +25,9 @@ from .baseline import Baseline
 from .bench import Bench
 from .failed import FailedTest
 from .grouping import digest
-from .offer import still_fails
-from .pace import Pace
-from .verification import Judge, NotInANewPytest, Verifier
+from .oracle.pace import Pace
+from .publishing.standalone import still_fails
+from .publishing.verification import Judge, NotInANewPytest, Verifier
 
 _NEW_IN_EVERY_RUN = ("nodeid", "reruns", "seconds", "details", "warnings", "command")
 
@@ -69,7 +69,7 @@ class Memory:
         saved, memo = self.reproduction, self._memo
         if not (saved and memo and saved.candidate):
             return None
-        statements = {key: fingerprints(script) for key, script in baseline.facts.scripts.items()}
+        statements = fingerprints_of(baseline.facts.scripts)
         if memo.original != baseline.gate.original.key.hex() or saved.statements != statements:
             return None
         return Hint(saved.candidate, self._is_current())
@@ -95,7 +95,7 @@ class Memory:
         file = standalone_path(self._path)
         if self._earlier.file and not still_fails(file, baseline, candidate, self._verifier):
             return False
-        return self.take_over(lambda outcome: referee.here.comparison.verdict(outcome, candidate))
+        return self.take_over(lambda outcome: referee.here.matcher.verdict(outcome, candidate))
 
     def is_finished(self) -> bool:
         """It was minimal, and nothing that it rests on has changed."""

@@ -10,21 +10,21 @@ from ..report.result import Explanation, Result, Status
 from ..rerun.protocol import Ending
 from ..rerun.runner import CannotStart
 from ..search.oracle import Stopped
-from .apparatus import Apparatus
 from .baseline import Baseline, Unreduced
 from .bench import Bench
-from .experiment import Broken
+from .experiments import Experiments
 from .explain.explainer import Explainer
 from .explain.record import record_failure, record_search, requirements_of
 from .failed import FailedTest, blank_result
 from .finding import confirm_on_reference, search
 from .grouping import digest
 from .memory import Memory
-from .offer import expect_file
+from .oracle.experiment import Broken
+from .oracle.pace import Pace
 from .order.inquiry import Inquiry
-from .pace import Pace
-from .publication import Publication
-from .verification import NotInANewPytest, expect_command
+from .publishing.publication import Publication
+from .publishing.standalone import expect_file
+from .publishing.verification import NotInANewPytest, expect_command
 
 _NOT_ALONE = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
 
@@ -82,7 +82,7 @@ class _Reduction:
         self._test = test = assignment.test
         self.result = result = blank_result(test, bench.invocation.folder)
         self._pace = pace = Pace(assignment.budget, test.seconds, bench.setup_seconds)
-        self._apparatus = Apparatus(test, bench, pace, result)
+        self._experiments = Experiments(test, bench, pace, result)
         self._explainer = Explainer(test, bench, pace, result)
         self._memory = Memory(test, bench, pace, result)
         self._inquiry: Inquiry | None = None
@@ -99,9 +99,9 @@ class _Reduction:
     def run(self) -> None:
         self._memory.load()
         try:
-            self._reduce_alone(self._apparatus.establish())
+            self._reduce_alone(self._experiments.establish())
         except Unreduced as ending:
-            if ending.status is Status.DUPLICATE or not self._apparatus.experiments:
+            if ending.status is Status.DUPLICATE or not self._experiments.all:
                 raise
             unreduced = ending
         else:
@@ -110,43 +110,43 @@ class _Reduction:
 
     def close(self) -> None:
         self._bench.standby.dismiss()
-        self._apparatus.close()
+        self._experiments.close()
         if self._inquiry:
             self._inquiry.close()
         self.result.seconds = self._pace.elapsed
         self._memory.save()
 
     def _reduce_alone(self, baseline: Baseline) -> None:
-        test, bench, result, apparatus = self._test, self._bench, self.result, self._apparatus
+        test, bench, result, experiments = self._test, self._bench, self.result, self._experiments
         if test.settings.only == {"order"}:
             raise Unreduced(Status.SKIPPED, "it fails on its own, and only its order may shrink")
         if self._assignment.is_first:
             self._expect_checks()
-        apparatus.add_reference(baseline)
+        experiments.add_reference(baseline)
         if self._memory.recall_alone(baseline):
             self._merge_if_alike(result.cause)
             return
-        apparatus.check_independence(baseline)
-        self._explainer.environment(apparatus.here)
-        apparatus.add_runners(baseline)
+        experiments.check_independence(baseline)
+        self._explainer.environment(experiments.here)
+        experiments.add_runners(baseline)
         finding = search(test, bench, baseline, result, self._memory.hint(baseline))
         if finding.conclusion.complete and self._assignment.family and not finding.unconditional:
             self._merge_if_alike(digest(self._assignment.family, finding.essence))
         if not finding.unconditional:
             self._expect_checks()
             self._explainer.reproduction(finding)
-            self._explainer.siblings(apparatus.here)
-        apparatus.here.close()
+            self._explainer.siblings(experiments.here)
+        experiments.here.close()
         confirm_on_reference(finding, bench, result)
-        if apparatus.here.runners.teardown_was_refused:
-            apparatus.rerun_unchanged()  # learn what the teardown touches, so that a replay may too
+        if experiments.here.runners.teardown_was_refused:
+            experiments.rerun_unchanged()  # a replay may touch what this teardown does
         Publication(test, bench, self._pace, finding, result).publish()
         record_search(finding, result)
         record_failure(
-            result, apparatus.here.failures.get(finding.shown.key, test.failure), finding
+            result, experiments.here.failures.get(finding.shown.key, test.failure), finding
         )
         result.requirements = requirements_of(test, bench.invocation)
-        self._memory.note(apparatus.here.modules, baseline.gate.original)
+        self._memory.note(experiments.here.modules, baseline.gate.original)
 
     def _expect_checks(self) -> None:
         expect_command(self._test, self._bench)
@@ -159,7 +159,7 @@ class _Reduction:
 
     def _conclude(self, ending: Unreduced) -> None:
         """No smaller test was found, but earlier tests or other cases may explain it."""
-        here, family = self._apparatus.here, self._assignment.family
+        here, family = self._experiments.here, self._assignment.family
         found, self.result.cause = self.result.explanation, None
         self.result.explanation = Explanation(environment=found.environment)
         is_settled = here.fails_alone and ending.status not in _NOT_ALONE
@@ -182,7 +182,7 @@ class _Reduction:
         raise ending
 
     def _inquire(self, ending: Unreduced) -> None:
-        last, bench, result = self._apparatus.here, self._bench, self.result
+        last, bench, result = self._experiments.here, self._bench, self.result
         last.close()
         self._inquiry = inquiry = Inquiry(
             self._test, bench, self._pace, result, ending, self._memory
@@ -190,7 +190,7 @@ class _Reduction:
         if not last.launcher.fresh:
             inquiry.in_a_new_pytest(last.runners.footprint, is_forked=False)
         elif not last.fails_alone and ending.status in _NOT_ALONE:
-            first = self._apparatus.experiments[0]  # a fork will do, unless the test died in it
+            first = self._experiments.all[0]  # a fork will do, unless the test died in it
             is_sound = first.last.ending not in (Ending.HUNG, Ending.CRASHED)
             inquiry.among_tests((first if is_sound else last).launcher, last.runners.footprint)
         elif last.launcher is bench.fork and (

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from .. import internals
-from ..options import Settings, item_settings
+from ..marker import item_settings
+from ..options import Settings
 from ..report.result import Result, Status
 from ..rerun.invocation import Invocation
 from ..subjects.variation import Variation

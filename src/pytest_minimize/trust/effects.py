@@ -78,9 +78,7 @@ def relied_on(program: Program, plan: Plan, fixed: Collection[str] = ()) -> set[
 def _steers(program: Program, site: Site) -> bool:
     """A jump does, unless it is only where a fixture ends or lets the test run."""
     statement = program.statement(site)
-    value = getattr(statement, "value", None)
-    handed = value.value if isinstance(value, ast.Yield) else value
-    is_bare = isinstance(statement, ast.Return | ast.Expr) and handed is None
+    is_bare = syntax.is_exit(statement) and not syntax.handed_on(statement)
     in_fixture = any(fixture.routine == site.routine for fixture in program.facts.fixtures)
     return program.is_structural(site) and not (is_bare and in_fixture)
 

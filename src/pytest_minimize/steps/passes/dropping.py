@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from ...search.ddmin import ddmin
+from .. import syntax
 from ..plan import Form, Plan, Step, walk
 from .editor import Editor
 
@@ -71,10 +71,4 @@ def _drop(editor: Editor, plan: Plan, steps: list[Step], dense: bool) -> None:
 
 def _hands_on(editor: Editor, step: Step) -> bool:
     script, number = editor.program.scripts[step.site.routine], step.site.number
-    statement = script.statements[number]
-    if script.is_nested(number):
-        return False
-    value = getattr(statement, "value", None)
-    if isinstance(statement, ast.Expr) and isinstance(value, ast.Yield):
-        return value.value is not None
-    return isinstance(statement, ast.Return) and value is not None
+    return not script.is_nested(number) and bool(syntax.handed_on(script.statements[number]))

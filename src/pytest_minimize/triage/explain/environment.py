@@ -11,7 +11,7 @@ from ...rerun.protocol import Request
 from ...search.ddmin import fewest
 from ...shapes.inputs import bundle
 from ...subjects.candidate import Candidate
-from ..experiment import Experiment
+from ..oracle.experiment import Experiment
 
 _OURS = re.compile(r"PYTEST_\w+|TMPDIR|TEMP|TMP")
 

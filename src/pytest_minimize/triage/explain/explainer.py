@@ -6,14 +6,12 @@ import contextlib
 from collections.abc import Iterator
 
 from ...report.result import Result
-from ...rerun.runner import CannotStart
 from ...search.gate import Standing
-from ...search.oracle import Stopped
 from ..bench import Bench
-from ..experiment import Broken, Experiment
 from ..failed import FailedTest
 from ..finding import Finding
-from ..pace import Pace
+from ..oracle.experiment import SETBACKS, Experiment
+from ..oracle.pace import Pace
 from .environment import find_needed_variables
 from .lines import only_when_failing
 from .neighbours import Neighbours
@@ -70,5 +68,5 @@ class Explainer:
 
     @contextlib.contextmanager
     def _within(self, seconds: float) -> Iterator[None]:
-        with contextlib.suppress(Stopped, Broken, CannotStart), self._pace.limited_to(seconds):
+        with contextlib.suppress(*SETBACKS), self._pace.limited_to(seconds):
             yield

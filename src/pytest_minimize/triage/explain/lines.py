@@ -9,7 +9,7 @@ from pathlib import Path
 from ...report.result import Line
 from ...rerun.protocol import Request
 from ...subjects.candidate import Candidate
-from ..experiment import Experiment
+from ..oracle.experiment import Experiment
 
 _MOST_LINES = 10
 

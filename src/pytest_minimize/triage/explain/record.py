@@ -18,7 +18,7 @@ from ...rerun.failures import Failure
 from ...rerun.invocation import Invocation, is_installed
 from ...shapes.tree import Node
 from ...subjects.candidate import Candidate
-from ...subjects.sources import modules_imported_by
+from ...subjects.parsing import modules_imported_by
 from ...trust.failure import Manner
 from ..failed import FailedTest
 from ..finding import Finding

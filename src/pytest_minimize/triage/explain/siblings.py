@@ -17,9 +17,9 @@ from ...search.ddmin import fewest
 from ...shapes.inputs import bundle
 from ...shapes.kinds.opaque import stable_repr
 from ...subjects.candidate import Candidate
-from ..experiment import Experiment
 from ..failed import FailedTest
 from ..history import History
+from ..oracle.experiment import Experiment
 
 _LONGEST_VALUE = 40
 _MOST_VALUES = 3

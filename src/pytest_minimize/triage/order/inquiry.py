@@ -6,16 +6,15 @@ import contextlib
 
 from ...report.result import Result, Status
 from ...rerun.guard.footprint import Footprint
-from ...rerun.runner import CannotStart, Launcher
+from ...rerun.runner import Launcher
 from ...rerun.spawn import SpawnLauncher
-from ...search.oracle import Stopped
 from ..baseline import Unreduced
 from ..bench import Bench
-from ..experiment import Broken
 from ..failed import FailedTest
 from ..memory import Memory
-from ..pace import Pace
-from ..verification import NotInANewPytest, expect_command
+from ..oracle.experiment import SETBACKS
+from ..oracle.pace import Pace
+from ..publishing.verification import NotInANewPytest, expect_command
 from . import precedents, reasons
 from .candidate import ALONE, Order
 from .evidence import Blocks, Evidence, TooLong
@@ -52,7 +51,7 @@ class Inquiry:
             raise self._ending
         try:
             evidence = self._begin(SpawnLauncher(self._bench.invocation), footprint)
-        except (Stopped, CannotStart, Broken):
+        except SETBACKS:
             raise self._ending from None
         if not evidence.passes_alone:
             raise self._ending
@@ -64,7 +63,7 @@ class Inquiry:
 
     def close(self) -> None:
         if any(trials.footprint.made_or_lost() for trials in self._trials):
-            with contextlib.suppress(Stopped, Broken, CannotStart):
+            with contextlib.suppress(*SETBACKS):
                 self._trials[0].replay_everything()
         self._result.reruns += sum(trials.reruns for trials in self._trials)
 
@@ -127,7 +126,7 @@ class Inquiry:
         if found.is_complete:
             result.cause = precedents.cause_of(result.after, result.failure, bench)
             bench.polluters.append((result, Order(found.order.parts)))
-            with contextlib.suppress(Stopped, Broken, CannotStart):
+            with contextlib.suppress(*SETBACKS):
                 self._look_for_others(evidence, found.order)
 
     def _look_for_others(self, evidence: Evidence, order: Order) -> None:

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 import pytest
 
 from ... import internals
-from ...options import item_settings
+from ...marker import item_settings
 from ...rerun.guard.footprint import Footprint
 from ...rerun.protocol import Outcome
 from ...search.gate import Gate
 from ...search.view import View, attempt
-from ...steps.program import Position, Program
+from ...steps.program import Program
 from ...subjects.candidate import Candidate, Source
 from ...subjects.survey import Survey
 from ...trust.leak_policy import LeakPolicy
 from ..bench import Bench
 from ..failed import FailedTest
-from ..presentation import with_names_restored
+from ..publishing.presentation import with_names_restored
 from .candidate import Order
 from .trials import Trials
 
@@ -81,12 +81,10 @@ class Polluters:
         others = [self._test.item, *(items[n] for n in self._gate.best.tests if n != number)]
         used = {name for item in others for name in getattr(item, "fixturenames", ())}
         shared = {f.name for f in survey.facts.fixtures if f.scope != "function"} & used
-        signature = fate.failures[0].signature if fate.failures else None
-        frames = signature.frames if signature else ()
         settings = item_settings(items[number], self._bench.settings)
         program = Program(
             survey.facts,
-            (Position(frame.file, frame.line, frame.columns) for frame in frames),
+            fate.failures[0].traceback if fate.failures else (),
             {*settings.keep, *shared},
             guarded=not settings.unguarded,
         )

@@ -9,7 +9,7 @@ from ..baseline import Unreduced
 from ..bench import Bench
 from ..grouping import digest
 from ..memory import Memory
-from ..verification import expect_command
+from ..publishing.verification import expect_command
 from .candidate import Order
 from .evidence import Evidence
 
@@ -60,7 +60,7 @@ def recall(evidence: Evidence, memory: Memory, order: Order) -> bool:
     expect_command(evidence.test, evidence.bench)
     if not evidence.holds(order, evidence.test.settings.repeats):
         return False
-    return memory.take_over(lambda outcome: evidence.trials.comparison.verdict(outcome, None))
+    return memory.take_over(lambda outcome: evidence.trials.matcher.verdict(outcome, None))
 
 
 def _could_have_run(order: Order, evidence: Evidence) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...reference.place import NoReference
 from ...replay.file import Reproduction
-from ...replay.steps import fingerprints
+from ...replay.steps import fingerprints_of
 from ...report.result import Earlier, Reduction, Result
 from ...report.text import counted, listed
 from ...rerun.address import Address
@@ -18,12 +18,12 @@ from ...rerun.spawn import SpawnLauncher
 from ...search.oracle import Stopped
 from ...shapes.inputs import subset
 from ..bench import Bench
-from ..experiment import Broken
 from ..failed import FailedTest, headline
-from ..listing import Listing
-from ..pace import Pace
-from ..presentation import describe_inputs, inputs_in_use, measure
-from ..verification import Verifier
+from ..oracle.experiment import Broken
+from ..oracle.pace import Pace
+from ..publishing.listing import Listing
+from ..publishing.presentation import describe_inputs, inputs_in_use, measure
+from ..publishing.verification import Verifier
 from .candidate import Order, Part
 from .polluters import Polluter
 from .trials import Trials
@@ -50,7 +50,7 @@ class OrderPublication:
         Verifier(self._bench, self._result, seconds).save_and_verify(
             self._test,
             self._reproduction(order, polluters),
-            lambda outcome: self._trials.comparison.verdict(outcome, None),
+            lambda outcome: self._trials.matcher.verdict(outcome, None),
             tries,
         )
         self._describe(order, polluters)
@@ -62,12 +62,12 @@ class OrderPublication:
 
     def _reproduction(self, order: Order, polluters: Mapping[int, Polluter]) -> Reproduction:
         edited = {n: v for n, v in order.variants.items() if v.key != polluters[n].original.key}
-        scripts = (polluters[n].program.scripts for n in edited)
+        scripts = {k: s for n in edited for k, s in polluters[n].program.scripts.items()}
         return Reproduction(
             Address.exactly(self._test.item),
             None,
             self._trials.footprint.destroyed(),
-            {key: fingerprints(script) for each in scripts for key, script in each.items()},
+            fingerprints_of(scripts),
             self._trials.prelude(replace(order, variants=edited)),
         )
 

@@ -10,7 +10,7 @@ from ...report.result import Status
 from ...report.text import counted, listed, shortened
 from ...rerun.protocol import Ending
 from ..baseline import Unreduced
-from ..pace import Pace
+from ..oracle.pace import Pace
 from .evidence import Evidence
 
 _REPLAYS_IN_A_SEARCH = 4  # of the whole order: to reach it, and to halve it

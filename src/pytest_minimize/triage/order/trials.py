@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...options import MARKER, item_settings
+from ...marker import MARKER, item_settings
 from ...report.text import counted
 from ...rerun.address import Address
 from ...rerun.guard.footprint import Footprint
@@ -16,10 +16,10 @@ from ...rerun.runner import Launcher, Limits
 from ...search.oracle import Answer, Stopped, Verdict
 from ...search.strict import CONFIRMATION
 from ..bench import Bench
-from ..comparison import Comparison
-from ..experiment import Broken
 from ..failed import FailedTest
-from ..pace import Pace
+from ..oracle.experiment import Broken
+from ..oracle.matcher import Matcher
+from ..oracle.pace import Pace
 from .candidate import Order, Part
 
 _OVERHEAD = 0.0001  # seconds that even an import, or a skipped test, is taken to weigh
@@ -33,7 +33,7 @@ class Trials:
 
     def __init__(self, test: FailedTest, bench: Bench, pace: Pace, launcher: Launcher) -> None:
         self.launcher = launcher
-        self.comparison = Comparison(test.log.failures, test.settings.match)
+        self.matcher = Matcher(test.log.failures, test.settings.match)
         self.footprint = Footprint(is_loose=True)  # of the tests as they are written
         self.fence: Footprint | None = self.footprint
         self.writers: dict[str, int] = {}  # the test that first touched each file
@@ -97,7 +97,7 @@ class Trials:
             outcome = self.run(order)
         if outcome.ending is Ending.INVALID:
             return None
-        verdict = self.comparison.verdict(outcome, None)
+        verdict = self.matcher.verdict(outcome, None)
         if verdict is Verdict.INCONCLUSIVE:
             self.mishaps.append(outcome)
         for position, fate in outcome.fates.items():

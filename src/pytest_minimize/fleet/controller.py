@@ -1,9 +1,8 @@
-"""Under pytest-xdist: what the controller tells its workers, and what it takes back from them."""
+"""On xdist's controller: what it tells its workers, and what it takes back from them."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import os
 from collections import defaultdict
 from collections.abc import Generator
@@ -12,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .options import Settings, may_minimize
+from ..options import Settings, may_minimize
+from .worker import FILES, LAYOUT, RESULTS
 
 if TYPE_CHECKING:
-    from .report.result import Result
-
-_LAYOUT, _RESULTS, _FILES = "minimize_layout", "minimize_results", "minimize_files"
+    from ..report.result import Result
 
 
 class Fleet:
@@ -41,7 +39,7 @@ class Fleet:
             folder = self._config.invocation_params.dir
             with contextlib.suppress(ValueError):  # on another drive
                 paths = (folder, self._config.rootpath), (self._settings.directory, folder)
-                node.workerinput[_LAYOUT] = [Path(os.path.relpath(*p)).as_posix() for p in paths]
+                node.workerinput[LAYOUT] = [Path(os.path.relpath(*p)).as_posix() for p in paths]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports[getattr(report, "node", None)].append(report)
@@ -50,11 +48,11 @@ class Fleet:
     def pytest_testnodedown(self, node: Any) -> None:
         if (output := getattr(node, "workeroutput", None)) is None:
             self._lost.append(node)
-        elif sent := output.pop(_RESULTS, None):
-            from .report.transport import from_text
+        elif sent := output.pop(RESULTS, None):
+            from ..report.transport import from_text
 
             self._results += (results := from_text(sent))
-            if files := output.pop(_FILES, None):
+            if files := output.pop(FILES, None):
                 self._save(files, results)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -71,14 +69,14 @@ class Fleet:
     def _recover(self) -> None:
         for node in self._lost if may_minimize(self._config) else ():
             if any(report.failed for report in self._reports[node]):
-                from .rerun.invocation import Invocation
-                from .triage.losses import recover
+                from ..rerun.invocation import Invocation
+                from .losses import recover
 
                 invocation = Invocation(self._config, self._environment)
                 self._results += recover(node, self._reports[node], self._settings, invocation)
 
     def _save(self, files: dict[str, bytes], results: list[Result]) -> None:
-        from .replay.store import receive
+        from ..replay.store import receive
 
         try:
             receive(files, self._settings.directory)
@@ -87,27 +85,3 @@ class Fleet:
                 result.warnings += [f"its files stayed on the worker: {error}"] * bool(
                     result.command
                 )
-
-
-def mirrored(config: pytest.Config, settings: Settings) -> tuple[Path, Settings]:
-    """The folder from which commands are to run, and the settings for saving.
-
-    A worker with a checkout of its own uses the controller's places in it, so that every path in
-    its results holds for the controller too.
-    """
-    if layout := getattr(config, "workerinput", {}).get(_LAYOUT):
-        folder = Path(os.path.normpath(config.rootpath / layout[0]))
-        if folder.is_dir():
-            directory = Path(os.path.normpath(folder / layout[1]))
-            return folder, dataclasses.replace(settings, directory=directory)
-    return config.invocation_params.dir, settings
-
-
-def hand_over(config: Any, settings: Settings, results: list[Result]) -> None:
-    from .replay.store import contents
-    from .report.transport import to_text
-
-    config.workeroutput[_RESULTS] = to_text(results)
-    if _LAYOUT in config.workerinput:
-        directory = mirrored(config, settings)[1].directory
-        config.workeroutput[_FILES] = contents(directory / r.replay for r in results if r.replay)

@@ -5,17 +5,17 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 
-from ..rerun.address import Address
-from ..rerun.guard.footprint import Footprint
-from ..rerun.identity import identities
-from ..rerun.lane import Lane, Rerun
-from ..rerun.pool import Pool
-from ..rerun.protocol import Job, Outcome, Request
-from ..rerun.runner import Launcher, Limits, Pulse, Runner
-from ..search.oracle import Stopped
-from .bench import Bench
+from ...rerun.address import Address
+from ...rerun.guard.footprint import Footprint
+from ...rerun.identity import identities
+from ...rerun.lane import Lane, Rerun
+from ...rerun.pool import Pool
+from ...rerun.protocol import Job, Outcome, Request
+from ...rerun.runner import Launcher, Limits, Pulse, Runner
+from ...search.oracle import Stopped
+from ..bench import Bench
+from ..failed import FailedTest
 from .crew import Crew
-from .failed import FailedTest
 from .pace import Pace
 
 _INTERRUPTED_TEARDOWN_SECONDS = 3

@@ -6,17 +6,17 @@ import functools
 import re
 from collections.abc import Collection, Sequence
 
-from ..rerun.failures import Failure
-from ..rerun.protocol import Ending, Outcome
-from ..rerun.signature import Mentions
-from ..search.oracle import Verdict
-from ..shapes.tree import nodes
-from ..subjects.candidate import Candidate
+from ...rerun.failures import Failure
+from ...rerun.protocol import Ending, Outcome
+from ...rerun.signature import Mentions
+from ...search.oracle import Verdict
+from ...shapes.tree import nodes
+from ...subjects.candidate import Candidate
 
 _ABORTS = ("builtins.SystemExit", "builtins.MemoryError")
 
 
-class Comparison:
+class Matcher:
     def __init__(self, failures: Sequence[Failure], match: re.Pattern[str] | None) -> None:
         self._failures = failures
         self._match = match

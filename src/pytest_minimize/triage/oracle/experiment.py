@@ -8,17 +8,17 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
-from ..report.text import counted
-from ..rerun.failures import Failure
-from ..rerun.lane import Rerun
-from ..rerun.protocol import Ending, Outcome, Request
-from ..rerun.runner import Launcher
-from ..search.oracle import Answer, Stopped, Verdict
-from ..steps.plan import Site
-from ..subjects.candidate import Candidate
-from .bench import Bench
-from .comparison import Comparison
-from .failed import FailedTest
+from ...report.text import counted
+from ...rerun.failures import Failure
+from ...rerun.lane import Rerun
+from ...rerun.protocol import Ending, Outcome, Request
+from ...rerun.runner import CannotStart, Launcher
+from ...search.oracle import Answer, Stopped, Verdict
+from ...steps.plan import Site
+from ...subjects.candidate import Candidate
+from ..bench import Bench
+from ..failed import FailedTest
+from .matcher import Matcher
 from .pace import Pace
 from .runners import Runners
 
@@ -30,12 +30,16 @@ class Broken(Exception):
     """The experiment itself could not run. This is never a verdict."""
 
 
+# What can end an optional rerun without being anyone's verdict.
+SETBACKS = (Stopped, Broken, CannotStart)
+
+
 class Experiment:
     def __init__(self, test: FailedTest, bench: Bench, launcher: Launcher, pace: Pace) -> None:
         self.launcher = launcher
         self.runners = Runners(test, bench, launcher, pace)
         self.close = self.refresh = self.runners.close
-        self.comparison = Comparison(test.log.failures, test.settings.match)
+        self.matcher = Matcher(test.log.failures, test.settings.match)
         self.fails_alone = False  # in the first run of a new runner
         self.first_message = ""  # of the unchanged test's failure
         self.modules: tuple[str, ...] = ()  # the files that the unchanged test has imported
@@ -52,7 +56,7 @@ class Experiment:
         request = Request(None, example, list_modules=True, reads_since=self._bench.history.began)
         rerun = self._survey_crash(request) if self._test.failure.is_crash else self._rerun(request)
         if survey := rerun.outcome.survey:
-            self.comparison.set_original(survey.original)
+            self.matcher.set_original(survey.original)
             self.modules = rerun.outcome.modules
             self._original, self._size = survey.original, survey.original.size
         answer = self._answer(rerun._replace(seconds=self._pace.untraced(rerun.seconds)), None)
@@ -87,12 +91,12 @@ class Experiment:
         assert request.candidate
         changed = request.candidate.changed_from(self._original or request.candidate)
         outcome, fresh, _ = self._rerun(dataclasses.replace(request, changed=changed))
-        verdict = self.comparison.verdict(outcome, request.candidate)
+        verdict = self.matcher.verdict(outcome, request.candidate)
         return Answer(verdict, outcome.ending is Ending.PASSED, fresh)
 
     def widen(self, jobs: int, original: Candidate) -> None:
         def reproduces(outcome: Outcome) -> bool:
-            return self.comparison.verdict(outcome, original) is Verdict.REPRODUCES
+            return self.matcher.verdict(outcome, original) is Verdict.REPRODUCES
 
         self.runners.widen(jobs, Request(original), reproduces)
 
@@ -147,7 +151,7 @@ class Experiment:
             (tally := Path(folder, "lines")).touch()
             crash = self._rerun(dataclasses.replace(request, tally=tally))
             lines = int.from_bytes(tally.read_bytes())
-        if self.comparison.verdict(crash.outcome, None) is not Verdict.REPRODUCES or not lines:
+        if self.matcher.verdict(crash.outcome, None) is not Verdict.REPRODUCES or not lines:
             return crash
         stopped = self._rerun(dataclasses.replace(request, tally=lines)).outcome
         self.refresh()
@@ -158,7 +162,7 @@ class Experiment:
 
     def _answer(self, rerun: Rerun, candidate: Candidate | None, late: bool = False) -> Answer:
         outcome, fresh, seconds = rerun
-        verdict = self.comparison.verdict(outcome, candidate)
+        verdict = self.matcher.verdict(outcome, candidate)
         reproduced = verdict is Verdict.REPRODUCES
         if verdict is not Verdict.INCONCLUSIVE:
             self._pace.note_rerun(seconds, fresh=fresh, reproduced=reproduced, late=late)

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from ..replay.file import Reproduction
-from ..replay.steps import fingerprints
-from ..replay.store import Saved, standalone_path
-from ..report.result import Input, Result, Status
-from ..rerun.address import Address
-from ..search.gate import Standing
-from ..search.intermittent import IntermittentGate
-from ..shapes.inputs import subset
-from ..subjects.candidate import Source
-from .baseline import Unreduced
-from .bench import Bench
-from .failed import FailedTest, headline
-from .finding import Finding
-from .offer import offer_file
-from .pace import Pace
+from ...replay.file import Reproduction
+from ...replay.steps import fingerprints_of
+from ...replay.store import Saved, standalone_path
+from ...report.result import Input, Result, Status
+from ...rerun.address import Address
+from ...search.gate import Standing
+from ...search.intermittent import IntermittentGate
+from ...shapes.inputs import subset
+from ...subjects.candidate import Source
+from ..baseline import Unreduced
+from ..bench import Bench
+from ..failed import FailedTest, headline
+from ..finding import Finding
+from ..oracle.pace import Pace
 from .presentation import describe_inputs, inputs_in_use
+from .standalone import offer_file
 from .verification import Verifier
 
 
@@ -81,11 +81,11 @@ class Publication:
             Address.exactly(self._test.item),
             candidate,
             self._experiment.runners.footprint.destroyed(),
-            {key: fingerprints(script) for key, script in self._finding.program.scripts.items()},
+            fingerprints_of(self._finding.program.scripts),
         )
         return self._verifier.save_and_verify(
             self._test,
             reproduction,
-            lambda outcome: self._experiment.comparison.verdict(outcome, candidate),
+            lambda outcome: self._experiment.matcher.verdict(outcome, candidate),
             self._tries,
         )

@@ -8,30 +8,30 @@ from pathlib import Path
 
 import pytest
 
-from .. import internals
-from ..replay.store import replay_path, standalone_path
-from ..rerun.address import Address
-from ..rerun.invocation import Invocation
-from ..rerun.protocol import Ending, Outcome
-from ..rerun.runner import CannotStart
-from ..search.oracle import Stopped
-from ..shapes.capture import capture
-from ..shapes.tree import Node
-from ..standalone.definitions import NoFile
-from ..standalone.material import Material
-from ..standalone.page import Page
-from ..standalone.writer import Style, Writer
-from ..storage import write_atomically
-from ..subjects.candidate import Candidate, Source
-from ..subjects.examples import Examples
-from ..subjects.fixtures import project_fixtures
-from ..subjects.sources import Sources
-from ..trust.failure import Manner
-from .baseline import Baseline
-from .bench import Bench
-from .experiment import Experiment
-from .failed import FailedTest
-from .finding import Finding
+from ... import internals
+from ...replay.store import replay_path, standalone_path
+from ...rerun.address import Address
+from ...rerun.invocation import Invocation
+from ...rerun.protocol import Ending, Outcome
+from ...rerun.runner import CannotStart
+from ...search.oracle import Stopped
+from ...shapes.capture import capture
+from ...shapes.tree import Node
+from ...standalone.definitions import NoFile
+from ...standalone.material import Material
+from ...standalone.page import Page
+from ...standalone.writer import Style, Writer
+from ...storage import write_atomically
+from ...subjects.candidate import Candidate, Source
+from ...subjects.examples import Examples
+from ...subjects.fixtures import project_fixtures
+from ...subjects.sources import Sources
+from ...trust.failure import Manner
+from ..baseline import Baseline
+from ..bench import Bench
+from ..failed import FailedTest
+from ..finding import Finding
+from ..oracle.experiment import Experiment
 from .verification import Verifier
 
 # From the one that reads best to the one that is closest to the original.
@@ -75,9 +75,9 @@ def still_fails(path: Path, baseline: Baseline, shown: Candidate, verifier: Veri
 
 
 def _is_same_failure(outcome: Outcome, path: Path, baseline: Baseline, shown: Candidate) -> bool:
-    facts, comparison = baseline.facts, baseline.referee.here.comparison
+    facts, matcher = baseline.facts, baseline.referee.here.matcher
     files = {*facts.files, *(script.file for script in facts.scripts.values()), str(path)}
-    return comparison.is_same_elsewhere(outcome, files, shown)
+    return matcher.is_same_elsewhere(outcome, files, shown)
 
 
 def expect_file(test: FailedTest, bench: Bench) -> None:

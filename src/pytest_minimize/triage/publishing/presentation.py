@@ -6,19 +6,19 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..report.result import Input, Result
-from ..report.text import counted, shortened
-from ..rerun.protocol import Ending
-from ..shapes.catalog import shape_of
-from ..shapes.inputs import edited, names, resolved, subset
-from ..shapes.passes.emptying import emptied
-from ..shapes.source import source_of
-from ..shapes.tree import Node, Place, Tree, identity, nodes, size
-from ..steps.literals import literal_tree
-from ..steps.plan import Form, Step
-from ..steps.program import Program
-from ..subjects.candidate import Candidate, Source
-from .experiment import Experiment
+from ...report.result import Input, Result
+from ...report.text import counted, shortened
+from ...rerun.protocol import Ending
+from ...shapes.catalog import shape_of
+from ...shapes.inputs import edited, names, resolved, subset
+from ...shapes.passes.emptying import emptied
+from ...shapes.source import source_of
+from ...shapes.tree import Node, Place, Tree, identity, nodes, size
+from ...steps.literals import literal_tree
+from ...steps.plan import Form, Step
+from ...steps.program import Program
+from ...subjects.candidate import Candidate, Source
+from ..oracle.experiment import Experiment
 from .listing import Listing
 
 _LONGEST_NAME = 80

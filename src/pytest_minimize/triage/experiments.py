@@ -9,39 +9,38 @@ from pathlib import Path
 from ..reference.place import NoReference, Place
 from ..report.result import Result
 from ..report.text import listed
+from ..rerun.forking_spawn import ForkingSpawnLauncher
 from ..rerun.local import LocalLauncher
-from ..rerun.outpost import OutpostLauncher
 from ..rerun.runner import CannotStart, Launcher
 from ..rerun.spawn import SpawnLauncher
-from ..search.oracle import Stopped
 from ..shapes.kinds.opaque import without_addresses
 from ..subjects.candidate import Candidate
 from .baseline import Baseline, Unreduced, establish
 from .bench import Bench
-from .experiment import Broken, Experiment
 from .failed import FailedTest, headline
-from .pace import Pace
+from .oracle.experiment import SETBACKS, Broken, Experiment
+from .oracle.pace import Pace
 
 
-class Apparatus:
+class Experiments:
     def __init__(self, test: FailedTest, bench: Bench, pace: Pace, result: Result) -> None:
-        self.experiments: list[Experiment] = []  # one for each kind of runner that was tried
+        self.all: list[Experiment] = []  # one for each kind of runner that was tried
         self._test, self._bench, self._pace, self._result = test, bench, pace, result
         self._there: Experiment | None = None  # on the reference
-        self._outpost: OutpostLauncher | None = None
+        self._forks_there: ForkingSpawnLauncher | None = None
         self._original: Candidate | None = None
 
     @property
     def here(self) -> Experiment:
-        return self.experiments[-1]
+        return self.all[-1]
 
     def close(self) -> None:
-        experiments = [*self.experiments, *filter(None, [self._there])]
+        experiments = [*self.all, *filter(None, [self._there])]
         for experiment in experiments:
             experiment.close()
-        if self._outpost:
-            self._outpost.close()
-        if self.experiments:
+        if self._forks_there:
+            self._forks_there.close()
+        if self.all:
             if self.here.runners.footprint.files_before:
                 self._leave_files_as_the_test_does()
             self._note_files_from_earlier_tests()
@@ -67,7 +66,7 @@ class Apparatus:
                 self._result.details.append(f"a forked runner did not do, since {why}")
                 self.here.close()
             self._result.details.append(f"reruns used --minimize-isolation={launcher.name}")
-            self.experiments.append(Experiment(self._test, self._bench, launcher, self._pace))
+            self.all.append(Experiment(self._test, self._bench, launcher, self._pace))
             try:
                 baseline = establish(self._test, self.here)
             except (Unreduced, CannotStart) as error:
@@ -98,7 +97,7 @@ class Apparatus:
     def _experiment_at(self, place: Place) -> Experiment:
         launcher: Launcher = SpawnLauncher(place.invocation)
         if self.here.launcher is self._bench.fork:
-            launcher = self._outpost = OutpostLauncher(place.invocation)
+            launcher = self._forks_there = ForkingSpawnLauncher(place.invocation)
         return Experiment(self._test, self._bench, launcher, self._pace)
 
     def _check_that_it_passes(self, there: Experiment, place: Place, original: Candidate) -> None:
@@ -148,7 +147,7 @@ class Apparatus:
         if self._original is not None:
             experiment.runners.learning = experiment.runners.tear_down_all = True
             self._pace.extend()
-            with contextlib.suppress(Stopped, Broken, CannotStart), contextlib.closing(experiment):
+            with contextlib.suppress(*SETBACKS), contextlib.closing(experiment):
                 experiment.ask(self._original)
             experiment.runners.learning = False
 

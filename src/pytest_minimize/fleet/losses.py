@@ -9,7 +9,8 @@ from typing import Any
 
 import pytest
 
-from ..options import MARKER, Settings
+from ..marker import MARKER
+from ..options import Settings
 from ..report.result import Result, Status
 from ..report.transport import from_text
 from ..rerun import system
@@ -19,8 +20,8 @@ from ..rerun.protocol import Briefing, Ran
 from ..rerun.runner import TICK, CannotStart
 from ..rerun.spawn import Child
 from ..search.oracle import Stopped
-from .interrupts import catching_signals
-from .progress import Progress
+from ..triage.interrupts import catching_signals
+from ..triage.progress import Progress
 
 _CRASHED = "???"  # the phase of the report that xdist makes for the test that was running
 _ALLOWANCE_SECONDS = 60

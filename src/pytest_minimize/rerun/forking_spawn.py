@@ -12,7 +12,7 @@ from .runner import ProcessRunner, Pulse
 from .spawn import SpawnLauncher
 
 
-class OutpostLauncher:
+class ForkingSpawnLauncher:
     """It serves the test of its first job, and no other."""
 
     name = "fork"

@@ -8,24 +8,22 @@ from pathlib import Path
 
 import pytest
 
-from ..options import item_settings
+from ..marker import item_settings
 from ..report.result import Result, Status
 from ..report.transport import to_text
 from ..rerun.errand import ErrandPlugin
 from ..rerun.failures import Failure
 from ..rerun.invocation import Invocation
 from ..rerun.protocol import Briefing, Ending, Ran
-from ..rerun.runner import CannotStart
 from ..rerun.spawn import SpawnLauncher
-from ..search.oracle import Stopped
-from .agenda import minimize_all
-from .bench import Bench
-from .experiment import Broken
-from .failed import FailedTest
+from ..triage.agenda import minimize_all
+from ..triage.bench import Bench
+from ..triage.failed import FailedTest
+from ..triage.oracle.experiment import SETBACKS
+from ..triage.oracle.pace import Pace
+from ..triage.order.candidate import Order
+from ..triage.order.trials import Trials
 from .losses import lost
-from .order.candidate import Order
-from .order.trials import Trials
-from .pace import Pace
 
 _MOST_TO_RETRY = 200
 
@@ -90,7 +88,7 @@ class Deputy:
         trials.fence = None
         crash = self._briefing.crash if ran is self._briefing.tests[-1] else None
         for order in (Order(), trials.whole)[: 1 + bool(test.position)]:
-            with contextlib.suppress(Stopped, Broken, CannotStart):
+            with contextlib.suppress(*SETBACKS):
                 outcome = trials.run(order)
                 if crash is not None:
                     if outcome.ending is Ending.CRASHED and crash in ("", outcome.detail):

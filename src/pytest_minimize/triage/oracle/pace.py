@@ -7,8 +7,8 @@ import time
 from collections import deque
 from collections.abc import Iterator
 
-from ..rerun.runner import Limits
-from ..search.strict import CONFIRMATION
+from ...rerun.runner import Limits
+from ...search.strict import CONFIRMATION
 
 _SLACK = 5  # a rerun may take this many times what recent ones took
 _TRACING = 5  # how much slower a test can get while its lines are watched

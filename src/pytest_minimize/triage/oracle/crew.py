@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from ..rerun.guard.audit import Verb
-from ..rerun.guard.footprint import Footprint
-from ..rerun.lane import Lane
-from ..rerun.protocol import Outcome
-from ..rerun.runner import CannotStart
+from ...rerun.guard.audit import Verb
+from ...rerun.guard.footprint import Footprint
+from ...rerun.lane import Lane
+from ...rerun.protocol import Outcome
+from ...rerun.runner import CannotStart
 
 _EXCLUSIVE = (Verb.WRITE, Verb.DELETE, Verb.DELETE_TREE, Verb.OPEN_DATABASE, Verb.LISTEN)
 

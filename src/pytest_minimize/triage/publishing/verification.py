@@ -7,19 +7,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..replay.file import Reproduction
-from ..replay.store import Saved, replay_path
-from ..report.result import Result, Status
-from ..rerun import system
-from ..rerun.address import Address
-from ..rerun.guard.footprint import Footprint
-from ..rerun.invocation import Invocation
-from ..rerun.protocol import Ending, Outcome
-from ..rerun.runner import TICK, CannotStart
-from ..search.oracle import Stopped, Verdict
-from .baseline import Unreduced
-from .bench import Bench
-from .failed import FailedTest, headline
+from ...replay.file import Reproduction
+from ...replay.store import Saved, replay_path
+from ...report.result import Result, Status
+from ...rerun import system
+from ...rerun.address import Address
+from ...rerun.guard.footprint import Footprint
+from ...rerun.invocation import Invocation
+from ...rerun.protocol import Ending, Outcome
+from ...rerun.runner import TICK, CannotStart
+from ...search.oracle import Stopped, Verdict
+from ..baseline import Unreduced
+from ..bench import Bench
+from ..failed import FailedTest, headline
 
 Judge = Callable[[Outcome], Verdict]
 _ALLOWANCE_SECONDS = 60  # a new pytest may have a large project to import

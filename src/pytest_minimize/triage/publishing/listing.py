@@ -8,17 +8,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ..report.result import LEAKS, Line, Result
-from ..report.text import counted, listed
-from ..shapes.source import source_of
-from ..shapes.tree import Node
-from ..steps import syntax
-from ..steps.layout import lines_of
-from ..steps.plan import Form, Plan, Site, Step, digest_of, walk
-from ..steps.program import Program
-from ..steps.render import Renderer, step_of
-from ..steps.tools import is_plumbing
-from ..trust.effects import in_run_order
+from ...report.result import LEAKS, Line, Result
+from ...report.text import counted, listed
+from ...shapes.source import source_of
+from ...shapes.tree import Node
+from ...steps import syntax
+from ...steps.layout import lines_of
+from ...steps.plan import Form, Plan, Site, Step, walk
+from ...steps.program import Program
+from ...steps.render import Renderer, step_of
+from .selection import safeguards, steps_to_list
 
 _WIDTH = 76
 
@@ -28,14 +27,13 @@ class Listing:
         self._program = program
         self._relative = relative
         self._renderer = Renderer(program.scripts, _spelled)
-        self._data = {f.routine for f in program.facts.fixtures if f.name in program.facts.data}
 
     def size(self, plan: Plan) -> int:
-        statements = self._renderer.block(tuple(self._top(plan)))
+        statements = self._renderer.block(steps_to_list(self._program, plan))
         return sum(len(line.strip()) for s in statements for line in ast.unparse(s).split("\n"))
 
     def count(self, plan: Plan, *, only_run: bool = False) -> int:
-        steps = walk(tuple(self._top(plan)))
+        steps = walk(steps_to_list(self._program, plan))
         shown = (s for s in steps if s.form not in (Form.FLAT, Form.TURN, Form.INLINED))
         return sum(not only_run or self._program.hits(step.site) > 0 for step in shown)
 
@@ -49,8 +47,8 @@ class Listing:
         )
         counts = [f"{before:,} -> {counted(after, 'step')}"] * (after != before)
         counts += [f"not needed: {listed(list(fixtures), 6)}"] * bool(fixtures)
-        if safeguards := list(self.safeguards(plan).values()):
-            counts.append(f"also kept for safety: {listed(safeguards, 6)}")
+        if kept := list(safeguards(self._program, plan).values()):
+            counts.append(f"also kept for safety: {listed(kept, 6)}")
         result.dropped = "; ".join(counts)
         for site in trigger:
             result.passes_without += self._trigger_line(plan, site)
@@ -69,59 +67,13 @@ class Listing:
             return Line(next(lines_of(statement, width=1000))[1], self._place(step.site, statement))
         return None
 
-    def safeguards(self, plan: Plan) -> dict[str, str]:
-        """The routines of unused fixtures that have nothing left but what is kept for safety."""
-        program = self._program
-        firm, failing = program.around(program.fences) | program.teardown, program.failing
-        running, found = dict(program.running(plan)), {}
-
-        def is_dull(site: Site) -> bool:
-            statement = program.statement(site)
-            is_setting = isinstance(statement, ast.Assign) and syntax.is_pure(statement.value)
-            is_inner = program.scripts[site.routine].is_nested(site.number)
-            is_firm = site in firm or (is_inner and not firm.isdisjoint(program.around([site])))
-            return site not in failing and (is_firm or is_setting or program.is_structural(site))
-
-        for fixture in program.facts.fixtures:
-            steps = walk(running.get(fixture.routine or "", ()))
-            ran = [step.site for step in steps if program.hits(step.site) or step.site in firm]
-            if ran and fixture.routine and fixture.name in program.fencing_fixtures:
-                if all(map(is_dull, ran)):
-                    found[fixture.routine] = fixture.name
-        others = (step for key in running.keys() - found for step in walk(running[key]))
-        read = program.reads(others) if found else ()
-        return {key: name for key, name in found.items() if name not in read}
-
-    def _untouched_helpers(self, plan: Plan) -> Iterator[str]:
-        program = self._program
-        failing = {site.routine for site in program.failing}
-        for key, block in plan.routines.items():
-            script = program.scripts[key]
-            if program.is_helper(key) and key not in failing and len(script.statements) == 1:
-                if digest_of(block) == digest_of(script.block) and is_plumbing(script):
-                    yield key
-
-    def _top(self, plan: Plan) -> Iterator[Step]:
-        hidden = {*self._data, *self.safeguards(plan), *self._untouched_helpers(plan)}
-        for step in in_run_order(self._program, plan):
-            if step.site.routine not in hidden and not self._only_hands_on(step):
-                yield step
-
-    def _only_hands_on(self, step: Step) -> bool:
-        statement = self._program.statement(step.site)
-        value = getattr(statement, "value", None)
-        if not (isinstance(statement, ast.Return) or isinstance(value, ast.Yield)):
-            return False
-        handed = value.value if isinstance(value, ast.Yield) else value
-        name = self._program.scripts[step.site.routine].name
-        is_own_name = isinstance(handed, ast.Name) and handed.id == name
-        return step.form is Form.VALUELESS or handed is None or is_own_name
-
     def lines(self, plan: Plan, inferred: str = "", leak: Site | None = None) -> list[Line]:
         return list(self._lines(plan, inferred, leak))
 
     def _lines(self, plan: Plan, inferred: str, leak: Site | None) -> Iterator[Line]:
-        for key, steps in itertools.groupby(self._top(plan), lambda step: step.site.routine):
+        for key, steps in itertools.groupby(
+            steps_to_list(self._program, plan), lambda step: step.site.routine
+        ):
             lines = self._lines_of(steps, inferred, leak)
             if self._program.is_helper(key):
                 function = self._program.scripts[key].function
@@ -144,13 +96,7 @@ class Listing:
     def _as_assignment(self, step: Step, statement: ast.stmt) -> ast.stmt:
         """A fixture's `return x` reads better as `name = x`, among the steps that use it."""
         names = [f.name for f in self._program.facts.fixtures if f.routine == step.site.routine]
-        value = getattr(statement, "value", None)
-        handed = value.value if isinstance(value, ast.Yield) else value
-        if (
-            not names
-            or not handed
-            or not (isinstance(statement, ast.Return) or handed is not value)
-        ):
+        if not names or not (handed := syntax.handed_on(statement)):
             return statement
         assignment = syntax.assignment(syntax.store(names[0]), handed, statement)
         vars(assignment).update(vars(statement) | vars(assignment))

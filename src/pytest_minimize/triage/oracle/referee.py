@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from ..rerun.protocol import Ending
-from ..search.oracle import Answer, Verdict
-from ..shapes.passes.emptying import all_emptied
-from ..shapes.tree import Node
-from ..steps.plan import Expected, Form, Site, Step
-from ..subjects.candidate import Candidate
-from ..subjects.operands import Seen
+from ...rerun.protocol import Ending
+from ...search.oracle import Answer, Verdict
+from ...shapes.passes.emptying import all_emptied
+from ...shapes.tree import Node
+from ...steps.plan import Expected, Form, Site, Step
+from ...subjects.candidate import Candidate
+from ...subjects.operands import Seen
 from .experiment import Experiment
 
 _MOST_REMEMBERED = 12
@@ -100,7 +100,7 @@ class Referee:
         return self.here.last.seen if answer else Seen()
 
     def failed_in_other_words(self) -> bool:
-        return self.here.comparison.saw_other_words
+        return self.here.matcher.saw_other_words
 
     def _answer_there(self, candidate: Candidate, *, fresh: bool) -> Answer:
         """State can leak there too, so a verdict counts as fresh only if both its halves are."""

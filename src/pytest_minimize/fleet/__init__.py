@@ -1,0 +1,1 @@
+"""Minimizing under pytest-xdist, also for a worker that is lost."""
