@@ -13,6 +13,8 @@ from pytest_minimize.shapes.rebuild import Builder
 from pytest_minimize.shapes.tree import simpler
 from pytest_minimize.subjects.supply import Supply
 
+OTHER, INVALID = "fails in another way", "cannot be run"
+
 
 @dataclass(frozen=True)
 class Items:
@@ -27,18 +29,23 @@ class Items:
 
 
 class SimulatedOracle:
-    """`fails(items, oracle)` is True, False, or None for an inconclusive rerun."""
+    """`fails(items, oracle)` is True, False, None for an inconclusive rerun, OTHER or INVALID."""
 
-    def __init__(self, fails, seed=0, can_isolate=True, stop_after=None, width=1):
+    def __init__(
+        self, fails, seed=0, can_isolate=True, stop_after=None, search_until=None, width=1
+    ):
         self.width = width
         self.random = random.Random(seed)
         self.asked = []
+        self.fresh_runs = []  # positions in `asked`
+        self.expected = []  # after how many reruns, what, and whether soon
+        self.courses = 0
         self.state = {}  # of the runner; a fresh one has none
         self.isolated = False
         self._fails = fails
         self._fresh = True
         self._can_isolate = can_isolate
-        self._stop_after = stop_after
+        self._stop_after, self._search_until = stop_after, search_until
 
     def ask(self, candidate):
         if len(self.asked) == self._stop_after:
@@ -46,16 +53,22 @@ class SimulatedOracle:
         if self.isolated:
             self.refresh()
         fresh, self._fresh = self._fresh, False
-        self.asked.append(candidate.key)
-        failed = self._fails(candidate.key, self)
+        if (failed := self._answer(candidate.key, fresh)) is INVALID:
+            return None
         verdict = {True: Verdict.REPRODUCES, False: Verdict.DOES_NOT, None: Verdict.INCONCLUSIVE}
+        verdict[OTHER] = Verdict.DOES_NOT
         return Answer(verdict[failed], failed is False, fresh and self._can_isolate)
 
+    def _answer(self, items, fresh):
+        self.fresh_runs += [len(self.asked)] * fresh
+        self.asked.append(items)
+        return self._fails(items, self)
+
     def expect(self, candidates, soon):
-        pass
+        self.expected.append((len(self.asked), [each.key for each in candidates], soon))
 
     def change_course(self):
-        pass
+        self.courses += 1
 
     def refresh(self):
         if self._can_isolate:
@@ -67,7 +80,8 @@ class SimulatedOracle:
         return changed
 
     def has_time_to_search(self, best):
-        return True
+        assert isinstance(best, Items)
+        return self._search_until is None or len(self.asked) < self._search_until
 
 
 def delete_items(search):
@@ -89,6 +103,14 @@ def reduce_items(count, oracle, repeats=2, intermittent=False):
 
 def needs(*needed):
     return lambda items, oracle: set(needed) <= set(items)
+
+
+def scripted(fails, script):
+    """The first answers for some candidates are given. `fails` gives the rest."""
+    waiting = {items: list(answers) for items, answers in script.items()}
+    return lambda items, oracle: (
+        waiting[items].pop(0) if waiting.get(items) else fails(items, oracle)
+    )
 
 
 def spurious(fails, rate):

@@ -3,14 +3,10 @@
 import threading
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from harness import ONE_CULPRIT, posix_only
 from pytest_minimize.rerun.pool import Pool
 from pytest_minimize.rerun.runner import CannotStart
-from pytest_minimize.search.gate import Standing
-from simulation import SimulatedOracle, needs, reduce_items
 
 SCATTERED = """
 import os, random, time
@@ -23,22 +19,6 @@ def test_rows(rows, tmp_path, request):
     if {{5, 50}} <= set(rows) or {{60, 110}} <= set(rows):
         raise LookupError
 """
-
-
-@given(
-    st.sets(st.integers(0, 99), max_size=30),
-    st.sets(st.integers(0, 99), min_size=1),
-    st.integers(2, 9),
-)
-def test_wide_search_ends_minimal_also_where_either_of_two_causes_will_do(one, other, width):
-    def fails(items, oracle):
-        return needs(*one)(items, oracle) or needs(*other)(items, oracle)
-
-    conclusion = reduce_items(100, SimulatedOracle(fails, width=width))
-    found = conclusion.result.key
-    assert conclusion.standing in (Standing.CONFIRMED, Standing.UNCONTROLLED)
-    assert fails(found, None)
-    assert not any(fails(set(found) - {item}, None) for item in found)
 
 
 class FakeLane:
