@@ -81,11 +81,15 @@ def test_second_sweep_takes_what_the_first_has_freed():
     assert ddmin(search, search.best, tuple, dense=True) == [1]
 
 
-@pytest.mark.parametrize("needed", [[5, 150_000], range(0, 200_000, 5000)], ids=["few", "all over"])
-def test_huge_list_loses_whole_blocks_first(needed):
-    search = Recorder(range(200_000), lambda items: items.issuperset(needed))
-    assert sweep(search, range(200_000), frozenset) == list(needed)
-    assert all(size % 6251 in (0, 200_000 % 6251) for size in sizes(search)[:10])
+@pytest.mark.parametrize(
+    ("needed", "most"), [([5, 3000], 32), (range(0, 4000, 150), 298)], ids=["few", "all over"]
+)
+def test_huge_list_loses_whole_blocks_first(needed, most, monkeypatch):
+    monkeypatch.setattr("pytest_minimize.search.ddmin._MANY", 200)
+    search = needing(4000, *needed)
+    assert sweep(search, search.best, tuple) == list(needed)
+    assert all(size % 126 in (0, 4000 % 126) for size in sizes(search)[:10])
+    assert len(search.tried) <= most
 
 
 @given(st.integers(1, 200), st.data())

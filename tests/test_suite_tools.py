@@ -16,6 +16,11 @@ class Doubled:
                 raise LookupError("bad row")
             yield 2 * row
 
+def column(table, name):
+    if "FIXED" not in os.environ and name:
+        raise LookupError("no such field")
+    return name and table[0].index(name)
+
 def doubled(rows):
     return [2 * row + (row == 7 and "FIXED" not in os.environ) for row in rows]
 
@@ -142,3 +147,28 @@ def test_unused_fixture_that_only_protects_is_named_and_not_counted(project):
     assert run.steps() == ['int("x")']
     assert "not needed: only_for_doctests; also kept for safety: quiet_clients" in run.output
     assert run.failure["size"]["after"] == len('int("x")')
+
+
+def test_names_inside_a_comparing_function_do_not_make_a_property(project):
+    write(
+        project,
+        "def test_it():\n"
+        "    rows, spare = [5, 6, 7], 1\n"
+        "    expected = [10, 12, 14]\n"
+        "    actual = iter(app.doubled(rows))\n"
+        "    same_rows(expected, actual)\n"
+        "    assert spare\n",
+    )
+    project.assert_faithful(project.minimize().failure)
+
+
+def test_table_that_the_bug_never_reads_keeps_its_first_row(project):
+    write(
+        project,
+        "def test_it():\n"
+        "    table = [('id', 'name'), (1, 'Ada'), (2, 'Grace')]\n"
+        "    app.column(table, 'name')\n",
+    )
+    run = project.minimize()
+    assert run.steps()[0] == 'table = [("id", "name")]'
+    project.assert_faithful(run.failure)

@@ -100,10 +100,13 @@ class Program:
     def is_helper(self, key: str) -> bool:
         return key in self._helpers
 
+    def is_called_by_pytest(self, key: str) -> bool:
+        entries = (self.facts.test, *(fixture.routine for fixture in self.facts.fixtures))
+        return key in entries or self.scripts[key].is_hook
+
     @functools.cached_property
     def _helpers(self) -> set[str]:
-        """Called by name from other test code, as opposed to by pytest."""
-        entries = {self.facts.test, *(fixture.routine for fixture in self.facts.fixtures)}
+        """Called by name from other test code."""
         mentioned = {
             name
             for key, script in self.scripts.items()
@@ -113,7 +116,7 @@ class Program:
         return {
             key
             for key, script in self.scripts.items()
-            if key not in entries and script.name in mentioned and not script.is_hook
+            if script.name in mentioned and not self.is_called_by_pytest(key)
         }
 
     def _find_mentioned(self, site: Site) -> set[str]:

@@ -58,7 +58,8 @@ class Sources:
 
     def is_test_code(self, file: str) -> bool:
         if file in self._fixture_files or file.startswith(self._test_folders):
-            return "site-packages" not in file.removeprefix(str(self._root))
+            is_python = file.endswith(".py")  # a template can have frames too
+            return is_python and "site-packages" not in file.removeprefix(str(self._root))
         is_test = file == str(self._item.path) and isinstance(self._item, pytest.Function)
         return is_test or os.path.basename(file) == "conftest.py"
 
@@ -153,7 +154,7 @@ class Sources:
                     file,
                 ):
                     return function
-        raise Unusable("it is not where its name says")
+        raise Unusable("a decorator hides it, or its name is bound to something else")
 
     def _parse(self, file: str) -> Parsed:
         if file not in self._parsed:

@@ -26,7 +26,13 @@ from .baseline import Baseline, Unreduced, disagreement, nothing_to_reduce
 from .bench import Bench
 from .failed import FailedTest
 from .publishing.listing import Listing
-from .publishing.presentation import describe_mishaps, inputs_in_use, measure, with_names_restored
+from .publishing.presentation import (
+    describe_mishaps,
+    inputs_in_use,
+    measure,
+    with_first_elements,
+    with_names_restored,
+)
 
 _WORTH_SHOWING = 0.8  # with its inputs left whole, a result has to be below this share in size
 _WORTH_REDUCING = 120  # characters of literals
@@ -80,9 +86,7 @@ def search(
     counting = listing if "steps" in settings.only else None
     size_of = functools.partial(measure, program=program, listing=counting)
     result.size_before = size_of(original)
-    conclusion = gate.reduce(
-        lambda _: strategy.shrink(), lambda best: with_names_restored(best, original, program)
-    )
+    conclusion = gate.reduce(lambda _: strategy.shrink(), lambda best: _presented(best, lab))
     _note_noise(baseline, result)
     if conclusion.standing is Standing.INCONCLUSIVE:
         raise Unreduced(Status.INCONCLUSIVE, disagreement(test, gate))
@@ -91,6 +95,11 @@ def search(
     finding = Finding(baseline, conclusion, shown, program, strategy, listing, size_of)
     _judge(finding, result)
     return finding
+
+
+def _presented(smallest: Candidate, lab: Lab) -> Candidate:
+    restored = with_names_restored(smallest, lab.gate.original, lab.program)
+    return restored if lab.reruns.has_reference else with_first_elements(restored, lab.program)
 
 
 def _judge(finding: Finding, result: Result) -> None:
@@ -168,6 +177,8 @@ def _why_unconditional(finding: Finding, given: list[str]) -> str | None:
         return f"line {strategy.failing.line} fails on its own, so look at what it runs"
     names, whole = listed(given), list(baseline.left_whole)
     if not best.changed_from(baseline.gate.original):
+        if best.plan.key != baseline.gate.original.plan.key:
+            return None
         raise Unreduced(Status.SKIPPED, f"nothing to reduce: no smaller {names} is possible")
     how = "as small as valid= allows" if baseline.has_rule else "emptied"
     rest = f"{listed(whole)}, which was left whole, or " * bool(whole)

@@ -11,6 +11,7 @@ from ..steps.comparisons import is_assertion
 from ..steps.helpers import bindings
 from ..steps.names import names_in
 from ..steps.program import Program
+from ..steps.script import Script
 
 _ROUNDS = 4  # a loop can carry a value back up
 
@@ -47,7 +48,7 @@ class Flow:
 
     def are_columns(self, left: ast.expr, right: ast.expr) -> bool:
         """They share a table only in that each gets its own part of a row, as a case does."""
-        statements = (s for script in self._program.scripts.values() for s in script.statements)
+        statements = (s for script in _scripts(self._program) for s in script.statements)
         loops = [
             s for s in statements if isinstance(s, ast.For) and isinstance(s.target, ast.Tuple)
         ]
@@ -60,9 +61,14 @@ class Flow:
         return bool(one & columns and other & columns) and not (one & other or (one | other) & rows)
 
 
+def _scripts(program: Program) -> list[Script]:
+    """Inside a comparing function, the two sides meet, and that says nothing of the test."""
+    return [script for key, script in program.scripts.items() if key not in program.facts.tools]
+
+
 def _edges(program: Program) -> Iterator[tuple[set[str], ast.AST]]:
-    helpers = {s.name: s for key, s in program.scripts.items() if program.is_helper(key)}
-    for script in program.scripts.values():
+    helpers = {s.name: s for s in _scripts(program) if program.is_helper(s.key)}
+    for script in _scripts(program):
         own = {*script.locals, *syntax.parameters(script.function)}
         for statement in script.statements:
             value = getattr(statement, "value", None)

@@ -75,7 +75,7 @@ class Listing:
             steps_to_list(self._program, plan), lambda step: step.site.routine
         ):
             lines = self._lines_of(steps, inferred, leak)
-            if self._program.is_helper(key):
+            if not self._program.is_called_by_pytest(key):
                 function = self._program.scripts[key].function
                 title = f"def {function.name}({', '.join(syntax.parameters(function))}):"
                 yield Line(title, self._place(Site(key, 0), function))

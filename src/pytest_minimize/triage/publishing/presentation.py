@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ...report.result import Input, Result
@@ -15,7 +15,7 @@ from ...shapes.passes.emptying import emptied
 from ...shapes.source import source_of
 from ...shapes.tree import Node, Place, Tree, identity, nodes, size
 from ...steps.literals import literal_tree
-from ...steps.plan import Form, Step
+from ...steps.plan import Block, Form, Plan, Step
 from ...steps.program import Program
 from ...subjects.candidate import Candidate, Source
 from ..oracle.experiment import Experiment
@@ -36,22 +36,43 @@ def with_names_restored(candidate: Candidate, original: Candidate, program: Prog
         )
         if after == "" and isinstance(before, str) and _may_be_a_name(before)
     }
-    plan = candidate.plan.mapped(lambda step: (_with_literals_restored(step, program),))
+    plan = _with_emptied_literals(candidate.plan, program, _if_short)
     return replace(candidate, inputs=edited(candidate.inputs, edits) or candidate.inputs, plan=plan)
 
 
-def _with_literals_restored(step: Step, program: Program) -> Step:
+def with_first_elements(candidate: Candidate, program: Program) -> Candidate:
+    """The bug may strike before a table is read. Once it is fixed, the header may be needed."""
+    return replace(candidate, plan=_with_emptied_literals(candidate.plan, program, _first_element))
+
+
+def _with_emptied_literals(plan: Plan, program: Program, refill: Callable[[Tree], Tree]) -> Plan:
+    """`refill` is given the literal as it was written."""
+
+    def change(step: Step) -> Block:
+        script = program.scripts[step.site.routine]
+        written = [literal_tree(literal) for literal in script.literals(step.site.number)]
+        if step.form is Form.TURN or len(written) != len(step.literals):
+            return (step,)
+        literals = tuple(
+            refill(before) if identity(now) == identity(emptied(before)) else now
+            for before, now in zip(written, step.literals, strict=True)
+        )
+        is_same = list(map(identity, literals)) == list(map(identity, step.literals))
+        return (step if is_same else replace(step, literals=literals),)
+
+    return plan.mapped(change)
+
+
+def _if_short(written: Tree) -> Tree:
     """A short literal that does not matter reads better, and is safer, as it was."""
-    script = program.scripts[step.site.routine]
-    written = [literal_tree(literal) for literal in script.literals(step.site.number)]
-    if step.form is Form.TURN or len(written) != len(step.literals):
-        return step
-    literals = tuple(
-        before if _is_short(before) and identity(now) == identity(emptied(before)) else now
-        for before, now in zip(written, step.literals, strict=True)
-    )
-    is_same = list(map(identity, literals)) == list(map(identity, step.literals))
-    return step if is_same else replace(step, literals=literals)
+    return written if _is_short(written) else emptied(written)
+
+
+def _first_element(written: Tree) -> Tree:
+    if isinstance(written, Node) and written.kind in ("list", "tuple") and written.children:
+        if isinstance(first := written.children[0], Node) and first.size <= _LONGEST_NAME:
+            return written.with_children([first])
+    return emptied(written)
 
 
 def _is_short(tree: Tree) -> bool:
