@@ -191,7 +191,9 @@ def test_control_is_a_neighbour_of_the_latest_best():
 @pytest.mark.parametrize(("shown", "result"), [(PAIR, PAIR), ((1, 2), ONE), (ONE, ONE)])
 def test_presented_candidate_is_the_result_if_it_reproduces(shown, result):
     gate, _ = started()
-    conclusion = gate.reduce(stepwise, lambda best: Items(shown) if best.key == ONE else None)
+    conclusion = gate.reduce(
+        stepwise, lambda best: [Items((2,)), Items(shown)][: len(best.key) + 1]
+    )
     assert (conclusion.result.key, conclusion.smallest.key) == (result, ONE)
 
 
@@ -199,14 +201,14 @@ def test_presented_candidate_is_the_result_if_it_reproduces(shown, result):
     ("options", "expected"),
     [
         ({"search_until": 2}, (Standing.UNCONFIRMED, ALL, False)),
-        ({"search_until": 4}, (Standing.UNCONTROLLED, PAIR, False)),
+        ({"search_until": 4}, (Standing.UNCONTROLLED, (0, 2), False)),
         ({"stop_after": 6}, (Standing.UNCONFIRMED, ALL, False)),
         ({"stop_after": 8}, (Standing.UNCONFIRMED, PAIR, True)),
     ],
 )
 def test_search_that_is_cut_short(options, expected):
     gate, _ = started(**options)
-    assert summary(gate.reduce(stepwise, lambda best: Items(PAIR))) == expected
+    assert summary(gate.reduce(stepwise, lambda best: [Items((0, 2)), Items(PAIR)])) == expected
 
 
 @pytest.mark.parametrize("ask", ["reproduces", "promising"])
@@ -388,7 +390,7 @@ def test_intermittent_stop_presents_nothing_that_never_failed(misses, result):
         while True:
             gate.ledger.run(Items((0, 2)))
 
-    conclusion = gate.reduce(shrink, lambda best: Items((0, 2)))
+    conclusion = gate.reduce(shrink, lambda best: [Items((0, 2))])
     assert conclusion.result.key == result
 
 
@@ -400,3 +402,59 @@ def test_interleaving_is_fixed_even_and_irregular():
 def test_odds_of_a_difference():
     assert odds_of_difference(2, 1) == pytest.approx(1.9 * 1.9 * 0.1)
     assert tries_to_see(0.99, 0.05) == 1
+
+
+@pytest.mark.parametrize("answers", [YES + NO, NO + YES, [*NO, None]])
+def test_reruns_that_disagree_are_inconclusive_and_counted(answers):
+    gate, _ = started({ONE: answers, PAIR: answers})
+    for key in (ONE, PAIR) * 2:
+        gate.ledger.run(Items(key))
+    assert (gate.ledger.verdict(Items(ONE)), gate.ledger.disagreements) == (Verdict.INCONCLUSIVE, 2)
+
+
+def test_forgotten_answers_add_up():
+    gate, _ = started()
+    for _ in range(2):
+        gate.ledger.run(Items(ONE))
+        gate.ledger.forget_used_runners()
+    assert (len(gate.ledger.all_answers(Items(ONE))), gate.ledger.answers(Items(ONE))) == (2, [])
+
+
+def test_oracle_is_told_of_no_more_than_it_can_soon_run():
+    gate, oracle = started(width=1)
+    gate.expect([Items(ONE)])
+    assert oracle.expected == []
+    gate, oracle = started(width=3)
+    offer(gate, *[(n,) for n in range(1, 21)])
+    assert max(len(told) for _, told, _ in oracle.expected) == 6
+    assert [(19,), (20,), (19,)] in [told for _, told, _ in oracle.expected]
+
+
+def test_of_two_equal_controls_the_first_stays():
+    gate, oracle = started()
+    gate.reduce(lambda search: offer(search, (1,), (2,)))
+    assert set(oracle.asked[-10:]) == {ALL, (1,)}
+
+
+def test_result_that_passes_in_a_used_runner_is_taken_for_noise():
+    gate, oracle = started({ONE: YES * 3 + NO})
+    assert summary(gate.reduce(stepwise)) == (Standing.CONFIRMED, ONE, True)
+    assert oracle.asked.count(ONE) == 4 + 5 + 15
+
+
+def test_original_has_to_fail_steadily_once_it_is_isolated():
+    gate, oracle = started({ALL: YES * 2 + NO * 2})
+    assert not gate.reduce(lambda search: offer(search, *[(n,) for n in range(1, 8)])).complete
+    assert oracle.asked[8:] == [ALL, ALL]
+
+
+def test_intermittent_search_starts_over_with_one_look_once_it_is_isolated():
+    looks = []
+
+    def shrink(search):
+        stepwise(search)
+        looks.append(len(search.ledger.answers(Items(NONE))))
+
+    gate, _ = started({NONE: NO * 4 + YES * 5}, kind=IntermittentGate)
+    gate.reduce(shrink)
+    assert looks == [2, 4, 2, 4]

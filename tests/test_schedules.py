@@ -81,6 +81,14 @@ def test_second_sweep_takes_what_the_first_has_freed():
     assert ddmin(search, search.best, tuple, dense=True) == [1]
 
 
+def test_later_sweeps_try_only_single_parts():
+    search = needing(64, *range(0, 64, 8))
+    needed = ddmin(search, search.best, tuple)
+    one_sweep = needing(64, *needed)
+    sweep(one_sweep, one_sweep.best, tuple)
+    assert set(sizes(search)[len(one_sweep.tried) :]) == {len(needed) - 1}
+
+
 @pytest.mark.parametrize(
     ("needed", "most"), [([5, 3000], 32), (range(0, 4000, 150), 298)], ids=["few", "all over"]
 )
@@ -102,9 +110,9 @@ def test_bisection_finds_the_lowest_in_logarithmic_tries(count, data):
 
 
 def test_wide_bisection_announces_the_middles_to_come():
-    search = Recorder(7, lambda n: n >= 6, width=7)
+    search = Recorder(7, lambda n: n >= 6, width=4)
     bisect(search, 7, lambda n: n)
-    assert search.expected == [[3, 1, 5, 0, 2, 4, 6], [5, 4, 6], [6]]
+    assert search.expected == [[3, 1, 5, 0], [5, 4, 6], [6]]
 
 
 @given(st.sets(st.integers(0, 40)))
@@ -130,6 +138,12 @@ def test_halving_runs_few_tests_in_all(needed, tests_run):
     search = needing(64, *needed)
     assert halve(search, [range(32), range(32, 48), range(48, 64)], lambda _: 1, tuple) == needed
     assert sum(sizes(search)) <= tests_run
+
+
+def test_halving_never_tries_an_empty_half_or_order():
+    search = needing(5, 0, 2, 4)
+    assert halve(search, [[0], range(1, 5)], lambda n: n or 0.1, tuple) == [0, 2, 4]
+    assert (len(search.tried), min(sizes(search))) == (8, 1)
 
 
 def test_halving_cuts_by_weight_and_prefers_later_parts():

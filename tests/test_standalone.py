@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import STORE
-from pytest_minimize.steps.layout import text_of
+from pytest_minimize.steps.layout import lines_of
 
 CHECK = """
 import os
@@ -212,7 +212,8 @@ def test_layout_never_changes_what_code_means(one, other):
     tree = ast.parse(
         f"if a:\n x = f({one!r}, k={other!r})[0].g(y for y in {one!r})\n assert x == {other!r}"
     )
-    assert ast.dump(ast.parse(text_of(tree.body))) == ast.dump(tree)
+    text = "\n".join(line for _, line in lines_of(tree.body[0]))
+    assert ast.dump(ast.parse(text)) == ast.dump(tree)
 
 
 def test_lambda_parameter_and_a_hook_that_sets_up_are_written_out(project):
@@ -268,3 +269,27 @@ def test_override_that_only_a_base_class_calls_is_kept(project):
     run = project.minimize()
     assert run.steps() == ["app.run(self.rows())"]
     assert 'return int("7")' in project.standalone(run.failure)
+
+
+def test_own_path_stays_absolute_and_own_name_gets_no_file(project):
+    project.write(
+        """
+        import app
+
+        def test_path():
+            spare = 1
+            assert app.is_absolute(__file__)
+
+        def test_name():
+            spare = 1
+            assert app.logged(__name__) == "ERROR in test_it"
+        """,
+        app="""
+        import os
+        def is_absolute(path): return os.path.isabs(path) and "FIXED" in os.environ
+        def logged(name): return "ERROR"
+        """,
+    )
+    run = project.minimize()
+    assert 'os.path.abspath("test_it.py")' in project.standalone(run.failure_of("test_path"))
+    assert "no standalone file: its check names the test's own module" in run.output

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import ONE_CULPRIT
+from harness import ONE_CULPRIT, posix_only
 
 APP = """
 import os
@@ -204,6 +204,7 @@ def test_saved_result_that_no_longer_fails_is_not_believed(project):
         assert project.minimize().shown() == f"rows = [{row}]"
 
 
+@posix_only
 @pytest.mark.slow
 def test_partial_result_goes_on_where_it_stopped(project):
     project.write(

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness import posix_only
 from pytest_minimize.steps.literals import tree_of
 from pytest_minimize.trust.discrepancy import Discrepancy
 
@@ -296,6 +297,7 @@ def test_check_of_fixed_data_or_after_a_lookup_does_not_come_to_fail_by_itself(p
             project.assert_faithful(failure)
 
 
+@posix_only
 def test_check_that_sees_other_values_alone_gets_a_caveat(project):
     project.write(
         """
@@ -314,7 +316,7 @@ def test_check_that_sees_other_values_alone_gets_a_caveat(project):
             assert f"{object()} wrong" == "1 right"
         """
     )
-    run = project.minimize("-vv")
+    run = project.minimize("-vv", "--minimize-isolation=fork")
     (caveat,) = run.failure_of("test_second")["caveats"]
     assert "may need earlier tests in order to pass" in caveat
     assert run.failure_of("test_independent")["caveats"] == []
@@ -464,3 +466,44 @@ def test_loop_without_turns_is_no_evidence_that_set_up_can_go(project):
         """,
     )
     project.assert_faithful(project.minimize().failure)
+
+
+def test_name_in_a_list_is_shown_whole(project):
+    project.write(
+        """
+        import app
+
+        def test_it():
+            app.order(["age", "-phone", "name"])
+        """,
+        app="""
+        import os
+        def order(columns):
+            for column in columns:
+                if column.startswith("-") and "FIXED" not in os.environ:
+                    raise TypeError
+                assert column.lstrip("-") in ("age", "phone", "name")
+        """,
+    )
+    run = project.minimize()
+    assert run.steps() == ['app.order(["-phone"])']
+    project.assert_faithful(run.failure)
+
+
+def test_exception_gets_a_caveat_if_all_other_inputs_are_refused_too(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("name", ["create_app()"])
+        def test_it(name):
+            app.locate(name)
+        """,
+        app="""
+        def locate(name):
+            if name.endswith("()"):
+                raise LookupError("not a simple name")
+            raise ImportError(name)
+        """,
+    )
+    assert "no variant of the test passed" in project.minimize().failure["caveats"][0]

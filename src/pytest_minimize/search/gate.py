@@ -7,7 +7,7 @@ import contextlib
 import enum
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic
 
@@ -46,7 +46,7 @@ class Gate(abc.ABC, Generic[C]):
         self._lineage = [original]  # each was derived from the one before
         self._conditions: list[Callable[[C], bool]] = []
         self._complete = False
-        self._present: Callable[[C], C] = lambda candidate: candidate
+        self._present: Callable[[C], Sequence[C]] = lambda candidate: ()
         self._control: C | None = None
         self._control_rank: tuple[int, ...] = ()
 
@@ -151,12 +151,14 @@ class Gate(abc.ABC, Generic[C]):
         return bool(answers) and all(answer.passed for answer in answers)
 
     def reduce(
-        self, shrink: Callable[[Search[C]], None], present: Callable[[C], C] | None = None
+        self,
+        shrink: Callable[[Search[C]], None],
+        present: Callable[[C], Sequence[C]] | None = None,
     ) -> Conclusion[C]:
         """Search and confirm, after `baseline` has said CONFIRMED.
 
-        `present` may turn the smallest candidate into a larger one that is safer to show. That
-        one is the result if it reproduces.
+        `present` may turn the smallest candidate into larger ones that are safer to show, the
+        safest first. The first of them that reproduces is the result.
         """
         self._present = present or self._present
         try:
@@ -168,8 +170,9 @@ class Gate(abc.ABC, Generic[C]):
                 standing = Standing.INCONCLUSIVE
             elif self._control is None:
                 result = self.original  # nothing has shown that the input matters at all
-            elif not self._doubted(presented := self._present(result)):
-                result = presented
+            else:  # none can be tried, so take the one that is nearest to what was
+                options = reversed(self._present(result))
+                result = next((each for each in options if not self._doubted(each)), result)
         return Conclusion(standing, result, self.best, self._complete)
 
     @abc.abstractmethod
@@ -197,10 +200,8 @@ class Gate(abc.ABC, Generic[C]):
         self._complete = True
 
     def _result(self) -> C:
-        presented = self._present(self.best)
-        return (
-            presented if presented.key == self.best.key or self._accepts(presented) else self.best
-        )
+        options = self._present(best := self.best)
+        return next((c for c in options if c.key == best.key or self._accepts(c)), best)
 
     def _consider_as_control(self, candidate: C) -> None:
         """The control is the nearest neighbour that does not reproduce: best, one that passes."""

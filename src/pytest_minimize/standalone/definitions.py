@@ -60,6 +60,8 @@ class Definitions:
             for position, statement in enumerate(body):
                 if statement in makers or _changes(statement, name):
                     self._take(file, position, statement)
+        elif name == "os":  # for what stands in for __file__
+            self.add_import(name)
         elif not hasattr(builtins, name):
             self._import_by_star(file, name)
 
@@ -188,7 +190,7 @@ def cleaned(statement: ast.stmt, file: str) -> ast.stmt:
 
     def change(node: ast.AST) -> ast.AST | None:
         if isinstance(node, ast.Name) and node.id == "__file__":
-            return ast.Constant(os.path.relpath(file))
+            return ast.parse(f"os.path.abspath({os.path.relpath(file)!r})", mode="eval").body
         if isinstance(node, ast.ImportFrom) and node.level:
             return ast.ImportFrom(absolute(file, node), node.names, 0)
         return None if isinstance(node, ast.stmt) and syntax.is_docstring(node) else node

@@ -80,6 +80,8 @@ class Writer:
 
     def _laid_out(self, sections: list[list[ast.stmt]]) -> Page:
         failing = next(reversed(self._program.failing), None)
+        if failing and _mentions(self._program.statement(failing), self._material.item.path.stem):
+            raise NoFile("its check names the test's own module")
         return laid_out(sections, failing, self._definitions.imported_modules())
 
     def _laid_out_doctest(self, test: syntax.Function) -> Page:
@@ -209,3 +211,8 @@ class Writer:
         test.decorator_list = decorators.of_test(item, test, file, definitions)
         self._remains.mentioned |= {name.partition(".")[2] for name in read}
         return test  # type: ignore[no-any-return]
+
+
+def _mentions(statement: ast.stmt, module: str) -> bool:
+    texts = (getattr(node, "value", None) for node in syntax.header(statement))
+    return any(isinstance(text, str) and module in re.findall(r"\w+", text) for text in texts)

@@ -30,9 +30,8 @@ from .publishing.presentation import (
     describe_mishaps,
     inputs_in_use,
     measure,
-    with_first_elements,
-    with_names_restored,
 )
+from .publishing.restoring import with_names_restored, with_tables_restored
 
 _WORTH_SHOWING = 0.8  # with its inputs left whole, a result has to be below this share in size
 _WORTH_REDUCING = 120  # characters of literals
@@ -97,9 +96,11 @@ def search(
     return finding
 
 
-def _presented(smallest: Candidate, lab: Lab) -> Candidate:
+def _presented(smallest: Candidate, lab: Lab) -> list[Candidate]:
     restored = with_names_restored(smallest, lab.gate.original, lab.program)
-    return restored if lab.reruns.has_reference else with_first_elements(restored, lab.program)
+    if lab.reruns.has_reference:
+        return [restored]
+    return [with_tables_restored(restored, lab.program), restored]
 
 
 def _judge(finding: Finding, result: Result) -> None:
@@ -141,7 +142,8 @@ def _judge(finding: Finding, result: Result) -> None:
     result.notes += filter(None, [note])
     if (note or (withheld and has_data)) and not result.caveats:
         result.notes.append(SETTLE)
-    if values_moved and is_uncontrolled and not (baseline.referee.has_reference or result.caveats):
+    none_passed = is_uncontrolled or baseline.referee.last_passing is None
+    if values_moved and none_passed and not (baseline.referee.has_reference or result.caveats):
         result.caveats.append("no variant of the test passed, so these values may be invalid ones")
 
 

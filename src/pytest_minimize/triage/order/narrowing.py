@@ -48,7 +48,7 @@ def narrow(evidence: Evidence, blocks: Blocks, ending: Unreduced) -> Narrowed:
             _only_import(gate, evidence)
         polluters.shrink()
 
-    conclusion = gate.reduce(shrink, polluters.presented)
+    conclusion = gate.reduce(shrink, lambda order: [polluters.presented(order)])
     _check_blame(conclusion, gate, evidence, ending)
     is_confirmed = conclusion.standing is Standing.CONFIRMED
     tries = gate.tries if isinstance(gate, IntermittentGate) else 1

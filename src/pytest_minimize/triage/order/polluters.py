@@ -19,7 +19,7 @@ from ...subjects.survey import Survey
 from ...trust.leak_policy import LeakPolicy
 from ..bench import Bench
 from ..failed import FailedTest
-from ..publishing.presentation import with_names_restored
+from ..publishing.restoring import with_names_restored
 from .candidate import Order
 from .trials import Trials
 

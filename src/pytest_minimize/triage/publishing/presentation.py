@@ -2,83 +2,20 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
 from ...report.result import Input, Result
 from ...report.text import counted, shortened
 from ...rerun.protocol import Ending
 from ...shapes.catalog import shape_of
-from ...shapes.inputs import edited, names, resolved, subset
+from ...shapes.inputs import names, resolved, subset
 from ...shapes.passes.emptying import emptied
 from ...shapes.source import source_of
-from ...shapes.tree import Node, Place, Tree, identity, nodes, size
-from ...steps.literals import literal_tree
-from ...steps.plan import Block, Form, Plan, Step
+from ...shapes.tree import Node, Tree, identity, nodes, size
 from ...steps.program import Program
 from ...subjects.candidate import Candidate, Source
 from ..oracle.experiment import Experiment
 from .listing import Listing
-
-_LONGEST_NAME = 80
-_LONGEST_PATH = 1000
-_LONGEST_PHRASE = 24
-_LARGEST_SMALL_NUMBER = 1000
-
-
-def with_names_restored(candidate: Candidate, original: Candidate, program: Program) -> Candidate:
-    """Once the bug is fixed, an emptied name can reach code like `rmtree(base / name)`."""
-    edits: dict[Place, Tree] = {
-        (position,): before
-        for position, (before, after) in enumerate(
-            zip(original.inputs.children, candidate.inputs.children, strict=True)
-        )
-        if after == "" and isinstance(before, str) and _may_be_a_name(before)
-    }
-    plan = _with_emptied_literals(candidate.plan, program, _if_short)
-    return replace(candidate, inputs=edited(candidate.inputs, edits) or candidate.inputs, plan=plan)
-
-
-def with_first_elements(candidate: Candidate, program: Program) -> Candidate:
-    """The bug may strike before a table is read. Once it is fixed, the header may be needed."""
-    return replace(candidate, plan=_with_emptied_literals(candidate.plan, program, _first_element))
-
-
-def _with_emptied_literals(plan: Plan, program: Program, refill: Callable[[Tree], Tree]) -> Plan:
-    """`refill` is given the literal as it was written."""
-
-    def change(step: Step) -> Block:
-        script = program.scripts[step.site.routine]
-        written = [literal_tree(literal) for literal in script.literals(step.site.number)]
-        if step.form is Form.TURN or len(written) != len(step.literals):
-            return (step,)
-        literals = tuple(
-            refill(before) if identity(now) == identity(emptied(before)) else now
-            for before, now in zip(written, step.literals, strict=True)
-        )
-        is_same = list(map(identity, literals)) == list(map(identity, step.literals))
-        return (step if is_same else replace(step, literals=literals),)
-
-    return plan.mapped(change)
-
-
-def _if_short(written: Tree) -> Tree:
-    """A short literal that does not matter reads better, and is safer, as it was."""
-    return written if _is_short(written) else emptied(written)
-
-
-def _first_element(written: Tree) -> Tree:
-    if isinstance(written, Node) and written.kind in ("list", "tuple") and written.children:
-        if isinstance(first := written.children[0], Node) and first.size <= _LONGEST_NAME:
-            return written.with_children([first])
-    return emptied(written)
-
-
-def _is_short(tree: Tree) -> bool:
-    if isinstance(tree, str):
-        return _may_be_a_name(tree) and (" " not in tree or len(tree) <= _LONGEST_PHRASE)
-    return isinstance(tree, int | float) and abs(tree) <= _LARGEST_SMALL_NUMBER
 
 
 def inputs_in_use(candidate: Candidate, program: Program) -> list[str]:
@@ -94,11 +31,6 @@ def inputs_in_use(candidate: Candidate, program: Program) -> list[str]:
             read.update([fixture.name] * (not fixture.is_own))
     constants = candidate.named(Source.CONSTANT)
     return [n for n in candidate.names if n in read or ("request" in read and n not in constants)]
-
-
-def _may_be_a_name(text: str) -> bool:
-    is_path = "/" in text or os.sep in text
-    return "\n" not in text and len(text) <= (_LONGEST_PATH if is_path else _LONGEST_NAME)
 
 
 def measure(candidate: Candidate, program: Program, listing: Listing | None) -> int:

@@ -1,0 +1,87 @@
+"""Putting back what did not matter to the bug, but may once it is fixed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+from ...shapes.inputs import edited
+from ...shapes.passes.emptying import emptied
+from ...shapes.tree import Node, Place, Tree, identity
+from ...steps.literals import literal_tree
+from ...steps.plan import Block, Form, Plan, Step
+from ...steps.program import Program
+from ...subjects.candidate import Candidate
+
+_LONGEST_NAME = 80
+_LONGEST_PATH = 1000
+_LONGEST_PHRASE = 24
+_LARGEST_SMALL_NUMBER = 1000
+
+
+def with_names_restored(candidate: Candidate, original: Candidate, program: Program) -> Candidate:
+    """Once the bug is fixed, an emptied name can reach code like `rmtree(base / name)`."""
+    edits: dict[Place, Tree] = {
+        (position,): before
+        for position, (before, after) in enumerate(
+            zip(original.inputs.children, candidate.inputs.children, strict=True)
+        )
+        if after == "" and isinstance(before, str) and _may_be_a_name(before)
+    }
+    plan = _with_literals(candidate.plan, program, _if_short)
+    return replace(candidate, inputs=edited(candidate.inputs, edits) or candidate.inputs, plan=plan)
+
+
+def with_tables_restored(candidate: Candidate, program: Program) -> Candidate:
+    """The bug may strike before a table is read. After the fix, its header and names are needed."""
+    return replace(candidate, plan=_with_literals(candidate.plan, program, _as_a_table))
+
+
+def _with_literals(plan: Plan, program: Program, restore: Callable[[Tree, Tree], Tree]) -> Plan:
+    """`restore` is given each literal as it was written, and as it is now."""
+
+    def change(step: Step) -> Block:
+        script = program.scripts[step.site.routine]
+        written = [literal_tree(literal) for literal in script.literals(step.site.number)]
+        if step.form is Form.TURN or len(written) != len(step.literals):
+            return (step,)
+        literals = tuple(map(restore, written, step.literals))
+        is_same = list(map(identity, literals)) == list(map(identity, step.literals))
+        return (step if is_same else replace(step, literals=literals),)
+
+    return plan.mapped(change)
+
+
+def _if_short(written: Tree, now: Tree) -> Tree:
+    """A short literal that does not matter reads better, and is safer, as it was."""
+    return written if _is_short(written) and identity(now) == identity(emptied(written)) else now
+
+
+def _as_a_table(written: Tree, now: Tree) -> Tree:
+    if not (isinstance(written, Node) and isinstance(now, Node) and written.children):
+        return now
+    if written.kind not in ("list", "tuple") or now.kind != written.kind:
+        return now
+    first = written.children[0]
+    if not now.children and isinstance(first, Node) and first.size <= _LONGEST_NAME:
+        return now.with_children([first])
+    names = iter([c for c in written.children if isinstance(c, str) and _is_short(c)])
+
+    def whole_name(part: Tree) -> Tree:
+        if not isinstance(part, str) or not part:
+            return part
+        return next((name for name in names if set(part) <= set(name)), part)
+
+    return now.with_children(map(whole_name, now.children))
+
+
+def _is_short(tree: Tree) -> bool:
+    if isinstance(tree, str):
+        return _may_be_a_name(tree) and (" " not in tree or len(tree) <= _LONGEST_PHRASE)
+    return isinstance(tree, int | float) and abs(tree) <= _LARGEST_SMALL_NUMBER
+
+
+def _may_be_a_name(text: str) -> bool:
+    is_path = "/" in text or os.sep in text
+    return "\n" not in text and len(text) <= (_LONGEST_PATH if is_path else _LONGEST_NAME)
