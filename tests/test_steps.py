@@ -435,3 +435,17 @@ def test_loop_over_an_input_that_has_shrunk_keeps_its_turns(project):
     run = project.minimize()
     assert run.shown() == "rows = [20, 30]"
     assert "for turn" not in run.output
+
+
+def test_later_assertion_goes_although_the_message_quotes_a_name_in_it(project):
+    project.write(
+        """
+        from app import Shelf
+
+        def test_it():
+            assert Shelf().books == []
+            assert Shelf.size == 0
+        """,
+        app="class Shelf: size = 0",
+    )
+    assert project.minimize().steps() == ["assert Shelf().books == []"]

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import builtins
+import linecache
 import re
 import types
 from collections.abc import Iterator
+
+from ..internals import has_rewritten_asserts
 
 _QUOTED = re.compile(r"""(?<![^\W_bB])[bB]?('(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")""")
 _BRACKETED = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}")
@@ -28,14 +31,14 @@ def message_of(error: BaseException) -> str:
         return ""
 
 
-def wording(error: BaseException, code: types.CodeType | None) -> tuple[frozenset[str], ...]:
+def wording(error: BaseException, last: types.TracebackType | None) -> tuple[frozenset[str], ...]:
     """The words of the first line, and those of the other lines."""
     message = message_of(error)[:_LONGEST]
     if isinstance(error, AssertionError):  # the rest is an explanation or a diff
         own, *explanations = _EXPLANATION.split(message)
         operands = _MISSING_OPERAND.findall("".join(explanations).partition("\n")[0])
         message = " ".join([*operands, own.strip().partition("\n")[0]])
-    names = {"NoneType", *_constants(code)}
+    names = {"NoneType", *(_constants(last) if last else ())}
     if isinstance(error, TypeError | AttributeError):
         names |= _TYPE_NAMES
     if isinstance(error, AttributeError | NameError | ImportError) and error.name:
@@ -44,9 +47,14 @@ def wording(error: BaseException, code: types.CodeType | None) -> tuple[frozense
     return _words(first, names), _words(rest, names)
 
 
-def _constants(code: types.CodeType | None) -> Iterator[str]:
+def _constants(last: types.TracebackType) -> Iterator[str]:
     """A quoted word that the raising code spells out is part of the error, not of the input."""
-    for constant in code.co_consts if code else ():
+    code = last.tb_frame.f_code
+    if has_rewritten_asserts(last.tb_frame.f_globals):  # its other statements may be dropped
+        line = linecache.getline(code.co_filename, last.tb_lineno or 0)
+        yield from (quoted[1:-1] for quoted in _QUOTED.findall(line) if quoted[1:-1].isidentifier())
+        return
+    for constant in code.co_consts:
         for text in constant if isinstance(constant, tuple | frozenset) else (constant,):
             if isinstance(text, str) and len(text) > 1 and text.isidentifier():
                 yield text

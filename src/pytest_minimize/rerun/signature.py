@@ -89,7 +89,7 @@ def signature_of(error: BaseException, test_file: str, depth: int = 0) -> Signat
         earlier = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
         cause = signature_of(earlier, test_file, depth + 1) if earlier is not None else None
         members = [signature_of(leaf, test_file, depth + 1) for leaf in _leaves(error)]
-    words, details = wording(error, steps[-1].tb_frame.f_code if steps else None)
+    words, details = wording(error, steps[-1] if steps else None)
     return Signature(kind, _without_recursion(frames), words, details, cause, frozenset(members))
 
 

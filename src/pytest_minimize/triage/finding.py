@@ -31,7 +31,7 @@ from .publishing.presentation import (
     inputs_in_use,
     measure,
 )
-from .publishing.restoring import with_names_restored, with_tables_restored
+from .publishing.restoring import with_headers_restored, with_names_restored
 
 _WORTH_SHOWING = 0.8  # with its inputs left whole, a result has to be below this share in size
 _WORTH_REDUCING = 120  # characters of literals
@@ -100,7 +100,7 @@ def _presented(smallest: Candidate, lab: Lab) -> list[Candidate]:
     restored = with_names_restored(smallest, lab.gate.original, lab.program)
     if lab.reruns.has_reference:
         return [restored]
-    return [with_tables_restored(restored, lab.program), restored]
+    return [with_headers_restored(restored, lab.program), restored]
 
 
 def _judge(finding: Finding, result: Result) -> None:

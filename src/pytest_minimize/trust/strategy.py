@@ -127,7 +127,8 @@ class Strategy:
         if "steps" in self._only or any(map(is_assertion, later)):
             plan = without_unreached(program, lab.dependencies, lab.gate.best.plan)
             attempt(lab.gate, lab.gate.best.with_plan(plan) if plan else None)
-        raised = self._failing.manner is Manner.RAISED
+        manner = self._failing.manner
+        raised = manner is Manner.RAISED or (manner is Manner.STUMBLED and lab.reruns.has_reference)
         for site in list(program.failing)[: None if raised else -1]:
             best = lab.gate.best
             for step in (step for step in best.plan.steps if step.site == site):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import enum
-import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -25,9 +24,8 @@ from .discrepancy import Discrepancy
 from .expectation import Assessor, Expectation, Kind, is_opaque
 from .failure import Failing, Manner
 from .lab import Lab
-from .values import Values, loop_tables, slots
+from .values import Values, is_word, loop_tables, slots
 
-_WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
 _SHORT = 24  # characters; a shorter literal is more likely a setting or a name than data
 SETTLE = "with --minimize-against=REF, a revision where it passes would settle that"
 
@@ -37,11 +35,6 @@ class Freedom(enum.Enum):
     STEADY = enum.auto()  # for as long as the operands stay the same
     INFERRED = enum.auto()  # whole elements go, and the expected value is rebuilt
     NONE = enum.auto()
-
-
-def _is_word(tree: Tree) -> bool:
-    """A key, a name or a setting. Shrinking it would cost reruns, and make it harder to read."""
-    return isinstance(tree, str) and _WORD.fullmatch(tree) is not None
 
 
 def is_data(tree: Tree) -> bool:
@@ -95,7 +88,7 @@ class ValuePolicy:
         if not self._enabled or self.freedom is Freedom.NONE or not values.tree.children:
             return
         if self.freedom is Freedom.ANY:
-            shrink(values.view(gate))
+            shrink(values.view(gate, keeping_words=not self._lab.reruns.has_reference))
         elif self.freedom is Freedom.STEADY:
             with gate.admitting(self.has_same_operands()):
                 shrink(values.view(gate))
@@ -206,7 +199,7 @@ class ValuePolicy:
             )
         ]
         given = [name for name in names if best.sources[name] is not Source.CONSTANT]
-        written = [slot for slot in slots(program, best) if not _is_word(slot.tree)]
+        written = [slot for slot in slots(program, best) if not is_word(slot.tree)]
         if not literals or self.literals_frozen:
             names, written = given, []
         elif careful:

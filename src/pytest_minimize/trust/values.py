@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..search.view import Search, View
 from ..shapes.inputs import bundle, entries, subset
-from ..shapes.tree import Node, Tree, identity
+from ..shapes.tree import Node, Tree, identity, nodes
 from ..steps.plan import Block, Form, Step
 from ..steps.program import Program
 from ..subjects.candidate import Candidate
+
+_WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
+
+
+def is_word(tree: Tree) -> bool:
+    """A key, a name or a setting. Shrinking it would cost reruns, and make it harder to read."""
+    return isinstance(tree, str) and _WORD.fullmatch(tree) is not None
+
+
+def _texts(tree: Tree) -> set[str]:
+    return {part for node in nodes(tree) for part in node.children if isinstance(part, str)}
 
 
 class Slot(NamedTuple):
@@ -72,5 +84,14 @@ class Values:
         inputs = bundle(entries(candidate.inputs) | trees)
         return replace(candidate, inputs=inputs, plan=candidate.plan.edited(steps))
 
-    def view(self, search: Search[Candidate]) -> Search[Node]:
-        return View(search, self.tree, self.put)
+    def view(self, search: Search[Candidate], *, keeping_words: bool = False) -> Search[Node]:
+        """In a literal that holds only words, they name things. They can go, but not change."""
+        known = {name: _texts(slot.tree) for name, slot in self.slots.items() if keeping_words}
+        words = {name: texts for name, texts in known.items() if all(map(is_word, texts))}
+
+        def put(tree: Node) -> Candidate | None:
+            trees = entries(tree)
+            is_intact = all(_texts(trees[name]) <= texts for name, texts in words.items())
+            return self.put(tree) if is_intact else None
+
+        return View(search, self.tree, put)

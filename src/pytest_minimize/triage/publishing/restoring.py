@@ -33,9 +33,9 @@ def with_names_restored(candidate: Candidate, original: Candidate, program: Prog
     return replace(candidate, inputs=edited(candidate.inputs, edits) or candidate.inputs, plan=plan)
 
 
-def with_tables_restored(candidate: Candidate, program: Program) -> Candidate:
-    """The bug may strike before a table is read. After the fix, its header and names are needed."""
-    return replace(candidate, plan=_with_literals(candidate.plan, program, _as_a_table))
+def with_headers_restored(candidate: Candidate, program: Program) -> Candidate:
+    """The bug may strike before a table is read. After the fix, its header may be needed."""
+    return replace(candidate, plan=_with_literals(candidate.plan, program, _first_row))
 
 
 def _with_literals(plan: Plan, program: Program, restore: Callable[[Tree, Tree], Tree]) -> Plan:
@@ -58,22 +58,11 @@ def _if_short(written: Tree, now: Tree) -> Tree:
     return written if _is_short(written) and identity(now) == identity(emptied(written)) else now
 
 
-def _as_a_table(written: Tree, now: Tree) -> Tree:
-    if not (isinstance(written, Node) and isinstance(now, Node) and written.children):
-        return now
-    if written.kind not in ("list", "tuple") or now.kind != written.kind:
-        return now
-    first = written.children[0]
-    if not now.children and isinstance(first, Node) and first.size <= _LONGEST_NAME:
-        return now.with_children([first])
-    names = iter([c for c in written.children if isinstance(c, str) and _is_short(c)])
-
-    def whole_name(part: Tree) -> Tree:
-        if not isinstance(part, str) or not part:
-            return part
-        return next((name for name in names if set(part) <= set(name)), part)
-
-    return now.with_children(map(whole_name, now.children))
+def _first_row(written: Tree, now: Tree) -> Tree:
+    if isinstance(written, Node) and written.kind in ("list", "tuple") and now == emptied(written):
+        rows = [row for row in written.children[:1] if isinstance(row, Node)]
+        return written.with_children(row for row in rows if row.size <= _LONGEST_NAME)
+    return now
 
 
 def _is_short(tree: Tree) -> bool:
