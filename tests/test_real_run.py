@@ -23,6 +23,7 @@ NOISY = """
 @pytest.mark.parametrize("arguments", [[], ["-xs", "-o", "log_cli=true"]], ids=["all", "x-s-live"])
 def test_everything_observable_is_as_after_a_plain_run(project, isolation, arguments):
     project.write(NOISY)
+    project.environment["PYTHONWARNINGS"] = "error,default::UserWarning"
     files = ["--junitxml=out.xml", "-ojunit_family=xunit1", "--log-file=out.log", "--basetemp=base"]
 
     def observe(run):
@@ -87,6 +88,7 @@ def test_read_only_checkout_saves_to_a_temporary_folder(project):
         sys.addaudithook(refuse)
         """
     project.write(ONE_CULPRIT, conftest=read_only)
+    project.environment["PYTHONWARNINGS"] = "error,ignore:could not create cache path"
     run = project.minimize("-p", "no:cacheprovider")
     assert ".minimize cannot be written" in run.output
     project.assert_faithful(run.failure)

@@ -51,6 +51,7 @@ def test_command_carries_only_the_arguments_that_it_needs(project):
         """,
         conftest="def pytest_addoption(parser): parser.addoption('--backend')",
     )
+    project.environment["PYTHONWARNINGS"] = ""
     noise = [
         "-vv",
         "--tb",

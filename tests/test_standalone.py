@@ -63,6 +63,7 @@ def test_fixtures_are_inlined_and_only_needed_definitions_come_along(project):
             return store
         """,
     )
+    (project.path / "pytest.ini").write_text("[pytest]\nmarkers = slow\n")
     assert project.standalone(project.minimize().failure) == textwrap.dedent(
         """\
         from dataclasses import dataclass

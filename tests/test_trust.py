@@ -150,7 +150,7 @@ class TestText(unittest.TestCase):
 """,
     )
     assert set(results.values()) == {INFERRED}
-    assert "assert [14] == double(given)  # expected value inferred" in run.steps("test_helper")
+    assert "    assert [14] == double(given)  # expected value inferred" in run.steps("test_helper")
     assert run.steps("test_mapping") == ["assert index(rows) == {7: 14}  # expected value inferred"]
     assert run.shown("TestText") == r"TEXT = 'line7\n'"
 
@@ -507,3 +507,26 @@ def test_exception_gets_a_caveat_if_all_other_inputs_are_refused_too(project):
         """,
     )
     assert "no variant of the test passed" in project.minimize().failure["caveats"][0]
+
+
+def test_example_that_is_wrongly_refused_stays_as_it_is_written(project):
+    project.write(
+        """
+        import app
+
+        def test_it():
+            app.clean([])
+            assert app.clean([1, 2]) == (1, 2)
+        """,
+        app="""
+        import os
+        class ValidationError(Exception): pass
+        def clean(pair):
+            if pair and len(pair) != (2 if "FIXED" in os.environ else 3):
+                raise ValidationError("expected two values")
+            return tuple(pair)
+        """,
+    )
+    run = project.minimize()
+    assert run.steps() == ["app.clean([1, 2])"]
+    project.assert_faithful(run.failure)

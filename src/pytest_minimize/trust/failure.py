@@ -16,6 +16,7 @@ from ..steps.program import Program
 
 _ASSERTING_FUNCTION = re.compile(r"_?(?:assert|fail|__exit__)", re.IGNORECASE)
 _NOT_RAISED = re.compile(r"DID NOT (?:RAISE|WARN)|\S+ not (?:raised|triggered)|no logs of level")
+_REFUSAL = re.compile(r"Validation|Invalid|BadRequest|BadParameter|Usage")
 _MISSING = re.compile(
     r"KeyError|IndexError|AttributeError|NoneType|not ?found|no ?such|unknown|missing|empty"
     r"|insufficient|does ?not ?exist|undefined"
@@ -39,6 +40,7 @@ class Failing:
     message: str
     may_lack_setup: bool  # it is what code says when something was never put there
     is_expecting: bool  # it happened where the test expects another exception
+    is_refusal: bool  # it is what code says of an input that it takes to be invalid
 
 
 def _line(frame: Frame, program: Program) -> int:
@@ -88,4 +90,5 @@ def read_failure(failure: Failure, program: Program) -> Failing:
         is_misuse or bool(_MISSING.search(f"{failure.exception} {failure.message[:200]}")),
         manner is not Manner.NOT_RAISED
         and any(expects_an_error(program.statement(s)) for s in around),
+        bool(_REFUSAL.search(failure.exception)),
     )

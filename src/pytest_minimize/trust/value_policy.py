@@ -53,7 +53,9 @@ class ValuePolicy:
 
     def assess(self) -> None:
         lab, failing = self._lab, self._failing
-        self.literals_frozen = failing.is_expecting and not lab.reruns.has_reference
+        # A smaller version of an example that was wrongly refused may be rightly refused.
+        is_delicate = failing.is_expecting or failing.is_refusal
+        self.literals_frozen = is_delicate and not lab.reruns.has_reference
         if failing.manner is Manner.NOT_RAISED and not (self._has_rule or self._any_value):
             self.freedom = Freedom.NONE
         if failing.manner not in (Manner.ASSERTED, Manner.STUMBLED) or failing.site is None:
