@@ -503,7 +503,7 @@ def test_exception_gets_a_caveat_if_all_other_inputs_are_refused_too(project):
         def locate(name):
             if name.endswith("()"):
                 raise LookupError("not a simple name")
-            raise ImportError(name)
+            raise LookupError(name)
         """,
     )
     assert "no variant of the test passed" in project.minimize().failure["caveats"][0]

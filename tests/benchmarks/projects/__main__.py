@@ -2,7 +2,7 @@
 
     python tests/benchmarks/projects WORKPLACE [--seed N] [PROJECT ...]
 
-Needs Linux, git and PyPI. WORKPLACE keeps the projects, the breaks and every summary.
+Needs Linux, git, PyPI and Python 3.13. WORKPLACE keeps the projects, the breaks and every summary.
 """
 
 import argparse

@@ -21,6 +21,7 @@ class Matcher:
         self._failures = failures
         self._match = match
         self.saw_other_words = False  # from the same exception in the same place
+        self.saw_other_places = False  # for the same exception
         self._in_original: Mentions = lambda word: False
 
     def set_original(self, original: Candidate) -> None:
@@ -40,6 +41,8 @@ class Matcher:
                 return False
             matches = old.signature.matches(new.signature, self._in_original, in_candidate)
             self.saw_other_words |= not matches and old.signature.place == new.signature.place
+            is_same_type = old.signature.exception == new.signature.exception
+            self.saw_other_places |= is_same_type and old.signature.frames != new.signature.frames
             return matches
 
         # A failure that the real run did not have would outlive the fix.

@@ -53,6 +53,11 @@ class Referee:
         return self.lately_passing[-1] if self.lately_passing else None
 
     @property
+    def all_were_refused(self) -> bool:
+        """None passed, and the test's exception was raised for other reasons too."""
+        return not self.lately_passing and self.here.matcher.saw_other_places
+
+    @property
     def width(self) -> int:
         return self.here.runners.width
 
