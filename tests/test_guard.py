@@ -236,3 +236,68 @@ def test_teardown_of_a_module_fixture_is_guarded_too(project, store):
     )
     assert project.minimize().shown().endswith("rows = [7]")
     assert store()
+
+
+def test_file_that_the_test_puts_back_survives_reruns_and_the_command(project, isolation):
+    (notes := project.path / "notes").write_text("irreplaceable")
+    project.write(
+        """
+        import pathlib
+        import app
+
+        @pytest.mark.parametrize("rows", [list(range(20))])
+        def test_it(rows):
+            lines = []
+            lines.append(pathlib.Path("notes").read_text())
+            pathlib.Path("notes").write_text("temporary")
+            try:
+                app.save(rows)
+            finally:
+                pathlib.Path("notes").write_text("".join(lines))
+        """,
+        app="def save(rows):\n    if 7 in rows: raise LookupError",
+    )
+    run = project.minimize()
+    assert (run.shown(), notes.read_text()) == ("rows = [7]", "irreplaceable")
+    assert "notes, which was put back" in run.output
+    assert (project.replay(run.failure).code, notes.read_text()) == (1, "irreplaceable")
+
+
+def test_file_that_every_run_changes_ends_as_after_a_plain_run(project, isolation):
+    (count := project.path / "count").write_text("0")
+    project.write(
+        """
+        import pathlib
+
+        @pytest.mark.parametrize("rows", [list(range(20))])
+        def test_it(rows):
+            count = pathlib.Path("count")
+            count.write_text(str(int(count.read_text()) + 1))
+            assert 7 not in rows
+        """
+    )
+    assert (project.minimize().shown(), count.read_text()) == ("rows = [7]", "1")
+
+
+def test_file_that_a_module_fixture_has_swapped_stays_swapped_between_reruns(project, isolation):
+    (settings := project.path / "settings").write_text("real")
+    project.write(
+        """
+        import pathlib
+        FILE = pathlib.Path("settings")
+
+        @pytest.fixture(scope="module", autouse=True)
+        def swapped():
+            original = FILE.read_text()
+            FILE.write_text("strict")
+            yield
+            FILE.write_text(original)
+
+        @pytest.mark.parametrize("rows", [list(range(20))])
+        def test_it(rows):
+            assert 7 not in rows or FILE.read_text() != "strict"
+        """
+    )
+    run = project.minimize("--minimize-keep=FILE")
+    assert (run.shown(), settings.read_text()) == ("rows = [7]", "real")
+    assert "disagreed" not in run.output

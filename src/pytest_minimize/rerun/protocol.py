@@ -15,6 +15,7 @@ from ..subjects.operands import Seen
 from ..subjects.survey import Survey
 from .address import Address
 from .failures import Failure
+from .guard.backups import Backup
 from .guard.footprint import Footprint
 
 
@@ -116,6 +117,7 @@ class Outcome:
     failures: tuple[Failure, ...] = ()
     survey: Survey | None = None
     footprint: Footprint = field(default_factory=Footprint)
+    backups: dict[str, Backup] = field(default_factory=dict)  # made when reads are reported
     seen: Seen = field(default_factory=Seen)
     modules: tuple[str, ...] = ()  # the files of all that is imported
     lines: dict[Line, None] = field(default_factory=dict)  # of the project, as they first ran

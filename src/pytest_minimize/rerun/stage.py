@@ -43,7 +43,7 @@ class Stage:
             outcome = Outcome(Ending.HUNG)
         elif self.fence.refusal:
             outcome = Outcome(Ending.BLOCKED, self.fence.refusal)
-        outcome.footprint = self.fence.seen
+        outcome.footprint, outcome.backups = self.fence.seen, self.fence.backups
         if outcome.survey:
             outcome.survey.facts.effects = self.fence.lines
         if request.list_modules:

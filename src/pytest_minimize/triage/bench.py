@@ -16,7 +16,9 @@ from ..report.secrets import Secrets
 from ..rerun import system
 from ..rerun.alarm import Alarm
 from ..rerun.fork import ForkLauncher
+from ..rerun.guard.backups import Backups
 from ..rerun.invocation import Invocation
+from ..rerun.protocol import Ending, Outcome
 from ..rerun.spawn import Standby
 from .history import History
 from .order.candidate import Order
@@ -37,6 +39,7 @@ class Bench:
     fork: ForkLauncher | None = None
     reference: Reference | None = None
     standby: Standby = field(default_factory=Standby)
+    backups: Backups = field(default_factory=Backups)
     alarm: Alarm = field(default_factory=Alarm)  # ends a rerun in this process
     interruption: str | None = None  # the signal that asked us to stop
     setup_seconds: float = 0.0  # a runner may have to pay for fixtures that other tests paid for
@@ -61,6 +64,16 @@ class Bench:
             with contextlib.suppress(OSError):  # a new pytest will have to do
                 self.fork = ForkLauncher.of(session)
 
+    def with_files_restored(self, outcome: Outcome, *, is_unchanged: bool) -> Outcome:
+        """A candidate that spoils a file is no result, since its command would do so again."""
+        self.backups.add(outcome.backups)
+        if is_unchanged:
+            self.backups.note_unchanged_run()
+        spoilt = self.backups.restore_spoilt()
+        if spoilt and not self.settings.unguarded:
+            return Outcome(Ending.BLOCKED, f"spoil {spoilt[0]}, which was put back")
+        return outcome
+
     def note_interruption(self, cause: str) -> None:
         self.interruption = cause
 
@@ -70,6 +83,7 @@ class Bench:
         return True
 
     def close(self) -> None:
+        self.backups.restore_all()
         if self.fork:
             self.fork.close()
         if self.reference:

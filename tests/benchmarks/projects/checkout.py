@@ -45,7 +45,6 @@ class Checkout:
                 raise SystemExit(f"{self.project.name} fails without a break:\n{run.output}")
             self._commit()
         self._install("--force-reinstall", "--no-deps", PLUGIN)
-        self._git("checkout", ".")
         self.clean()
 
     def suite(self, *arguments, seconds=900):
@@ -97,6 +96,7 @@ class Checkout:
 
     def clean(self):
         shutil.rmtree(self.root / ".minimize", ignore_errors=True)
+        self._git("checkout", ".")
         self._git("clean", "-fd")
 
     def _unpack(self):

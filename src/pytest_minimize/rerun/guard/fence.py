@@ -14,6 +14,7 @@ from typing import Any
 from ...steps.facts import Line
 from ...subjects.trace import lines_running
 from .audit import DESTRUCTIVE, Action, Refused, Verb, listening
+from .backups import Backup, back_up
 from .footprint import PRIVATE, Effect, Footprint, file_state, is_inside
 
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1?|0\.0\.0\.0|")
@@ -26,6 +27,8 @@ class Fence:
         self.seen = Footprint()
         self.refusal = ""
         self.lines: set[Line] = set()  # that were running when the unchanged test changed its world
+        self.backups: dict[str, Backup] = {}
+        self._read: set[str] = set()
         self._temp = str(temp)
         self._temp_paths = re.compile(re.escape(self._temp) + r"(?:[/\\](?!\.\.)[\w.+-]*)*")
         self._allowed: Footprint | None = None
@@ -36,7 +39,7 @@ class Fence:
 
     @contextlib.contextmanager
     def watching(self, allowed: Footprint | None, reads_since: int | None = None) -> Iterator[None]:
-        self._reads_since = reads_since
+        self._reads_since, self._read, self.backups = reads_since, set(), {}
         self.seen, self.refusal, self._allowed = Footprint(), "", allowed
         self._environment = self._environment or dict(os.environ)
         with listening(self._consider, reads=reads_since is not None), self._noting_ports():
@@ -77,10 +80,16 @@ class Fence:
         if self._allowed and not self._allowed.allows(effect) and not _cannot_succeed(effect):
             self.refusal = self.refusal or f"{effect.verb} {effect.target.partition(PRIVATE)[0]}"
             raise Refused(f"pytest-minimize did not let it {self.refusal}", pytrace=False)
+        if effect.verb in DESTRUCTIVE and effect.target in self._read:
+            self._read.remove(effect.target)
+            if backup := back_up(effect.target):
+                self.backups[effect.target] = backup
         if self._allowed is None or self._allowed.is_loose:
             self.seen.note(effect)
 
     def _note_read(self, path: str) -> None:
+        if path not in self.seen.files_before:
+            self._read.add(path)
         state = file_state(path)
         is_new = state and self._reads_since and state[0] >= self._reads_since
         if is_new and not is_inside(path, self._temp) and not path.startswith(("/dev/", "/sys/")):

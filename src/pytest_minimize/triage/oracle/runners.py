@@ -108,13 +108,15 @@ class Runners:
         request = dataclasses.replace(request, fence=self.fence, tear_down_all=self.tear_down_all)
         rerun = lane.run(request, limits, pulse)
         self._pace.note_start(lane.start_seconds)
-        return rerun
+        outcome = self._bench.with_files_restored(rerun.outcome, is_unchanged=self.learning)
+        return rerun._replace(outcome=outcome)
 
     def _end(self, runner: Runner) -> None:
         hurried = self._bench.interruption is not None
         seconds = _INTERRUPTED_TEARDOWN_SECONDS if hurried else self._pace.teardown_seconds
         if not runner.close(self.fence, seconds):
             self.teardown_was_refused = True
+        self._bench.backups.restore_all()
 
     def _check_time(self) -> None:
         if self._bench.interruption or self._pace.is_over:

@@ -111,7 +111,9 @@ class Trials:
         is_free = self._test.settings.unguarded or (bool(order.parts) and order == self.whole)
         is_new = not self._listed.issuperset(order.parts) and len(order.parts) <= _FEW
         self._listed.update(order.parts if is_new else ())
-        request = Request(None, fence=None if is_free else self.fence, list_modules=is_new)
+        since = None if surveyed is None else self._history.began  # to back up what it overwrites
+        fence = None if is_free else self.fence
+        request = Request(None, fence=fence, list_modules=is_new, reads_since=since)
         return self._run(order, request, surveyed)
 
     def replay_everything(self) -> None:
@@ -169,6 +171,8 @@ class Trials:
             outcome = runner.run(request, limits, self._pulse)
         finally:
             runner.close(request.fence, _ALLOWANCE)
+        outcome = self._bench.with_files_restored(outcome, is_unchanged=not order.variants)
+        self._bench.backups.restore_all()
         if outcome.ending is Ending.BROKEN:
             raise Broken(outcome.detail)
         if not order.parts and victim is None:

@@ -114,6 +114,7 @@ class Verifier:
         finally:
             channel.close()
             code = child.end(patient=outcome is not None or is_gone)
+            bench.backups.restore_all()
         return outcome or Outcome(Ending.CRASHED, system.describe_exit(code))
 
     def describe(self, outcome: Outcome) -> str:
