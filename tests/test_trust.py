@@ -234,6 +234,10 @@ def test_every_turn_has_one_expectation():
         expected = [2, 4, 6]
         assert double(rows if isinstance(rows, list) else Late(rows)) == expected
 
+def test_result_unused_where_an_error_is_expected():
+    with pytest.raises(ValueError):
+        verdict = validate([7])
+
 def test_table_of_cases():
     for given, wanted in [([1, 2], [2, 4]), ([7], [14]), ([3], [6])]:
         assert double(given) == wanted

@@ -50,7 +50,7 @@ def relied_on(program: Program, plan: Plan, fixed: Collection[str] = ()) -> set[
     """
     steps = list(_outside_inner_functions(program, tuple(in_run_order(program, plan))))
     steps = [step for step in steps if not _is_ruled_out(program, step.site, fixed)]
-    failing = program.around(program.failing)
+    given = program.around(program.failing) | _judged(program, steps)
     found: set[Site] = set()
     objects: set[str] = set()  # what the slice reads, and what was made from that
     while True:
@@ -59,7 +59,7 @@ def relied_on(program: Program, plan: Plan, fixed: Collection[str] = ()) -> set[
             site, statement = step.site, program.statement(step.site)
             names, inner = program.header(step).names, {s.site for s in walk((step,))}
             is_function = isinstance(statement, syntax.Function)
-            is_given = site in failing or _steers(program, site) or bool(inner & found)
+            is_given = site in given or _steers(program, site) or bool(inner & found)
             if is_given or names.binds & live or _has_effect(program, step, objects):
                 found |= inner if is_function else {site}
                 is_top = program.scripts[site.routine].parents[site.number] is None
@@ -73,6 +73,13 @@ def relied_on(program: Program, plan: Plan, fixed: Collection[str] = ()) -> set[
                 objects |= program.header(step).names.binds
         if len(found) == before:
             return found - program.teardown
+
+
+def _judged(program: Program, steps: list[Step]) -> set[Site]:
+    """A `with` that fails by itself, as pytest.raises does, may have expected any of its body."""
+    innermost = list(program.failing)[-1:]
+    blocks = [site for site in innermost if isinstance(program.statement(site), syntax.With)]
+    return {inner.site for step in steps if step.site in blocks for inner in walk((step,))}
 
 
 def _steers(program: Program, site: Site) -> bool:
