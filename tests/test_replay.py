@@ -23,6 +23,7 @@ def test_replay_runs_one_test_and_works_with_pdb(project):
 
 
 def test_replay_survives_edits_and_deselection(project):
+    pytest.importorskip("xdist")
     project.load("xdist")
     project.write(ONE_CULPRIT)
     failure = project.minimize().failure

@@ -24,6 +24,9 @@ def using(project):
 )
 def test_async_tests_and_fixtures(project, isolation, using, module, name, fixture):
     using(module, name)
+    if name == "asyncio":  # it warns if this is unset
+        settings = "[pytest]\nasyncio_default_fixture_loop_scope = function"
+        (project.path / "pytest.ini").write_text(settings)
     project.write(
         f"""
         import asyncio, {module}
