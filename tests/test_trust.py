@@ -229,6 +229,12 @@ def test_query_fills_a_cache():
     assert queue.touch() is None
     assert queue.count == 1
 
+def test_local_function_with_a_harmless_name():
+    queue, values = filled(), lambda queue: queue.touch()
+    queue.count = 0
+    assert values(queue) is None
+    assert queue.count == 1
+
 def test_every_turn_has_one_expectation():
     for rows in ([1, 2, 3], (1, 2, 3)):
         expected = [2, 4, 6]

@@ -127,6 +127,7 @@ def _looked_up(statement: ast.stmt) -> set[str]:
 def _has_effect(program: Program, step: Step, objects: set[str]) -> bool:
     statement, script = program.statement(step.site), program.scripts[step.site.routine]
     called = {name for name in _called(statement) if not _ONLY_LOOKS.fullmatch(name)}
+    called |= _called(statement) & _own(program, step)  # a local can be called anything
     if isinstance(statement, syntax.Function):
         return bool(statement.decorator_list)
     if isinstance(statement, ast.Expr) and not is_assertion(statement):

@@ -93,4 +93,5 @@ def _is_noticed(checkout, change):
     with checkout.broken(change):
         run = checkout.suite(f"--maxfail={MOST_FAILURES + 1}", "--tb=no", seconds=60)
     checkout.clean()
-    return run.code == 1 and "stopping after" not in run.output
+    # pytest also exits with 1 if it crashes before the first test.
+    return run.code == 1 and bool(run.outcomes) and "stopping after" not in run.output
