@@ -28,6 +28,9 @@ def index(rows):
 def invert(rows):
     return [1 // (n - 7 * BUG) for n in rows]
 
+def dotted(names):
+    return "key is " + ".".join(name for name in names if not (BUG and name == "lost"))
+
 def status(rows):
     return 500 if BUG and 7 in rows else 200
 
@@ -229,27 +232,17 @@ def test_query_fills_a_cache():
     assert queue.touch() is None
     assert queue.count == 1
 
-def test_local_function_with_a_harmless_name():
-    queue, values = filled(), lambda queue: queue.touch()
-    queue.count = 0
-    assert values(queue) is None
-    assert queue.count == 1
-
 def test_every_turn_has_one_expectation():
     for rows in ([1, 2, 3], (1, 2, 3)):
         expected = [2, 4, 6]
         assert double(rows if isinstance(rows, list) else Late(rows)) == expected
-
-def test_result_unused_where_an_error_is_expected():
-    with pytest.raises(ValueError):
-        verdict = validate([7])
 
 def test_table_of_cases():
     for given, wanted in [([1, 2], [2, 4]), ([7], [14]), ([3], [6])]:
         assert double(given) == wanted
 """,
     )
-    assert all(faithful for _, _, faithful in results.values()), results
+    assert [name for name, (_, _, faithful) in results.items() if not faithful] == []
     assert results["invariant"] == SURE
     assert [step for step in run.steps("test_invariant") if "push" in step] == [
         'queue.push("twice")'
@@ -258,6 +251,37 @@ def test_table_of_cases():
         assert [step for step in run.steps(name) if "push" in step] == ['queue.push("b")']
         assert 'queue.drop("all")' in run.summary_of(name).partition("passes without")[2]
     assert run.steps("test_table_of_cases")[0] == "given, wanted = ([7], [14])"
+
+
+@pytest.mark.slow
+def test_what_a_check_is_about_stays(project):
+    run, results = judged(
+        project,
+        """
+def test_local_function_with_a_harmless_name():
+    queue, values = Queue(), lambda queue: queue.touch()
+    assert values(queue) is None
+    assert queue.count == 1
+
+def test_names_reused_for_a_second_check():
+    result = keep([1, 2])
+    expected = [1, 2]
+    assert result == expected
+    result = keep([7])
+    expected = [7]
+    assert result == expected
+
+def test_word_lost():
+    assert double([1]) == [2]
+    assert dotted(["tool", "lost", "name"]) == "key is tool.lost.name"
+
+def test_result_unused_where_an_error_is_expected():
+    with pytest.raises(ValueError):
+        verdict = validate([7])
+""",
+    )
+    assert [faithful for _, _, faithful in results.values()] == [True] * 4, results
+    assert len(run.steps("test_names_reused")) == 3
 
 
 @given(st.lists(st.integers(), min_size=5, unique=True), st.data())

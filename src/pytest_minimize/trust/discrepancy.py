@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..shapes.inputs import bundle
@@ -13,6 +13,7 @@ from ..shapes.source import source_of
 from ..shapes.tree import Node, Tree, identity
 
 _TOKEN = re.compile(r"\w+|\s+|[^\w\s]")
+_WORD = re.compile(r"[^\W\d]\w*")
 _MOST_TO_ALIGN = 20_000  # difflib is quadratic
 _FEWEST_AGREEING = 2  # with less around it, a wrong part is a wrong whole
 
@@ -86,6 +87,13 @@ class Discrepancy:
         if corrected is None or identity(corrected[0]) == identity(actual):
             return None
         return corrected
+
+    def keeps_lost_words(self, inputs: Node) -> Callable[[Node], bool]:
+        """A word that the bug loses is not due once it has left the inputs."""
+        shown, given = _as_text(self.actual), _as_code(inputs)
+        expected = set(_WORD.findall(_as_text(self.expected))) - set(_WORD.findall(shown))
+        lost = [word for word in expected if word in given and word not in shown]
+        return lambda smaller: not lost or all(map(_as_code(smaller).__contains__, lost))
 
     def _corrected(self, now: Tree, actual: Tree, expected: Tree) -> tuple[Tree] | None:
         """None where we cannot tell what is right."""
@@ -177,7 +185,11 @@ class Discrepancy:
 def _as_text(tree: Tree) -> str:
     if isinstance(tree, str | bytes):
         return tree if isinstance(tree, str) else tree.decode("latin-1")
-    return source_of(bundle({"value": tree})).statements["value"]
+    return _as_code(bundle({"value": tree}))
+
+
+def _as_code(values: Node) -> str:
+    return "\n".join(source_of(values).statements.values())
 
 
 def _same_type(one: Tree, other: Tree) -> bool:

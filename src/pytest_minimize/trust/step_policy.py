@@ -169,8 +169,11 @@ class StepPolicy:
                 if (smaller := twin.without(lab, lab.gate.best, [site])) and same(smaller):
                     program.anchors.add(site)
             return
-        if effects and self._failing.manner is not Manner.NOT_RAISED:
-            self.trigger = twin.find_trigger(lab, effects)
+        operands = self._reassigned_operands(effects)
+        program.anchors |= operands
+        acts = [site for site in effects if site not in operands]
+        if acts and self._failing.manner is not Manner.NOT_RAISED:
+            self.trigger = twin.find_trigger(lab, acts)
         about_it = self._about_it(set(effects))
         if self.trigger:
             program.anchors |= twin.supports(lab, self.trigger, effects)
@@ -204,6 +207,19 @@ class StepPolicy:
             if called[-1] and called.count(called[-1]) == 1 and not takes_data
             else set()
         )
+
+    def _reassigned_operands(self, effects: list[Site]) -> set[Site]:
+        """Without these, the check would look at what an earlier check was about."""
+        program, found = self._lab.program, set[Site]()
+        names = {step.site: program.header(step).names for step in self._lab.gate.best.plan.steps}
+        for check in program.failing.keys() & names.keys():
+            for name in names[check].reads:
+                binding = [
+                    s for s in names if s.routine == check.routine and name in names[s].binds
+                ]
+                last = [site for site in effects if site in binding][-1:]
+                found.update(s for s in last if s != binding[0] and name not in names[s].reads)
+        return found
 
     def _about_it(self, sites: set[Site]) -> set[Site]:
         """The steps that share a literal with the failing statement, or with its message."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..report.text import listed
-from ..search.view import attempt
+from ..search.view import View, attempt
 from ..shapes.inputs import bundle, entries, resolved
 from ..shapes.inputs import names as names_of
 from ..shapes.passes.elements import delete_elements
@@ -95,7 +95,9 @@ class ValuePolicy:
             with gate.admitting(self.has_same_operands()):
                 shrink(values.view(gate))
         elif self._discrepancy:
-            delete_elements(view := values.view(gate))
+            is_sound = self._discrepancy.keeps_lost_words(values.tree)
+            view = View(values.view(gate), values.tree, lambda t: t if is_sound(t) else None)
+            delete_elements(view)
             if 2 * view.best.size > values.tree.size and not self._discrepancy.allows_new_parts:
                 self._discrepancy.allows_new_parts = True  # a heading or a total may have changed
                 gate.reconsider()
