@@ -390,7 +390,7 @@ def test_intermittent_stop_presents_nothing_that_never_failed(misses, result):
         while True:
             gate.ledger.run(Items((0, 2)))
 
-    conclusion = gate.reduce(shrink, lambda best: [Items((0, 2))])
+    conclusion = gate.reduce(shrink, lambda best: [Items((*best.key, 2))])
     assert conclusion.result.key == result
 
 
