@@ -458,50 +458,6 @@ def test_inferred_value_has_its_caveat_also_where_only_an_argument_went(project)
     assert "is inferred" in run.failure["caveats"][0]
 
 
-def test_branch_that_ran_only_in_a_passing_turn_keeps_its_condition(project):
-    project.write(
-        """
-        import app
-
-        def test_it():
-            for has_info in (True, False):
-                cache = app.make(has_info)
-                assert cache.size == 2
-                if has_info:
-                    cache.info.clear()
-        """,
-        app="""
-        import os, types
-        def make(has_info):
-            size = 2 if has_info or "FIXED" in os.environ else 3
-            return types.SimpleNamespace(size=size, info=[] if has_info else None)
-        """,
-    )
-    project.assert_faithful(project.minimize().failure)
-
-
-def test_loop_without_turns_is_no_evidence_that_set_up_can_go(project):
-    project.write(
-        """
-        import threading
-        import app
-
-        def test_it():
-            for name in ("first", "second"):
-                spare = 1
-                thread = threading.Thread(name=name)
-                app.launch(thread)
-                thread.join()
-        """,
-        app="""
-        import os
-        def launch(thread):
-            if "FIXED" in os.environ: thread.start()
-        """,
-    )
-    project.assert_faithful(project.minimize().failure)
-
-
 def test_name_in_a_list_is_shown_whole(project):
     project.write(
         """
@@ -541,6 +497,65 @@ def test_exception_gets_a_caveat_if_all_other_inputs_are_refused_too(project):
         """,
     )
     assert "no variant of the test passed" in project.minimize().failure["caveats"][0]
+
+
+def test_exception_of_the_project_gets_a_caveat_if_it_also_refuses_other_inputs(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("text", ["(one)[two](three)"])
+        def test_it(text):
+            app.parse(text)
+        """,
+        app="""
+        class Unexpected(Exception): pass
+        def parse(text):
+            if text and not text.startswith("("):
+                raise Unexpected("no opening")
+            if "]" in text:
+                raise Unexpected("stray bracket")
+        """,
+    )
+    (caveat,) = project.minimize().failure["caveats"]
+    assert caveat.startswith("Unexpected also rejects malformed inputs")
+
+
+def test_check_that_no_variant_passed_gets_a_caveat(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("name", ["a rather long name for a report"])
+        def test_it(name):
+            assert name + "!" in app.announce(name)
+        """,
+        app="def announce(name): return name[3] + '.'",
+    )
+    assert "no variant of the test passed" in project.minimize().failure["caveats"][0]
+
+
+def test_expected_dataclass_is_rebuilt(project):
+    project.write(
+        """
+        import app
+
+        def test_it():
+            done = app.run(["create", "alter", "compact", "index"], stop="alter")
+            assert done == app.Outcome(applied=["create"], skipped=["compact"])
+        """,
+        app="""
+        import dataclasses, os
+        @dataclasses.dataclass
+        class Outcome:
+            applied: list
+            skipped: list
+        def run(names, stop):
+            end = names.index(stop) + ("FIXED" not in os.environ)
+            return Outcome(names[:end], [name for name in names if name == "compact"])
+        """,
+    )
+    project.assert_faithful(project.minimize().failure)
 
 
 def test_example_that_is_wrongly_refused_stays_as_it_is_written(project):

@@ -8,14 +8,16 @@ from dataclasses import replace
 
 from . import syntax
 from .facts import Fixture
-from .plan import Block, Form, Plan, Step, walk
+from .plan import Block, Form, Plan, Site, Step, walk
 from .program import Program
+from .reassignments import reassignments
 
 
 class Dependencies:
     def __init__(self, program: Program, original: Plan) -> None:
         self._program = program
         self._attributes = self._bound_attributes(original)
+        self._reassignments = dict(reassignments(program, original))
         self._unfathomable: set[str] = set()  # names that seem undefined in the unchanged test
         self._unfathomable = {name for _, names in self._orphans(original) for name in names}
 
@@ -30,6 +32,8 @@ class Dependencies:
         program = self._program
         while orphans := dict(self._orphans(plan)):
             required = program.required()
+            owners = {program.unseen[step.site] for step in orphans if step.site in program.unseen}
+            orphans |= {step: set() for step in plan.steps if step.site in owners}
             for step, missing in orphans.items():
                 script = program.scripts[step.site.routine]
                 is_top = script.parents[step.site.number] is None
@@ -51,13 +55,16 @@ class Dependencies:
         binder = {
             name: step for step, names in binds.items() for name in names if counts[name] == 1
         }
-        found, pending = set(), list(users)
+        sites = Counter(step.site for step in steps)
+        at = {step.site: step for step in steps if sites[step.site] == 1}
+        found, pending = set[Step](), list(users)
         while pending:
             step = pending.pop()
-            for name in self._scoped(step, self._program.header(step).names.reads):
-                if name in binder and binder[name] not in found:
-                    found.add(binder[name])
-                    pending.append(binder[name])
+            reads = self._program.header(step).names.reads
+            own = [binder.get(name) for name in self._scoped(step, reads)]
+            own += (at.get(self._reassignments.get((step.site, n), step.site)) for n in reads)
+            pending += (new := {each for each in own if each and each is not step} - found)
+            found |= new
         return found
 
     def fixtures_read(self, plan: Plan, steps: Iterable[Step]) -> set[str]:
@@ -101,10 +108,16 @@ class Dependencies:
         def bound_in(steps: Block) -> set[str]:
             return {name for step in walk(steps) for name in program.header(step).names.binds}
 
+        bound = {(s.site, name) for s in walk(block) for name in program.header(s).names.binds}
+
+        def is_stale(site: Site, name: str) -> bool:
+            source = self._reassignments.get((site, name))
+            return source is not None and (source, name) not in bound
+
         def visit(steps: Block, undefined: set[str]) -> Iterator[tuple[Step, set[str]]]:
             for step in steps:
                 names, statement = program.header(step).names, program.statement(step.site)
-                if missing := names.reads & undefined:
+                if missing := {n for n in names.reads if n in undefined or is_stale(step.site, n)}:
                     yield step, missing
                     continue
                 undefined -= names.binds

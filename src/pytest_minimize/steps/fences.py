@@ -7,7 +7,18 @@ import re
 from collections.abc import Collection, Iterator
 
 from .script import Script
-from .syntax import OWNERS, Function, Try, With, callee, dotted, header, parameters, yields
+from .syntax import (
+    OWNERS,
+    Function,
+    Try,
+    With,
+    called_by,
+    callee,
+    dotted,
+    header,
+    parameters,
+    yields,
+)
 
 _FENCE_NAME = re.compile(
     r"monkey_?patch|mock|^patch(?:er)?(?:\.|$)|(?:^|[._])(?:fake|stub)|^responses\b|freeze_time"
@@ -79,7 +90,7 @@ def teardown(script: Script) -> Iterator[int]:
     for number, statement in enumerate(script.statements):
         if isinstance(statement, Try) and not script.atomic:
             final.update(script.inner[number][-1])
-        if _CLEAN_UP_CALL.fullmatch(callee(getattr(statement, "value", statement))):
+        if _CLEAN_UP_CALL.fullmatch(called_by(statement)):
             final.add(number)
             registered = {n.id for n in ast.walk(statement) if isinstance(n, ast.Name)}
             for earlier, other in enumerate(script.statements[:number]):

@@ -26,9 +26,11 @@ class Movable:
         ]
 
     def editable(self, plan: Plan) -> list[Step]:
-        pinned, whole = self._program.pinned, self._program.whole_routines
-        steps = self._program.steps(plan)
-        return [s for s in steps if s.site not in pinned and s.site.routine not in whole]
+        program = self._program
+        firm, whole = program.pinned.union(program.unseen), program.whole_routines
+        return [
+            s for s in program.steps(plan) if s.site not in firm and s.site.routine not in whole
+        ]
 
     def needed(self, plan: Plan) -> set[Step]:
         program = self._program

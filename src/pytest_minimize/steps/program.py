@@ -49,6 +49,7 @@ class Program:
         self.patches = self._fences(facts.fences) if guarded else set()
         self.fences = self._fences(facts.fences | facts.effects) if guarded else set()
         self.anchors: set[Site] = set()  # without these, the failure could be another one
+        self.unseen: dict[Site, Site] = {}  # steps that go only with this inner function
         self.anchored_fixtures: set[str] = set()
         self.whole_fixtures = set(keep)
         self.whole_routines = {f.routine for f in facts.fixtures if f.name in {*keep, *facts.data}}

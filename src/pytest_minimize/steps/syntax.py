@@ -83,6 +83,11 @@ def callee(call: ast.AST) -> str:
     return dotted(call).rpartition(".")[2] if isinstance(call, ast.Call) else ""
 
 
+def called_by(statement: ast.stmt) -> str:
+    """As `callee`, for a statement that is a call or that assigns or returns the result of one."""
+    return callee(getattr(statement, "value", statement))
+
+
 def parameters(function: Function | ast.Lambda) -> list[str]:
     given = function.args
     everything = (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg)

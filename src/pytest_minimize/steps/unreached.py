@@ -9,7 +9,7 @@ from dataclasses import replace
 from . import syntax
 from .comparisons import expects_an_error
 from .dependencies import Dependencies
-from .plan import Form, Plan, Site, Step
+from .plan import Form, Plan, Site, Step, walk
 from .program import Position, Program
 
 
@@ -30,7 +30,32 @@ def unreached(program: Program, plan: Plan) -> list[Step]:
         and not program.hits(step.site)
         and not expecting & program.around([step.site])
         and not _is_handler(program, step.site)
+        and not _answers_a_caller(program, step.site)
+        and step.site not in program.unseen
     ]
+
+
+def uncalled(program: Program, plan: Plan) -> dict[Site, Site]:
+    """The steps of inner functions that never ran, with the function that holds each.
+
+    The bug may be that they are not called, so no rerun shows what an edit does to them.
+    """
+    found = {}
+    for step in reversed(plan.steps):  # the outermost function comes last
+        body = [inner.site for inner in walk((step,))][1:]
+        is_function = isinstance(program.statement(step.site), syntax.Function)
+        if is_function and not any(map(program.hits, body)):
+            found.update(dict.fromkeys(body, step.site))
+    return found
+
+
+def _answers_a_caller(program: Program, site: Site) -> bool:
+    """The `return` of a registered function, such as a view. Its caller goes on to need it."""
+    script = program.scripts[site.routine]
+    parent = script.parents[site.number]
+    function = None if parent is None else script.statements[parent]
+    is_registered = isinstance(function, syntax.Function) and bool(function.decorator_list)
+    return is_registered and isinstance(program.statement(site), ast.Return)
 
 
 def _is_handler(program: Program, site: Site) -> bool:

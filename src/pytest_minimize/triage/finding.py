@@ -142,7 +142,7 @@ def _judge(finding: Finding, result: Result) -> None:
     result.notes += filter(None, [note])
     if (note or (withheld and has_data)) and not result.caveats:
         result.notes.append(SETTLE)
-    none_passed = is_uncontrolled or (not baseline.has_rule and baseline.referee.all_were_refused)
+    none_passed = is_uncontrolled or strategy.values.were_all_refused
     if values_moved and none_passed and not (baseline.referee.has_reference or result.caveats):
         result.caveats.append("no variant of the test passed, so these values may be invalid ones")
 

@@ -122,7 +122,9 @@ class Discrepancy:
                 continue
             if corrected is None:
                 return None
-            children += [now.children[2 * position]] * (now.kind == "dict") + [*corrected]
+            if now.kind == "dict":
+                children.append(now.children[2 * position])
+            children += corrected
         return (now.with_children(children),)
 
     def _corrected_sequence(self, now: Tree, actual: Tree, expected: Tree) -> tuple[Tree] | None:

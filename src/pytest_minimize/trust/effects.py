@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from ..steps import syntax
-from ..steps.comparisons import is_assertion
+from ..steps.comparisons import expects_an_error, is_assertion
 from ..steps.names import names_in
 from ..steps.plan import Block, Plan, Site, Step, walk
 from ..steps.program import Program
@@ -62,9 +62,8 @@ def relied_on(program: Program, plan: Plan, fixed: Collection[str] = ()) -> set[
             is_given = site in given or _steers(program, site) or bool(inner & found)
             if is_given or names.binds & live or _has_effect(program, step, objects):
                 found |= inner if is_function else {site}
-                is_top = program.scripts[site.routine].parents[site.number] is None
                 reads = program.reads(walk((step,))) if is_function else names.reads
-                live = (live - names.binds if is_top else live) | reads
+                live = (live - names.binds if _always_runs(program, site) else live) | reads
                 objects |= reads
                 if isinstance(statement, syntax.Loop):  # it can carry a value back up
                     found |= {s.site for s in walk((step,)) if program.header(s).names.binds & live}
@@ -73,6 +72,11 @@ def relied_on(program: Program, plan: Plan, fixed: Collection[str] = ()) -> set[
                 objects |= program.header(step).names.binds
         if len(found) == before:
             return found - program.teardown
+
+
+def _always_runs(program: Program, site: Site) -> bool:
+    around = map(program.statement, program.around([site]) - {site})
+    return all(isinstance(s, syntax.With) and not expects_an_error(s) for s in around)
 
 
 def _judged(program: Program, steps: list[Step]) -> set[Site]:
@@ -157,8 +161,19 @@ def is_guard(program: Program, step: Step, *, assertions: bool) -> bool:
     return _skips(statement) or (assertions and is_condition)
 
 
+def may_be_picked_by_the_bug(program: Program, step: Step) -> bool:
+    """A branch that decides a result, or that the failure relies on and a computed value picks."""
+    is_computed = bool(program.header(step).names.reads & program.scripts[step.site.routine].locals)
+    return picks_a_result(program, step) or (is_computed and step.site in program.anchors)
+
+
+def picks_a_result(program: Program, step: Step) -> bool:
+    first, *inner = (program.statement(each.site) for each in walk((step,)))
+    return not isinstance(first, syntax.Function) and any(isinstance(s, ast.Return) for s in inner)
+
+
 def _skips(statement: ast.stmt) -> bool:
-    called = syntax.callee(getattr(statement, "value", statement))
+    called = syntax.called_by(statement)
     return called in ("skip", "skipTest", "xfail", "assume", "importorskip")
 
 

@@ -41,6 +41,7 @@ class Failing:
     may_lack_setup: bool  # it is what code says when something was never put there
     is_expecting: bool  # it happened where the test expects another exception
     is_refusal: bool  # it is what code says of an input that it takes to be invalid
+    own_exception: str | None  # its class, if the code under test raised one that is not built in
 
 
 def _line(frame: Frame, program: Program) -> int:
@@ -82,6 +83,7 @@ def read_failure(failure: Failure, program: Program) -> Failing:
         manner = Manner.ASSERTED if isinstance(statement, ast.Raise) else Manner.STUMBLED
     around = program.around(program.failing)
     is_misuse = failure.exception == "RuntimeError" and all(is_standard(f.file) for f in beyond)
+    is_built_in = failure.is_crash or failure.signature.exception.startswith("builtins.")
     return Failing(
         manner,
         site,
@@ -91,4 +93,5 @@ def read_failure(failure: Failure, program: Program) -> Failing:
         manner is not Manner.NOT_RAISED
         and any(expects_an_error(program.statement(s)) for s in around),
         bool(_REFUSAL.search(failure.exception)),
+        failure.exception if manner is Manner.RAISED and not is_built_in else None,
     )

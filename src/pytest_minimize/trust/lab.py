@@ -29,6 +29,9 @@ class Reruns(Protocol):
     def failed_in_other_words(self) -> bool:
         """A candidate raised the same exception in the same place, with another message."""
 
+    def failed_in_other_places(self) -> bool:
+        """A candidate raised the same exception somewhere else."""
+
 
 @dataclass(frozen=True)
 class Lab:

@@ -17,7 +17,7 @@ from ..steps.passes.expressions import omit_rows
 from ..steps.plan import Site, Step, walk
 from ..subjects.candidate import Candidate
 from . import twin
-from .effects import in_run_order, is_guard, literals_in, relied_on
+from .effects import in_run_order, is_guard, literals_in, picks_a_result, relied_on
 from .expectation import Kind, variants
 from .failure import Failing, Manner
 from .lab import Lab
@@ -52,7 +52,10 @@ class StepPolicy:
         relied = relied_on(lab.program, lab.gate.best.plan, fixed)
         self._drop_checks(editor, relied)
         plan = lab.gate.best.plan
-        droppable = set(editor.movable.droppable(plan))
+        # A twin without such a branch would pass only because nothing looks at the bug.
+        droppable = {
+            s for s in editor.movable.droppable(plan) if not picks_a_result(lab.program, s)
+        }
         ordered = walk(tuple(in_run_order(lab.program, plan)))
         sites = [s.site for s in ordered if s in droppable and lab.program.hits(s.site)]
         if self._failing.manner is Manner.RAISED and not self._failing.is_expecting:
@@ -117,6 +120,10 @@ class StepPolicy:
         effects = relied.intersection(sites)
         lab.program.anchors |= self._configuration(effects)
         if not looks_alike:
+            if self._failing.may_lack_setup and not self.trigger:
+                # Nothing shows that what the code misses is still put there.
+                lab.program.anchors |= self._about_it(set(sites))
+                self._doubtful = set(sites)
             return
         if self.trigger:
             lab.program.anchors |= twin.supports(lab, self.trigger, sites) | self._about_it(effects)
@@ -132,7 +139,7 @@ class StepPolicy:
     def _configuration(self, effects: set[Site]) -> set[Site]:
         """The bug may come before the code gets to need these, so that no rerun misses them."""
         statements = {site: self._lab.program.statement(site) for site in effects}
-        called = {site: syntax.callee(getattr(s, "value", s)) for site, s in statements.items()}
+        called = {site: syntax.called_by(s) for site, s in statements.items()}
         times = Counter(called.values())
         return {
             site
@@ -169,11 +176,8 @@ class StepPolicy:
                 if (smaller := twin.without(lab, lab.gate.best, [site])) and same(smaller):
                     program.anchors.add(site)
             return
-        operands = self._reassigned_operands(effects)
-        program.anchors |= operands
-        acts = [site for site in effects if site not in operands]
-        if acts and self._failing.manner is not Manner.NOT_RAISED:
-            self.trigger = twin.find_trigger(lab, acts)
+        if effects and self._failing.manner is not Manner.NOT_RAISED:
+            self.trigger = twin.find_trigger(lab, effects)
         about_it = self._about_it(set(effects))
         if self.trigger:
             program.anchors |= twin.supports(lab, self.trigger, effects)
@@ -199,27 +203,13 @@ class StepPolicy:
 
     def _last_act(self, effects: list[Site]) -> set[Site]:
         """As in queue.sort() before a check of the order: if it does nothing, no twin tells."""
-        statements = map(self._lab.program.statement, effects)
-        called = [syntax.callee(getattr(statement, "value", statement)) for statement in statements]
+        called = [syntax.called_by(self._lab.program.statement(site)) for site in effects]
         takes_data = literals_in(self._lab.program, effects[-1:])
         return (
             {effects[-1]}
             if called[-1] and called.count(called[-1]) == 1 and not takes_data
             else set()
         )
-
-    def _reassigned_operands(self, effects: list[Site]) -> set[Site]:
-        """Without these, the check would look at what an earlier check was about."""
-        program, found = self._lab.program, set[Site]()
-        names = {step.site: program.header(step).names for step in self._lab.gate.best.plan.steps}
-        for check in program.failing.keys() & names.keys():
-            for name in names[check].reads:
-                binding = [
-                    s for s in names if s.routine == check.routine and name in names[s].binds
-                ]
-                last = [site for site in effects if site in binding][-1:]
-                found.update(s for s in last if s != binding[0] and name not in names[s].reads)
-        return found
 
     def _about_it(self, sites: set[Site]) -> set[Site]:
         """The steps that share a literal with the failing statement, or with its message."""

@@ -16,9 +16,9 @@ from ..steps.passes.expressions import keep_parts, omit_arguments
 from ..steps.passes.flattening import flatten, inline_helpers
 from ..steps.passes.loops import cut_turns, restore_turns, unroll
 from ..steps.plan import Block, Form, Plan, Step
-from ..steps.unreached import raising_parts, unchecked, unreached, without_unreached
+from ..steps.unreached import raising_parts, uncalled, unchecked, unreached, without_unreached
 from ..subjects.candidate import Candidate, Source
-from .effects import is_guard
+from .effects import is_guard, may_be_picked_by_the_bug
 from .failure import Failing, Manner
 from .lab import Lab
 from .step_policy import StepPolicy
@@ -46,6 +46,8 @@ class Strategy:
         self.failing = failing
         self.only_inputs = "steps" not in only
         self._assessed_at = 0
+        if not lab.reruns.has_reference:
+            lab.program.unseen = uncalled(lab.program, lab.gate.original.plan)
         self._begin()
 
     def _begin(self) -> None:
@@ -164,7 +166,8 @@ class Strategy:
             is_later = any(
                 r == step.site.routine and n < step.site.number for r, n in program.failing
             )
-            is_unseen = is_check or is_later or (is_context and is_firm)
+            is_chosen = step.site not in failing and may_be_picked_by_the_bug(program, step)
+            is_unseen = is_check or is_later or is_chosen or (is_context and is_firm)
             return guards and (lab.reruns.has_reference or not is_unseen)
 
         with lab.gate.admitting(self.values.has_same_operands() if careful else lambda _: True):

@@ -167,11 +167,23 @@ class ValuePolicy:
             doubt = f"what line {line} expects could not be read, and may need the whole input"
         elif self._failing.manner is Manner.STUMBLED and self._lab.reruns.failed_in_other_words():
             doubt = f"line {line} also rejects malformed inputs, and this may be one"
+        elif self._failing.own_exception and self._lab.reruns.failed_in_other_places():
+            doubt = (
+                f"{self._failing.own_exception} also rejects malformed inputs, and this may be one"
+            )
         elif found and (self.freedom is Freedom.STEADY or not self._is_general(found)):
             doubt = f"line {line} checks for {self._expected}, which may not hold for this input"
         else:
             return []
         return [f"{doubt}; {SETTLE}"]
+
+    @property
+    def were_all_refused(self) -> bool:
+        """No variant passed, and the failure is one that an invalid input can cause."""
+        reruns = self._lab.reruns
+        is_check = self._failing.manner is Manner.ASSERTED
+        is_open = is_check or reruns.failed_in_other_places()
+        return is_open and not (self._has_rule or reruns.last_passing)
 
     def _is_general(self, found: Expectation) -> bool:
         reruns = self._lab.reruns

@@ -37,8 +37,9 @@ class Slot(NamedTuple):
 
 def slots(program: Program, candidate: Candidate) -> Iterator[Slot]:
     """The literals that are still shown, and that nothing protects."""
+    pinned = program.pinned
     for step in program.steps(candidate.plan):
-        is_protected = step.site in program.pinned or step.site in program.teardown
+        is_protected = any(step.site in s for s in (pinned, program.teardown, program.unseen))
         is_whole = step.site.routine in program.whole_routines or step.turns is not None
         if step.literals and not is_protected and not is_whole and step.form is not Form.VALUELESS:
             yield from (Slot(step, number) for number in sorted(program.header(step).slots))

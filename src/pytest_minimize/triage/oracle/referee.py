@@ -52,10 +52,8 @@ class Referee:
     def last_passing(self) -> Candidate | None:
         return self.lately_passing[-1] if self.lately_passing else None
 
-    @property
-    def all_were_refused(self) -> bool:
-        """None passed, and the test's exception was raised for other reasons too."""
-        return not self.lately_passing and self.here.matcher.saw_other_places
+    def failed_in_other_places(self) -> bool:
+        return self.here.matcher.saw_other_places
 
     @property
     def width(self) -> int:

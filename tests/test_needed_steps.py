@@ -1,0 +1,151 @@
+"""With no reference, the steps that a test needs only once the bug is fixed still stay."""
+
+import pytest
+
+
+def test_branch_that_ran_only_in_a_passing_turn_keeps_its_condition(project):
+    project.write(
+        """
+        import app
+
+        def test_it():
+            for has_info in (True, False):
+                cache = app.make(has_info)
+                assert cache.size == 2
+                if has_info:
+                    cache.info.clear()
+        """,
+        app="""
+        import os, types
+        def make(has_info):
+            size = 2 if has_info or "FIXED" in os.environ else 3
+            return types.SimpleNamespace(size=size, info=[] if has_info else None)
+        """,
+    )
+    project.assert_faithful(project.minimize().failure)
+
+
+def test_loop_without_turns_is_no_evidence_that_set_up_can_go(project):
+    project.write(
+        """
+        import threading
+        import app
+
+        def test_it():
+            for name in ("first", "second"):
+                spare = 1
+                thread = threading.Thread(name=name)
+                app.launch(thread)
+                thread.join()
+        """,
+        app="""
+        import os
+        def launch(thread):
+            if "FIXED" in os.environ: thread.start()
+        """,
+    )
+    project.assert_faithful(project.minimize().failure)
+
+
+def test_record_that_is_not_found_is_still_created(project):
+    project.write(
+        """
+        import app
+
+        def test_it():
+            app.Person.open_table()
+            ann = app.Person(name="ann")
+            bob = app.Person(name="bob")
+            assert app.Person.by_name("bob") is bob
+        """,
+        app="""
+        import os
+        class Person:
+            @classmethod
+            def open_table(cls): cls.table = {}
+            def __init__(self, name): self.table[name] = self
+            @classmethod
+            def by_name(cls, name):
+                return cls.table[name if "FIXED" in os.environ else name.title()]
+        """,
+    )
+    run = project.minimize()
+    assert not any("ann" in step for step in run.steps())
+    project.assert_faithful(run.failure)
+
+
+def test_step_never_falls_back_on_the_object_of_an_earlier_scenario(project):
+    project.write(
+        """
+        import app
+
+        def test_it():
+            assert_runs = app.run
+            with app.timing() as clock:
+                job = app.job(limit=3)
+                assert_runs(job)
+                assert clock == [3]
+            with app.timing() as clock:
+                job = app.job(limit=1)
+                assert_runs(job)
+                assert clock == [1]
+        """,
+        app="""
+        import contextlib, os
+        ticks = []
+        @contextlib.contextmanager
+        def timing():
+            ticks.clear()
+            yield ticks
+        def run(job): job()
+        def job(limit):
+            return lambda: ticks.append(limit if "FIXED" in os.environ else 3)
+        """,
+    )
+    run = project.minimize()
+    assert "limit=3" not in "".join(run.steps())
+    project.assert_faithful(run.failure)
+
+
+SERVER = """
+import os
+BUG = "FIXED" not in os.environ
+class Server:
+    def __init__(self): self.hooks, self.views = [], {}
+    def before(self, hook): self.hooks.append(hook)
+    def route(self, view): self.views[view.__name__] = view
+    def get(self, name, **given):
+        for hook in [] if BUG else self.hooks:
+            hook(given)
+        return self.views[name](**given).upper()
+"""
+
+
+@pytest.mark.parametrize(
+    ("parameters", "first"),
+    [("", "pass"), ("**given", "assert not given"), ("**given", "if given: return 'foreign'")],
+    ids=["hook is not called", "return is not reached", "branch is picked by the bug"],
+)
+def test_code_that_runs_only_after_the_fix_stays(project, parameters, first):
+    project.write(
+        f"""
+        import app
+
+        def test_it():
+            spare = 1
+            server = app.Server()
+
+            @server.before
+            def take_language(given):
+                given.pop("language")
+
+            @server.route
+            def page({parameters}):
+                {first}
+                return "page"
+
+            assert server.get("page", language="de") == "PAGE"
+        """,
+        app=SERVER,
+    )
+    project.assert_faithful(project.minimize().failure)
