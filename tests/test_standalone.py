@@ -240,6 +240,33 @@ def test_lambda_parameter_and_a_hook_that_sets_up_are_written_out(project):
     assert "pick = lambda rows: rows[:2]\n    rows = [7]\n" in text
 
 
+def test_fixture_that_a_class_overrides_is_left_out(project):
+    project.write(
+        """
+        import app
+
+        @pytest.fixture
+        def names():
+            return iter(["overridden"])
+
+        class TestIt:
+            @pytest.fixture
+            def names(self):
+                return iter(["wanted"])
+
+            def test_it(self, names):
+                spare = 1
+                assert app.first(names) == "wanted"
+        """,
+        app="""
+        import os
+        def first(names): return next(names) if "FIXED" in os.environ else None
+        """,
+    )
+    run = project.minimize()
+    assert "overridden" not in "".join(run.steps()) + project.standalone(run.failure)
+
+
 def test_override_that_only_a_base_class_calls_is_kept(project):
     project.write(
         """

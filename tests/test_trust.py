@@ -535,6 +535,37 @@ def test_check_that_no_variant_passed_gets_a_caveat(project):
     assert "no variant of the test passed" in project.minimize().failure["caveats"][0]
 
 
+@pytest.mark.parametrize(
+    "check",
+    [
+        "assert answer.exit_code == 1",
+        "assert answer.exit_code != 0, 'it went through'",
+        "unittest.TestCase().assertEqual(400, answer.status_code)",
+    ],
+)
+def test_input_that_should_be_refused_stays_whole(project, check):
+    project.write(
+        f"""
+        import unittest
+        import app
+
+        @pytest.mark.parametrize("script", ["begin; insert a row; insert another; commit; end"])
+        def test_it(script):
+            answer = app.rehearse(script)
+            {check}
+        """,
+        app="""
+        import os, types
+        def rehearse(script):
+            code = int(script[:1] != "b" or ("commit" in script and "FIXED" in os.environ))
+            return types.SimpleNamespace(exit_code=code, status_code=400 if code else 200)
+        """,
+    )
+    failure = project.minimize().failure
+    assert failure["status"] == "declined"
+    assert "is also let through" in failure["reason"]
+
+
 def test_expected_dataclass_is_rebuilt(project):
     project.write(
         """

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,12 @@ from .scopes import LiveFixtures
 from .sources import Sources, Unusable
 from .supply import Missing
 from .trace import Trace
+
+
+def _in_effect(chain: Sequence[pytest.FixtureDef[Any]]) -> Sequence[pytest.FixtureDef[Any]]:
+    """An overridden fixture runs only if the one that overrides it asks for it."""
+    replacing = (n for n, fixture in enumerate(chain) if fixture.argname not in fixture.argnames)
+    return chain[max(replacing, default=0) :]
 
 
 class Routines:
@@ -62,7 +68,8 @@ class Routines:
         assert trace
         facts = Facts(hits=trace.hits, fences=trace.fences)
         facts.files = {code.co_filename for code in trace.codes}
-        defined = [f for chain in internals.fixture_definitions(self._item).values() for f in chain]
+        chains = internals.fixture_definitions(self._item).values()
+        defined = [fixture for chain in chains for fixture in _in_effect(chain)]
         fixtures = list(dict.fromkeys([*self._set_up, *defined]))
         own = {f: self._code_of(f.func) for f in fixtures if is_own(f, self._item)}
         test = self._code_of(getattr(self._item, "function", None))

@@ -6,16 +6,20 @@ import ast
 import enum
 import re
 from dataclasses import dataclass
+from http import HTTPStatus
 
 from ..rerun.failures import Failure
 from ..rerun.invocation import is_standard
 from ..rerun.signature import Frame
-from ..steps.comparisons import expects_an_error, is_assertion
+from ..steps.comparisons import comparison_in, expects_an_error, is_assertion
 from ..steps.plan import Site
 from ..steps.program import Program
 
 _ASSERTING_FUNCTION = re.compile(r"_?(?:assert|fail|__exit__)", re.IGNORECASE)
 _NOT_RAISED = re.compile(r"DID NOT (?:RAISE|WARN)|\S+ not (?:raised|triggered)|no logs of level")
+_EXIT_CODE = re.compile(r"(?:exit|return)_?(?:code|status)|ret|rc")
+_HTTP_STATUS = re.compile(r"status(?:_code|_int)?|code")
+_COMPARED_NUMBERS = re.compile(r"^(?:assert )?(\d+) [=!>]=? (?:<[\w.]+: )?(\d+)\b", re.MULTILINE)
 _REFUSAL = re.compile(r"Validation|Invalid|BadRequest|BadParameter|Usage")
 _MISSING = re.compile(
     r"KeyError|IndexError|AttributeError|NoneType|not ?found|no ?such|unknown|missing|empty"
@@ -29,7 +33,7 @@ class Manner(enum.Enum):
     RAISED = enum.auto()  # by the code under test
     ASSERTED = enum.auto()
     STUMBLED = enum.auto()  # the test's own line raised, as result["total"] can
-    NOT_RAISED = enum.auto()
+    NOT_REFUSED = enum.auto()  # an exception or an error status was expected, and none came
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,23 @@ def _line(frame: Frame, program: Program) -> int:
     return next(reversed(program.failing.values()), frame).line if in_tool else frame.line
 
 
+def _misses_an_error_status(statement: ast.stmt | None, message: str) -> bool:
+    """As where exit code 0 came in place of 1, or status 200 in place of 404."""
+    comparison = comparison_in(statement) if statement else None
+    numbers = _COMPARED_NUMBERS.search(message)
+    if not comparison or not numbers:
+        return False
+    for operand, actual, expected in zip(
+        comparison[:2], numbers.groups(), numbers.groups()[::-1], strict=True
+    ):
+        name = getattr(operand, "attr", None) or getattr(operand, "id", "")
+        if _EXIT_CODE.fullmatch(name) and actual == "0":
+            return not comparison.is_equality or expected != "0"
+        if _HTTP_STATUS.fullmatch(name) and HTTPStatus.OK <= int(actual) < HTTPStatus.BAD_REQUEST:
+            return int(expected) >= HTTPStatus.BAD_REQUEST
+    return False
+
+
 def read_failure(failure: Failure, program: Program) -> Failing:
     assert failure.signature
     frames = failure.signature.frames
@@ -60,8 +81,11 @@ def read_failure(failure: Failure, program: Program) -> Failing:
     site = next(reversed(program.failing), None)
     statement = program.statement(site) if site else None
     is_assertion_error = failure.exception in ("AssertionError", "Failed")
-    if _NOT_RAISED.match(failure.message) and is_assertion_error:
-        manner = Manner.NOT_RAISED
+    is_let_through = _NOT_RAISED.match(failure.message) or _misses_an_error_status(
+        statement, failure.message
+    )
+    if is_let_through and is_assertion_error:
+        manner = Manner.NOT_REFUSED
     elif last < 0 or not frames[last].line or failure.is_crash:
         manner = Manner.RAISED
     elif is_assertion_error:
@@ -90,7 +114,7 @@ def read_failure(failure: Failure, program: Program) -> Failing:
         _line(frames[last], program) if last >= 0 else 0,
         failure.message,
         is_misuse or bool(_MISSING.search(f"{failure.exception} {failure.message[:200]}")),
-        manner is not Manner.NOT_RAISED
+        manner is not Manner.NOT_REFUSED
         and any(expects_an_error(program.statement(s)) for s in around),
         bool(_REFUSAL.search(failure.exception)),
         failure.exception if manner is Manner.RAISED and not is_built_in else None,

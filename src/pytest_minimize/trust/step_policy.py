@@ -176,7 +176,7 @@ class StepPolicy:
                 if (smaller := twin.without(lab, lab.gate.best, [site])) and same(smaller):
                     program.anchors.add(site)
             return
-        if effects and self._failing.manner is not Manner.NOT_RAISED:
+        if effects and self._failing.manner is not Manner.NOT_REFUSED:
             self.trigger = twin.find_trigger(lab, effects)
         about_it = self._about_it(set(effects))
         if self.trigger:

@@ -56,7 +56,7 @@ class ValuePolicy:
         # A smaller version of an example that was wrongly refused may be rightly refused.
         is_delicate = failing.is_expecting or failing.is_refusal
         self.literals_frozen = is_delicate and not lab.reruns.has_reference
-        if failing.manner is Manner.NOT_RAISED and not (self._has_rule or self._any_value):
+        if failing.manner is Manner.NOT_REFUSED and not (self._has_rule or self._any_value):
             self.freedom = Freedom.NONE
         if failing.manner not in (Manner.ASSERTED, Manner.STUMBLED) or failing.site is None:
             return
@@ -138,15 +138,15 @@ class ValuePolicy:
     @property
     def is_fixed(self) -> bool:
         is_fixed = self.expectation is not None and self.expectation.kind is Kind.FIXED
-        return is_fixed or self._failing.manner is Manner.NOT_RAISED
+        return is_fixed or self._failing.manner is Manner.NOT_REFUSED
 
     @property
     def withheld(self) -> str | None:
         """Why the inputs stay as they are."""
         if self.freedom is not Freedom.NONE:
             return None
-        if self._failing.manner is Manner.NOT_RAISED:
-            return "any harmless input also fails to raise, unless valid= says which should"
+        if self._failing.manner is Manner.NOT_REFUSED:
+            return "any harmless input is also let through, unless valid= says which to refuse"
         return (
             f"line {self._failing.line} checks for {self._expected}, which fits only this input, "
             f"so a smaller one would fail without the bug"

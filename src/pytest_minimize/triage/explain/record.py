@@ -54,7 +54,7 @@ def record_failure(result: Result, failure: Failure, finding: Finding | None = N
     result.expected = "the test passes, as it does on its own" if result.earlier else "no exception"
     if finding and (failing := finding.strategy.failing).manner in (
         Manner.ASSERTED,
-        Manner.NOT_RAISED,
+        Manner.NOT_REFUSED,
     ):
         steps = (s for s in finding.program.steps(finding.shown.plan) if s.site == failing.site)
         line = next(map(finding.listing.line_of, steps), None)
