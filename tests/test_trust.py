@@ -521,6 +521,25 @@ def test_exception_of_the_project_gets_a_caveat_if_it_also_refuses_other_inputs(
     assert caveat.startswith("Unexpected also rejects malformed inputs")
 
 
+def test_error_that_is_named_for_invalid_input_gets_a_caveat(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("options", [{"literal": True, "multiline": True}])
+        def test_it(options):
+            app.string(**options)
+        """,
+        app="""
+        class InvalidString(Exception): pass
+        def string(literal=False, multiline=False):
+            if literal: raise InvalidString
+        """,
+    )
+    (caveat,) = project.minimize().failure["caveats"]
+    assert caveat.startswith("InvalidString also rejects malformed inputs")
+
+
 def test_check_that_no_variant_passed_gets_a_caveat(project):
     project.write(
         """

@@ -167,7 +167,7 @@ class ValuePolicy:
             doubt = f"what line {line} expects could not be read, and may need the whole input"
         elif self._failing.manner is Manner.STUMBLED and self._lab.reruns.failed_in_other_words():
             doubt = f"line {line} also rejects malformed inputs, and this may be one"
-        elif self._failing.own_exception and self._lab.reruns.failed_in_other_places():
+        elif self._failing.own_exception and self._is_how_inputs_are_refused():
             doubt = (
                 f"{self._failing.own_exception} also rejects malformed inputs, and this may be one"
             )
@@ -184,6 +184,9 @@ class ValuePolicy:
         is_check = self._failing.manner is Manner.ASSERTED
         is_open = is_check or reruns.failed_in_other_places()
         return is_open and not (self._has_rule or reruns.last_passing)
+
+    def _is_how_inputs_are_refused(self) -> bool:
+        return self._failing.is_refusal or self._lab.reruns.failed_in_other_places()
 
     def _is_general(self, found: Expectation) -> bool:
         reruns = self._lab.reruns
