@@ -449,3 +449,68 @@ def test_later_assertion_goes_although_the_message_quotes_a_name_in_it(project):
         app="class Shelf: size = 0",
     )
     assert project.minimize().steps() == ["assert Shelf().books == []"]
+
+
+JOBS = """
+RUNNING = []
+def start(name): RUNNING.append(name); return name
+def stop(job): RUNNING.remove(job)
+def run(task, **_):
+    if task == "bad" and "needed" in RUNNING: raise LookupError
+"""
+
+
+@pytest.mark.parametrize(
+    ("decorator", "call"),
+    [("", "request.addfinalizer(tidy)"), ("@request.addfinalizer", "")],
+    ids=["called", "decorated"],
+)
+def test_finalizer_goes_only_with_what_it_cleans_up(project, decorator, call):
+    project.write(
+        f"""
+        import app
+
+        @pytest.fixture
+        def server(request):
+            job = app.start("needed")
+            {decorator}
+            def tidy():
+                app.stop(job)
+            {call}
+
+        def test_it(server, request):
+            spare = app.start("spare")
+            {decorator}
+            def tidy():
+                app.stop(spare)
+            {call}
+            app.run("bad")
+        """,
+        app=JOBS,
+    )
+    run = project.minimize("--minimize-only=steps")
+    text = (project.path / run.failure["file"]).read_text()
+    assert "app.stop(job)" in text
+    assert text.count("addfinalizer") == 1
+    assert "spare" not in text
+
+
+def test_switches_for_testing_stay(project):
+    project.write(
+        """
+        import app
+
+        def test_it():
+            settings = {}
+            settings["TESTING"] = True
+            app.run("prepare", dry_run=True)
+            app.run("unrelated")
+            app.start("needed")
+            app.run("bad")
+        """,
+        app=JOBS,
+    )
+    steps = project.minimize("--minimize-only=steps").steps()
+    assert 'settings["TESTING"] = True  # kept for safety' in steps
+    assert 'app.run("prepare", dry_run=True)  # kept for safety' in steps
+    assert "unrelated" not in str(steps)

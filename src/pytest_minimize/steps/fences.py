@@ -83,6 +83,11 @@ def fences(script: Script) -> Iterator[int]:
             yield number
 
 
+def _inside(script: Script, holder: int) -> Iterator[int]:
+    later = range(holder + 1, len(script.statements))
+    return (number for number in later if holder in script.lineage(number))
+
+
 def teardown(script: Script) -> Iterator[int]:
     """What follows a `yield`, sits in a `finally`, or is registered to run later."""
     after_yield = bool(_TEARDOWN_FUNCTION.match(script.name))
@@ -95,7 +100,11 @@ def teardown(script: Script) -> Iterator[int]:
             registered = {n.id for n in ast.walk(statement) if isinstance(n, ast.Name)}
             for earlier, other in enumerate(script.statements[:number]):
                 if isinstance(other, Function) and other.name in registered:
-                    yield from (n for n in range(number) if earlier in list(script.lineage(n))[1:])
+                    yield from _inside(script, earlier)
+        elif any(
+            _CLEAN_UP_CALL.search(dotted(d)) for d in getattr(statement, "decorator_list", ())
+        ):
+            yield from _inside(script, number)
         if after_yield or final.intersection(script.lineage(number)):
             yield number
         elif yields(statement) and not script.is_nested(number):

@@ -8,6 +8,7 @@ from .dependencies import Dependencies
 from .names import names_in
 from .plan import Plan, Step
 from .program import Program
+from .syntax import Function
 
 
 class Movable:
@@ -20,7 +21,7 @@ class Movable:
             step
             for step in self.editable(plan)
             if step not in needed
-            and step.site not in program.teardown
+            and not self._cleans_up(step)
             and not program.is_structural(step.site)
             and not self._ends_a_loop(step)
         ]
@@ -43,6 +44,12 @@ class Movable:
             if program.is_structural(step.site)
         }
         return fixed | self._dependencies.definitions_for(plan, fixed | results)
+
+    def _cleans_up(self, step: Step) -> bool:
+        """A finalizer's `def` may go only once its body has gone with what it tore down."""
+        is_function = isinstance(self._program.statement(step.site), Function)
+        body = (inner for block in step.blocks for inner in block if is_function)
+        return any(each.site in self._program.teardown for each in (step, *body))
 
     def _ends_a_loop(self, step: Step) -> bool:
         """As `n += 1` does. Without it a rerun would only hang."""
