@@ -321,3 +321,74 @@ def test_own_path_stays_absolute_and_own_name_gets_no_file(project):
     run = project.minimize()
     assert 'os.path.abspath("test_it.py")' in project.standalone(run.failure_of("test_path"))
     assert "no standalone file: its check names the test's own module" in run.output
+
+
+def test_what_test_code_does_to_its_definitions_comes_along(project):
+    (project.path / "suite").mkdir()
+    project.write(
+        app=CHECK,
+        **{
+            "suite/__init__": "",
+            "suite/test_tables": """
+            def enrol(table):
+                table["enrolled"] = "d"
+
+            TABLE = {}
+            TABLE["stored"] = "b"
+            TABLE.update(updated="a")
+            enrol(TABLE)
+            if __name__ == "__main__":
+                TABLE.clear()
+
+            class Word:
+                '''Nothing but this.'''
+
+            def word():
+                return Word() and "".join(TABLE.values())
+            """,
+            "suite/test_words": """
+            import app
+            from .test_tables import word
+
+            def test_word():
+                words = ["unrelated"]
+                words.append(word())
+                app.check(words)
+            """,
+        },
+    )
+    text = project.standalone(project.minimize("--minimize-only=steps").failure)
+    assert 'TABLE["stored"] = "b"\nTABLE.update(updated="a")\nenrol(TABLE)' in text
+    assert "__main__" not in text
+
+
+@pytest.mark.parametrize(
+    ("example", "wanted", "written"),
+    [
+        ("shout('a')", "'A'", """assert repr(shout("a")) == "'A'\""""),
+        ("print(shout('a'))", "A", 'assert str(shout("a")) == "A"'),
+        ("print(shout('a'), 1)", "A 1", "its example is about what is printed"),
+        ("shout('abc')", "'A...'", "its example does not spell out what it expects"),
+    ],
+    ids=["value", "printed", "several", "ellipsis"],
+)
+def test_doctest_with_wrong_output_becomes_an_assertion(project, example, wanted, written):
+    project.write(
+        app=f"""
+        import os
+
+        def shout(word):
+            '''
+            >>> unrelated = 1
+            >>> {example}
+            {wanted}
+            '''
+            return word.upper() if "FIXED" in os.environ else word
+        """
+    )
+    run = project.minimize("--doctest-modules", "app.py")
+    project.assert_faithful(run.failure)
+    if written.startswith("assert"):
+        assert written in project.standalone(run.failure)
+    else:
+        assert f"no standalone file: {written}" in run.output

@@ -11,6 +11,7 @@ import sys
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -60,8 +61,11 @@ class Sources:
         if file in self._fixture_files or file.startswith(self._test_folders):
             is_python = file.endswith(".py")  # a template can have frames too
             return is_python and "site-packages" not in file.removeprefix(str(self._root))
-        is_test = file == str(self._item.path) and isinstance(self._item, pytest.Function)
-        return is_test or os.path.basename(file) == "conftest.py"
+        folder, name = os.path.split(file)
+        if not isinstance(self._item, pytest.Function):  # a doctest lives in the code under test
+            return name == "conftest.py"
+        is_neighbour = folder == str(self._item.path.parent) and fnmatch(name, "test_*.py")
+        return file == str(self._item.path) or is_neighbour or name == "conftest.py"
 
     def key(self, file: str, qualname: str) -> str:
         return f"{Path(os.path.relpath(file, self._root)).as_posix()}::{qualname}"
