@@ -184,3 +184,52 @@ def test_reference_on_which_the_test_passes_once_in_a_process_is_used(project):
     )
     run = project.minimize("--minimize-against=HEAD")
     assert (run.shown(), run.failure["passes_on"]) == ("rows = [7]", "HEAD")
+
+
+@needs_git
+@pytest.mark.parametrize("was_tidy", [True, False])
+def test_order_is_held_against_the_reference(project, was_tidy):
+    app = "SEEN = []\ndef visit():\n    SEEN.append(1)\n"
+    project.write(app=app + "    SEEN.clear()" * was_tidy)
+    git(project.path, "init", "-q")
+    git(project.path, "add", "app.py")
+    git(project.path, "commit", "-qm", "Earlier")
+    project.write(
+        """
+        import app
+        def test_unrelated(): pass
+        def test_visit(): app.visit()
+        def test_victim(): assert not app.SEEN
+        """,
+        app=app,
+    )
+    failure = project.minimize("--minimize-against=HEAD").failure
+    assert failure["after"] == ["test_it.py::test_visit"]
+    assert failure["passes_on"] == ("HEAD" if was_tidy else None)
+    assert ("does not pass in this order either" in str(failure["warnings"])) != was_tidy
+
+
+@needs_git
+def test_intended_change_in_a_record_is_not_taken_for_the_bug(project):
+    app = """
+        def summarize(rows):
+            shown = [f"row {n}" for n in rows if not (CHANGED and n == 7)]
+            has_hint = CHANGED and len(rows) < 10 and 7 not in rows
+            return {"rows": shown} | ({"hint": "few"} if has_hint else {})
+        """
+    project.write(app=app.replace("CHANGED", "False"))
+    git(project.path, "init", "-q")
+    git(project.path, "add", "app.py")
+    git(project.path, "commit", "-qm", "Passing")
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("rows", [list(range(1, 30))], ids=[""])
+        def test_summary(rows):
+            assert app.summarize(rows) == {"rows": [f"row {n}" for n in range(1, 30)]}
+        """,
+        app=app.replace("CHANGED", "True"),
+    )
+    run = project.minimize("--minimize-against=HEAD")
+    assert (run.shown(), run.failure["passes_on"]) == ("rows = [7]", "HEAD")

@@ -109,3 +109,34 @@ def test_github_limits_hold_for_many_large_results(tmp_path):
     annotations = list(github.annotations(by_cause(results)))
     assert len(annotations) == 10
     assert all(len(line.split("::", 2)[2]) <= 4096 for line in annotations)
+
+
+def test_markdown_names_lines_variables_and_duplicates(project):
+    project.environment["MODE"] = "strict"
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("rows", [[1, 7], [1, 2, 7]], ids="ab")
+        def test_rows(rows):
+            app.load(rows)
+        """,
+        app="""
+        import os
+
+        def load(rows):
+            for row in rows:
+                if row == 7 and os.environ.get("MODE"):
+                    row = None
+                row + 1
+        """,
+    )
+    project.minimize("--minimize-report=a.md", "--minimize-only=inputs,env", "--minimize-unguarded")
+    page = (project.path / "a.md").read_text("utf-8")
+    assert "It needs the environment variable `MODE='strict'`" in page
+    assert re.search(r"### Where to look.*app\.py:6 \| row = None", page, re.DOTALL)
+    assert "### 1 more test with this cause\n\n`test_it.py::test_rows[b]`" in page
+
+
+def test_markdown_without_failures_says_so():
+    assert markdown.render([]) == "# Minimal reproductions\n\nNo failure was minimized.\n"

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from harness import posix_only
+
 
 def test_fixture_values_at_every_scope(project, isolation):
     project.write(
@@ -294,3 +296,44 @@ def test_database_file_is_left_whole(project):
     run = project.minimize()
     assert "# database: left whole (it is a database" in run.output
     assert run.failure["reruns"] < 150
+
+
+def test_folder_keeps_its_empty_folders_and_binary_files(project):
+    (project.path / "store/locks").mkdir(parents=True)
+    (project.path / "store/notes.txt").write_text("unrelated")
+    (project.path / "store/blob").write_bytes(bytes(range(256)))
+    project.write(
+        """
+        from pathlib import Path
+
+        @pytest.mark.parametrize("store", [Path("store")])
+        def test_store(store):
+            (store / "locks").stat()
+            if 200 in (store / "blob").read_bytes():
+                raise LookupError
+        """
+    )
+    project.minimize("--minimize-only=inputs")
+    (saved,) = project.path.glob(".minimize/*/store")
+    assert sorted(path.name for path in saved.iterdir()) == ["blob", "locks"]
+    assert (saved / "blob").read_bytes() == bytes([200])
+
+
+@posix_only
+def test_folder_with_a_link_is_not_copied(project):
+    (project.path / "store").mkdir()
+    (project.path / "store/notes.txt").write_text("unrelated")
+    (project.path / "store/link").symlink_to(project.path / "store/notes.txt")
+    project.write(
+        """
+        from pathlib import Path
+
+        @pytest.mark.parametrize("store, rows", [(Path("store"), list(range(20)))])
+        def test_store(store, rows):
+            spy.note(str(store))
+            if 7 in rows and (store / "link").exists():
+                raise LookupError
+        """
+    )
+    assert "rows = [7]" in project.minimize("--minimize-only=inputs").shown()
+    assert set(project.calls) == {"'store'"}

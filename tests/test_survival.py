@@ -92,8 +92,10 @@ def test_platform_without_fork_or_alarm_signals(project):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="measured only here")
 def test_memory_is_capped(project):
-    hog = "hoard = [b'x' * 2**24 for _ in range(96)]; time.sleep(60)"
-    project.write(with_mishap(hog))
+    hog = "hoard = [b'x' * 2**24 for _ in range(16)]; time.sleep(60)"
+    # Filling the usual gigabyte can take a busy machine longer than a rerun is given.
+    lower_cap = "from pytest_minimize.triage.oracle import pace; pace._MEMORY_ALLOWANCE = 2**24"
+    project.write(with_mishap(hog), conftest=lower_cap)
     assert_survived(project.minimize(), "it took too much memory")
 
 

@@ -288,3 +288,36 @@ def test_cases_that_differ_only_in_a_value_that_does_not_matter_are_one_cause(pr
         """
     )
     assert sorted(project.minimize().statuses.values()) == ["duplicate", "minimal"]
+
+
+@pytest.mark.slow
+def test_failures_past_the_tenth_finding_in_one_place_are_not_tried(project):
+    project.write(
+        """
+        @pytest.mark.parametrize("n, rows", [(n, [1, n]) for n in range(100, 112)], ids=range(12))
+        def test_rows(n, rows, request):
+            assert 100 + int(request.node.callspec.id) not in rows
+        """
+    )
+    run = project.minimize("--minimize-only=inputs")
+    reasons = [failure["reason"] for failure in run.failures if not failure["command"]]
+    advice = "--minimize-duplicates tries all"
+    assert reasons == [f"not tried: 10 other failures in the same place came first; {advice}"] * 2
+
+
+def test_causes_that_the_total_budget_leaves_out_say_so(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("values", [[1, -1], [2, -1]], ids="ab")
+        def test_parse(values):
+            spy.note()
+            app.parse(values)
+        """,
+        app=APP,
+    )
+    run = project.minimize("--minimize-total-budget=1e-9")
+    assert sorted(run.statuses.values()) == ["duplicate", "skipped"]
+    assert "ran out; raise --minimize-total-budget" in leaders(run)[0]["reason"]
+    assert (run.code, len(project.calls)) == (1, 2)

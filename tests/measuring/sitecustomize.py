@@ -1,6 +1,7 @@
 """With this folder on PYTHONPATH, every process measures the plugin's coverage, runners too."""
 
 import os
+import sys
 from pathlib import Path
 
 import coverage
@@ -27,3 +28,12 @@ def after_saving(function):
 
 # A forked runner closes its descriptors and is then killed. No exit handler runs in a fork.
 os.closerange, os._exit = after_saving(os.closerange), after_saving(os._exit)
+
+
+def add_traced_hook(hook, add=sys.addaudithook):
+    """Python hides an audit hook from tracing unless asked, and most of the guard runs in one."""
+    hook.__cantrace__ = True
+    add(hook)
+
+
+sys.addaudithook = add_traced_hook
