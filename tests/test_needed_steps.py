@@ -149,3 +149,74 @@ def test_code_that_runs_only_after_the_fix_stays(project, parameters, first):
         app=SERVER,
     )
     project.assert_faithful(project.minimize().failure)
+
+
+LOTTERY = """
+    import os, random, time
+
+    class Lottery:
+        def __init__(self, title="", seed=None, timer=time.time, source=random):
+            self.chance, self.timer = source if seed is None else random.Random(seed), timer
+
+        def draw(self, percent):
+            if self.chance.random() * 100 < percent and "FIXED" not in os.environ:
+                raise RuntimeError("won")
+
+        def close(self, deadline):
+            if self.timer() < deadline:
+                raise RuntimeError("early")
+    """
+DRAW, CLOSE = "lottery.draw(100)", "lottery.close(10**12)"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "step", "act", "kept"),
+    [
+        ("timer=lambda: 0", "pass", CLOSE, "Lottery(timer=lambda: 0)"),
+        ("", "lottery.timer = lambda: 0", CLOSE, "lottery.timer = lambda: 0"),
+        ("seed=0", "pass", DRAW, "Lottery(seed=0)"),
+        ("source=random.Random(0)", "pass", DRAW, "Lottery(source=random.Random(0))"),
+        ("", "random.seed(0)", DRAW, "random.seed(0)"),
+    ],
+    ids=["clock-argument", "clock-attribute", "seed-argument", "generator", "seeding-call"],
+)
+def test_seeds_and_clocks_stay(project, arguments, step, act, kept):
+    project.write(
+        f"""
+        import random
+        from app import Lottery
+
+        def test_lottery():
+            unrelated = 1
+            lottery = Lottery(title="spring", {arguments})
+            {step}
+            {act}
+        """,
+        app=LOTTERY,
+    )
+    run = project.minimize()
+    assert run.failure["status"] == "minimal"
+    assert kept in "\n".join(run.steps())
+    assert "title" not in "\n".join(run.steps())
+    assert "disagreed" not in run.output
+
+
+def test_fixture_that_only_seeds_stays(project):
+    project.write(
+        """
+        import random
+        from app import Lottery
+
+        @pytest.fixture(autouse=True)
+        def repeatable():
+            random.seed(0)
+
+        def test_lottery():
+            unrelated = 1
+            Lottery().draw(100)
+        """,
+        app=LOTTERY,
+    )
+    run = project.minimize()
+    assert run.steps() == ["random.seed(0)", "Lottery().draw(85)"]
+    assert "random.seed(0)" in project.standalone(run.failure)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from . import fences, syntax
+from . import fences, repeatability, syntax
 from .facts import Facts, Fixture, Line
 from .names import Names, names_in
 from .plan import Block, Form, Plan, Site, Step, walk
@@ -48,6 +48,7 @@ class Program:
         self.teardown = self.closing if guarded else set()  # goes only with what it tears down
         self.patches = self._fences(facts.fences) if guarded else set()
         self.fences = self._fences(facts.fences | facts.effects) if guarded else set()
+        self.steadying = set(filter(self.hits, self._sites(repeatability.steadying)))
         self.anchors: set[Site] = set()  # without these, the failure could be another one
         self.unseen: dict[Site, Site] = {}  # steps that go only with this inner function
         self.anchored_fixtures: set[str] = set()
@@ -134,8 +135,12 @@ class Program:
         statement = self.statement(site)
         return isinstance(statement, _JUMPS) or syntax.yields(statement)
 
+    def firm(self) -> set[Site]:
+        """The statements that stay, and so keep their fixture."""
+        return {*self.pinned, *self.failing, *self.anchors, *self.steadying}
+
     def required(self) -> set[Site]:
-        return self.around({*self.pinned, *self.failing, *self.anchors, *self.yielding})
+        return self.around(self.firm() | self.yielding)
 
     @functools.cached_property
     def yielding(self) -> set[Site]:

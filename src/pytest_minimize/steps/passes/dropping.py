@@ -14,7 +14,7 @@ from .editor import Editor
 def drop_fixtures(editor: Editor) -> None:
     plan, program = editor.plan, editor.program
     entries = {f.routine for f in program.facts.fixtures}
-    firm = {*program.pinned, *program.failing, *program.anchors}
+    firm = program.firm()
     users = [
         s for s in editor.movable.needed(plan) if s.site in firm or s.site.routine not in entries
     ]

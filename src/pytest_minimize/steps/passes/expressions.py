@@ -12,6 +12,7 @@ from .. import syntax
 from ..comparisons import is_assertion
 from ..literals import is_literal
 from ..plan import Form, Plan, Site, Step
+from ..repeatability import steadies
 from .editor import Editor
 
 _MOST_PARTS_TO_TRY = 6
@@ -106,7 +107,8 @@ def _optional(editor: Editor, step: Step) -> Iterator[int]:
         if isinstance(node, ast.List) and isinstance(node.ctx, ast.Load):
             parts = node.elts
         elif isinstance(node, ast.Call) and syntax.callee(node)[:1].isupper():
-            parts = [k for k in node.keywords if k.arg and not _PROTECTIVE_KEYWORD.search(k.arg)]
+            named = (k for k in node.keywords if k.arg and not _PROTECTIVE_KEYWORD.search(k.arg))
+            parts = [keyword for keyword in named if not steadies(keyword)]
         yield from (expressions.index(part) for part in parts if part in shown)
 
 
