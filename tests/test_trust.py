@@ -540,27 +540,6 @@ def test_error_that_is_named_for_invalid_input_gets_a_caveat(project):
     assert caveat.startswith("InvalidString also rejects malformed inputs")
 
 
-def test_example_that_a_stated_rule_refused_stays_whole(project):
-    project.write(
-        """
-        import app
-
-        def test_it():
-            unrelated = [1, 2, 3]
-            app.link(["campus", "department"], ["campus", "code"])
-        """,
-        app="""
-        import os
-        def link(columns, others):
-            if len(columns) != len(others[: None if "FIXED" in os.environ else 1]):
-                raise ValueError("both sides should have the same number of columns")
-        """,
-    )
-    run = project.minimize()
-    assert run.steps() == ['app.link(["campus", "department"], ["campus", "code"])']
-    project.assert_faithful(run.failure)
-
-
 def test_check_that_no_variant_passed_gets_a_caveat(project):
     project.write(
         """

@@ -20,9 +20,7 @@ _NOT_RAISED = re.compile(r"DID NOT (?:RAISE|WARN)|\S+ not (?:raised|triggered)|n
 _EXIT_CODE = re.compile(r"(?:exit|return)_?(?:code|status)|ret|rc")
 _HTTP_STATUS = re.compile(r"status(?:_code|_int)?|code")
 _COMPARED_NUMBERS = re.compile(r"^(?:assert )?(\d+) [=!>]=? (?:<[\w.]+: )?(\d+)\b", re.MULTILINE)
-_REFUSAL = re.compile(
-    r"\S*(?:Validation|Invalid|BadRequest|BadParameter|Usage)|ValueError .*\b(?:must|should)\b"
-)
+_REFUSAL = re.compile(r"Validation|Invalid|BadRequest|BadParameter|Usage")
 _MISSING = re.compile(
     r"KeyError|IndexError|AttributeError|NoneType|not ?found|no ?such|unknown|missing|empty"
     r"|insufficient|does ?not ?exist|undefined"
@@ -110,15 +108,14 @@ def read_failure(failure: Failure, program: Program) -> Failing:
     around = program.around(program.failing)
     is_misuse = failure.exception == "RuntimeError" and all(is_standard(f.file) for f in beyond)
     is_built_in = failure.is_crash or failure.signature.exception.startswith("builtins.")
-    said = f"{failure.exception} {failure.message[:200]}"
     return Failing(
         manner,
         site,
         _line(frames[last], program) if last >= 0 else 0,
         failure.message,
-        is_misuse or bool(_MISSING.search(said)),
+        is_misuse or bool(_MISSING.search(f"{failure.exception} {failure.message[:200]}")),
         manner is not Manner.NOT_REFUSED
         and any(expects_an_error(program.statement(s)) for s in around),
-        bool(_REFUSAL.match(said)),
+        bool(_REFUSAL.search(failure.exception)),
         failure.exception if manner is Manner.RAISED and not is_built_in else None,
     )
