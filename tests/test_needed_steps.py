@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def test_branch_that_ran_only_in_a_passing_turn_keeps_its_condition(project):
     project.write(

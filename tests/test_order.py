@@ -8,6 +8,8 @@ import pytest
 
 from harness import posix_only
 
+pytestmark = pytest.mark.slow
+
 APP = """
 import os
 SETTINGS = {}
@@ -67,7 +69,6 @@ def test_polluter_is_found_and_one_that_was_cleaned_up_is_not_blamed(suite, isol
     assert_faithful(suite, failure)
 
 
-@pytest.mark.slow
 def test_two_that_are_needed_together_cost_a_few_replays(suite):
     suite.write(test_z=VICTIM.replace("'debug'", "'debug', 'cache'"))
     suite.write(MANY.format(count=400, actions={30: ("change", "debug"), 350: ("change", "cache")}))
@@ -109,7 +110,6 @@ def test_polluter_shrinks_to_the_leak_that_it_really_has(suite, body, steps):
     assert_faithful(suite, run.failure)
 
 
-@pytest.mark.slow
 def test_polluters_input_shrinks_and_the_victim_stays_whole(suite):
     suite.write(
         """
@@ -163,7 +163,6 @@ def test_state_in_a_fixture_and_a_polluter_that_fails(suite):
 
 
 @pytest.mark.parametrize("tests", ["def test_other(): pass", ""], ids=["tests", "no-tests"])
-@pytest.mark.slow
 def test_importing_a_module_is_enough(suite, isolation, tests):
     suite.write(test_a="def test_a(): pass", test_m=f"import app\napp.change('debug')\n{tests}")
     failure = suite.minimize("--minimize-repeats=1").failure
@@ -171,7 +170,6 @@ def test_importing_a_module_is_enough(suite, isolation, tests):
     assert_faithful(suite, failure)
 
 
-@pytest.mark.slow
 def test_an_import_and_a_test_are_needed_together(suite):
     suite.write(
         test_a="import app\ndef test_a(): app.change('cache')",
@@ -182,7 +180,6 @@ def test_an_import_and_a_test_are_needed_together(suite):
     assert failure["after"] == ["test_m.py", "test_a.py::test_a"]
 
 
-@pytest.mark.slow
 def test_many_victims_are_one_finding(suite):
     victims = "".join(f"def test_{n}():\n    assert not app.SETTINGS\n" for n in range(12))
     suite.write(

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from harness import STORE
 from pytest_minimize.steps.layout import lines_of
 
+pytestmark = pytest.mark.slow
+
 CHECK = """
 import os
 
