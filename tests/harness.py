@@ -29,10 +29,11 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processe
 NOTE = re.compile(r"^ *spy\.note\(.*\)$", re.MULTILINE)  # as a step, it would be dropped
 STEP = re.compile(r"(?:\S+:\d+)? +\| (.*)")
 
-# A project imports this to log its calls. The file is opened at import, before the guard looks.
+# A project imports this to log its calls. The file lies outside the project and is opened at
+# import, so the guard leaves it alone.
 SPY = """
 import os
-_path = os.path.join(os.path.dirname(__file__), ".calls")
+_path = os.environ["SPY_LOG"]
 _log = os.open(_path, os.O_RDWR | os.O_APPEND | os.O_CREAT)
 
 def note(value=""):
@@ -83,6 +84,7 @@ class Project:
     def __init__(self, pytester, temp):
         self.path = pytester.path
         self.temp = temp
+        self.spy_log = temp / "pytest-calls"
         self.arguments = []
         self.environment = {}
         self._pytester = pytester
@@ -105,8 +107,7 @@ class Project:
 
     @property
     def calls(self):
-        log = self.path / ".calls"
-        return log.read_text().splitlines() if log.exists() else []
+        return self.spy_log.read_text().splitlines() if self.spy_log.exists() else []
 
     def start(self, *arguments, folder=".", **options):
         return self.start_python("-m", "pytest", *arguments, cwd=self.path / folder, **options)
@@ -116,6 +117,7 @@ class Project:
             **{k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "GITHUB_"))},
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_ADDOPTS": " ".join(f"-p {plugin}" for plugin in self._plugins),
+            "SPY_LOG": str(self.spy_log),
             "PYTHONUTF8": "1",
             "PYTHONWARNINGS": "error",
             **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temp)),
@@ -185,6 +187,7 @@ class Project:
     def assert_nothing_left(self, process):
         def leftovers():
             files = [p.name for p in self.temp.iterdir() if not p.name.startswith("pytest-")]
+            files += [p.name for p in self.path.glob(".minimize-journal")]
             return processes_in_session(process.pid) + files
 
         wait_until(lambda: not leftovers(), leftovers)

@@ -225,7 +225,7 @@ def test_partial_result_goes_on_where_it_stopped(project):
     stopped = project.minimize("--minimize-unguarded").failure
     assert stopped["status"] == "partial"
     del project.environment["STOP"]
-    (project.path / ".calls").unlink()
+    project.spy_log.unlink()
     assert project.minimize("--minimize-unguarded").shown() == "rows = [77]"
     assert int(next(size for size in project.calls if size != "512")) in range(40, 129)
 

@@ -6,7 +6,7 @@ import ast
 import contextlib
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -231,21 +231,40 @@ def junit_log(config: pytest.Config) -> JUnitLog | None:
 
 
 class Option(NamedTuple):
-    group: str
     dest: str
     values: int | str  # as in argparse's nargs
     default: Any
+    package: str  # that has added it, if it is among those that were asked about
 
 
-def known_options(config: Any) -> dict[str, Option]:
+def known_options(config: Any, packages: Collection[str]) -> dict[str, Option]:
+    owners = {
+        name: package
+        for package, parser in _own_parsers(config, packages)
+        for option in _options_in(parser)
+        for name in option.names()
+    }
     known = {}
-    for group in (*config._parser._groups, config._parser._anonymous):
-        for option in group.options:
-            attributes = option.attrs()
-            bare = attributes.get("action", "store") not in ("store", "append", "extend")
-            nargs = attributes.get("nargs")
-            if nargs is None:
-                nargs = 0 if bare and isinstance(attributes["action"], str) else 1
-            described = Option(group.name, option.dest, nargs, attributes.get("default"))
-            known.update(dict.fromkeys(option.names(), described))
+    for option in _options_in(config._parser):
+        attributes = option.attrs()
+        bare = attributes.get("action", "store") not in ("store", "append", "extend")
+        nargs = attributes.get("nargs")
+        if nargs is None:
+            nargs = 0 if bare and isinstance(attributes["action"], str) else 1
+        package = owners.get(option.names()[0], "")
+        described = Option(option.dest, nargs, attributes.get("default"), package)
+        known.update(dict.fromkeys(option.names(), described))
     return known
+
+
+def _options_in(parser: Any) -> list[Any]:
+    return [option for group in (*parser._groups, parser._anonymous) for option in group.options]
+
+
+def _own_parsers(config: pytest.Config, packages: Collection[str]) -> Iterator[tuple[str, Any]]:
+    """pytest does not record who adds an option, so these plugins add theirs once more."""
+    for hook in config.hook.pytest_addoption.get_hookimpls():
+        if (package := hook.function.__module__.partition(".")[0]) in packages:
+            given = {"parser": pytest.Parser(_ispytest=True), "pluginmanager": config.pluginmanager}
+            hook.function(*(given[name] for name in hook.argnames))
+            yield package, given["parser"]

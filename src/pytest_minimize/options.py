@@ -16,7 +16,10 @@ from . import checks
 
 ERRAND_VARIABLE = "PYTEST_MINIMIZE_ERRAND"  # set in a pytest that we started
 FOLDER_TAG = ".pytest-minimize"  # marks a folder of reproductions, which is never collected
+WORKER_LINE = "minimize_line"  # in the input of an xdist worker: a channel to its controller
+JOURNALS = ".minimize-journal"  # in pytest's root, while reruns may be changing files
 ENV_IS_UNGUARDED = "env needs --minimize-unguarded: without a variable, a test may reach real data"
+BEFORE_CONFTESTS = pytest.StashKey[set[str]]()  # the options that exist without them, by dest
 _LONGEST_NAME = 255
 REPORT_FORMATS = {".json": "json", ".md": "markdown"}  # modules of `report` that have `render`
 
@@ -83,6 +86,12 @@ def add_options(parser: pytest.Parser) -> None:
         "A git revision, or the path of a Python, on which the test passes. The reproduction has "
         "to pass there too, which lets tests with a fixed expected value shrink.",
     )
+    parser.addini(
+        "minimize_junit_properties",
+        "Also put each result in the JUnit file's properties, which the xunit2 schema forbids.",
+        "bool",
+        default=True,
+    )
     setting("budget", "SECONDS", "float", "Time for one failure. Default: 60")
     setting("total-budget", "SECONDS", "float", "Time for all failures. Default: 600")
     setting("dir", "DIR", "string", "Where reproductions are saved. Default: .minimize")
@@ -142,6 +151,10 @@ def run_settings(config: pytest.Config) -> Settings:
                 given[key] = check(value)
         except (TypeError, ValueError, pytest.UsageError) as error:
             raise pytest.UsageError(f"{label}: {error}".splitlines()[0]) from None
+    try:
+        config.getini("minimize_junit_properties")
+    except (TypeError, ValueError, pytest.UsageError) as error:
+        raise pytest.UsageError(f"minimize_junit_properties: {error}".splitlines()[0]) from None
     if "env" in given.get("only", ()) and not given.get("unguarded"):
         raise pytest.UsageError(f"--minimize-only: {ENV_IS_UNGUARDED}")
     from_ini = "dir" in given and config.getoption("minimize_dir") is None

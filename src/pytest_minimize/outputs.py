@@ -38,7 +38,8 @@ class Outputs:
             return
         if (log := internals.junit_log(config)) and log.path.is_file():
             with _warning(f"pytest-minimize: cannot add reproductions to {log.path}"):
-                junit.amend(log.path, results, log.names_of)
+                properties = config.getini("minimize_junit_properties")
+                junit.amend(log.path, results, log.names_of, properties=properties)
         with _warning("pytest-minimize: cannot add to the step summary"):
             self._github.add_to_summary(results)
         for result in results if config.hook.pytest_minimize_result.get_hookimpls() else ():

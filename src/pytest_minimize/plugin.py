@@ -21,6 +21,7 @@ _REPORTS = pytest.StashKey[list[Path]]()
 _FILES = pytest.StashKey[list[Path]]()  # in the order that they were collected
 _RESULTS: pytest.StashKey[list[Result]] = pytest.StashKey()
 _OUTPUTS: pytest.StashKey[Outputs] = pytest.StashKey()
+_LINE = pytest.StashKey[object]()
 _ERRAND = "minimize-errand"
 
 
@@ -38,11 +39,18 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         from .rerun.errand import ErrandPlugin
 
         early_config.pluginmanager.register(ErrandPlugin(early_config, args, Path(errand)), _ERRAND)
+    elif os.path.exists(early_config.rootpath / options.JOURNALS):
+        from .rerun.guard.repair import repair
+
+        repair(early_config.rootpath)
+    early_config.stash[options.BEFORE_CONFTESTS] = set(vars(early_config.known_args_namespace))
     early_config.stash[_ENVIRONMENT] = dict(os.environ)  # before any conftest changes it
     if (file := early_config.known_args_namespace.minimize_replay) is not None:
         from .replay.plugin import ReplayPlugin
 
-        early_config.pluginmanager.register(ReplayPlugin(early_config, file))
+        early_config.pluginmanager.register(
+            ReplayPlugin(early_config, file, is_checked=bool(errand))
+        )
     return (yield)
 
 
@@ -52,6 +60,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[_SETTINGS] = options.run_settings(config)
     if not hasattr(config, "workerinput"):
         config.stash[_REPORTS] = options.report_paths(config)
+    else:  # other plugins expect plain data there
+        config.stash[_LINE] = config.workerinput.pop(options.WORKER_LINE, None)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -61,10 +71,10 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     if plugins.has_plugin("dsession"):
         from .fleet.controller import Fleet
 
-        if settings.requested:
+        if options.may_minimize(config):  # only the workers know whether a test has the marker
             from .triage.workers import Controller
 
-            plugins.register(Controller(config))
+            plugins.register(Controller(config, catches_signals=settings.requested))
         plugins.register(Fleet(config, settings, _environment(config), config.stash[_RESULTS]))
     elif (errand := plugins.get_plugin(_ERRAND)) and errand.briefing:
         from .fleet.deputy import Deputy
@@ -102,7 +112,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         folder, settings = mirrored(config, settings)
         invocation = Invocation(config, _environment(config), folder)
         results, files = config.stash[_RESULTS], config.stash[_FILES]
-        config.pluginmanager.register(Triage(invocation, settings, results, files))
+        line = config.stash.get(_LINE, None)
+        config.pluginmanager.register(Triage(invocation, settings, results, files, line))
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:

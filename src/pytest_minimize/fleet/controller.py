@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..options import Settings, may_minimize
+from ..options import JOURNALS, Settings, may_minimize
 from .worker import FILES, LAYOUT, RESULTS
 
 if TYPE_CHECKING:
@@ -67,6 +67,10 @@ class Fleet:
         return result
 
     def _recover(self) -> None:
+        if self._lost and (self._config.rootpath / JOURNALS).exists():
+            from ..rerun.guard.repair import repair
+
+            repair(self._config.rootpath)
         for node in self._lost if may_minimize(self._config) else ():
             if any(report.failed for report in self._reports[node]):
                 from ..rerun.invocation import Invocation

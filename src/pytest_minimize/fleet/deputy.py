@@ -13,6 +13,7 @@ from ..report.result import Result, Status
 from ..report.transport import to_text
 from ..rerun.errand import ErrandPlugin
 from ..rerun.failures import Failure
+from ..rerun.guard.audit import listening
 from ..rerun.invocation import Invocation
 from ..rerun.protocol import Briefing, Ending, Ran
 from ..rerun.spawn import SpawnLauncher
@@ -50,8 +51,10 @@ class Deputy:
         bench = Bench.of(invocation, settings, self._files, lambda *_: None)
         with self._errand.collected() as channel, contextlib.closing(bench):
             bench.park_a_fork(session)
-            failed, others = self._recall(session, bench)
-            channel.send(to_text([*minimize_all(failed, bench, session), *others]))
+            # The reproductions that it saves are to stay.
+            with listening(lambda action: None), bench.saving_files(run=None):
+                failed, others = self._recall(session, bench)
+                channel.send(to_text([*minimize_all(failed, bench, session), *others]))
         return True
 
     def _recall(

@@ -14,6 +14,7 @@ from ..options import Settings
 from ..report.result import Result, Status
 from ..report.transport import from_text
 from ..rerun import system
+from ..rerun.guard.journal_folder import OpenJournal
 from ..rerun.identity import variables_of
 from ..rerun.invocation import Invocation
 from ..rerun.protocol import Briefing, Ran
@@ -95,6 +96,9 @@ def _send_deputy(briefing: Briefing, invocation: Invocation, name: str) -> list[
 
     with catching_signals(stop), contextlib.ExitStack() as stack:
         stack.callback(progress.clear)
+        journal = OpenJournal(invocation.config.rootpath, None, is_strict=False)
+        stack.callback(journal.close)
+        invocation.journal = journal.journal
         child = Child(invocation, invocation.arguments(briefing.files[0], optional=True), briefing)
         stack.callback((channel := child.connect(pulse)).close)
         try:

@@ -14,12 +14,14 @@ import pytest
 from .. import internals
 from ..options import run_settings
 from ..rerun.address import Selection
+from ..rerun.guard.audit import checking
 from ..rerun.guard.keeper import Keeper
 from ..subjects.candidate import Candidate
 from ..subjects.supply import Missing
 from ..subjects.variation import Invalid, Variation
 from .file import Unreadable, load
 from .steps import Alignment
+from .undo import Undo
 
 # Options that would send the test to another process, or deselect it.
 _OVERRULED = {
@@ -39,9 +41,12 @@ _OVERRULED = {
 
 
 class ReplayPlugin:
-    def __init__(self, config: pytest.Config, file: str) -> None:
-        """Made before the first conftest loads, since the test's place decides which do."""
-        self._file = file
+    def __init__(self, config: pytest.Config, file: str, *, is_checked: bool) -> None:
+        """Made before the first conftest loads, since the test's place decides which do.
+
+        `is_checked` says that a run of ours has started this one, and puts its files back.
+        """
+        self._file, self._is_checked = file, is_checked
         try:
             self._reproduction = load(config.invocation_params.dir / file, config.rootpath)
         except Unreadable as error:
@@ -73,6 +78,7 @@ class ReplayPlugin:
         if not settings.unguarded:
             advice = " If that is safe, add --minimize-unguarded."
             self._keeper = Keeper(_scratch_folders(session.config), advice)
+            self._keeper.allowed = self._reproduction.may_destroy
         for turn, item in zip(self._reproduction.turns, self._selection.items, strict=True):
             if item is None and session.testsfailed:  # the collection error says more than we could
                 return
@@ -81,6 +87,15 @@ class ReplayPlugin:
                 raise self._usage_error(f"the test {name[:200]} is gone")
             if turn.candidate:
                 self._prepare(item, Variation(item, settings), turn.candidate)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        if self._keeper and not self._is_checked:
+            # What a polluter leaves would go on breaking its victim.
+            is_order = self._reproduction.prelude is not None
+            undo = Undo(session.config, _scratch_folders(session.config), new_files=is_order)
+            session.config.pluginmanager.register(undo)
+        return (yield)
 
     def _prepare(self, item: pytest.Item, variation: Variation, candidate: Candidate) -> None:
         self._cleanup.callback(variation.discard_copies)
@@ -110,7 +125,7 @@ class ReplayPlugin:
                 with self._explaining_misfits():
                     stack.enter_context(variation.in_effect(candidate, item))
             if self._keeper:
-                stack.enter_context(self._keeper.watching(self._reproduction.may_destroy))
+                stack.enter_context(checking(self._keeper.check))
             return (yield)
 
     @pytest.hookimpl(wrapper=True, trylast=True)

@@ -16,7 +16,13 @@ _DECLARATION = '<?xml version="1.0" encoding="utf-8"?>'
 _MOST_COPIES = 200  # of one cause's text, since CI services refuse large files
 
 
-def amend(path: Path, results: list[Result], names_of: Callable[[str], tuple[str, str]]) -> None:
+def amend(
+    path: Path,
+    results: list[Result],
+    names_of: Callable[[str], tuple[str, str]],
+    *,
+    properties: bool,
+) -> None:
     """`names_of` gives the class name and name under which a test stands in the file."""
     root = ET.parse(path).getroot()
     failed: dict[tuple[str | None, str | None], list[ET.Element]] = {}
@@ -30,7 +36,9 @@ def amend(path: Path, results: list[Result], names_of: Callable[[str], tuple[str
             if result.same_as:
                 own = f"{printable(result.reason or '')}\n\n{own}"
             for case in failed.get(names_of(result.nodeid), ()):
-                _add(case, own, _properties(result, cause))
+                _add_text(case, own)
+                if properties:
+                    _add_properties(case, _properties(result, cause))
     write_atomically(path, (_DECLARATION + ET.tostring(root, encoding="unicode")).encode())
 
 
@@ -46,9 +54,12 @@ def _properties(result: Result, cause: Cause) -> dict[str, str | None]:
     }
 
 
-def _add(case: ET.Element, text: str, properties: dict[str, str | None]) -> None:
+def _add_text(case: ET.Element, text: str) -> None:
     failure = next(part for part in case if part.tag in ("failure", "error"))
     failure.text = f"{failure.text or ''}\n\n--- minimal reproduction ---\n{text}\n"
+
+
+def _add_properties(case: ET.Element, properties: dict[str, str | None]) -> None:
     if (holder := case.find("properties")) is None:
         case.insert(0, holder := ET.Element("properties"))
     for name, value in properties.items():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -26,35 +25,45 @@ class Argument(NamedTuple):
     option: internals.Option | None = None
 
 
-_BUILT_IN_GROUPS = {"general", "collect", "debugconfig", "logging", "terminal reporting"}
-_OUTPUT_GROUPS = {
-    "minimize",
-    "xdist",
-    "cov",
-    "rerunfailures",
-    "pytest-warnings",
-    "terminal reporting",
-}
-_OUTPUT_WORDS = re.compile(
-    r"report|html|junit|allure|snapshot|golden|regen|benchmark|profil|testmon|split|shard|"
-    r"random.order|rerun|retries|instafail|sugar|^count$|repeat"
-)
+_PYTEST = "_pytest"
+# pytest's own options, by dest. Its others select tests or shape the output.
 _ALWAYS = {
     *("plugins", "inifilename", "rootdir", "override_ini", "confcutdir", "noconftest"),
     *("doctestmodules", "doctestglob", "importmode", "disable_plugin_autoload", "runxfail"),
 }
-_MAYBE = {"pythonwarnings", "capture", "assertmode", "log_level", "log_cli_level", "log_format"}
-_NEVER = {
-    *("keyword", "markexpr", "maxfail", "usepdb", "usepdb_cls", "trace", "lf", "failedfirst"),
-    *("newfirst", "cacheclear", "last_failed_no_failures", "strict", "strict_markers"),
-    *("strict_config", "max_warnings", "stepwise", "stepwise_skip", "stepwise_reset"),
+_MAYBE = {
+    *("pythonwarnings", "capture", "assertmode", "doctest_continue_on_failure"),
+    *("log_level", "log_cli_level", "log_format", "log_date_format", "logger_disable"),
+}
+_OUTPUT_KEYS = {
+    *("junit_suite_name", "junit_logging", "junit_log_passing_tests", "junit_duration_report"),
+    *("junit_family", "log_file", "log_file_mode", "log_file_level", "log_file_format"),
+    *("log_file_date_format", "console_output_style", "verbosity_test_cases", "cache_dir"),
 }
 _OUTPUT_PLUGINS = {f"no:{name}" for name in ("cacheprovider", "terminal", "xdist", "cov", "sugar")}
-_OUTPUT_KEYS = ("junit_", "log_file", "console_", "verbosity_", "cache_dir", "minimize_")
+# Packages whose options all choose tests, share them out, retry them or report on them.
+_OUTPUT_PACKAGES = {
+    *("pytest_minimize", "xdist", "pytest_cov", "pytest_rerunfailures", "pytest_split"),
+    *("allure_pytest", "ctrf", "pytest_html", "pytest_jsonreport", "pytest_reportlog"),
+    *("pytest_instafail", "pytest_sugar", "pytest_profiling", "random_order", "testmon"),
+}
+# Packages of which only some options write or compare stored results.
+_OUTPUT_OPTIONS = {
+    "syrupy": {"update_snapshots", "include_snapshot_details", "warn_unused_snapshots"},
+    "inline_snapshot": {"inline_snapshot"},
+    "pytest_regressions": {"force_regen", "regen_all"},
+    "pytest_snapshot": {"snapshot_update", "allow_snapshot_deletion"},
+    "pytest_benchmark": {
+        *("benchmark_json", "benchmark_save", "benchmark_autosave", "benchmark_save_data"),
+        *("benchmark_histogram", "benchmark_compare", "benchmark_compare_fail"),
+        "benchmark_cprofile_dump",
+    },
+}
 
 
 def sort_arguments(config: pytest.Config, words: Sequence[str]) -> list[Argument]:
-    known = internals.known_options(config)
+    """An option is left out only if it is known exactly. Any other may keep a test safe."""
+    known = internals.known_options(config, {_PYTEST, *_OUTPUT_PACKAGES, *_OUTPUT_OPTIONS})
     pending = list(_expanded(words, config.invocation_params.dir))[::-1]
     arguments = []
     while pending:
@@ -97,19 +106,15 @@ def _take_values(pending: list[str], wanted: int | str) -> list[str]:
 
 
 def _need(option: internals.Option, value: str) -> Need:
-    if option.dest == "plugins" and value.strip() in _OUTPUT_PLUGINS:
+    if option.package in _OUTPUT_PACKAGES or option.dest in _OUTPUT_OPTIONS.get(option.package, ()):
         return Need.NEVER
-    if option.dest == "override_ini" and value.startswith(_OUTPUT_KEYS):
+    if option.package != _PYTEST:
+        return Need.ALWAYS
+    key = value.partition("=")[0]
+    if option.dest == "override_ini" and (key in _OUTPUT_KEYS or key.startswith("minimize_")):
+        return Need.NEVER
+    if option.dest == "plugins" and value.strip() in _OUTPUT_PLUGINS:
         return Need.NEVER
     if option.dest in _ALWAYS:
         return Need.ALWAYS
-    if option.dest in _MAYBE:
-        return Need.MAYBE
-    if option.group == "general":  # plugins add their own options to this group
-        built_in = option.dest in _NEVER or option.dest.startswith("show")
-        return Need.NEVER if built_in or _OUTPUT_WORDS.search(option.dest) else Need.ALWAYS
-    if option.group in _BUILT_IN_GROUPS | _OUTPUT_GROUPS:
-        return Need.NEVER
-    own = option.group == "_anonymous"  # a conftest's option means whatever the project says
-    named_for_output = _OUTPUT_WORDS.search(f"{option.group} {option.dest}".lower())
-    return Need.NEVER if named_for_output and not own else Need.ALWAYS
+    return Need.MAYBE if option.dest in _MAYBE else Need.NEVER

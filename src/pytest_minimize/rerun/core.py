@@ -30,6 +30,7 @@ class Core:
         self._used_folder: Path | None = None
         self._render_tracebacks = False
         self._loans: dict[int, Loan] = {}
+        stage.keep_fixtures_alive()
         item.config.pluginmanager.register(variation)
 
     def run(self, request: Request) -> Outcome:
@@ -38,7 +39,7 @@ class Core:
         if outcome.ending is Ending.BROKEN and not self._render_tracebacks:
             self._render_tracebacks = True  # a report hook may have needed the real thing
             return self.run(request)
-        if outcome.ending not in (Ending.HUNG, Ending.BLOCKED):
+        if outcome.ending not in (Ending.HUNG, Ending.BLOCKED, Ending.UNSAVED):
             outcome.seen = self._variation.routines.code.operands.seen
         if self._used_folder:  # thousands of reruns could fill the disk
             shutil.rmtree(self._used_folder, ignore_errors=True)

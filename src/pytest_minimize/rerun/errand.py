@@ -15,16 +15,16 @@ import pytest
 
 from . import system
 from .address import Selection
+from .alarm import Alarm
 from .arguments import Need, sort_arguments
 from .channel import Channel
-from .failures import FailureLog
 from .fork import park
-from .guard.fence import Fence
 from .guard.footprint import Footprint
-from .protocol import Briefing, Ending, Job, Outcome
+from .protocol import Briefing, Job, Outcome, Request
 from .quarters import quarters
 from .serve import serve
 from .spawn import ERRAND_FILE, Errand
+from .stage import Stage
 
 _CACHE_WRITERS = ("lfplugin", "nfplugin", "stepwiseplugin")
 
@@ -37,7 +37,6 @@ class ErrandPlugin:
         self._channel = self._call_home()
         config.add_cleanup(self._channel.close)
         self._fence: Footprint | None = self._channel.receive()  # it may come much later
-        self._log = FailureLog()
         self._selection = None
         kept: list[str] = []
         for argument in sort_arguments(config, words):  # now with those from addopts
@@ -71,48 +70,36 @@ class ErrandPlugin:
             if session.config.pluginmanager.has_plugin(name):
                 session.config.pluginmanager.unregister(name=name)
 
-    @pytest.hookimpl(wrapper=True, trylast=True, specname="pytest_runtestloop")
-    def pytest_runtestloop_watched(
-        self, session: pytest.Session
-    ) -> Generator[None, object, object]:
-        if self._errand.job or not session.items:
-            return (yield)
-        system.disable_core_dumps()
-        with self.collected() as channel:
-            fence = Fence(self._temp)
-            with quarters(session.config, self._temp), fence.watching(self._fence):
-                result = yield
-            ending = Ending.SKIPPED if self._log.skipped else Ending.PASSED
-            failures = tuple(self._log.failures)
-            outcome = Outcome(Ending.FAILED if failures else ending, failures=failures)
-            channel.send(Outcome(Ending.BLOCKED, fence.refusal) if fence.refusal else outcome)
-        return result
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
-        if (selection := self._selection) is None or session.testsfailed:
+        selection = self._selection
+        if session.testsfailed or self.briefing or not (selection or session.items):
             return None
         with self.collected() as channel:
-            if self._errand.server is None:
+            if selection is None:
+                channel.send(self._run_the_command(session))
+            elif self._errand.server is None:
                 serve(session, lambda addresses: selection.items, channel, self._temp)
             else:
                 self._leave_a_server(session, self._errand.server)
         return True
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        if not self._errand.job:
-            self._log.report_made(item, call, report)
-        return report
+    def _run_the_command(self, session: pytest.Session) -> Outcome:
+        """Only its last test counts."""
+        system.disable_core_dumps()
+        own_pid, items = os.getpid(), session.items
+        with quarters(session.config, self._temp):
+            stage = Stage(session, self._temp, Alarm(), self._errand.journal)
 
-    def pytest_runtest_logstart(self) -> None:
-        self._log = FailureLog()  # only the last test counts
+            def run(request: Request) -> Outcome:
+                for item, successor in zip(items, [*items[1:], None], strict=True):
+                    outcome = stage.protocol.run_original(item, successor)
+                return outcome
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._log.report_logged(report)
+            outcome = stage.run(run, Request(None, fence=self._fence))
+        if os.getpid() != own_pid:  # the test forked, and its child came back here
+            os._exit(1)
+        return outcome
 
     @contextlib.contextmanager
     def collected(self) -> Iterator[Channel]:

@@ -11,6 +11,7 @@ import socket
 import threading
 import traceback
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,6 +21,10 @@ from ..subjects.parsing import parse_ahead
 from . import system
 from .address import Directory
 from .channel import Channel
+from .cleanup import Cleanup
+from .descriptors import Released
+from .guard import audit
+from .guard.images import Image
 from .protocol import Ending, Job, Outcome
 from .quarters import make_temp
 from .runner import CannotStart, ProcessRunner, Pulse
@@ -46,10 +51,12 @@ def park(
     if (middle := _fork()) == 0:
         try:
             unwanted.close()
+            audit.stop_listening()
             system.lead_own_group()
+            released = Released(session.config, keep=orders.fileno())
             # Forked twice, so that tests which count or wait for child processes see none.
             if _fork() == 0:
-                _Server(session, Channel(orders), pytest_pid).run()
+                _Server(session, Channel(orders), pytest_pid, released).run()
         finally:
             os._exit(0)
     with contextlib.suppress(ChildProcessError):
@@ -60,7 +67,10 @@ class ForkLauncher:
     name = "fork"
     fresh = True
 
-    def __init__(self, server: socket.socket) -> None:
+    def __init__(self, server: socket.socket, base: Sequence[Image] = ()) -> None:
+        """`base` is what the server's process has made of files before it was parked."""
+        self.lacks_threads = threading.active_count() > 1  # a fork has only one
+        self._base = base
         self._server = Channel(server)
         self._spare: tuple[Path, Channel] | None = None
         self._lock = threading.Lock()
@@ -77,7 +87,10 @@ class ForkLauncher:
     def start(self, job: Job, pulse: Pulse) -> ProcessRunner:
         with self._lock:
             temp, channel = self._take_runner(job)
-        return ProcessRunner(channel, functools.partial(self._end, temp), job, pulse)
+        cleanup = Cleanup(job.journal, temp.name, self._base)
+        return ProcessRunner(
+            channel, functools.partial(self._end, temp, cleanup), cleanup, job, pulse
+        )
 
     def _take_runner(self, job: Job) -> tuple[Path, Channel]:
         try:
@@ -105,7 +118,7 @@ class ForkLauncher:
             raise
         return temp, Channel(ours)
 
-    def _end(self, temp: Path, is_done: bool, pid: int) -> int | None:
+    def _end(self, temp: Path, cleanup: Cleanup, is_done: bool, pid: int) -> int | None:
         """A runner that is done has let go of its ports and locks, so no one waits for its exit."""
         try:
             with self._lock:
@@ -116,6 +129,8 @@ class ForkLauncher:
                 kill_group(pid)
             remove_tree(temp)
             return None
+        finally:
+            cleanup.finish()
         return code
 
     def close(self) -> None:
@@ -129,8 +144,10 @@ class ForkLauncher:
 
 
 class _Server:
-    def __init__(self, session: pytest.Session, channel: Channel, pytest_pid: int) -> None:
-        self._session = session
+    def __init__(
+        self, session: pytest.Session, channel: Channel, pytest_pid: int, released: Released
+    ) -> None:
+        self._session, self._released = session, released
         self._channel = channel
         self._pytest_pid = pytest_pid
         self._runners: dict[Path, int] = {}  # by their temporary roots
@@ -175,7 +192,7 @@ class _Server:
             handler: Any
             for number, handler in self._handlers.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
-            serve(self._session, directory.find, channel, temp, is_forked=True)
+            serve(self._session, directory.find, channel, temp, self._released)
         except BaseException:
             channel.send(Outcome(Ending.BROKEN, traceback.format_exc()))
         finally:

@@ -29,7 +29,7 @@ class ForkingSpawnLauncher:
             with ours, theirs:
                 child = self._spawner.child_for(job, theirs.fileno())
                 channel = child.connect(pulse)
-                self._forks = ForkLauncher(ours.dup())
+                self._forks = ForkLauncher(ours.dup(), child.state())
             self._cleanup.callback(child.end, patient=True)
             self._cleanup.callback(channel.close)
             self._cleanup.callback(self._forks.close)

@@ -15,7 +15,9 @@ from typing import Any
 
 import pytest
 
+from ..options import BEFORE_CONFTESTS
 from .arguments import Need, sort_arguments
+from .guard.journal import Journal
 from .quarters import COVERAGE_VARIABLES
 
 STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
@@ -45,6 +47,7 @@ class Invocation:
         dropped = (*COVERAGE_VARIABLES, "PYTEST_CURRENT_TEST")
         self.environment = {k: v for k, v in environment.items() if k not in dropped}
         self.workerinput: dict[str, Any] | None = getattr(config, "workerinput", None)
+        self.journal = Journal("", 0)  # until the minimizing opens one
         self.python = sys.executable
         self.move: tuple[str, str] | None = None  # a folder, and the copy that is used instead
         self._as_module = started_as_module(config)
@@ -68,9 +71,8 @@ class Invocation:
     def arguments_for_another_file(self) -> list[str]:
         """Without the options that a conftest.py adds, or that would collect more."""
         own = (a for a in self._arguments if a.need in (Need.ALWAYS, Need.MAYBE) and a.option)
-        words = [
-            word for a in own if a.option and a.option.group != "_anonymous" for word in a.words
-        ]
+        early = self.config.stash.get(BEFORE_CONFTESTS, set())
+        words = [word for a in own if a.option and a.option.dest in early for word in a.words]
         return [*words, "-c", str(self.config.inipath)] if self.config.inipath else words
 
     def relative(self, path: Path) -> str:

@@ -39,8 +39,10 @@ class Lane:
         if outcome.ending is Ending.SPENT and self._launcher.fresh and not fresh:
             return self.run(request, limits, pulse)
         self.reruns += outcome.ending not in (Ending.INVALID, Ending.SPENT)
-        self.memory = self._runner.memory
-        return Rerun(outcome, fresh, time.monotonic() - began)
+        self.memory, seconds = self._runner.memory, time.monotonic() - began
+        if not self._runner.usable:  # its files are put back when it ends
+            self.close()
+        return Rerun(outcome, fresh, seconds)
 
     def close(self) -> None:
         runner, self._runner = self._runner, None

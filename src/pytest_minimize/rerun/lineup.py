@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import pytest
 
-from .. import internals
 from ..marker import item_settings
 from ..subjects.survey import Survey
 from ..subjects.variation import Variation
@@ -38,32 +37,25 @@ class Lineup:
         for number, turn in enumerate(self._job.prelude.turns):
             item, successor = self._items[number : number + 2]
             if turn.candidate is None and not turn.surveyed:
-                outcome = self._run_item(item, successor)
+                outcome = self._stage.protocol.run_original(item, successor)
             else:
                 outcome = fates[number] = self._run_varied(turn, item, successor)
-            if len(touched := self._stage.fence.seen.files_before) > len(writers):
+            if len(touched := self._stage.fence.seen.files) > len(writers):
                 writers = dict.fromkeys(touched, number) | writers
             is_over = outcome.ending not in (Ending.PASSED, Ending.FAILED, Ending.SKIPPED)
             if is_over or self._stage.alarm.rang or self._stage.fence.refusal:
                 self._stopped_at = number
                 return outcome
-        outcome = self._run_item(self._items[-1], None)
+        outcome = self._stage.protocol.run_original(self._items[-1], None)
         outcome.survey, outcome.fates = self._survey, fates
         outcome.writers = writers
         return outcome
-
-    def _run_item(self, item: pytest.Item, successor: pytest.Item | None) -> Outcome:
-        item.__class__ = self._stage.protocol.class_for(item)
-        try:
-            return self._stage.protocol.run(item, successor)
-        finally:
-            internals.forget_fixture_values(item)
 
     def _run_varied(self, turn: Turn, item: pytest.Item, successor: pytest.Item) -> Outcome:
         variation = Variation(item, item_settings(item, self._job.settings))
         candidate = turn.candidate or variation.begin_survey(None)
         with variation.in_effect(candidate, item):
-            outcome = self._run_item(item, successor)
+            outcome = self._stage.protocol.run_original(item, successor)
         if turn.surveyed:
             self._survey = variation.end_survey()
         return aborted(variation.refusal) if variation.refusal else outcome

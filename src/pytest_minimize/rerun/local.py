@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterator
 
 import pytest
 
 from ..subjects.variation import Variation
 from .alarm import Alarm
+from .cleanup import Cleanup
 from .core import Core
+from .databases import Connections
+from .descriptors import Rewinder, writable
 from .guard.footprint import Footprint
+from .guard.journal import Journal
 from .protocol import Job, Outcome, Request
 from .quarters import make_temp, quarters
 from .runner import Limits, Pulse
@@ -26,33 +31,51 @@ class LocalLauncher:
         self._parts = item, variation, alarm
 
     def start(self, job: Job, pulse: Pulse) -> LocalRunner:
-        return LocalRunner(*self._parts)
+        return LocalRunner(*self._parts, job.journal)
 
 
 class LocalRunner:
-    usable = True
     memory = 0
 
-    def __init__(self, item: pytest.Item, variation: Variation, alarm: Alarm) -> None:
+    def __init__(
+        self, item: pytest.Item, variation: Variation, alarm: Alarm, journal: Journal
+    ) -> None:
+        self.usable = True
         self._config = item.config
         self._alarm = alarm
         self._temp = make_temp()
         self._folder = os.getcwd()
-        self._core = Core(item, variation, Stage(item.session, self._temp, alarm))
+        self._cleanup = Cleanup(journal, self._temp.name)
+        self._connections = Connections()
+        self._open_files = Rewinder(files := writable(item.config))
+        self._core = Core(item, variation, Stage(item.session, self._temp, alarm, journal, files))
 
     def run(self, request: Request, limits: Limits, pulse: Pulse) -> Outcome:
         self._alarm.seconds = limits.seconds
-        with quarters(self._config, self._temp):
+        self._cleanup.changes.lay_out(request.files)
+        with self._as_a_runner():
             outcome = self._core.run(request)
+        self.usable = self._cleanup.after_rerun(request, outcome)
         pulse()
         return outcome
 
     def close(self, fence: Footprint | None, seconds: float) -> bool:
         self._alarm.seconds = seconds
         try:
-            with quarters(self._config, self._temp):
+            with self._as_a_runner():
                 return self._core.close(fence)
         finally:
+            if self._cleanup.has_open_database():
+                self._connections.end_new()
+            self._cleanup.finish()
             with contextlib.suppress(OSError):
                 os.chdir(self._folder)
             remove_tree(self._temp)
+
+    @contextlib.contextmanager
+    def _as_a_runner(self) -> Iterator[None]:
+        try:
+            with quarters(self._config, self._temp):
+                yield
+        finally:
+            self._open_files.rewind()

@@ -15,8 +15,9 @@ from ..subjects.operands import Seen
 from ..subjects.survey import Survey
 from .address import Address
 from .failures import Failure
-from .guard.backups import Backup
 from .guard.footprint import Footprint
+from .guard.images import Image
+from .guard.journal import Journal
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Job:
 
     address: Address
     settings: Settings
+    journal: Journal
     prelude: Prelude | None = None  # with one, the runner runs the test just once, unchanged
     identity: dict[str, Any] | None = None  # as an xdist worker, if not this process's own
 
@@ -96,6 +98,7 @@ class Request:
     # a second one stops short of the last.
     tally: Path | int | None = None
     reads_since: int | None = None  # report the files that it reads, if changed since this time
+    files: tuple[Image, ...] = ()  # to lay out first
 
 
 class Ending(enum.Enum):
@@ -104,6 +107,7 @@ class Ending(enum.Enum):
     SKIPPED = "was skipped"
     INVALID = "was invalid"
     BLOCKED = "was stopped by the guard"
+    UNSAVED = "would have changed what cannot be saved"
     HUNG = "ran out of time"
     CRASHED = "crashed"
     SPENT = "needs a fresh runner"
@@ -117,7 +121,10 @@ class Outcome:
     failures: tuple[Failure, ...] = ()
     survey: Survey | None = None
     footprint: Footprint = field(default_factory=Footprint)
-    backups: dict[str, Backup] = field(default_factory=dict)  # made when reads are reported
+    held: list[Image] = field(default_factory=list)  # as the fixtures that live on have left them
+    # What it left of the paths that the unchanged test leaves as it finds them.
+    spoilt: list[Image] = field(default_factory=list)
+    is_last: bool = False  # its runner can serve no other
     seen: Seen = field(default_factory=Seen)
     modules: tuple[str, ...] = ()  # the files of all that is imported
     lines: dict[Line, None] = field(default_factory=dict)  # of the project, as they first ran

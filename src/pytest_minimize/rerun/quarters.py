@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 from .. import internals
-from . import system
+from .descriptors import file_behind, leading_to_output
+from .reporters import reporters_muted
 
 _TEMP_VARIABLES = ("TMPDIR", "TEMP", "TMP")
 # These make child processes add to the real run's coverage.
@@ -41,6 +42,7 @@ def quarters(config: pytest.Config, temp: Path) -> Iterator[None]:
         _debuggers_off(config),
         _logs_detached(config),
         _coverage_paused(config),
+        reporters_muted(config),
         warnings.catch_warnings(),
     ):
         yield
@@ -64,26 +66,14 @@ def _own_temp(config: pytest.Config, temp: Path) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def _file_behind(descriptor: int) -> tuple[int, int] | None:
-    try:
-        status = os.fstat(descriptor)
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
-
-
 @contextlib.contextmanager
 def _output_discarded(config: pytest.Config) -> Iterator[None]:
-    """Plugins keep copies of stdout and stderr, so find every descriptor that leads there."""
     streams = sys.stdin, sys.stdout, sys.stderr
     for stream in streams[1:]:
         with contextlib.suppress(Exception):
             stream.flush()
     with open(os.devnull, "r+", encoding="utf-8", errors="replace") as null:
-        outlets = {_file_behind(d) for d in (1, 2, *internals.capture_descriptors(config))}
-        outlets -= {None, _file_behind(null.fileno())}
-        leading_there = (d for d in system.open_descriptors() if _file_behind(d) in outlets)
-        saved = {d: os.dup(d) for d in {0, *leading_there} if _file_behind(d)}
+        saved = {d: os.dup(d) for d in {0, *leading_to_output(config)} if file_behind(d)}
         for descriptor in saved:
             os.dup2(null.fileno(), descriptor, inheritable=descriptor <= 2)
         sys.stdout, sys.stderr = (

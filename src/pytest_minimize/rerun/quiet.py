@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import pytest
 
 from .. import internals
 from .failures import FailureLog
+from .guard.fence import Fence
 from .protocol import Ending, Outcome
+from .reporters import muted
 
 EXITS = (SystemExit, KeyboardInterrupt, pytest.exit.Exception)
 
@@ -17,8 +21,8 @@ EXITS = (SystemExit, KeyboardInterrupt, pytest.exit.Exception)
 class _Unreported:
     """An item's hooks, less those that would tell the real run about a rerun."""
 
-    def __init__(self, log: FailureLog, hooks: Any) -> None:
-        self._hooks = hooks
+    def __init__(self, log: FailureLog, fence: Fence, hooks: Any) -> None:
+        self._hooks, self._fence = hooks, fence
         self.pytest_runtest_logreport = log.report_logged
         self.pytest_runtest_makereport = self._make_report
         self._log = log
@@ -27,7 +31,21 @@ class _Unreported:
         return getattr(self._hooks, name)
 
     def _make_report(self, item: pytest.Item, call: pytest.CallInfo[None]) -> pytest.TestReport:
-        report: pytest.TestReport = self._hooks.pytest_runtest_makereport(item=item, call=call)
+        """Verdicts depend on this hook. A plugin that sends news from it is left out."""
+        hook = self._hooks.pytest_runtest_makereport
+        try:
+            with self._fence.reporting() as silenced:
+                report: pytest.TestReport = hook(item=item, call=call)
+        except BaseException:
+            senders = [
+                each
+                for each in hook.get_hookimpls()
+                if getattr(each.function, "__code__", None) in silenced
+            ]
+            if not senders:
+                raise
+            with muted(senders):
+                return self._make_report(item, call)
         self._log.report_made(item, call, report)
         return report
 
@@ -40,25 +58,38 @@ class _Unreported:
 class QuietProtocol:
     """A plugin. The items that it runs have to be of a class from `class_for`."""
 
-    def __init__(self) -> None:
+    def __init__(self, fence: Fence) -> None:
+        self._fence = fence
+        self._after_phases = contextlib.ExitStack()
         self._log = FailureLog()
         self._exit: BaseException | None = None
         self._classes: dict[type, Any] = {}
 
     def class_for(self, item: pytest.Item) -> Any:
         if (kind := type(item)) not in self._classes:
-            self._classes[kind] = internals.quiet_class(item, lambda h: _Unreported(self._log, h))
+            self._classes[kind] = internals.quiet_class(
+                item, lambda hooks: _Unreported(self._log, self._fence, hooks)
+            )
         return self._classes[kind]
 
     def run(self, item: pytest.Item, successor: object) -> Outcome:
         """What the successor does not need is torn down."""
         self._log, self._exit = FailureLog(), None
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=successor)
+        with self._after_phases:
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=successor)
         if self._exit:
             return exited(self._exit)
         if self._log.failures:
             return Outcome(Ending.FAILED, failures=tuple(self._log.failures))
         return Outcome(Ending.SKIPPED if self._log.skipped else Ending.PASSED)
+
+    def run_original(self, item: pytest.Item, successor: pytest.Item | None) -> Outcome:
+        """For a process that runs it just once."""
+        item.__class__ = self.class_for(item)
+        try:
+            return self.run(item, successor)
+        finally:
+            internals.forget_fixture_values(item)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
@@ -68,7 +99,18 @@ class QuietProtocol:
                 self._phase(item, "call")
         finally:
             self._phase(item, "teardown", nextitem=nextitem)
+        self._after_phases.enter_context(self._keeping_news_in())
         return True
+
+    @contextlib.contextmanager
+    def _keeping_news_in(self) -> Iterator[None]:
+        """For what other plugins' wrappers do once the test is over."""
+        with self._fence.reporting() as silenced:
+            try:
+                yield
+            except BaseException:
+                if not silenced:
+                    raise
 
     def _phase(self, item: pytest.Item, when: Any, **arguments: object) -> bool:
         hooks = item.ihook

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from . import system
 from .channel import Channel
+from .cleanup import Cleanup
 from .guard.footprint import Footprint
 from .protocol import Ending, Job, Outcome, Request
 
@@ -54,14 +55,16 @@ class Launcher(Protocol):
 
 
 class ProcessRunner:
-    def __init__(self, channel: Channel, end: Ender, job: Job, pulse: Pulse) -> None:
-        """`end` kills the process group, cleans up, and returns the exit code.
+    def __init__(
+        self, channel: Channel, end: Ender, cleanup: Cleanup, job: Job, pulse: Pulse
+    ) -> None:
+        """`end` kills the process group, finishes the clean-up, and returns the exit code.
 
         It is told whether the process has finished its work, and the id of the process.
         """
         self.usable = True
         self.memory = 0
-        self._channel = channel
+        self._channel, self._cleanup = channel, cleanup
         self._end: Ender | None = end
         self._busy = True
         self._pid = 0
@@ -79,6 +82,7 @@ class ProcessRunner:
 
     def run(self, request: Request, limits: Limits, pulse: Pulse) -> Outcome:
         self.usable = False  # if the wait is given up, its answer must not be taken for another's
+        self._cleanup.changes.lay_out(request.files)
         self._send("run", request, limits.seconds)
         answer = self._await(limits.seconds, pulse, limits.memory)
         if answer is _SILENT:
@@ -91,7 +95,8 @@ class ProcessRunner:
             too_large = limits.memory is not None and self.memory > limits.memory
             return Outcome(Ending.CRASHED, "it took too much memory" if too_large else fate)
         # After being cut short, its threads and higher-scoped fixtures are in an unknown state.
-        self.usable = answer.ending not in (Ending.HUNG, Ending.CRASHED, Ending.SPENT)
+        is_sound = answer.ending not in (Ending.HUNG, Ending.CRASHED, Ending.SPENT)
+        self.usable = is_sound and not answer.is_last and self._cleanup.after_rerun(request, answer)
         return answer
 
     def close(self, fence: Footprint | None, seconds: float) -> bool:

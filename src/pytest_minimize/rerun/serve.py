@@ -17,6 +17,7 @@ from .address import Address
 from .alarm import Alarm
 from .channel import Channel
 from .core import Core
+from .descriptors import Released, writable
 from .identity import variables_of
 from .lineup import Lineup
 from .protocol import Ending, Job, Outcome
@@ -29,9 +30,16 @@ Finder = Callable[[Sequence[Address]], Sequence[pytest.Item | None]]
 
 
 def serve(
-    session: pytest.Session, find: Finder, channel: Channel, temp: Path, *, is_forked: bool = False
+    session: pytest.Session,
+    find: Finder,
+    channel: Channel,
+    temp: Path,
+    released: Released | None = None,
 ) -> None:
-    """It gets ready before it hears of its job, so that it can be started ahead of time."""
+    """It gets ready before it hears of its job, so that it can be started ahead of time.
+
+    A forked runner is told what its server has released.
+    """
     faulthandler.disable()
     system.disable_core_dumps()
     for plugin in session.config.pluginmanager.get_plugins():
@@ -39,8 +47,11 @@ def serve(
             session.config.pluginmanager.unregister(plugin)
     own_pid, leave, pid = os.getpid(), os._exit, os.getpid
     with quarters(session.config, temp), contextlib.suppress(EOFError, ConnectionError):
-        stage = Stage(session, temp, Alarm())
         job: Job = channel.receive()
+        alarm = Alarm()
+        if released:
+            released.take_up(alarm.ring)
+        stage = Stage(session, temp, alarm, job.journal, writable(session.config), released)
         if job.identity:
             vars(session.config).update(workerinput=job.identity, workeroutput={})
             os.environ.update(variables_of(job.identity))
@@ -58,7 +69,7 @@ def serve(
             answer = core.run(content) if order == "run" else core.close(content)
             if pid() != own_pid:  # the test forked, and its child came back here
                 leave(1)
-            if order == "close" and is_forked:
+            if order == "close" and released:
                 os.closerange(3, own := channel.connection.fileno())
                 os.closerange(own + 1, _MOST_DESCRIPTORS)
                 channel.send(answer)

@@ -18,7 +18,12 @@ from ..options import ERRAND_VARIABLE
 from . import warden
 from .address import Address
 from .channel import Channel, dumps
+from .cleanup import Cleanup
+from .guard.children import Life, with_guard
 from .guard.footprint import Footprint
+from .guard.images import Image
+from .guard.journal import CannotSave, Journal
+from .guard.rules import Rules, write_rules
 from .identity import variables_of
 from .invocation import Invocation
 from .protocol import Briefing, Job, Prelude
@@ -34,6 +39,7 @@ class Errand:
     parent: int
     port: int
     token: bytes
+    journal: Journal
     workerinput: dict[str, Any] | None  # so that it uses this xdist worker's database
     job: Job | Briefing | None  # None to run what the command line says
     server: int | None = None  # a descriptor; with one, it forks the job's runners on demand
@@ -57,11 +63,17 @@ class Child:
         identity = job.identity if isinstance(job, Job) else None
         worker = identity or invocation.workerinput
         variables = invocation.environment | (variables_of(identity) if identity else {})
-        errand = Errand(
-            os.getpid(), self._listener.getsockname()[1], self._token, worker, job, server
-        )
+        self._journal = journal = invocation.journal
+        port = self._listener.getsockname()[1]
+        errand = Errand(os.getpid(), port, self._token, journal, worker, job, server)
         (self._temp / ERRAND_FILE).write_bytes(dumps(errand))
         temp = str(self._temp)
+        # What it does around its tests, as it imports and reports, is saved from its very start.
+        root = os.path.realpath(invocation.moved(invocation.config.rootpath))
+        write_rules(rules := Rules(journal, f"{self._temp.name}-session", (temp,), None, (root,)))
+        variables = with_guard(variables, rules.changes.folder, Life.RUNNER)
+        self._session_cleanup = Cleanup(journal, rules.name)
+        self._test_cleanup = Cleanup(journal, self._temp.name)
         self._warden = subprocess.Popen(
             [sys.executable, "-I", "-S", warden.__file__, temp, *invocation.to_run(arguments)],
             cwd=invocation.moved(invocation.folder),
@@ -93,6 +105,15 @@ class Child:
             undo.pop_all()
         return channel
 
+    def state(self) -> list[Image]:
+        """What it has made of files so far."""
+        return self._session_cleanup.state()
+
+    def as_runner(self, job: Job, pulse: Pulse) -> ProcessRunner:
+        channel = self.connect(pulse)
+        self._test_cleanup = cleanup = Cleanup(self._journal, self._temp.name, self.state())
+        return ProcessRunner(channel, lambda tidy, _: self.end(patient=tidy), cleanup, job, pulse)
+
     def _accept(self, pulse: Pulse) -> Channel:
         """A caller without the token is ignored."""
         self._listener.settimeout(TICK)
@@ -123,6 +144,8 @@ class Child:
         self._warden.wait()
         self._watcher.join()
         self._warden.stdout.close()
+        self._test_cleanup.finish()
+        self._session_cleanup.finish()
         warden.remove_tree(self._temp)
         return self._code
 
@@ -131,7 +154,9 @@ class Child:
         with contextlib.suppress(ValueError):
             self._code = int(self._warden.stdout.readline())
 
-    def _did_not_start(self) -> CannotStart:
+    def _did_not_start(self) -> Exception:
+        if unsaved := self._session_cleanup.unsaved():
+            return CannotSave(unsaved)
         output = self._temp / warden.OUTPUT
         lines = output.read_text(errors="replace").splitlines() if output.exists() else []
         errors = [line for line in lines if line.startswith(("E  ", "ERROR")) or "error:" in line]
@@ -170,10 +195,7 @@ class SpawnLauncher:
         self._invocation = invocation
 
     def start(self, job: Job, pulse: Pulse) -> ProcessRunner:
-        child = self.child_for(job)
-        return ProcessRunner(
-            child.connect(pulse), lambda tidy, _: child.end(patient=tidy), self.moved(job), pulse
-        )
+        return self.child_for(job).as_runner(self.moved(job), pulse)
 
     def child_for(self, job: Job, server: int | None = None) -> Child:
         arguments = self._invocation.arguments(job.address.path, optional=True)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from typing import IO
 
 
 def can_fork() -> bool:
@@ -122,3 +123,36 @@ def describe_exit(code: int | None) -> str:
     with contextlib.suppress(ValueError):
         return f"its process died of {signal.Signals(-code).name}"
     return f"its process died of signal {-code}"
+
+
+def flags_of(descriptor: int) -> int:
+    """Raises OSError where that cannot be asked."""
+    if sys.platform == "win32":
+        raise OSError("not on Windows")
+    import fcntl
+
+    return fcntl.fcntl(descriptor, fcntl.F_GETFL)
+
+
+def signal_on_input(descriptor: int) -> None:
+    """SIGIO comes as soon as there is something to read."""
+    import fcntl
+
+    fcntl.fcntl(descriptor, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, flags_of(descriptor) | os.O_ASYNC)
+
+
+def try_to_lock(file: IO[bytes]) -> bool:
+    """The lock lasts until the file is closed, or its process dies."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True

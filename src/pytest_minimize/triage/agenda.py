@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 import traceback
 from collections.abc import Iterator
@@ -45,6 +46,7 @@ def minimize_all(failed: list[FailedTest], bench: Bench, session: pytest.Session
     if against := bench.settings.against:
         tests = {item.path for item in session.items}
         bench.reference = Reference(against, bench.invocation, tests)
+    bench.secrets.add_those_of(os.environ)  # a conftest may have loaded more
     try:
         results = _Agenda(bench).work_through(failed)
     except Exception as error:  # a fault of ours must not change pytest's exit code

@@ -70,7 +70,7 @@ def establish(test: FailedTest, experiment: Experiment) -> Baseline:
         raise _not_reproduced(test, outcome)
     if standing is Standing.INCONCLUSIVE:
         raise Unreduced(Status.INCONCLUSIVE, disagreement(test, gate))
-    experiment.runners.learning = False
+    experiment.runners.learning, experiment.runners.original = False, gate.original
     return Baseline(gate, referee, left_whole, survey.has_rule, survey.facts)
 
 
@@ -131,6 +131,12 @@ def _not_reproduced(test: FailedTest, outcome: Outcome) -> Unreduced:
         reason += " (try --minimize-intermittent)" * (not test.settings.intermittent)
         reason += ", or depend on earlier tests" * ("order" not in test.settings.only)
         return Unreduced(Status.NOT_REPRODUCED, reason)
+    if outcome.ending is Ending.HUNG:
+        reason = (
+            "on its own, the test had not ended when its time was up: it may wait for something "
+            "that is gone by now, or need a larger --minimize-budget"
+        )
+        return Unreduced(Status.INCONCLUSIVE, reason, blame_runner=True)
     what = f"{outcome.ending.value}{f' ({outcome.detail})' * bool(outcome.detail)}"
     if outcome.failures:
         folder = test.item.config.invocation_params.dir

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,12 +14,12 @@ from ..options import Settings
 from ..reference.choice import Reference
 from ..report.result import Result
 from ..report.secrets import Secrets
+from ..report.text import listed
 from ..rerun import system
 from ..rerun.alarm import Alarm
 from ..rerun.fork import ForkLauncher
-from ..rerun.guard.backups import Backups
+from ..rerun.guard.journal_folder import OpenJournal
 from ..rerun.invocation import Invocation
-from ..rerun.protocol import Ending, Outcome
 from ..rerun.spawn import Standby
 from .history import History
 from .order.candidate import Order
@@ -28,7 +29,7 @@ from .order.candidate import Order
 class Bench:
     settings: Settings
     invocation: Invocation
-    show_progress: Callable[[str, str], None]
+    progress: Callable[[str, str], None]
     history: History
     secrets: Secrets
     polluters: list[tuple[Result, Order]] = field(default_factory=list)  # that have been reported
@@ -39,11 +40,11 @@ class Bench:
     fork: ForkLauncher | None = None
     reference: Reference | None = None
     standby: Standby = field(default_factory=Standby)
-    backups: Backups = field(default_factory=Backups)
     alarm: Alarm = field(default_factory=Alarm)  # ends a rerun in this process
     interruption: str | None = None  # the signal that asked us to stop
     setup_seconds: float = 0.0  # a runner may have to pay for fixtures that other tests paid for
     startup_seconds: float = 1.0  # of a new pytest; a guess until one has been timed
+    _journal: OpenJournal | None = None
 
     @classmethod
     def of(
@@ -64,26 +65,34 @@ class Bench:
             with contextlib.suppress(OSError):  # a new pytest will have to do
                 self.fork = ForkLauncher.of(session)
 
-    def with_files_restored(self, outcome: Outcome, *, is_unchanged: bool) -> Outcome:
-        """A candidate that spoils a file is no result, since its command would do so again."""
-        self.backups.add(outcome.backups)
-        if is_unchanged:
-            self.backups.note_unchanged_run()
-        spoilt = self.backups.restore_spoilt()
-        if spoilt and not self.settings.unguarded:
-            return Outcome(Ending.BLOCKED, f"spoil {spoilt[0]}, which was put back")
-        return outcome
+    @contextlib.contextmanager
+    def saving_files(self, run: str | None) -> Iterator[None]:
+        """Reruns happen only in here. The workers of one `run` share their journal."""
+        root = self.invocation.config.rootpath
+        self._journal = journal = OpenJournal(root, run, is_strict=not self.settings.unguarded)
+        self.invocation.journal = journal.journal
+        try:
+            yield
+        finally:
+            self.standby.dismiss()
+            if failed := journal.close():
+                print(
+                    f"\npytest-minimize: cannot put back {listed(list(map(repr, failed)))}; "
+                    f"the saved copies stay in {journal.journal.folder}",
+                    file=sys.stderr,
+                )
 
-    def note_interruption(self, cause: str) -> None:
-        self.interruption = cause
+    def show_progress(self, test: str, state: str) -> None:
+        if self._journal:
+            self._journal.show_life()
+        self.progress(test, state)
 
     def interrupt(self, cause: str) -> bool:
-        self.note_interruption(cause)
+        self.interruption = cause
         self.alarm.ring()
         return True
 
     def close(self) -> None:
-        self.backups.restore_all()
         if self.fork:
             self.fork.close()
         if self.reference:

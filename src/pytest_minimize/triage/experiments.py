@@ -10,6 +10,7 @@ from ..reference.place import NoReference, Place
 from ..report.result import Result
 from ..report.text import listed
 from ..rerun.forking_spawn import ForkingSpawnLauncher
+from ..rerun.guard.journal import CannotSave
 from ..rerun.local import LocalLauncher
 from ..rerun.runner import CannotStart, Launcher
 from ..rerun.spawn import SpawnLauncher
@@ -20,6 +21,7 @@ from .bench import Bench
 from .failed import FailedTest, headline
 from .oracle.experiment import SETBACKS, Broken, Experiment
 from .oracle.pace import Pace
+from .oracle.whole_texts import WholeTexts
 
 
 class Experiments:
@@ -41,8 +43,7 @@ class Experiments:
         if self._forks_there:
             self._forks_there.close()
         if self.all:
-            if self.here.runners.footprint.files_before:
-                self._leave_files_as_the_test_does()
+            self._note_unwatched_programs()
             self._note_files_from_earlier_tests()
         self._result.reruns += sum(experiment.runners.reruns for experiment in experiments)
 
@@ -66,6 +67,7 @@ class Experiments:
                 self._result.details.append(f"a forked runner did not do, since {why}")
                 self.here.close()
             self._result.details.append(f"reruns used --minimize-isolation={launcher.name}")
+            self._pace.is_hang_likely = self._is_hang_likely(launcher)
             self.all.append(Experiment(self._test, self._bench, launcher, self._pace))
             try:
                 baseline = establish(self._test, self.here)
@@ -75,9 +77,21 @@ class Experiments:
                 setback = setback if isinstance(error, CannotStart) and setback else error
             else:
                 self._original = baseline.gate.original
+                self._keep_texts_whole(baseline)
                 return baseline
         assert setback
         raise setback
+
+    def _is_hang_likely(self, launcher: Launcher) -> bool:
+        """The test may wait for a thread that the fork lacks, and a new pytest would do better."""
+        fork = self._bench.fork
+        return launcher is fork and fork.lacks_threads and self._test.settings.isolation == "auto"
+
+    def _keep_texts_whole(self, baseline: Baseline) -> None:
+        gate, footprint = baseline.gate, self.here.runners.footprint
+        short_ones = bool(footprint.given_data) and not self._test.settings.unguarded
+        whole = WholeTexts(gate.original, self._bench.secrets, short_ones=short_ones)
+        self.here.may_run = lambda candidate: whole.allows(gate.best, candidate)
 
     def add_reference(self, baseline: Baseline) -> None:
         """The unchanged test has to pass there first. If it does not, we go on without."""
@@ -86,7 +100,7 @@ class Experiments:
         try:
             self._there = there = self._experiment_at(place := reference.place())
             self._check_that_it_passes(there, place, baseline.gate.original)
-        except (NoReference, CannotStart, Broken) as error:
+        except (NoReference, CannotStart, CannotSave, Broken) as error:
             self._result.warnings.append(reference.not_used(error))
             if self._there:
                 self._there.close()
@@ -146,29 +160,30 @@ class Experiments:
         experiment = self.here
         if self._original is not None:
             experiment.runners.learning = experiment.runners.tear_down_all = True
-            self._pace.extend()
             with contextlib.suppress(*SETBACKS), contextlib.closing(experiment):
                 experiment.ask(self._original)
             experiment.runners.learning = False
+
+    def _note_unwatched_programs(self) -> None:
+        footprint = self.here.runners.footprint
+        if not self._result.command or not footprint.unwatched:
+            return
+        blind = f"the guard cannot see what {listed(sorted(footprint.unwatched))} did"
+        if footprint.given_data and not self._test.settings.unguarded:
+            self._result.caveats.append(
+                f"{blind} with the test's data, so short texts could go, but not change"
+            )
+        elif (note := f"{blind}, nor undo it") not in self._result.notes:
+            self._result.notes.append(note)
 
     def _note_files_from_earlier_tests(self) -> None:
         """No fresh process is free of those."""
         if not self.here.fails_alone or not self._test.position:
             return
         footprint = self.here.runners.footprint
-        if files := sorted(footprint.new_files_read.difference(footprint.files_before)):
+        if files := sorted(footprint.new_files_read.difference(footprint.files)):
             paths = listed([self._bench.invocation.relative(Path(file)) for file in files])
             self._result.caveats.append(
                 f"the guard saw it read {paths}, which changed during this run: an earlier test "
                 "may have left what breaks it"
-            )
-
-    def _leave_files_as_the_test_does(self) -> None:
-        """Candidates have written where the test writes, so the unchanged test goes last."""
-        self.rerun_unchanged()
-        if changed := self.here.runners.footprint.changed_files():
-            paths = listed([self._bench.invocation.relative(Path(path)) for path in changed])
-            self._result.caveats.append(
-                f"the test changes {paths} outside its temporary folders, "
-                "so reruns were not independent"
             )

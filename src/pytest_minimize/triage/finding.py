@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..report.result import Result, Status
-from ..report.text import counted, listed
+from ..report.text import counted, listed, shortened
+from ..rerun.protocol import Ending
 from ..search.gate import Conclusion, Standing
 from ..search.intermittent import IntermittentGate
 from ..search.oracle import Stopped
@@ -135,6 +136,14 @@ def _judge(finding: Finding, result: Result) -> None:
         )
     if finding.unconditional:
         return
+    stopped = baseline.referee.here.mishaps.get(Ending.BLOCKED)
+    if stopped and given and is_whole:
+        example = shortened(next(iter(stopped.values())), 200)
+        raise Unreduced(
+            Status.DECLINED,
+            f"nothing could shrink: the guard stopped {counted(len(stopped), 'candidate')} "
+            f"(one was about to {example}); --minimize-unguarded lifts it",
+        )
     if values_moved or finding.has_new_expectation:
         result.caveats += strategy.values.caveats()
     result.caveats += strategy.steps.caveats(best)

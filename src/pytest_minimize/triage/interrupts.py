@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM end the minimizing, and leave pytest to finish as usual."""
+"""Ctrl-C, SIGTERM and SIGHUP end the minimizing, and leave pytest to finish as usual."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def catching_signals(handle: Callable[[str], bool]) -> Iterator[None]:
     previous: dict[int, Any] = {}
 
     def handler(number: int, frame: FrameType | None) -> None:
-        if handle("Ctrl-C" if number == signal.SIGINT else "SIGTERM"):
+        if handle("Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name):
             return
         if callable(previous[number]):
             previous[number](number, frame)
@@ -27,8 +27,10 @@ def catching_signals(handle: Callable[[str], bool]) -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        if signal.getsignal(number) is not None:
+    hang_up = getattr(signal, "SIGHUP", None)
+    is_heeded = hang_up and signal.getsignal(hang_up) != signal.SIG_IGN  # as it is not under nohup
+    for number in (signal.SIGINT, signal.SIGTERM, hang_up if is_heeded else None):
+        if number and signal.getsignal(number) is not None:
             previous[number] = signal.signal(number, handler)
     try:
         yield

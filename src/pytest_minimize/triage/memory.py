@@ -44,7 +44,7 @@ class Memory:
     def __init__(self, test: FailedTest, bench: Bench, pace: Pace, result: Result) -> None:
         self.reproduction: Reproduction | None = None
         self._test, self._bench, self._result = test, bench, result
-        self._verifier = Verifier(bench, result, pace.teardown_seconds)
+        self._verifier = Verifier(bench, result, pace)
         self._path, self._root = _path(test), test.item.config.rootpath
         self._memo: Memo | None = None
         self._earlier: Result | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import shutil
 import time
 
@@ -35,10 +36,17 @@ class Progress:
         test = printable(test[:1000])
         line = f"minimizing {test if len(test) <= room else '...' + test[3 - room :]}: {state}"
         start = "" if self._shown and self._live else "\n"
-        self._terminal.write(start + (_ERASE + line[:width] if self._live else line), flush=True)
+        self._write(start + (_ERASE + line[:width] if self._live else line))
         self._shown = True
 
     def clear(self) -> None:
-        if self._terminal and self._live and self._shown:
-            self._terminal.write(f"{_ERASE}\x1b[A", flush=True)
+        if self._live and self._shown:
+            self._write(f"{_ERASE}\x1b[A")
         self._shown = False
+
+    def _write(self, text: str) -> None:
+        with contextlib.suppress(
+            OSError
+        ):  # the terminal has hung up, and files are still to be put back
+            if self._terminal:
+                self._terminal.write(text, flush=True)

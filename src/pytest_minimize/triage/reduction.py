@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..report.causes import duplicate_of
 from ..report.result import Explanation, Result, Status
+from ..rerun.guard.journal import CannotSave
 from ..rerun.protocol import Ending
 from ..rerun.runner import CannotStart
 from ..search.oracle import Stopped
@@ -57,6 +58,12 @@ def minimize(assignment: Assignment, bench: Bench) -> Result:
         result.status, result.reason = end.status, end.reason
     except Stopped:
         result.status, result.reason = Status.SKIPPED, f"nothing smaller yet when {reduction.cut}"
+    except CannotSave as error:
+        result.status = Status.DECLINED
+        result.reason = (
+            f"a rerun would change {error}; have the test work in tmp_path, or let reruns "
+            "change it with --minimize-unguarded"
+        )
     except CannotStart as error:
         result.status, result.reason = Status.ERROR, str(error).strip().splitlines()[-1]
         result.details.append(str(error))
@@ -91,10 +98,20 @@ class _Reduction:
     def cut(self) -> str:
         if self._bench.interruption:
             return f"{self._bench.interruption} stopped the search"
-        if self._pace.budget < self._test.settings.budget:
-            share = f"its share of {self._pace.budget:.0f} s"
-            return f"{share} of the total budget ran out; raise --minimize-total-budget"
-        return f"the budget of {self._pace.budget:g} s ran out; raise --minimize-budget"
+        pace, budget, flag = (
+            self._pace,
+            f"the budget of {self._pace.budget:g} s",
+            "--minimize-budget",
+        )
+        if pace.budget < self._test.settings.budget:
+            budget = f"its share of {pace.budget:.0f} s of the total budget"
+            flag = "--minimize-total-budget"
+        if (stop := pace.search_stopped_at) is None or stop >= pace.budget:
+            return f"{budget} ran out; raise {flag}"
+        return (
+            f"the search stopped at {stop:.1f} s, to leave time for the final checks within "
+            f"{budget}; raise {flag}"
+        )
 
     def run(self) -> None:
         self._memory.load()

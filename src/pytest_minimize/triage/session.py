@@ -22,7 +22,7 @@ from .failed import FailedTest
 from .interrupts import catching_signals
 from .pristine import Pristine
 from .progress import Progress
-from .workers import WorkerProgress
+from .workers import Worker
 
 _SLOW_SETUP_SECONDS = 0.05
 _clock = functools.partial(time.monotonic)  # freezegun replaces every plain name for it
@@ -30,15 +30,22 @@ _clock = functools.partial(time.monotonic)  # freezegun replaces every plain nam
 
 class Triage:
     def __init__(
-        self, invocation: Invocation, settings: Settings, results: list[Result], files: list[Path]
+        self,
+        invocation: Invocation,
+        settings: Settings,
+        results: list[Result],
+        files: list[Path],
+        line: object,
     ) -> None:
+        """`line` leads from an xdist worker to its controller."""
         self._settings = settings
         self._results = results
         self._failed: list[FailedTest] = []
         self._running: FailedTest | None = None
         self._teardown_error: BaseException | None = None
         worker = invocation.workerinput
-        self._progress = Progress(invocation.config) if worker is None else WorkerProgress(worker)
+        self._worker = None if worker is None else Worker(line, self._note_interruption)
+        self._progress = self._worker or Progress(invocation.config)
         self._bench = Bench.of(invocation, settings, files, self._progress.show)
         self._history = self._bench.history
         self._began = _clock()  # when the current test did
@@ -126,16 +133,27 @@ class Triage:
 
     def _minimize_all(self, session: pytest.Session) -> None:
         with catching_signals(self._bench.interrupt):
-            if isinstance(self._progress, WorkerProgress):
-                self._progress.begin(self._bench.note_interruption)
-            if not self._failed:
-                return
-            try:  # after -x, fixtures may still hold what a runner needs for its own
-                internals.tear_down_session(session)
-            except (Exception, pytest.fail.Exception) as error:
-                self._teardown_error = error  # a plain run meets it when the session finishes
-            try:
-                with self._pristine.restored():
-                    self._results += minimize_all(self._failed, self._bench, session)
-            finally:
-                self._progress.clear()
+            if self._failed or self._worker:
+                try:  # after -x, fixtures may still hold what a runner needs for its own
+                    internals.tear_down_session(session)
+                except (Exception, pytest.fail.Exception) as error:
+                    self._teardown_error = error  # a plain run meets it when the session finishes
+            with self._pristine.restored() if self._failed else contextlib.nullcontext():
+                self._wait_for_other_workers(session)
+                with contextlib.ExitStack() as stack:
+                    if self._failed:
+                        stack.callback(self._progress.clear)
+                        run = (self._bench.invocation.workerinput or {}).get("testrunuid")
+                        stack.enter_context(self._bench.saving_files(run))
+                        self._results += minimize_all(self._failed, self._bench, session)
+                    self._wait_for_other_workers(session)
+
+    def _wait_for_other_workers(self, session: pytest.Session) -> None:
+        if self._worker:
+            has_given_up = bool(session.shouldfail or session.shouldstop)
+            self._worker.wait_for_the_others(
+                lambda: self._bench.interruption, has_given_up=has_given_up
+            )
+
+    def _note_interruption(self, cause: str) -> None:
+        self._bench.interruption = cause

@@ -1,1 +1,4 @@
-"""Keeping reruns away from files and services that the unchanged test does not touch."""
+"""Keeping reruns from harming files and services. Child processes load it, so it needs no pytest.
+
+PYTEST_DONT_REWRITE
+"""

@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 import enum
 import os
+import re
 import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 from urllib.parse import parse_qs, unquote, urlsplit
 
-import pytest
-
 from .. import system
+from .children import without_guard
+from .disk import is_folder, paths, real
+
+MULTIPROCESSING = "a process of multiprocessing"
 
 
 class Verb(enum.StrEnum):
@@ -27,6 +30,7 @@ class Verb(enum.StrEnum):
     OPEN_DATABASE = "open the database"
     ENTER = "change directory to"
     START = "start"
+    FORK = "fork"
     SIGNAL = "signal"
     CONNECT = "connect to"
     LOOK_UP = "look up"
@@ -43,119 +47,204 @@ DESTRUCTIVE = frozenset({Verb.WRITE, Verb.DELETE, Verb.DELETE_TREE})
 class Action(NamedTuple):
     verb: Verb
     target: str
-    detail: Any = None  # the value of a variable, a child's environment, a port
+    # The value of a variable, a child's environment, a port, or the other end of a move or a link.
+    detail: Any = None
 
 
-class Refused(pytest.fail.Exception):  # type: ignore[misc,name-defined]
+def refuse(message: str) -> NoReturn:
     """`except Exception` does not catch this, while pytest's teardown goes on after it."""
+    if fail := getattr(sys.modules.get("pytest"), "fail", None):
+        raise fail.Exception(message, pytrace=False)
+    raise SystemExit(message)
 
 
 Listener = Callable[[Action], None]
 
 # An audit hook cannot be removed, so there is one, shared by all who ever listen.
 _listeners: list[tuple[Listener, bool]] = []
+_checks: list[Listener] = []
 _installed: list[bool] = []
-_busy = threading.local()
+_thread = threading.local()
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-# Kept from before any test could patch them.
-_realpath, _join, _split, _getcwd = os.path.realpath, os.path.join, os.path.split, os.getcwd
-_is_folder = os.path.isdir
+_NULL = re.compile(r"(?:\\\\[.?]\\)?nul", re.IGNORECASE)  # realpath may add that prefix
+_IS_WINDOWS = sys.platform == "win32"
 
 
 @contextlib.contextmanager
 def listening(listener: Listener, *, reads: bool = False) -> Iterator[None]:
+    """Only the latest listener hears."""
     if not _installed:
         _installed.append(True)
         sys.addaudithook(_hook)
-    _listeners.append((listener, reads))
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=lambda: announce("forked"))
+    _listeners.append(entry := (listener, reads))
     try:
         yield
     finally:
-        _listeners.remove((listener, reads))
+        with contextlib.suppress(ValueError):
+            _listeners.remove(entry)
+
+
+@contextlib.contextmanager
+def checking(check: Listener) -> Iterator[None]:
+    """It hears before the listener does, and may refuse."""
+    _checks.append(check)
+    try:
+        yield
+    finally:
+        _checks.remove(check)
+
+
+def is_listening(listener: Listener) -> bool:
+    is_latest = bool(_listeners) and _listeners[-1][0] == listener
+    return is_latest and not getattr(_thread, "is_unheard", False)
+
+
+def stop_listening() -> None:
+    """For a fork of ours, which has its own guard."""
+    _listeners.clear()
+
+
+@contextlib.contextmanager
+def unheard() -> Iterator[None]:
+    """For what the guard does itself."""
+    before, _thread.is_unheard = getattr(_thread, "is_unheard", False), True
+    try:
+        yield
+    finally:
+        _thread.is_unheard = before
+
+
+@contextlib.contextmanager
+def opening_in(folder: int | None) -> Iterator[None]:
+    """The event of os.open leaves out its dir_fd."""
+    before = getattr(_thread, "folder", None)
+    _thread.folder = before if folder is None else folder
+    try:
+        yield
+    finally:
+        _thread.folder = before
+
+
+def announce(event: str, *arguments: Any) -> None:
+    """In place of an event that Python does not raise."""
+    _hook(event, arguments)
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if not _listeners or event not in _READERS or getattr(_busy, "now", False):
+    if not _listeners or event not in _READERS or getattr(_thread, "is_unheard", False):
         return
-    _busy.now = True
+    _thread.is_unheard = True
     try:
         listener, wants_reads = _listeners[-1]
         try:
             actions = list(_READERS[event](*arguments))
             if wants_reads and event == "open" and not isinstance(arguments[0], int):
-                actions = actions or list(_file(Verb.READ, arguments[0]))
+                folder = getattr(_thread, "folder", None)
+                actions = actions or list(_file(Verb.READ, arguments[0], folder))
         except (OSError, TypeError, ValueError):  # the call itself is about to raise the same
             return
         for action in actions:
-            listener(action)
+            for hear in (*_checks, listener):
+                hear(action)
     finally:
-        _busy.now = False
+        _thread.is_unheard = False
 
 
-def _file(verb: Verb, path: Any, folder: int | None = None) -> Iterator[Action]:
-    """A link is followed by a write, but is itself what gets deleted or renamed."""
+def _resolved(path: Any, folder: int | None, *, follow: bool) -> str:
     if isinstance(path, int):
         path = system.path_of_descriptor(path) or f"/descriptor/{path}"
-    path = os.fsdecode(path)
+    path = real.fsdecode(path)
     if folder is not None and folder >= 0:
-        path = _join(system.path_of_descriptor(folder) or f"/descriptor/{folder}", path)
-    above, name = _split(path)
-    if verb in (Verb.DELETE, Verb.CREATE) and name not in ("", ".", ".."):
-        path = _join(_realpath(above), name)
-    else:
-        path = _realpath(path)
-    is_stream = path == os.devnull or path.startswith(("/dev/pts/", "/dev/tty", "/proc/"))
+        path = paths.join(system.path_of_descriptor(folder) or f"/descriptor/{folder}", path)
+    above, name = paths.split(path)
+    if follow or name in ("", ".", ".."):
+        return str(paths.realpath(path))
+    return str(paths.join(paths.realpath(above), name))
+
+
+def _file(verb: Verb, path: Any, folder: int | None = None, other: Any = None) -> Iterator[Action]:
+    """A link is followed by a write, but is itself what gets deleted or renamed."""
+    path = _resolved(path, folder, follow=verb not in (Verb.DELETE, Verb.CREATE))
+    is_null = _NULL.fullmatch(path) if _IS_WINDOWS else path == real.devnull
+    is_stream = is_null or path.startswith(("/dev/pts/", "/dev/tty", "/proc/"))
     if not is_stream and "__pycache__" not in path:
-        yield Action(verb, path)
+        yield Action(verb, path, other)
 
 
 def _open(path: Any, mode: str | None, flags: int) -> Iterator[Action]:
-    # Opening a folder for writing makes an unnamed temporary file in it.
-    if flags & _WRITING and not isinstance(path, int) and not _is_folder(path):
-        appends = flags & os.O_APPEND and not flags & os.O_TRUNC
-        yield from _file(Verb.APPEND if appends else Verb.WRITE, path)
+    if flags & _WRITING and not isinstance(path, int):
+        appends = flags & real.O_APPEND and not flags & real.O_TRUNC
+        folder = getattr(_thread, "folder", None)
+        actions = _file(Verb.APPEND if appends else Verb.WRITE, path, folder)
+        # Opening a folder for writing makes an unnamed temporary file in it.
+        yield from (action for action in actions if not is_folder(action.target))
 
 
 def _rename(source: Any, target: Any, source_folder: int, target_folder: int) -> Iterator[Action]:
-    yield from _file(Verb.DELETE, source, source_folder)
     for action in _file(Verb.DELETE, target, target_folder):
+        yield from _file(Verb.DELETE, source, source_folder, action.target)
         yield action._replace(verb=Verb.WRITE)
 
 
+def _link(source: Any, target: Any, source_folder: int, target_folder: int) -> Iterator[Action]:
+    yield from _file(
+        Verb.CREATE, target, target_folder, _resolved(source, source_folder, follow=True)
+    )
+
+
 def _database(name: Any) -> Iterator[Action]:
-    name = os.fsdecode(name)
+    name = real.fsdecode(name)
     if name.startswith("file:"):
         address = urlsplit(name)
         read_only = parse_qs(address.query).get("mode", [""])[0] in ("memory", "ro")
         name = "" if read_only else unquote(address.path)
+        if _IS_WINDOWS and paths.splitdrive(name[1:])[0]:  # as in file:///C:/data.db
+            name = name.removeprefix("/")
     if name not in ("", ":memory:"):
         yield from _file(Verb.OPEN_DATABASE, name)
 
 
-def _start(program: Any, words: Any, folder: Any, environment: Any) -> Iterator[Action]:
-    words = [words] if isinstance(words, str | bytes | os.PathLike) else list(words or [program])
-    variables = os.environ if environment is None else environment
-    if program is not None and os.fsdecode(program) != os.fsdecode(words[0]):
-        words.insert(0, program)
-    command = " ".join(os.fsdecode(word) or "''" for word in words)
+def words_of(command: Any) -> list[str]:
+    is_one = isinstance(command, str | bytes | real.PathLike)
+    return [real.fsdecode(word) for word in ([command] if is_one else command)]
+
+
+def _start(program: Any, command: Any, folder: Any, environment: Any) -> Iterator[Action]:
+    words = words_of(command or [program])
+    if program is not None and real.fsdecode(program) != words[0]:
+        words.insert(0, real.fsdecode(program))
+    shown = " ".join(word or "''" for word in words)
     yield Action(
         Verb.START,
-        f"{command} in {_realpath(os.fsdecode(folder or _getcwd()))}",
-        {os.fsdecode(name): os.fsdecode(value) for name, value in variables.items()},
+        f"{shown} in {paths.realpath(real.fsdecode(folder or real.getcwd()))}",
+        without_guard(real.environ if environment is None else environment),
     )
+
+
+def _start_python(*_: object) -> Iterator[Action]:
+    """Its command line names descriptors that are new each time, and says nothing of its work."""
+    yield Action(Verb.START, MULTIPROCESSING, dict(real.environ))
+
+
+def _create_process(program: Any, command: Any, folder: Any) -> Iterator[Action]:
+    """Popen has an event of its own, so this is only for multiprocessing."""
+    if sys._getframe(2).f_globals.get("__name__", "").startswith("multiprocessing."):
+        yield from _start_python()
 
 
 def _address(verb: Verb, connection: socket.socket, address: Any) -> Iterator[Action]:
     if isinstance(address, tuple) and len(address) >= 2:
         yield Action(verb, str(address[0]), address[1])
-    elif address and os.fsdecode(address)[0] == "\0":
+    elif address and real.fsdecode(address)[0] == "\0":
         yield Action(verb, repr(address))
     elif address:
-        yield Action(verb, _realpath(os.fsdecode(address)))
+        yield Action(verb, paths.realpath(real.fsdecode(address)))
 
 
 def _look_up(host: Any, *_: object) -> Iterator[Action]:
-    name = "" if host is None else os.fsdecode(host)
+    name = "" if host is None else real.fsdecode(host)
     is_number = ":" in name or name.replace(".", "").isdigit()  # no name server is asked
     if name and name != "localhost" and not is_number:
         yield Action(Verb.LOOK_UP, name)
@@ -179,13 +268,15 @@ _READERS: dict[str, Callable[..., Iterator[Action]]] = {
     "shutil.rmtree": lambda path, folder=None: _file(Verb.DELETE_TREE, path, folder),
     "os.rename": _rename,
     "os.mkdir": lambda path, mode, folder: _file(Verb.CREATE, path, folder),
-    "os.link": lambda source, target, _, folder: _file(Verb.CREATE, target, folder),
+    "os.link": _link,
     "os.symlink": lambda source, target, folder: _file(Verb.CREATE, target, folder),
     "os.chmod": lambda path, *rest: _file(Verb.ALTER, path, rest[-1]),
     "os.chown": lambda path, *rest: _file(Verb.ALTER, path, rest[-1]),
     "os.utime": lambda path, *rest: _file(Verb.ALTER, path, rest[-1]),
     "os.setxattr": lambda path, *_: _file(Verb.ALTER, path),
     "os.removexattr": lambda path, *_: _file(Verb.ALTER, path),
+    "_winapi.CopyFile2": lambda source, target, flags: _file(Verb.WRITE, target),
+    "_winapi.CreateJunction": lambda source, target: _file(Verb.CREATE, target),
     "sqlite3.connect": _database,
     "os.chdir": lambda path: _file(Verb.ENTER, path),
     "subprocess.Popen": _start,
@@ -194,6 +285,11 @@ _READERS: dict[str, Callable[..., Iterator[Action]]] = {
     "os.posix_spawn": lambda program, words, variables: _start(program, words, None, variables),
     "os.spawn": lambda _, program, words, variables: _start(program, words, None, variables),
     "os.startfile": lambda path, _: _start(None, path, None, None),
+    "_winapi.CreateProcess": _create_process,
+    MULTIPROCESSING: _start_python,
+    "os.fork": lambda: iter([Action(Verb.FORK, "")]),
+    "os.forkpty": lambda: iter([Action(Verb.FORK, "")]),
+    "forked": lambda: iter([Action(Verb.FORK, "", True)]),
     "os.kill": _signal,
     "os.killpg": _signal_group,
     "socket.connect": lambda *given: _address(Verb.CONNECT, *given),
@@ -203,7 +299,7 @@ _READERS: dict[str, Callable[..., Iterator[Action]]] = {
     "socket.getaddrinfo": _look_up,
     "socket.gethostbyname": _look_up,
     "os.putenv": lambda name, value: iter(
-        [Action(Verb.SET, os.fsdecode(name), os.fsdecode(value))]
+        [Action(Verb.SET, real.fsdecode(name), real.fsdecode(value))]
     ),
-    "os.unsetenv": lambda name: iter([Action(Verb.UNSET, os.fsdecode(name))]),
+    "os.unsetenv": lambda name: iter([Action(Verb.UNSET, real.fsdecode(name))]),
 }

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import re
-import stat
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from .audit import DESTRUCTIVE, FILE_VERBS, Verb
+from .disk import is_inside
 
-FileState: TypeAlias = tuple[int, int] | None
 PRIVATE = "\0"  # what follows in an effect may be secret, and is never shown
-_OWN_PROCESS = (Verb.SET, Verb.UNSET, Verb.ENTER)
+OWN_PROCESS = (Verb.SET, Verb.UNSET, Verb.ENTER)
 _TOKEN = re.compile(r"(\w+)")
-_lstat = os.lstat
 
 
 class Effect(NamedTuple):
@@ -22,40 +19,31 @@ class Effect(NamedTuple):
     target: str
 
 
-def file_state(path: str) -> FileState:
-    try:
-        status = _lstat(path)
-    except (OSError, ValueError):
-        return None
-    return (0, 0) if stat.S_ISDIR(status.st_mode) else (status.st_mtime_ns, status.st_size)
-
-
-def is_inside(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
-
-
 @dataclass
 class Footprint:
     effects: set[Effect] = field(default_factory=set)
     # For names that are new in every run: ports, process ids, time stamps, random suffixes.
     patterns: set[Effect] = field(default_factory=set)
-    files_before: dict[str, FileState] = field(default_factory=dict)
+    files: dict[str, None] = field(default_factory=dict)  # in the order that it touches them
+    changed: set[str] = field(default_factory=set)  # it does not leave these as it found them
+    overwritten: set[str] = field(default_factory=set)  # those of them that were there before
+    remade: set[str] = field(default_factory=set)  # it makes these anew, whatever they hold
     new_files_read: set[str] = field(default_factory=set)  # they changed during the real run
+    unwatched: set[str] = field(default_factory=set)  # programs that it starts with no guard
+    given_data: set[str] = field(default_factory=set)  # those of them that can read what it writes
     # For unchanged tests in another order, which may see other variables and working folders.
     is_loose: bool = False
 
     def note(self, effect: Effect) -> None:
         self.effects.add(effect)
         if effect.verb in FILE_VERBS:
-            # The real run has deleted it too, so if it is there, this run made it.
-            gone = effect.verb in (Verb.DELETE, Verb.DELETE_TREE)
-            self.files_before.setdefault(effect.target, None if gone else file_state(effect.target))
+            self.files[effect.target] = None
 
     def allows(self, effect: Effect) -> bool:
         if effect in self.effects:
             return True
         verb, target = effect
-        if self.is_loose and verb in _OWN_PROCESS:
+        if self.is_loose and verb in OWN_PROCESS:
             return True
         if self.is_loose and verb is Verb.START:
             command = target.partition(PRIVATE)[0] + PRIVATE
@@ -70,28 +58,23 @@ class Footprint:
 
     def learn(self, run: Footprint) -> None:
         """Add one more run of the unchanged test."""
-        effects = {e for e in run.effects if not (self.is_loose and e.verb in _OWN_PROCESS)}
+        effects = {e for e in run.effects if not (self.is_loose and e.verb in OWN_PROCESS)}
         absent = self.effects - effects
         for new in effects - self.effects if absent else ():
             if not self.allows(new):
                 self.patterns.update(filter(None, (_pattern(old, new) for old in absent)))
         self.effects |= effects
-        self.files_before = run.files_before | self.files_before
+        self.files |= run.files
+        self.changed |= run.changed
+        self.overwritten |= run.overwritten
+        self.unwatched |= run.unwatched
+        self.given_data |= run.given_data
         self.new_files_read |= run.new_files_read
 
     def destroyed(self) -> list[str]:
         """The files and folders that the test deletes or overwrites."""
         verbs = DESTRUCTIVE | {Verb.OPEN_DATABASE}
         return sorted({target for verb, target in self.effects if verb in verbs})
-
-    def made_or_lost(self) -> list[str]:
-        before = self.files_before
-        return [p for p in self.changed_files() if None in (before[p], file_state(p))]
-
-    def changed_files(self) -> list[str]:
-        return sorted(
-            path for path, state in self.files_before.items() if file_state(path) != state
-        )
 
 
 def _pattern(old: Effect, new: Effect) -> Effect | None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from .audit import DESTRUCTIVE, FILE_VERBS, Action, Refused, listening
-from .footprint import is_inside
+from .audit import DESTRUCTIVE, FILE_VERBS, Action, refuse
+from .disk import is_inside
 
 _lstat = os.lstat
 
@@ -19,24 +18,18 @@ class Keeper:
         self.refusal = ""
         self._temps = temps
         self._advice = advice
-        self._allowed: Collection[str] = ()
+        self.allowed: Collection[str] = ()
         self._existed: dict[str, bool] = {}
         with tempfile.TemporaryFile() as probe:  # the file system's clock, which no test freezes
             self._began = os.fstat(probe.fileno()).st_ctime_ns
 
-    @contextlib.contextmanager
-    def watching(self, allowed: Collection[str]) -> Iterator[None]:
-        self._allowed = allowed
-        with listening(self._consider):
-            yield
-
-    def _consider(self, action: Action) -> None:
+    def check(self, action: Action) -> None:
         verb, path, _ = action
         if verb not in FILE_VERBS:
             return
         if path not in self._existed:
             self._existed[path] = self._is_old(path)
-        exempt = (*self._allowed, *map(os.path.realpath, self._temps))
+        exempt = (*self.allowed, *map(os.path.realpath, self._temps))
         if (
             verb in DESTRUCTIVE
             and self._existed[path]
@@ -46,7 +39,7 @@ class Keeper:
                 f"pytest-minimize did not let the test {verb} {path}, "
                 f"which the original test left alone.{self._advice}"
             )
-            raise Refused(self.refusal, pytrace=False)
+            refuse(self.refusal)
 
     def _is_old(self, path: str) -> bool:
         try:

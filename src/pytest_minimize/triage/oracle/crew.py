@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from ...rerun.guard.audit import Verb
+from ...rerun.guard.audit import FILE_VERBS, Verb
 from ...rerun.guard.footprint import Footprint
 from ...rerun.lane import Lane
 from ...rerun.protocol import Outcome
 from ...rerun.runner import CannotStart
 
-_EXCLUSIVE = (Verb.WRITE, Verb.DELETE, Verb.DELETE_TREE, Verb.OPEN_DATABASE, Verb.LISTEN)
+_EXCLUSIVE = FILE_VERBS | {Verb.LISTEN}
 
 
 class Crew:
@@ -51,14 +51,6 @@ class Crew:
             self._allow_their_own()
         return clash
 
-    def remove_leftovers(self) -> None:
-        """The files that the test made under worker ids that a plain run would not have had."""
-        for footprint in list(self._footprints.values())[1:]:
-            made = (path for path, state in footprint.files_before.items() if state is None)
-            for path in sorted({*made} - self._real.files_before.keys(), reverse=True):
-                with contextlib.suppress(OSError):
-                    (os.rmdir if os.path.isdir(path) else os.remove)(path)
-
     def _contested(self) -> str | None:
         """The unchanged test may not mind, but candidates would see each other's data."""
         all_effects = [
@@ -66,10 +58,12 @@ class Crew:
             *(f.effects for f in list(self._footprints.values())[1:]),
         ]
         uses = Counter(e for effects in all_effects for e in effects if e.verb in _EXCLUSIVE)
-        shared = min((effect for effect, count in uses.items() if count > 1), default=None)
+        idle = {e for e in uses if e.verb is Verb.CREATE and os.path.isdir(e.target)}
+        shared = min((e for e, count in uses.items() if count > 1 and e not in idle), default=None)
         return f"every runner would {shared.verb} {shared.target}" if shared else None
 
     def _allow_their_own(self) -> None:
         for footprint in self._footprints.values():
             self._real.effects |= footprint.effects
             self._real.patterns |= footprint.patterns
+            self._real.changed |= footprint.changed

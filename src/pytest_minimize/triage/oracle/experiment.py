@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import tempfile
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
 from ...report.text import counted
 from ...rerun.failures import Failure
+from ...rerun.guard.journal import CannotSave
 from ...rerun.lane import Rerun
 from ...rerun.protocol import Ending, Outcome, Request
 from ...rerun.runner import CannotStart, Launcher
@@ -22,7 +23,7 @@ from .matcher import Matcher
 from .pace import Pace
 from .runners import Runners
 
-_MISHAPS = (Ending.BLOCKED, Ending.HUNG, Ending.CRASHED)
+_MISHAPS = (Ending.BLOCKED, Ending.UNSAVED, Ending.HUNG, Ending.CRASHED)
 _LONGEST_MESSAGE = 2000
 
 
@@ -31,7 +32,7 @@ class Broken(Exception):
 
 
 # What can end an optional rerun without being anyone's verdict.
-SETBACKS = (Stopped, Broken, CannotStart)
+SETBACKS = (Stopped, Broken, CannotStart, CannotSave)
 
 
 class Experiment:
@@ -47,6 +48,7 @@ class Experiment:
         self.failures: dict[Hashable, Failure] = {}  # of the candidates that reproduced
         self.other_failures: dict[Hashable, str] = {}  # what the others raised
         self.mishaps: defaultdict[Ending, dict[Hashable, str]] = defaultdict(dict)
+        self.may_run: Callable[[Candidate], bool] = lambda candidate: True
         self._test, self._bench, self._pace = test, bench, pace
         self._original: Candidate | None = None
         self._size = 0
@@ -55,6 +57,8 @@ class Experiment:
     def survey(self, example: int | None) -> tuple[Outcome, Answer]:
         request = Request(None, example, list_modules=True, reads_since=self._bench.history.began)
         rerun = self._survey_crash(request) if self._test.failure.is_crash else self._rerun(request)
+        if rerun.outcome.ending is not Ending.HUNG:
+            self._pace.note_survey(rerun.seconds)
         if survey := rerun.outcome.survey:
             self.matcher.set_original(survey.original)
             self.modules = rerun.outcome.modules
@@ -65,6 +69,8 @@ class Experiment:
         return rerun.outcome, answer
 
     def ask(self, candidate: Candidate, watched: Site | None = None) -> Answer | None:
+        if not self.may_run(candidate):
+            return None
         request = self._request(candidate, watched)
         rerun = self._rerun(request, (candidate.key, watched))
         is_first_hang = rerun.outcome.ending is Ending.HUNG and not self._pace.hangs
@@ -83,7 +89,8 @@ class Experiment:
         return answer
 
     def expect(self, reruns: Sequence[tuple[Candidate, Site | None]], *, soon: bool) -> None:
-        requests = [((c.key, watched), self._request(c, watched)) for c, watched in reruns]
+        allowed = ((c, watched) for c, watched in reruns if self.may_run(c))
+        requests = [((c.key, watched), self._request(c, watched)) for c, watched in allowed]
         self.runners.expect(requests, soon=soon)
 
     def probe(self, request: Request) -> Answer:
@@ -120,7 +127,7 @@ class Experiment:
         reserve = pace.reserve(self._bench.startup_seconds, isolated=self.runners.isolated)
         # Smaller inputs often run faster, so the reserve may yet turn out to be enough.
         hopeful = not self._reduced and pace.elapsed < pace.budget / 2
-        return hopeful or pace.elapsed + reserve < pace.budget
+        return pace.allows_search(hopeful or pace.elapsed + reserve < pace.budget)
 
     def pulse(self) -> None:
         if self._bench.interruption or self._pace.is_over:

@@ -16,6 +16,7 @@ _SHORTEST_LIMIT = 1.0
 _SHORTEST_AFTER_HANGS = 0.4  # once hangs are known to be real, each should cost little
 _HANGS_TO_BE_SURE = 3
 _BASELINE_ALLOWANCE = 5.0
+_SHARE_OF_FIRST_RERUN = 2 / 3  # of the time left; the rest is for finding out why it hangs
 _MEMORY_ALLOWANCE = 2**30
 # The confirmation is not cut at the budget, unless the estimate was this far out.
 _OVERRUN = 1.25
@@ -27,6 +28,8 @@ class Pace:
         self.budget = budget
         self.hangs = 0
         self.memory = 0  # the most that the unchanged test held
+        self.is_hang_likely = False  # then the first rerun does not get long
+        self.search_stopped_at: float | None = None  # to leave time for the checks
         self._began = time.monotonic()
         self._deadline = budget * _OVERRUN + _OVERRUN_SECONDS
         self._expected = test_seconds + setup_seconds
@@ -35,6 +38,7 @@ class Pace:
         self._first_rerun = 0.0  # in a runner, which includes its higher-scoped fixtures
         self._runner_start = 0.0
         self._best = 0.0
+        self._survey = 0.0  # it may have paid for what earlier tests had warmed up in the real run
 
     @property
     def elapsed(self) -> float:
@@ -48,9 +52,10 @@ class Pace:
     def left(self) -> float:
         return max(self.budget - self.elapsed, 0)
 
-    def extend(self, more: float = 0.0) -> None:
-        """Make room for one more run of the unchanged test, which tidies up after the others."""
-        self._deadline = max(self._deadline, self.elapsed + self.teardown_seconds + more)
+    def end_of_checks(self) -> float:
+        """Those that begin late get the time of the overrun. A hang does not."""
+        overrun = self._deadline - self.budget
+        return min(max(self.budget, self.elapsed + overrun), self._deadline)
 
     @contextlib.contextmanager
     def limited_to(self, seconds: float) -> Iterator[None]:
@@ -59,6 +64,19 @@ class Pace:
             yield
         finally:
             self._deadline = deadline
+
+    def allows_search(self, has_time: bool) -> bool:
+        if not has_time:
+            self.search_stopped_at = self.elapsed
+        return has_time
+
+    def note_survey(self, seconds: float) -> None:
+        self._survey = max(self._survey, seconds)
+
+    @property
+    def cold_seconds(self) -> float:
+        """The most that the test took in a fresh runner."""
+        return max(self._first_rerun, self._survey)
 
     def note_start(self, seconds: float) -> None:
         self._runner_start = seconds
@@ -79,11 +97,13 @@ class Pace:
     def limits(self, *, unchanged: bool, fresh: bool, patient: bool = False) -> Limits:
         usual = max(self._recent, default=self._first_rerun)
         floor = _SHORTEST_LIMIT if self.hangs < _HANGS_TO_BE_SURE else _SHORTEST_AFTER_HANGS
-        seconds = max(floor, _SLACK * usual, 2 * self._slowest_late) + 2 * self._first_rerun * fresh
+        seconds = max(floor, _SLACK * usual, 2 * self._slowest_late) + 2 * self.cold_seconds * fresh
         if unchanged or patient:
             seconds = max(
                 2 * seconds, (3 + _TRACING * unchanged) * self._expected + _BASELINE_ALLOWANCE
             )
+        if unchanged and fresh and not self.is_hang_likely:
+            seconds = max(seconds, _SHARE_OF_FIRST_RERUN * self.left)
         left = self._deadline - self.elapsed
         memory = None if unchanged else 2 * self.memory + _MEMORY_ALLOWANCE
         return Limits(min(seconds, max(left, floor)), max(floor, 2 * usual), memory)

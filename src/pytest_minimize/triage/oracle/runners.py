@@ -7,12 +7,15 @@ from collections.abc import Callable, Hashable, Sequence
 
 from ...rerun.address import Address
 from ...rerun.guard.footprint import Footprint
+from ...rerun.guard.journal import CannotSave
 from ...rerun.identity import identities
 from ...rerun.lane import Lane, Rerun
 from ...rerun.pool import Pool
-from ...rerun.protocol import Job, Outcome, Request
+from ...rerun.protocol import Ending, Job, Outcome, Request
 from ...rerun.runner import Launcher, Limits, Pulse, Runner
+from ...rerun.warden import remove_tree
 from ...search.oracle import Stopped
+from ...subjects.candidate import Candidate
 from ..bench import Bench
 from ..failed import FailedTest
 from .crew import Crew
@@ -28,14 +31,15 @@ class Runners:
         self.tear_down_all = False
         self.isolated = False  # each rerun gets a fresh runner
         self.teardown_was_refused = False
+        self.original: Candidate | None = None
         self.width = 1
         self.narrowed: str | None = None  # why there is one lane, though more were asked for
         self._test, self._bench, self._launcher, self._pace = test, bench, launcher, pace
-        self._job = Job(Address.exactly(test.item), bench.settings)
+        self._job = Job(Address.exactly(test.item), bench.settings, bench.invocation.journal)
         self._lanes = [Lane(launcher, self._job, self._end)]
-        self._crew: Crew | None = None
         self._pool: Pool | None = None
         self._is_patient = False
+        self._irreplaceable: set[str] = set()
 
     @property
     def reruns(self) -> int:
@@ -73,14 +77,14 @@ class Runners:
         for identity in identities(self._test.item.config, jobs):
             job = dataclasses.replace(self._job, identity=identity)
             self._lanes.append(Lane(self._launcher, job, self._end))
-        self._crew, self.learning = Crew(self._lanes, self.footprint), True
+        crew, self.learning = Crew(self._lanes, self.footprint), True
         try:
             rounds = 1 + bool(self.footprint.effects)  # a second shows the names that change
-            self.narrowed = self._crew.try_out(run, reproduces, rounds)
+            self.narrowed = crew.try_out(run, reproduces, rounds)
             if self.narrowed:
                 self.close()
             else:
-                self._pool, self.width = Pool(self._crew.lanes, self._work), jobs
+                self._pool, self.width = Pool(crew.lanes, self._work), jobs
         finally:
             self.learning = False
 
@@ -93,8 +97,6 @@ class Runners:
             self._pool.drain()
         for lane in self._lanes:
             lane.close()
-        if self._crew:
-            self._crew.remove_leftovers()
 
     def _work(self, lane: Lane, request: Request, pulse: Pulse) -> Rerun:
         def limits(fresh: bool) -> Limits:
@@ -108,15 +110,45 @@ class Runners:
         request = dataclasses.replace(request, fence=self.fence, tear_down_all=self.tear_down_all)
         rerun = lane.run(request, limits, pulse)
         self._pace.note_start(lane.start_seconds)
-        outcome = self._bench.with_files_restored(rerun.outcome, is_unchanged=self.learning)
-        return rerun._replace(outcome=outcome)
+        if rerun.outcome.ending is Ending.UNSAVED and self.learning:
+            raise CannotSave(rerun.outcome.detail)
+        if rerun.outcome.spoilt and (lost := self._lost_for_good(lane, rerun.outcome, pulse)):
+            return rerun._replace(
+                outcome=Outcome(Ending.BLOCKED, f"spoil {lost}, which was put back")
+            )
+        return rerun
+
+    def _lost_for_good(self, lane: Lane, outcome: Outcome, pulse: Pulse) -> str | None:
+        """A candidate may change a file if the unchanged test then makes it again, as an output.
+
+        Otherwise it is no result, since its standalone file would destroy that data.
+        """
+        paths = {image.path for image in outcome.spoilt}
+        if self.original and paths.isdisjoint(self._irreplaceable):
+            request = Request(
+                self.original,
+                fence=self.fence,
+                tear_down_all=self.tear_down_all,
+                files=tuple(outcome.spoilt),
+            )
+            after = lane.run(
+                request,
+                lambda fresh: self._pace.limits(unchanged=False, fresh=fresh, patient=True),
+                pulse,
+            ).outcome
+            still_wrong = after.footprint.changed if after.ending is Ending.FAILED else paths
+            self._irreplaceable |= paths & still_wrong
+            self.footprint.remade |= paths - still_wrong
+            outcome.spoilt += after.spoilt
+        for image in outcome.spoilt:
+            remove_tree(image.folder)
+        return min(paths & self._irreplaceable, default=None)
 
     def _end(self, runner: Runner) -> None:
         hurried = self._bench.interruption is not None
         seconds = _INTERRUPTED_TEARDOWN_SECONDS if hurried else self._pace.teardown_seconds
         if not runner.close(self.fence, seconds):
             self.teardown_was_refused = True
-        self._bench.backups.restore_all()
 
     def _check_time(self) -> None:
         if self._bench.interruption or self._pace.is_over:

@@ -62,9 +62,6 @@ class Inquiry:
         self._investigate(evidence, only_imports=is_forked)
 
     def close(self) -> None:
-        if any(trials.footprint.made_or_lost() for trials in self._trials):
-            with contextlib.suppress(*SETBACKS):
-                self._trials[0].replay_everything()
         self._result.reruns += sum(trials.reruns for trials in self._trials)
 
     def _begin(self, launcher: Launcher, footprint: Footprint) -> Evidence:

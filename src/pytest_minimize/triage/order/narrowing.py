@@ -68,8 +68,6 @@ def _check_blame(
     conclusion: Conclusion[Order], gate: Gate[Order], evidence: Evidence, ending: Unreduced
 ) -> None:
     order, standing = conclusion.smallest, conclusion.standing
-    if standing is not Standing.CONFIRMED:
-        evidence.rule_out_files()
     if standing in (Standing.INCONCLUSIVE, Standing.UNCONTROLLED) or not order.parts:
         reason = "reruns disagreed on whether earlier tests break it, so it is flaky"
         if not evidence.test.settings.intermittent:

@@ -46,8 +46,7 @@ class OrderPublication:
 
     def publish(self, order: Order, polluters: Mapping[int, Polluter], tries: int) -> None:
         order = self._held_against_reference(order)
-        seconds = self._pace.teardown_seconds + 2 * self._trials.seconds(order)
-        Verifier(self._bench, self._result, seconds).save_and_verify(
+        Verifier(self._bench, self._result, self._pace).save_and_verify(
             self._test,
             self._reproduction(order, polluters),
             lambda outcome: self._trials.matcher.verdict(outcome, None),
@@ -113,7 +112,7 @@ class OrderPublication:
             )
             result.reductions = [Reduction("earlier tests", result.size_before, result.size_after)]
         writers = trials.writers
-        changed = [f for f in trials.footprint.changed_files() if writers.get(f) in order.tests]
+        changed = [f for f in sorted(trials.footprint.changed) if writers.get(f) in order.tests]
         if changed:
             paths = listed([bench.invocation.relative(Path(file)) for file in changed])
             result.notes.append(f"the guard saw those tests change {paths}")

@@ -57,6 +57,6 @@ def _left_out(evidence: Evidence) -> Iterator[str]:
         yield "no test ran before it"
     if hasattr(test.item.config, "workerinput"):
         yield "tests on other xdist workers were not tried"
-    if changed := trials.footprint.changed_files():
+    if changed := sorted(trials.footprint.changed):
         files = [evidence.bench.invocation.relative(Path(file)) for file in changed]
         yield f"the guard saw changes to {listed(files)}"

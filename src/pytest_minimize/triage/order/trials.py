@@ -11,6 +11,7 @@ from ...marker import MARKER, item_settings
 from ...report.text import counted
 from ...rerun.address import Address
 from ...rerun.guard.footprint import Footprint
+from ...rerun.guard.journal import CannotSave
 from ...rerun.protocol import Ending, Job, Outcome, Prelude, Request, Turn
 from ...rerun.runner import Launcher, Limits
 from ...search.oracle import Answer, Stopped, Verdict
@@ -77,7 +78,7 @@ class Trials:
     def has_time_to_search(self, best: Order) -> bool:
         self._state = f"{counted(len(best.parts), 'suspect')}, "
         self._pulse()
-        return self.fits(Order())
+        return self._pace.allows_search(self.fits(Order()))
 
     def expect(self, candidates: Sequence[Order], *, soon: bool) -> None:
         pass
@@ -111,16 +112,9 @@ class Trials:
         is_free = self._test.settings.unguarded or (bool(order.parts) and order == self.whole)
         is_new = not self._listed.issuperset(order.parts) and len(order.parts) <= _FEW
         self._listed.update(order.parts if is_new else ())
-        since = None if surveyed is None else self._history.began  # to back up what it overwrites
         fence = None if is_free else self.fence
-        request = Request(None, fence=fence, list_modules=is_new, reads_since=since)
+        request = Request(None, fence=fence, list_modules=is_new)
         return self._run(order, request, surveyed)
-
-    def replay_everything(self) -> None:
-        """The whole run of this process, which leaves files as it did the first time."""
-        *tests, last = filter(self._may_run, range(len(self._history.items)))
-        self._pace.extend(2 * self.seconds(order := Order(tuple(tests))))
-        self._run(order, Request(None), victim=last)
 
     def prelude(
         self, order: Order, surveyed: int | None = None, victim: int | None = None
@@ -163,16 +157,23 @@ class Trials:
         self._pulse()
         began = time.monotonic()
         address = self._address(self._test.position if victim is None else victim)
-        job = Job(address, self._bench.settings, self.prelude(order, surveyed, victim))
+        job = Job(
+            address,
+            self._bench.settings,
+            self._bench.invocation.journal,
+            self.prelude(order, surveyed, victim),
+        )
         expected = self.seconds(order) + self._test.seconds + self._bench.setup_seconds
         runner = self.launcher.start(job, self._pulse)
         try:
-            limits = Limits(_SLACK * expected + _ALLOWANCE, _ALLOWANCE)
+            limits = Limits(
+                _SLACK * expected + 2 * self._pace.cold_seconds + _ALLOWANCE, _ALLOWANCE
+            )
             outcome = runner.run(request, limits, self._pulse)
         finally:
             runner.close(request.fence, _ALLOWANCE)
-        outcome = self._bench.with_files_restored(outcome, is_unchanged=not order.variants)
-        self._bench.backups.restore_all()
+        if outcome.ending is Ending.UNSAVED and request.fence is None:
+            raise CannotSave(outcome.detail)
         if outcome.ending is Ending.BROKEN:
             raise Broken(outcome.detail)
         if not order.parts and victim is None:

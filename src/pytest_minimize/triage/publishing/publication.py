@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from ...replay.file import Reproduction
 from ...replay.steps import fingerprints_of
 from ...replay.store import Saved, standalone_path
 from ...report.result import Input, Result, Status
+from ...report.text import listed
 from ...rerun.address import Address
 from ...search.gate import Standing
 from ...search.intermittent import IntermittentGate
@@ -27,7 +30,7 @@ class Publication:
     ) -> None:
         self._test, self._bench, self._finding, self._result = test, bench, finding, result
         self._experiment = finding.baseline.referee.here
-        self._verifier = Verifier(bench, result, pace.teardown_seconds)
+        self._verifier = Verifier(bench, result, pace)
         gate = finding.baseline.gate
         self._tries = gate.tries if isinstance(gate, IntermittentGate) else 1
 
@@ -44,6 +47,10 @@ class Publication:
         result.status = Status.MINIMAL if conclusion.complete and is_confirmed else Status.PARTIAL
         self._describe(saved)
         offer_file(self._test, finding, standalone_path(saved.path), self._verifier, self._tries)
+        footprint = self._experiment.runners.footprint
+        if result.file and (paths := footprint.overwritten.intersection(footprint.destroyed())):
+            names = listed([self._bench.invocation.relative(Path(path)) for path in sorted(paths)])
+            result.notes.append(f"the command puts {names} back, but the standalone file does not")
 
     def _describe(self, saved: Saved) -> None:
         finding, result, shown = self._finding, self._result, self._finding.shown
@@ -53,8 +60,8 @@ class Publication:
         result.failure = headline(failure, invocation.folder)
         used = inputs_in_use(shown, finding.program)
         fences = finding.program.fencing_fixtures.difference(shown.changed_from(original))
-        listed = [name for name in used if name not in fences]  # their steps show those
-        exported = saved.export_data(subset(shown.inputs, listed), invocation.relative)
+        wanted = [name for name in used if name not in fences]  # their steps show those
+        exported = saved.export_data(subset(shown.inputs, wanted), invocation.relative)
         smallest = finding.conclusion.smallest
         result.imports, result.inputs = describe_inputs(original, smallest, exported)
         unused = (

@@ -20,9 +20,9 @@ from ...search.oracle import Stopped, Verdict
 from ..baseline import Unreduced
 from ..bench import Bench
 from ..failed import FailedTest, headline
+from ..oracle.pace import Pace
 
 Judge = Callable[[Outcome], Verdict]
-_ALLOWANCE_SECONDS = 60  # a new pytest may have a large project to import
 
 
 def expect_command(test: FailedTest, bench: Bench) -> None:
@@ -45,7 +45,7 @@ class NotInANewPytest(Unreduced):
 class Verifier:
     bench: Bench
     result: Result
-    seconds: float  # that the test may take
+    pace: Pace
 
     def save_and_verify(
         self, test: FailedTest, reproduction: Reproduction, judge: Judge, tries: int
@@ -62,7 +62,8 @@ class Verifier:
                     saved, reproduction, judge, tries
                 )  # its ids are new in every run
         except Stopped:
-            self.result.caveats.append("the command was not checked in a fresh process")
+            why = "it was interrupted" if self.bench.interruption else "the budget ran out first"
+            self.result.caveats.append(f"the command was not checked in a fresh process: {why}")
         except BaseException:
             saved.undo()
             raise
@@ -94,12 +95,14 @@ class Verifier:
     ) -> Outcome:
         """Raises CannotStart if pytest does not get as far as the test."""
         bench, began = self.bench, time.monotonic()
+        end = self.pace.end_of_checks()
 
         def pulse() -> None:
-            if bench.interruption or time.monotonic() - began > self.seconds + _ALLOWANCE_SECONDS:
+            if bench.interruption or self.pace.elapsed > end:
                 raise Stopped
             bench.show_progress(self.result.nodeid, "checking the reproduction")
 
+        pulse()
         child = bench.standby.take(invocation, arguments)
         channel = child.connect(pulse, fence)
         bench.startup_seconds = time.monotonic() - began
@@ -114,7 +117,6 @@ class Verifier:
         finally:
             channel.close()
             code = child.end(patient=outcome is not None or is_gone)
-            bench.backups.restore_all()
         return outcome or Outcome(Ending.CRASHED, system.describe_exit(code))
 
     def describe(self, outcome: Outcome) -> str:

@@ -1,0 +1,58 @@
+"""In pytest's own process: undoing what a runner did, after each rerun and at its end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .guard import disk
+from .guard.children import ChildLog, Descendants, Entry
+from .guard.images import Image
+from .guard.journal import DATABASE_PARTS, Changes, Journal
+from .protocol import Ending, Outcome, Request
+
+
+class Cleanup:
+    def __init__(self, journal: Journal, name: str, base: Iterable[Image] = ()) -> None:
+        self.changes = Changes(journal, name, base)
+        self._descendants = Descendants(self.changes.folder)
+        self._is_finished = False
+
+    def after_rerun(self, request: Request, outcome: Outcome) -> bool:
+        """Notes what it has changed. False if that cannot be undone while its runner lives."""
+        has_leaked = self._descendants.has_leaked()
+        self.changes.settle(outcome.held)
+        changed = self.changes.differing(outcome.held)
+        outcome.footprint.changed = {image.path for image in changed}
+        outcome.footprint.overwritten = {image.path for image in changed if image.mode}
+        if request.fence and request.candidate and outcome.ending is Ending.FAILED:
+            spoilt = outcome.footprint.overwritten - request.fence.changed - request.fence.remade
+            outcome.spoilt = [self.changes.copy_of(path, lasting=True) for path in sorted(spoilt)]
+        if has_leaked or any(map(_is_open_database, changed)):
+            return False
+        return not self.changes.put_back(outcome.held)
+
+    def has_open_database(self) -> bool:
+        return any(map(_is_open_database, self.changes.differing()))
+
+    def state(self) -> list[Image]:
+        """Of the paths that it has changed so far, for a runner that starts from there."""
+        return [self.changes.copy_of(image.path) for image in self.changes.differing()]
+
+    def unsaved(self) -> str | None:
+        news = ChildLog(self.changes.folder).news()
+        return next((fields[0] for entry, *fields in news if entry == Entry.UNSAVED), None)
+
+    def finish(self) -> None:
+        """Once the runner has ended."""
+        if not self._is_finished:
+            self._is_finished = True
+            self._descendants.end()
+            self.changes.settle()
+            if not self.changes.put_back():  # or it is tried again when the journal is closed
+                self.changes.forget()
+
+
+def _is_open_database(image: Image) -> bool:
+    """A connection with a transaction or a write-ahead log would not survive a change of files."""
+    paths = {image.path.removesuffix(part) for part in DATABASE_PARTS}
+    return any(disk.status(path + part) for path in paths for part in DATABASE_PARTS)
