@@ -154,6 +154,7 @@ class Project:
         process = self.start_minimizing(*arguments, **options)
         run = self.finish(process, keys)
         self.assert_nothing_left(process)
+        assert not (self.path / ".minimize-journal").exists()
         return run
 
     def replay(self, failure, *arguments, **options):
@@ -187,7 +188,6 @@ class Project:
     def assert_nothing_left(self, process):
         def leftovers():
             files = [p.name for p in self.temp.iterdir() if not p.name.startswith("pytest-")]
-            files += [p.name for p in self.path.glob(".minimize-journal")]
             return processes_in_session(process.pid) + files
 
         wait_until(lambda: not leftovers(), leftovers)

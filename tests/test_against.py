@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import posix_only
+
 pytestmark = pytest.mark.slow
 
 APP = """
@@ -233,3 +235,66 @@ def test_intended_change_in_a_record_is_not_taken_for_the_bug(project):
     )
     run = project.minimize("--minimize-against=HEAD")
     assert (run.shown(), run.failure["passes_on"]) == ("rows = [7]", "HEAD")
+
+
+def commit_everything(project, ignored=""):
+    (project.path / ".gitignore").write_text(f".*\n__pycache__\n{ignored}")
+    git(project.path, "init", "-q")
+    git(project.path, "add", "--all")
+    git(project.path, "commit", "-qm", "Passing")
+
+
+@needs_git
+@pytest.mark.parametrize("home", ["checks", "base"])
+def test_todays_test_runs_there_whatever_its_file_is_called(project, home):
+    (project.path / "pytest.ini").write_text("[pytest]\npython_files = checks.py\n")
+    write_app(project.path / "app.py", bug=True)
+    test = "import app\ndef test_it():\n    n = 1\n    assert len(app.export([7])) {} 1"
+    project.write(**{"checks": "from base import test_it", home: test.format("<=")})
+    commit_everything(project)
+    project.write(**{home: test.format("==")})
+    failure = project.minimize("--minimize-against=HEAD").failure
+    assert failure["passes_on"] is None
+    assert "there, the unchanged test fails" in failure["warnings"][0]
+
+
+@needs_git
+def test_todays_doctest_runs_there_on_the_old_code(project):
+    source = (
+        "def double(n):\n    '''\n    >>> n = 1\n    >>> double(2)\n    {}\n    '''\n    return {}"
+    )
+    project.write(app=source.format(4, "2 * n"))
+    commit_everything(project)
+    project.write(app=source.format(5, "2 * n"))
+    assert not project.minimize("--doctest-modules", "--minimize-against=HEAD").failure["passes_on"]
+    project.write(app=source.format(4, "3 * n"))
+    assert project.minimize("--doctest-modules", "--minimize-against=HEAD").failure["passes_on"]
+
+
+@needs_git
+def test_ignored_folders_are_there_too(project):
+    project.write(**{"made/__init__": "", "made/names": "SEVEN = 7"})
+    (project.path / "assets").mkdir()
+    (project.path / "assets/logo").touch()
+    write_app(project.path / "app.py", bug=False)
+    commit_everything(project, "made/\nassets/")
+    write_app(project.path / "app.py", bug=True)
+    project.write(TESTS, conftest="import made.names, os; os.stat('assets/logo')")
+    assert project.minimize("--minimize-against=HEAD", "-kraises").failure["passes_on"] == "HEAD"
+
+
+@needs_git
+@posix_only
+@pytest.mark.parametrize("through", ["argument", "variable", "tracked-link"])
+def test_paths_may_lead_through_links(project, tmp_path_factory, through):
+    (link := tmp_path_factory.mktemp("links") / "project").symlink_to(project.path)
+    write_app(project.path / "src/app.py", bug=False)
+    (project.path / "lib").symlink_to(project.path / "src")
+    commit_everything(project)
+    write_app(project.path / "src/app.py", bug=True)
+    project.write(TESTS)
+    homes = {"argument": project.path / "src", "variable": link / "src"}
+    project.environment["PYTHONPATH"] = str(homes.get(through, project.path / "lib"))
+    where = [str(link / "test_it.py")] if through == "argument" else []
+    failure = project.minimize("--minimize-against=HEAD", "-kraises", *where).failure
+    assert (failure["passes_on"], failure["warnings"]) == ("HEAD", [])

@@ -67,6 +67,28 @@ def test_other_files_are_out_of_reach_even_if_the_test_swallows_it(project, stor
     assert run.failure["caveats"] == []
 
 
+@posix_only
+@pytest.mark.parametrize(
+    "action",
+    [
+        "os.mkfifo(f'{path}-pipe'); os.unlink(f'{path}-pipe')",
+        "folder = os.open(STORE, 0); os.chdir(tempfile.gettempdir()); "
+        "os.close(os.open(path.name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, dir_fd=folder))",
+    ],
+    ids=["mkfifo", "dir_fd"],
+)
+def test_calls_whose_audit_events_say_too_little(project, store, action):
+    project.write(
+        IN_STORE.replace("sys\n", "sys, tempfile\n", 1).format(
+            action=action, before="act(STORE / name)", after=""
+        )
+    )
+    run = project.minimize("--minimize-only=inputs")
+    assert (run.shown(), store()) == ("name = 'ab'\nrows = [7]", True)
+    assert "stopped by the guard" in run.output
+    assert not list(project.path.rglob("*-pipe"))
+
+
 def test_guard_works_in_every_kind_of_runner(project, isolation, store):
     action = "path.is_file() and path.unlink(); path == STORE and shutil.rmtree(path)"
     project.write(IN_STORE.format(action=action, before="act(STORE / name)", after=""))
@@ -74,11 +96,13 @@ def test_guard_works_in_every_kind_of_runner(project, isolation, store):
     assert store()
 
 
-def test_unguarded_lifts_it(project, store):
-    action = "path.write_text('x')"
+def test_unguarded_lifts_it_but_files_are_still_put_back(project, store):
+    action = "path.write_text('x'); __import__('spy').note(path.name)"
     project.write(IN_STORE.format(action=action, before="act(STORE / name)", after=""))
-    assert "stopped by the guard" not in project.minimize("--minimize-unguarded").output
-    assert not store()
+    run = project.minimize("--minimize-unguarded", "--minimize-only=inputs")
+    assert "stopped by the guard" not in run.output
+    assert {"'a'", "'b'"} & set(project.calls)
+    assert store()
 
 
 def test_name_that_does_not_matter_keeps_its_value_for_the_code_after_the_bug(project, store):
@@ -102,7 +126,7 @@ def test_replay_refuses_to_destroy_what_the_unchanged_test_left_alone(project, s
     assert project.replay(failure, "--minimize-unguarded").code == 0
 
 
-def test_files_that_the_test_leaves_get_a_caveat_and_end_as_after_a_plain_run(project, isolation):
+def test_files_that_the_test_leaves_end_as_after_a_plain_run(project, isolation):
     project.write(
         """
         import pathlib
@@ -120,7 +144,7 @@ def test_files_that_the_test_leaves_get_a_caveat_and_end_as_after_a_plain_run(pr
     )
     failure = project.minimize().failure
     assert failure["status"] == "minimal"
-    assert "changes out.txt" in failure["caveats"][0]
+    assert failure["caveats"] == []
     assert (project.path / "out.txt").read_text() == "9"
     assert "left alone" not in project.replay(failure).output
 
@@ -140,7 +164,8 @@ def test_temporary_files_own_servers_and_own_children_are_free(project, isolatio
                 shutil.rmtree(tempfile.mkdtemp())
             with socket.create_server(("127.0.0.1", 0)) as server:
                 socket.create_connection(server.getsockname()).close()
-            with subprocess.Popen([sys.executable, "-Sc", "input()"], stdin=-1) as child:
+            with subprocess.Popen([sys.executable, "-c", "input(1)"], stdin=-1, stdout=-1) as child:
+                child.stdout.read(1)
                 child.kill()
             assert 7 not in rows
         """
@@ -186,7 +211,9 @@ def test_other_processes_are_out_of_reach(project):
                 assert 7 not in rows
             """
         )
-        assert project.minimize().shown() == "rows = [3, 7]"
+        failure = project.minimize().failure
+        assert failure["status"] == "declined"
+        assert "nothing could shrink: the guard stopped" in failure["reason"]
         assert bystander.poll() is None
         bystander.kill()
 

@@ -99,6 +99,7 @@ def test_marker_beats_flag_and_flag_beats_ini(project, marker, flags, budget):
         ("--minimize-report=out.txt", "--minimize-report: out.txt does not end in"),
         ("--minimize-report=spy.py/out.json", "out.json cannot be written"),
         ("--minimize-dir=spy.py", "spy.py is not a folder"),
+        ("-ominimize_junit_properties=perhaps", "minimize_junit_properties: "),
         ("-ominimize_repeats=few", "minimize_repeats in the configuration: "),
     ],
 )

@@ -306,7 +306,7 @@ def test_test_that_never_passes_blames_no_one(suite):
     assert "no order passed" in failure["reason"]
 
 
-def test_file_left_by_an_earlier_test_is_named_and_no_one_is_blamed(suite):
+def test_file_left_by_an_earlier_test_is_named(suite):
     source = """
         import pathlib
         FLAG = pathlib.Path("flag.txt")
@@ -317,8 +317,9 @@ def test_file_left_by_an_earlier_test_is_named_and_no_one_is_blamed(suite):
         """
     suite.write(source + "def test_tidies(): FLAG.unlink()", test_z="")
     failure = suite.minimize().failure
-    assert (failure["status"], failure["after"]) == ("inconclusive", [])
-    assert "the guard saw test_it.py::test_writes change flag.txt" in failure["reason"]
+    assert (failure["status"], failure["after"]) == ("minimal", ["test_it.py::test_writes"])
+    assert "the guard saw those tests change flag.txt" in failure["notes"]
+    assert suite.replay(failure).code == 1
     assert not (suite.path / "flag.txt").exists()
 
     suite.write(source)

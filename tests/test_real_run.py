@@ -1,8 +1,10 @@
 """The real run ends as it would have without the plugin."""
 
+import socket
+
 import pytest
 
-from harness import ONE_CULPRIT, junit_outcomes
+from harness import ONE_CULPRIT, junit_outcomes, posix_only
 
 NOISY = """
     import logging, os, sys, warnings
@@ -162,3 +164,120 @@ def test_candidate_that_xfails_or_skips_does_not_reproduce(project):
         """
     )
     assert project.minimize().shown() == "rows = [3, 7]"
+
+
+@posix_only
+def test_parked_copy_holds_no_socket_pipe_or_lock(project):
+    project.write(
+        """
+        import fcntl, socket, subprocess
+        server = socket.create_server(("127.0.0.1", 0))
+        cat = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        fcntl.flock(lock := open("lock", "w"), fcntl.LOCK_EX)
+
+        @pytest.mark.minimize
+        def test_all_are_released():
+            address = server.getsockname()
+            server.close()
+            socket.create_server(address).close()
+            assert cat.communicate(b"x", timeout=20)[0] == b"x"
+            lock.close()
+            with open("lock") as again:
+                fcntl.flock(again, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        """
+    )
+    assert project.pytest().code == 0
+
+
+@posix_only
+def test_test_that_uses_a_connection_from_import_gets_a_new_pytest(project):
+    project.write(
+        """
+        import atexit, socket
+        near, far = socket.socketpair()
+        atexit.register(near.close), atexit.register(far.close)
+
+        @pytest.mark.parametrize("rows", [[3, 7]])
+        def test_rows(rows):
+            near.send(bytes([*rows, 0]))
+            assert 7 not in far.recv(9)
+        """
+    )
+    run = project.minimize("-v", "--minimize-only=inputs")
+    assert run.shown() == "rows = [7]"
+    assert "use a connection that was opened before the first test" in run.output
+
+
+@pytest.mark.parametrize("opening", ["", "os.path.exists('outcomes') and os.remove('outcomes')"])
+def test_report_that_a_conftest_opens_at_import(project, isolation, opening):
+    report = f"""
+        import atexit, os, pytest
+        {opening}
+        atexit.register((LOG := open("outcomes", "w")).close)
+
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtest_makereport(call):
+            report = yield
+            print(call.when, report.outcome, file=LOG, flush=call.when == "call")
+            return report
+
+        def pytest_unconfigure():
+            print("done", file=LOG)
+        """
+    project.write(ONE_CULPRIT, conftest=report)
+    assert project.minimize().shown() == "rows = [77]"
+    lines = (project.path / "outcomes").read_text().splitlines()
+    assert lines == ["setup passed", "call failed", "teardown passed", "done"]
+
+
+def test_plugin_that_sends_each_result_to_a_server_sends_only_the_real_ones(project, isolation):
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+        sender = f"""
+            import pytest, socket
+
+            def send(news):
+                with socket.socket(type=socket.SOCK_DGRAM) as line:
+                    line.sendto(news, {server.getsockname()})
+
+            @pytest.hookimpl(hookwrapper=True)
+            def pytest_runtest_makereport(call):
+                yield
+                call.when == "call" and send(b"made")
+
+            @pytest.hookimpl(wrapper=True)
+            def pytest_runtest_protocol():
+                result = yield
+                send(b"over")
+                return result
+
+            def pytest_runtest_logreport(report):
+                report.when == "call" and send(b"logged")
+            """
+        project.write(ONE_CULPRIT, conftest=sender)
+        assert project.minimize().shown() == "rows = [77]"
+        server.setblocking(False)
+        assert [server.recv(9) for _ in range(3)] == [b"made", b"logged", b"over"]
+        with pytest.raises(BlockingIOError):
+            server.recv(9)
+
+
+@pytest.mark.parametrize("parser", ["parser", "parser.getgroup('terminal reporting')"])
+def test_options_of_the_project_reach_every_process_whatever_their_names(project, parser):
+    options = f"""
+        import spy
+
+        def pytest_addoption(parser):
+            {parser}.addoption("--db-profile", default="production")
+            {parser}.addoption("--html", action="store_true")
+            parser.addini("console_host", "")
+
+        def pytest_configure(config):
+            spy.note((config.option.db_profile, config.option.html, config.getini("console_host")))
+        """
+    project.write(ONE_CULPRIT.replace("spy.note", "len([]) and print"), conftest=options)
+    given = ["--db-profile", "scratch", "--html", "-o", "console_host=here"]
+    failure = project.minimize(*given, "--tb=short", "--minimize-isolation=spawn").failure
+    assert set(project.calls) == {"('scratch', True, 'here')"}
+    assert failure["command"].split()[3:-1] == given
+    assert failure["file"]

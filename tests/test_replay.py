@@ -115,6 +115,7 @@ def test_unusable_replay_file_gets_a_one_line_error(project):
         "the test's file gone.py is gone": text.replace("test_it.py", "gone.py"),
         "the test test_it.py::test_rows[old] is gone": text.replace("[big]", "[old]"),
         "the test no longer has the parameter lines": text.replace('"rows"', '"lines"'),
+        "damaged: test_it.py::test_rows has no statement 9": text.replace('ment": 1', 'ment": 9'),
         "no such file": None,
     }
     for message, content in damages.items():
@@ -123,6 +124,15 @@ def test_unusable_replay_file_gets_a_one_line_error(project):
         (line,) = run.output.strip().splitlines()
         assert run.code == 4
         assert f"{file.name}: {message}" in line
+
+
+def test_replay_does_not_pass_because_its_statements_are_gone(project):
+    project.write(ONE_CULPRIT)
+    failure = project.minimize().failure
+    project.write(ONE_CULPRIT.partition("    if 77")[0])
+    run = project.replay(failure)
+    assert run.code == 4
+    assert "a statement that it runs is gone from test_it.py::test_rows" in run.output
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -83,6 +83,14 @@ def test_junit_gets_the_reproduction_and_keeps_its_counts(project):
     assert project.replay(failure).code == 1
 
 
+def test_junit_can_do_without_properties(project):
+    project.write(HOSTILE)
+    failure = project.minimize("--junitxml=out.xml", "-ominimize_junit_properties=false").failure
+    case = ET.parse(project.path / "out.xml").find(".//testcase")
+    assert [part.tag for part in case] == ["failure"]
+    assert failure["command"] in case[0].text
+
+
 def test_github_gets_an_annotation_and_a_summary_that_no_value_can_forge(project):
     summary = project.path / "summary.md"
     summary.write_text("earlier step\n")

@@ -337,3 +337,26 @@ def test_folder_with_a_link_is_not_copied(project):
     )
     assert "rows = [7]" in project.minimize("--minimize-only=inputs").shown()
     assert set(project.calls) == {"'store'"}
+
+
+def test_fixture_value_a_thousand_deep(project):
+    project.write(
+        """
+        import functools, app
+
+        @pytest.fixture
+        def value():
+            return functools.reduce(lambda inner, _: [inner, 1], range(1000), 7)
+
+        def test_it(value):
+            app.check(value)
+        """,
+        app="""
+        def check(value):
+            while isinstance(value, list) and value:
+                value = value[0]
+            if value == 7:
+                raise LookupError
+        """,
+    )
+    assert project.minimize().shown() == "value = [7]"

@@ -113,7 +113,14 @@ def test_budget_ends_the_search_with_a_confirmed_result(project):
     assert failure["size"]["after"] < failure["size"]["before"]
 
 
-@pytest.mark.parametrize("module", ["shapes.passes.schedule._Schedule.run", "rerun.core.Core._run"])
+@pytest.mark.parametrize(
+    "module",
+    [
+        "shapes.passes.schedule._Schedule.run",
+        "rerun.core.Core._run",
+        "subjects.parameters.Parameters.begin_rerun",
+    ],
+)
 def test_fault_of_ours_ends_one_reduction_and_not_the_run(project, module):
     path, kind, method = module.rsplit(".", 2)
     fault = f"from pytest_minimize.{path} import {kind}\n{kind}.{method} = lambda *_: 1 / 0"

@@ -1,7 +1,9 @@
 """Reruns beside the real packages. They are in the `plugins` dependency group."""
 
+import html
 import importlib.util
 import json
+import re
 
 import pytest
 
@@ -252,3 +254,126 @@ def test_standalone_file_imports_the_django_models_of_the_tests(project, using):
     )
     failure = project.minimize("--ds=tests.settings").failure
     assert "from tests.models import Shelf" in (project.path / failure["file"]).read_text()
+
+
+THREE_TESTS = ONE_CULPRIT + "\ndef test_a(): pass\ndef test_z(): pass"
+
+
+@pytest.mark.parametrize("from_ini", [False, True], ids=["flag", "addopts"])
+def test_allure_hears_only_of_the_real_run(project, isolation, using, from_ini):
+    using("allure_pytest", "allure_pytest")
+    attach = "    with allure.step('load'): allure.attach(str(rows))  # minimize: keep\n"
+    project.write("import allure" + THREE_TESTS.replace("    spy.note", attach + "    spy.note"))
+    options = ["--alluredir=allure", "--clean-alluredir"]
+    (project.path / "pytest.ini").write_text("[pytest]\naddopts = " + " ".join(options) * from_ini)
+    run = project.minimize(*([] if from_ini else options))
+    assert (run.shown(), "guard" in run.output) == ("rows = [77]", False)
+    results = [json.loads(f.read_text()) for f in project.path.glob("allure/*-result.json")]
+    assert sorted(result["status"] for result in results) == ["broken", "passed", "passed"]
+    assert len(list(project.path.glob("allure/*attachment*"))) == 1
+
+
+def test_html_report_has_only_the_real_run(project, isolation, using):
+    using("pytest_html", "html")
+    project.load("html_fixtures", "metadata")
+    project.write(THREE_TESTS)
+
+    def rows():
+        page = (project.path / "out.html").read_text()
+        tests = json.loads(html.unescape(re.search('data-jsonblob="(.*?)"', page)[1]))["tests"]
+        return {name: [each["result"] for each in runs] for name, runs in tests.items()}
+
+    project.pytest("--html=out.html")
+    plain = rows()
+    run = project.minimize("--html=out.html")
+    assert (run.shown(), rows(), len(plain)) == ("rows = [77]", plain, 3)
+    assert "--html" not in run.failure["command"]
+
+
+def test_ctrf_report_has_only_the_real_run(project, isolation, using):
+    using("ctrf", "ctrf.main")
+    project.write(THREE_TESTS)
+    assert project.minimize("--ctrf=out.json").shown() == "rows = [77]"
+    tests = json.loads((project.path / "out.json").read_text())["results"]["tests"]
+    assert [test["status"] for test in tests] == ["failed", "passed", "passed"]
+
+
+def test_benchmarks_are_those_of_the_real_run(project, isolation, using):
+    using("pytest_benchmark", "benchmark")
+    project.write(
+        """
+        @pytest.mark.parametrize("rows", [list(range(20))])
+        def test_rows(rows, benchmark):
+            assert 7 not in benchmark(sorted, rows)
+        """
+    )
+    run = project.minimize("--benchmark-json=out.json", "--benchmark-max-time=0.001")
+    assert run.shown() == "rows = [7]"
+    assert len(json.loads((project.path / "out.json").read_text())["benchmarks"]) == 1
+    assert run.failure["command"].split()[3:-1] == ["--benchmark-max-time=0.001"]
+
+
+def test_variables_of_pytest_env_are_set_once_and_secrets_masked(project, isolation, using):
+    using("pytest_env", "env")
+    settings = "[pytest]\nenv =\n  MODE={MODE}-test\n  API_TOKEN=madeUp-0123456789"
+    (project.path / "pytest.ini").write_text(settings)
+    project.environment["MODE"] = "ci"
+    noting = ONE_CULPRIT.replace("len(rows)", "os.environ['MODE']")
+    project.write(noting.replace('"bad row"', "os.environ['API_TOKEN']"))
+    failure = project.minimize().failure
+    assert set(project.calls) == {"'ci-test'"}
+    assert failure["failure"].endswith(": ***")
+
+
+@pytest.mark.parametrize("option", ["--disable-socket", "--allow-hosts=127.0.0.2"])
+def test_sockets_stay_disabled(project, isolation, using, option):
+    using("pytest_socket", "socket")
+    project.environment["PYTHONWARNINGS"] = "error,ignore::UserWarning"
+    patched = "socket.socket.__module__ + getattr(socket.socket.connect, '__module__', '')"
+    project.write(
+        "import socket" + ONE_CULPRIT.replace("len(rows)", f"'pytest_socket' in {patched}")
+    )
+    run = project.minimize(option)
+    assert (run.shown(), set(project.calls)) == ("rows = [77]", {"True"})
+    assert option in run.failure["command"]
+
+
+@pytest.mark.parametrize("fixture", ["fs", "fs_module"])
+def test_fake_file_system(project, isolation, using, fixture):
+    using("pyfakefs", "fakefs")
+    project.write(
+        f"""
+        import os, pathlib
+
+        @pytest.mark.parametrize("rows", [list(range(20))])
+        def test_rows(rows, {fixture}):
+            pathlib.Path(__file__).parent.mkdir(parents=True, exist_ok=True)
+            (file := pathlib.Path(__file__).with_name("fake")).write_bytes(bytes(rows))
+            assert 7 not in file.read_bytes() or "FIXED" in os.environ
+        """
+    )
+    run = project.minimize()
+    assert run.shown() == "rows = [7]"
+    project.assert_faithful(run.failure)
+    assert not (project.path / "fake").exists()
+
+
+def test_time_machine(project, isolation, using):
+    using("time_machine", "time_machine")
+    project.write(
+        """
+        import datetime, pathlib, time_machine
+
+        @pytest.fixture(scope="module", autouse=True)
+        def past():
+            with time_machine.travel(86400, tick=False):
+                yield
+
+        @pytest.mark.parametrize("years", [list(range(1950, 1990))])
+        def test_years(years):
+            pathlib.Path("count").write_text(str(len(years)))  # minimize: keep
+            assert datetime.date.today().year not in years
+        """
+    )
+    assert project.minimize().shown() == "years = [1970]"
+    assert (project.path / "count").read_text() == "40"

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Iterator
 from pathlib import Path
+
+import pytest
 
 from ..rerun.invocation import Invocation
 from ..rerun.quarters import make_temp
@@ -14,9 +17,9 @@ from .revision import old_revision
 
 
 class Reference:
-    def __init__(self, given: str, invocation: Invocation, tests: Collection[Path]) -> None:
+    def __init__(self, given: str, invocation: Invocation, items: Collection[pytest.Item]) -> None:
         self.given = given
-        self._invocation, self._tests = invocation, tests
+        self._invocation, self._items = invocation, items
         self._temp: Path | None = None
         self._place: Place | NoReference | None = None
 
@@ -28,7 +31,8 @@ class Reference:
                 if is_interpreter(self.given, self._invocation.folder):
                     self._place = other_python(self.given, self._invocation, temp)
                 else:
-                    self._place = old_revision(self.given, self._invocation, temp, self._tests)
+                    tests = set(_test_files(self._items))
+                    self._place = old_revision(self.given, self._invocation, temp, tests)
             except (NoReference, OSError) as error:
                 self._place = NoReference(str(error))
         if isinstance(self._place, NoReference):
@@ -43,3 +47,15 @@ class Reference:
     def close(self) -> None:
         if self._temp:
             remove_tree(self._temp)
+
+
+def _test_files(items: Collection[pytest.Item]) -> Iterator[Path]:
+    """Wherever pytest has found them. A module with a doctest is code under test."""
+    for item in items:
+        if not (isinstance(item, pytest.DoctestItem) and item.path.suffix == ".py"):
+            yield item.path
+    functions = [item for item in items if isinstance(item, pytest.Function)]
+    # A test can be inherited or imported from a file that is not collected.
+    for name in {getattr(each.function, "__module__", None) for each in functions}:
+        if file := getattr(sys.modules.get(name or ""), "__file__", None):
+            yield Path(file)

@@ -21,6 +21,6 @@ class Place:
         ours = Path(__file__).parents[1]
         for file in map(Path, files):
             is_today = self.checkout and file.resolve().is_relative_to(self.checkout.resolve())
-            moved = self.invocation.move and file.is_relative_to(self.invocation.move[1])
+            moved = any(map(file.is_relative_to, self.invocation.moves.values()))
             if is_today and not (moved or is_installed(file) or file.is_relative_to(ours)):
                 raise NoReference(f"it still imports {self.invocation.relative(file)} from today")

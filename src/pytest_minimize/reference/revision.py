@@ -5,23 +5,17 @@ The user's checkout, index and stash are only read.
 
 from __future__ import annotations
 
-import fnmatch
 import os
-import shutil
 import subprocess
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from ..rerun.invocation import Invocation, is_installed
+from .overlay import Overlay
 from .place import NoReference, Place
 
-_TEST_FOLDERS = {"test", "tests", "testing"}
-_TEST_FILES = (
-    *("test_*.py", "*_test.py", "conftest.py", "*.ambr"),
-    *("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg"),
-)
-_LARGEST_EXTRA = 200_000_000
+_LINK = "120000"  # git's mode for a symbolic link
 
 
 class _Git:
@@ -44,24 +38,31 @@ class _Git:
             raise NoReference(f"git says: {complaint.removeprefix('fatal: ')}")
         return os.fsdecode(done.stdout).removesuffix("\n")
 
-    def files(self, *options: str) -> list[str]:
-        return [name for name in self("ls-files", "-z", *options).split("\0") if name]
+    def files(self, *options: str, **variables: str) -> list[str]:
+        return [name for name in self("ls-files", "-z", *options, **variables).split("\0") if name]
 
 
 def old_revision(given: str, invocation: Invocation, temp: Path, tests: Collection[Path]) -> Place:
     root = invocation.config.rootpath
     up = _Git(root, invocation.environment)("rev-parse", "--show-cdup")
-    checkout = Path(os.path.normpath(root / up))
+    checkout = (root / up).resolve()
     git, export = _Git(checkout, invocation.environment), temp / (checkout.name or "checkout")
     commit = _commit(git, given)
     index = {"GIT_INDEX_FILE": str(temp / "index")}
     git("-c", "core.splitIndex=false", "read-tree", "--no-sparse-checkout", commit, **index)
     git("checkout-index", "--all", f"--prefix={export}{os.sep}", **index)
-    for name in _from_today(git, checkout, export, tests):
-        _copy(checkout / name, export / name)
+    export.mkdir(exist_ok=True)
+    staged = (entry.partition("\t") for entry in git.files("--stage", **index))
+    Overlay(checkout, export, {test.resolve() for test in tests}).lay(
+        git.files("--cached", "--others", "--exclude-standard"),
+        set(git.files("--others", "--ignored", "--exclude-standard", "--directory")),
+        [name for details, _, name in staged if details.startswith(_LINK)],
+    )
 
     there = invocation.with_import_path([])
-    there.move = str(checkout), str(export)
+    there.moves = _moves(
+        checkout, export, [root, there.folder, *{t.parent for t in tests}, *sys.path]
+    )
     there.environment = {
         name: value if name in ("PATH", "VIRTUAL_ENV") else there.moved(value)
         for name, value in there.environment.items()
@@ -79,43 +80,15 @@ def _commit(git: _Git, given: str) -> str:
         raise NoReference("it is neither a revision here nor an executable file") from None
 
 
-def _from_today(git: _Git, checkout: Path, export: Path, tests: Collection[Path]) -> Iterator[str]:
-    """Test code and its data, and what git does not hold: submodules and built files."""
-    folders = {
-        folder
-        for test in tests
-        for folder in test.parents
-        if folder.name in _TEST_FOLDERS and checkout in folder.parents
-    }
-    built = git.files("--others", "--ignored", "--exclude-standard", "--directory")
-    for name in (*git.files("--cached", "--others", "--exclude-standard"), *built):
-        path, old = checkout / name, export / name
-        is_test = not folders.isdisjoint(path.parents) or any(
-            fnmatch.fnmatch(path.name, pattern) for pattern in _TEST_FILES
-        )
-        if "__pycache__" in path.parts or is_installed(path):
-            continue
-        if path.is_dir():
-            is_submodule = not name.endswith("/") and not path.is_symlink()
-            yield from [name] * (is_submodule or is_test or name.endswith(".egg-info/"))
-        elif is_test:
-            yield name
-        elif not old.exists() and (old.parent.is_dir() or path.suffix != ".py"):
-            is_new_module = path.suffix == ".py" and (old.parent / "__init__.py").exists()
-            yield from [name] * (name in built or not is_new_module)
-
-
-def _copy(source: Path, target: Path) -> None:
-    if target.is_symlink():  # writing through it would reach outside the export
-        target.unlink()
-    if target.parent.resolve() != target.parent:
-        return
-    if source.is_dir():
-        skipped = shutil.ignore_patterns(".git", "__pycache__")
-        shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True, ignore=skipped)
-    elif source.is_file() and source.stat().st_size < _LARGEST_EXTRA:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(source, target)
+def _moves(checkout: Path, export: Path, paths: Iterable[str | Path]) -> dict[str, str]:
+    """The checkout has a further name for each link that leads into it."""
+    moves = {str(checkout): str(export)}
+    for path in (Path(os.path.abspath(each)) for each in paths):
+        for folder in () if path.is_relative_to(checkout) else (*reversed(path.parents), path):
+            if (real := folder.resolve()).is_relative_to(checkout):
+                moves[str(folder)] = str(export / real.relative_to(checkout))
+                break
+    return moves
 
 
 def _roots(checkout: Path, export: Path) -> Iterator[str]:
@@ -125,10 +98,11 @@ def _roots(checkout: Path, export: Path) -> Iterator[str]:
         if not isinstance(file, str) or name.startswith("pytest_minimize") or name == "__main__":
             continue
         path = Path(file)
-        if not is_installed(path) and path.is_relative_to(checkout):
+        if not is_installed(path):
             depth = name.count(".") + (path.stem == "__init__")
-            if depth < len(path.parents) and path.parents[depth].is_relative_to(checkout):
-                yield str(path.parents[depth])
+            for home in (folder.resolve() for folder in path.parents[depth : depth + 1]):
+                if home.is_relative_to(checkout):
+                    yield str(home)
         elif "." not in name and "site-packages" in path.parts:  # an installed copy of the project
             homes = (
                 home for home in ("src", ".") if (export / home / name / "__init__.py").exists()

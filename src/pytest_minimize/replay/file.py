@@ -12,7 +12,7 @@ from typing import Any
 from ..rerun.address import Address
 from ..rerun.protocol import Prelude, Turn
 from ..shapes.inputs import bundle, entries, subset
-from ..steps.plan import Plan
+from ..steps.plan import Plan, walk
 from ..subjects.candidate import Candidate, Source
 from .steps import read_block, write_block
 from .values import ValueReader, ValueWriter
@@ -160,5 +160,9 @@ def _read_turn(written: dict[str, Any], root: Path) -> Turn:
     trees |= {label: reader.read(value) for label, value in written["shared"].items()}
     sources = {name: Source(entry["source"]) for name, entry in inputs.items()}
     routines = {key: read_block(f["steps"], key, reader) for key, f in functions.items()}
+    for step in (step for block in routines.values() for step in walk(block)):
+        key, number = step.site
+        if number not in range(len(functions[key]["statements"])):
+            raise ValueError(f"{key} has no statement {number}")
     plan = Plan(routines, frozenset(written["dropped_fixtures"]))
     return Turn(address, Candidate(bundle(trees), sources, test["example"], plan))

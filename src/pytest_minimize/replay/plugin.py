@@ -102,6 +102,9 @@ class ReplayPlugin:
         saved = {key: self._reproduction.statements[key] for key in candidate.plan.routines}
         alignment = Alignment(saved, variation.routines.script)
         self._changed += alignment.changed
+        # Deleting a polluter's statement is a way to fix it.
+        if not self._reproduction.prelude and (key := alignment.lacks(candidate.plan)):
+            raise self._usage_error(f"a statement that it runs is gone from {key}; minimize again")
         with self._explaining_misfits():
             self._variants[item] = variation, candidate.with_plan(alignment.plan(candidate.plan))
 

@@ -88,6 +88,14 @@ class Alignment:
             self._numbers[key] = {a + n: b + n for a, b, count in same for n in range(count)}
             self.changed += [key] * (now != list(saved[key]))
 
+    def lacks(self, plan: Plan) -> str | None:
+        """A function that has lost a statement which is to run, and has none in its place."""
+        for key, number in (step.site for step in plan.steps):
+            if key in self._scripts and number not in (known := self._numbers[key]):
+                if len(known) == len(self._scripts[key].statements):
+                    return key
+        return None
+
     def plan(self, plan: Plan) -> Plan:
         routines = {k: self._body(k, b) for k, b in plan.routines.items() if k in self._scripts}
         return replace(plan, routines=routines)

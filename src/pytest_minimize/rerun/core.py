@@ -59,8 +59,10 @@ class Core:
         candidate = self._variation.begin_survey(request.example)
         try:
             outcome = self._run_candidate(candidate, request)
-        finally:
-            survey = self._variation.end_survey()
+        except BaseException:
+            self._variation.give_up_survey()
+            raise
+        survey = self._variation.end_survey()
         self._variation.drop_what_inputs_built(survey.original.names)  # so the guard sees it happen
         outcome.survey = survey
         return outcome

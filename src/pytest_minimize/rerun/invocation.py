@@ -49,7 +49,7 @@ class Invocation:
         self.workerinput: dict[str, Any] | None = getattr(config, "workerinput", None)
         self.journal = Journal("", 0)  # until the minimizing opens one
         self.python = sys.executable
-        self.move: tuple[str, str] | None = None  # a folder, and the copy that is used instead
+        self.moves: dict[str, str] = {}  # folders, and the copies that are used instead
         self._as_module = started_as_module(config)
         given = sort_arguments(config, config.invocation_params.args)
         self._arguments = [a for a in given if not a.option or a.option.dest != "randomly_seed"]
@@ -93,10 +93,10 @@ class Invocation:
 
     def moved(self, path: str | Path) -> str:
         """Also inside an argument or a variable."""
-        if self.move is None:
+        if not self.moves:
             return str(path)
-        old, new = self.move
-        return re.sub(rf"{re.escape(old)}(?![\w.-])", lambda _: new, str(path))
+        folders = "|".join(map(re.escape, sorted(self.moves, key=len, reverse=True)))
+        return re.sub(rf"(?:{folders})(?![\w.-])", lambda old: self.moves[old[0]], str(path))
 
     def with_import_path(self, folders: Sequence[str]) -> Invocation:
         other = copy.copy(self)

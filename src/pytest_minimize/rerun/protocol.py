@@ -45,6 +45,7 @@ class Job:
     settings: Settings
     journal: Journal
     prelude: Prelude | None = None  # with one, the runner runs the test just once, unchanged
+    examples: tuple[Any, ...] | None = None  # of a doctest; on a reference, its module has others
     identity: dict[str, Any] | None = None  # as an xdist worker, if not this process's own
 
     @property

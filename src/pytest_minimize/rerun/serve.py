@@ -78,6 +78,8 @@ def serve(
 
 
 def _core_for(job: Job, items: list[pytest.Item], stage: Stage) -> Core | Lineup:
+    if job.examples is not None and isinstance(items[-1], pytest.DoctestItem):
+        items[-1].dtest.examples = list(job.examples)
     if job.prelude:
         return Lineup(items, job, stage)
     return Core(items[0], Variation(items[0], item_settings(items[0], job.settings)), stage)

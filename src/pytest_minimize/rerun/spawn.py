@@ -184,7 +184,7 @@ class Standby:
 
 
 def _key(invocation: Invocation, arguments: Sequence[str]) -> object:
-    return (*invocation.to_run(arguments), *invocation.environment.items(), invocation.move)
+    return (*invocation.to_run(arguments), *invocation.environment.items(), *invocation.moves)
 
 
 class SpawnLauncher:

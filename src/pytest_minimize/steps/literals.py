@@ -11,7 +11,7 @@ from typing import Any
 
 from ..shapes.capture import capture
 from ..shapes.passes.atoms import is_limit
-from ..shapes.tree import ATOM_TYPES, Node, Tree
+from ..shapes.tree import ATOM_TYPES, Node, Tree, nodes
 from .comparisons import evident_comparison_in
 from .syntax import Function, callee, dotted, load
 
@@ -92,9 +92,12 @@ def _without_sharing(value: Any) -> Tree:
 
 def is_plain(tree: Tree) -> bool:
     """It can be written as a literal."""
-    if isinstance(tree, Node):
-        return tree.kind in _DISPLAYS and all(map(is_plain, tree.children))
-    return not isinstance(tree, float) or math.isfinite(tree)
+    parts = (tree, *(child for node in nodes(tree) for child in node.children))
+    return all(
+        part.kind in _DISPLAYS if isinstance(part, Node) else math.isfinite(part)
+        for part in parts
+        if isinstance(part, Node | float)
+    )
 
 
 def expression_of(tree: Tree) -> ast.expr:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
+import copy
 import inspect
 import sys
 from collections.abc import Collection, Iterator
@@ -50,7 +50,9 @@ class Examples:
         while hasattr(getattr(layers[-1], "__wrapped__", None), _SETTINGS):
             layers.append(layers[-1].__wrapped__)
         all_examples, all_settings = examples[:], [getattr(layer, _SETTINGS) for layer in layers]
-        examples[:] = [dataclasses.replace(self._examples[number], args=(), kwargs=arguments)]
+        examples[:] = [example := copy.copy(self._examples[number])]
+        for name, value in {"args": (), "kwargs": arguments}.items():
+            object.__setattr__(example, name, value)  # it is of attrs, or a frozen data class
         for layer, settings in zip(layers, all_settings, strict=True):
             once = hypothesis.settings(
                 settings,

@@ -63,6 +63,9 @@ class Routines:
             self._set_up.append(fixture)
             del trace.setting_up[len(trace.setting_up) - (fixture.scope != "function") :]
 
+    def give_up_survey(self) -> None:
+        self._trace = None
+
     def end_survey(self) -> tuple[Facts, Plan]:
         trace, self._trace = self._trace, None
         assert trace

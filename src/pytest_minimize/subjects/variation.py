@@ -71,6 +71,10 @@ class Variation:
             subject.before_survey(self._survey)
         return self._survey.original
 
+    def give_up_survey(self) -> None:
+        self._survey = None
+        self.routines.give_up_survey()
+
     def end_survey(self) -> Survey:
         survey, self._survey = self._survey, None
         assert survey

@@ -44,8 +44,7 @@ def _wanted_more_time(result: Result) -> bool:
 
 def minimize_all(failed: list[FailedTest], bench: Bench, session: pytest.Session) -> list[Result]:
     if against := bench.settings.against:
-        tests = {item.path for item in session.items}
-        bench.reference = Reference(against, bench.invocation, tests)
+        bench.reference = Reference(against, bench.invocation, session.items)
     bench.secrets.add_those_of(os.environ)  # a conftest may have loaded more
     try:
         results = _Agenda(bench).work_through(failed)

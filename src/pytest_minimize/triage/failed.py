@@ -36,6 +36,11 @@ class FailedTest:
         """The first failure is the one to keep: later ones often follow from it."""
         return self.log.failures[0]
 
+    @property
+    def examples(self) -> tuple[object, ...] | None:
+        item = self.item
+        return tuple(item.dtest.examples) if isinstance(item, pytest.DoctestItem) else None
+
 
 def blank_result(test: FailedTest, folder: Path) -> Result:
     item, failure = test.item, test.failure

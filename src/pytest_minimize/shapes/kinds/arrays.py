@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import importlib
 import itertools
 import math
@@ -20,16 +21,30 @@ def split(value: Any) -> Parts | None:
         return None
     if type(value) is numpy.ndarray:
         dtype = value.dtype
+        if (name := _name_of(dtype, numpy)) is None:
+            return None
         cells = (value.astype("int64") if dtype.kind in "mM" else value).ravel().tolist()
-        return Parts("array", cells, {"dtype": str(dtype), "shape": value.shape})
+        return Parts("array", cells, {"dtype": name, "shape": value.shape})
     is_number = issubclass(type(value), numpy.generic) and value.dtype.kind in "iuf"
     if is_number and type(value.item()) in ATOM_TYPES:
         return call(value, value.item(), immutable=True)
     return None
 
 
+def _name_of(dtype: Any, numpy: Any) -> str | None:
+    """The one that reads best, of those that lead back to it."""
+    for text in (str(dtype), dtype.char):
+        with contextlib.suppress(TypeError, ValueError, SyntaxError):
+            if numpy.dtype(_evaluated(text)) == dtype:
+                return text
+    return None
+
+
 def _dtype(node: Node) -> Any:
-    text = node.details["dtype"]
+    return _evaluated(node.details["dtype"])
+
+
+def _evaluated(text: str) -> Any:
     return ast.literal_eval(text) if text.startswith(("[", "{")) else text
 
 

@@ -35,7 +35,12 @@ class Runners:
         self.width = 1
         self.narrowed: str | None = None  # why there is one lane, though more were asked for
         self._test, self._bench, self._launcher, self._pace = test, bench, launcher, pace
-        self._job = Job(Address.exactly(test.item), bench.settings, bench.invocation.journal)
+        self._job = Job(
+            Address.exactly(test.item),
+            bench.settings,
+            bench.invocation.journal,
+            examples=test.examples,
+        )
         self._lanes = [Lane(launcher, self._job, self._end)]
         self._pool: Pool | None = None
         self._is_patient = False

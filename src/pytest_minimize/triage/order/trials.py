@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...marker import MARKER, item_settings
@@ -163,6 +164,7 @@ class Trials:
             self._bench.invocation.journal,
             self.prelude(order, surveyed, victim),
         )
+        job = job if victim is not None else replace(job, examples=self._test.examples)
         expected = self.seconds(order) + self._test.seconds + self._bench.setup_seconds
         runner = self.launcher.start(job, self._pulse)
         try:
