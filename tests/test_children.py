@@ -42,7 +42,8 @@ SHELL = """["sh", "-c", 'read name; rm -rf "./$name"/*'], cwd="store", text=True
 
 @pytest.fixture
 def precious(project):
-    (project.path / "store/a").mkdir(parents=True)
+    for name in "ab":
+        (project.path / "store" / name).mkdir(parents=True)
     (file := project.path / "store/a/precious").write_text("irreplaceable")
     return file
 
@@ -54,7 +55,7 @@ def precious(project):
         *(
             pytest.param(start, marks=[pytest.mark.slow, posix_only])
             for start in (
-                "subprocess.run([sys.executable, __file__], input=name, text=True, env={'SPY_LOG': ''})",
+                "subprocess.run([sys.executable, __file__], input=name, text=True, env={})",
                 "in_process('spawn', name)",
                 "in_process('fork', name)",
             )
@@ -73,10 +74,11 @@ def test_python_child_has_the_guard_too(project, isolation, precious, start):
 
 def test_python_child_sees_its_own_path_and_sitecustomize(project):
     project.environment["PYTHONPATH"] = str(project.path / "custom")
-    look = "import os, sys, spy; spy.note((sys.path, sorted(os.environ), sys.is_customized))"
+    look = "import os, sys; print(sys.path, sorted(os.environ), sys.is_customized)"
     project.write(
         TEST,
-        app=APP.format(start=f"subprocess.run([sys.executable, '-c', {look!r}], check=True)"),
+        app="import spy"
+        + APP.format(start=f"spy.note(subprocess.check_output([sys.executable, '-c', {look!r}]))"),
         **{"custom/sitecustomize": "import sys; sys.is_customized = True"},
     )
     assert project.minimize("--minimize-only=inputs").failure["status"] == "minimal"
@@ -129,7 +131,7 @@ def test_program_that_gets_no_data_is_only_named(project, precious):
 def test_leaked_child_is_ended_after_each_rerun(project, isolation, start):
     project.environment["PYTHONWARNINGS"] = "error,ignore::ResourceWarning"
     project.write(
-        "import app\n@pytest.mark.parametrize('rows', [[3, 7]])\ndef test_rows(rows): app.run(rows)",
+        "import app\n@pytest.mark.parametrize('rows', [[3, 7]])\ndef test_it(rows): app.run(rows)",
         app=f"""
         import os, pathlib, subprocess, spy
         DAEMON = "sleep 99 > /dev/null 2>&1 &"

@@ -48,7 +48,8 @@ def files_of(project):
         ("os.rename('data', 'aside'); 1 / len(rows); os.rename('aside', 'data')", {}),
         ("with open('data/log', 'a') as log: log.write(f'{len(rows)}')", {"data/log": "old9"}),
         (
-            "log = pathlib.Path('data/log'); log.read_text(); log.unlink(); log.write_text(f'{len(rows)}')",
+            "log = pathlib.Path('data/log'); log.read_text(); log.unlink(); "
+            "log.write_text(f'{len(rows)}')",
             {"data/log": "9"},
         ),
         ("os.remove(native('made-in-c'))", {}),
@@ -188,7 +189,7 @@ def test_next_run_repairs_what_a_killed_one_left(project, isolation):
     output = project.pytest("--collect-only").output
     assert "a run was killed during a rerun; put back 'aside', 'out', 'settings'" in output
     assert files_of(project) == {"settings": "precious", "out": "9"}
-    assert "killed" not in project.pytest("--collect-only").output
+    assert "was killed" not in project.pytest("--collect-only").output
     assert process.returncode == -signal.SIGKILL
 
 

@@ -72,20 +72,16 @@ def test_other_files_are_out_of_reach_even_if_the_test_swallows_it(project, stor
     "action",
     [
         "os.mkfifo(f'{path}-pipe'); os.unlink(f'{path}-pipe')",
-        "folder = os.open(STORE, 0); os.chdir(tempfile.gettempdir()); "
+        "folder = os.open(STORE, 0); "
         "os.close(os.open(path.name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, dir_fd=folder))",
     ],
     ids=["mkfifo", "dir_fd"],
 )
 def test_calls_whose_audit_events_say_too_little(project, store, action):
-    project.write(
-        IN_STORE.replace("sys\n", "sys, tempfile\n", 1).format(
-            action=action, before="act(STORE / name)", after=""
-        )
-    )
+    project.write(IN_STORE.format(action=action, before="act(STORE / name)", after=""))
     run = project.minimize("--minimize-only=inputs")
     assert (run.shown(), store()) == ("name = 'ab'\nrows = [7]", True)
-    assert "stopped by the guard" in run.output
+    assert f" {project.path / 'store'}" in run.output.partition("stopped by the guard")[2]
     assert not list(project.path.rglob("*-pipe"))
 
 

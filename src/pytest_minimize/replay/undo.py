@@ -53,8 +53,7 @@ class Undo:
     @pytest.hookimpl(trylast=True)  # after the teardown of an interrupted test
     def pytest_sessionfinish(self) -> None:
         changes = self._fence.changes
-        if any(map(is_database, changes.images())):
-            self._connections.end_new()
+        self._connections.release(changes.images())
         changes.settle()
         saved = changes.images()
         wanted = [image for image in saved.values() if self._is_wanted(image, saved)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from .guard import disk
-from .guard.children import ChildLog, Descendants, Entry
+from .guard.children import ChildLog, Descendants, Entry, Life
 from .guard.images import Image
 from .guard.journal import DATABASE_PARTS, Changes, Journal
 from .protocol import Ending, Outcome, Request
@@ -31,8 +31,9 @@ class Cleanup:
             return False
         return not self.changes.put_back(outcome.held)
 
-    def has_open_database(self) -> bool:
-        return any(map(_is_open_database, self.changes.differing()))
+    def end_leaked_children(self) -> None:
+        """Before their runner, whose end they would take for the end of their input."""
+        self._descendants.end([Life.TEST])
 
     def state(self) -> list[Image]:
         """Of the paths that it has changed so far, for a runner that starts from there."""

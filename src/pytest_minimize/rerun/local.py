@@ -62,11 +62,11 @@ class LocalRunner:
     def close(self, fence: Footprint | None, seconds: float) -> bool:
         self._alarm.seconds = seconds
         try:
+            self._cleanup.end_leaked_children()
             with self._as_a_runner():
                 return self._core.close(fence)
         finally:
-            if self._cleanup.has_open_database():
-                self._connections.end_new()
+            self._connections.release(self._cleanup.changes.images())
             self._cleanup.finish()
             with contextlib.suppress(OSError):
                 os.chdir(self._folder)

@@ -102,6 +102,7 @@ class ProcessRunner:
     def close(self, fence: Footprint | None, seconds: float) -> bool:
         answer = None
         try:
+            self._cleanup.end_leaked_children()
             if self._end and self._busy:
                 system.ring(self._pid)
                 self._await(min(seconds, 1), lambda: None)

@@ -10,7 +10,7 @@ import contextlib
 import enum
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from json import dumps, loads
 from typing import Any
 
@@ -89,10 +89,10 @@ class Descendants:
         """Whether a child of the last rerun still runs."""
         return self._catch_up() and bool(self._running([Life.TEST]))
 
-    def end(self) -> None:
+    def end(self, lives: Collection[Life] = tuple(Life)) -> None:
         self._catch_up()
         deadline = time.monotonic() + _EXIT_SECONDS
-        while self._started and (running := self._running(list(Life))):
+        while self._started and (running := self._running(lives)):
             for pid in running:
                 with contextlib.suppress(OSError):
                     real.kill(pid, signal.SIGKILL)
@@ -105,7 +105,7 @@ class Descendants:
         self._started |= {pid: (time, Life(life)) for pid, time, life, *_ in started}
         return bool(started)
 
-    def _running(self, lives: list[Life]) -> set[int]:
+    def _running(self, lives: Collection[Life]) -> set[int]:
         found = {
             pid
             for pid, (time, life) in self._started.items()

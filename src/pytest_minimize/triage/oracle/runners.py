@@ -128,8 +128,10 @@ class Runners:
 
         Otherwise it is no result, since its standalone file would destroy that data.
         """
-        paths = {image.path for image in outcome.spoilt}
-        if self.original and paths.isdisjoint(self._irreplaceable):
+        signature = self._test.failure.signature
+        may_reproduce = outcome.place == (Ending.FAILED, signature and signature.place)
+        paths = {image.path for image in outcome.spoilt if may_reproduce}
+        if self.original and paths and paths.isdisjoint(self._irreplaceable):
             request = Request(
                 self.original,
                 fence=self.fence,
