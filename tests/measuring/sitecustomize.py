@@ -1,5 +1,7 @@
 """With this folder on PYTHONPATH, every process measures the plugin's coverage, runners too."""
 
+import atexit
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -8,18 +10,25 @@ import coverage
 
 ROOT = Path(__file__).parents[2]
 
-measurement = coverage.Coverage(
-    data_file=ROOT / ".coverage", config_file=ROOT / "pyproject.toml", auto_data=True
-)
+measurement = coverage.Coverage(data_file=ROOT / ".coverage", config_file=ROOT / "pyproject.toml")
 measurement.start()
 # The plugin pauses any measurement that it can see, to keep reruns out of a user's figures.
 coverage.Coverage.current = classmethod(lambda cls: None)
 
 
+@atexit.register
+def save():
+    """Out of the guard's hearing, or it would refuse the data file, or take it away again."""
+    modules = (m for name, m in list(sys.modules.items()) if name.endswith(".guard.audit"))
+    audit = next(modules, None)
+    with audit.unheard() if audit else contextlib.nullcontext():
+        measurement.save()
+
+
 def after_saving(function):
     def wrapper(*arguments):
         try:
-            measurement.save()
+            save()
         finally:
             function(*arguments)
 

@@ -16,6 +16,7 @@ from .databases import Connections
 from .descriptors import Rewinder, writable
 from .guard.footprint import Footprint
 from .guard.journal import Journal
+from .pristine import Pristine
 from .protocol import Job, Outcome, Request
 from .quarters import make_temp, quarters
 from .runner import Limits, Pulse
@@ -47,6 +48,8 @@ class LocalRunner:
         self._folder = os.getcwd()
         self._cleanup = Cleanup(journal, self._temp.name)
         self._connections = Connections()
+        self._library = Pristine()
+        self._was_tidy: bool | None = None  # once its fixtures are torn down
         self._open_files = Rewinder(files := writable(item.config))
         self._core = Core(item, variation, Stage(item.session, self._temp, alarm, journal, files))
 
@@ -55,7 +58,9 @@ class LocalRunner:
         self._cleanup.changes.lay_out(request.files)
         with self._as_a_runner():
             outcome = self._core.run(request)
-        self.usable = self._cleanup.after_rerun(request, outcome)
+            if self._library.is_patched:  # as by a fake file system, which must not reach us
+                self._was_tidy = self._core.close(request.fence)
+        self.usable = self._cleanup.after_rerun(request, outcome) and self._was_tidy is None
         pulse()
         return outcome
 
@@ -63,6 +68,8 @@ class LocalRunner:
         self._alarm.seconds = seconds
         try:
             self._cleanup.end_leaked_children()
+            if self._was_tidy is not None:
+                return self._was_tidy
             with self._as_a_runner():
                 return self._core.close(fence)
         finally:

@@ -15,12 +15,12 @@ from ..marker import item_settings
 from ..options import Settings
 from ..report.result import Result, Status
 from ..rerun.invocation import Invocation
+from ..rerun.pristine import Pristine
 from ..subjects.variation import Variation
 from .agenda import minimize_all
 from .bench import Bench
 from .failed import FailedTest
 from .interrupts import catching_signals
-from .pristine import Pristine
 from .progress import Progress
 from .workers import Worker
 

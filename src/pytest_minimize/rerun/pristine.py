@@ -17,7 +17,7 @@ _MODULES = (
 
 
 class Pristine:
-    """The parts of the standard library that we rely on, as they were before the first test."""
+    """The parts of the standard library that we rely on, as they are now."""
 
     def __init__(self) -> None:
         modules = filter(None, map(sys.modules.get, _MODULES))
@@ -28,6 +28,10 @@ class Pristine:
             if callable(member)
         ]
         self._folder = os.getcwd()
+
+    @property
+    def is_patched(self) -> bool:
+        return any(vars(owner).get(name, old) is not old for owner, name, old in self._members)
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
