@@ -249,7 +249,13 @@ def commit_everything(project, ignored=""):
 def test_todays_test_runs_there_whatever_its_file_is_called(project, home):
     (project.path / "pytest.ini").write_text("[pytest]\npython_files = checks.py\n")
     write_app(project.path / "app.py", bug=True)
-    test = "import app\ndef test_it():\n    n = 1\n    assert len(app.export([7])) {} 1"
+    test = """
+        import app, pytest
+
+        @pytest.mark.parametrize("rows", [[7]])
+        def test_it(rows):
+            assert len(app.export(rows)) {} 1
+    """
     project.write(**{"checks": "from base import test_it", home: test.format("<=")})
     commit_everything(project)
     project.write(**{home: test.format("==")})

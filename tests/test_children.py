@@ -74,7 +74,9 @@ def test_python_child_has_the_guard_too(project, isolation, precious, start):
 
 def test_python_child_sees_its_own_path_and_sitecustomize(project):
     project.environment["PYTHONPATH"] = str(project.path / "custom")
-    look = "import os, sys; print(sys.path, sorted(os.environ), sys.is_customized)"
+    project.environment["PYTHONDONTWRITEBYTECODE"] = "1"  # as in the standalone file's check
+    path = "[p for p in sys.path if p != os.getcwd()]"  # that check adds the project's folder
+    look = f"import os, sys; print({path}, sorted(os.environ), sys.is_customized)"
     project.write(
         TEST,
         app="import spy"
