@@ -8,10 +8,9 @@ from pytest_minimize.search.gate import Conclusion, Standing
 from pytest_minimize.search.intermittent import IntermittentGate
 from pytest_minimize.search.oracle import Answer, Stopped, Verdict
 from pytest_minimize.search.strict import StrictGate
-from pytest_minimize.shapes.passes.schedule import shrink
-from pytest_minimize.shapes.rebuild import Builder
-from pytest_minimize.shapes.tree import simpler
-from pytest_minimize.subjects.supply import Supply
+from pytest_minimize.values.passes.schedule import shrink
+from pytest_minimize.values.rebuild import Builder, KeptOriginals
+from pytest_minimize.values.tree import simpler
 
 OTHER, INVALID = "fails in another way", "cannot be run"
 
@@ -152,13 +151,13 @@ class ValueSearch:
     width = 1
 
     def __init__(self, value, fails, splitters=()):
-        self._supply = Supply({"value": value}, splitters, reused=False)
-        self.best = self._supply.capture(["value"]).inputs
+        self._new_originals = KeptOriginals({"value": value}, splitters, reused=False)
+        self.best = self._new_originals.capture(["value"]).inputs
         self.tried = {}
         self._fails = fails
 
     def value(self, inputs=None):
-        return Builder(inputs or self.best, self._supply).make("value")
+        return Builder(inputs or self.best, self._new_originals).make("value")
 
     def first(self, proposals):
         for position, inputs in enumerate(proposals):

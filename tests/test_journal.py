@@ -16,12 +16,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from harness import posix_only
-from pytest_minimize.rerun.cleanup import Cleanup
-from pytest_minimize.rerun.guard.fence import Fence
-from pytest_minimize.rerun.guard.journal_folder import OpenJournal
-from pytest_minimize.rerun.guard.repair import repair
-from pytest_minimize.rerun.guard.rules import Rules
-from pytest_minimize.rerun.protocol import Ending, Outcome, Request
+from pytest_minimize.guard.guard import Guard
+from pytest_minimize.guard.repair import OpenJournal, repair
+from pytest_minimize.guard.rules import Rules
+from pytest_minimize.runner.cleanup import Cleanup
+from pytest_minimize.runner.protocol import Ending, Outcome, Request
 
 pytestmark = posix_only
 
@@ -121,7 +120,7 @@ def after_the_real_run(sequence):
 
 
 def guard(journal, name, world):
-    return Fence(Rules(journal.journal, name, (str(world / "temp"),))).watching(None)
+    return Guard(Rules(journal.journal, name, (str(world / "temp"),))).watching(None)
 
 
 @settings(max_examples=150)

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from harness import ONE_CULPRIT, posix_only
-from pytest_minimize.rerun.pool import Pool
-from pytest_minimize.rerun.runner import CannotStart
+from pytest_minimize.runner.pool import Pool
+from pytest_minimize.runner.process import CannotStart
 
 SCATTERED = """
 import os, random, time

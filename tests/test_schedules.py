@@ -6,10 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_minimize.search.ddmin import bisect, ddmin, fewest, sweep
+from pytest_minimize.search.ddmin import bisect, ddmin, fewest, halve, spread, sweep
 from pytest_minimize.search.gate import Standing
-from pytest_minimize.search.halving import halve
-from pytest_minimize.search.spread import spread
 from pytest_minimize.search.view import LOOKAHEAD, View, attempt, foresee
 from simulation import SimulatedOracle, needs, reduce_items
 

@@ -17,13 +17,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_minimize.replay.values import ValueReader, ValueWriter
-from pytest_minimize.shapes import shape
-from pytest_minimize.shapes.capture import capture
-from pytest_minimize.shapes.rebuild import Builder
-from pytest_minimize.shapes.source import source_of
-from pytest_minimize.subjects.intake import drop_unfaithful, take_in
-from pytest_minimize.subjects.supply import Supply
+from pytest_minimize.reproduction.encoding import ValueReader, ValueWriter
+from pytest_minimize.values import shape
+from pytest_minimize.values.capture import capture
+from pytest_minimize.values.intake import drop_unfaithful, take_in
+from pytest_minimize.values.rebuild import Builder, KeptOriginals
+from pytest_minimize.values.source import source_of
 from simulation import smallest
 
 
@@ -120,7 +119,7 @@ def copies_of(value):
     inputs = tree_of(value)
     for moved in (inputs, pickle.loads(pickle.dumps(inputs)), through_a_file(inputs)):
         assert moved == inputs
-        yield Builder(moved, Supply({"value": value}, (), reused=False)).make("value")
+        yield Builder(moved, KeptOriginals({"value": value}, (), reused=False)).make("value")
     yield evaluated(inputs)
 
 
@@ -274,7 +273,7 @@ def test_depth_of_a_thousand_needs_no_recursion():
 
 def test_value_past_the_limits_is_left_whole_with_a_reason():
     given = {"deep": nested(shape.MOST_DEPTH), "wide": [0] * (shape.MOST_ELEMENTS + 1), "ok": [1]}
-    intake = take_in(Supply(given, (), reused=False), keep=())
+    intake = take_in(KeptOriginals(given, (), reused=False), keep=())
     assert intake.inputs.details["names"] == ("ok",)
     assert intake.left_whole == {
         "deep": "it is nested more than 2,000 deep",
@@ -290,8 +289,8 @@ def test_constructor_that_changes_its_data_is_not_trusted():
         def __post_init__(self):
             self.cents *= 100
 
-    supply = Supply({"price": Price(5)}, (), reused=False)
-    drop_unfaithful(intake := take_in(supply, keep=()), supply)
+    originals = KeptOriginals({"price": Price(5)}, (), reused=False)
+    drop_unfaithful(intake := take_in(originals, keep=()), originals)
     assert "constructor changes the data" in intake.left_whole["price"]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_minimize.rerun.signature import signature_of
+from pytest_minimize.observe.signature import signature_of
 
 
 def same(function, original, smaller):

@@ -116,9 +116,9 @@ def test_budget_ends_the_search_with_a_confirmed_result(project):
 @pytest.mark.parametrize(
     "module",
     [
-        "shapes.passes.schedule._Schedule.run",
-        "rerun.core.Core._run",
-        "subjects.parameters.Parameters.begin_rerun",
+        "values.passes.schedule._Schedule.run",
+        "runner.core.Core._run",
+        "inputs.arguments.Parameters.begin_rerun",
     ],
 )
 def test_fault_of_ours_ends_one_reduction_and_not_the_run(project, module):

@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_minimize.shapes.passes.schedule import shrink
-from pytest_minimize.shapes.text.formats import recognize
+from pytest_minimize.values.passes.schedule import shrink
+from pytest_minimize.values.text.formats import recognize
 from simulation import ValueSearch, smallest
 
 ROWS = [{"id": n, "tags": ["a", "b"], "size": -5 if n == 31 else n} for n in range(50)]

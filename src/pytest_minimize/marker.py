@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from . import checks
+from . import options
 from .options import ENV_IS_UNGUARDED, Settings
 
 MARKER = "minimize"
@@ -41,11 +41,13 @@ def _marker_changes(
         raise TypeError(f"the one positional argument is True or False, not {mark.args[-1]!r}")
     given = {}
     for key, value in mark.kwargs.items():
-        if key not in checks.MARKER_CHECKS:
-            raise TypeError(f"unknown argument {key!r}; it takes {', '.join(checks.MARKER_CHECKS)}")
+        if key not in options.MARKER_CHECKS:
+            raise TypeError(
+                f"unknown argument {key!r}; it takes {', '.join(options.MARKER_CHECKS)}"
+            )
         try:
             if value is not None:
-                given[key] = checks.MARKER_CHECKS[key](value)
+                given[key] = options.MARKER_CHECKS[key](value)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{key}: {error}") from None
     if mark.args == (False,):

@@ -1,8 +1,9 @@
-"""Flags and ini keys, and the settings that they add up to."""
+"""Flags and ini keys, the checks of their values, and the settings that they add up to."""
 
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
 import re
 import tempfile
@@ -12,9 +13,7 @@ from typing import Any
 
 import pytest
 
-from . import checks
-
-ERRAND_VARIABLE = "PYTEST_MINIMIZE_ERRAND"  # set in a pytest that we started
+CHILD_VARIABLE = "PYTEST_MINIMIZE_CHILD"  # set in a pytest that we started
 FOLDER_TAG = ".pytest-minimize"  # marks a folder of reproductions, which is never collected
 WORKER_LINE = "minimize_line"  # in the input of an xdist worker: a channel to its controller
 JOURNALS = ".minimize-journal"  # in pytest's root, while reruns may be changing files
@@ -22,6 +21,8 @@ ENV_IS_UNGUARDED = "env needs --minimize-unguarded: without a variable, a test m
 BEFORE_CONFTESTS = pytest.StashKey[set[str]]()  # the options that exist without them, by dest
 _LONGEST_NAME = 255
 REPORT_FORMATS = {".json": "json", ".md": "markdown"}  # modules of `report` that have `render`
+KINDS = ("inputs", "steps", "order", "env")
+_ISOLATIONS = ("auto", "fork", "spawn", "none")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Settings:
     intermittent: bool = False
     unguarded: bool = False
     duplicates: bool = False
-    only: frozenset[str] = frozenset(checks.KINDS) - {"env"}
+    only: frozenset[str] = frozenset(KINDS) - {"env"}
     total_budget: float = 600.0
     against: str | None = None
     keep: tuple[str, ...] = ()
@@ -141,7 +142,7 @@ def add_options(parser: pytest.Parser) -> None:
 def run_settings(config: pytest.Config) -> Settings:
     """The settings of a test with no marker."""
     given: dict[str, Any] = {}
-    for key, check in checks.OPTION_CHECKS.items():
+    for key, check in OPTION_CHECKS.items():
         value, label = config.getoption(f"minimize_{key}"), f"--minimize-{key.replace('_', '-')}"
         try:
             if value is None:
@@ -182,9 +183,7 @@ def may_minimize(config: pytest.Config) -> bool:
 
 
 def report_paths(config: pytest.Config) -> list[Path]:
-    paths = [
-        config.invocation_params.dir / checks.path(p) for p in config.getoption("minimize_report")
-    ]
+    paths = [config.invocation_params.dir / _path(p) for p in config.getoption("minimize_report")]
     for path in paths:
         folder = next(parent for parent in path.parents if os.path.exists(parent))
         if path.suffix.lower() not in REPORT_FORMATS:
@@ -206,3 +205,121 @@ def _is_writable(folder: Path) -> bool:
     except OSError:
         return False
     return True
+
+
+def _seconds(value: Any) -> float:
+    try:
+        seconds = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ValueError(f"expected a positive number of seconds, not {value!r}")
+    return seconds
+
+
+def _count(value: Any) -> int:
+    if not re.fullmatch(r"0*[1-9][0-9]*", str(value)):
+        raise ValueError(f"expected a whole number of 1 or more, not {value!r}")
+    return int(value)
+
+
+def _jobs(value: Any) -> int:
+    if value == "auto":
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        workers = os.environ.get("PYTEST_XDIST_WORKER_COUNT", "")
+        share = (len(cores) if cores else os.cpu_count() or 1) // int(
+            workers if workers.isdigit() else 1
+        )
+        return max(share, 1)
+    if not re.fullmatch(r"0*[1-9][0-9]{0,2}", str(value)):
+        raise ValueError(f"expected auto or a whole number from 1 to 999, not {value!r}")
+    return int(value)
+
+
+def _isolation(value: str) -> str:
+    if value not in _ISOLATIONS:
+        raise ValueError(f"expected one of {', '.join(_ISOLATIONS)}, not {value!r}")
+    if value == "fork" and not hasattr(os, "fork"):
+        raise ValueError("this platform cannot fork; use spawn")
+    return value
+
+
+def _switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"expected True or False, not {value!r}")
+    return value
+
+
+def _path(value: str) -> str:
+    if not value:
+        raise ValueError("expected a path")
+    return os.path.expanduser(value)
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list | tuple | set) or not all(isinstance(n, str) for n in names):
+        raise TypeError(f"expected a list of names, not {value!r}")
+    return tuple(names)
+
+
+def _kinds(value: Any) -> frozenset[str]:
+    kinds = {kind.strip() for names in _names(value) for kind in names.split(",")}
+    if not kinds or not kinds <= set(KINDS):
+        raise ValueError(f"expected any of {','.join(KINDS)}, not {value!r}")
+    return frozenset(kinds)
+
+
+def _reference(value: str) -> str:
+    if not value.strip() or value.startswith("-"):
+        raise ValueError(f"expected a git revision or the path of a Python, not {value!r}")
+    return value
+
+
+def _pattern(value: Any) -> re.Pattern[str]:
+    if not isinstance(getattr(value, "pattern", value), str):
+        raise TypeError(f"expected a regular expression, not {value!r}")
+    try:
+        return re.compile(value)
+    except re.error as error:
+        raise ValueError(f"{value!r} is not a regular expression: {error}") from None
+
+
+def _expression(value: str) -> str:
+    try:
+        compile(value.strip(), "<valid>", "eval")
+    except SyntaxError as error:
+        raise ValueError(f"{value!r} is not a Python expression: {error.msg}") from None
+    return value.strip()
+
+
+def _rule(value: Any) -> Any:
+    if not callable(value):
+        raise TypeError(f"expected a function that takes inputs by name, not {value!r}")
+    return value
+
+
+OPTION_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "dir": _path,
+    "budget": _seconds,
+    "total_budget": _seconds,
+    "only": _kinds,
+    "against": _reference,
+    "repeats": _count,
+    "jobs": _jobs,
+    "intermittent": _switch,
+    "isolation": _isolation,
+    "unguarded": _switch,
+    "duplicates": _switch,
+    "keep": _names,
+    "valid": _expression,
+}
+MARKER_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "auto": _switch,
+    "keep": _names,
+    "valid": _rule,
+    "match": _pattern,
+    "only": _kinds,
+    "budget": _seconds,
+    "intermittent": _switch,
+}

@@ -12,12 +12,12 @@ import pytest
 
 from . import internals
 from .options import REPORT_FORMATS
+from .paths import write_atomically
 from .report import json, junit
 from .report.causes import by_cause
 from .report.github import GitHub
 from .report.result import Result
 from .report.terminal import write_summary
-from .storage import write_atomically
 
 
 class Outputs:

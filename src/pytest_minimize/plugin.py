@@ -22,7 +22,7 @@ _FILES = pytest.StashKey[list[Path]]()  # in the order that they were collected
 _RESULTS: pytest.StashKey[list[Result]] = pytest.StashKey()
 _OUTPUTS: pytest.StashKey[Outputs] = pytest.StashKey()
 _LINE = pytest.StashKey[object]()
-_ERRAND = "minimize-errand"
+_CHILD = "minimize-child"
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -35,21 +35,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None]:
-    if errand := os.environ.pop(options.ERRAND_VARIABLE, None):
-        from .rerun.errand import ErrandPlugin
+    if child := os.environ.pop(options.CHILD_VARIABLE, None):
+        from .runner.child import ChildPlugin
 
-        early_config.pluginmanager.register(ErrandPlugin(early_config, args, Path(errand)), _ERRAND)
+        early_config.pluginmanager.register(ChildPlugin(early_config, args, Path(child)), _CHILD)
     elif os.path.exists(early_config.rootpath / options.JOURNALS):
-        from .rerun.guard.repair import repair
+        from .guard.repair import repair
 
         repair(early_config.rootpath)
     early_config.stash[options.BEFORE_CONFTESTS] = set(vars(early_config.known_args_namespace))
     early_config.stash[_ENVIRONMENT] = dict(os.environ)  # before any conftest changes it
     if (file := early_config.known_args_namespace.minimize_replay) is not None:
-        from .replay.plugin import ReplayPlugin
+        from .session.replay import ReplayPlugin
 
         early_config.pluginmanager.register(
-            ReplayPlugin(early_config, file, is_checked=bool(errand))
+            ReplayPlugin(early_config, file, is_checked=bool(child))
         )
     return (yield)
 
@@ -76,12 +76,10 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
             plugins.register(Controller(config, catches_signals=settings.requested))
         plugins.register(Fleet(config, settings, _environment(config), config.stash[_RESULTS]))
-    elif (errand := plugins.get_plugin(_ERRAND)) and errand.briefing:
+    elif (child := plugins.get_plugin(_CHILD)) and child.briefing:
         from .fleet.deputy import Deputy
 
-        plugins.register(
-            Deputy(errand, errand.briefing, _environment(config), config.stash[_FILES])
-        )
+        plugins.register(Deputy(child, child.briefing, _environment(config), config.stash[_FILES]))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -106,7 +104,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     ]
     if settings.requested or any(own.requested and not own.opted_out for own in marked):
         from .fleet.worker import mirrored
-        from .rerun.invocation import Invocation
+        from .runner.invocation import Invocation
         from .triage.session import Triage
 
         folder, settings = mirrored(config, settings)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from pytest_minimize.shapes.passes.schedule import shrink
+from pytest_minimize.values.passes.schedule import shrink
 from simulation import Items, SimulatedOracle, ValueSearch, needs, reduce_items
 
 DICE = random.Random(1)

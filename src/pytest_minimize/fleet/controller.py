@@ -68,19 +68,19 @@ class Fleet:
 
     def _recover(self) -> None:
         if self._lost and (self._config.rootpath / JOURNALS).exists():
-            from ..rerun.guard.repair import repair
+            from ..guard.repair import repair
 
             repair(self._config.rootpath)
         for node in self._lost if may_minimize(self._config) else ():
             if any(report.failed for report in self._reports[node]):
-                from ..rerun.invocation import Invocation
+                from ..runner.invocation import Invocation
                 from .losses import recover
 
                 invocation = Invocation(self._config, self._environment)
                 self._results += recover(node, self._reports[node], self._settings, invocation)
 
     def _save(self, files: dict[str, bytes], results: list[Result]) -> None:
-        from ..replay.store import receive
+        from ..reproduction.store import receive
 
         try:
             receive(files, self._settings.directory)

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from ..guard.audit import listening
 from ..marker import item_settings
+from ..observe.failure import Failure
 from ..report.result import Result, Status
 from ..report.transport import to_text
-from ..rerun.errand import ErrandPlugin
-from ..rerun.failures import Failure
-from ..rerun.guard.audit import listening
-from ..rerun.invocation import Invocation
-from ..rerun.protocol import Briefing, Ending, Ran
-from ..rerun.spawn import SpawnLauncher
+from ..runner.child import ChildPlugin
+from ..runner.invocation import Invocation
+from ..runner.protocol import Briefing, Ending, Ran
+from ..runner.spawn import SpawnLauncher
 from ..triage.agenda import minimize_all
 from ..triage.bench import Bench
 from ..triage.failed import FailedTest
@@ -32,12 +32,12 @@ _MOST_TO_RETRY = 200
 class Deputy:
     def __init__(
         self,
-        errand: ErrandPlugin,
+        child: ChildPlugin,
         briefing: Briefing,
         environment: dict[str, str],
         files: list[Path],
     ) -> None:
-        self._errand, self._briefing = errand, briefing
+        self._child, self._briefing = child, briefing
         self._environment, self._files = environment, files
 
     @pytest.hookimpl(tryfirst=True)
@@ -49,7 +49,7 @@ class Deputy:
         settings = replace(settings, isolation="auto") if settings.isolation == "none" else settings
         invocation = Invocation(session.config, self._environment)
         bench = Bench.of(invocation, settings, self._files, lambda *_: None)
-        with self._errand.collected() as channel, contextlib.closing(bench):
+        with self._child.collected() as channel, contextlib.closing(bench):
             bench.park_a_fork(session)
             # The reproductions that it saves are to stay.
             with listening(lambda action: None), bench.saving_files(run=None):
@@ -88,7 +88,7 @@ class Deputy:
     def _fails_again(self, test: FailedTest, ran: Ran, bench: Bench) -> bool:
         pace = Pace(test.settings.budget, test.seconds, bench.setup_seconds)
         trials = Trials(test, bench, pace, bench.fork or SpawnLauncher(bench.invocation))
-        trials.fence = None
+        trials.allowed = None
         crash = self._briefing.crash if ran is self._briefing.tests[-1] else None
         for order in (Order(), trials.whole)[: 1 + bool(test.position)]:
             with contextlib.suppress(*SETBACKS):

@@ -9,17 +9,17 @@ from typing import Any
 
 import pytest
 
+from .. import system
+from ..guard.repair import OpenJournal
 from ..marker import MARKER
 from ..options import Settings
 from ..report.result import Result, Status
 from ..report.transport import from_text
-from ..rerun import system
-from ..rerun.guard.journal_folder import OpenJournal
-from ..rerun.identity import variables_of
-from ..rerun.invocation import Invocation
-from ..rerun.protocol import Briefing, Ran
-from ..rerun.runner import TICK, CannotStart
-from ..rerun.spawn import Child
+from ..runner.invocation import Invocation
+from ..runner.pool import variables_of
+from ..runner.process import TICK, CannotStart
+from ..runner.protocol import Briefing, Ran
+from ..runner.spawn import Child
 from ..search.oracle import Stopped
 from ..triage.interrupts import catching_signals
 from ..triage.progress import Progress

@@ -32,8 +32,8 @@ def mirrored(config: pytest.Config, settings: Settings) -> tuple[Path, Settings]
 
 
 def hand_over(config: Any, settings: Settings, results: list[Result]) -> None:
-    from ..replay.store import contents
     from ..report.transport import to_text
+    from ..reproduction.store import contents
 
     config.workeroutput[RESULTS] = to_text(results)
     if LAYOUT in config.workerinput:

@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ET
 from collections.abc import Callable
 from pathlib import Path
 
-from ..storage import write_atomically
+from ..paths import write_atomically
 from .causes import Cause, by_cause
 from .plain import as_text
 from .result import Result

@@ -10,12 +10,12 @@ from __future__ import annotations
 
 import functools
 import itertools
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from .spread import spread
 from .view import Search, attempt
 
 T = TypeVar("T")
@@ -33,6 +33,8 @@ _LIKELY_NEEDED = 3
 _FEW = 32
 # More parts than this are first deleted in whole blocks.
 _MANY, _BLOCKS = 100_000, 32
+
+_CROWDED = 32  # with this many pieces all needed, most single parts probably are
 
 
 @dataclass(frozen=True)
@@ -173,3 +175,97 @@ class _Plain(Generic[Part]):
 
     def expect(self, proposals: Iterable[list[Part] | None]) -> None:
         pass
+
+
+def spread(
+    search: Search[T], parts: Sequence[Part], assemble: Callable[[list[Part]], T | None]
+) -> tuple[list[Part], bool]:
+    """The parts that are left, and whether most of them are probably needed.
+
+    Pieces that can each go are then deleted together. Where they cannot, as when either of two
+    will do, it gives up and leaves the rest to a sweep.
+    """
+    blocks = [range(len(parts))]
+
+    def only(pieces: Sequence[range], gone: Collection[range]) -> T | None:
+        return assemble([parts[n] for piece in pieces if piece not in gone for n in piece])
+
+    while open_blocks := sum(len(block) > 1 for block in blocks):
+        cuts = [_cut(block, max(search.width // open_blocks, 1) + 1) for block in blocks]
+        pieces = list(itertools.chain(*cuts))
+        # A block holds a needed part, so if all its other pieces can go, the first one cannot.
+        tried = [piece for cut in cuts for piece in cut[1:]]
+        gone = {*itertools.compress(tried, search.promising(only(pieces, [p]) for p in tried))}
+        guessed = [cut[0] for cut in cuts if not gone.issuperset(cut[1:])]
+        singly = [[piece] for piece in guessed]
+        search.expect(only(pieces, each) for each in [gone.union(guessed)] * 2 + singly)
+        if guessed and attempt(search, only(pieces, gone.union(guessed))):
+            gone.update(guessed)
+        else:
+            gone.update(
+                itertools.compress(guessed, search.promising(only(pieces, each) for each in singly))
+            )
+            if gone and not attempt(search, only(pieces, gone)):
+                return [parts[n] for block in blocks for n in block], False
+        blocks = [piece for piece in pieces if piece not in gone]
+        if not gone and len(blocks) >= _CROWDED:
+            break
+    return [parts[n] for block in blocks for n in block], True
+
+
+def _cut(block: range, ways: int) -> list[range]:
+    ways = min(ways, len(block))
+    return [block[len(block) * n // ways : len(block) * (n + 1) // ways] for n in range(ways)]
+
+
+def halve(
+    search: Search[T],
+    blocks: Sequence[Sequence[Part]],
+    weigh: Callable[[Part], float],
+    assemble: Callable[[list[Part]], T | None],
+) -> list[Part]:
+    """Reduce the parts of these blocks to a 1-minimal list. Later parts are kept by preference.
+
+    It first takes one part of the first block to be enough. If not, every block is halved by weight
+    before any is halved again, so that k needed parts cost a multiple of k times the whole weight.
+    """
+    kept = [list(block) for block in blocks if block]
+
+    def without(position: int, rest: list[Part]) -> T | None:
+        return assemble(list(itertools.chain(*kept[:position], rest, *kept[position + 1 :])))
+
+    if kept and (found := _chase(search, kept[0], weigh, assemble)):
+        kept = [found]
+    for position in reversed(range(1, len(kept))):
+        if search.first([without(position, [])]) is not None:
+            del kept[position]
+    while any(len(block) > 1 for block in kept):
+        for position in reversed(range(len(kept))):
+            if len(kept[position]) > 1:
+                early, late = _halves(kept[position], weigh)
+                taken = search.first(without(position, half) for half in (late, early))
+                kept[position : position + 1] = (
+                    [early, late] if taken is None else [(late, early)[taken]]
+                )
+    return ddmin(search, list(itertools.chain(*kept)), assemble, dense=True)
+
+
+def _chase(
+    search: Search[T],
+    parts: list[Part],
+    weigh: Callable[[Part], float],
+    assemble: Callable[[list[Part]], T | None],
+) -> list[Part] | None:
+    """The last parts that were taken. If a later half will not do, it assumes the other."""
+    taken = None
+    while len(parts) > 1:
+        parts, late = _halves(parts, weigh)
+        if attempt(search, assemble(late)):
+            parts = taken = late
+    return parts if parts is not taken and attempt(search, assemble(parts)) else taken
+
+
+def _halves(parts: list[Part], weigh: Callable[[Part], float]) -> tuple[list[Part], list[Part]]:
+    totals = list(itertools.accumulate(map(weigh, parts)))
+    middle = min(max(bisect_right(totals, totals[-1] / 2), 1), len(parts) - 1)
+    return parts[:middle], parts[middle:]

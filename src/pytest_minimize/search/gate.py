@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic
 
-from .ledger import Ledger
-from .oracle import C, Oracle, Stopped, Verdict
+from .oracle import C, Ledger, Oracle, Stopped, Verdict
 from .view import LOOKAHEAD, Search
 
 

@@ -9,11 +9,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ..shapes.capture import capture
-from ..shapes.passes.atoms import is_limit
-from ..shapes.tree import ATOM_TYPES, Node, Tree, nodes
+from ..values.capture import capture
+from ..values.passes.atoms import is_limit
+from ..values.tree import ATOM_TYPES, Node, Tree, nodes
 from .comparisons import evident_comparison_in
-from .syntax import Function, callee, dotted, load
+from .syntax import FunctionDef, callee, dotted, load
 
 # The arguments of these are limits, or say what is expected.
 _FIXED_CALL = re.compile(
@@ -48,7 +48,9 @@ def is_literal(node: ast.AST | None) -> bool:
 
 def shrinkable_literals(statement: ast.stmt) -> list[ast.expr]:
     """Never a timeout, a tolerance, a condition, or a literal that is only asserted."""
-    if isinstance(statement, Function | ast.ClassDef | ast.If | ast.While | ast.Match | ast.Raise):
+    if isinstance(
+        statement, FunctionDef | ast.ClassDef | ast.If | ast.While | ast.Match | ast.Raise
+    ):
         return []
     targets = [*getattr(statement, "targets", ()), getattr(statement, "target", statement)]
     if any(is_limit(dotted(target).rpartition(".")[2]) for target in targets):

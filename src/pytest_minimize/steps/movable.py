@@ -1,58 +1,205 @@
-"""Which steps of a plan an edit may touch."""
+"""Which steps of a plan may go, and what goes with them, so that no rerun meets a NameError."""
 
 from __future__ import annotations
 
 import ast
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
-from .dependencies import Dependencies
-from .names import names_in
-from .plan import Plan, Step
-from .program import Program
-from .syntax import Function
+from . import syntax
+from .code import Fixture, TestCode
+from .plan import Block, Form, Plan, Site, Step, walk
+from .syntax import FunctionDef, names_in
+
+Use = tuple[Site, str]  # a statement, and a name that it reads
 
 
 class Movable:
-    def __init__(self, program: Program, dependencies: Dependencies) -> None:
-        self._program, self._dependencies = program, dependencies
+    def __init__(self, code: TestCode, dependencies: Dependencies) -> None:
+        self._code, self._dependencies = code, dependencies
 
     def droppable(self, plan: Plan) -> list[Step]:
-        program, needed = self._program, self.needed(plan)
+        code, needed = self._code, self.needed(plan)
         return [
             step
             for step in self.editable(plan)
             if step not in needed
             and not self._cleans_up(step)
-            and not program.is_structural(step.site)
+            and not code.is_structural(step.site)
             and not self._ends_a_loop(step)
         ]
 
     def editable(self, plan: Plan) -> list[Step]:
-        program = self._program
-        firm, whole = program.pinned.union(program.unseen), program.whole_routines
-        return [
-            s for s in program.steps(plan) if s.site not in firm and s.site.routine not in whole
-        ]
+        code = self._code
+        firm, whole = code.pinned.union(code.unseen), code.whole_functions
+        return [s for s in code.steps(plan) if s.site not in firm and s.site.function not in whole]
 
     def needed(self, plan: Plan) -> set[Step]:
-        program = self._program
-        required, steps = program.required(), program.steps(plan)
+        code = self._code
+        required, steps = code.required(), code.steps(plan)
         fixed = {step for step in steps if step.site in required}
         results = {
             step
-            for _, block in program.running(plan)
+            for _, block in code.running(plan)
             for step in block
-            if program.is_structural(step.site)
+            if code.is_structural(step.site)
         }
         return fixed | self._dependencies.definitions_for(plan, fixed | results)
 
     def _cleans_up(self, step: Step) -> bool:
         """A finalizer's `def` may go only once its body has gone with what it tore down."""
-        is_function = isinstance(self._program.statement(step.site), Function)
+        is_function = isinstance(self._code.statement(step.site), FunctionDef)
         body = (inner for block in step.blocks for inner in block if is_function)
-        return any(each.site in self._program.teardown for each in (step, *body))
+        return any(each.site in self._code.teardown for each in (step, *body))
 
     def _ends_a_loop(self, step: Step) -> bool:
         """As `n += 1` does. Without it a rerun would only hang."""
-        around = map(self._program.statement, self._program.around([step.site]) - {step.site})
+        around = map(self._code.statement, self._code.around([step.site]) - {step.site})
         tested = names_in(loop.test for loop in around if isinstance(loop, ast.While)).reads
-        return bool(tested & self._program.header(step).names.binds)
+        return bool(tested & self._code.header(step).names.binds)
+
+
+class Dependencies:
+    def __init__(self, code: TestCode, original: Plan) -> None:
+        self._code = code
+        self._attributes = self._bound_attributes(original)
+        self._reassignments = dict(reassignments(code, original))
+        self._unfathomable: set[str] = set()  # names that seem undefined in the unchanged test
+        self._unfathomable = {name for _, names in self._orphans(original) for name in names}
+
+    def without(
+        self, plan: Plan, steps: Iterable[Step] = (), fixtures: Iterable[str] = ()
+    ) -> Plan | None:
+        """The plan without these, and without what needs them. None if that may not go."""
+        dropped = plan.dropped.union(fixtures)
+        return self.settled(replace(plan.edited(dict.fromkeys(steps, ())), dropped=dropped))
+
+    def settled(self, plan: Plan) -> Plan | None:
+        code = self._code
+        while orphans := dict(self._orphans(plan)):
+            required = code.required()
+            owners = {code.unseen[step.site] for step in orphans if step.site in code.unseen}
+            orphans |= {step: set() for step in plan.steps if step.site in owners}
+            for step, missing in orphans.items():
+                function = code.functions[step.site.function]
+                is_top = function.parents[step.site.number] is None
+                is_fixed = step.site in required or step.site.function in code.whole_functions
+                if is_fixed or (is_top and code.is_structural(step.site)):
+                    return None
+                if step.site in code.teardown:  # it may also tear down what is still there
+                    own = code.header(step).names.reads & (function.locals | self._attributes)
+                    if not own <= missing:
+                        return None
+            plan = plan.edited(dict.fromkeys(orphans, ()))
+        return plan
+
+    def definitions_for(self, plan: Plan, users: Collection[Step]) -> set[Step]:
+        """The steps that these cannot do without, since nothing else binds what they read."""
+        steps = self._code.steps(plan)
+        binds = {step: self._scoped(step, self._code.header(step).names.binds) for step in steps}
+        counts = Counter(name for names in binds.values() for name in names)
+        binder = {
+            name: step for step, names in binds.items() for name in names if counts[name] == 1
+        }
+        sites = Counter(step.site for step in steps)
+        at = {step.site: step for step in steps if sites[step.site] == 1}
+        found, pending = set[Step](), list(users)
+        while pending:
+            step = pending.pop()
+            reads = self._code.header(step).names.reads
+            own = [binder.get(name) for name in self._scoped(step, reads)]
+            own += (at.get(self._reassignments.get((step.site, n), step.site)) for n in reads)
+            pending += (new := {each for each in own if each and each is not step} - found)
+            found |= new
+        return found
+
+    def fixtures_read(self, plan: Plan, steps: Iterable[Step]) -> set[str]:
+        """The fixtures whose values these steps use."""
+        names = {fixture.name for fixture in self._code.facts.fixtures}
+        return {
+            name
+            for step in steps
+            if not self._code.is_helper(step.site.function)
+            for name in self._code.header(step).names.reads & names
+            if name in syntax.parameters(self._code.functions[step.site.function].definition)
+        }
+
+    def fixtures(self, plan: Plan) -> list[Fixture]:
+        return [f for f in self._code.facts.fixtures if f.name not in plan.dropped]
+
+    @staticmethod
+    def _scoped(step: Step, names: set[str]) -> list[tuple[str, str]]:
+        return [("" if "." in name else step.site.function, name) for name in names]
+
+    def _bound_attributes(self, plan: Plan) -> set[str]:
+        binds = (self._code.header(step).names.binds for step in self._code.steps(plan))
+        return {name for names in binds for name in names if "." in name}
+
+    def _orphans(self, plan: Plan) -> Iterator[tuple[Step, set[str]]]:
+        gone = self._attributes - self._bound_attributes(plan)
+        for key, block in self._code.running(plan):
+            dropped = set() if self._code.is_helper(key) else plan.dropped
+            yield from self._orphans_in_function(key, block, gone, dropped)
+
+    def _orphans_in_function(
+        self, key: str, block: Block, gone: set[str], dropped: Collection[str]
+    ) -> Iterator[tuple[Step, set[str]]]:
+        code = self._code
+        function = code.functions[key]
+        given = set(syntax.parameters(function.definition))
+        undefined = (
+            function.locals - given | given.intersection(dropped) | gone
+        ) - self._unfathomable
+
+        def bound_in(steps: Block) -> set[str]:
+            return {name for step in walk(steps) for name in code.header(step).names.binds}
+
+        bound = {(s.site, name) for s in walk(block) for name in code.header(s).names.binds}
+
+        def is_stale(site: Site, name: str) -> bool:
+            source = self._reassignments.get((site, name))
+            return source is not None and (source, name) not in bound
+
+        def visit(steps: Block, undefined: set[str]) -> Iterator[tuple[Step, set[str]]]:
+            for step in steps:
+                names, statement = code.header(step).names, code.statement(step.site)
+                if missing := {n for n in names.reads if n in undefined or is_stale(step.site, n)}:
+                    yield step, missing
+                    continue
+                undefined -= names.binds
+                for inner in step.blocks:
+                    if step.form is Form.INLINED and step.helper:
+                        yield from self._orphans_in_function(step.helper, inner, gone, ())
+                    elif isinstance(statement, syntax.FunctionDef):  # it may run at any later time
+                        yield from visit(inner, undefined - (bound_in(block) - bound_in(inner)))
+                    else:
+                        yield from visit(inner, undefined)
+
+        yield from visit(block, undefined)
+
+
+def reassignments(code: TestCode, plan: Plan) -> Iterator[tuple[Use, Site]]:
+    """For each use of a name that is assigned anew, the assignment that it is meant to see.
+
+    Without that one, a step would still run, but on the object of an earlier part of the test.
+    """
+    for block in plan.functions.values():
+        yield from _visit(code, block, {}, set())
+
+
+def _visit(
+    code: TestCode, block: Block, sources: dict[str, Site], bound: set[str]
+) -> Iterator[tuple[Use, Site]]:
+    for step in block:
+        names, statement = code.header(step).names, code.statement(step.site)
+        yield from (((step.site, name), sources[name]) for name in names.reads & sources.keys())
+        if isinstance(statement, ast.Assign | ast.AnnAssign | syntax.With):
+            sources.update(dict.fromkeys(names.binds & bound - names.reads, step.site))
+        bound |= names.binds
+        for inner in step.blocks:
+            if isinstance(statement, syntax.FunctionDef):
+                yield from _visit(code, inner, {}, set())
+            else:  # only a `with` is sure to run its block
+                own = sources if isinstance(statement, syntax.With) else dict(sources)
+                yield from _visit(code, inner, own, bound)

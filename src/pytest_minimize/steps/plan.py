@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
-from ..shapes.tree import Node, Tree
+from ..values.tree import Node, Tree
 
 Block: TypeAlias = "tuple[Step, ...]"
 
@@ -17,7 +17,7 @@ Block: TypeAlias = "tuple[Step, ...]"
 class Site(NamedTuple):
     """A statement as it is written."""
 
-    routine: str  # the function: its file, relative to pytest's root, then `::` and its name
+    function: str  # the function: its file, relative to pytest's root, then `::` and its name
     number: int  # in the order of the source, inner statements included
 
 
@@ -97,29 +97,29 @@ def fresh_copy(block: Block) -> Block:
 class Plan:
     """A function that is not listed runs as it is written."""
 
-    routines: Mapping[str, Block] = field(default_factory=dict)
+    functions: Mapping[str, Block] = field(default_factory=dict)
     dropped: frozenset[str] = frozenset()  # fixtures
     # The higher-scoped fixtures that ran each routine, and have to run again when it changes.
     lasting: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @functools.cached_property
     def key(self) -> bytes:
-        return _digest(([digest_of(b) for b in self.routines.values()], sorted(self.dropped)))
+        return _digest(([digest_of(b) for b in self.functions.values()], sorted(self.dropped)))
 
     @functools.cached_property
     def steps(self) -> list[Step]:
-        return [step for block in self.routines.values() for step in walk(block)]
+        return [step for block in self.functions.values() for step in walk(block)]
 
     @functools.cached_property
     def literals(self) -> Node:
         return Node("tuple", (literal for step in self.steps for literal in step.literals))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Plan, (self.routines, self.dropped, self.lasting)
+        return Plan, (self.functions, self.dropped, self.lasting)
 
     def mapped(self, change: Change) -> Plan:
-        routines = {key: rewritten(block, change) for key, block in self.routines.items()}
-        return replace(self, routines=routines)
+        functions = {key: rewritten(block, change) for key, block in self.functions.items()}
+        return replace(self, functions=functions)
 
     def edited(self, new: Mapping[Step, Block]) -> Plan:
         return self.mapped(lambda step: new.get(step, (step,)))

@@ -7,15 +7,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..shapes.tree import Node, identity
+from ..values.tree import Node, identity
 from . import syntax
 from .comparisons import comparison_in
-from .helpers import bindings
+from .function import Function
+from .inlining import bindings
 from .literals import expression_of, literal_tree, static_items
-from .names import names_in, rename
 from .plan import Block, Form, Site, Step
-from .script import Script
-from .syntax import assignment, copied, load, placed, store
+from .syntax import assignment, copied, load, names_in, placed, rename, store
 
 _STEP = "minimize_step"
 
@@ -28,15 +27,15 @@ def step_of(statement: ast.AST) -> Step | None:
 
 @dataclass
 class Renderer:
-    scripts: Mapping[str, Script]
+    functions: Mapping[str, Function]
     # An expected value need not be a literal.
     spell: Callable[[Node], ast.expr] = lambda value: ast.Constant(None)
     watched: Site | None = None  # a comparison whose operands go through `watch`
     watch: Callable[[int, ast.expr], ast.expr] = lambda side, operand: operand
     slots: set[int] = field(default_factory=set)  # the literals that the last header showed
 
-    def function(self, key: str, block: Block) -> syntax.Function:
-        written = self.scripts[key].function
+    def function(self, key: str, block: Block) -> syntax.FunctionDef:
+        written = self.functions[key].definition
         function = copied(written, lambda n: None if isinstance(n, ast.stmt) else n)
         function.body = self.block(block) or [placed(ast.Pass(), written)]
         return function
@@ -51,8 +50,8 @@ class Renderer:
         return self._statements(replace(step, blocks=((),) * len(step.blocks)))
 
     def _statements(self, step: Step) -> list[ast.stmt]:
-        script = self.scripts[step.site.routine]
-        written: Any = script.statements[step.site.number]
+        function = self.functions[step.site.function]
+        written: Any = function.statements[step.site.number]
         self.slots = set()
         match step.form:
             case Form.FLAT:
@@ -64,34 +63,34 @@ class Renderer:
                 ]
                 made += self.block(step.blocks[0])
             case Form.INLINED:
-                made = self._inlined(step, script)
+                made = self._inlined(step, function)
             case Form.PART | Form.PROBING:
                 made = [
-                    self._own_copy(step, script, placed(ast.Expr(_kept(step, script)), written))
+                    self._own_copy(step, function, placed(ast.Expr(_kept(step, function)), written))
                 ]
             case Form.UNCHECKED:
                 ignored = ast.ExceptHandler(load("AssertionError"), None, [ast.Pass()])
-                call = self._own_copy(step, script, written)
+                call = self._own_copy(step, function, written)
                 made = [placed(ast.Try([call], [ignored], [], []), written)]
             case Form.VALUELESS:
                 bare = ast.Expr(ast.Yield(None)) if syntax.yields(written) else ast.Return(None)
                 made = [placed(bare, written)]
             case _:
-                made = [self._with_blocks(step, self._own_copy(step, script, written))]
+                made = [self._with_blocks(step, self._own_copy(step, function, written))]
         for statement in made:
             vars(statement).setdefault(_STEP, step)
         return made
 
-    def _own_copy(self, step: Step, script: Script, statement: ast.stmt) -> ast.stmt:
+    def _own_copy(self, step: Step, function: Function, statement: ast.stmt) -> ast.stmt:
         """A copy with the step's literals and omissions, and with empty blocks."""
         number = step.site.number
-        slots = {id(node): slot for slot, node in enumerate(script.literals(number))}
-        omitted = {id(script.expressions(number)[n]) for n in step.omitted}
+        slots = {id(node): slot for slot, node in enumerate(function.literals(number))}
+        omitted = {id(function.expressions(number)[n]) for n in step.omitted}
         operands = {}
         if step.expected or step.site == self.watched:
-            compared = comparison_in(script.statements[number]) or ()
+            compared = comparison_in(function.statements[number]) or ()
             operands = {id(operand): side for side, operand in enumerate(compared[:2])}
-        has_blocks = bool(script.inner[number])
+        has_blocks = bool(function.inner[number])
 
         def change(node: Any) -> Any:
             if id(node) in omitted or (has_blocks and isinstance(node, ast.stmt)):
@@ -129,13 +128,13 @@ class Renderer:
         self.slots = slots
         return statement
 
-    def _inlined(self, step: Step, caller: Script) -> list[ast.stmt]:
+    def _inlined(self, step: Step, caller: Function) -> list[ast.stmt]:
         assert step.helper
-        helper = self.scripts[step.helper]
+        helper = self.functions[step.helper]
         call = self._own_copy(step, caller, caller.statements[step.site.number])
         body, arguments = self.block(step.blocks[0]), bindings(call, helper) or {}
         inside = names_in(body)
-        outside = {*caller.locals, *syntax.parameters(caller.function), *names_in([call]).reads}
+        outside = {*caller.locals, *syntax.parameters(caller.definition), *names_in([call]).reads}
         new_names, made = _result_named_as_wanted(call, body, arguments), []
         for name in sorted(inside.binds.union(arguments).difference(new_names)):
             given = arguments.get(name)
@@ -173,11 +172,11 @@ def _result_named_as_wanted(
     return {result.id: target.id} if is_free and is_own else {}
 
 
-def _kept(step: Step, script: Script) -> Any:
+def _kept(step: Step, function: Function) -> Any:
     assert step.part is not None
     if step.form is Form.PART:
-        return script.expressions(step.site.number)[step.part]
-    compared = comparison_in(script.statements[step.site.number])
+        return function.expressions(step.site.number)[step.part]
+    compared = comparison_in(function.statements[step.site.number])
     assert compared
     return compared[step.part]
 

@@ -1,12 +1,13 @@
-"""Small questions about syntax trees."""
+"""Small questions about syntax trees, such as the names that code reads and binds."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
-Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
+FunctionDef: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 Loop: TypeAlias = ast.For | ast.AsyncFor | ast.While
 With: TypeAlias = ast.With | ast.AsyncWith
 Try: TypeAlias = ast.Try | ast.TryStar
@@ -25,7 +26,7 @@ def blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
         return [case.body for case in statement.cases]
     if isinstance(statement, ast.If | Loop):
         return [statement.body, statement.orelse]
-    return [statement.body] if isinstance(statement, With | Function) else []
+    return [statement.body] if isinstance(statement, With | FunctionDef) else []
 
 
 def header(node: ast.AST) -> Iterator[ast.AST]:
@@ -88,7 +89,7 @@ def called_by(statement: ast.stmt) -> str:
     return callee(getattr(statement, "value", statement))
 
 
-def parameters(function: Function | ast.Lambda) -> list[str]:
+def parameters(function: FunctionDef | ast.Lambda) -> list[str]:
     given = function.args
     everything = (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg)
     return [argument.arg for argument in everything if argument]
@@ -141,3 +142,82 @@ def unused_name(wanted: str, taken: Iterable[str]) -> str:
     while name in taken:
         name = f"{wanted}_{(number := number + 1)}"
     return name
+
+
+@dataclass
+class Names:
+    reads: set[str] = field(default_factory=set)
+    binds: set[str] = field(default_factory=set)
+
+
+def names_in(nodes: Iterable[ast.AST]) -> Names:
+    """In the scope that holds these nodes. An inner scope adds only what it reads from outside."""
+    names = Names()
+    for node in nodes:
+        _collect(node, names)
+    return names
+
+
+def free_names(nodes: Iterable[ast.AST]) -> set[str]:
+    names = names_in(nodes)
+    return names.reads - names.binds
+
+
+def _collect(node: ast.AST, names: Names) -> None:
+    if isinstance(node, FunctionDef | ast.Lambda | Comprehension | ast.ClassDef):
+        _collect_scope(node, names)
+        return
+    if isinstance(node, ast.Name):
+        (names.binds if isinstance(node.ctx, ast.Store) else names.reads).add(node.id)
+    elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in OWNERS:
+        (names.binds if isinstance(node.ctx, ast.Store) else names.reads).add(f"self.{node.attr}")
+    elif isinstance(node, ast.AugAssign):
+        names.reads |= names_in([node.target]).binds
+    elif isinstance(node, ast.alias):
+        names.binds.add(bound_by(node))
+    elif isinstance(node, ast.Nonlocal):
+        names.reads.update(node.names)
+    elif isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
+        names.binds.add(node.name)
+    elif isinstance(node, ast.MatchMapping) and node.rest:
+        names.binds.add(node.rest)
+    for child in ast.iter_child_nodes(node):
+        _collect(child, names)
+
+
+def _collect_scope(
+    node: FunctionDef | ast.Lambda | Comprehension | ast.ClassDef, names: Names
+) -> None:
+    inner = names_in(ast.iter_child_nodes(node))
+    outside: list[ast.AST] = [*getattr(node, "decorator_list", ())]
+    if isinstance(node, FunctionDef | ast.Lambda):
+        inner.binds.update(parameters(node))
+        outside.append(node.args)
+    elif isinstance(node, ast.ClassDef):
+        inner.binds.clear()  # `limit = limit` in a class reads the outer one
+    else:
+        outside.append(node.generators[0].iter)
+    declared = (n.names for n in ast.walk(node) if isinstance(n, ast.Global | ast.Nonlocal))
+    names.reads |= inner.reads - inner.binds | names_in(outside).reads
+    names.reads.update(*declared)
+    if isinstance(node, FunctionDef | ast.ClassDef):
+        names.binds.add(node.name)
+
+
+def bound_by(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def rename(nodes: Iterable[ast.AST], new_names: Mapping[str, str]) -> None:
+    """In place, in inner scopes too, so the new names must be unused."""
+    for node in [part for top in nodes for part in ast.walk(top)]:
+        if isinstance(node, ast.Name):
+            node.id = new_names.get(node.id, node.id)
+        elif isinstance(node, ast.Nonlocal | ast.Global):
+            node.names = [new_names.get(name, name) for name in node.names]
+        elif isinstance(node, ast.alias) and bound_by(node) in new_names:
+            node.asname = new_names[bound_by(node)]
+        elif isinstance(node, ast.arg):
+            node.arg = new_names.get(node.arg, node.arg)
+        elif isinstance(node, FunctionDef | ast.ClassDef | ast.ExceptHandler) and node.name:
+            node.name = new_names.get(node.name, node.name)

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import pytest
 
-from ..reference.choice import Reference
 from ..report.causes import duplicate_of
 from ..report.result import Result, Status
 from ..report.text import counted
+from ..runner.reference import Reference
 from .baseline import Unreduced
 from .bench import Bench
 from .eligibility import check_eligible

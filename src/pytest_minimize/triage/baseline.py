@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..inputs.candidate import Candidate, Source, Survey
+from ..observe.failure import is_hypothesis_test
 from ..report.result import Status
 from ..report.text import counted, listed
-from ..rerun.protocol import Ending, Outcome
+from ..runner.protocol import Ending, Outcome
 from ..search.gate import Gate, Standing
 from ..search.intermittent import IntermittentGate
 from ..search.oracle import Answer
 from ..search.strict import StrictGate
-from ..steps.facts import Facts
-from ..subjects.candidate import Candidate, Source
-from ..subjects.examples import is_hypothesis_test
-from ..subjects.survey import Survey
+from ..steps.code import Facts
 from .failed import FailedTest, headline
 from .oracle.experiment import Experiment
 from .oracle.referee import Referee

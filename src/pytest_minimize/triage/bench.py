@@ -10,17 +10,17 @@ from pathlib import Path
 
 import pytest
 
+from .. import system
+from ..guard.repair import OpenJournal
 from ..options import Settings
-from ..reference.choice import Reference
 from ..report.result import Result
 from ..report.secrets import Secrets
 from ..report.text import listed
-from ..rerun import system
-from ..rerun.alarm import Alarm
-from ..rerun.fork import ForkLauncher
-from ..rerun.guard.journal_folder import OpenJournal
-from ..rerun.invocation import Invocation
-from ..rerun.spawn import Standby
+from ..runner.alarm import Alarm
+from ..runner.fork import ForkLauncher
+from ..runner.invocation import Invocation
+from ..runner.reference import Reference
+from ..runner.spawn import Standby
 from .history import History
 from .order.candidate import Order
 

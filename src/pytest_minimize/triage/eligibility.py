@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import pytest
 
+from ..observe.failure import is_hypothesis_test
 from ..report.result import Input, Result, Status
-from ..subjects.examples import is_hypothesis_test
 from .baseline import Unreduced
 from .failed import FailedTest
 from .oracle.matcher import Matcher

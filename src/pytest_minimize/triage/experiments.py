@@ -6,16 +6,16 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..reference.place import NoReference, Place
+from ..guard.journal import CannotSave
+from ..inputs.candidate import Candidate
 from ..report.result import Result
 from ..report.text import listed
-from ..rerun.forking_spawn import ForkingSpawnLauncher
-from ..rerun.guard.journal import CannotSave
-from ..rerun.local import LocalLauncher
-from ..rerun.runner import CannotStart, Launcher
-from ..rerun.spawn import SpawnLauncher
-from ..shapes.kinds.opaque import without_addresses
-from ..subjects.candidate import Candidate
+from ..runner.checkout import Checkout, NoReference
+from ..runner.forking_spawn import ForkingSpawnLauncher
+from ..runner.local import LocalLauncher
+from ..runner.process import CannotStart, Launcher
+from ..runner.spawn import SpawnLauncher
+from ..values.kinds.opaque import without_addresses
 from .baseline import Baseline, Unreduced, establish
 from .bench import Bench
 from .failed import FailedTest, headline
@@ -108,13 +108,15 @@ class Experiments:
         there.runners.learning = False
         baseline.referee.use_reference(there)
 
-    def _experiment_at(self, place: Place) -> Experiment:
+    def _experiment_at(self, place: Checkout) -> Experiment:
         launcher: Launcher = SpawnLauncher(place.invocation)
         if self.here.launcher is self._bench.fork:
             launcher = self._forks_there = ForkingSpawnLauncher(place.invocation)
         return Experiment(self._test, self._bench, launcher, self._pace)
 
-    def _check_that_it_passes(self, there: Experiment, place: Place, original: Candidate) -> None:
+    def _check_that_it_passes(
+        self, there: Experiment, place: Checkout, original: Candidate
+    ) -> None:
         def passes() -> bool:
             answer = there.ask(original)
             place.check_imports(there.last.modules)

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from ..inputs.variation import Variation
+from ..observe.failure import Failure, FailureLog
 from ..options import Settings
 from ..report.result import Original, Result
 from ..report.text import shortened
-from ..rerun.failures import Failure, FailureLog
-from ..rerun.invocation import STANDARD_LIBRARY
-from ..subjects.variation import Variation
+from ..runner.invocation import STANDARD_LIBRARY
 
 ASSERTING = re.compile(
     r"[/\\](?:unittest|numpy[/\\]testing|pandas[/\\](?:_testing|util))[/\\]|\.pyx$"

@@ -6,32 +6,28 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..inputs.candidate import Candidate, Source
 from ..report.result import Result, Status
 from ..report.text import counted, listed, shortened
-from ..rerun.protocol import Ending
+from ..runner.protocol import Ending
 from ..search.gate import Conclusion, Standing
 from ..search.intermittent import IntermittentGate
 from ..search.oracle import Stopped
-from ..shapes.inputs import resolved, subset
-from ..shapes.tree import size
-from ..steps.dependencies import Dependencies
+from ..steps.code import TestCode
+from ..steps.movable import Dependencies
 from ..steps.plan import Form
-from ..steps.program import Program
-from ..subjects.candidate import Candidate, Source
 from ..trust.failure import read_failure
 from ..trust.lab import Lab
 from ..trust.strategy import Hint, Strategy
 from ..trust.value_policy import SETTLE
 from ..trust.values import slots
+from ..values.inputs import resolved, subset
+from ..values.tree import size
 from .baseline import Baseline, Unreduced, disagreement, nothing_to_reduce
 from .bench import Bench
 from .failed import FailedTest
 from .publishing.listing import Listing
-from .publishing.presentation import (
-    describe_mishaps,
-    inputs_in_use,
-    measure,
-)
+from .publishing.presentation import describe_mishaps, inputs_in_use, measure
 from .publishing.restoring import with_headers_restored, with_names_restored
 
 _WORTH_SHOWING = 0.8  # with its inputs left whole, a result has to be below this share in size
@@ -43,7 +39,7 @@ class Finding:
     baseline: Baseline
     conclusion: Conclusion[Candidate]
     shown: Candidate  # the result, with its expected value
-    program: Program
+    code: TestCode
     strategy: Strategy
     listing: Listing
     measure: Callable[[Candidate], int]
@@ -61,7 +57,7 @@ class Finding:
         if self.unconditional:
             return self.unconditional
         smallest = self.baseline.referee.completed(self.conclusion.smallest)
-        used = inputs_in_use(smallest, self.program)
+        used = inputs_in_use(smallest, self.code)
         changed = smallest.changed_from(self.baseline.gate.original)
         # It makes no difference whether a value that does not matter was a number or a text.
         idle = [name for name in changed if resolved(smallest.inputs, name) in ("", b"", 0)]
@@ -75,16 +71,16 @@ def search(
     """Raises Unreduced or Stopped if there is nothing to show."""
     gate, referee, settings = baseline.gate, baseline.referee, test.settings
     original = gate.original
-    program = Program(
+    code = TestCode(
         baseline.facts, test.failure.traceback, settings.keep, guarded=not settings.unguarded
     )
-    lab = Lab(gate, referee, program, Dependencies(program, original.plan))
+    lab = Lab(gate, referee, code, Dependencies(code, original.plan))
     strategy = Strategy(
-        lab, read_failure(test.failure, program), settings.only, baseline.has_rule, hint
+        lab, read_failure(test.failure, code), settings.only, baseline.has_rule, hint
     )
-    listing = Listing(program, bench.invocation.relative)
+    listing = Listing(code, bench.invocation.relative)
     counting = listing if "steps" in settings.only else None
-    size_of = functools.partial(measure, program=program, listing=counting)
+    size_of = functools.partial(measure, code=code, listing=counting)
     result.size_before = size_of(original)
     conclusion = gate.reduce(lambda _: strategy.shrink(), lambda best: _presented(best, lab))
     _note_noise(baseline, result)
@@ -92,16 +88,16 @@ def search(
         raise Unreduced(Status.INCONCLUSIVE, disagreement(test, gate))
     shown = referee.completed(conclusion.result)
     result.size_after = min(size_of(shown), result.size_before)
-    finding = Finding(baseline, conclusion, shown, program, strategy, listing, size_of)
+    finding = Finding(baseline, conclusion, shown, code, strategy, listing, size_of)
     _judge(finding, result)
     return finding
 
 
 def _presented(smallest: Candidate, lab: Lab) -> list[Candidate]:
-    restored = with_names_restored(smallest, lab.gate.original, lab.program)
+    restored = with_names_restored(smallest, lab.gate.original, lab.code)
     if lab.reruns.has_reference:
         return [restored]
-    return [with_headers_restored(restored, lab.program), restored]
+    return [with_headers_restored(restored, lab.code), restored]
 
 
 def _judge(finding: Finding, result: Result) -> None:
@@ -119,7 +115,7 @@ def _judge(finding: Finding, result: Result) -> None:
     if was_cut and (is_whole or is_uncontrolled or conclusion.result.key == original.key):
         raise Stopped
     written = subset(original.inputs, original.named(Source.CONSTANT)).size
-    written += sum(size(slot.tree) for slot in slots(finding.program, original))
+    written += sum(size(slot.tree) for slot in slots(finding.code, original))
     has_data = (
         written > _WORTH_REDUCING or subset(original.inputs, given).size > _WORTH_REDUCING / 4
     )
@@ -158,7 +154,7 @@ def _judge(finding: Finding, result: Result) -> None:
 
 def _literals_moved(finding: Finding) -> bool:
     written = {step.site: step for step in finding.baseline.gate.original.plan.steps}
-    steps = finding.program.steps(finding.conclusion.result.plan)
+    steps = finding.code.steps(finding.conclusion.result.plan)
     return any(
         s.literals != written[s.site].literals
         for s in steps
@@ -168,13 +164,13 @@ def _literals_moved(finding: Finding) -> bool:
 
 def _why_unconditional(finding: Finding, given: list[str]) -> str | None:
     baseline, conclusion, strategy = finding.baseline, finding.conclusion, finding.strategy
-    best, program = conclusion.smallest, finding.program
+    best, code = conclusion.smallest, finding.code
     others = [
         step
         for step in strategy.droppable(best.plan)
-        if program.hits(step.site) and not program.is_helper(step.site.routine)
+        if code.hits(step.site) and not code.is_helper(step.site.function)
     ]
-    is_alone = finding.listing.count(best.plan) <= len(program.around(program.failing))
+    is_alone = finding.listing.count(best.plan) <= len(code.around(code.failing))
     if baseline.referee.last_passing or strategy.values.is_fixed:
         return None
     if conclusion.standing is not Standing.UNCONTROLLED and not strategy.steps.needs_nothing:

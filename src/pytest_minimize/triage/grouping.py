@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import internals
-from ..rerun.invocation import STANDARD_LIBRARY, is_installed, is_standard
-from ..rerun.signature import Frame, Signature
-from ..shapes.kinds.opaque import stable_repr
-from ..subjects.sources import Sources
+from ..inputs.index import SourceIndex
+from ..observe.signature import Frame, Signature
+from ..runner.invocation import STANDARD_LIBRARY, is_installed, is_standard
+from ..values.kinds.opaque import stable_repr
 from .failed import ASSERTING, FailedTest
 
 # Such a function raises on behalf of its caller, so it is the caller that tells causes apart.
@@ -97,7 +97,7 @@ def _place(test: FailedTest) -> tuple[str, bool]:
     """A key that holds in any checkout, and whether it is the test code itself that failed."""
     failure, root = test.failure, test.item.config.rootpath
     assert failure.signature
-    is_test_code = Sources(test.item).is_test_code
+    is_test_code = SourceIndex(test.item).is_test_code
     frames = failure.signature.frames
     own = [
         n for n, frame in enumerate(frames) if is_test_code(frame.file) or _is_example(frame, test)

@@ -10,16 +10,23 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from ..replay.file import Reproduction, Unreadable, load
-from ..replay.memo import Memo, memo_path, read_memo, write_memo
-from ..replay.steps import fingerprints_of
-from ..replay.store import replay_path, saved_files, standalone_path
+from ..inputs.candidate import Candidate
 from ..report.result import Result, Status
 from ..report.transport import from_text, to_text
-from ..rerun.address import Address
-from ..rerun.invocation import is_installed, is_standard
-from ..rerun.runner import CannotStart
-from ..subjects.candidate import Candidate
+from ..reproduction.encoding import fingerprints_of
+from ..reproduction.file import Reproduction, Unreadable, load
+from ..reproduction.store import (
+    Memo,
+    memo_path,
+    read_memo,
+    replay_path,
+    saved_files,
+    standalone_path,
+    write_memo,
+)
+from ..runner.address import Address
+from ..runner.invocation import is_installed, is_standard
+from ..runner.process import CannotStart
 from ..trust.strategy import Hint
 from .baseline import Baseline
 from .bench import Bench
@@ -69,7 +76,7 @@ class Memory:
         saved, memo = self.reproduction, self._memo
         if not (saved and memo and saved.candidate):
             return None
-        statements = fingerprints_of(baseline.facts.scripts)
+        statements = fingerprints_of(baseline.facts.functions)
         if memo.original != baseline.gate.original.key.hex() or saved.statements != statements:
             return None
         return Hint(saved.candidate, self._is_current())

@@ -5,11 +5,11 @@ from __future__ import annotations
 import traceback
 from dataclasses import dataclass
 
+from ..guard.journal import CannotSave
 from ..report.causes import duplicate_of
 from ..report.result import Explanation, Result, Status
-from ..rerun.guard.journal import CannotSave
-from ..rerun.protocol import Ending
-from ..rerun.runner import CannotStart
+from ..runner.process import CannotStart
+from ..runner.protocol import Ending
 from ..search.oracle import Stopped
 from .baseline import Baseline, Unreduced
 from .bench import Bench

@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 from .. import internals
+from ..inputs.variation import Variation
 from ..marker import item_settings
 from ..options import Settings
 from ..report.result import Result, Status
-from ..rerun.invocation import Invocation
-from ..rerun.pristine import Pristine
-from ..subjects.variation import Variation
+from ..runner.invocation import Invocation
+from ..runner.local import Pristine
 from .agenda import minimize_all
 from .bench import Bench
 from .failed import FailedTest

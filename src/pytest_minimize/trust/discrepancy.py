@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..shapes.inputs import bundle
-from ..shapes.source import source_of
-from ..shapes.tree import Node, Tree, identity
+from ..values.inputs import bundle
+from ..values.source import source_of
+from ..values.tree import Node, Tree, identity
 
 _TOKEN = re.compile(r"\w+|\s+|[^\w\s]")
 _WORD = re.compile(r"[^\W\d]\w*")

@@ -10,16 +10,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..shapes.catalog import shape_of
-from ..shapes.inputs import edited, entries, names
-from ..shapes.passes.emptying import all_emptied, emptied
-from ..shapes.tree import Node, Place, Tree, at, identity, nodes, size
+from ..observe.operands import Seen
 from ..steps import syntax
 from ..steps.comparisons import Comparison, comparison_in, expects_content
 from ..steps.literals import is_literal
-from ..steps.names import names_in
 from ..steps.plan import Site
-from ..subjects.operands import Seen
+from ..steps.syntax import names_in
+from ..values.inputs import edited, entries, names
+from ..values.kinds import shape_of
+from ..values.passes.deletion import all_emptied, emptied
+from ..values.tree import Node, Place, Tree, at, identity, nodes, size
 from .flow import Flow
 from .lab import Lab
 from .values import Values
@@ -108,17 +108,17 @@ def _fields(root: Node, place: Place) -> list[Place]:
 class Assessor:
     def __init__(self, lab: Lab, site: Site, values: Values) -> None:
         self._lab, self._site, self._values = lab, site, values
-        self._statement = lab.program.statement(site)
-        scripts = lab.program.scripts
+        self._statement = lab.code.statement(site)
+        functions = lab.code.functions
         literals = {
-            id(scripts[step.site.routine].literals(step.site.number)[number]): name
+            id(functions[step.site.function].literals(step.site.number)[number]): name
             for name, (step, number) in values.slots.items()
-            if number < len(scripts[step.site.routine].literals(step.site.number))
+            if number < len(functions[step.site.function].literals(step.site.number))
         }
-        self.flow = Flow(lab.program, lab.gate.best.names, literals)
+        self.flow = Flow(lab.code, lab.gate.best.names, literals)
 
     def assess(self) -> Expectation:
-        atomic = self._lab.program.scripts[self._site.routine].atomic
+        atomic = self._lab.code.functions[self._site.function].atomic
         comparison = None if atomic else comparison_in(self._statement)
         found = Expectation(Kind.FIXED, comparison)
         is_equality = comparison is not None and comparison.is_equality
@@ -179,16 +179,18 @@ class Assessor:
 
     def _cannot_pass(self) -> bool:
         """A bare `raise` or `assert False`, which nothing decides on."""
-        program = self._lab.program
-        is_decided = len(program.around(program.failing)) > len(program.failing)
+        code = self._lab.code
+        is_decided = len(code.around(code.failing)) > len(code.failing)
         is_false = isinstance(self._statement, ast.Assert) and is_literal(self._statement.test)
         return not is_decided and (is_false or isinstance(self._statement, ast.Raise))
 
     def _is_invariant(self, comparison: Comparison) -> bool:
         """Two views of one object, as in store.total() == sum(store.sizes())."""
-        script = self._lab.program.scripts[self._site.routine]
-        own = {*script.locals, *syntax.parameters(script.function)} - {*self._lab.gate.best.names}
-        imports = (s for s in script.statements if isinstance(s, ast.Import | ast.ImportFrom))
+        function = self._lab.code.functions[self._site.function]
+        own = {*function.locals, *syntax.parameters(function.definition)} - {
+            *self._lab.gate.best.names
+        }
+        imports = (s for s in function.statements if isinstance(s, ast.Import | ast.ImportFrom))
         own -= names_in(imports).binds
         left, right = (names_in([operand]).reads for operand in comparison[:2])
         return any((name in own or "." in name) and name != "self" for name in left & right)
@@ -212,8 +214,8 @@ class Assessor:
         called = {syntax.callee(part) for part in ast.walk(node)} - vars(builtins).keys()
         if any(name[:1].islower() and not _HARMLESS_CALL.fullmatch(name) for name in called):
             return True
-        read, script = names_in([node]).reads, self._lab.program.scripts[self._site.routine]
-        makers = (s for s in script.statements if isinstance(s, ast.Assign | ast.With))
+        read, function = names_in([node]).reads, self._lab.code.functions[self._site.function]
+        makers = (s for s in function.statements if isinstance(s, ast.Assign | ast.With))
         return depth < _DEEPEST_DEFINITION and any(
             self._computes(maker, depth + 1) for maker in makers if names_in([maker]).binds & read
         )

@@ -8,12 +8,12 @@ import re
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from ..rerun.failures import Failure
-from ..rerun.invocation import is_standard
-from ..rerun.signature import Frame
+from ..observe.failure import Failure
+from ..observe.signature import Frame
+from ..runner.invocation import is_standard
+from ..steps.code import TestCode
 from ..steps.comparisons import comparison_in, expects_an_error, is_assertion
 from ..steps.plan import Site
-from ..steps.program import Program
 
 _ASSERTING_FUNCTION = re.compile(r"_?(?:assert|fail|__exit__)", re.IGNORECASE)
 _NOT_RAISED = re.compile(r"DID NOT (?:RAISE|WARN)|\S+ not (?:raised|triggered)|no logs of level")
@@ -48,11 +48,11 @@ class Failing:
     own_exception: str | None  # its class, if the code under test raised one that is not built in
 
 
-def _line(frame: Frame, program: Program) -> int:
+def _line(frame: Frame, code: TestCode) -> int:
     """Inside a tool, it is the line that called the tool."""
-    tools = (program.scripts[key] for key in program.facts.tools)
+    tools = (code.functions[key] for key in code.facts.tools)
     in_tool = any(t.file == frame.file and t.at(frame.line, None) is not None for t in tools)
-    return next(reversed(program.failing.values()), frame).line if in_tool else frame.line
+    return next(reversed(code.failing.values()), frame).line if in_tool else frame.line
 
 
 def _misses_an_error_status(statement: ast.stmt | None, message: str) -> bool:
@@ -72,14 +72,14 @@ def _misses_an_error_status(statement: ast.stmt | None, message: str) -> bool:
     return False
 
 
-def read_failure(failure: Failure, program: Program) -> Failing:
+def read_failure(failure: Failure, code: TestCode) -> Failing:
     assert failure.signature
     frames = failure.signature.frames
-    files = {*program.facts.files, *(script.file for script in program.scripts.values())}
+    files = {*code.facts.files, *(function.file for function in code.functions.values())}
     last = max((n for n, frame in enumerate(frames) if frame.file in files), default=-1)
     beyond = frames[last + 1 :]
-    site = next(reversed(program.failing), None)
-    statement = program.statement(site) if site else None
+    site = next(reversed(code.failing), None)
+    statement = code.statement(site) if site else None
     is_assertion_error = failure.exception in ("AssertionError", "Failed")
     is_let_through = _NOT_RAISED.match(failure.message) or _misses_an_error_status(
         statement, failure.message
@@ -105,17 +105,17 @@ def read_failure(failure: Failure, program: Program) -> Failing:
         manner = Manner.RAISED
     else:
         manner = Manner.ASSERTED if isinstance(statement, ast.Raise) else Manner.STUMBLED
-    around = program.around(program.failing)
+    around = code.around(code.failing)
     is_misuse = failure.exception == "RuntimeError" and all(is_standard(f.file) for f in beyond)
     is_built_in = failure.is_crash or failure.signature.exception.startswith("builtins.")
     return Failing(
         manner,
         site,
-        _line(frames[last], program) if last >= 0 else 0,
+        _line(frames[last], code) if last >= 0 else 0,
         failure.message,
         is_misuse or bool(_MISSING.search(f"{failure.exception} {failure.message[:200]}")),
         manner is not Manner.NOT_REFUSED
-        and any(expects_an_error(program.statement(s)) for s in around),
+        and any(expects_an_error(code.statement(s)) for s in around),
         bool(_REFUSAL.search(failure.exception)),
         failure.exception if manner is Manner.RAISED and not is_built_in else None,
     )

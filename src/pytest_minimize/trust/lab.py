@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from ..inputs.candidate import Candidate
+from ..observe.operands import Seen
 from ..search.gate import Gate
-from ..shapes.tree import Node
-from ..steps.dependencies import Dependencies
+from ..steps.code import TestCode
+from ..steps.movable import Dependencies
 from ..steps.plan import Site
-from ..steps.program import Program
-from ..subjects.candidate import Candidate
-from ..subjects.operands import Seen
+from ..values.tree import Node
 
 
 class Reruns(Protocol):
@@ -37,5 +37,5 @@ class Reruns(Protocol):
 class Lab:
     gate: Gate[Candidate]
     reruns: Reruns
-    program: Program
+    code: TestCode
     dependencies: Dependencies

@@ -10,20 +10,16 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Collection, Iterator
 
+from ..inputs.candidate import Candidate
 from ..search.view import Search, View
-from ..shapes.inputs import resolved
-from ..shapes.passes.schedule import shrink
-from ..steps.dependencies import Dependencies
+from ..steps.code import TestCode
+from ..steps.dropping import Editor, drop_fixtures, drop_results, drop_statements, keep_parts
+from ..steps.flattening import cut_turns, flatten, inline_helpers, unroll
 from ..steps.leaks import is_local_patch, may_undo
-from ..steps.movable import Movable
-from ..steps.passes.dropping import drop_fixtures, drop_results, drop_statements
-from ..steps.passes.editor import Editor
-from ..steps.passes.expressions import keep_parts
-from ..steps.passes.flattening import flatten, inline_helpers
-from ..steps.passes.loops import cut_turns, unroll
+from ..steps.movable import Dependencies, Movable
 from ..steps.plan import Plan, Site, Step, walk
-from ..steps.program import Program
-from ..subjects.candidate import Candidate
+from ..values.inputs import resolved
+from ..values.passes.schedule import shrink
 from .effects import in_run_order, relied_on
 from .value_policy import is_data
 from .values import Values, slots
@@ -34,37 +30,37 @@ _MOST_SINGLE_PROBES = 24
 class LeakPolicy:
     def __init__(
         self,
-        program: Program,
+        code: TestCode,
         original: Candidate,
         only: Collection[str],
         is_harmless: Callable[[Candidate], bool],
     ) -> None:
         """`is_harmless` says whether the later test passes after a variant."""
         self.leak: Site | None = None
-        self._program, self._only, self._is_harmless = program, only, is_harmless
+        self._code, self._only, self._is_harmless = code, only, is_harmless
         self._original = original
-        self._dependencies = Dependencies(program, original.plan)
+        self._dependencies = Dependencies(code, original.plan)
         self._local = {
             step.site
             for step in self._body(original.plan)
-            if step.site in program.fences - program.teardown
-            and is_local_patch(program.statement(step.site))
+            if step.site in code.protective - code.teardown
+            and is_local_patch(code.statement(step.site))
         }
 
     def assess(self) -> None:
-        program, plan = self._program, self._original.plan
+        code, plan = self._code, self._original.plan
         self.leak = self._find_leak()
-        leak = self.leak and program.statement(self.leak)
+        leak = self.leak and code.statement(self.leak)
         body = [step.site for step in self._body(plan)]
         before = set(body[: body.index(self.leak)]) if self.leak else set()
-        program.anchors.update(filter(None, [self.leak]))
-        program.anchors.update(
+        code.anchors.update(filter(None, [self.leak]))
+        code.anchors.update(
             step.site
-            for step in program.steps(plan)
-            if step.site not in before and may_undo(program.statement(step.site), leak)
+            for step in code.steps(plan)
+            if step.site not in before and may_undo(code.statement(step.site), leak)
         )
-        if program.failing:  # so that it passes once its own failure is fixed
-            program.anchors |= relied_on(program, plan)
+        if code.failing:  # so that it passes once its own failure is fixed
+            code.anchors |= relied_on(code, plan)
 
     def holds(self, candidate: Candidate) -> bool:
         twin = self.leak and self._cut_at(candidate, self.leak)
@@ -74,7 +70,7 @@ class LeakPolicy:
         before = None
         while before != search.best.key:
             before = search.best.key
-            if "inputs" in self._only and not self._program.failing:
+            if "inputs" in self._only and not self._code.failing:
                 self._shrink_values(search)
             if "steps" in self._only:
                 self._shrink_steps(search)
@@ -84,11 +80,11 @@ class LeakPolicy:
             return search.best.with_plan(plan) if self._is_safe(plan) else None
 
         def is_free(step: Step) -> bool:
-            return step.site not in self._program.anchors
+            return step.site not in self._code.anchors
 
-        editor = Editor(View(search, search.best.plan, put), self._program, self._dependencies)
+        editor = Editor(View(search, search.best.plan, put), self._code, self._dependencies)
         drop_statements(editor, lambda step: True, dense=False)
-        if self._program.failing:  # what its assertion relies on stays as it is written
+        if self._code.failing:  # what its assertion relies on stays as it is written
             return
         with self._local_patches_unpinned():
             drop_statements(editor, lambda step: True, dense=False)
@@ -101,19 +97,19 @@ class LeakPolicy:
         keep_parts(editor, is_free)
 
     def _shrink_values(self, search: Search[Candidate]) -> None:
-        program, best = self._program, search.best
-        steps = program.steps(best.plan)
-        fenced = program.reads(step for step in steps if step.site in program.patches)
+        code, best = self._code, search.best
+        steps = code.steps(best.plan)
+        protected = code.reads(step for step in steps if step.site in code.patches)
         # A name or a number says which case leaks, and reads best as it is.
-        names = [n for n in best.names if n not in fenced and is_data(resolved(best.inputs, n))]
-        values = Values(best, names, [s for s in slots(program, best) if is_data(s.tree)])
+        names = [n for n in best.names if n not in protected and is_data(resolved(best.inputs, n))]
+        values = Values(best, names, [s for s in slots(code, best) if is_data(s.tree)])
         if values.tree.children:
             shrink(values.view(search))
 
     def _find_leak(self) -> Site | None:
         """None if the test's own statements are not needed, as when a fixture leaks."""
         body = self._body(self._original.plan)
-        sites = [step.site for step in body if self._program.hits(step.site)]
+        sites = [step.site for step in body if self._code.hits(step.site)]
 
         def is_clean_before(position: int) -> bool:
             cut = self._cut_at(self._original, sites[position])
@@ -131,8 +127,8 @@ class LeakPolicy:
         """The test as far as that step. Clean-ups and fences beyond it stay."""
         body = self._body(plan := candidate.plan)
         start = next((n for n, step in enumerate(body) if step.site == site), len(body))
-        droppable = Movable(self._program, self._dependencies).droppable
-        anchors, self._program.anchors = self._program.anchors, set()
+        droppable = Movable(self._code, self._dependencies).droppable
+        anchors, self._code.anchors = self._code.anchors, set()
         try:
             for unpinning in (self._local_patches_unpinned(), contextlib.nullcontext()):
                 with unpinning:
@@ -141,24 +137,24 @@ class LeakPolicy:
                 if cut and self._is_safe(cut):
                     return candidate.with_plan(cut) if later else None
         finally:
-            self._program.anchors = anchors
+            self._code.anchors = anchors
         return None
 
     @contextlib.contextmanager
     def _local_patches_unpinned(self) -> Iterator[None]:
-        self._program.fences -= self._local
+        self._code.protective -= self._local
         try:
             yield
         finally:
-            self._program.fences |= self._local
+            self._code.protective |= self._local
 
     def _is_safe(self, plan: Plan) -> bool:
         """A patch can go only if nothing is left to run after it but other such patches."""
-        program = self._program
-        kept = {step.site for step in program.steps(plan)}
-        order = [step.site for step in walk(tuple(in_run_order(program, self._original.plan)))]
+        code = self._code
+        kept = {step.site for step in code.steps(plan)}
+        order = [step.site for step in walk(tuple(in_run_order(code, self._original.plan)))]
         gone = [n for n, site in enumerate(order) if site in self._local - kept]
         return not gone or kept.intersection(order[gone[0] :]) <= self._local
 
     def _body(self, plan: Plan) -> list[Step]:
-        return list(walk(plan.routines.get(self._program.facts.test or "", ())))
+        return list(walk(plan.functions.get(self._code.facts.test or "", ())))

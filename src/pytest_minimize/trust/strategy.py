@@ -7,17 +7,21 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..inputs.candidate import Candidate, Source
 from ..search.view import View, attempt
 from ..steps import syntax
 from ..steps.comparisons import is_assertion
-from ..steps.passes.dropping import drop_fixtures, drop_results, drop_statements
-from ..steps.passes.editor import Editor
-from ..steps.passes.expressions import keep_parts, omit_arguments
-from ..steps.passes.flattening import flatten, inline_helpers
-from ..steps.passes.loops import cut_turns, restore_turns, unroll
+from ..steps.dropping import (
+    Editor,
+    drop_fixtures,
+    drop_results,
+    drop_statements,
+    keep_parts,
+    omit_arguments,
+)
+from ..steps.flattening import cut_turns, flatten, inline_helpers, restore_turns, unroll
 from ..steps.plan import Block, Form, Plan, Step
 from ..steps.unreached import raising_parts, uncalled, unchecked, unreached, without_unreached
-from ..subjects.candidate import Candidate, Source
 from .effects import is_guard, may_be_picked_by_the_bug
 from .failure import Failing, Manner
 from .lab import Lab
@@ -47,7 +51,7 @@ class Strategy:
         self.only_inputs = "steps" not in only
         self._assessed_at = 0
         if not lab.reruns.has_reference:
-            lab.program.unseen = uncalled(lab.program, lab.gate.original.plan)
+            lab.code.unseen = uncalled(lab.code, lab.gate.original.plan)
         self._begin()
 
     def _begin(self) -> None:
@@ -56,7 +60,7 @@ class Strategy:
         self.steps = StepPolicy(lab, self._failing, self.values)
         self._visited = False
         self._stage = 0
-        lab.program.anchors.clear()
+        lab.code.anchors.clear()
 
     def shrink(self) -> None:
         """After a rollback it runs again, with what it has learnt about the test."""
@@ -113,66 +117,66 @@ class Strategy:
             return (replace(step, form=Form.PROBING, part=1 - step.expected.side, expected=None),)
 
         plan = replace(hint.candidate.plan.mapped(as_searched), lasting=best.plan.lasting)
-        present = {step.site for step in lab.program.steps(best.plan)}
-        lost = present - {step.site for step in lab.program.steps(plan)}
-        if (hint.is_current or is_free) and lost.isdisjoint(lab.program.required()):
+        present = {step.site for step in lab.code.steps(best.plan)}
+        lost = present - {step.site for step in lab.code.steps(plan)}
+        if (hint.is_current or is_free) and lost.isdisjoint(lab.code.required()):
             attempt(lab.gate, best.with_plan(plan))
 
     def _editor(self) -> Editor:
         gate = self._lab.gate
         view: View[Plan] = View(gate, gate.best.plan, lambda plan: gate.best.with_plan(plan))
-        return Editor(view, self._lab.program, self._lab.dependencies)
+        return Editor(view, self._lab.code, self._lab.dependencies)
 
     def _leave_out_what_was_not_reached(self) -> None:
-        lab, program = self._lab, self._lab.program
-        later = [program.statement(step.site) for step in unreached(program, lab.gate.best.plan)]
+        lab, code = self._lab, self._lab.code
+        later = [code.statement(step.site) for step in unreached(code, lab.gate.best.plan)]
         if "steps" in self._only or any(map(is_assertion, later)):
-            plan = without_unreached(program, lab.dependencies, lab.gate.best.plan)
+            plan = without_unreached(code, lab.dependencies, lab.gate.best.plan)
             attempt(lab.gate, lab.gate.best.with_plan(plan) if plan else None)
         manner = self._failing.manner
         raised = manner is Manner.RAISED or (manner is Manner.STUMBLED and lab.reruns.has_reference)
-        for site in list(program.failing)[: None if raised else -1]:
+        for site in list(code.failing)[: None if raised else -1]:
             best = lab.gate.best
             for step in (step for step in best.plan.steps if step.site == site):
-                if is_assertion(program.statement(site)):
-                    forms = [*raising_parts(program, step)]
-                    forms += unchecked(program, step) if site == self._failing.site else ()
+                if is_assertion(code.statement(site)):
+                    forms = [*raising_parts(code, step)]
+                    forms += unchecked(code, step) if site == self._failing.site else ()
                     plans = (best.plan.edited({step: (form,)}) for form in forms)
                     lab.gate.first(map(best.with_plan, plans))
 
     def _shrink_steps(self, *, guards: bool) -> None:
-        lab, program, editor = self._lab, self._lab.program, self._editor()
+        lab, code, editor = self._lab, self._lab.code, self._editor()
         careful, dense = self.steps.is_careful, self._visited
-        failing = program.around(program.failing)
+        failing = code.around(code.failing)
         asserted = self._failing.manner is not Manner.RAISED
         self._visited = True
 
         def may_go(step: Step) -> bool:
-            return guards or not is_guard(program, step, assertions=asserted)
+            return guards or not is_guard(code, step, assertions=asserted)
 
         def may_trim(step: Step) -> bool:
-            is_firm = step.site in program.anchors or step.site in failing
+            is_firm = step.site in code.anchors or step.site in failing
             return may_go(step) and not is_firm and not careful
 
         def may_lose_turns(step: Step) -> bool:
-            return not careful or step.site in failing or step.site not in program.anchors
+            return not careful or step.site in failing or step.site not in code.anchors
 
         def may_flatten(step: Step) -> bool:
             # Once the bug is fixed, the code may go on to need what is around it.
-            is_context = isinstance(program.statement(step.site), syntax.Try | syntax.With)
-            is_firm = step.site in failing or step.site in program.anchors
+            is_context = isinstance(code.statement(step.site), syntax.Try | syntax.With)
+            is_firm = step.site in failing or step.site in code.anchors
             is_check = asserted and step.site in failing  # as in `if wrong: raise`
             # It has run only in other turns of a loop, so no rerun shows what an edit does to it.
             is_later = any(
-                r == step.site.routine and n < step.site.number for r, n in program.failing
+                r == step.site.function and n < step.site.number for r, n in code.failing
             )
-            is_chosen = step.site not in failing and may_be_picked_by_the_bug(program, step)
+            is_chosen = step.site not in failing and may_be_picked_by_the_bug(code, step)
             is_unseen = is_check or is_later or is_chosen or (is_context and is_firm)
             return guards and (lab.reruns.has_reference or not is_unseen)
 
         with lab.gate.admitting(self.values.has_same_operands() if careful else lambda _: True):
             drop_results(
-                editor, set(lab.gate.best.named(Source.FIXTURE)) - program.fencing_fixtures
+                editor, set(lab.gate.best.named(Source.FIXTURE)) - code.protective_fixtures
             )
             drop_fixtures(editor)
             cut_turns(editor, may_lose_turns)
@@ -185,8 +189,8 @@ class Strategy:
 
     def _is_unused_result(self, step: Step) -> bool:
         """An assignment whose call raised."""
-        statement = self._lab.program.statement(step.site)
-        is_failing = step.site in self._lab.program.failing and step.form is Form.WRITTEN
+        statement = self._lab.code.statement(step.site)
+        is_failing = step.site in self._lab.code.failing and step.form is Form.WRITTEN
         return (
             is_failing
             and isinstance(statement, ast.Assign)

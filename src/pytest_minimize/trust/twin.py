@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from ..inputs.candidate import Candidate
 from ..steps.plan import Site
-from ..subjects.candidate import Candidate
 from .lab import Lab
 
 _MOST_PROBES = 64

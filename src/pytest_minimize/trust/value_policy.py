@@ -7,19 +7,19 @@ import enum
 from collections.abc import Callable
 from dataclasses import replace
 
+from ..inputs.candidate import Candidate, Source
 from ..report.text import listed
 from ..search.view import View, attempt
-from ..shapes.inputs import bundle, entries, resolved
-from ..shapes.inputs import names as names_of
-from ..shapes.passes.elements import delete_elements
-from ..shapes.passes.schedule import shrink
-from ..shapes.tree import Node, Tree, size
 from ..steps import syntax
-from ..steps.fences import feeds_a_mock
 from ..steps.literals import is_literal
-from ..steps.names import names_in
 from ..steps.plan import Form
-from ..subjects.candidate import Candidate, Source
+from ..steps.protection import feeds_a_mock
+from ..steps.syntax import names_in
+from ..values.inputs import bundle, entries, resolved
+from ..values.inputs import names as names_of
+from ..values.passes.deletion import delete_elements
+from ..values.passes.schedule import shrink
+from ..values.tree import Node, Tree, size
 from .discrepancy import Discrepancy
 from .expectation import Assessor, Expectation, Kind, is_opaque
 from .failure import Failing, Manner
@@ -130,9 +130,9 @@ class ValuePolicy:
         return self._values(careful=not self._any_value)
 
     def everything(self, candidate: Candidate, *, but_loops: bool = False) -> Values:
-        program = self._lab.program
-        spared = loop_tables(program, candidate) if but_loops else []
-        written = [slot for slot in slots(program, candidate) if slot not in spared]
+        code = self._lab.code
+        spared = loop_tables(code, candidate) if but_loops else []
+        written = [slot for slot in slots(code, candidate) if slot not in spared]
         return Values(candidate, candidate.names, written)
 
     @property
@@ -202,15 +202,15 @@ class ValuePolicy:
 
     def _values(self, *, careful: bool, literals: bool = True) -> Values:
         """With care, only what is data: the test's own inputs, or else its long literals."""
-        program, best = self._lab.program, self._lab.gate.best
-        patches = [step for step in program.steps(best.plan) if step.site in program.patches]
-        fenced = program.reads(patches)
+        code, best = self._lab.code, self._lab.gate.best
+        patches = [step for step in code.steps(best.plan) if step.site in code.patches]
+        protected = code.reads(patches)
         # What a mock hands out is data like any other.
-        firm = program.reads(s for s in patches if not feeds_a_mock(program.statement(s.site)))
+        firm = code.reads(s for s in patches if not feeds_a_mock(code.statement(s.site)))
         names = [
             name
             for name in best.names
-            if name not in fenced
+            if name not in protected
             or (
                 name not in firm
                 and best.sources[name] is not Source.CONSTANT
@@ -218,7 +218,7 @@ class ValuePolicy:
             )
         ]
         given = [name for name in names if best.sources[name] is not Source.CONSTANT]
-        written = [slot for slot in slots(program, best) if not is_word(slot.tree)]
+        written = [slot for slot in slots(code, best) if not is_word(slot.tree)]
         if not literals or self.literals_frozen:
             names, written = given, []
         elif careful:
@@ -234,12 +234,12 @@ class ValuePolicy:
     def _delete_other_rows(self) -> None:
         """A loop that checks one row after another needs only the row that fails."""
         lab, best = self._lab, self._lab.gate.best
-        around = lab.program.around(lab.program.failing)
-        loops = {s: lab.program.statement(s) for s in around}
+        around = lab.code.around(lab.code.failing)
+        loops = {s: lab.code.statement(s) for s in around}
         loops = {site: loop for site, loop in loops.items() if isinstance(loop, ast.For)}
         read = names_in(loop.iter for loop in loops.values() if isinstance(loop, ast.For)).reads
-        sources = {s.site for s in best.plan.steps if lab.program.header(s).names.binds & read}
-        literals = [s for s in slots(lab.program, best) if s.step.site in loops.keys() | sources]
+        sources = {s.site for s in best.plan.steps if lab.code.header(s).names.binds & read}
+        literals = [s for s in slots(lab.code, best) if s.step.site in loops.keys() | sources]
         rows = Values(best, read.intersection(best.names), literals)
         is_zipped = any(
             syntax.callee(getattr(loop, "iter", loop)) == "zip" for loop in loops.values()

@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..inputs.candidate import Candidate
 from ..search.view import Search, View
-from ..shapes.inputs import bundle, entries, subset
-from ..shapes.tree import Node, Tree, identity, nodes
+from ..steps.code import TestCode
 from ..steps.plan import Block, Form, Step
-from ..steps.program import Program
-from ..subjects.candidate import Candidate
+from ..values.inputs import bundle, entries, subset
+from ..values.tree import Node, Tree, identity, nodes
 
 _WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
 
@@ -35,26 +35,26 @@ class Slot(NamedTuple):
         return self.step.literals[self.number]
 
 
-def slots(program: Program, candidate: Candidate) -> Iterator[Slot]:
+def slots(code: TestCode, candidate: Candidate) -> Iterator[Slot]:
     """The literals that are still shown, and that nothing protects."""
-    pinned = program.pinned
-    for step in program.steps(candidate.plan):
-        is_protected = any(step.site in s for s in (pinned, program.teardown, program.unseen))
-        is_whole = step.site.routine in program.whole_routines or step.turns is not None
+    pinned = code.pinned
+    for step in code.steps(candidate.plan):
+        is_protected = any(step.site in s for s in (pinned, code.teardown, code.unseen))
+        is_whole = step.site.function in code.whole_functions or step.turns is not None
         if step.literals and not is_protected and not is_whole and step.form is not Form.VALUELESS:
-            yield from (Slot(step, number) for number in sorted(program.header(step).slots))
+            yield from (Slot(step, number) for number in sorted(code.header(step).slots))
 
 
-def loop_tables(program: Program, candidate: Candidate) -> list[Slot]:
+def loop_tables(code: TestCode, candidate: Candidate) -> list[Slot]:
     """The literals that the loops around the failing statement run over."""
 
     def is_table(slot: Slot) -> bool:
-        script, number = program.scripts[slot.step.site.routine], slot.step.site.number
-        items = getattr(script.statements[number], "iter", None)
-        return slot.step.form is Form.WRITTEN and script.literals(number)[slot.number] is items
+        function, number = code.functions[slot.step.site.function], slot.step.site.number
+        items = getattr(function.statements[number], "iter", None)
+        return slot.step.form is Form.WRITTEN and function.literals(number)[slot.number] is items
 
-    around = program.around(program.failing)
-    return [s for s in slots(program, candidate) if s.step.site in around and is_table(s)]
+    around = code.around(code.failing)
+    return [s for s in slots(code, candidate) if s.step.site in around and is_table(s)]
 
 
 class Values:

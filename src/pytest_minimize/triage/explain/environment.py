@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 
+from ...inputs.candidate import Candidate
 from ...report.result import Explanation, Variable
 from ...report.secrets import Secrets, shown_value
 from ...report.text import listed
-from ...rerun.protocol import Request
+from ...runner.protocol import Request
 from ...search.ddmin import fewest
-from ...shapes.inputs import bundle
-from ...subjects.candidate import Candidate
+from ...values.inputs import bundle
 from ..oracle.experiment import Experiment
 
 _OURS = re.compile(r"PYTEST_\w+|TMPDIR|TEMP|TMP")

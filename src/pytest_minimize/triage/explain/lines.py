@@ -6,9 +6,9 @@ import tokenize
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
+from ...inputs.candidate import Candidate
 from ...report.result import Line
-from ...rerun.protocol import Request
-from ...subjects.candidate import Candidate
+from ...runner.protocol import Request
 from ..oracle.experiment import Experiment
 
 _MOST_LINES = 10

@@ -5,16 +5,16 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
+from ...inputs.candidate import Candidate
 from ...report.result import STILL_FAILS, Explanation, Trial
 from ...report.text import shortened
 from ...search.oracle import Verdict
-from ...shapes.catalog import shape_of
-from ...shapes.inputs import bundle, edited, entries
-from ...shapes.passes.atoms import equal_atoms, walk
-from ...shapes.passes.emptying import emptied
-from ...shapes.source import source_of
-from ...shapes.tree import Node, Place, Tree, at, identity, node_at
-from ...subjects.candidate import Candidate
+from ...values.inputs import bundle, edited, entries
+from ...values.kinds import shape_of
+from ...values.passes.atoms import equal_atoms, walk
+from ...values.passes.deletion import emptied
+from ...values.source import source_of
+from ...values.tree import Node, Place, Tree, at, identity, node_at
 from ..finding import Finding
 
 _MOST_PARTS = 12
@@ -121,7 +121,7 @@ class Neighbours:
         for step in [] if finding.strategy.only_inputs else finding.strategy.droppable(plan):
             line = finding.listing.line_of(step)
             smaller = finding.strategy.without(plan, step)
-            if line and smaller and finding.program.hits(step.site):
+            if line and smaller and finding.code.hits(step.site):
                 code = shortened(line.code, 2 * _LONGEST_SPELLING)
                 yield f"without {line.place}: {code}", self._best.with_plan(smaller)
 

@@ -12,14 +12,14 @@ from pathlib import Path
 
 import pytest
 
+from ...inputs.candidate import Candidate
+from ...inputs.index import modules_imported_by
+from ...observe.failure import Failure
 from ...report.result import Reduction, Requirements, Result
 from ...report.text import counted, listed, shortened
-from ...rerun.failures import Failure
-from ...rerun.invocation import Invocation, is_installed
-from ...shapes.tree import Node
-from ...subjects.candidate import Candidate
-from ...subjects.parsing import modules_imported_by
+from ...runner.invocation import Invocation, is_installed
 from ...trust.failure import Manner
+from ...values.tree import Node
 from ..failed import FailedTest
 from ..finding import Finding
 
@@ -56,7 +56,7 @@ def record_failure(result: Result, failure: Failure, finding: Finding | None = N
         Manner.ASSERTED,
         Manner.NOT_REFUSED,
     ):
-        steps = (s for s in finding.program.steps(finding.shown.plan) if s.site == failing.site)
+        steps = (s for s in finding.code.steps(finding.shown.plan) if s.site == failing.site)
         line = next(map(finding.listing.line_of, steps), None)
         result.expected = shortened(line.code, _LONGEST_LINE) if line else "its assertion holds"
 

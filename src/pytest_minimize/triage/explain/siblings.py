@@ -9,14 +9,14 @@ from typing import NamedTuple
 import pytest
 
 from ... import internals
+from ...inputs.candidate import Candidate
 from ...report.result import Explanation
 from ...report.text import counted, listed, shortened
-from ...rerun.address import Address
-from ...rerun.protocol import Request
+from ...runner.address import Address
+from ...runner.protocol import Request
 from ...search.ddmin import fewest
-from ...shapes.inputs import bundle
-from ...shapes.kinds.opaque import stable_repr
-from ...subjects.candidate import Candidate
+from ...values.inputs import bundle
+from ...values.kinds.opaque import stable_repr
 from ..failed import FailedTest
 from ..history import History
 from ..oracle.experiment import Experiment

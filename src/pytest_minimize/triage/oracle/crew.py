@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from ...rerun.guard.audit import FILE_VERBS, Verb
-from ...rerun.guard.footprint import Footprint
-from ...rerun.lane import Lane
-from ...rerun.protocol import Outcome
-from ...rerun.runner import CannotStart
+from ...guard.audit import FILE_VERBS, Verb
+from ...guard.rules import Footprint
+from ...runner.pool import Lane
+from ...runner.process import CannotStart
+from ...runner.protocol import Outcome
 
 _EXCLUSIVE = FILE_VERBS | {Verb.LISTEN}
 

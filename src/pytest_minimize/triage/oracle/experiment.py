@@ -8,15 +8,15 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
+from ...guard.journal import CannotSave
+from ...inputs.candidate import Candidate
+from ...observe.failure import Failure
 from ...report.text import counted
-from ...rerun.failures import Failure
-from ...rerun.guard.journal import CannotSave
-from ...rerun.lane import Rerun
-from ...rerun.protocol import Ending, Outcome, Request
-from ...rerun.runner import CannotStart, Launcher
+from ...runner.pool import Rerun
+from ...runner.process import CannotStart, Launcher
+from ...runner.protocol import Ending, Outcome, Request
 from ...search.oracle import Answer, Stopped, Verdict
 from ...steps.plan import Site
-from ...subjects.candidate import Candidate
 from ..bench import Bench
 from ..failed import FailedTest
 from .matcher import Matcher

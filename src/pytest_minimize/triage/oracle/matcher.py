@@ -6,12 +6,12 @@ import functools
 import re
 from collections.abc import Collection, Sequence
 
-from ...rerun.failures import Failure
-from ...rerun.protocol import Ending, Outcome
-from ...rerun.signature import Mentions
+from ...inputs.candidate import Candidate
+from ...observe.failure import Failure
+from ...observe.signature import Mentions
+from ...runner.protocol import Ending, Outcome
 from ...search.oracle import Verdict
-from ...shapes.tree import nodes
-from ...subjects.candidate import Candidate
+from ...values.tree import nodes
 
 _ABORTS = ("builtins.SystemExit", "builtins.MemoryError")
 

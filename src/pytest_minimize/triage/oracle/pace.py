@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 
-from ...rerun.runner import Limits
+from ...runner.process import Limits
 from ...search.strict import CONFIRMATION
 
 _SLACK = 5  # a rerun may take this many times what recent ones took

@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from ...rerun.protocol import Ending
+from ...inputs.candidate import Candidate
+from ...observe.operands import Seen
+from ...runner.protocol import Ending
 from ...search.oracle import Answer, Verdict
-from ...shapes.passes.emptying import all_emptied
-from ...shapes.tree import Node
 from ...steps.plan import Expected, Form, Site, Step
-from ...subjects.candidate import Candidate
-from ...subjects.operands import Seen
+from ...values.passes.deletion import all_emptied
+from ...values.tree import Node
 from .experiment import Experiment
 
 _MOST_REMEMBERED = 12

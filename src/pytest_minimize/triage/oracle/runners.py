@@ -5,17 +5,15 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 
-from ...rerun.address import Address
-from ...rerun.guard.footprint import Footprint
-from ...rerun.guard.journal import CannotSave
-from ...rerun.identity import identities
-from ...rerun.lane import Lane, Rerun
-from ...rerun.pool import Pool
-from ...rerun.protocol import Ending, Job, Outcome, Request
-from ...rerun.runner import Launcher, Limits, Pulse, Runner
-from ...rerun.warden import remove_tree
+from ...guard.journal import CannotSave
+from ...guard.rules import Footprint
+from ...inputs.candidate import Candidate
+from ...runner.address import Address
+from ...runner.pool import Lane, Pool, Rerun, identities
+from ...runner.process import Launcher, Limits, Pulse, Runner
+from ...runner.protocol import Ending, Job, Outcome, Request
+from ...runner.reaper import remove_tree
 from ...search.oracle import Stopped
-from ...subjects.candidate import Candidate
 from ..bench import Bench
 from ..failed import FailedTest
 from .crew import Crew
@@ -51,7 +49,7 @@ class Runners:
         return sum(lane.reruns for lane in self._lanes)
 
     @property
-    def fence(self) -> Footprint | None:
+    def allowed(self) -> Footprint | None:
         return None if self.learning or self._test.settings.unguarded else self.footprint
 
     def run(self, request: Request, key: Hashable, pulse: Pulse, *, patient: bool) -> Rerun:
@@ -112,7 +110,9 @@ class Runners:
 
         if self.isolated:
             lane.close()
-        request = dataclasses.replace(request, fence=self.fence, tear_down_all=self.tear_down_all)
+        request = dataclasses.replace(
+            request, allowed=self.allowed, tear_down_all=self.tear_down_all
+        )
         rerun = lane.run(request, limits, pulse)
         self._pace.note_start(lane.start_seconds)
         if rerun.outcome.ending is Ending.UNSAVED and self.learning:
@@ -134,7 +134,7 @@ class Runners:
         if self.original and paths and paths.isdisjoint(self._irreplaceable):
             request = Request(
                 self.original,
-                fence=self.fence,
+                allowed=self.allowed,
                 tear_down_all=self.tear_down_all,
                 files=tuple(outcome.spoilt),
             )
@@ -154,7 +154,7 @@ class Runners:
     def _end(self, runner: Runner) -> None:
         hurried = self._bench.interruption is not None
         seconds = _INTERRUPTED_TEARDOWN_SECONDS if hurried else self._pace.teardown_seconds
-        if not runner.close(self.fence, seconds):
+        if not runner.close(self.allowed, seconds):
             self.teardown_was_refused = True
 
     def _check_time(self) -> None:

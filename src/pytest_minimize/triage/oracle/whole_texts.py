@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from ...inputs.candidate import Candidate
 from ...report.secrets import Secrets
-from ...shapes.inputs import resolved
-from ...shapes.tree import Node, Tree, nodes
-from ...subjects.candidate import Candidate
+from ...values.inputs import resolved
+from ...values.tree import Node, Tree, nodes
 
 _SHORT = 255  # characters; a line up to this may be a name, a path or a command
 

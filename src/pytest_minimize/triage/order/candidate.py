@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from ...subjects.candidate import Candidate
+from ...inputs.candidate import Candidate
 
 Part: TypeAlias = Path | int  # a file that is only imported, or a test's position in the history
 _PART_SIZE = 1000

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 
+from ...guard.rules import Footprint
 from ...report.result import Result, Status
-from ...rerun.guard.footprint import Footprint
-from ...rerun.runner import Launcher
-from ...rerun.spawn import SpawnLauncher
+from ...runner.process import Launcher
+from ...runner.spawn import SpawnLauncher
 from ..baseline import Unreduced
 from ..bench import Bench
 from ..failed import FailedTest

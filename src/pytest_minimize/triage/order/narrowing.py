@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from ...report.result import Status
 from ...report.text import listed
+from ...search.ddmin import halve
 from ...search.gate import Conclusion, Gate, Standing
-from ...search.halving import halve
 from ...search.intermittent import IntermittentGate
 from ...search.oracle import Stopped
 from ...search.strict import StrictGate

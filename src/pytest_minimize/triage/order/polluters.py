@@ -8,14 +8,13 @@ from dataclasses import dataclass
 import pytest
 
 from ... import internals
+from ...guard.rules import Footprint
+from ...inputs.candidate import Candidate, Source, Survey
 from ...marker import item_settings
-from ...rerun.guard.footprint import Footprint
-from ...rerun.protocol import Outcome
+from ...runner.protocol import Outcome
 from ...search.gate import Gate
 from ...search.view import View, attempt
-from ...steps.program import Program
-from ...subjects.candidate import Candidate, Source
-from ...subjects.survey import Survey
+from ...steps.code import TestCode
 from ...trust.leak_policy import LeakPolicy
 from ..bench import Bench
 from ..failed import FailedTest
@@ -29,7 +28,7 @@ _MOST_POLLUTERS = 8
 @dataclass
 class Polluter:
     original: Candidate
-    program: Program
+    code: TestCode
     policy: LeakPolicy
 
 
@@ -44,18 +43,18 @@ class Polluters:
         settings, trials, gate = self._test.settings, self._trials, self._gate
         if settings.only.isdisjoint({"inputs", "steps"}) or len(gate.best.tests) > _MOST_POLLUTERS:
             return
-        trials.fence = None  # these very tests have just run under the guard
+        trials.allowed = None  # these very tests have just run under the guard
         try:
             for number in gate.best.tests:
                 if number not in gate.best.variants:
                     self._take_in(number)
                     self._learnt.learn(trials.last.footprint)
             self._learnt.patterns |= trials.footprint.patterns
-            trials.fence = self._learnt
+            trials.allowed = self._learnt
             for number in list(gate.best.variants):
                 self._shrink_one(number, self.surveyed[number].policy)
         finally:
-            trials.fence = trials.footprint
+            trials.allowed = trials.footprint
 
     def _take_in(self, number: int) -> None:
         item, order = self._bench.history.items[number], self._gate.best
@@ -65,32 +64,32 @@ class Polluters:
             return
         fate = outcome.fates[order.tests.index(number)]
         self._trials.fates[number] = fate.place
-        program, whole = self._program(number, survey, fate), survey.original
+        code, whole = self._code(number, survey, fate), survey.original
         own = [name for name in whole.names if self._is_own_input(item, whole, name)]
         # The leak may be a change to the very object that the test was given.
         for original in map(whole.only, [own, []][: 1 + bool(own)]):
             if attempt(self._gate, order.with_variant(number, original)):
                 is_harmless = functools.partial(self._is_harmless, number)
-                policy = LeakPolicy(program, original, self._test.settings.only, is_harmless)
-                self.surveyed[number] = Polluter(original, program, policy)
+                policy = LeakPolicy(code, original, self._test.settings.only, is_harmless)
+                self.surveyed[number] = Polluter(original, code, policy)
                 return
 
-    def _program(self, number: int, survey: Survey, fate: Outcome) -> Program:
+    def _code(self, number: int, survey: Survey, fate: Outcome) -> TestCode:
         """A higher-scoped fixture that another of these tests uses is left whole."""
         items = self._bench.history.items
         others = [self._test.item, *(items[n] for n in self._gate.best.tests if n != number)]
         used = {name for item in others for name in getattr(item, "fixturenames", ())}
         shared = {f.name for f in survey.facts.fixtures if f.scope != "function"} & used
         settings = item_settings(items[number], self._bench.settings)
-        program = Program(
+        code = TestCode(
             survey.facts,
             fate.failures[0].traceback if fate.failures else (),
             {*settings.keep, *shared},
             guarded=not settings.unguarded,
         )
         lasting = survey.original.plan.lasting
-        program.whole_routines.update(key for key in lasting if shared.intersection(lasting[key]))
-        return program
+        code.whole_functions.update(key for key in lasting if shared.intersection(lasting[key]))
+        return code
 
     @staticmethod
     def _is_own_input(item: pytest.Item, candidate: Candidate, name: str) -> bool:
@@ -119,8 +118,6 @@ class Polluters:
     def presented(self, order: Order) -> Order:
         for number in order.variants:
             polluter = self.surveyed[number]
-            restored = with_names_restored(
-                order.variants[number], polluter.original, polluter.program
-            )
+            restored = with_names_restored(order.variants[number], polluter.original, polluter.code)
             order = order.with_variant(number, restored)
         return order

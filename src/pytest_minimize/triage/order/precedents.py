@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...report.result import Earlier, Result, Status
 from ...report.text import listed
-from ...rerun.address import Directory
+from ...runner.address import Directory
 from ..baseline import Unreduced
 from ..bench import Bench
 from ..grouping import digest

@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ...reference.place import NoReference
-from ...replay.file import Reproduction
-from ...replay.steps import fingerprints_of
 from ...report.result import Earlier, Reduction, Result
 from ...report.text import counted, listed
-from ...rerun.address import Address
-from ...rerun.protocol import Ending
-from ...rerun.runner import CannotStart
-from ...rerun.spawn import SpawnLauncher
+from ...reproduction.encoding import fingerprints_of
+from ...reproduction.file import Reproduction
+from ...runner.address import Address
+from ...runner.checkout import NoReference
+from ...runner.process import CannotStart
+from ...runner.protocol import Ending
+from ...runner.spawn import SpawnLauncher
 from ...search.oracle import Stopped
-from ...shapes.inputs import subset
+from ...values.inputs import subset
 from ..bench import Bench
 from ..failed import FailedTest, headline
 from ..oracle.experiment import Broken
@@ -61,12 +61,12 @@ class OrderPublication:
 
     def _reproduction(self, order: Order, polluters: Mapping[int, Polluter]) -> Reproduction:
         edited = {n: v for n, v in order.variants.items() if v.key != polluters[n].original.key}
-        scripts = {k: s for n in edited for k, s in polluters[n].program.scripts.items()}
+        functions = {k: s for n in edited for k, s in polluters[n].code.functions.items()}
         return Reproduction(
             Address.exactly(self._test.item),
             None,
             self._trials.footprint.destroyed(),
-            fingerprints_of(scripts),
+            fingerprints_of(functions),
             self._trials.prelude(replace(order, variants=edited)),
         )
 
@@ -77,7 +77,7 @@ class OrderPublication:
         try:
             launcher = SpawnLauncher(reference.place().invocation)
             there = Trials(self._test, self._bench, self._pace, launcher)
-            there.fence = None  # these tests have just run here, under the guard
+            there.allowed = None  # these tests have just run here, under the guard
             for each in (order, Order(order.parts))[: 1 + bool(order.variants)]:
                 outcome = there.run(each)
                 self._result.reruns += 1
@@ -126,10 +126,10 @@ class OrderPublication:
     def _describe_polluter(
         self, earlier: Earlier, order: Order, number: int, polluter: Polluter
     ) -> None:
-        original, variant, program = polluter.original, order.variants[number], polluter.program
-        listing = Listing(program, self._bench.invocation.relative)
-        self._result.size_before += measure(original, program, listing)
-        self._result.size_after += measure(variant, program, listing)
-        used = subset(variant.inputs, inputs_in_use(variant, program))
+        original, variant, code = polluter.original, order.variants[number], polluter.code
+        listing = Listing(code, self._bench.invocation.relative)
+        self._result.size_before += measure(original, code, listing)
+        self._result.size_after += measure(variant, code, listing)
+        used = subset(variant.inputs, inputs_in_use(variant, code))
         earlier.imports, earlier.inputs = describe_inputs(original, variant, used)
         earlier.steps = listing.lines(variant.plan, leak=polluter.policy.leak)

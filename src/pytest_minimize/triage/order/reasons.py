@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...report.result import Status
 from ...report.text import counted, listed, shortened
-from ...rerun.protocol import Ending
+from ...runner.protocol import Ending
 from ..baseline import Unreduced
 from ..oracle.pace import Pace
 from .evidence import Evidence

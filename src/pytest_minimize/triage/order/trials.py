@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ...guard.journal import CannotSave
+from ...guard.rules import Footprint
 from ...marker import MARKER, item_settings
 from ...report.text import counted
-from ...rerun.address import Address
-from ...rerun.guard.footprint import Footprint
-from ...rerun.guard.journal import CannotSave
-from ...rerun.protocol import Ending, Job, Outcome, Prelude, Request, Turn
-from ...rerun.runner import Launcher, Limits
+from ...runner.address import Address
+from ...runner.process import Launcher, Limits
+from ...runner.protocol import Ending, Job, Outcome, Prelude, Request, Turn
 from ...search.oracle import Answer, Stopped, Verdict
 from ...search.strict import CONFIRMATION
 from ..bench import Bench
@@ -37,7 +37,7 @@ class Trials:
         self.launcher = launcher
         self.matcher = Matcher(test.log.failures, test.settings.match)
         self.footprint = Footprint(is_loose=True)  # of the tests as they are written
-        self.fence: Footprint | None = self.footprint
+        self.allowed: Footprint | None = self.footprint
         self.writers: dict[str, int] = {}  # the test that first touched each file
         self.fates: dict[int, object] = {}  # how each edited test may end, if it does not pass
         self.mishaps: list[Outcome] = []
@@ -113,8 +113,8 @@ class Trials:
         is_free = self._test.settings.unguarded or (bool(order.parts) and order == self.whole)
         is_new = not self._listed.issuperset(order.parts) and len(order.parts) <= _FEW
         self._listed.update(order.parts if is_new else ())
-        fence = None if is_free else self.fence
-        request = Request(None, fence=fence, list_modules=is_new)
+        allowed = None if is_free else self.allowed
+        request = Request(None, allowed=allowed, list_modules=is_new)
         return self._run(order, request, surveyed)
 
     def prelude(
@@ -136,7 +136,7 @@ class Trials:
 
     def _learn(self, order: Order, blocked: Outcome) -> bool:
         """Only the order that really ran may show the guard what these tests can touch."""
-        if self.fence is not self.footprint or self._lessons == _MOST_LESSONS:
+        if self.allowed is not self.footprint or self._lessons == _MOST_LESSONS:
             return False
         if blocked.stopped_at is not None and not self._has_learnt_a_start:
             start = Order(
@@ -173,8 +173,8 @@ class Trials:
             )
             outcome = runner.run(request, limits, self._pulse)
         finally:
-            runner.close(request.fence, _ALLOWANCE)
-        if outcome.ending is Ending.UNSAVED and request.fence is None:
+            runner.close(request.allowed, _ALLOWANCE)
+        if outcome.ending is Ending.UNSAVED and request.allowed is None:
             raise CannotSave(outcome.detail)
         if outcome.ending is Ending.BROKEN:
             raise Broken(outcome.detail)

@@ -10,32 +10,32 @@ from pathlib import Path
 
 from ...report.result import LEAKS, Line, Result
 from ...report.text import counted, listed
-from ...shapes.source import source_of
-from ...shapes.tree import Node
 from ...steps import syntax
+from ...steps.code import TestCode
 from ...steps.layout import lines_of
 from ...steps.plan import Form, Plan, Site, Step, walk
-from ...steps.program import Program
 from ...steps.render import Renderer, step_of
+from ...values.source import source_of
+from ...values.tree import Node
 from .selection import safeguards, steps_to_list
 
 _WIDTH = 76
 
 
 class Listing:
-    def __init__(self, program: Program, relative: Callable[[Path], str]) -> None:
-        self._program = program
+    def __init__(self, code: TestCode, relative: Callable[[Path], str]) -> None:
+        self._code = code
         self._relative = relative
-        self._renderer = Renderer(program.scripts, _spelled)
+        self._renderer = Renderer(code.functions, _spelled)
 
     def size(self, plan: Plan) -> int:
-        statements = self._renderer.block(steps_to_list(self._program, plan))
+        statements = self._renderer.block(steps_to_list(self._code, plan))
         return sum(len(line.strip()) for s in statements for line in ast.unparse(s).split("\n"))
 
     def count(self, plan: Plan, *, only_run: bool = False) -> int:
-        steps = walk(steps_to_list(self._program, plan))
+        steps = walk(steps_to_list(self._code, plan))
         shown = (s for s in steps if s.form not in (Form.FLAT, Form.TURN, Form.INLINED))
-        return sum(not only_run or self._program.hits(step.site) > 0 for step in shown)
+        return sum(not only_run or self._code.hits(step.site) > 0 for step in shown)
 
     def describe(
         self, result: Result, original: Plan, plan: Plan, trigger: Iterable[Site], inferred: str
@@ -43,23 +43,23 @@ class Listing:
         result.steps = self.lines(plan, inferred)
         before, after = self.count(original), self.count(plan)
         fixtures = dict.fromkeys(
-            f.name for f in self._program.facts.fixtures if f.name in plan.dropped
+            f.name for f in self._code.facts.fixtures if f.name in plan.dropped
         )
         counts = [f"{before:,} -> {counted(after, 'step')}"] * (after != before)
         counts += [f"not needed: {listed(list(fixtures), 6)}"] * bool(fixtures)
-        if kept := list(safeguards(self._program, plan).values()):
+        if kept := list(safeguards(self._code, plan).values()):
             counts.append(f"also kept for safety: {listed(kept, 6)}")
         result.dropped = "; ".join(counts)
         for site in trigger:
             result.passes_without += self._trigger_line(plan, site)
 
     def _trigger_line(self, plan: Plan, site: Site) -> Iterator[Line]:
-        program, steps = self._program, self._program.steps(plan)
+        code, steps = self._code, self._code.steps(plan)
         step = next((step for step in steps if step.site == site), None)
         if step and (line := self.line_of(step)):
             others = [other for other in steps if other not in set(walk((step,)))]
-            rebound = {name for other in others for name in program.header(other).names.binds}
-            is_used = program.header(step).names.binds - rebound & program.reads(others)
+            rebound = {name for other in others for name in code.header(other).names.binds}
+            is_used = code.header(step).names.binds - rebound & code.reads(others)
             yield replace(line, remark="and what uses it" * bool(is_used))
 
     def line_of(self, step: Step) -> Line | None:
@@ -72,11 +72,11 @@ class Listing:
 
     def _lines(self, plan: Plan, inferred: str, leak: Site | None) -> Iterator[Line]:
         for key, steps in itertools.groupby(
-            steps_to_list(self._program, plan), lambda step: step.site.routine
+            steps_to_list(self._code, plan), lambda step: step.site.function
         ):
             lines = self._lines_of(steps, inferred, leak)
-            if not self._program.is_called_by_pytest(key):
-                function = self._program.scripts[key].function
+            if not self._code.is_called_by_pytest(key):
+                function = self._code.functions[key].definition
                 title = f"def {function.name}({', '.join(syntax.parameters(function))}):"
                 yield Line(title, self._place(Site(key, 0), function))
                 lines = (replace(line, code=f"    {line.code}") for line in lines)
@@ -95,7 +95,7 @@ class Listing:
 
     def _as_assignment(self, step: Step, statement: ast.stmt) -> ast.stmt:
         """A fixture's `return x` reads better as `name = x`, among the steps that use it."""
-        names = [f.name for f in self._program.facts.fixtures if f.routine == step.site.routine]
+        names = [f.name for f in self._code.facts.fixtures if f.function == step.site.function]
         if not names or not (handed := syntax.handed_on(statement)):
             return statement
         assignment = syntax.assignment(syntax.store(names[0]), handed, statement)
@@ -103,15 +103,15 @@ class Listing:
         return assignment
 
     def _remark(self, site: Site) -> str:
-        program = self._program
-        if site in program.asked:
+        code = self._code
+        if site in code.asked:
             return "kept as asked"
-        is_kept = site in program.fences or site in program.teardown
-        return "kept for safety" if is_kept and site not in program.failing else ""
+        is_kept = site in code.protective or site in code.teardown
+        return "kept for safety" if is_kept and site not in code.failing else ""
 
     def _place(self, site: Site, statement: ast.stmt) -> str:
-        file = Path(self._program.scripts[site.routine].file)
-        is_ambiguous = sum(Path(other).name == file.name for other in self._program.facts.files) > 1
+        file = Path(self._code.functions[site.function].file)
+        is_ambiguous = sum(Path(other).name == file.name for other in self._code.facts.files) > 1
         return f"{self._relative(file) if is_ambiguous else file.name}:{statement.lineno}"
 
 

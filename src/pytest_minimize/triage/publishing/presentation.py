@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...inputs.candidate import Candidate, Source
 from ...report.result import Input, Result
 from ...report.text import counted, shortened
-from ...rerun.protocol import Ending
-from ...shapes.catalog import shape_of
-from ...shapes.inputs import names, resolved, subset
-from ...shapes.passes.emptying import emptied
-from ...shapes.source import source_of
-from ...shapes.tree import Node, Tree, identity, nodes, size
-from ...steps.program import Program
-from ...subjects.candidate import Candidate, Source
+from ...runner.protocol import Ending
+from ...steps.code import TestCode
+from ...values.inputs import names, resolved, subset
+from ...values.kinds import shape_of
+from ...values.passes.deletion import emptied
+from ...values.source import source_of
+from ...values.tree import Node, Tree, identity, nodes, size
 from ..oracle.experiment import Experiment
 from .listing import Listing
 
 
-def inputs_in_use(candidate: Candidate, program: Program) -> list[str]:
+def inputs_in_use(candidate: Candidate, code: TestCode) -> list[str]:
     """Those that a step, or code that we cannot read, may still get."""
-    facts = program.facts
+    facts = code.facts
     if facts.left_whole or facts.test is None:
         return candidate.names
-    read = program.reads(program.steps(candidate.plan))
+    read = code.reads(code.steps(candidate.plan))
     for fixture in facts.fixtures:
         if fixture.name not in candidate.plan.dropped and not fixture.is_parameter:
             read.update(fixture.requests if not fixture.is_own else ())
@@ -33,9 +33,9 @@ def inputs_in_use(candidate: Candidate, program: Program) -> list[str]:
     return [n for n in candidate.names if n in read or ("request" in read and n not in constants)]
 
 
-def measure(candidate: Candidate, program: Program, listing: Listing | None) -> int:
+def measure(candidate: Candidate, code: TestCode, listing: Listing | None) -> int:
     """The characters that it takes to write out its values, and with a listing, its steps."""
-    inputs = subset(candidate.inputs, inputs_in_use(candidate, program))
+    inputs = subset(candidate.inputs, inputs_in_use(candidate, code))
     values = sum(size(tree) for tree in inputs.children if tree is not None)
     return values + (listing.size(candidate.plan) if listing else 0)
 

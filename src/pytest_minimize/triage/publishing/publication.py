@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ...replay.file import Reproduction
-from ...replay.steps import fingerprints_of
-from ...replay.store import Saved, standalone_path
+from ...inputs.candidate import Source
 from ...report.result import Input, Result, Status
 from ...report.text import listed
-from ...rerun.address import Address
+from ...reproduction.encoding import fingerprints_of
+from ...reproduction.file import Reproduction
+from ...reproduction.store import Saved, standalone_path
+from ...runner.address import Address
 from ...search.gate import Standing
 from ...search.intermittent import IntermittentGate
-from ...shapes.inputs import subset
-from ...subjects.candidate import Source
+from ...values.inputs import subset
 from ..baseline import Unreduced
 from ..bench import Bench
 from ..failed import FailedTest, headline
@@ -58,9 +58,9 @@ class Publication:
         original = baseline.gate.original
         failure = self._experiment.failures.get(shown.key, self._test.failure)
         result.failure = headline(failure, invocation.folder)
-        used = inputs_in_use(shown, finding.program)
-        fences = finding.program.fencing_fixtures.difference(shown.changed_from(original))
-        wanted = [name for name in used if name not in fences]  # their steps show those
+        used = inputs_in_use(shown, finding.code)
+        protective = finding.code.protective_fixtures.difference(shown.changed_from(original))
+        wanted = [name for name in used if name not in protective]  # their steps show those
         exported = saved.export_data(subset(shown.inputs, wanted), invocation.relative)
         smallest = finding.conclusion.smallest
         result.imports, result.inputs = describe_inputs(original, smallest, exported)
@@ -88,7 +88,7 @@ class Publication:
             Address.exactly(self._test.item),
             candidate,
             self._experiment.runners.footprint.destroyed(),
-            fingerprints_of(self._finding.program.scripts),
+            fingerprints_of(self._finding.code.functions),
         )
         return self._verifier.save_and_verify(
             self._test,

@@ -6,13 +6,13 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...shapes.inputs import edited
-from ...shapes.passes.emptying import emptied
-from ...shapes.tree import Node, Place, Tree, identity
+from ...inputs.candidate import Candidate
+from ...steps.code import TestCode
 from ...steps.literals import literal_tree
 from ...steps.plan import Block, Form, Plan, Step
-from ...steps.program import Program
-from ...subjects.candidate import Candidate
+from ...values.inputs import edited
+from ...values.passes.deletion import emptied
+from ...values.tree import Node, Place, Tree, identity
 
 _LONGEST_NAME = 80
 _LONGEST_PATH = 1000
@@ -20,7 +20,7 @@ _LONGEST_PHRASE = 24
 _LARGEST_SMALL_NUMBER = 1000
 
 
-def with_names_restored(candidate: Candidate, original: Candidate, program: Program) -> Candidate:
+def with_names_restored(candidate: Candidate, original: Candidate, code: TestCode) -> Candidate:
     """Once the bug is fixed, an emptied name can reach code like `rmtree(base / name)`."""
     edits: dict[Place, Tree] = {
         (position,): before
@@ -29,21 +29,21 @@ def with_names_restored(candidate: Candidate, original: Candidate, program: Prog
         )
         if after == "" and isinstance(before, str) and _may_be_a_name(before)
     }
-    plan = _with_literals(candidate.plan, program, _if_short)
+    plan = _with_literals(candidate.plan, code, _if_short)
     return replace(candidate, inputs=edited(candidate.inputs, edits) or candidate.inputs, plan=plan)
 
 
-def with_headers_restored(candidate: Candidate, program: Program) -> Candidate:
+def with_headers_restored(candidate: Candidate, code: TestCode) -> Candidate:
     """The bug may strike before a table is read. After the fix, its header may be needed."""
-    return replace(candidate, plan=_with_literals(candidate.plan, program, _first_row))
+    return replace(candidate, plan=_with_literals(candidate.plan, code, _first_row))
 
 
-def _with_literals(plan: Plan, program: Program, restore: Callable[[Tree, Tree], Tree]) -> Plan:
+def _with_literals(plan: Plan, code: TestCode, restore: Callable[[Tree, Tree], Tree]) -> Plan:
     """`restore` is given each literal as it was written, and as it is now."""
 
     def change(step: Step) -> Block:
-        script = program.scripts[step.site.routine]
-        written = [literal_tree(literal) for literal in script.literals(step.site.number)]
+        function = code.functions[step.site.function]
+        written = [literal_tree(literal) for literal in function.literals(step.site.number)]
         if step.form is Form.TURN or len(written) != len(step.literals):
             return (step,)
         literals = tuple(map(restore, written, step.literals))

@@ -9,24 +9,23 @@ from pathlib import Path
 import pytest
 
 from ... import internals
-from ...replay.store import replay_path, standalone_path
-from ...rerun.address import Address
-from ...rerun.invocation import Invocation
-from ...rerun.protocol import Ending, Outcome
-from ...rerun.runner import CannotStart
+from ...inputs.arguments import Examples
+from ...inputs.candidate import Candidate, Source
+from ...inputs.fixtures import project_fixtures
+from ...inputs.index import SourceIndex
+from ...paths import write_atomically
+from ...reproduction.standalone.definitions import NoFile
+from ...reproduction.standalone.remains import Material
+from ...reproduction.standalone.writer import Page, Style, Writer
+from ...reproduction.store import replay_path, standalone_path
+from ...runner.address import Address
+from ...runner.invocation import Invocation
+from ...runner.process import CannotStart
+from ...runner.protocol import Ending, Outcome
 from ...search.oracle import Stopped
-from ...shapes.capture import capture
-from ...shapes.tree import Node
-from ...standalone.definitions import NoFile
-from ...standalone.material import Material
-from ...standalone.page import Page
-from ...standalone.writer import Style, Writer
-from ...storage import write_atomically
-from ...subjects.candidate import Candidate, Source
-from ...subjects.examples import Examples
-from ...subjects.fixtures import project_fixtures
-from ...subjects.sources import Sources
 from ...trust.failure import Manner
+from ...values.capture import capture
+from ...values.tree import Node
 from ..baseline import Baseline
 from ..bench import Bench
 from ..failed import FailedTest
@@ -68,7 +67,7 @@ def still_fails(path: Path, baseline: Baseline, shown: Candidate, verifier: Veri
     """For a file that an earlier run wrote and checked."""
     here = baseline.referee.here
     try:
-        outcome = verifier.run(*_command(verifier.bench.invocation, path), here.runners.fence)
+        outcome = verifier.run(*_command(verifier.bench.invocation, path), here.runners.allowed)
     except CannotStart:
         return False
     return _is_same_failure(outcome, path, baseline, shown)
@@ -76,7 +75,7 @@ def still_fails(path: Path, baseline: Baseline, shown: Candidate, verifier: Veri
 
 def _is_same_failure(outcome: Outcome, path: Path, baseline: Baseline, shown: Candidate) -> bool:
     facts, matcher = baseline.facts, baseline.referee.here.matcher
-    files = {*facts.files, *(script.file for script in facts.scripts.values()), str(path)}
+    files = {*facts.files, *(function.file for function in facts.functions.values()), str(path)}
     return matcher.is_same_elsewhere(outcome, files, shown)
 
 
@@ -112,7 +111,7 @@ def _material(test: FailedTest, finding: Finding) -> Material:
     item, shown = test.item, finding.shown
     changed = shown.changed_from(finding.baseline.gate.original)
 
-    fencing = finding.program.fencing_fixtures
+    protective = finding.code.protective_fixtures
 
     def trees(*sources: Source) -> dict[str, Node]:
         return {name: shown.inputs for source in sources for name in shown.named(source)}
@@ -128,13 +127,13 @@ def _material(test: FailedTest, finding: Finding) -> Material:
     ]
     return Material(
         item,
-        finding.program,
+        finding.code,
         shown.plan,
         whole | varied,
         given.keys() - changed,
-        {n: t for n, t in trees(Source.FIXTURE).items() if n in changed or n not in fencing},
+        {n: t for n, t in trees(Source.FIXTURE).items() if n in changed or n not in protective},
         {name: tree for name, tree in trees(Source.CONSTANT).items() if name in changed},
-        Sources(item).is_test_code,
+        SourceIndex(item).is_test_code,
         sorted(conftests, key=len),
         finding.strategy.failing.manner is Manner.RAISED,
     )
@@ -172,7 +171,7 @@ class _Check:
         path = self._path
         if (moved := Path(invocation.moved(path))) != path:
             write_atomically(moved, path.read_bytes())
-        return self._verifier.run(*_command(invocation, path), experiment.runners.fence)
+        return self._verifier.run(*_command(invocation, path), experiment.runners.allowed)
 
     def _fails_alike(self, outcome: Outcome) -> bool:
         if not _is_same_failure(outcome, self._path, self._finding.baseline, self._finding.shown):

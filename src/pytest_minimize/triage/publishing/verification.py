@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...replay.file import Reproduction
-from ...replay.store import Saved, replay_path
+from ... import system
+from ...guard.rules import Footprint
 from ...report.result import Result, Status
-from ...rerun import system
-from ...rerun.address import Address
-from ...rerun.guard.footprint import Footprint
-from ...rerun.invocation import Invocation
-from ...rerun.protocol import Ending, Outcome
-from ...rerun.runner import TICK, CannotStart
+from ...reproduction.file import Reproduction
+from ...reproduction.store import Saved, replay_path
+from ...runner.address import Address
+from ...runner.invocation import Invocation
+from ...runner.process import TICK, CannotStart
+from ...runner.protocol import Ending, Outcome
 from ...search.oracle import Stopped, Verdict
 from ..baseline import Unreduced
 from ..bench import Bench
@@ -91,7 +91,7 @@ class Verifier:
         )
 
     def run(
-        self, invocation: Invocation, arguments: Sequence[str], fence: Footprint | None = None
+        self, invocation: Invocation, arguments: Sequence[str], allowed: Footprint | None = None
     ) -> Outcome:
         """Raises CannotStart if pytest does not get as far as the test."""
         bench, began = self.bench, time.monotonic()
@@ -104,7 +104,7 @@ class Verifier:
 
         pulse()
         child = bench.standby.take(invocation, arguments)
-        channel = child.connect(pulse, fence)
+        channel = child.connect(pulse, allowed)
         bench.startup_seconds = time.monotonic() - began
         self.result.reruns += 1
         outcome, is_gone = None, False

@@ -1,0 +1,175 @@
+"""What a rerun may do: that which the unchanged test does outside its temporary folders."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from pickle import dumps, loads
+from typing import NamedTuple
+
+from . import disk
+from .audit import DESTRUCTIVE, FILE_VERBS, Action, Verb, refuse
+from .disk import is_inside
+from .journal import Changes, Journal
+
+PRIVATE = "\0"  # what follows in an effect may be secret, and is never shown
+OWN_PROCESS = (Verb.SET, Verb.UNSET, Verb.ENTER)
+_TOKEN = re.compile(r"(\w+)")
+_lstat = os.lstat
+
+
+class Effect(NamedTuple):
+    verb: Verb
+    target: str
+
+
+@dataclass
+class Footprint:
+    effects: set[Effect] = field(default_factory=set)
+    # For names that are new in every run: ports, process ids, time stamps, random suffixes.
+    patterns: set[Effect] = field(default_factory=set)
+    files: dict[str, None] = field(default_factory=dict)  # in the order that it touches them
+    changed: set[str] = field(default_factory=set)  # it does not leave these as it found them
+    overwritten: set[str] = field(default_factory=set)  # those of them that were there before
+    remade: set[str] = field(default_factory=set)  # it makes these anew, whatever they hold
+    new_files_read: set[str] = field(default_factory=set)  # they changed during the real run
+    unwatched: set[str] = field(default_factory=set)  # programs that it starts with no guard
+    given_data: set[str] = field(default_factory=set)  # those of them that can read what it writes
+    # For unchanged tests in another order, which may see other variables and working folders.
+    is_loose: bool = False
+
+    def note(self, effect: Effect) -> None:
+        self.effects.add(effect)
+        if effect.verb in FILE_VERBS:
+            self.files[effect.target] = None
+
+    def allows(self, effect: Effect) -> bool:
+        if effect in self.effects:
+            return True
+        verb, target = effect
+        if self.is_loose and verb in OWN_PROCESS:
+            return True
+        if self.is_loose and verb is Verb.START:
+            command = target.partition(PRIVATE)[0] + PRIVATE
+            if any(known.target.startswith(command) for known in self.effects):
+                return True
+        if verb in FILE_VERBS and any(
+            known.verb is Verb.DELETE_TREE and is_inside(target, known.target)
+            for known in self.effects
+        ):
+            return True
+        return any(p.verb is verb and re.fullmatch(p.target, target, re.S) for p in self.patterns)
+
+    def learn(self, run: Footprint) -> None:
+        """Add one more run of the unchanged test."""
+        effects = {e for e in run.effects if not (self.is_loose and e.verb in OWN_PROCESS)}
+        absent = self.effects - effects
+        for new in effects - self.effects if absent else ():
+            if not self.allows(new):
+                self.patterns.update(filter(None, (_pattern(old, new) for old in absent)))
+        self.effects |= effects
+        self.files |= run.files
+        self.changed |= run.changed
+        self.overwritten |= run.overwritten
+        self.unwatched |= run.unwatched
+        self.given_data |= run.given_data
+        self.new_files_read |= run.new_files_read
+
+    def destroyed(self) -> list[str]:
+        """The files and folders that the test deletes or overwrites."""
+        verbs = DESTRUCTIVE | {Verb.OPEN_DATABASE}
+        return sorted({target for verb, target in self.effects if verb in verbs})
+
+
+def _pattern(old: Effect, new: Effect) -> Effect | None:
+    """A pattern for both, if they differ only in words that look generated."""
+    ours, theirs = _TOKEN.split(old.target), _TOKEN.split(new.target)
+    if old.verb is not new.verb or len(ours) != len(theirs) or ours[::2] != theirs[::2]:
+        return None
+    pieces = []
+    for one, other in zip(ours, theirs, strict=True):
+        if one == other:
+            pieces.append(re.escape(one))
+        elif one.isdigit() and other.isdigit():
+            pieces.append(rf"\d{{{min(len(one), len(other))},}}")
+        elif len(one) == len(other):
+            differs_at = next(n for n in range(len(one)) if one[n] != other[n])
+            stem = one[:differs_at].rpartition("_")[0]
+            pieces.append(rf"{re.escape(stem)}\w{{{len(one) - len(stem)}}}")
+        else:
+            return None
+    return Effect(new.verb, "".join(pieces))
+
+
+class Rules(NamedTuple):
+    journal: Journal
+    name: str  # of its changes in the journal
+    scratch: tuple[str, ...]  # folders that are nobody else's; the first is its temporary root
+    allowed: Footprint | None = None  # None allows anything
+    # What is added to a file is taken out again only inside these folders; None means everywhere.
+    appends_in: tuple[str, ...] | None = None
+    own_ports: frozenset[object] = frozenset()
+
+    @property
+    def changes(self) -> Changes:
+        return Changes(self.journal, self.name)
+
+    def is_scratch(self, path: str) -> bool:
+        return any(disk.is_inside(path, folder) for folder in self.scratch)
+
+    def undoes_append(self, path: str) -> bool:
+        folders = self.appends_in
+        return folders is None or any(disk.is_inside(path, folder) for folder in folders)
+
+
+def write_rules(rules: Rules) -> None:
+    disk.make_folder(folder := rules.changes.folder)
+    disk.write(disk.paths.join(folder, "rules"), dumps(rules, 5))
+
+
+def read_rules(folder: str) -> Rules:
+    rules: Rules = loads(disk.read(disk.paths.join(folder, "rules")))
+    return rules
+
+
+class ReplayGuard:
+    def __init__(self, temps: Iterable[Path], advice: str = "") -> None:
+        self.refusal = ""
+        self._temps = temps
+        self._advice = advice
+        self.allowed: Collection[str] = ()
+        self._existed: dict[str, bool] = {}
+        with tempfile.TemporaryFile() as probe:  # the file system's clock, which no test freezes
+            self._began = os.fstat(probe.fileno()).st_ctime_ns
+
+    def check(self, action: Action) -> None:
+        verb, path, _ = action
+        if verb not in FILE_VERBS:
+            return
+        if path not in self._existed:
+            self._existed[path] = self._is_old(path)
+        exempt = (*self.allowed, *map(os.path.realpath, self._temps))
+        if (
+            verb in DESTRUCTIVE
+            and self._existed[path]
+            and not any(is_inside(path, e) for e in exempt)
+        ):
+            self.refusal = (
+                f"pytest-minimize did not let the test {verb} {path}, "
+                f"which the original test left alone.{self._advice}"
+            )
+            refuse(self.refusal)
+
+    def _is_old(self, path: str) -> bool:
+        try:
+            if _lstat(path).st_ctime_ns < self._began:
+                return True
+        except OSError:
+            return False
+        # A folder looks new as soon as something is put in it.
+        inside = (os.path.join(f, name) for f, _, names in os.walk(path) for name in names)
+        return any(self._existed.get(file, self._is_old(file)) for file in inside)

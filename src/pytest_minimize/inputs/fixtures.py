@@ -1,0 +1,230 @@
+"""The values that the project's own fixtures return or yield, as inputs."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import inspect
+import types
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .. import internals
+from ..steps.code import TestCode
+from ..steps.literals import is_plain
+from ..values.inputs import entries, names, resolved, subset
+from ..values.intake import Intake, drop_unfaithful, take_in
+from ..values.passes.deletion import emptied
+from ..values.rebuild import Builder, Held, KeptOriginals, Missing, require
+from ..values.tree import ATOM_TYPES, Node, Tree, identity
+from .candidate import Candidate, Source, Survey
+from .index import file_of, is_own
+from .source import Context, InputSource
+
+# Data made from a seed or a count is shrunk itself, in place of what it was made from.
+_LONGEST_SEED = 40
+_GROWTH_FROM_SEED = 10
+_CALLBACKS = (types.MethodType, types.BuiltinMethodType, functools.partial)
+_SCAFFOLDING = (tuple, types.FrameType, types.GeneratorType, types.AsyncGeneratorType)
+_MOST_PARTS = 20  # each one slows the scan of the heap
+
+
+def project_fixtures(item: pytest.Item) -> dict[str, pytest.FixtureDef[Any]]:
+    """The test's fixtures that no installed plugin defines."""
+    innermost = {name: chain[-1] for name, chain in internals.fixture_definitions(item).items()}
+    return {name: f for name, f in innermost.items() if is_own(f, item)}
+
+
+def may_differ_between_runners(fixture: pytest.FixtureDef[Any]) -> bool:
+    """It may hand out the address of something that it, or another fixture, has started."""
+    function = inspect.unwrap(fixture.func)
+    yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    return yields or bool(fixture.argnames)
+
+
+class FixtureValues(InputSource):
+    source = Source.FIXTURE
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._item, self._splitters = context.item, context.splitters
+        self._definitions = project_fixtures(context.item)
+        self._found: dict[str, Intake] = {}
+        self._originals: dict[str, KeptOriginals] = {}
+        self._held = Held()
+        self._current: dict[str, Any] = {}
+
+    def names(self) -> Collection[str]:
+        return getattr(self._item, "fixturenames", ())
+
+    def before_survey(self, survey: Survey) -> None:
+        self._found.clear()
+
+    def begin_rerun(self, candidate: Candidate) -> None:
+        require(candidate.named(self.source), self._definitions, self.source)
+
+    def preview(self, candidate: Candidate, values: dict[str, Any]) -> None:
+        for name in candidate.named(self.source):
+            values.pop(name, None)  # the parameter of that name is only what it is made from
+            originals = self._originals.setdefault(name, KeptOriginals({}, (), reused=False))
+            with contextlib.suppress(Missing):  # it takes the fixture's own value
+                values[name] = Builder(candidate.inputs, originals).make(name)
+
+    @contextlib.contextmanager
+    def applied(self, candidate: Candidate, item: pytest.Item) -> Iterator[None]:
+        """Fixtures that are still set up get their new values without running again."""
+        for name in candidate.named(self.source):
+            if internals.is_set_up(self._definitions[name]) and name not in candidate.plan.dropped:
+                self._originals[name].begin_rerun()
+                before = self._current.get(name)
+                if self._set(name, candidate) is not before:
+                    self.context.live.drop_users_of([name])
+        yield
+
+    def survey_fixture(self, fixture: pytest.FixtureDef[Any], value: object) -> None:
+        """Take a fixture's value apart, before anything can change it."""
+        name, keep = fixture.argname, self.context.settings.keep
+        if self._definitions.get(name) is not fixture:
+            return
+        shared = is_held_elsewhere(
+            value, {self._item.path, *map(file_of, self._definitions.values())}
+        )
+        originals = self._new_originals(name, value)
+        intake = take_in(originals, keep)
+        if names(intake.inputs):
+            tree = resolved(intake.inputs, name)
+            is_address = not isinstance(tree, Node) and len(repr(tree)) < 5 * _LONGEST_SEED
+            if identity(emptied(tree)) == identity(tree) and not getattr(tree, "children", ()):
+                return
+            if is_address and may_differ_between_runners(fixture):
+                return
+            if shared:
+                intake.leave(name, "other code holds the same object")
+            drop_unfaithful(intake, originals)
+            if fixture.scope != "function":
+                originals.lend_everything()
+        elif name not in keep and intake.left_whole[name].startswith(("a ", "is ")):
+            return  # connections and mocks are not worth a line in the summary
+        self._found[name] = intake
+
+    def vary_fixture(
+        self, fixture: pytest.FixtureDef[Any], value: object, candidate: Candidate
+    ) -> None:
+        name = fixture.argname
+        if self._definitions.get(name) is fixture and candidate.sources.get(name) is self.source:
+            self._new_originals(name, value)
+            self._held.forget(name)
+            self._set(name, candidate)
+
+    def after_survey(self, survey: Survey) -> None:
+        varied, fixtures = self._independent(survey.original.inputs)
+        survey.original = survey.original.only(varied)
+        guarded = not self.context.settings.unguarded
+        protective = TestCode(survey.facts, (), (), guarded=guarded).protective_fixtures
+        for name in fixtures:
+            survey.add(inputs := self._found[name].inputs, self.source)
+            survey.portable &= not may_differ_between_runners(self._definitions[name])
+            if name not in protective and self._only_makes_data(name, entries(inputs)[name]):
+                survey.facts.data.add(name)
+        for intake in self._found.values():
+            survey.left_whole = intake.left_whole | survey.left_whole
+
+    def discard_copies(self) -> None:
+        for originals in self._originals.values():
+            originals.discard_copies()
+
+    def _new_originals(self, name: str, value: Any) -> KeptOriginals:
+        reused = self._definitions[name].scope != "function"
+        originals = KeptOriginals({name: value}, self._splitters, reused=reused)
+        if earlier := self._originals.get(name):  # spares taking the whole value apart again
+            originals.classes = {
+                k: kind for k, kind in earlier.classes.items() if "<locals>" not in k
+            }
+            earlier.discard_copies()
+        self._originals[name] = originals
+        return originals
+
+    def _set(self, name: str, candidate: Candidate) -> Any:
+        fixture, make = (
+            self._definitions[name],
+            Builder(candidate.inputs, self._originals[name]).make,
+        )
+        if fixture.scope == "function":
+            value = make(name)
+        else:
+            value = self._held.get(name, subset(candidate.inputs, [name]), make)
+            self._current[name] = value
+        internals.set_fixture_value(fixture, value)
+        return value
+
+    def _only_makes_data(self, name: str, tree: Tree) -> bool:
+        """Otherwise its steps may matter for their effects, and can go with no harm to it."""
+        requests = set(self._definitions[name].argnames)
+        return not is_plain(tree) or requests <= {"request", *self._found}
+
+    def _independent(self, parameters: Node) -> tuple[list[str], list[str]]:
+        """The parameters and fixtures that can vary without contradicting one another.
+
+        A value that is made from another input follows that input, and is not varied itself.
+        """
+        requests = {
+            name: {wanted for fixture in chain for wanted in fixture.argnames if wanted != name}
+            for name, chain in internals.fixture_definitions(self._item).items()
+        }
+        requested = {wanted for own in requests.values() for wanted in own}
+        roots = {*internals.test_arguments(self._item), *(requests.keys() - requested)}
+        chosen = {name: resolved(parameters, name) for name in names(parameters)}
+        fixtures: list[str] = []
+        for name, intake in self._found.items():  # in the order of their set-up
+            if not names(intake.inputs):
+                continue
+            seeds = {s: chosen[s] for s in _closure([name], requests) if s in chosen}
+            seed_size = sum(len(repr(seed)) for seed in seeds.values())
+            if seeds and (
+                any(isinstance(seed, Node) for seed in seeds.values())
+                or seed_size > _LONGEST_SEED
+                or intake.inputs.size < _GROWTH_FROM_SEED * (seed_size + _LONGEST_SEED)
+                or (seeds.keys() - {name}) & _closure(roots, {**requests, name: set()})
+            ):
+                continue
+            chosen = {other: tree for other, tree in chosen.items() if other not in seeds}
+            chosen[name] = resolved(intake.inputs, name)
+            fixtures.append(name)
+        fixtures = [name for name in fixtures if name in chosen]
+        return [name for name in chosen if name not in fixtures], fixtures
+
+
+def _closure(start: Iterable[str], requests: Mapping[str, set[str]]) -> set[str]:
+    found, pending = set(), list(start)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending.extend(requests.get(name, ()))
+    return found
+
+
+def is_held_elsewhere(value: Any, test_files: Collection[Path]) -> bool:
+    """True for a spy's list of calls, or for the registry of the code under test."""
+    if type(value) in ATOM_TYPES:
+        return False
+    parts = [p for p in gc.get_referents(value)[:_MOST_PARTS] if isinstance(p, list | dict | set)]
+    if parts and any(map(_is_callback, gc.get_referrers(*parts))):
+        return True
+    holders = [h for h in gc.get_referrers(value) if not isinstance(h, _SCAFFOLDING)]
+    if any(map(_is_callback, holders)):
+        return True
+    modules = [h for h in holders if isinstance(h, dict) and "__builtins__" in h]
+    if modules:  # a constant that the tests define or import is plain test data
+        return not any(Path(module.get("__file__") or "") in test_files for module in modules)
+    return False
+
+
+def _is_callback(holder: object) -> bool:
+    if isinstance(holder, types.CellType):  # a cell that no closure holds is just a local
+        closures = (h for h in gc.get_referrers(holder) if isinstance(h, tuple))
+        return any(all(isinstance(cell, types.CellType) for cell in cells) for cells in closures)
+    return isinstance(holder, _CALLBACKS)

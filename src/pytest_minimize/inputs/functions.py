@@ -1,0 +1,230 @@
+"""The code of one test: finding its steps, and putting a candidate's in their place."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import types
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .. import internals
+from ..observe.operands import Operands
+from ..observe.trace import Trace
+from ..steps import syntax
+from ..steps.code import Facts, Fixture
+from ..steps.function import Function
+from ..steps.plan import Block, Plan, Site, digest_of, walk
+from ..steps.render import Renderer
+from ..values.rebuild import Missing
+from ..values.tree import Node
+from . import doctests
+from .index import LiveFunction, SourceIndex, Unusable, is_own, unwrapped
+from .source import LiveFixtures
+from .tools import is_plumbing
+
+_HELPER = "@minimize"  # no name of the user's can clash with it
+_MOST_REMEMBERED = 64
+
+
+def _in_effect(chain: Sequence[pytest.FixtureDef[Any]]) -> Sequence[pytest.FixtureDef[Any]]:
+    """An overridden fixture runs only if the one that overrides it asks for it."""
+    replacing = (n for n, fixture in enumerate(chain) if fixture.argname not in fixture.argnames)
+    return chain[max(replacing, default=0) :]
+
+
+class Functions:
+    def __init__(self, item: pytest.Item, sources: SourceIndex, live: LiveFixtures) -> None:
+        self.sources = sources
+        self.code = CodeSwap(self.sources)
+        self.on_line: Callable[[], None] | None = None  # before each line of a survey
+        self._item = item
+        self._live = live
+        self._trace: Trace | None = None
+        self._set_up: list[pytest.FixtureDef[Any]] = []
+        self._versions: dict[str, object] = {}
+
+    @contextlib.contextmanager
+    def surveying(self, entered: Callable[[types.FrameType], None]) -> Iterator[None]:
+        self._live.drop_all()  # a fixture that is still set up would not be seen to run
+        self._set_up.clear()
+        self._trace = Trace(self.sources.is_test_code, entered)
+        self._trace.on_line = self.on_line
+        with self._trace.recording():
+            yield
+
+    @contextlib.contextmanager
+    def setting_up(self, fixture: pytest.FixtureDef[Any]) -> Iterator[None]:
+        trace = self._trace
+        if trace is None:
+            yield
+            return
+        trace.setting_up += [fixture.argname] * (fixture.scope != "function")
+        try:
+            yield
+        finally:
+            self._set_up.append(fixture)
+            del trace.setting_up[len(trace.setting_up) - (fixture.scope != "function") :]
+
+    def give_up_survey(self) -> None:
+        self._trace = None
+
+    def end_survey(self) -> tuple[Facts, Plan]:
+        trace, self._trace = self._trace, None
+        assert trace
+        facts = Facts(hits=trace.hits, patching=trace.patching)
+        facts.files = {code.co_filename for code in trace.codes}
+        chains = internals.fixture_definitions(self._item).values()
+        defined = [fixture for chain in chains for fixture in _in_effect(chain)]
+        fixtures = list(dict.fromkeys([*self._set_up, *defined]))
+        own = {f: self._code_of(f.func) for f in fixtures if is_own(f, self._item)}
+        test = self._code_of(getattr(self._item, "function", None))
+        codes = [code for code in trace.codes if self._is_editable(code)]
+        keys = {c: self._read(c, facts) for c in (*codes, *own.values(), test) if c is not None}
+        facts.test = keys[test] if test else doctests.read(self._item, self.sources, facts)
+        facts.fixtures = [
+            Fixture(
+                f.argname,
+                keys[code] if (code := own.get(f)) else None,
+                tuple(f.argnames),
+                f.scope,
+                f in own,
+                internals.is_direct_parameter(f),
+                f in self._set_up,
+            )
+            for f in fixtures
+        ]
+        helpers = {c: key for c, key in keys.items() if key and c not in (test, *own.values())}
+        facts.tools = {key for c, key in helpers.items() if self._is_tool(c, facts.functions[key])}
+        functions = {
+            k: function.block for k, function in facts.functions.items() if k not in facts.tools
+        }
+        lasting = {k: tuple(sorted(trace.lasting[c])) for c, k in keys.items() if k in functions}
+        return facts, Plan(functions, lasting={key: own for key, own in lasting.items() if own})
+
+    @contextlib.contextmanager
+    def applied(self, plan: Plan, item: pytest.Item, watched: Site | None) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            try:
+                plan = doctests.apply(plan, item, self.sources)
+                stack.enter_context(self.code.applied(plan, watched))
+            except Unusable as error:
+                raise Missing(f"a function of the test cannot be edited: {error}") from None
+            except IndexError:
+                raise Missing("the test no longer has one of its statements") from None
+            yield
+
+    def function(self, key: str) -> Function | None:
+        if isinstance(self._item, pytest.DoctestItem) and key == self.sources.key(
+            str(self._item.path), self._item.name
+        ):
+            return doctests.function_of(self._item, self.sources)
+        with contextlib.suppress(Unusable):
+            return self.sources.live(key).written
+        return None
+
+    def renew_lasting(self, plan: Plan) -> None:
+        """Tear down the higher-scoped fixtures that were set up by other steps than these."""
+        versions: dict[str, object] = dict.fromkeys(plan.dropped, "dropped")
+        for key, names in plan.lasting.items():
+            digest = digest_of(plan.functions[key])
+            if digest != digest_of(self.sources.live(key).written.block):
+                versions |= {n: (versions.get(n), digest) for n in names if n not in plan.dropped}
+        self._live.drop_named({name for name, _ in versions.items() ^ self._versions.items()})
+        self._versions = versions
+
+    def _code_of(self, function: object) -> types.CodeType | None:
+        codes = [inner.__code__ for inner in unwrapped(function)]
+        ours = [code for code in codes if self.sources.is_test_code(code.co_filename)]
+        named = (code for code in reversed(ours) if "<" not in code.co_qualname)
+        return next(named, ours[-1] if ours else None)
+
+    def _is_editable(self, code: types.CodeType) -> bool:
+        """The methods of other classes than the test's belong to types, which stay as they are."""
+        owner = code.co_qualname.rpartition(".")[0]
+        classes = getattr(getattr(self._item, "cls", None), "__mro__", ())
+        is_ours = not owner or any(kind.__qualname__ == owner for kind in classes)
+        return is_ours and "<" not in code.co_qualname and not code.co_name.startswith("pytest_")
+
+    def _is_tool(self, code: types.CodeType, function: Function) -> bool:
+        file = Path(function.file)
+        is_shared = file != self._item.path and file.name != "conftest.py" and not function.is_hook
+        return code in self.sources.comparers.codes or (is_shared and is_plumbing(function))
+
+    def _read(self, code: types.CodeType, facts: Facts) -> str | None:
+        key = self.sources.key(code.co_filename, code.co_qualname)
+        try:
+            if "<" in code.co_qualname:
+                raise Unusable("another function makes it")
+            live = self.sources.live(key)
+            self.sources.check_unchanged(live)
+            live.written.block  # noqa: B018
+        except (Unusable, RecursionError, TypeError) as error:
+            facts.left_whole[code.co_name] = str(error)
+            return None
+        facts.functions[key] = live.written
+        return key
+
+
+class CodeSwap:
+    def __init__(self, sources: SourceIndex) -> None:
+        self.operands = Operands()
+        self._sources = sources
+        self._compiled: dict[object, tuple[types.CodeType, list[Node]]] = {}
+
+    @contextlib.contextmanager
+    def applied(self, plan: Plan, watched: Site | None) -> Iterator[None]:
+        self.operands = Operands()
+        with contextlib.ExitStack() as stack:
+            for key, block in plan.functions.items():
+                live = self._sources.live(key)
+                own = watched if watched and watched.function == key else None
+                if own or digest_of(block) != digest_of(live.written.block):
+                    stack.enter_context(self._swapped(live, block, own))
+            yield
+
+    @contextlib.contextmanager
+    def _swapped(self, live: LiveFunction, block: Block, watched: Site | None) -> Iterator[None]:
+        function, key = live.function, (digest_of(block), live.written.key, watched)
+        if key not in self._compiled:
+            if len(self._compiled) > _MOST_REMEMBERED:
+                self._compiled.clear()
+            self._compiled[key] = self._compile(live, block, watched)
+        code, expected = self._compiled[key]
+        self.operands.expected += expected
+        written, function.__code__ = function.__code__, code
+        function.__globals__[_HELPER] = self.operands
+        try:
+            yield
+        finally:
+            function.__code__ = written
+            function.__globals__.pop(_HELPER, None)
+
+    def _compile(
+        self, live: LiveFunction, block: Block, watched: Site | None
+    ) -> tuple[types.CodeType, list[Node]]:
+        expected: list[Node] = []
+
+        def helper(method: str, *arguments: ast.expr) -> ast.expr:
+            return ast.Call(
+                ast.Attribute(syntax.load(_HELPER), method, ast.Load()), [*arguments], []
+            )
+
+        def spell(value: Node) -> ast.expr:
+            expected.append(value)
+            return helper("expect")
+
+        keys = {live.written.key, *(step.helper for step in walk(block) if step.helper)}
+        functions = {key: self._sources.live(key).written for key in keys}
+        renderer = Renderer(
+            functions, spell, watched, lambda side, e: helper("see", ast.Constant(side), e)
+        )
+        written = live.function.__code__
+        node: Any = renderer.function(live.written.key, block)
+        if written.co_freevars:  # a method that calls super() has to go on holding its class
+            unused = ast.Expr(ast.Tuple(list(map(syntax.load, written.co_freevars)), ast.Load()))
+            node.body.append(syntax.placed(ast.If(ast.Constant(False), [unused], []), node))
+        return self._sources.compile_function(live, node), expected

@@ -1,0 +1,114 @@
+"""The failures of one run of a test, read from pytest's reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pytest
+
+from ..steps.code import Position
+from ..values.kinds.opaque import stable_repr
+from .signature import Frame, Signature, message_of, signature_of
+
+_CRASH = "crash"
+_LONGEST_MESSAGE = 200_000
+
+
+@dataclass(frozen=True)
+class Failure:
+    phase: str
+    signature: Signature | None  # None if nothing was raised, as in a strict xpass
+    message: str = ""
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of_crash(cls, how: str) -> Failure:
+        nothing = frozenset[Any]()
+        return cls("call", Signature(_CRASH, (), nothing, nothing, None, nothing), how)
+
+    @property
+    def is_crash(self) -> bool:
+        """Its message is then all that tells it from another."""
+        return self.signature is not None and self.signature.exception == _CRASH
+
+    def with_frames(self, frames: tuple[Frame, ...]) -> Failure:
+        return replace(self, signature=self.signature and replace(self.signature, frames=frames))
+
+    @property
+    def traceback(self) -> list[Position]:
+        frames = self.signature.frames if self.signature else ()
+        return [Position(frame.file, frame.line, frame.columns) for frame in frames]
+
+    @property
+    def exception(self) -> str:
+        return self.signature.exception.rpartition(".")[2] if self.signature else "failure"
+
+
+class FailureLog:
+    """Only logged reports count: plugins that retry a test make reports which they never log."""
+
+    def __init__(self) -> None:
+        self.failures: list[Failure] = []
+        self.skipped = False
+        self._made: dict[str, Failure] = {}
+
+    def report_made(
+        self, item: pytest.Item, call: pytest.CallInfo[Any], report: pytest.TestReport
+    ) -> None:
+        self._made.pop(call.when, None)
+        if call.excinfo is None or not report.failed:
+            return
+        error = call.excinfo.value
+        if is_hypothesis_test(item) and "distinct failures in explicit" in message_of(error):
+            error = getattr(error, "exceptions", [error])[0]
+        if isinstance(item, pytest.DoctestItem) and (failure := _doctest_failure(item, error)):
+            self._made[call.when] = failure
+            return
+        self._made[call.when] = Failure(
+            call.when,
+            signature_of(error, str(item.path)),
+            message_of(error)[:_LONGEST_MESSAGE],
+            _notes(error),
+        )
+
+    def report_logged(self, report: pytest.TestReport) -> None:
+        self.skipped |= report.skipped
+        if report.failed:
+            if made := self._made.pop(report.when, None):
+                self.failures.append(made)
+            elif not self.failures:  # otherwise this only sums up its failed subtests
+                self.failures.append(Failure(report.when, None))
+
+
+def _doctest_failure(item: pytest.Item, error: Any) -> Failure | None:
+    """The example stands where a test's own frame would. Its output is part of the failure."""
+    error = getattr(error, "failures", [error])[0]
+    if not hasattr(error, "example"):
+        return None
+    example = Frame(str(item.path), item.name, line_of(error.test, error.example), ())
+    if hasattr(error, "got"):
+        message = f"expected {error.example.want.strip()!r}, got {error.got.strip()!r}"
+        output, nothing = frozenset({f"'{stable_repr(error.got)}"}), frozenset[Any]()
+        signature = Signature("builtins.AssertionError", (example,), output, nothing, None, nothing)
+        return Failure("call", signature, message[:_LONGEST_MESSAGE])
+    raised = error.exc_info[1]
+    signature = signature_of(raised, "")
+    inner = [f for f in signature.frames[1:] if f.file != "<generated>"]
+    signature = replace(signature, frames=(example, *inner))
+    return Failure("call", signature, message_of(raised)[:_LONGEST_MESSAGE])
+
+
+def _notes(error: BaseException) -> tuple[str, ...]:
+    members = getattr(error, "exceptions", ()) if isinstance(error, BaseExceptionGroup) else ()
+    notes = (note for each in (error, *members) for note in getattr(each, "__notes__", ()))
+    return tuple(str(note)[:_LONGEST_MESSAGE] for note in notes)
+
+
+def is_hypothesis_test(item: pytest.Item) -> bool:
+    return getattr(getattr(item, "obj", None), "is_hypothesis_test", False) is True
+
+
+def line_of(test: Any, example: Any) -> int:
+    """Of a doctest's example, in its file."""
+    return int((test.lineno or 0) + example.lineno + 1)

@@ -1,0 +1,143 @@
+"""Watching a rerun: the lines that run, what they patch, and the variables that are read."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import types
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..steps.code import Line
+
+# A call of one of these, however far below a statement, makes that statement a fence.
+_PATCHING = {
+    "unittest.mock": ("_patch.__enter__", "_patch_dict._patch_dict", "_patch.decoration_helper"),
+    "_pytest.monkeypatch": ("MonkeyPatch.set", "MonkeyPatch.del", "MonkeyPatch.syspath"),
+    "contextlib": ("chdir.__enter__",),
+    "django.test.utils": ("override_settings.enable",),
+    "freezegun.api": ("_freeze_time.start",),
+    "responses": ("RequestsMock.start",),
+}
+
+
+class Trace:
+    def __init__(
+        self, is_test_code: Callable[[str], bool], entered: Callable[[types.FrameType], None]
+    ) -> None:
+        """`entered` is called before a function of the test code first runs."""
+        self.hits: dict[Line, int] = {}
+        self.patching: set[Line] = set()
+        self.codes: dict[types.CodeType, None] = {}  # in the order that they first ran
+        self.lasting: defaultdict[types.CodeType, set[str]] = defaultdict(set)
+        self.setting_up: list[str] = []  # higher-scoped fixtures, just now
+        self.on_line: Callable[[], None] | None = None
+        self._is_test_code = is_test_code
+        self._entered = entered
+        self._files: dict[str, bool] = {}
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        previous = sys.gettrace()
+        sys.settrace(self._call)
+        try:
+            yield
+        finally:
+            sys.settrace(previous)
+
+    def _call(self, frame: types.FrameType, event: str, argument: object) -> Any:
+        code = frame.f_code
+        if (is_ours := self._files.get(code.co_filename)) is None:
+            is_ours = self._files[code.co_filename] = self._is_test_code(code.co_filename)
+        if not is_ours:
+            patching = _PATCHING.get(frame.f_globals.get("__name__"))  # type: ignore[arg-type]
+            if patching and code.co_qualname.startswith(patching):
+                self.patching.update(lines_running(frame))
+            return None
+        if code not in self.codes:
+            self.codes[code] = None
+            self._entered(frame)
+        if self.setting_up:
+            self.lasting[code].update(self.setting_up)
+        return self._line if code.co_name[0] != "<" else None
+
+    def _line(self, frame: types.FrameType, event: str, argument: object) -> Any:
+        if event == "line":
+            line = frame.f_code.co_filename, frame.f_lineno
+            self.hits[line] = self.hits.get(line, 0) + 1
+            if self.on_line:
+                self.on_line()
+        return self._line
+
+
+def lines_running(frame: types.FrameType | None) -> Iterator[Line]:
+    while frame:
+        yield frame.f_code.co_filename, frame.f_lineno
+        frame = frame.f_back
+
+
+@contextlib.contextmanager
+def lines_noted(lines: dict[Line, None], is_wanted: Callable[[str], bool]) -> Iterator[None]:
+    """They end up in the order in which each first ran."""
+    files: dict[str, bool] = {}
+
+    def on_line(frame: types.FrameType, event: str, argument: object) -> Any:
+        if event == "line":
+            lines[frame.f_code.co_filename, frame.f_lineno] = None
+        return on_line
+
+    def on_call(frame: types.FrameType, event: str, argument: object) -> Any:
+        if (file := frame.f_code.co_filename) not in files:
+            files[file] = is_wanted(file)
+        return on_line if files[file] else None
+
+    previous = sys.gettrace()
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(previous)
+
+
+@contextlib.contextmanager
+def variables_noted(read: dict[str, str], unset: Collection[str]) -> Iterator[None]:
+    """Notes those that are read with the value that the process was given."""
+    kind: Any = type(os.environ)
+    look_up = kind.__getitem__
+    removed = {name: os.environ.pop(name) for name in unset if name in os.environ}
+    given = dict(os.environ)
+
+    def noting(environment: object, name: str) -> Any:
+        value = look_up(environment, name)
+        if given.get(name) == value:
+            read[name] = value
+        return value
+
+    kind.__getitem__ = noting
+    try:
+        yield
+    finally:
+        kind.__getitem__ = look_up
+        os.environ.update(removed)
+
+
+class Tally:
+    """Counts the lines of test code that run: into a file, or up to the one before a crash."""
+
+    def __init__(self, goal: Path | int) -> None:
+        self._count = 0
+        self._last = goal if isinstance(goal, int) else None
+        self._file = None if isinstance(goal, int) else open(goal, "r+b", buffering=0)  # noqa: SIM115
+
+    def __call__(self) -> None:
+        self._count += 1
+        if self._file:
+            self._file.seek(0)
+            self._file.write(self._count.to_bytes(8))
+        if self._count == self._last:
+            pytest.fail("this line would crash", pytrace=False)

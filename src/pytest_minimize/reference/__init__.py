@@ -1,1 +1,0 @@
-"""Where the test passes: another revision of the project, or another Python."""

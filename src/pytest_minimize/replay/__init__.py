@@ -1,1 +1,0 @@
-"""Saved reproductions: their file format, and running one as an ordinary test."""

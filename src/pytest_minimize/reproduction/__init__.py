@@ -1,0 +1,1 @@
+"""A reproduction in the forms that people keep: a replay file, a listing, a standalone file."""

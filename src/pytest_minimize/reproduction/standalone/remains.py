@@ -1,0 +1,167 @@
+"""The test code's definitions as the reduction has left them."""
+
+from __future__ import annotations
+
+import ast
+import re
+import sys
+import unittest
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...steps import syntax
+from ...steps.code import TestCode
+from ...steps.plan import Plan
+from ...steps.render import Renderer, step_of
+from ...steps.syntax import free_names, names_in
+from ...values.tree import Node
+from .definitions import Definitions, NoFile, cleaned, without_marks
+from .values import Values, as_written
+
+_SET_UP = re.compile(r"(?:async)?(?:set_?up|tear_?down)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Material:
+    item: Any
+    code: TestCode
+    plan: Plan
+    parameters: Mapping[str, Node]  # each in a tree of inputs
+    unchanged: Collection[str]  # the parameters that are as they were given
+    fixture_values: Mapping[str, Node]
+    constants: Mapping[str, Node]
+    is_test_code: Callable[[str], bool]
+    conftests: list[str]
+    raised: bool  # as opposed to failing a check
+
+
+class Remains:
+    def __init__(self, material: Material) -> None:
+        self.definitions = Definitions(material.is_test_code, self._edit)
+        inputs = {**material.parameters, **material.fixture_values}
+        self.values = Values(inputs, self.definitions, self._parameter)
+        self.members: dict[str, syntax.FunctionDef] = {}  # the test and its fixtures, in a class
+        # Attributes that may be members of that class. A base class may call what it overrides.
+        self.mentioned = _methods_called(material)
+        self._material, self._code = material, material.code
+        self._renderer = Renderer(self._code.functions, self.values.expression)
+        self._running = dict(self._code.running(material.plan))
+
+    def function(self, key: str) -> Any:
+        function = self._renderer.function(key, self._material.plan.functions[key])
+        return cleaned(function, self._code.functions[key].file)
+
+    def add_module_hooks(self) -> None:
+        for function in map(self._code.functions.__getitem__, self._running):
+            if function.is_hook and not function.is_method:
+                self.definitions.need_name(function.file, function.name)
+
+    def _parameter(self, name: str) -> ast.expr | None:
+        test = self._code.functions[self._code.facts.test or ""]
+        if name not in self._material.unchanged:
+            return None
+        if written := as_written(self._material.item, test.definition, name):
+            self.definitions.need(test.file, [written])
+        return written
+
+    def needs_its_class(self, test: syntax.FunctionDef) -> bool:
+        if getattr(self._material.item, "cls", None) is None:
+            return False
+        functions = (self._code.functions[key] for key, block in self._running.items() if block)
+        has_set_up = any(function.is_hook and function.is_method for function in functions)
+        bases = self._material.item.cls.__mro__[1:-1]
+        is_framework = any(
+            not self._material.is_test_code(_file_of(b)) and b is not unittest.TestCase
+            for b in bases
+        )
+        return has_set_up or is_framework or "self" in names_in(test.body).reads
+
+    def _edit(self, file: str, statement: ast.stmt, owner: str = "") -> ast.stmt | None:
+        """A definition as the reproduction needs it."""
+        functions, constants = self._code.functions, self._material.constants
+        if not owner and (names := [n for n in names_in([statement]).binds if n in constants]):
+            (assignment,) = Values(constants, self.definitions).statements(names[:1])[-1:]
+            return assignment
+        if isinstance(statement, syntax.FunctionDef):
+            name = f"::{owner}{statement.name}"
+            keys = (
+                k
+                for k in self._material.plan.functions
+                if k.endswith(name) and functions[k].file == file
+            )
+            if (key := next(keys, None)) is not None:
+                return self.members.get(key) or (
+                    self.function(key) if key in self._running else statement
+                )
+        classes = getattr(getattr(self._material.item, "cls", None), "__mro__", ())
+        if isinstance(statement, ast.ClassDef) and any(
+            c.__qualname__ == owner + statement.name for c in classes
+        ):
+            return self._test_class(file, statement, owner)
+        return statement
+
+    def _test_class(self, file: str, written: ast.ClassDef, owner: str) -> ast.ClassDef:
+        members = [self._edit(file, member, f"{owner}{written.name}.") for member in written.body]
+        kept = [m for m in members if m in self.members.values() or _is_needed_by_pytest(m)]
+        while True:
+            read = (n.attr for m in kept if m for n in ast.walk(m) if isinstance(n, ast.Attribute))
+            self.mentioned.update(read)
+            more = [
+                m for m in members if m and m not in kept and names_in([m]).binds & self.mentioned
+            ]
+            more = [m for m in more if not _SET_UP.match(getattr(m, "name", ""))]
+            if not more:
+                break
+            kept += more
+        edited = syntax.copied(written)
+        edited.body = [member for member in members if member and member in kept] or [ast.Pass()]
+        edited.decorator_list = without_marks(written.decorator_list, file)
+        return edited
+
+
+def _methods_called(material: Material) -> set[str]:
+    code = material.code
+    running = [*dict(code.running(material.plan)), *code.facts.tools]
+    return {code.functions[key].name for key in running if code.functions[key].is_method}
+
+
+def _file_of(kind: type) -> str:
+    return getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+
+
+def _is_needed_by_pytest(member: ast.stmt | None) -> bool:
+    if isinstance(member, syntax.FunctionDef) and _SET_UP.match(member.name):
+        return not all(isinstance(step, ast.Pass) for step in member.body)
+    return isinstance(member, ast.Assign) and names_in([member]).binds != {"pytestmark"}
+
+
+def as_test(
+    item: Any, test: syntax.FunctionDef, code: TestCode, definitions: Definitions, *, raised: bool
+) -> syntax.FunctionDef:
+    """Unless the failing example `raised`, its output is compared."""
+    for position, statement in enumerate(test.body):
+        step = step_of(statement)
+        if step and step.site in code.failing and isinstance(statement, ast.Expr):
+            wanted = item.dtest.examples[step.site.number].want.strip()
+            if not raised:
+                test.body[position] = _assertion(statement, wanted)
+    for name in sorted(free_names(test.body) & item.dtest.globs.keys()):
+        module = item.dtest.globs.get("__name__")
+        if name != "__name__" and module not in (None, "__main__"):
+            definitions.add_import(module, name)
+    return test
+
+
+def _assertion(statement: ast.Expr, wanted: str) -> ast.stmt:
+    shown, form = statement.value, "repr"
+    if isinstance(shown, ast.Call) and syntax.dotted(shown) == "print":
+        if len(shown.args) != 1 or shown.keywords:
+            raise NoFile("its example is about what is printed")
+        shown, form = shown.args[0], "str"
+    if "..." in wanted or not wanted:
+        raise NoFile("its example does not spell out what it expects")
+    test = ast.Compare(ast.Call(syntax.load(form), [shown], []), [ast.Eq()], [ast.Constant(wanted)])
+    assertion = ast.Assert(test, None)
+    vars(assertion).update(vars(statement) | vars(assertion))
+    return assertion

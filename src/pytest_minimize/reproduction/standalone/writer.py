@@ -1,0 +1,259 @@
+"""Putting the parts of a standalone file together."""
+
+from __future__ import annotations
+
+import ast
+import re
+import unittest
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ...steps import syntax
+from ...steps.layout import lines_of
+from ...steps.plan import Site
+from ...steps.render import step_of
+from ...steps.syntax import free_names, names_in
+from . import remains
+from .definitions import NoFile, decorators_of_test
+from .fixtures import Piece, set_parameters
+from .remains import Material, Remains
+from .tidy import made_sync, tidied, waits
+from .values import Values
+
+# pytest's own fixtures that do nothing until they are used.
+_INERT = re.compile(
+    r"request|tmp_?(?:path|dir)\w*|cap(?:sys|fd|log)\w*|monkeypatch|mocker|cache|pytestconfig"
+    r"|snapshot"
+)
+_DEFINITION = syntax.FunctionDef | ast.ClassDef
+
+
+class Style(NamedTuple):
+    tidy: bool = True
+    inline_fixtures: bool = True
+    sync: bool = True
+
+
+class Writer:
+    def __init__(self, material: Material, style: Style) -> None:
+        self._material, self._style, self._code = material, style, material.code
+        self._remains = Remains(material)
+        self._definitions, self._values = self._remains.definitions, self._remains.values
+
+    def write(self) -> Page:
+        """Raises NoFile."""
+        material, definitions, key = self._material, self._definitions, self._code.facts.test
+        if key is None:
+            raise NoFile("the test's source cannot be used")
+        file = self._code.functions[key].file
+        test = self._remains.function(key)
+        if self._code.functions[key].atomic:
+            return self._laid_out_doctest(test)
+        pieces = self._pieces(test)
+        kept = self._kept(pieces)
+        fixtures = [self._as_fixture(piece, test, pieces) for piece in kept]
+        shared = [
+            name for name in self._given(pieces) if any(name in piece.reads for piece in kept)
+        ]
+        top = self._values.statements(shared)
+        definitions.provided.update(shared)
+        test = self._test(test, file, pieces, kept, shared)
+        for piece, fixture in zip(kept, fixtures, strict=True):
+            definitions.need(piece.file, [fixture])
+        self._remains.add_module_hooks()
+        ending: list[ast.stmt] = [f for f in fixtures if "self" not in syntax.parameters(f)]
+        if "self" in syntax.parameters(test):
+            self._remains.members = {
+                k: f
+                for k, f in zip((p.fixture.function or "" for p in kept), fixtures, strict=True)
+                if f not in ending
+            }
+            self._remains.members[key] = test
+            definitions.need_name(
+                str(material.item.path), material.item.cls.__qualname__.partition(".")[0]
+            )
+        else:
+            ending.append(test)
+        for module in (*material.conftests, str(material.item.path)):
+            definitions.add_protection(module)
+        if "pytest" in names_in([*fixtures, test]).reads:
+            definitions.add_import("pytest")
+        return self._laid_out([*definitions.sections(), top, ending])
+
+    def _laid_out(self, sections: list[list[ast.stmt]]) -> Page:
+        failing = next(reversed(self._code.failing), None)
+        if failing and _mentions(self._code.statement(failing), self._material.item.path.stem):
+            raise NoFile("its check names the test's own module")
+        return laid_out(sections, failing, self._definitions.imported_modules())
+
+    def _laid_out_doctest(self, test: syntax.FunctionDef) -> Page:
+        item, raised = self._material.item, self._material.raised
+        test = remains.as_test(item, test, self._code, self._definitions, raised=raised)
+        return self._laid_out([*self._definitions.sections(), [test]])
+
+    def _pieces(self, test: syntax.FunctionDef) -> list[Piece]:
+        """The project's fixtures that still run, less those that only make an input's value."""
+        material, code = self._material, self._code
+        pieces = []
+        for fixture in code.facts.fixtures:
+            name = fixture.name
+            if not fixture.is_own or name in material.plan.dropped or name in code.facts.data:
+                continue
+            if fixture.function is None:
+                raise NoFile(f"the source of the fixture {name} cannot be used")
+            function = self._with_parameter(self._remains.function(fixture.function), name)
+            is_protective = name in code.protective_fixtures
+            piece = Piece(fixture, code.functions[fixture.function].file, function, is_protective)
+            if name in material.fixture_values:
+                self._hand_on_value(piece)
+            pieces.append(piece)
+        return pieces
+
+    def _with_parameter(self, function: syntax.FunctionDef, name: str) -> syntax.FunctionDef:
+        def change(node: Any) -> Any:
+            is_parameter = isinstance(node, ast.Attribute) and ast.unparse(node) == "request.param"
+            if is_parameter and name in self._material.parameters:
+                return Values(self._material.parameters, self._definitions).parameter(name)
+            return node
+
+        return syntax.copied(function, change)
+
+    def _hand_on_value(self, piece: Piece) -> None:
+        value = self._values.parameter(piece.fixture.name)
+        exits = [
+            n
+            for s in piece.function.body
+            for n in syntax.header(s)
+            if isinstance(n, ast.Return | ast.Yield)
+        ]
+        for node in exits:
+            node.value = value
+        if not exits:
+            raise NoFile(
+                f"the value of the fixture {piece.fixture.name} is handed on too deep inside it"
+            )
+
+    def _kept(self, pieces: list[Piece]) -> list[Piece]:
+        """Those that stay fixtures, with all that they ask for."""
+        is_test_case = issubclass(
+            getattr(self._material.item, "cls", None) or object, unittest.TestCase
+        )
+        inline = self._style.inline_fixtures and not is_test_case
+        wanted: set[str] = set()
+        kept = []
+        for piece in reversed(pieces):
+            if not (inline and piece.can_be_inlined) or piece.fixture.name in wanted:
+                kept.append(piece)
+                wanted.update(piece.fixture.requests)
+        return kept[::-1]
+
+    def _given(self, pieces: list[Piece]) -> list[str]:
+        """The names that stand for plain values."""
+        material = self._material
+        own = {f.name for f in self._code.facts.fixtures if not f.is_parameter}
+        direct = [name for name in material.parameters if name not in own]
+        return [*direct, *(n for n in material.fixture_values if n in self._code.facts.data)]
+
+    def _arguments(self, requests: list[str], read: set[str], pieces: list[Piece]) -> list[str]:
+        """The fixtures to go on asking for."""
+        facts = self._code.facts
+        installed = {f.name for f in facts.fixtures if not f.is_own and not f.is_parameter}
+        remaining = {piece.fixture.name for piece in pieces}
+        return [
+            name
+            for name in dict.fromkeys(requests)
+            if name in remaining
+            or (name in read and name in ("request", "tmp_path"))
+            or (name in installed and (name in read or not _INERT.fullmatch(name)))
+        ]
+
+    def _as_fixture(
+        self, piece: Piece, test: syntax.FunctionDef, pieces: list[Piece]
+    ) -> syntax.FunctionDef:
+        readers = [names_in(test.body).reads, *(p.reads for p in pieces if p is not piece)]
+        asked = any(piece.fixture.name in p.fixture.requests for p in self._kept(pieces))
+        is_read = any(piece.fixture.name in read for read in readers)
+        arguments = self._arguments(list(piece.fixture.requests), piece.reads, pieces)
+        owner = ["self"] * ("self" in piece.reads)
+        if self._style.sync and not any(map(waits, piece.function.body)):
+            piece.function = made_sync(piece.function, self._definitions)
+        return piece.as_fixture([*owner, *arguments], autouse=not (is_read or asked))
+
+    def _test(
+        self, test: Any, file: str, pieces: list[Piece], kept: list[Piece], shared: list[str]
+    ) -> syntax.FunctionDef:
+        item, definitions = self._material.item, self._definitions
+        inlined = [piece for piece in pieces if piece not in kept]
+        given = [name for name in self._given(pieces) if name not in shared]
+        known = {"request", *given, *shared, *(f.name for f in self._code.facts.fixtures)}
+        injected = [n for n in syntax.parameters(test) if n not in known and n not in syntax.OWNERS]
+        requests = [*(n for p in inlined for n in p.fixture.requests), *syntax.parameters(test)]
+        requests += [n for mark in item.iter_markers("usefixtures") for n in mark.args]
+        needs = [(file, free_names(test.body) - set(syntax.parameters(test)))]
+        body = test.body
+        for position in reversed(range(len(inlined))):
+            piece, later = inlined[position], names_in(body)
+            earlier = {n for other in inlined[:position] for n in free_names(other.function.body)}
+            needs.append((piece.file, free_names(piece.function.body) - {*piece.fixture.requests}))
+            taken = later.reads | later.binds | earlier | known
+            body = piece.inlined(taken, is_read=piece.fixture.name in later.reads) + body
+        body = self._values.statements([n for n in given if n in names_in(body).reads]) + body
+        body = [s for s in body if not isinstance(s, ast.Pass)]
+        test.body = (tidied(body, known) if self._style.tidy else body) or [ast.Pass()]
+        read = names_in(test.body).reads
+        for home, names in needs:
+            definitions.need(home, [syntax.load(name) for name in names & read])
+        used = [piece for piece in kept if piece.fixture.name in read]
+        is_method = self._remains.needs_its_class(test)
+        arguments = self._arguments([*requests, "tmp_path"], read, used)
+        set_parameters(test, [*["self"] * is_method, *injected, *arguments])
+        test.returns = None
+        is_sync = self._style.sync and not (is_method and issubclass(item.cls, unittest.TestCase))
+        test = made_sync(test, definitions) if is_sync else test
+        test.decorator_list = decorators_of_test(item, test, file, definitions)
+        self._remains.mentioned |= {name.partition(".")[2] for name in read}
+        return test  # type: ignore[no-any-return]
+
+
+def _mentions(statement: ast.stmt, module: str) -> bool:
+    texts = (getattr(node, "value", None) for node in syntax.header(statement))
+    return any(isinstance(text, str) and module in re.findall(r"\w+", text) for text in texts)
+
+
+class Page(NamedTuple):
+    text: str
+    failing_lines: set[int]
+    modules: set[str]  # that it imports
+
+
+def laid_out(sections: list[list[ast.stmt]], failing: Site | None, modules: set[str]) -> Page:
+    lines: list[tuple[Site | None, str]] = []
+    after_definition = False
+    for section in filter(None, sections):
+        for position, statement in enumerate(section):
+            is_definition = isinstance(statement, _DEFINITION)
+            gap = 2 if is_definition or after_definition else int(position == 0)
+            lines += [(None, "")] * (gap if lines else 0)
+            lines += _spaced_lines(ast.fix_missing_locations(statement))
+            after_definition = is_definition
+    numbers = {n for n, (site, _) in enumerate(lines, start=1) if site and site == failing}
+    return Page("".join(f"{text}\n" for _, text in lines), numbers, modules)
+
+
+def _spaced_lines(statement: ast.stmt) -> Iterator[tuple[Site | None, str]]:
+    """With a blank line after a nested definition, and none at the start of a block."""
+    site, previous = None, ""
+    nested_at: int | None = None  # the indent of the nested definition that we are in
+    for starting, text in lines_of(statement):
+        if not text and previous.endswith(":"):
+            continue
+        indent = len(text) - len(text.lstrip())
+        if text and nested_at is not None and indent <= nested_at:
+            nested_at = None
+            if previous:
+                yield None, ""
+        if indent and isinstance(starting, _DEFINITION):
+            nested_at = indent
+        if starting is not None:
+            site = step.site if (step := step_of(starting)) else None
+        yield site, (previous := text)

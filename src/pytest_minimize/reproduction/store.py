@@ -1,0 +1,141 @@
+"""The folder in which reproductions are saved, each with the memo that a later run reads."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
+
+from ..options import FOLDER_TAG
+from ..paths import write_atomically
+from ..runner.address import Address
+from ..values.inputs import edited
+from ..values.kinds import files
+from ..values.tree import Node, Place, Tree, places
+from .file import Reproduction, Unreadable, dumps
+
+_FORMAT = 1
+
+
+def replay_path(folder: Path, address: Address, root: Path) -> Path:
+    where = address.path.relative_to(root) if address.path.is_relative_to(root) else address.path
+    digest = hashlib.sha256(ascii((where.as_posix(), address.names)).encode()).hexdigest()
+    return folder / f"{re.sub(r'[^A-Za-z0-9_]', '_', address.function[2])[:60]}-{digest[:6]}.json"
+
+
+def standalone_path(replay: Path) -> Path:
+    return replay.with_name(f"repro_{replay.stem.removeprefix('test_').replace('-', '_')}.py")
+
+
+def saved_files(replay: Path) -> list[Path]:
+    """All that belongs to one reproduction."""
+    paths = (replay, standalone_path(replay), *sorted(replay.with_suffix("").rglob("*")))
+    return [path for path in paths if path.is_file()]
+
+
+def contents(replays: Iterable[Path]) -> dict[str, bytes]:
+    """For another machine. Names are quoted, since xdist cannot send every character."""
+    return {
+        quote(os.fsencode(file.relative_to(replay.parent).as_posix())): file.read_bytes()
+        for replay in replays
+        for file in saved_files(replay)
+    }
+
+
+def receive(files: dict[str, bytes], folder: Path) -> None:
+    _prepare(folder)
+    for name, content in files.items():
+        path = (folder / os.fsdecode(unquote_to_bytes(name))).resolve()
+        if not path.is_relative_to(folder.resolve()):
+            raise ValueError(f"{name} is outside {folder}")
+        write_atomically(path, content)
+
+
+class Saved:
+    """One test's place in the folder. What was there stays until the new file is kept."""
+
+    def __init__(self, folder: Path, address: Address, root: Path) -> None:
+        self.moved = False  # the folder could not be written, so a temporary one stands in
+        self._root = root
+        try:
+            _prepare(folder)
+        except OSError:
+            folder, self.moved = Path(tempfile.mkdtemp(prefix="pytest-minimize-saved-")), True
+        self.path = replay_path(folder, address, root)
+        self._earlier = self.path.read_bytes() if self.path.is_file() else None
+
+    def write(self, reproduction: Reproduction) -> None:
+        write_atomically(self.path, dumps(reproduction, self._root))
+
+    def export_data(self, inputs: Node, relative: Callable[[Path], str]) -> Node:
+        """Save the data files beside the replay file. In the result, each knows where it is."""
+        folder = self.path.with_suffix("")
+        shutil.rmtree(folder, ignore_errors=True)
+        data = [(p, n) for p, n in places(inputs) if n.kind in ("file", "folder")]
+        saved: dict[Place, Tree] = {}
+        for number, (place, node) in enumerate(data, start=1):
+            path = files.write(node, folder / str(number) if len(data) > 1 else folder)
+            saved[place] = node.with_children(node.children, saved=relative(path))
+        return edited(inputs, saved) or inputs
+
+    def undo(self) -> None:
+        with contextlib.suppress(OSError):
+            if self._earlier is not None:
+                write_atomically(self.path, self._earlier)
+                return
+            self.path.unlink(missing_ok=True)
+            if self.moved:
+                self.path.parent.rmdir()
+
+
+def _prepare(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    # A folder that holds the user's own files must not be hidden from git or from pytest.
+    if not any(folder.iterdir()):
+        (folder / FOLDER_TAG).write_text("Reproductions saved by pytest-minimize.\n")
+        (folder / ".gitignore").write_text("*\n")
+    tempfile.TemporaryFile(dir=folder).close()
+
+
+@dataclass(frozen=True)
+class Memo:
+    original: str  # a digest of the inputs and steps that were reduced
+    settings: str  # a digest of all else that bears on the result
+    code: dict[str, str]  # a digest of each file that was imported
+    saved: dict[str, str]  # ... and of each that was saved
+    result: str
+
+
+def memo_path(replay: Path) -> Path:
+    return replay.with_suffix(".memo")
+
+
+def write_memo(memo: Memo, replay: Path) -> None:
+    content = json.dumps({"format": _FORMAT, **vars(memo)})
+    write_atomically(memo_path(replay), f"{_checksum(content)}\n{content}\n".encode())
+
+
+def read_memo(replay: Path) -> Memo | None:
+    """None if there is none, or if another release wrote it."""
+    try:
+        checksum, content = memo_path(replay).read_text("ascii").splitlines()
+        if checksum != _checksum(content):
+            raise ValueError
+        fields = json.loads(content)
+        return Memo(**fields) if fields.pop("format") == _FORMAT else None
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, TypeError, LookupError, AttributeError):
+        raise Unreadable("its notes are damaged") from None
+
+
+def _checksum(content: str) -> str:
+    return hashlib.sha256(content.encode()).hexdigest()

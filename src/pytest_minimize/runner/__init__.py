@@ -1,0 +1,1 @@
+"""Running a scenario in a process, within limits."""

@@ -1,0 +1,124 @@
+"""Reruns in pytest's own process, for --minimize-isolation=none."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pathlib
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+
+import pytest
+
+from ..guard.journal import Journal
+from ..guard.rules import Footprint
+from ..inputs.variation import Variation
+from .alarm import Alarm
+from .cleanup import Cleanup
+from .core import Core
+from .descriptors import Connections, Rewinder, writable
+from .isolated_io import isolated_io, make_temp
+from .process import Limits, Pulse
+from .protocol import Job, Outcome, Request
+from .reaper import remove_tree
+from .stage import Stage
+
+_MODULES = (
+    *("builtins", "io", "json", "os", "os.path", "pickle", "select", "shutil", "signal"),
+    *("socket", "subprocess", "tempfile", "threading", "time"),
+)
+
+
+class LocalLauncher:
+    name = "none"
+    fresh = False
+
+    def __init__(self, item: pytest.Item, variation: Variation, alarm: Alarm) -> None:
+        self._parts = item, variation, alarm
+
+    def start(self, job: Job, pulse: Pulse) -> LocalRunner:
+        return LocalRunner(*self._parts, job.journal)
+
+
+class LocalRunner:
+    memory = 0
+
+    def __init__(
+        self, item: pytest.Item, variation: Variation, alarm: Alarm, journal: Journal
+    ) -> None:
+        self.usable = True
+        self._config = item.config
+        self._alarm = alarm
+        self._temp = make_temp()
+        self._folder = os.getcwd()
+        self._cleanup = Cleanup(journal, self._temp.name)
+        self._connections = Connections()
+        self._library = Pristine()
+        self._was_tidy: bool | None = None  # once its fixtures are torn down
+        self._open_files = Rewinder(files := writable(item.config))
+        self._core = Core(item, variation, Stage(item.session, self._temp, alarm, journal, files))
+
+    def run(self, request: Request, limits: Limits, pulse: Pulse) -> Outcome:
+        self._alarm.seconds = limits.seconds
+        self._cleanup.changes.lay_out(request.files)
+        with self._as_a_runner():
+            outcome = self._core.run(request)
+            if self._library.is_patched:  # as by a fake file system, which must not reach us
+                self._was_tidy = self._core.close(request.allowed)
+        self.usable = self._cleanup.after_rerun(request, outcome) and self._was_tidy is None
+        pulse()
+        return outcome
+
+    def close(self, allowed: Footprint | None, seconds: float) -> bool:
+        self._alarm.seconds = seconds
+        try:
+            self._cleanup.end_leaked_children()
+            if self._was_tidy is not None:
+                return self._was_tidy
+            with self._as_a_runner():
+                return self._core.close(allowed)
+        finally:
+            self._connections.release(self._cleanup.changes.images())
+            self._cleanup.finish()
+            with contextlib.suppress(OSError):
+                os.chdir(self._folder)
+            remove_tree(self._temp)
+
+    @contextlib.contextmanager
+    def _as_a_runner(self) -> Iterator[None]:
+        try:
+            with isolated_io(self._config, self._temp):
+                yield
+        finally:
+            self._open_files.rewind()
+
+
+class Pristine:
+    """The parts of the standard library that we rely on, as they are now."""
+
+    def __init__(self) -> None:
+        modules = filter(None, map(sys.modules.get, _MODULES))
+        self._members = [
+            (owner, name, member)
+            for owner in (*modules, pathlib.Path, socket.socket, subprocess.Popen)
+            for name, member in vars(owner).items()
+            if callable(member)
+        ]
+        self._folder = os.getcwd()
+
+    @property
+    def is_patched(self) -> bool:
+        return any(vars(owner).get(name, old) is not old for owner, name, old in self._members)
+
+    @contextlib.contextmanager
+    def restored(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for owner, name, member in self._members:
+                if (left := vars(owner).get(name, member)) is not member:
+                    setattr(owner, name, member)
+                    stack.callback(setattr, owner, name, left)
+            with contextlib.suppress(OSError):  # pytest goes back there too, when it finishes
+                os.chdir(self._folder)
+            yield

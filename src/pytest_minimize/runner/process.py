@@ -1,0 +1,207 @@
+"""A runner as pytest's own process sees it. All clocks and limits are kept on this side."""
+
+from __future__ import annotations
+
+import contextlib
+import copyreg
+import pickle
+import select
+import socket
+import struct
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from pickle import Pickler
+from typing import Any, Protocol
+
+from .. import system
+from ..guard.rules import Footprint
+from ..values.tree import collector_paused
+from .cleanup import Cleanup
+from .protocol import Ending, Job, Outcome, Request
+
+TICK = 0.05
+_SILENT = object()
+_GONE = object()
+
+Ender = Callable[[bool, int], int | None]
+Pulse = Callable[[], None]  # called while waiting; raises to give the wait up
+_LENGTH = struct.Struct("!Q")
+_STALL_SECONDS = 30  # a peer that stops in the middle of a message is gone
+
+
+class CannotStart(Exception):
+    """There is no runner to be had."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float
+    grace: float  # for the teardown, once the time is up
+    memory: int | None = None
+
+
+class Runner(Protocol):
+    @property
+    def usable(self) -> bool: ...
+
+    @property
+    def memory(self) -> int:
+        """The most bytes that it was seen to hold."""
+
+    def run(self, request: Request, limits: Limits, pulse: Pulse) -> Outcome: ...
+
+    def close(self, allowed: Footprint | None, seconds: float) -> bool:
+        """False if the guard had to step in during the teardown."""
+
+
+class Launcher(Protocol):
+    name: str
+    fresh: bool  # a new runner starts with clean state
+
+    def start(self, job: Job, pulse: Pulse) -> Runner: ...
+
+
+class ProcessRunner:
+    def __init__(
+        self, channel: Channel, end: Ender, cleanup: Cleanup, job: Job, pulse: Pulse
+    ) -> None:
+        """`end` kills the process group, finishes the clean-up, and returns the exit code.
+
+        It is told whether the process has finished its work, and the id of the process.
+        """
+        self.usable = True
+        self.memory = 0
+        self._channel, self._cleanup = channel, cleanup
+        self._end: Ender | None = end
+        self._busy = True
+        self._pid = 0
+        with contextlib.suppress(OSError):
+            channel.send(job)
+        try:
+            greeting = self._await(float("inf"), pulse)
+        except BaseException:
+            self._abandon()
+            raise
+        if not isinstance(greeting, int):
+            fate = self._abandon()
+            raise CannotStart(greeting.detail if isinstance(greeting, Outcome) else fate)
+        self._pid = greeting
+
+    def run(self, request: Request, limits: Limits, pulse: Pulse) -> Outcome:
+        self.usable = False  # if the wait is given up, its answer must not be taken for another's
+        self._cleanup.changes.lay_out(request.files)
+        self._send("run", request, limits.seconds)
+        answer = self._await(limits.seconds, pulse, limits.memory)
+        if answer is _SILENT:
+            system.ring(self._pid)
+            if self._await(limits.grace, pulse, limits.memory) in (_SILENT, _GONE):
+                self._abandon()
+            return Outcome(Ending.HUNG)
+        if not isinstance(answer, Outcome):
+            fate = self._abandon()
+            too_large = limits.memory is not None and self.memory > limits.memory
+            return Outcome(Ending.CRASHED, "it took too much memory" if too_large else fate)
+        # After being cut short, its threads and higher-scoped fixtures are in an unknown state.
+        is_sound = answer.ending not in (Ending.HUNG, Ending.CRASHED, Ending.SPENT)
+        self.usable = is_sound and not answer.is_last and self._cleanup.after_rerun(request, answer)
+        return answer
+
+    def close(self, allowed: Footprint | None, seconds: float) -> bool:
+        answer = None
+        try:
+            self._cleanup.end_leaked_children()
+            if self._end and self._busy:
+                system.ring(self._pid)
+                self._await(min(seconds, 1), lambda: None)
+            if self._end and not self._busy:
+                self._send("close", allowed, seconds)
+                answer = self._await(seconds, lambda: None)
+        finally:
+            self._abandon()
+        return answer is not False
+
+    def _send(self, *message: object) -> None:
+        self._busy = True
+        with contextlib.suppress(OSError):  # the wait for its answer will notice
+            self._channel.send(message)
+
+    def _await(self, seconds: float, pulse: Pulse, memory: int | None = None) -> Any:
+        deadline = time.monotonic() + seconds
+        while not self._channel.is_ready(min(TICK, deadline - time.monotonic())):
+            if time.monotonic() >= deadline:
+                return _SILENT
+            self.memory = max(self.memory, system.resident_bytes(self._pid) if self._pid else 0)
+            if memory is not None and self.memory > memory:
+                return _GONE
+            pulse()
+        try:
+            answer = self._channel.receive()
+        except (EOFError, OSError):
+            return _GONE
+        self._busy = False
+        return answer
+
+    def _abandon(self) -> str:
+        """Whatever it says from here on is lost with its channel."""
+        self.usable = False
+        end, self._end = self._end, None
+        code = end(not self._busy, self._pid) if end else None
+        self._channel.close()
+        return system.describe_exit(code)
+
+
+def _path(text: str) -> Path:
+    return Path(text)
+
+
+# The other side may be another Python, which keeps pathlib's classes elsewhere.
+_REDUCERS: Any = {**copyreg.dispatch_table, type(Path()): lambda path: (_path, (str(path),))}
+
+
+def dumps(message: object) -> bytes:
+    pickler = Pickler(buffer := BytesIO(), protocol=5)
+    pickler.dispatch_table = _REDUCERS
+    pickler.dump(message)
+    return buffer.getvalue()
+
+
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection = connection
+        connection.settimeout(_STALL_SECONDS)
+        # Bound now, since a test may patch these modules.
+        self._loads = pickle.loads
+        self._poll = select.poll() if hasattr(select, "poll") else None
+        if self._poll:
+            self._poll.register(connection, select.POLLIN)
+
+    def send(self, message: object) -> None:
+        payload = dumps(message)
+        self.connection.sendall(_LENGTH.pack(len(payload)) + payload)
+
+    def is_ready(self, seconds: float | None) -> bool:
+        if self._poll:  # select() refuses descriptors above 1,023
+            return bool(self._poll.poll(None if seconds is None else 1000 * max(seconds, 0)))
+        return bool(select.select([self.connection], [], [], seconds)[0])
+
+    def receive(self) -> Any:
+        """Raises EOFError or OSError once the other side is gone."""
+        self.is_ready(None)
+        (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
+        with collector_paused():
+            return self._loads(self._read(length))
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def _read(self, length: int) -> bytearray:
+        content = bytearray(length)
+        rest = memoryview(content)
+        while rest:
+            if not (count := self.connection.recv_into(rest)):
+                raise EOFError
+            rest = rest[count:]
+        return content

@@ -1,0 +1,173 @@
+"""Running an item so that the real run hears nothing of it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+from collections.abc import Generator, Iterable, Iterator
+from typing import Any
+
+import pluggy
+import pytest
+
+from .. import internals
+from ..guard.guard import Guard
+from ..observe.failure import FailureLog
+from .protocol import Ending, Outcome
+
+EXITS = (SystemExit, KeyboardInterrupt, pytest.exit.Exception)
+
+
+class _Unreported:
+    """An item's hooks, less those that would tell the real run about a rerun."""
+
+    def __init__(self, log: FailureLog, guard: Guard, hooks: Any) -> None:
+        self._hooks, self._guard = hooks, guard
+        self.pytest_runtest_logreport = log.report_logged
+        self.pytest_runtest_makereport = self._make_report
+        self._log = log
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._hooks, name)
+
+    def _make_report(self, item: pytest.Item, call: pytest.CallInfo[None]) -> pytest.TestReport:
+        """Verdicts depend on this hook. A plugin that sends news from it is left out."""
+        hook = self._hooks.pytest_runtest_makereport
+        try:
+            with self._guard.reporting() as silenced:
+                report: pytest.TestReport = hook(item=item, call=call)
+        except BaseException:
+            senders = [
+                each
+                for each in hook.get_hookimpls()
+                if getattr(each.function, "__code__", None) in silenced
+            ]
+            if not senders:
+                raise
+            with muted(senders):
+                return self._make_report(item, call)
+        self._log.report_made(item, call, report)
+        return report
+
+    def pytest_exception_interact(self, **_: object) -> None:
+        pass
+
+    pytest_warning_recorded = type("Unheard", (), {"call_historic": lambda *_, **__: None})()
+
+
+class QuietProtocol:
+    """A plugin. The items that it runs have to be of a class from `class_for`."""
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._after_phases = contextlib.ExitStack()
+        self._log = FailureLog()
+        self._exit: BaseException | None = None
+        self._classes: dict[type, Any] = {}
+
+    def class_for(self, item: pytest.Item) -> Any:
+        if (kind := type(item)) not in self._classes:
+            self._classes[kind] = internals.quiet_class(
+                item, lambda hooks: _Unreported(self._log, self._guard, hooks)
+            )
+        return self._classes[kind]
+
+    def run(self, item: pytest.Item, successor: object) -> Outcome:
+        """What the successor does not need is torn down."""
+        self._log, self._exit = FailureLog(), None
+        with self._after_phases:
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=successor)
+        if self._exit:
+            return exited(self._exit)
+        if self._log.failures:
+            return Outcome(Ending.FAILED, failures=tuple(self._log.failures))
+        return Outcome(Ending.SKIPPED if self._log.skipped else Ending.PASSED)
+
+    def run_original(self, item: pytest.Item, successor: pytest.Item | None) -> Outcome:
+        """For a process that runs it just once."""
+        item.__class__ = self.class_for(item)
+        try:
+            return self.run(item, successor)
+        finally:
+            internals.forget_fixture_values(item)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        """pytest's own would render tracebacks, open --pdb, and let other plugins retry."""
+        try:
+            if self._phase(item, "setup") and not item.config.getoption("setuponly", False):
+                self._phase(item, "call")
+        finally:
+            self._phase(item, "teardown", nextitem=nextitem)
+        self._after_phases.enter_context(self._keeping_news_in())
+        return True
+
+    @contextlib.contextmanager
+    def _keeping_news_in(self) -> Iterator[None]:
+        """For what other plugins' wrappers do once the test is over."""
+        with self._guard.reporting() as silenced:
+            try:
+                yield
+            except BaseException:
+                if not silenced:
+                    raise
+
+    def _phase(self, item: pytest.Item, when: Any, **arguments: object) -> bool:
+        hooks = item.ihook
+        step = functools.partial(getattr(hooks, f"pytest_runtest_{when}"), item=item, **arguments)
+        call = pytest.CallInfo.from_call(step, when)
+        report = hooks.pytest_runtest_makereport(item=item, call=call)
+        hooks.pytest_runtest_logreport(report=report)
+        if call.excinfo and isinstance(call.excinfo.value, EXITS[1:]):
+            self._exit = call.excinfo.value
+        return bool(report.passed)
+
+
+def exited(error: BaseException) -> Outcome:
+    return Outcome(Ending.CRASHED, f"it raised {type(error).__name__}")
+
+
+@contextlib.contextmanager
+def muted(implementations: Iterable[pluggy.HookImpl]) -> Iterator[None]:
+    """Unlike a plugin that is registered anew, each keeps its place in the order of calls."""
+    functions = {each: each.function for each in implementations}
+    for each in functions:
+        stand_in = _wrapper if each.wrapper else _old_wrapper if each.hookwrapper else _nothing
+        setattr(each, "function", stand_in)  # noqa: B010
+    try:
+        yield
+    finally:
+        for each, function in functions.items():
+            setattr(each, "function", function)  # noqa: B010
+
+
+def _wrapper(*_: object) -> Generator[None, object, object]:
+    return (yield)
+
+
+def _old_wrapper(*_: object) -> Generator[None]:
+    yield
+
+
+def _nothing(*_: object) -> None:
+    return None
+
+
+@contextlib.contextmanager
+def reporters_muted(config: pytest.Config) -> Iterator[None]:
+    """Most hear of a test through its logged reports, and a rerun logs none. These go around."""
+    plugins = config.pluginmanager
+    with contextlib.ExitStack() as stack:
+        if listener := plugins.get_plugin("allure_listener"):
+            for manager in (plugins, sys.modules["allure_commons"].plugin_manager):
+                stack.enter_context(muted(_implementations(manager, listener)))
+        if session := plugins.get_plugin("pytest-benchmark"):
+            stack.callback(setattr, session, "benchmarks", session.benchmarks)
+            session.benchmarks = []
+        yield
+
+
+def _implementations(manager: Any, plugin: object) -> list[pluggy.HookImpl]:
+    hooks = manager.get_hookcallers(plugin) or ()
+    return [each for hook in hooks for each in hook.get_hookimpls() if each.plugin is plugin]

@@ -1,0 +1,89 @@
+"""Runs one command, and cleans up after it however pytest ends, even by SIGKILL.
+
+    python reaper.py TEMP COMMAND...
+
+It prints the command's exit code. Once its stdin closes, it kills the command's process group and
+removes TEMP. It runs as a script, so it imports only the standard library.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from typing import Any
+
+OUTPUT = "output.txt"
+_MOST_DESCRIPTORS = 65_536
+
+
+def in_own_group() -> dict[str, Any]:
+    """Arguments for Popen, so that a Ctrl-C in the terminal does not reach the child."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"process_group": 0}
+
+
+def kill_group(leader: int) -> None:
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(leader)], capture_output=True)
+        return
+    with contextlib.suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def remove_tree(root: str | os.PathLike[str]) -> None:
+    shutil.rmtree(root, ignore_errors=True)
+    if os.path.exists(root):  # a test made something read-only
+        for folder, folders, files in os.walk(root):
+            for name in folders + files * (sys.platform == "win32"):
+                if not os.path.islink(path := os.path.join(folder, name)):
+                    with contextlib.suppress(OSError):
+                        os.chmod(path, 0o700)
+        shutil.rmtree(root, ignore_errors=True)
+
+
+def outlast_signals() -> dict[int, Any]:
+    """Whoever cleans up must survive a signal to all processes. Returns the earlier handlers."""
+    numbers = (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))
+    return {number: signal.signal(number, lambda *_: None) for number in numbers if number}
+
+
+def main(temp: str, *command: str) -> None:
+    outlast_signals()
+    try:
+        with open(os.path.join(temp, OUTPUT), "wb") as output:
+            child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                close_fds=sys.platform == "win32",  # a fork server is handed its socket
+                **in_own_group(),
+            )
+
+        if sys.platform != "win32":
+            os.closerange(3, _MOST_DESCRIPTORS)  # our copy would keep that socket open
+
+        def report_exit() -> None:
+            code = child.wait()
+            kill_group(child.pid)
+            with contextlib.suppress(OSError):
+                os.write(1, b"%d\n" % code)
+
+        reporter = threading.Thread(target=report_exit)
+        reporter.start()
+        os.read(0, 1)
+        if child.returncode is None:
+            kill_group(child.pid)
+        reporter.join()
+    finally:
+        remove_tree(temp)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

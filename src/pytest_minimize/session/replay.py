@@ -1,0 +1,218 @@
+"""--minimize-replay: one saved reproduction, as an ordinary test in pytest's own process."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .. import internals
+from ..guard import disk
+from ..guard.audit import checking
+from ..guard.disk import Image
+from ..guard.guard import Guard
+from ..guard.journal import DATABASE_PARTS
+from ..guard.repair import OpenJournal
+from ..guard.rules import ReplayGuard, Rules
+from ..inputs.candidate import Candidate
+from ..inputs.variation import Invalid, Variation
+from ..options import run_settings
+from ..report.text import listed, printable
+from ..reproduction.encoding import Alignment
+from ..reproduction.file import Unreadable, load
+from ..runner.address import Selection
+from ..runner.descriptors import Connections, is_database, writable, writing_to
+from ..values.rebuild import Missing
+
+# Options that would send the test to another process, or deselect it.
+_OVERRULED = {
+    "numprocesses": 0,
+    "dist": "no",
+    "distload": False,
+    "tx": [],
+    "looponfail": False,
+    "keyword": "",
+    "markexpr": "",
+    "deselect": [],
+    "lf": False,
+    "stepwise": False,
+    "pyargs": False,
+    "maxfail": 0,
+}
+
+
+class ReplayPlugin:
+    def __init__(self, config: pytest.Config, file: str, *, is_checked: bool) -> None:
+        """Made before the first conftest loads, since the test's place decides which do.
+
+        `is_checked` says that a run of ours has started this one, and puts its files back.
+        """
+        self._file, self._is_checked = file, is_checked
+        try:
+            self._reproduction = load(config.invocation_params.dir / file, config.rootpath)
+        except Unreadable as error:
+            raise self._usage_error(str(error)) from None
+        self._selection = Selection([turn.address for turn in self._reproduction.turns])
+        self._variants: dict[pytest.Item, tuple[Variation, Candidate]] = {}
+        self._cleanup = contextlib.ExitStack()
+        self._replay_guard: ReplayGuard | None = None
+        self._changed: list[str] = []
+        config.pluginmanager.register(self._selection)
+        config.known_args_namespace.file_or_dir = list(map(str, self._reproduction.files))
+        config.known_args_namespace.cov_fail_under = 0  # one test cannot reach the suite's figure
+
+    def _usage_error(self, cause: str) -> pytest.UsageError:
+        return pytest.UsageError(f"--minimize-replay={self._file}: {cause}".splitlines()[0])
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
+        vars(config.option).update((k, v) for k, v in _OVERRULED.items() if k in config.option)
+        config.args = list(map(str, self._reproduction.files))
+        return (yield)
+
+    def pytest_report_header(self) -> str:
+        return f"minimize: replaying {self._file}"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        settings = dataclasses.replace(run_settings(session.config), valid=None)
+        if not settings.unguarded:
+            advice = " If that is safe, add --minimize-unguarded."
+            self._replay_guard = ReplayGuard(_scratch_folders(session.config), advice)
+            self._replay_guard.allowed = self._reproduction.may_destroy
+        for turn, item in zip(self._reproduction.turns, self._selection.items, strict=True):
+            if item is None and session.testsfailed:  # the collection error says more than we could
+                return
+            if item is None:
+                name = "::".join((turn.address.path.name, *turn.address.names))
+                raise self._usage_error(f"the test {name[:200]} is gone")
+            if turn.candidate:
+                self._prepare(item, Variation(item, settings), turn.candidate)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        if self._replay_guard and not self._is_checked:
+            # What a polluter leaves would go on breaking its victim.
+            is_order = self._reproduction.prelude is not None
+            undo = Undo(session.config, _scratch_folders(session.config), new_files=is_order)
+            session.config.pluginmanager.register(undo)
+        return (yield)
+
+    def _prepare(self, item: pytest.Item, variation: Variation, candidate: Candidate) -> None:
+        self._cleanup.callback(variation.discard_copies)
+        saved = {key: self._reproduction.statements[key] for key in candidate.plan.functions}
+        alignment = Alignment(saved, variation.functions.function)
+        self._changed += alignment.changed
+        # Deleting a polluter's statement is a way to fix it.
+        if not self._reproduction.prelude and (key := alignment.lacks(candidate.plan)):
+            raise self._usage_error(f"a statement that it runs is gone from {key}; minimize again")
+        with self._explaining_misfits():
+            self._variants[item] = variation, candidate.with_plan(alignment.plan(candidate.plan))
+
+    @contextlib.contextmanager
+    def _explaining_misfits(self) -> Iterator[None]:
+        try:
+            yield
+        except (Missing, Invalid) as error:
+            raise self._usage_error(str(error)) from None
+        except LookupError:
+            raise self._usage_error("damaged: its steps do not fit the test") from None
+
+    def pytest_report_collectionfinish(self) -> list[str]:
+        return [f"minimize: {key} has changed; its new statements run too" for key in self._changed]
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        with contextlib.ExitStack() as stack:
+            if item in self._variants:
+                variation, candidate = self._variants[item]
+                with self._explaining_misfits():
+                    stack.enter_context(variation.in_effect(candidate, item))
+            if self._replay_guard:
+                stack.enter_context(checking(self._replay_guard.check))
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Generator[None]:
+        yield
+        if self._replay_guard and self._replay_guard.refusal:  # the test swallowed it
+            pytest.fail(self._replay_guard.refusal, pytrace=False)
+
+    def pytest_unconfigure(self) -> None:
+        self._cleanup.close()
+
+
+def _scratch_folders(config: Any) -> list[Path]:
+    """Where pytest and Hypothesis keep files of their own."""
+    cache = [config.rootpath / config.getini("cache_dir")] if hasattr(config, "cache") else []
+    numbered = Path(tempfile.gettempdir()).glob("pytest-of-*")
+    return [*internals.temp_roots(config), *numbered, *cache, Path(".hypothesis").absolute()]
+
+
+class Undo:
+    """A plugin. It watches only the tests and their fixtures, so other plugins' reports stay."""
+
+    def __init__(self, config: pytest.Config, scratch: Sequence[Path], *, new_files: bool) -> None:
+        """With `new_files`, those are removed too."""
+        self._config, self._new_files = config, new_files
+        self._journal = OpenJournal(config.rootpath, None, is_strict=True)
+        folders = tuple(map(os.path.realpath, scratch))
+        self._guard = Guard(Rules(self._journal.journal, "replay", folders, appends_in=()))
+        self._databases = [file for file in writable(config) if is_database(file.path)]
+        self._connections = Connections()
+        self._lines: list[str] = []
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self) -> Generator[None, object, object]:
+        with self._guard.watching(None):
+            while self._databases:
+                self._guard.save(writing_to(self._databases.pop()))
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_call(self) -> Generator[None, object, object]:
+        with self._guard.watching(None):
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_teardown(self) -> Generator[None, object, object]:
+        with self._guard.watching(None):
+            return (yield)
+
+    @pytest.hookimpl(trylast=True)  # after the teardown of an interrupted test
+    def pytest_sessionfinish(self) -> None:
+        changes = self._guard.changes
+        self._connections.release(changes.images())
+        changes.settle()
+        saved = changes.images()
+        wanted = [image for image in saved.values() if self._is_wanted(image, saved)]
+        changed = [image.path for image in disk.differing(wanted)]
+        if failed := disk.put_back(wanted):
+            self._lines.append(f"cannot put back {self._names(failed)}; the next run tries again")
+        else:
+            changes.forget()
+        self._journal.close()
+        if changed and not failed:
+            self._lines.append(f"put back {self._names(changed)}; --minimize-unguarded does not")
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for line in self._lines:
+            terminalreporter.write_line(printable(f"minimize: {line}"))
+
+    def _is_wanted(self, image: Image, saved: dict[str, Image]) -> bool:
+        databases = (saved.get(image.path.removesuffix(part)) for part in DATABASE_PARTS)
+        return self._new_files or any(each and each.mode for each in (image, *databases))
+
+    def _names(self, paths: list[str]) -> str:
+        names = []
+        for path in map(Path, paths):
+            with contextlib.suppress(ValueError):
+                path = path.relative_to(self._config.invocation_params.dir)
+            names.append(str(path))
+        return listed(names)

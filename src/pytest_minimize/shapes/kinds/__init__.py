@@ -1,1 +1,0 @@
-"""A file for each kind of value: `split` takes it apart, and `SHAPES` put it together again."""

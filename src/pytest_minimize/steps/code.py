@@ -1,0 +1,256 @@
+"""A test's code as a whole: what one run showed of it, and which steps may never go."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
+
+from . import protection, syntax
+from .function import Function
+from .plan import Block, Form, Plan, Site, Step, walk
+from .render import Renderer
+from .syntax import Names, names_in
+
+Line: TypeAlias = tuple[str, int]  # a file, and a line in it
+_JUMPS = ast.Return | ast.Raise | ast.Break | ast.Continue | ast.Global | ast.Nonlocal
+
+
+class Fixture(NamedTuple):
+    name: str
+    function: str | None  # None if it belongs to a plugin, or its source cannot be used
+    requests: tuple[str, ...]
+    scope: str = "function"
+    is_own: bool = True  # the project defines it
+    is_parameter: bool = False  # pytest's stand-in for a direct one
+    ran: bool = True
+
+
+@dataclass
+class Facts:
+    functions: dict[str, Function] = field(default_factory=dict)  # in the order that they first ran
+    test: str | None = None  # the test function's routine
+    fixtures: list[Fixture] = field(default_factory=list)  # in the order of their set-up
+    hits: dict[Line, int] = field(default_factory=dict)  # in the order that they first ran
+    patching: set[Line] = field(default_factory=set)  # that were running when a patch was applied
+    effects: set[Line] = field(default_factory=set)  # ... or when files or variables changed
+    files: set[str] = field(default_factory=set)  # of test code
+    left_whole: dict[str, str] = field(default_factory=dict)  # the reason, by function
+    tools: set[str] = field(default_factory=set)  # scripts that are neither edited nor listed
+    data: set[str] = field(default_factory=set)  # the fixtures that only make an input's value
+
+
+class Position(NamedTuple):
+    """A frame of the failure's traceback."""
+
+    file: str
+    line: int
+    columns: tuple[int | None, ...]
+
+
+class Header(NamedTuple):
+    names: Names
+    slots: frozenset[int]  # the literals that it still shows
+
+
+class TestCode:
+    def __init__(
+        self, facts: Facts, traceback: Iterable[Position], keep: Collection[str], *, guarded: bool
+    ) -> None:
+        """`keep` names the fixtures that the user wants left alone."""
+        self.facts = facts
+        self.functions = facts.functions
+        self._mentioned = functools.cache(self._find_mentioned)
+        self._renderer = Renderer(self.functions)
+        self._headers: dict[object, Header] = {}
+        self.failing = dict(self._failing(traceback))  # from the outermost call inwards
+        self.asked = self._sites(lambda s: self._on_lines(s, {(s.file, n) for n in s.kept_lines}))
+        self.closing = self._sites(protection.teardown)
+        self.teardown = self.closing if guarded else set()  # goes only with what it tears down
+        self.patches = self._protective(facts.patching) if guarded else set()
+        self.protective = self._protective(facts.patching | facts.effects) if guarded else set()
+        self.steadying = set(filter(self.hits, self._sites(protection.steadying)))
+        self.anchors: set[Site] = set()  # without these, the failure could be another one
+        self.unseen: dict[Site, Site] = {}  # steps that go only with this inner function
+        self.anchored_fixtures: set[str] = set()
+        self.whole_fixtures = set(keep)
+        self.whole_functions = {
+            f.function for f in facts.fixtures if f.name in {*keep, *facts.data}
+        }
+        self.protective_fixtures = {
+            f.name for f in facts.fixtures if guarded and self._is_protective(f)
+        }
+
+    def statement(self, site: Site) -> ast.stmt:
+        return self.functions[site.function].statements[site.number]
+
+    def hits(self, site: Site) -> int:
+        """At least as many as the times that it ran, and 0 only if it never did."""
+        function = self.functions[site.function]
+        statement = function.statements[site.number]
+        if function.atomic or isinstance(statement, ast.Global | ast.Nonlocal):
+            return 1
+        return max(self.facts.hits.get((function.file, n), 0) for n in function.lines(site.number))
+
+    def around(self, sites: Iterable[Site]) -> set[Site]:
+        """These statements, and those that hold them."""
+        return {Site(r, n) for r, number in sites for n in self.functions[r].lineage(number)}
+
+    def header(self, step: Step) -> Header:
+        key = (step.site, step.form, step.part, step.omitted, step.expected and step.expected.side)
+        if key not in self._headers:
+            statements = self._renderer.header(replace(step, turns=None))
+            names = names_in(statements)
+            for function in (s for s in statements if isinstance(s, syntax.FunctionDef)):
+                names.binds.update(syntax.parameters(function))
+            self._headers[key] = Header(names, frozenset(self._renderer.slots))
+        return self._headers[key]
+
+    def reads(self, block: Iterable[Step]) -> set[str]:
+        return {name for step in block for name in self.header(step).names.reads}
+
+    def running(self, plan: Plan) -> Iterator[tuple[str, Block]]:
+        """The routines that something still calls."""
+        idle = {f.function for f in self.facts.fixtures if f.name in plan.dropped}
+        helpers = {key for key in plan.functions if self.is_helper(key)}
+        live = [key for key in plan.functions if key not in idle and key not in helpers]
+        for key in live:  # the list grows meanwhile
+            steps = (s for s in walk(plan.functions[key]) if s.form is not Form.INLINED)
+            called = {name for step in steps for name in self._mentioned(step.site)}
+            live += (found := [h for h in helpers if self.functions[h].name in called])
+            helpers.difference_update(found)
+        return ((key, block) for key, block in plan.functions.items() if key in live)
+
+    def steps(self, plan: Plan) -> list[Step]:
+        return [step for _, block in self.running(plan) for step in walk(block)]
+
+    def is_helper(self, key: str) -> bool:
+        return key in self._helpers
+
+    def is_called_by_pytest(self, key: str) -> bool:
+        entries = (self.facts.test, *(fixture.function for fixture in self.facts.fixtures))
+        return key in entries or self.functions[key].is_hook
+
+    @functools.cached_property
+    def _helpers(self) -> set[str]:
+        """Called by name from other test code."""
+        mentioned = {
+            name
+            for key, function in self.functions.items()
+            for number in range(len(function.statements))
+            for name in self._mentioned(Site(key, number)) - {function.name}
+        }
+        return {
+            key
+            for key, function in self.functions.items()
+            if function.name in mentioned and not self.is_called_by_pytest(key)
+        }
+
+    def _find_mentioned(self, site: Site) -> set[str]:
+        nodes = syntax.header(self.statement(site))
+        return {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
+
+    @property
+    def pinned(self) -> set[Site]:
+        """The statements that are never dropped or shrunk."""
+        return self.protective | self.asked
+
+    def is_structural(self, site: Site) -> bool:
+        """It only goes together with the statement around it."""
+        statement = self.statement(site)
+        return isinstance(statement, _JUMPS) or syntax.yields(statement)
+
+    def firm(self) -> set[Site]:
+        """The statements that stay, and so keep their fixture."""
+        return {*self.pinned, *self.failing, *self.anchors, *self.steadying}
+
+    def required(self) -> set[Site]:
+        return self.around(self.firm() | self.yielding)
+
+    @functools.cached_property
+    def yielding(self) -> set[Site]:
+        """The statements that make a routine a generator."""
+        found = self._sites(lambda s: (n for n, x in enumerate(s.statements) if syntax.yields(x)))
+        return {site for site in found if not self.functions[site.function].is_nested(site.number)}
+
+    def _failing(self, traceback: Iterable[Position]) -> Iterator[tuple[Site, Position]]:
+        seen = set()
+        for position in traceback:
+            column = position.columns[0] if position.columns else None
+            for key, function in self.functions.items():
+                if function.file == position.file and key not in self.facts.tools:
+                    number = function.at(position.line, column)
+                    if number is not None and Site(key, number) not in seen:
+                        seen.add(Site(key, number))
+                        yield Site(key, number), position
+
+    def _sites(self, numbers: Callable[[Function], Iterable[int]]) -> set[Site]:
+        return {Site(key, n) for key, function in self.functions.items() for n in numbers(function)}
+
+    def _on_lines(self, function: Function, lines: Collection[Line]) -> Iterator[int]:
+        for number in range(len(function.statements)):
+            if any((function.file, line) in lines for line in function.lines(number)):
+                yield number
+
+    def _protective(self, lines: set[Line]) -> set[Site]:
+        """With the calls of helpers that hold one, and with what gives one its arguments."""
+        found = self._sites(protection.protective)
+        found |= self._sites(lambda function: self._on_lines(function, lines))
+        steps = (step for function in self.functions.values() for step in walk(function.block))
+        names = {step.site: self.header(step).names for step in steps}
+        while True:
+            holders = {self.functions[r].name for r, _ in found if self._is_called(r)}
+            read = defaultdict(set)
+            for site in found:
+                for name in names[site].reads:
+                    read["" if "." in name else site.function].add(name)
+            more = {
+                site
+                for site in names.keys() - found
+                if holders & self._called(site)
+                or (self._defines(site, names[site]) & (read[site.function] | read[""]))
+            }
+            more |= self._results_read_by(found, names) - found
+            if not more:
+                return {site for site in found if self.hits(site) or site in self.closing}
+            found |= more
+
+    def _results_read_by(self, sites: set[Site], names: dict[Site, Names]) -> set[Site]:
+        """The `return` or `yield` of each fixture that these read. A mock's data is left out."""
+        firm = (site for site in sites if not protection.feeds_a_mock(self.statement(site)))
+        read = {
+            name
+            for site in firm
+            for name in names[site].reads
+            if name in syntax.parameters(self.functions[site.function].definition)
+        }
+        functions = {fixture.function for fixture in self.facts.fixtures if fixture.name in read}
+        return {site for site in names if site.function in functions and self.is_structural(site)}
+
+    def _is_protective(self, fixture: Fixture) -> bool:
+        """It holds a fence, or its teardown cleans up more than it made itself."""
+        if fixture.function is None or not fixture.ran:
+            return False
+        function = self.functions[fixture.function]
+        cleaning = [step for step in walk(function.block) if step.site in self.teardown]
+        return any(site.function == function.key for site in self.protective) or any(
+            not self.header(step).names.reads & function.locals
+            and not syntax.is_pure(self.statement(step.site))
+            and self._called(step.site) != {"", "print"}
+            for step in cleaning
+        )
+
+    def _is_called(self, key: str) -> bool:
+        nested = any(isinstance(s, syntax.FunctionDef) for s in self.functions[key].statements)
+        return self.is_helper(key) or nested or self.functions[key].name.lower().endswith("setup")
+
+    def _called(self, site: Site) -> set[str]:
+        return set(map(syntax.callee, syntax.header(self.statement(site))))
+
+    def _defines(self, site: Site, names: Names) -> set[str]:
+        targets = getattr(self.statement(site), "targets", ())
+        filled = {syntax.dotted(t) for t in targets if isinstance(t, ast.Subscript)}
+        return names.binds | filled

@@ -1,0 +1,219 @@
+"""The passes that drop fixtures, statements, and parts of statements."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from ..search.ddmin import FEW_PARTS, ddmin, sweep
+from ..search.view import Search
+from . import syntax
+from .code import TestCode
+from .comparisons import is_assertion
+from .literals import is_literal
+from .movable import Dependencies, Movable
+from .plan import Block, Form, Plan, Site, Step, walk
+from .protection import steadies
+
+_MOST_PARTS_TO_TRY = 6
+# Without such an argument, an object could fall back to the real thing.
+_PROTECTIVE_KEYWORD = re.compile(
+    r"host|port|ur[il]|dsn|path|dir|folder|file|root|cwd|env|db|database|bind|engine|client|"
+    r"session|transport|backend|config|test|dry|safe|mode|timeout",
+    re.IGNORECASE,
+)
+
+
+class Editor:
+    def __init__(self, search: Search[Plan], code: TestCode, dependencies: Dependencies) -> None:
+        self.search, self.code, self.dependencies = search, code, dependencies
+        self.movable = Movable(code, dependencies)
+
+    @property
+    def plan(self) -> Plan:
+        return self.search.best
+
+    def first(self, plans: Iterable[Plan]) -> bool:
+        return self.search.first(map(self.dependencies.settled, plans)) is not None
+
+    def change(self, steps: Sequence[Step], change: Callable[[Step], Block]) -> None:
+        """Change as many of these steps as keeps the failure."""
+        plan = self.plan
+
+        def keeping(kept: list[Step]) -> Plan | None:
+            changed = {step: change(step) for step in set(steps).difference(kept)}
+            return self.dependencies.settled(plan.edited(changed))
+
+        sweep(self.search, steps, keeping)
+
+    def jumps(self, block: Block) -> bool:
+        statements = (self.code.statement(step.site) for step in walk(block))
+        return any(isinstance(statement, ast.Break | ast.Continue) for statement in statements)
+
+
+def drop_fixtures(editor: Editor) -> None:
+    plan, code = editor.plan, editor.code
+    entries = {f.function for f in code.facts.fixtures}
+    firm = code.firm()
+    users = [
+        s for s in editor.movable.needed(plan) if s.site in firm or s.site.function not in entries
+    ]
+    needed = editor.dependencies.fixtures_read(plan, users)
+    needed |= {f.name for f in code.facts.fixtures if any(r == f.function for r, _ in firm)}
+    needed |= code.protective_fixtures | code.whole_fixtures | code.anchored_fixtures
+    names = [f.name for f in editor.dependencies.fixtures(plan) if f.function]
+    names = [name for name in dict.fromkeys(names) if name not in needed]
+
+    def keeping(kept: list[str]) -> Plan | None:
+        return editor.dependencies.without(plan, fixtures=set(names).difference(kept))
+
+    ddmin(editor.search, names, keeping)
+
+
+def drop_statements(editor: Editor, allowed: Callable[[Step], bool], *, dense: bool) -> None:
+    """Those of higher-scoped fixtures go apart, since each change sets them up again."""
+    for lasting in (False, True):
+        plan = editor.plan
+        steps = [
+            step
+            for step in editor.movable.droppable(plan)
+            if allowed(step) and (step.site.function in plan.lasting) == lasting
+        ]
+        _drop(editor, plan, steps, dense)
+
+
+def drop_results(editor: Editor, replaced: Collection[str]) -> None:
+    """A fixture hands nothing on if nobody reads it, or if an input takes its value's place."""
+    plan, code = editor.plan, editor.code
+    read = editor.dependencies.fixtures_read(plan, code.steps(plan))
+    functions = {
+        fixture.function
+        for fixture in editor.dependencies.fixtures(plan)
+        if fixture.name in replaced or fixture.name not in read
+    }
+    results = [
+        step
+        for step in editor.movable.editable(plan)
+        if step.site.function in functions and step.form is Form.WRITTEN and _hands_on(editor, step)
+    ]
+    editor.change(results, lambda step: (replace(step, form=Form.VALUELESS, literals=()),))
+
+
+def _drop(editor: Editor, plan: Plan, steps: list[Step], dense: bool) -> None:
+    def keeping(kept: list[Step]) -> Plan | None:
+        # A statement stays for as long as one inside it does.
+        stay = set(kept)
+        gone = (s for s in steps if stay.isdisjoint(walk((s,))))
+        return editor.dependencies.without(plan, gone)
+
+    ddmin(editor.search, steps, keeping, dense=dense)
+
+
+def _hands_on(editor: Editor, step: Step) -> bool:
+    function, number = editor.code.functions[step.site.function], step.site.number
+    return not function.is_nested(number) and bool(syntax.handed_on(function.statements[number]))
+
+
+def keep_parts(editor: Editor, allowed: Callable[[Step], bool]) -> None:
+    """Of an assertion or an unused assignment, keep the expression that has the effect."""
+    done = 0
+    while True:
+        plan = editor.plan
+        read = editor.code.reads(editor.code.steps(plan))
+        steps = [s for s in editor.movable.editable(plan) if allowed(s) and _parts(editor, s, read)]
+        if done >= len(steps):
+            return
+        parts = _parts(editor, step := steps[done], read)
+        changed = (replace(step, form=Form.PART, part=part) for part in parts)
+        done += not editor.first(plan.edited({step: (new,)}) for new in changed)
+
+
+def omit_arguments(editor: Editor, allowed: Callable[[Step], bool], *, dense: bool) -> None:
+    """Elements of lists that are not literals, and keyword arguments of constructors."""
+    steps = filter(allowed, editor.movable.editable(editor.plan))
+    _omit(editor, [(step, n) for step in steps for n in _optional(editor, step)], dense)
+
+
+def omit_rows(editor: Editor, loops: Collection[Site]) -> None:
+    """Whole elements of the lists that these loops run over, where those are not literals."""
+    code, rows = editor.code, []
+    tables = [s.iter for s in map(code.statement, loops) if isinstance(s, ast.For)]
+    named = {table.id for table in tables if isinstance(table, ast.Name)}
+    for step in editor.movable.editable(editor.plan):
+        statement = code.statement(step.site)
+        if isinstance(statement, ast.Assign) and code.header(step).names.binds & named:
+            tables.append(statement.value)
+        expressions = code.functions[step.site.function].expressions(step.site.number)
+        items = [item for table in tables for item in getattr(table, "elts", ())]
+        rows += [(step, n) for n in _optional(editor, step) if expressions[n] in items]
+    _omit(editor, rows, dense=False)
+
+
+def _omit(editor: Editor, parts: list[tuple[Step, int]], dense: bool) -> None:
+    plan = editor.plan
+
+    def keeping(kept: list[tuple[Step, int]]) -> Plan | None:
+        gone: dict[Step, tuple[int, ...]] = {}
+        for step, number in set(parts).difference(kept):
+            gone[step] = (*gone.get(step, step.omitted), number)
+        return plan.edited({s: (replace(s, omitted=tuple(sorted(n))),) for s, n in gone.items()})
+
+    sweep(editor.search, parts, keeping, dense=dense or len(parts) <= FEW_PARTS)
+
+
+def _parts(editor: Editor, step: Step, read: set[str]) -> list[int]:
+    code = editor.code
+    statement = code.statement(step.site)
+    expressions = code.functions[step.site.function].expressions(step.site.number)
+    if step.site in code.teardown or code.is_structural(step.site) or not expressions:
+        return []
+    if step.form is Form.PART and step.part is not None:
+        parts = _active_parts(expressions[step.part])
+    elif step.form is not Form.WRITTEN:
+        return []
+    elif isinstance(statement, ast.Assign):
+        is_unused = all(isinstance(t, ast.Name) and t.id not in read for t in statement.targets)
+        parts = _active_parts(ast.Expr(statement.value)) if is_unused else iter(())
+    elif isinstance(statement, ast.Assert | ast.Expr):
+        whole = statement if isinstance(statement, ast.Assert) else statement.value
+        parts = _active_parts(whole)
+    else:
+        return []
+    return [expressions.index(p) for p in parts if p in expressions][:_MOST_PARTS_TO_TRY]
+
+
+def _optional(editor: Editor, step: Step) -> Iterator[int]:
+    expressions = editor.code.functions[step.site.function].expressions(step.site.number)
+    statement = editor.code.statement(step.site)
+    is_simple = isinstance(statement, ast.Expr | ast.Assign | ast.Return | ast.For)
+    if not is_simple or is_assertion(statement) or step.site in editor.code.teardown:
+        return
+    if step.form not in (Form.WRITTEN, Form.PART) or step.turns is not None:
+        return
+    shown = set(ast.walk(statement if step.part is None else expressions[step.part]))
+    shown.difference_update(*(ast.walk(expressions[n]) for n in step.omitted))
+    for node in (node for node in expressions if node in shown and not is_literal(node)):
+        parts: Sequence[ast.expr | ast.keyword] = ()
+        if isinstance(node, ast.List) and isinstance(node.ctx, ast.Load):
+            parts = node.elts
+        elif isinstance(node, ast.Call) and syntax.callee(node)[:1].isupper():
+            named = (k for k in node.keywords if k.arg and not _PROTECTIVE_KEYWORD.search(k.arg))
+            parts = [keyword for keyword in named if not steadies(keyword)]
+        yield from (expressions.index(part) for part in parts if part in shown)
+
+
+def _active_parts(node: ast.AST) -> Iterator[ast.expr]:
+    """The largest expressions inside that can have an effect and can stand alone."""
+    if isinstance(node, ast.BoolOp | ast.IfExp):  # what follows the condition may not have run
+        node = ast.Expr(node.values[0] if isinstance(node, ast.BoolOp) else node.test)
+    is_call = bool(syntax.callee(node))
+    for child in ast.iter_child_nodes(node.value if isinstance(node, ast.Await) else node):
+        is_access = isinstance(child, ast.Attribute | ast.Subscript) and not is_call
+        if isinstance(child, ast.expr) and (syntax.callee(child) or is_access):
+            yield child
+        elif is_call and isinstance(child, ast.Attribute):
+            yield from (part for part in _active_parts(child) if syntax.callee(part))
+        elif not isinstance(child, ast.Lambda | syntax.Comprehension):
+            yield from _active_parts(child)

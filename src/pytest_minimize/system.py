@@ -1,0 +1,161 @@
+"""Every call that only some platforms have. Each is looked up when it is needed.
+
+A new pytest loads it with the guard, before pytest itself, hence: PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import IO
+
+
+def can_fork() -> bool:
+    return hasattr(os, "fork")
+
+
+def fork_is_safe() -> bool:
+    """On macOS, system libraries may crash in a forked process."""
+    return can_fork() and sys.platform != "darwin"
+
+
+def fork() -> int:
+    return os.fork()
+
+
+def lead_own_group() -> None:
+    os.setpgid(0, 0)
+
+
+def alarm_signal() -> signal.Signals:
+    """Not SIGALRM, which belongs to the tests and to pytest-timeout."""
+    return getattr(signal, "SIGVTALRM", signal.SIGTERM)
+
+
+def can_ring_others() -> bool:
+    return hasattr(signal, "SIGVTALRM")
+
+
+def ring(pid: int) -> None:
+    if can_ring_others():
+        with contextlib.suppress(OSError):
+            os.kill(pid, alarm_signal())
+
+
+def ring_main_thread() -> bool:
+    """Unlike a simulated signal, a real one also ends a sleep or a wait for a lock."""
+    thread = threading.main_thread().ident
+    if thread is None or not hasattr(signal, "pthread_kill"):
+        return False
+    signal.pthread_kill(thread, alarm_signal())
+    return True
+
+
+def ring_after_computing(seconds: float) -> None:
+    """Works even while C code holds the GIL, which a timer thread cannot."""
+    if hasattr(signal, "setitimer") and can_ring_others():
+        signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+
+
+def is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def is_own_process(pid: int) -> bool:
+    """A child of this process, or a member of the group that it leads."""
+    with contextlib.suppress(OSError, AttributeError):
+        if os.getpgid(pid) == os.getpid():
+            return True
+    with contextlib.suppress(OSError, AttributeError):
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return True
+    return False
+
+
+def resident_bytes(pid: int) -> int:
+    """0 where it cannot be measured."""
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        if sys.platform == "linux":
+            pages = Path(f"/proc/{pid}/statm").read_bytes().split()[1]
+            return int(pages) * os.sysconf("SC_PAGE_SIZE")
+        if os.name == "posix":
+            listing = subprocess.run(["ps", "-o", "rss=", "-p", str(pid)], capture_output=True)
+            return int(listing.stdout) * 1024
+    return 0
+
+
+def open_descriptors() -> list[int]:
+    try:
+        return [int(name) for name in os.listdir("/dev/fd")]
+    except OSError:
+        return [1, 2]
+
+
+def path_of_descriptor(descriptor: int) -> str | None:
+    with contextlib.suppress(OSError):
+        return os.readlink(f"/proc/self/fd/{descriptor}")
+    with contextlib.suppress(OSError, ImportError, AttributeError):
+        import fcntl
+
+        found = fcntl.fcntl(descriptor, getattr(fcntl, "F_GETPATH"), bytes(1024))  # noqa: B009
+        return os.fsdecode(found.rstrip(b"\0"))
+    return None
+
+
+def disable_core_dumps() -> None:
+    with contextlib.suppress(ImportError, OSError, ValueError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+
+
+def describe_exit(code: int | None) -> str:
+    if code is None:
+        return "its process vanished"
+    if code >= 0:
+        return f"its process exited with code {code}"
+    with contextlib.suppress(ValueError):
+        return f"its process died of {signal.Signals(-code).name}"
+    return f"its process died of signal {-code}"
+
+
+def flags_of(descriptor: int) -> int:
+    """Raises OSError where that cannot be asked."""
+    if sys.platform == "win32":
+        raise OSError("not on Windows")
+    import fcntl
+
+    return fcntl.fcntl(descriptor, fcntl.F_GETFL)
+
+
+def signal_on_input(descriptor: int) -> None:
+    """SIGIO comes as soon as there is something to read."""
+    import fcntl
+
+    fcntl.fcntl(descriptor, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, flags_of(descriptor) | os.O_ASYNC)
+
+
+def try_to_lock(file: IO[bytes]) -> bool:
+    """The lock lasts until the file is closed, or its process dies."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True

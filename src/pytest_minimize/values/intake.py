@@ -1,0 +1,89 @@
+"""Deciding which values become inputs, and saying why the others are left whole."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from .capture import capture
+from .inputs import bundle, names, resolved, subset
+from .passes.atoms import is_limit
+from .rebuild import Builder, KeptOriginals
+from .shape import LeftWhole
+from .source import source_of
+from .tree import Node, nodes
+
+_ALWAYS_FAITHFUL = {
+    "inputs",
+    "list",
+    "tuple",
+    "dict",
+    "set",
+    "frozenset",
+    "opaque",
+    "file",
+    "array",
+}
+
+
+@dataclass
+class Intake:
+    inputs: Node = field(default_factory=lambda: bundle({}))
+    left_whole: dict[str, str] = field(default_factory=dict)  # the reason, by name
+
+    def leave(self, name: str, reason: str) -> None:
+        self.left_whole[name] = reason
+        self.inputs = subset(self.inputs, (n for n in names(self.inputs) if n != name))
+
+
+def take_in(originals: KeptOriginals, keep: Collection[str]) -> Intake:
+    """Only reads the values, so it is safe before the real test."""
+    intake = Intake()
+    for name, value in originals.values.items():
+        if name in keep:
+            intake.left_whole[name] = "kept as asked"
+        elif is_limit(name) and not isinstance(value, list | dict | str):
+            intake.left_whole[name] = "a timeout or tolerance is never shrunk"
+    wanted = [name for name in originals.values if name not in intake.left_whole]
+    try:
+        intake.inputs = originals.capture(wanted).inputs
+    except Exception:
+        for name in list(wanted):
+            if reason := _obstacle(originals, name):
+                intake.left_whole[name] = reason
+                wanted.remove(name)
+        intake.inputs = originals.capture(wanted).inputs
+    for name in wanted:
+        tree = resolved(intake.inputs, name)
+        if tree is None or isinstance(tree, bool):
+            intake.leave(name, f"is {tree}")
+        elif isinstance(tree, Node) and tree.kind == "opaque":
+            kind = type(originals.values[name]).__name__
+            intake.leave(name, f"a {kind} is passed through untouched")
+    return intake
+
+
+def _obstacle(originals: KeptOriginals, name: str) -> str | None:
+    try:
+        originals.capture([name])
+    except LeftWhole as limit:
+        return str(limit)
+    except Exception as error:
+        return f"taking it apart raised {error!r}"
+    return None
+
+
+def drop_unfaithful(intake: Intake, originals: KeptOriginals) -> None:
+    """Leave whole what does not come back the same from being rebuilt."""
+    for name in names(intake.inputs):
+        own = subset(intake.inputs, [name])
+        if all(node.kind in _ALWAYS_FAITHFUL for node in nodes(own)):
+            continue
+        try:
+            with originals.not_lending():
+                value = Builder(own, originals).make(name)
+            rebuilt = capture({name: value}, originals.splitters).inputs
+            if source_of(rebuilt) != source_of(own):
+                intake.leave(name, "its constructor changes the data that it is given")
+        except Exception as error:
+            intake.leave(name, f"rebuilding it raised {error!r}")

@@ -1,0 +1,207 @@
+"""Values that are rebuilt by calling their class, so that its own validation applies."""
+
+from __future__ import annotations
+
+import array
+import collections
+import dataclasses
+import keyword
+import sys
+import types
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from ..shape import Code, Fixed, Naming, Originals, Parts, Shape, qualified_name
+from ..tree import Node
+
+_BUILT_IN: tuple[Any, ...] = (list, tuple, set, frozenset)
+
+
+def call(
+    value: object,
+    *positional: Any,
+    named: Mapping[str, Any] | None = None,
+    optional: Collection[str] = (),
+    immutable: bool = False,
+) -> Parts:
+    """Deleting an `optional` argument returns that field to its default."""
+    named = named or {}
+    details = {
+        "class": qualified_name(type(value)),
+        "fields": ("",) * len(positional) + tuple(named),
+        "optional": tuple(name for name in named if name in optional),
+    }
+    return Parts("call", [*positional, *named.values()], details, immutable)
+
+
+def wrapper(value: object, *positional: Any, **named: Any) -> Parts:
+    """A container, whose content is its last positional argument."""
+    parts = call(value, *positional, named=named)
+    parts.details["content"] = len(positional) - 1
+    return parts
+
+
+def _arguments(node: Node, children: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+    pairs = list(zip(node.details["fields"], children, strict=True))
+    return [child for name, child in pairs if not name], {n: child for n, child in pairs if n}
+
+
+class Call(Shape):
+    def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
+        positional, named = _arguments(node, children)
+        value = originals.class_of(node)(*positional, **named)
+        if node.origin:  # attributes that were hung on the container afterwards
+            for name, attribute in vars(originals.original(node)).items():
+                vars(value).setdefault(name, attribute)
+        return value
+
+    def code(self, node: Node, children: list[str], name: Naming) -> Code:
+        items, named = _arguments(node, children)
+        for field, value in named.items():
+            plain = field.isidentifier() and not keyword.iskeyword(field)
+            items.append(f"{field}={value}" if plain else f"**{{{field!r}: {value}}}")
+        return Code(f"{name(node.details['class'])}(", items, ")")
+
+    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
+        return list(node.details["optional"])
+
+    def slots(self, node: Node) -> Sequence[Hashable]:
+        return [name or position for position, name in enumerate(node.details["fields"])]
+
+    def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
+        optional = tuple(node.details["optional"][n] for n in kept)
+        gone = set(node.details["optional"]).difference(optional)
+        pairs = [
+            p for p in zip(node.details["fields"], node.children, strict=True) if p[0] not in gone
+        ]
+        fields = tuple(name for name, _ in pairs)
+        return node.with_children((child for _, child in pairs), fields=fields, optional=optional)
+
+    def content(self, node: Node) -> int | None:
+        position: int | None = node.details.get("content")
+        return position
+
+    def alternatives(self, node: Node) -> Iterator[Node]:
+        if node.details["class"] in ("datetime:date", "datetime:datetime"):
+            # Calendar bugs follow the weekday and the leap year, not the size of the year.
+            for year in range(1, 10):
+                yield node.with_children((year, 1, 1, *node.children[3:]))
+                yield node.with_children((year, *node.children[1:]))
+
+    def shell(self, node: Node, originals: Originals) -> Any:
+        kind = originals.class_of(node)
+        return kind.__new__(kind)
+
+    def fill(self, shell: Any, node: Node, children: list[Any]) -> None:
+        positional, named = _arguments(node, children)
+        shell.__init__(*positional, **named)
+
+    def cycle_code(self, node: Node, children: list[str], name: Naming) -> tuple[str, Code]:
+        kind = name(node.details["class"])
+        return f"{kind}.__new__({kind})", Code(
+            "__init__(", self.code(node, children, name).items, ")"
+        )
+
+
+SHAPES = {"call": Call()}
+
+
+def split_record(value: Any) -> Parts | None:
+    kind = type(value)
+    if issubclass(kind, tuple) and hasattr(kind, "_field_defaults"):
+        named = dict(zip(value._fields, value, strict=True))
+        return call(value, named=named, optional=value._field_defaults, immutable=True)
+    if kind is types.SimpleNamespace:
+        return call(value, named=vars(value), optional=vars(value))
+    if issubclass(kind, type):
+        return None
+    if dataclasses.is_dataclass(kind):
+        return _dataclass(value)
+    if hasattr(kind, "__attrs_attrs__"):
+        return _attrs(value)
+    for module in ("pydantic.main", "pydantic.v1.main"):
+        if issubclass(kind, getattr(sys.modules.get(module), "BaseModel", ())):
+            return _model(value)
+    return None
+
+
+def _dataclass(value: Any) -> Parts | None:
+    fields = [field for field in dataclasses.fields(value) if field.init]
+    if not fields or not all(hasattr(value, field.name) for field in fields):
+        return None
+    unset = dataclasses.MISSING
+    optional = [f.name for f in fields if f.default is not unset or f.default_factory is not unset]
+    return call(value, named={f.name: getattr(value, f.name) for f in fields}, optional=optional)
+
+
+def _attrs(value: Any) -> Parts | None:
+    fields = {
+        getattr(field, "alias", None) or field.name.lstrip("_"): field
+        for field in value.__attrs_attrs__
+        if field.init
+    }
+    unset = sys.modules["attr"].NOTHING
+    optional = [name for name, field in fields.items() if field.default is not unset]
+    named = {name: getattr(value, field.name) for name, field in fields.items()}
+    return call(value, named=named, optional=optional) if named else None
+
+
+def _model(value: Any) -> Parts:
+    """Fields that were never set stay unset, since `exclude_unset` can tell."""
+    kind = type(value)
+    is_v2 = hasattr(kind, "model_fields")
+    fields = kind.model_fields if is_v2 else kind.__fields__
+    given = value.model_fields_set if is_v2 else value.__fields_set__
+    named, required = {}, set()
+    for name, content in value:
+        field, argument = fields.get(name), name
+        if field is not None:
+            aliases = (getattr(field, "validation_alias", None), field.alias, name)
+            argument = next(alias for alias in aliases if isinstance(alias, str))
+            if field.is_required() if is_v2 else field.required:
+                required.add(argument)
+        # An unset list may have been filled in place, and a default factory's value may be new.
+        is_container = isinstance(content, list | dict | set)
+        differs = bool(content) if is_container else bool(field and field.default_factory)
+        if name in given or differs:
+            named[argument] = content
+    return call(value, named=named, optional=named.keys() - required)
+
+
+def split_wrapper(value: Any) -> Parts | None:
+    parts = _split_built_in(value, type(value))
+    is_user_type = isinstance(
+        value, collections.UserDict | collections.UserList | collections.UserString
+    )
+    if parts and getattr(value, "__dict__", None) and not is_user_type:
+        return dataclasses.replace(parts, needs_original=True)
+    return parts
+
+
+def _split_built_in(value: Any, kind: type) -> Parts | None:
+    """By the real type, since a mock can pass isinstance()."""
+    if issubclass(kind, collections.defaultdict):
+        return wrapper(value, Fixed(value.default_factory), dict(value))
+    if issubclass(kind, collections.deque):
+        limit = {} if value.maxlen is None else {"maxlen": Fixed(value.maxlen)}
+        return wrapper(value, list(value), **limit)
+    if issubclass(kind, collections.ChainMap):
+        return call(value, *value.maps)
+    if issubclass(kind, collections.UserDict | collections.UserList | collections.UserString):
+        return wrapper(value, value.data)
+    if issubclass(kind, dict):
+        return wrapper(value, dict(value.items()))
+    if kind is types.MappingProxyType:
+        parts = wrapper(value, dict(value))
+        parts.details["class"] = "types:MappingProxyType"
+        return parts
+    if issubclass(kind, array.array):
+        return wrapper(value, Fixed(value.typecode), value.tolist())
+    for base in _BUILT_IN:
+        if issubclass(kind, base):
+            return wrapper(value, base(value))
+    if issubclass(kind, bytes | bytearray) and kind is not bytes:
+        return wrapper(value, bytes(value))
+    if issubclass(kind, str) and kind is not str:
+        return wrapper(value, "".join([*str.__iter__(value)]))
+    return None

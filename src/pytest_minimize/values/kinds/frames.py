@@ -1,0 +1,164 @@
+"""pandas frames and series. pandas is used only if the tests have imported it."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..shape import Code, Naming, Originals, Parts, Shape, laid_out
+from ..tree import ATOM_TYPES, Node, node_at
+
+_ROWS, _COLUMNS = 0, 1
+
+
+@dataclass(frozen=True)
+class _Column:
+    parts: Parts
+
+
+def split(value: Any) -> Parts | None:
+    if type(value) is _Column:
+        return value.parts
+    pandas = sys.modules.get("pandas")
+    if pandas is None or type(value) not in (pandas.DataFrame, pandas.Series):
+        return None
+    is_series = type(value) is pandas.Series
+    labelled = [(value.name, value)] if is_series else list(value.items())
+    index = value.index
+    is_counted = type(index) is pandas.RangeIndex and (index.start, index.step) == (0, 1)
+    levels = [] if is_counted else [index.get_level_values(n) for n in range(index.nlevels)]
+    labels = tuple(label for label, _ in labelled)
+    names = tuple(level.name for level in levels)
+    columns = [_column(pandas, c) for c in (*levels, *(column for _, column in labelled))]
+    if None in columns or len(set(labels)) < len(labels) or not _is_plain((labels, names)):
+        return None
+    is_regular = index.dtype.kind in "mM" and getattr(index, "freq", None) is not None
+    details = {"labels": labels, "index": names, "regular": is_regular}
+    return Parts("series" if is_series else "frame", columns, details)
+
+
+def _is_plain(label: Any) -> bool:
+    if type(label) is tuple:
+        return all(map(_is_plain, label))
+    return type(label) in ATOM_TYPES - {bytes}
+
+
+def _column(pandas: Any, column: Any) -> _Column | None:
+    dtype = column.dtype
+    details: dict[str, Any] = {"dtype": str(dtype)}
+    if is_category := details["dtype"] == "category":
+        details |= {"categories": tuple(dtype.categories.tolist()), "ordered": bool(dtype.ordered)}
+        if not _is_plain(details["categories"]):
+            return None
+    is_time = dtype.kind in "mM" or details["dtype"].startswith("period")
+    cells = (column.astype(str) if is_time else column).tolist()
+    if is_time or isinstance(dtype, pandas.api.extensions.ExtensionDtype):
+        cells = [None if gone else c for c, gone in zip(cells, column.isna().tolist(), strict=True)]
+    return _Column(Parts("fixed column" if is_time or is_category else "column", cells, details))
+
+
+class Column(Shape):
+    def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
+        pandas, dtype = importlib.import_module("pandas"), node.details["dtype"]
+        if dtype == "category":
+            dtype = pandas.CategoricalDtype(
+                list(node.details["categories"]), node.details["ordered"]
+            )
+        return pandas.Series(children, dtype=dtype)
+
+    def code(self, node: Node, children: list[str], name: Naming) -> Code:
+        dtype = repr(node.details["dtype"])
+        if "categories" in node.details:
+            ordered = ", ordered=True" * node.details["ordered"]
+            dtype = (
+                f"{name('pandas:CategoricalDtype')}({list(node.details['categories'])}{ordered})"
+            )
+        return Code(f"{name('pandas:Series')}([", children, f"], dtype={dtype})")
+
+
+class FixedColumn(Column):
+    """Its cells are times or categories, which an edit of their text would only break."""
+
+    editable = False
+
+
+class Frame(Shape):
+    """The children are the levels of the index, unless it just counts, and then the columns."""
+
+    def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
+        pandas, names = importlib.import_module("pandas"), node.details["index"]
+        levels, columns = children[: len(names)], children[len(names) :]
+        table = self._table(pandas, node.details["labels"], columns)
+        if len(levels) > 1:
+            return table.set_axis(pandas.MultiIndex.from_arrays(levels, names=list(names)))
+        if levels and node.details["regular"]:
+            index = type(pandas.Index(levels[0]))(levels[0], name=names[0], freq="infer")
+            return table.set_axis(index)
+        return table.set_axis(pandas.Index(levels[0], name=names[0])) if levels else table
+
+    def _table(self, pandas: Any, labels: Sequence[Hashable], columns: list[Any]) -> Any:
+        return pandas.DataFrame(dict(zip(labels, columns, strict=True)))
+
+    def code(self, node: Node, children: list[str], name: Naming) -> Code:
+        names = node.details["index"]
+        levels, columns = children[: len(names)], children[len(names) :]
+        table = self._table_code(node.details["labels"], columns, name)
+        if len(levels) > 1:
+            make = f"{name('pandas:MultiIndex')}.from_arrays(["
+            index = laid_out(Code(make, levels, f"], names={list(names)})"))
+        elif levels:
+            regular = node.details["regular"] and _index_class(node)
+            options = [f"name={names[0]!r}"] * (names[0] is not None) + ["freq='infer'"] * bool(
+                regular
+            )
+            index = laid_out(Code(f"{name(regular or 'pandas:Index')}(", [*levels, *options], ")"))
+        else:
+            return table
+        return Code(f"{laid_out(table)}.set_axis(", [index], ")")
+
+    def _table_code(self, labels: Sequence[Hashable], columns: list[str], name: Naming) -> Code:
+        items = [f"{label!r}: {column}" for label, column in zip(labels, columns, strict=True)]
+        return Code(f"{name('pandas:DataFrame')}({{", items, "})")
+
+    def axes(self, node: Node) -> int:
+        return 2
+
+    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
+        if axis == _COLUMNS:
+            return list(node.details["labels"])
+        return range(len(node_at(node, (0,)).children) if node.children else 0)
+
+    def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
+        if axis == _ROWS:
+            columns = (node_at(node, (n,)) for n in range(len(node.children)))
+            return node.with_children(
+                c.with_children(map(c.children.__getitem__, kept)) for c in columns
+            )
+        levels = len(node.details["index"])
+        children = (*node.children[:levels], *(node.children[levels + n] for n in kept))
+        return node.with_children(children, labels=tuple(node.details["labels"][n] for n in kept))
+
+    def unit(self, node: Node) -> tuple[int, str]:
+        return len(self.labels(node, _ROWS)), "row"
+
+
+class Series(Frame):
+    def _table(self, pandas: Any, labels: Sequence[Hashable], columns: list[Any]) -> Any:
+        return columns[0].rename(labels[0])
+
+    def _table_code(self, labels: Sequence[Hashable], columns: list[str], name: Naming) -> Code:
+        return Code(columns[0] + f".rename({labels[0]!r})" * (labels[0] is not None))
+
+    def axes(self, node: Node) -> int:
+        return 1
+
+
+def _index_class(node: Node) -> str:
+    dtype = node_at(node, (0,)).details["dtype"]
+    return "pandas:DatetimeIndex" if dtype.startswith("datetime") else "pandas:TimedeltaIndex"
+
+
+SHAPES = {"frame": Frame(), "series": Series(), "column": Column(), "fixed column": FixedColumn()}

@@ -1,0 +1,87 @@
+"""Objects that we do not take apart: a leaf that points at the original."""
+
+from __future__ import annotations
+
+import datetime
+import functools
+import os
+import re
+import sys
+from typing import Any
+
+from ..shape import Code, Naming, Originals, Parts, Shape, qualified_name
+from ..tree import ATOM_TYPES, Node
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+| id='\d+'")
+_LONGEST_LABEL = 60
+# The repr of these is a call of the class with literals.
+_FAITHFUL_REPR = {"builtins", "decimal", "fractions", "pathlib", "uuid", "zoneinfo"}
+_FAITHFUL_BUILTINS = (range, slice)
+
+
+def without_addresses(text: str) -> str:
+    return _ADDRESS.sub("", text)
+
+
+def stable_repr(value: object) -> str:
+    try:
+        return without_addresses(repr(value))
+    except Exception:
+        return f"<{type(value).__qualname__}>"
+
+
+def importable_name(thing: Any) -> str | None:
+    """`module:qualname`, if that leads back to the thing."""
+    try:
+        module, qualname = sys.modules[thing.__module__], thing.__qualname__
+        found = functools.reduce(getattr, qualname.split("."), module)
+        return qualified_name(thing) if (found == thing) is True else None
+    except Exception:
+        return None
+
+
+def split(value: Any) -> Parts:
+    text = "<os.environ>" if value is os.environ else stable_repr(value)  # it may hold secrets
+    label = text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 3] + "..."
+    details: dict[str, Any] = {"text": label}
+    if spelling := _spelling(value, text):
+        details["code"], details["names"] = spelling[0], spelling[1:]
+    return Parts("opaque", (), details, immutable=True, needs_original=True)
+
+
+def _spelling(value: Any, text: str) -> tuple[str, ...] | None:
+    """A format string that evaluates to the value, then the names that go into it."""
+    kind = type(value)
+    escaped = text.replace("{", "{{").replace("}", "}}")
+    if (kind in ATOM_TYPES and kind is not float) or value is ...:
+        return (escaped,)
+    if issubclass(kind, type) or kind.__name__ in ("function", "builtin_function_or_method"):
+        return ("{0}", name) if (name := importable_name(value)) else None
+    if kind is datetime.timezone:
+        if value is datetime.UTC:
+            return "{0}.utc", "datetime:timezone"
+        code = escaped.replace("datetime.timezone", "{0}").replace("datetime.timedelta", "{1}")
+        return code, "datetime:timezone", "datetime:timedelta"
+    module = kind.__module__.partition(".")[0]
+    faithful = kind in _FAITHFUL_BUILTINS if module == "builtins" else module in _FAITHFUL_REPR
+    called, bracket, arguments = escaped.partition("(")
+    if faithful and called.endswith(kind.__name__) and "<" not in called:
+        name = "Path" if called in ("PosixPath", "WindowsPath") else kind.__name__
+        return "{0}" + bracket + arguments, f"{module}:{name}"
+    return None
+
+
+class Opaque(Shape):
+    editable = False
+
+    def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
+        return originals.original(node)
+
+    def code(self, node: Node, children: list[str], name: Naming) -> Code:
+        if "code" in node.details:
+            return Code(node.details["code"].format(*map(name, node.details["names"])))
+        text = " ".join(node.details["text"].split())
+        return Code(f"<opaque {text.removeprefix('<').removesuffix('>')}>")
+
+
+SHAPES = {"opaque": Opaque()}

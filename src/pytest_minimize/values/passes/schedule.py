@@ -1,0 +1,197 @@
+"""Which pass runs when. Costly passes wait until the cheaper ones have stalled."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+from ...search.ddmin import FEW_PARTS, sweep
+from ...search.view import Search, attempt, foresee
+from ..inputs import edited
+from ..kinds import shape_of
+from ..text.formats import Texts
+from ..tree import Node, Place, at, identity, node_at
+from . import numbers
+from .atoms import equal_atoms, focus
+from .deletion import alike, alike_below, all_emptied, child_places, delete_parts, emptied
+from .hoisting import hoist, hoist_leaf, level_branches
+
+_HOISTS_BEFORE_DELETING = 4
+_HOISTS_AFTER_DELETING = 32
+_LARGE_GAIN = 0.8
+_MANY_NUMBERS = 50
+
+
+def shrink(search: Search[Node]) -> None:
+    """Edit the inputs until no single edit keeps the failure."""
+    _Schedule(search).run()
+
+
+class _Schedule:
+    def __init__(self, search: Search[Node]) -> None:
+        self._search = search
+        self._texts = Texts()
+        self._visited: set[Hashable] = set()
+
+    def run(self) -> None:
+        attempt(self._search, all_emptied(self._search.best))
+        level = idle = 0
+        while idle < len(tiers := self._tiers()):
+            before = self._search.best
+            for number, step in enumerate(tiers[level]):
+                foresee(self._search, functools.partial(self._rehearse, level, number))
+                step()
+            after = self._search.best
+            idle = idle + 1 if after == before else 0
+            # Going back means trying every rejected edit again, which only a large gain pays for.
+            go_back = level and after.size < _LARGE_GAIN * before.size
+            level = 0 if go_back else (level + 1) % len(tiers)
+
+    def _tiers(self) -> Sequence[Sequence[Callable[[], None]]]:
+        return (
+            (self._cut_structure, self._cut_texts, self._blank_atoms, self._simplify_nodes),
+            (self._lower_outlier, self._couple_numbers, self._lower_numbers, self._polish_texts),
+            (self._count_down,),
+            (self._delete_characters,),
+            (self._part_equals, self._delete_runs),
+        )
+
+    def _rehearse(self, level: int, number: int, search: Search[Node]) -> None:
+        """What is to come in this cycle, on a copy that leaves no trace."""
+        schedule = _Schedule(search)
+        schedule._texts, schedule._visited = self._texts, set(self._visited)
+        tiers = schedule._tiers()
+        for step in itertools.chain(tiers[level][number:], *tiers[level + 1 :]):
+            step()
+
+    def _again(self, *what: Hashable) -> bool:
+        """Whether this was swept before, so that what is left is probably needed."""
+        seen = what in self._visited
+        self._visited.add(what)
+        return seen
+
+    def _top_down(self) -> Iterator[Place]:
+        """Each node's place, found only once its parent has been dealt with."""
+        pending: deque[Place] = deque([()])
+        while pending:
+            yield (place := pending.popleft())
+            if isinstance(at(self._search.best, place), Node):
+                pending.extend(child_places(self._search.best, place))
+
+    def _nodes(self) -> Iterator[tuple[Place, Node]]:
+        for place in self._top_down():
+            if isinstance(tree := at(self._search.best, place), Node):
+                yield place, tree
+
+    def _cut_structure(self) -> None:
+        search = self._search
+        for place, _ in self._nodes():
+            if place:
+                hoist(search, place, _HOISTS_BEFORE_DELETING)
+                delete_parts(search, [place], dense=self._again("delete", place))
+                hoist(search, place, _HOISTS_AFTER_DELETING)
+            groups = alike(search.best, child_places(search.best, place))
+            while groups:
+                group = groups.pop()
+                delete_parts(search, group, dense=self._again("delete", *group))
+                groups += alike_below(search.best, group)
+
+    def _simplify_nodes(self) -> None:
+        for place, node in self._nodes():
+            root = self._search.best
+            self._search.first(edited(root, {place: n}) for n in shape_of(node).alternatives(node))
+            if place and not node.flat:
+                level_branches(self._search, place)
+            if len(place) > 1:
+                hoist_leaf(self._search, place)
+
+    def _blank_atoms(self) -> None:
+        root = self._search.best
+        blanks = {}
+        for places in equal_atoms(root, int, float, str, bytes):
+            atom = at(root, places[0])
+            blank = emptied(atom, _file_name(root, places[0]))
+            if identity(blank) != identity(atom) and not numbers.is_sample(root, places[0]):
+                blanks[tuple(places)] = blank
+
+        def assemble(kept: Sequence[tuple[Place, ...]]) -> Node | None:
+            gone = blanks.keys() - set(kept)
+            return edited(root, {place: blanks[places] for places in gone for place in places})
+
+        dense = self._again("blank") or len(blanks) <= FEW_PARTS
+        sweep(self._search, list(blanks), assemble, dense=dense)
+
+    def _couple_numbers(self) -> None:
+        search = self._search
+        numbers.replace_by_ranks(search)
+        for place in self._sequences():
+            numbers.delete_and_renumber(search, place)
+            numbers.merge_numbers(search, place)
+        numbers.lower_amounts(search, dense=self._again("amounts"))
+
+    def _count_down(self) -> None:
+        for place in self._sequences():
+            numbers.delete_and_count_down(self._search, place)
+
+    def _sequences(self) -> Iterator[Place]:
+        return (p for p, n in self._nodes() if n.kind in ("list", "tuple") and len(n.children) > 1)
+
+    def _lower_outlier(self) -> None:
+        """Where much data is needed to drown one large number, a smaller one needs less."""
+        root, groups = self._search.best, self._groups(int, float)
+        if len(groups) > _MANY_NUMBERS:
+            values: list[Any] = [at(root, places[0]) for places in groups]
+            largest = max(
+                range(len(groups)), key=lambda n: abs(values[n]) if values[n] == values[n] else 0
+            )
+            numbers.lower(self._search, groups[largest])
+            if self._search.best != root:
+                self._cut_structure()
+
+    def _lower_numbers(self) -> None:
+        for places in self._groups(int, float):
+            numbers.lower(self._search, places)
+
+    def _cut_texts(self) -> None:
+        self._each_text(self._texts.cut)
+
+    def _polish_texts(self) -> None:
+        self._each_text(self._texts.polish)
+
+    def _delete_characters(self) -> None:
+        self._each_text(self._texts.delete_characters)
+
+    def _delete_runs(self) -> None:
+        self._each_text(self._texts.delete_runs)
+
+    def _part_equals(self) -> None:
+        """Values that are equal by chance need not stay so."""
+        for places in self._groups(int, float, str, bytes):
+            if len(places) == 1 or numbers.is_sample(self._search.best, places[0]):
+                continue
+            for place in places:
+                if isinstance(at(self._search.best, place), int | float):
+                    numbers.lower(self._search, [place])
+                else:
+                    self._edit_text(self._texts.delete_characters, [place])
+
+    def _groups(self, *types: type) -> list[list[Place]]:
+        return equal_atoms(self._search.best, *types)
+
+    def _each_text(self, edit: Callable[..., None]) -> None:
+        for places in self._groups(str, bytes):
+            text = at(self._search.best, places[0])
+            if text:
+                self._edit_text(edit, places)
+
+    def _edit_text(self, edit: Callable[..., None], places: list[Place]) -> None:
+        name = _file_name(self._search.best, places[0])
+        edit(focus(self._search, places), name, dense=self._again(edit.__name__, *places))
+
+
+def _file_name(root: Node, place: Place) -> str:
+    parent = node_at(root, place[:-1])
+    return str(parent.details["name"]) if parent.kind in ("file", "entry") else ""

@@ -1,0 +1,146 @@
+"""What each kind of node knows about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+
+from .tree import Node
+
+MOST_ELEMENTS = 20_000_000
+MOST_CHARACTERS = 200_000_000
+MOST_DEPTH = 2_000
+
+WIDTH = 76
+INDENT = "    "
+
+
+@dataclass(slots=True)
+class Parts:
+    """A value, taken apart by one level."""
+
+    kind: str
+    children: Sequence[Any] = ()
+    details: dict[str, Any] = field(default_factory=dict)
+    immutable: bool = False  # so it does not matter whether two places share it
+    needs_original: bool = False
+    rebuild: Callable[[Any], Any] | None = None
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """Marks a part that must be handed on as it is."""
+
+    value: object
+
+
+Splitter: TypeAlias = Callable[[Any], Parts | None]
+
+
+class Code(NamedTuple):
+    """An expression: comma-separated items between an opening and a closing."""
+
+    opening: str
+    items: Sequence[str] = ()
+    closing: str = ""
+
+
+def laid_out(code: Code) -> str:
+    """On one line if it fits; otherwise short items fill lines and long ones take their own."""
+    line = code.opening + ", ".join(code.items) + code.closing
+    if not code.items or (len(line) <= WIDTH and "\n" not in line):
+        return line
+    fill = all(len(item) <= WIDTH // 4 for item in code.items)
+    lines = [code.items[0] + ","]
+    for item in code.items[1:]:
+        if fill and len(lines[-1]) + len(item) + 2 <= WIDTH - len(INDENT):
+            lines[-1] += f" {item},"
+        else:
+            lines.append(item + ",")
+    body = "\n".join(["", *lines]).replace("\n", "\n" + INDENT)
+    return f"{code.opening}{body}\n{code.closing.removeprefix(',')}"
+
+
+class Originals(Protocol):
+    """What rebuilding needs from the test's own inputs."""
+
+    def original(self, node: Node) -> Any: ...
+
+    def class_of(self, node: Node) -> Any: ...
+
+    def rebuilder(self, node: Node) -> Callable[[Any], Any]: ...
+
+    def scratch(self) -> Path:
+        """A new, empty folder for private copies."""
+
+
+class Naming(Protocol):
+    def __call__(self, qualified: str) -> str:
+        """The name under which printed code can use `module:qualname`."""
+
+
+class LeftWhole(Exception):
+    """A value is past our limits, or no use to take apart. The message says why."""
+
+
+class Unbuildable(Exception):
+    """The tree does not make a value."""
+
+
+class Shape:
+    editable: ClassVar[bool] = True  # passes may edit the children
+
+    def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
+        raise NotImplementedError
+
+    def code(self, node: Node, children: list[str], name: Naming) -> Code:
+        raise NotImplementedError
+
+    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
+        """What can be deleted along an axis. Nodes that share a label can lose it together."""
+        return ()
+
+    def axes(self, node: Node) -> int:
+        return 1
+
+    def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
+        """The node with only these positions of `labels`."""
+        raise NotImplementedError
+
+    def slots(self, node: Node) -> Sequence[Hashable]:
+        """A name for each child. Children of equal name in two nodes play the same role."""
+        return range(len(node.children))
+
+    def content(self, node: Node) -> int | None:
+        """For a mere wrapper, the position of the child that it wraps."""
+        return None
+
+    def accepts(self, node: Node) -> bool:
+        """False for an edit that is known to be invalid without building it."""
+        return True
+
+    def alternatives(self, node: Node) -> Iterator[Node]:
+        """Simpler nodes that no general pass would find."""
+        return iter(())
+
+    def unit(self, node: Node) -> tuple[int, str] | None:
+        """Its size as people would count it."""
+        return None
+
+    # A value on a cycle is made in two steps: an empty shell, which is filled later.
+
+    def shell(self, node: Node, originals: Originals) -> Any:
+        raise Unbuildable(f"a {node.kind} cannot contain itself")
+
+    def fill(self, shell: Any, node: Node, children: list[Any]) -> None:
+        raise NotImplementedError
+
+    def cycle_code(self, node: Node, children: list[str], name: Naming) -> tuple[str, Code]:
+        """The shell as an expression, and the method call that fills it."""
+        raise NotImplementedError
+
+
+def qualified_name(thing: Any) -> str:
+    return f"{thing.__module__}:{thing.__qualname__}"

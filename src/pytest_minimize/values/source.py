@@ -1,0 +1,93 @@
+"""Printing inputs as Python that evaluates back to them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+
+from .inputs import Fold, names, references
+from .kinds import shape_of
+from .shape import INDENT, WIDTH, laid_out
+from .tree import Atom, Node
+
+_DEEPEST = 30  # Python's parser gives up at 200 open brackets, and a level can take several
+_LONGEST_DECIMAL_BITS = 4_000
+
+
+@dataclass(frozen=True)
+class Source:
+    imports: list[str]
+    statements: dict[str, str]  # per input; the last statement of each assigns it
+
+
+def source_of(inputs: Node) -> Source:
+    printer = _Printer(inputs)
+    statements = {name: printer.assignment(name) for name in names(inputs)}
+    imports = [
+        f"from {m} import {', '.join(sorted(n))}" for m, n in sorted(printer.imports.items())
+    ]
+    return Source(imports, statements)
+
+
+class _Printer(Fold[str]):
+    def __init__(self, inputs: Node) -> None:
+        super().__init__(inputs)
+        self.imports: dict[str, list[str]] = {}
+        self._uses = references(inputs, names(inputs))
+        self._taken = set(names(inputs))
+        self._imported: dict[tuple[str, str], str] = {}
+        self._statements: list[str] = []
+
+    def assignment(self, name: str) -> str:
+        self._statements = []
+        expression = self.make(name)
+        return "\n".join([*self._statements, f"{name} = {expression}"])
+
+    def atom(self, atom: Atom) -> str:
+        if isinstance(atom, float) and not math.isfinite(atom):
+            return f"{self._name('builtins:float')}({str(atom)!r})"
+        if isinstance(atom, int) and atom.bit_length() > _LONGEST_DECIMAL_BITS:
+            return hex(atom)
+        if isinstance(atom, str | bytes) and len(atom) > WIDTH // 2:
+            lines = atom.splitlines(keepends=True)
+            if len(lines) > 1:
+                return "(" + "".join(f"\n{INDENT}{line!r}" for line in lines) + "\n)"
+        return repr(atom)
+
+    def whole(self, node: Node, children: list[str], depth: int) -> str:
+        expression = laid_out(shape_of(node).code(node, children, self._name))
+        return self._variable("part", expression) if depth % _DEEPEST == 0 else expression
+
+    def share(self, label: str, made: str) -> str:
+        return self._variable("shared", made) if self._uses[label] > 1 else made
+
+    def shell(self, node: Node) -> str:
+        blanks = [""] * len(node.children)
+        return self._variable("shared", shape_of(node).cycle_code(node, blanks, self._name)[0])
+
+    def fill(self, shell: str, node: Node, children: list[str]) -> None:
+        call = shape_of(node).cycle_code(node, children, self._name)[1]
+        self._statements.append(f"{shell}.{laid_out(call)}")
+
+    def _variable(self, stem: str, expression: str) -> str:
+        variable = self._unused(stem)
+        self._statements.append(f"{variable} = {expression}")
+        return variable
+
+    def _unused(self, stem: str) -> str:
+        choices = itertools.chain([stem], (f"{stem}{n}" for n in itertools.count(2)))
+        self._taken.add(name := next(name for name in choices if name not in self._taken))
+        return name
+
+    def _name(self, qualified: str) -> str:
+        module, _, qualname = qualified.partition(":")
+        if "<locals>" in qualname:
+            return qualname.rpartition(".")[2]
+        first, dot, rest = qualname.partition(".")
+        if (module, first) not in self._imported:
+            self._imported[module, first] = alias = self._unused(first)
+            if module != "builtins" or alias != first:
+                suffix = "" if alias == first else f" as {alias}"
+                self.imports.setdefault(module, []).append(first + suffix)
+        return self._imported[module, first] + dot + rest
