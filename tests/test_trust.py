@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import posix_only
+from pytest_minimize.policy.discrepancy import Discrepancy
 from pytest_minimize.steps.literals import tree_of
-from pytest_minimize.trust.discrepancy import Discrepancy
 
 APP = """
 import os

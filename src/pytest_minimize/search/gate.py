@@ -1,4 +1,20 @@
-"""The one gate through which every candidate is ordered, remembered and run."""
+"""The one gate through which every candidate is ordered, remembered and run.
+
+What always holds:
+
+- A pass only proposes. `best` changes here and nowhere else.
+- A proposal is taken only if it is strictly simpler than `best`, so every search ends.
+- It is taken only if its reruns reproduce, and it meets every condition of `admitting`. An
+  inconclusive rerun is never a reason to take one.
+- Every answer goes into the ledger. A candidate is not run again while its answers are enough.
+- Answers are taken one at a time, in the order of the proposals. Reruns that start early change
+  how soon an answer comes, and never the result.
+- Each entry of `lineage` was derived from the one before. When one is doubted, it is dropped with
+  all that follows it.
+- A result is CONFIRMED only after it has failed again in a fresh runner, in turns with a control
+  that does not fail in that way.
+- The gate keeps no clock. The oracle says when to stop, and the conclusion says that it did.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +25,10 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic
+from typing import Any, Generic
 
 from .oracle import C, Ledger, Oracle, Stopped, Verdict
-from .view import LOOKAHEAD, Search
+from .view import LOOKAHEAD, Search, T
 
 
 class Standing(enum.Enum):
@@ -226,3 +242,48 @@ class Gate(abc.ABC, Generic[C]):
                 del self._lineage[position:]
                 self._control_rank = ()
                 return
+
+
+class Focus(Generic[T]):
+    """A gate, as seen from one part of its candidates. `put` gives the whole for a part."""
+
+    def __init__(
+        self, gate: Gate[C], original: T, get: Callable[[C], T], put: Callable[[T], C]
+    ) -> None:
+        self.original = original
+        self.reconsider = gate.reconsider
+        self._gate: Gate[Any] = gate
+        self._get: Callable[[Any], T] = get
+        self._put = put
+
+    @property
+    def best(self) -> T:
+        return self._get(self._gate.best)
+
+    @property
+    def width(self) -> int:
+        return self._gate.width
+
+    def first(self, proposals: Iterable[T | None]) -> int | None:
+        return self._gate.first(self._wholes(proposals))
+
+    def promising(self, proposals: Iterable[T | None]) -> list[bool]:
+        return self._gate.promising(self._wholes(proposals))
+
+    def expect(self, proposals: Iterable[T | None]) -> None:
+        self._gate.expect(self._wholes(proposals))
+
+    def admitting(self, condition: Callable[[T], bool]) -> contextlib.AbstractContextManager[None]:
+        return self._gate.admitting(lambda whole: condition(self._get(whole)))
+
+    def reproduces(self, part: T) -> bool:
+        return self._gate.reproduces(self._put(part))
+
+    def reproduces_afresh(self, part: T) -> bool:
+        return self._gate.reproduces_afresh(self._put(part))
+
+    def passes(self, part: T) -> bool:
+        return self._gate.passes(self._put(part))
+
+    def _wholes(self, parts: Iterable[T | None]) -> Iterator[object]:
+        return (None if part is None else self._put(part) for part in parts)

@@ -58,9 +58,15 @@ class Header(NamedTuple):
 
 class TestCode:
     def __init__(
-        self, facts: Facts, traceback: Iterable[Position], keep: Collection[str], *, guarded: bool
+        self,
+        facts: Facts,
+        traceback: Iterable[Position],
+        keep: Collection[str],
+        *,
+        guarded: bool,
+        whole: Collection[str] = (),
     ) -> None:
-        """`keep` names the fixtures that the user wants left alone."""
+        """`keep` names the fixtures to leave alone, and `whole` further functions."""
         self.facts = facts
         self.functions = facts.functions
         self._mentioned = functools.cache(self._find_mentioned)
@@ -73,13 +79,11 @@ class TestCode:
         self.patches = self._protective(facts.patching) if guarded else set()
         self.protective = self._protective(facts.patching | facts.effects) if guarded else set()
         self.steadying = set(filter(self.hits, self._sites(protection.steadying)))
-        self.anchors: set[Site] = set()  # without these, the failure could be another one
-        self.unseen: dict[Site, Site] = {}  # steps that go only with this inner function
-        self.anchored_fixtures: set[str] = set()
         self.whole_fixtures = set(keep)
         self.whole_functions = {
             f.function for f in facts.fixtures if f.name in {*keep, *facts.data}
         }
+        self.whole_functions.update(whole)
         self.protective_fixtures = {
             f.name for f in facts.fixtures if guarded and self._is_protective(f)
         }
@@ -162,13 +166,6 @@ class TestCode:
         """It only goes together with the statement around it."""
         statement = self.statement(site)
         return isinstance(statement, _JUMPS) or syntax.yields(statement)
-
-    def firm(self) -> set[Site]:
-        """The statements that stay, and so keep their fixture."""
-        return {*self.pinned, *self.failing, *self.anchors, *self.steadying}
-
-    def required(self) -> set[Site]:
-        return self.around(self.firm() | self.yielding)
 
     @functools.cached_property
     def yielding(self) -> set[Site]:

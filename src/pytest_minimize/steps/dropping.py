@@ -10,10 +10,9 @@ from dataclasses import replace
 from ..search.ddmin import FEW_PARTS, ddmin, sweep
 from ..search.view import Search
 from . import syntax
-from .code import TestCode
 from .comparisons import is_assertion
 from .literals import is_literal
-from .movable import Dependencies, Movable
+from .movable import Movable
 from .plan import Block, Form, Plan, Site, Step, walk
 from .protection import steadies
 
@@ -27,16 +26,15 @@ _PROTECTIVE_KEYWORD = re.compile(
 
 
 class Editor:
-    def __init__(self, search: Search[Plan], code: TestCode, dependencies: Dependencies) -> None:
-        self.search, self.code, self.dependencies = search, code, dependencies
-        self.movable = Movable(code, dependencies)
+    def __init__(self, search: Search[Plan], movable: Movable) -> None:
+        self.search, self.movable, self.code = search, movable, movable.code
 
     @property
     def plan(self) -> Plan:
         return self.search.best
 
     def first(self, plans: Iterable[Plan]) -> bool:
-        return self.search.first(map(self.dependencies.settled, plans)) is not None
+        return self.search.first(map(self.movable.settled, plans)) is not None
 
     def change(self, steps: Sequence[Step], change: Callable[[Step], Block]) -> None:
         """Change as many of these steps as keeps the failure."""
@@ -44,7 +42,7 @@ class Editor:
 
         def keeping(kept: list[Step]) -> Plan | None:
             changed = {step: change(step) for step in set(steps).difference(kept)}
-            return self.dependencies.settled(plan.edited(changed))
+            return self.movable.settled(plan.edited(changed))
 
         sweep(self.search, steps, keeping)
 
@@ -56,18 +54,18 @@ class Editor:
 def drop_fixtures(editor: Editor) -> None:
     plan, code = editor.plan, editor.code
     entries = {f.function for f in code.facts.fixtures}
-    firm = code.firm()
+    firm = editor.movable.firm
     users = [
         s for s in editor.movable.needed(plan) if s.site in firm or s.site.function not in entries
     ]
-    needed = editor.dependencies.fixtures_read(plan, users)
+    needed = editor.movable.fixtures_read(plan, users)
     needed |= {f.name for f in code.facts.fixtures if any(r == f.function for r, _ in firm)}
-    needed |= code.protective_fixtures | code.whole_fixtures | code.anchored_fixtures
-    names = [f.name for f in editor.dependencies.fixtures(plan) if f.function]
+    needed |= code.protective_fixtures | code.whole_fixtures
+    names = [f.name for f in editor.movable.fixtures(plan) if f.function]
     names = [name for name in dict.fromkeys(names) if name not in needed]
 
     def keeping(kept: list[str]) -> Plan | None:
-        return editor.dependencies.without(plan, fixtures=set(names).difference(kept))
+        return editor.movable.without(plan, fixtures=set(names).difference(kept))
 
     ddmin(editor.search, names, keeping)
 
@@ -87,10 +85,10 @@ def drop_statements(editor: Editor, allowed: Callable[[Step], bool], *, dense: b
 def drop_results(editor: Editor, replaced: Collection[str]) -> None:
     """A fixture hands nothing on if nobody reads it, or if an input takes its value's place."""
     plan, code = editor.plan, editor.code
-    read = editor.dependencies.fixtures_read(plan, code.steps(plan))
+    read = editor.movable.fixtures_read(plan, code.steps(plan))
     functions = {
         fixture.function
-        for fixture in editor.dependencies.fixtures(plan)
+        for fixture in editor.movable.fixtures(plan)
         if fixture.name in replaced or fixture.name not in read
     }
     results = [
@@ -106,7 +104,7 @@ def _drop(editor: Editor, plan: Plan, steps: list[Step], dense: bool) -> None:
         # A statement stays for as long as one inside it does.
         stay = set(kept)
         gone = (s for s in steps if stay.isdisjoint(walk((s,))))
-        return editor.dependencies.without(plan, gone)
+        return editor.movable.without(plan, gone)
 
     ddmin(editor.search, steps, keeping, dense=dense)
 

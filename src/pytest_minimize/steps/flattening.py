@@ -79,7 +79,7 @@ def _flattened(editor: Editor, step: Step) -> Iterator[Step]:
         options = [] if holds_the_test else [blocks[0]]
     else:
         return
-    required = code.required()
+    required = editor.movable.required
     for block in options:
         lost = set(inner).difference(walk(block))
         if block and code.hits(block[0].site) and not any(s.site in required for s in lost):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import copy
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from . import syntax
 from .code import Fixture, TestCode
@@ -15,12 +16,44 @@ from .syntax import FunctionDef, names_in
 Use = tuple[Site, str]  # a statement, and a name that it reads
 
 
+@dataclass(frozen=True)
+class Kept:
+    """What a policy says about the steps, beyond those that never go."""
+
+    anchors: frozenset[Site] = frozenset()  # without these, the failure could be another one
+    unseen: Mapping[Site, Site] = field(default_factory=dict)  # go only with this inner function
+    released: frozenset[Site] = frozenset()  # protective steps that may go after all
+
+
 class Movable:
-    def __init__(self, code: TestCode, dependencies: Dependencies) -> None:
-        self._code, self._dependencies = code, dependencies
+    def __init__(self, code: TestCode, original: Plan) -> None:
+        self.code = code
+        self.kept = Kept()
+        self._attributes = self._bound_attributes(original)
+        self._reassignments = dict(reassignments(code, original))
+        self._unfathomable: set[str] = set()  # names that seem undefined in the unchanged test
+        self._unfathomable = {name for _, names in self._orphans(original) for name in names}
+
+    def keeping(self, kept: Kept) -> Movable:
+        other = copy.copy(self)
+        other.kept = kept
+        return other
+
+    @property
+    def pinned(self) -> set[Site]:
+        return self.code.protective - self.kept.released | self.code.asked
+
+    @property
+    def firm(self) -> set[Site]:
+        """The statements that stay, and so keep their fixture."""
+        return {*self.pinned, *self.code.failing, *self.kept.anchors, *self.code.steadying}
+
+    @property
+    def required(self) -> set[Site]:
+        return self.code.around(self.firm | self.code.yielding)
 
     def droppable(self, plan: Plan) -> list[Step]:
-        code, needed = self._code, self.needed(plan)
+        code, needed = self.code, self.needed(plan)
         return [
             step
             for step in self.editable(plan)
@@ -31,13 +64,13 @@ class Movable:
         ]
 
     def editable(self, plan: Plan) -> list[Step]:
-        code = self._code
-        firm, whole = code.pinned.union(code.unseen), code.whole_functions
+        code = self.code
+        firm, whole = self.pinned.union(self.kept.unseen), code.whole_functions
         return [s for s in code.steps(plan) if s.site not in firm and s.site.function not in whole]
 
     def needed(self, plan: Plan) -> set[Step]:
-        code = self._code
-        required, steps = code.required(), code.steps(plan)
+        code = self.code
+        required, steps = self.required, code.steps(plan)
         fixed = {step for step in steps if step.site in required}
         results = {
             step
@@ -45,28 +78,19 @@ class Movable:
             for step in block
             if code.is_structural(step.site)
         }
-        return fixed | self._dependencies.definitions_for(plan, fixed | results)
+        return fixed | self.definitions_for(plan, fixed | results)
 
     def _cleans_up(self, step: Step) -> bool:
         """A finalizer's `def` may go only once its body has gone with what it tore down."""
-        is_function = isinstance(self._code.statement(step.site), FunctionDef)
+        is_function = isinstance(self.code.statement(step.site), FunctionDef)
         body = (inner for block in step.blocks for inner in block if is_function)
-        return any(each.site in self._code.teardown for each in (step, *body))
+        return any(each.site in self.code.teardown for each in (step, *body))
 
     def _ends_a_loop(self, step: Step) -> bool:
         """As `n += 1` does. Without it a rerun would only hang."""
-        around = map(self._code.statement, self._code.around([step.site]) - {step.site})
+        around = map(self.code.statement, self.code.around([step.site]) - {step.site})
         tested = names_in(loop.test for loop in around if isinstance(loop, ast.While)).reads
-        return bool(tested & self._code.header(step).names.binds)
-
-
-class Dependencies:
-    def __init__(self, code: TestCode, original: Plan) -> None:
-        self._code = code
-        self._attributes = self._bound_attributes(original)
-        self._reassignments = dict(reassignments(code, original))
-        self._unfathomable: set[str] = set()  # names that seem undefined in the unchanged test
-        self._unfathomable = {name for _, names in self._orphans(original) for name in names}
+        return bool(tested & self.code.header(step).names.binds)
 
     def without(
         self, plan: Plan, steps: Iterable[Step] = (), fixtures: Iterable[str] = ()
@@ -76,10 +100,10 @@ class Dependencies:
         return self.settled(replace(plan.edited(dict.fromkeys(steps, ())), dropped=dropped))
 
     def settled(self, plan: Plan) -> Plan | None:
-        code = self._code
+        code = self.code
         while orphans := dict(self._orphans(plan)):
-            required = code.required()
-            owners = {code.unseen[step.site] for step in orphans if step.site in code.unseen}
+            required, unseen = self.required, self.kept.unseen
+            owners = {unseen[step.site] for step in orphans if step.site in unseen}
             orphans |= {step: set() for step in plan.steps if step.site in owners}
             for step, missing in orphans.items():
                 function = code.functions[step.site.function]
@@ -96,8 +120,8 @@ class Dependencies:
 
     def definitions_for(self, plan: Plan, users: Collection[Step]) -> set[Step]:
         """The steps that these cannot do without, since nothing else binds what they read."""
-        steps = self._code.steps(plan)
-        binds = {step: self._scoped(step, self._code.header(step).names.binds) for step in steps}
+        steps = self.code.steps(plan)
+        binds = {step: self._scoped(step, self.code.header(step).names.binds) for step in steps}
         counts = Counter(name for names in binds.values() for name in names)
         binder = {
             name: step for step, names in binds.items() for name in names if counts[name] == 1
@@ -107,7 +131,7 @@ class Dependencies:
         found, pending = set[Step](), list(users)
         while pending:
             step = pending.pop()
-            reads = self._code.header(step).names.reads
+            reads = self.code.header(step).names.reads
             own = [binder.get(name) for name in self._scoped(step, reads)]
             own += (at.get(self._reassignments.get((step.site, n), step.site)) for n in reads)
             pending += (new := {each for each in own if each and each is not step} - found)
@@ -116,36 +140,36 @@ class Dependencies:
 
     def fixtures_read(self, plan: Plan, steps: Iterable[Step]) -> set[str]:
         """The fixtures whose values these steps use."""
-        names = {fixture.name for fixture in self._code.facts.fixtures}
+        names = {fixture.name for fixture in self.code.facts.fixtures}
         return {
             name
             for step in steps
-            if not self._code.is_helper(step.site.function)
-            for name in self._code.header(step).names.reads & names
-            if name in syntax.parameters(self._code.functions[step.site.function].definition)
+            if not self.code.is_helper(step.site.function)
+            for name in self.code.header(step).names.reads & names
+            if name in syntax.parameters(self.code.functions[step.site.function].definition)
         }
 
     def fixtures(self, plan: Plan) -> list[Fixture]:
-        return [f for f in self._code.facts.fixtures if f.name not in plan.dropped]
+        return [f for f in self.code.facts.fixtures if f.name not in plan.dropped]
 
     @staticmethod
     def _scoped(step: Step, names: set[str]) -> list[tuple[str, str]]:
         return [("" if "." in name else step.site.function, name) for name in names]
 
     def _bound_attributes(self, plan: Plan) -> set[str]:
-        binds = (self._code.header(step).names.binds for step in self._code.steps(plan))
+        binds = (self.code.header(step).names.binds for step in self.code.steps(plan))
         return {name for names in binds for name in names if "." in name}
 
     def _orphans(self, plan: Plan) -> Iterator[tuple[Step, set[str]]]:
         gone = self._attributes - self._bound_attributes(plan)
-        for key, block in self._code.running(plan):
-            dropped = set() if self._code.is_helper(key) else plan.dropped
+        for key, block in self.code.running(plan):
+            dropped = set() if self.code.is_helper(key) else plan.dropped
             yield from self._orphans_in_function(key, block, gone, dropped)
 
     def _orphans_in_function(
         self, key: str, block: Block, gone: set[str], dropped: Collection[str]
     ) -> Iterator[tuple[Step, set[str]]]:
-        code = self._code
+        code = self.code
         function = code.functions[key]
         given = set(syntax.parameters(function.definition))
         undefined = (

@@ -9,12 +9,13 @@ from dataclasses import replace
 from . import syntax
 from .code import Position, TestCode
 from .comparisons import expects_an_error
-from .movable import Dependencies
+from .movable import Movable
 from .plan import Form, Plan, Site, Step, walk
 
 
-def unreached(code: TestCode, plan: Plan) -> list[Step]:
+def unreached(movable: Movable, plan: Plan) -> list[Step]:
     """The steps that did not run because the failure came first."""
+    code = movable.code
     last = {site.function: site.number for site in code.failing}
     if (test := code.facts.test) and not any(code.hits(step.site) for step in plan.functions[test]):
         last[test] = -1
@@ -27,7 +28,7 @@ def unreached(code: TestCode, plan: Plan) -> list[Step]:
         and not expecting & code.around([step.site])
         and not _is_handler(code, step.site)
         and not _answers_a_caller(code, step.site)
-        and step.site not in code.unseen
+        and step.site not in movable.kept.unseen
     ]
 
 
@@ -66,15 +67,16 @@ def _is_handler(code: TestCode, site: Site) -> bool:
     )
 
 
-def without_unreached(code: TestCode, dependencies: Dependencies, plan: Plan) -> Plan | None:
+def without_unreached(movable: Movable, plan: Plan) -> Plan | None:
+    code = movable.code
     yielding = {s for s in plan.steps if s.site in code.yielding}
     holding = code.around(step.site for step in yielding)
-    steps = [step for step in unreached(code, plan) if step.site not in code.teardown]
+    steps = [step for step in unreached(movable, plan) if step.site not in code.teardown]
     gone = [step for step in steps if step.site not in holding]
     bare = {step: (replace(step, form=Form.VALUELESS),) for step in yielding.intersection(steps)}
     idle = (f.name for f in code.facts.fixtures if not f.ran and f.function)
     plan = plan.edited(bare | dict.fromkeys(gone, ()))
-    return dependencies.without(plan, fixtures=idle)
+    return movable.without(plan, fixtures=idle)
 
 
 def raising_parts(code: TestCode, step: Step) -> Iterator[Step]:

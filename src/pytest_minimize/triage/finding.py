@@ -7,28 +7,29 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..inputs.candidate import Candidate, Source
+from ..policy import with_reference, without_reference
+from ..policy.constraints import ExpectationKind, Policy, SearchEnd, Target
+from ..policy.failure import Manner, read_failure
+from ..policy.values import free_values, slots
+from ..reduction.passes import Hint, Passes
+from ..remarks import Doubt, Note, Reason
 from ..report.result import Result, Status
 from ..report.text import counted, listed, shortened
+from ..report.wording import worded
 from ..runner.protocol import Ending
-from ..search.gate import Conclusion, Standing
+from ..search.gate import Conclusion, Focus, Standing
 from ..search.intermittent import IntermittentGate
 from ..search.oracle import Stopped
 from ..steps.code import TestCode
-from ..steps.movable import Dependencies
+from ..steps.movable import Movable
 from ..steps.plan import Form
-from ..trust.failure import read_failure
-from ..trust.lab import Lab
-from ..trust.strategy import Hint, Strategy
-from ..trust.value_policy import SETTLE
-from ..trust.values import slots
-from ..values.inputs import resolved, subset
+from ..values.inputs import names, resolved, subset
 from ..values.tree import size
 from .baseline import Baseline, Unreduced, disagreement, nothing_to_reduce
 from .bench import Bench
 from .failed import FailedTest
 from .publishing.listing import Listing
 from .publishing.presentation import describe_mishaps, inputs_in_use, measure
-from .publishing.restoring import with_headers_restored, with_names_restored
 
 _WORTH_SHOWING = 0.8  # with its inputs left whole, a result has to be below this share in size
 _WORTH_REDUCING = 120  # characters of literals
@@ -40,14 +41,14 @@ class Finding:
     conclusion: Conclusion[Candidate]
     shown: Candidate  # the result, with its expected value
     code: TestCode
-    strategy: Strategy
+    strategy: Passes
     listing: Listing
     measure: Callable[[Candidate], int]
     unconditional: str | None = None  # the reason, if the inputs are not the cause
 
     @property
     def has_new_expectation(self) -> bool:
-        found = self.strategy.values.expectation
+        found = self.strategy.constraints.expectation
         written = found and found.seen.sides[found.side]
         return any(s.expected and s.expected.value != written for s in self.shown.plan.steps)
 
@@ -74,15 +75,18 @@ def search(
     code = TestCode(
         baseline.facts, test.failure.traceback, settings.keep, guarded=not settings.unguarded
     )
-    lab = Lab(gate, referee, code, Dependencies(code, original.plan))
-    strategy = Strategy(
-        lab, read_failure(test.failure, code), settings.only, baseline.has_rule, hint
+    focus = Focus(gate, original, lambda whole: whole, lambda part: part)
+    failing = read_failure(test.failure, code)
+    target = Target(
+        focus, referee, Movable(code, original.plan), settings.only, failing, baseline.has_rule
     )
+    policy: Policy = with_reference if referee.reference else without_reference
+    strategy = Passes(target, policy, hint)
     listing = Listing(code, bench.invocation.relative)
     counting = listing if "steps" in settings.only else None
     size_of = functools.partial(measure, code=code, listing=counting)
     result.size_before = size_of(original)
-    conclusion = gate.reduce(lambda _: strategy.shrink(), lambda best: _presented(best, lab))
+    conclusion = gate.reduce(lambda _: strategy.run(), lambda best: policy.to_show(target, best))
     _note_noise(baseline, result)
     if conclusion.standing is Standing.INCONCLUSIVE:
         raise Unreduced(Status.INCONCLUSIVE, disagreement(test, gate))
@@ -93,17 +97,10 @@ def search(
     return finding
 
 
-def _presented(smallest: Candidate, lab: Lab) -> list[Candidate]:
-    restored = with_names_restored(smallest, lab.gate.original, lab.code)
-    if lab.reruns.has_reference:
-        return [restored]
-    return [with_headers_restored(restored, lab.code), restored]
-
-
 def _judge(finding: Finding, result: Result) -> None:
     baseline, conclusion, strategy = finding.baseline, finding.conclusion, finding.strategy
     original, best, listing = baseline.gate.original, conclusion.smallest, finding.listing
-    given = strategy.values.free_inputs
+    given = names(free_values(strategy.target, strategy.constraints, literals=False).tree)
     values_moved = bool(best.changed_from(original)) or _literals_moved(finding)
     steps_moved = listing.count(best.plan, only_run=True) != listing.count(
         original.plan, only_run=True
@@ -115,14 +112,14 @@ def _judge(finding: Finding, result: Result) -> None:
     if was_cut and (is_whole or is_uncontrolled or conclusion.result.key == original.key):
         raise Stopped
     written = subset(original.inputs, original.named(Source.CONSTANT)).size
-    written += sum(size(slot.tree) for slot in slots(finding.code, original))
+    written += sum(size(slot.tree) for slot in slots(strategy.movable, original))
     has_data = (
         written > _WORTH_REDUCING or subset(original.inputs, given).size > _WORTH_REDUCING / 4
     )
-    if withheld := strategy.values.withheld:
+    if withheld := strategy.constraints.withheld:
         if has_data and result.size_after > _WORTH_SHOWING * result.size_before:
-            raise Unreduced(Status.DECLINED, f"{withheld}; {SETTLE}")
-        result.notes += [f"its values stay whole: {withheld}"] * has_data
+            raise Unreduced(Status.DECLINED, worded(Reason.WITHHELD(why=withheld)))
+        result.notes += [worded(Note.VALUES_WHOLE(why=withheld))] * has_data
     elif not was_cut and not result.explanation.environment:
         finding.unconditional = _why_unconditional(finding, given)
     has_a_cause = finding.unconditional or result.explanation.environment
@@ -140,16 +137,12 @@ def _judge(finding: Finding, result: Result) -> None:
             f"nothing could shrink: the guard stopped {counted(len(stopped), 'candidate')} "
             f"(one was about to {example}); --minimize-unguarded lifts it",
         )
-    if values_moved or finding.has_new_expectation:
-        result.caveats += strategy.values.caveats()
-    result.caveats += strategy.steps.caveats(best)
-    note = strategy.steps.note(best)
-    result.notes += filter(None, [note])
-    if (note or (withheld and has_data)) and not result.caveats:
-        result.notes.append(SETTLE)
-    none_passed = is_uncontrolled or strategy.values.were_all_refused
-    if values_moved and none_passed and not (baseline.referee.has_reference or result.caveats):
-        result.caveats.append("no variant of the test passed, so these values may be invalid ones")
+    end = SearchEnd(best, values_moved, finding.has_new_expectation, not is_uncontrolled)
+    remarks = strategy.policy.doubts(strategy.target, strategy.constraints, end)
+    result.caveats += [worded(each) for each in remarks if isinstance(each.kind, Doubt)]
+    result.notes += (notes := [worded(each) for each in remarks if isinstance(each.kind, Note)])
+    if (notes or (withheld and has_data)) and not result.caveats:
+        result.notes.append(worded(Note.TRY_A_REFERENCE()))
 
 
 def _literals_moved(finding: Finding) -> bool:
@@ -167,29 +160,35 @@ def _why_unconditional(finding: Finding, given: list[str]) -> str | None:
     best, code = conclusion.smallest, finding.code
     others = [
         step
-        for step in strategy.droppable(best.plan)
+        for step in strategy.movable.droppable(best.plan)
         if code.hits(step.site) and not code.is_helper(step.site.function)
     ]
     is_alone = finding.listing.count(best.plan) <= len(code.around(code.failing))
-    if baseline.referee.last_passing or strategy.values.is_fixed:
+    found = strategy.constraints.expectation
+    is_fixed = found and found.kind is ExpectationKind.FIXED
+    if (
+        baseline.referee.last_passing
+        or is_fixed
+        or strategy.target.failing.manner is Manner.NOT_REFUSED
+    ):
         return None
-    if conclusion.standing is not Standing.UNCONTROLLED and not strategy.steps.needs_nothing:
+    if conclusion.standing is not Standing.UNCONTROLLED and not strategy.constraints.needs_nothing:
         return None
-    if strategy.steps.needs_nothing:
+    if strategy.constraints.needs_nothing:
         if not given and not is_alone and not others:
             return None
-    elif not (is_alone or (given and (not others or strategy.only_inputs))):
+    elif not (is_alone or (given and (not others or "steps" not in strategy.target.only))):
         return None
     if not given:
-        return f"line {strategy.failing.line} fails on its own, so look at what it runs"
-    names, whole = listed(given), list(baseline.left_whole)
+        return f"line {strategy.target.failing.line} fails on its own, so look at what it runs"
+    named, whole = listed(given), list(baseline.left_whole)
     if not best.changed_from(baseline.gate.original):
         if best.plan.key != baseline.gate.original.plan.key:
             return None
-        raise Unreduced(Status.SKIPPED, f"nothing to reduce: no smaller {names} is possible")
+        raise Unreduced(Status.SKIPPED, f"nothing to reduce: no smaller {named} is possible")
     how = "as small as valid= allows" if baseline.has_rule else "emptied"
     rest = f"{listed(whole)}, which was left whole, or " * bool(whole)
-    return f"it also fails with {names} {how}, so look at {rest}the code that it always runs"
+    return f"it also fails with {named} {how}, so look at {rest}the code that it always runs"
 
 
 def confirm_on_reference(finding: Finding, bench: Bench, result: Result) -> None:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..inputs.candidate import Candidate
+from ..reduction.passes import Hint
 from ..report.result import Result, Status
 from ..report.transport import from_text, to_text
 from ..reproduction.encoding import fingerprints_of
@@ -27,7 +28,6 @@ from ..reproduction.store import (
 from ..runner.address import Address
 from ..runner.invocation import is_installed, is_standard
 from ..runner.process import CannotStart
-from ..trust.strategy import Hint
 from .baseline import Baseline
 from .bench import Bench
 from .failed import FailedTest

@@ -16,18 +16,18 @@ _LONGEST_DECIMAL_BITS = 4_000
 
 
 @dataclass(frozen=True)
-class Source:
+class Printed:
     imports: list[str]
     statements: dict[str, str]  # per input; the last statement of each assigns it
 
 
-def source_of(inputs: Node) -> Source:
+def source_of(inputs: Node) -> Printed:
     printer = _Printer(inputs)
     statements = {name: printer.assignment(name) for name in names(inputs)}
     imports = [
         f"from {m} import {', '.join(sorted(n))}" for m, n in sorted(printer.imports.items())
     ]
-    return Source(imports, statements)
+    return Printed(imports, statements)
 
 
 class _Printer(Fold[str]):

@@ -17,7 +17,7 @@ from ...steps.render import Renderer, step_of
 from ...steps.syntax import free_names, names_in
 from ...values.tree import Node
 from .definitions import Definitions, NoFile, cleaned, without_marks
-from .values import Values, as_written
+from .values import ValueStatements, as_written
 
 _SET_UP = re.compile(r"(?:async)?(?:set_?up|tear_?down)", re.IGNORECASE)
 
@@ -40,7 +40,7 @@ class Remains:
     def __init__(self, material: Material) -> None:
         self.definitions = Definitions(material.is_test_code, self._edit)
         inputs = {**material.parameters, **material.fixture_values}
-        self.values = Values(inputs, self.definitions, self._parameter)
+        self.values = ValueStatements(inputs, self.definitions, self._parameter)
         self.members: dict[str, syntax.FunctionDef] = {}  # the test and its fixtures, in a class
         # Attributes that may be members of that class. A base class may call what it overrides.
         self.mentioned = _methods_called(material)
@@ -81,7 +81,7 @@ class Remains:
         """A definition as the reproduction needs it."""
         functions, constants = self._code.functions, self._material.constants
         if not owner and (names := [n for n in names_in([statement]).binds if n in constants]):
-            (assignment,) = Values(constants, self.definitions).statements(names[:1])[-1:]
+            (assignment,) = ValueStatements(constants, self.definitions).statements(names[:1])[-1:]
             return assignment
         if isinstance(statement, syntax.FunctionDef):
             name = f"::{owner}{statement.name}"

@@ -17,7 +17,7 @@ from ...values.tree import Node, Place, Tree, nodes, places
 from .definitions import Definitions, NoFile
 
 
-class Values:
+class ValueStatements:
     def __init__(
         self,
         inputs: Mapping[str, Node],
@@ -46,7 +46,7 @@ class Values:
         return statements
 
     def expression(self, value: Node) -> ast.expr:
-        *before, last = Values({"value": value}, self._definitions).statements(["value"])
+        *before, last = ValueStatements({"value": value}, self._definitions).statements(["value"])
         if before or not isinstance(last, ast.Assign):
             raise NoFile("one of its values cannot be written as one expression")
         return last.value

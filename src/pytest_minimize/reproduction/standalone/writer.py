@@ -18,7 +18,7 @@ from .definitions import NoFile, decorators_of_test
 from .fixtures import Piece, set_parameters
 from .remains import Material, Remains
 from .tidy import made_sync, tidied, waits
-from .values import Values
+from .values import ValueStatements
 
 # pytest's own fixtures that do nothing until they are used.
 _INERT = re.compile(
@@ -113,7 +113,7 @@ class Writer:
         def change(node: Any) -> Any:
             is_parameter = isinstance(node, ast.Attribute) and ast.unparse(node) == "request.param"
             if is_parameter and name in self._material.parameters:
-                return Values(self._material.parameters, self._definitions).parameter(name)
+                return ValueStatements(self._material.parameters, self._definitions).parameter(name)
             return node
 
         return syntax.copied(function, change)

@@ -6,12 +6,14 @@ import itertools
 from collections.abc import Iterator
 
 from ...inputs.candidate import Candidate
+from ...policy.constraints import Freedom
+from ...policy.values import Values, free_values
 from ...report.result import STILL_FAILS, Explanation, Trial
 from ...report.text import shortened
 from ...search.oracle import Verdict
 from ...values.inputs import bundle, edited, entries
 from ...values.kinds import shape_of
-from ...values.passes.atoms import equal_atoms, walk
+from ...values.passes.atoms import equal_atoms, subtrees
 from ...values.passes.deletion import emptied
 from ...values.source import source_of
 from ...values.tree import Node, Place, Tree, at, identity, node_at
@@ -29,8 +31,12 @@ class Neighbours:
         self._finding, self._explanation = finding, explanation
         self._gate, self._referee = finding.baseline.gate, finding.baseline.referee
         self._best = finding.conclusion.smallest
-        policy = finding.strategy.values
-        self._values = policy.open_values(self._best)
+        target, constraints = finding.strategy.target, finding.strategy.constraints
+        is_open = "inputs" in target.only and constraints.freedom not in (
+            Freedom.NONE,
+            Freedom.STEADY,
+        )
+        self._values = free_values(target, constraints) if is_open else Values(self._best, (), [])
 
     def try_without_each_part(self) -> None:
         changes = itertools.chain(self._without_values(), self._without_steps())
@@ -93,7 +99,7 @@ class Neighbours:
 
     def _without_values(self) -> Iterator[tuple[str, Candidate]]:
         root = self._values.tree
-        for place, tree in itertools.islice(walk(root), 1, 10 * _MOST_PARTS):
+        for place, tree in itertools.islice(subtrees(root), 1, 10 * _MOST_PARTS):
             if self._is_key(place):
                 continue
             for change, smaller in self._smaller(self._name(place), tree):
@@ -118,9 +124,13 @@ class Neighbours:
 
     def _without_steps(self) -> Iterator[tuple[str, Candidate]]:
         finding, plan = self._finding, self._best.plan
-        for step in [] if finding.strategy.only_inputs else finding.strategy.droppable(plan):
+        for step in (
+            finding.strategy.movable.droppable(plan)
+            if "steps" in finding.strategy.target.only
+            else []
+        ):
             line = finding.listing.line_of(step)
-            smaller = finding.strategy.without(plan, step)
+            smaller = finding.strategy.movable.without(plan, [step])
             if line and smaller and finding.code.hits(step.site):
                 code = shortened(line.code, 2 * _LONGEST_SPELLING)
                 yield f"without {line.place}: {code}", self._best.with_plan(smaller)

@@ -15,10 +15,10 @@ import pytest
 from ...inputs.candidate import Candidate
 from ...inputs.index import modules_imported_by
 from ...observe.failure import Failure
+from ...policy.failure import Manner
 from ...report.result import Reduction, Requirements, Result
 from ...report.text import counted, listed, shortened
 from ...runner.invocation import Invocation, is_installed
-from ...trust.failure import Manner
 from ...values.tree import Node
 from ..failed import FailedTest
 from ..finding import Finding
@@ -52,7 +52,7 @@ def record_failure(result: Result, failure: Failure, finding: Finding | None = N
         shortened(line, _LONGEST_LINE) for line in lines[:_MOST_MESSAGE_LINES]
     )
     result.expected = "the test passes, as it does on its own" if result.earlier else "no exception"
-    if finding and (failing := finding.strategy.failing).manner in (
+    if finding and (failing := finding.strategy.target.failing).manner in (
         Manner.ASSERTED,
         Manner.NOT_REFUSED,
     ):

@@ -9,6 +9,7 @@ from typing import Literal
 
 from ...inputs.candidate import Candidate
 from ...observe.operands import Seen
+from ...policy.constraints import ExpectedRule
 from ...runner.protocol import Ending
 from ...search.oracle import Answer, Verdict
 from ...steps.plan import Expected, Form, Site, Step
@@ -52,6 +53,7 @@ class Referee:
     def last_passing(self) -> Candidate | None:
         return self.lately_passing[-1] if self.lately_passing else None
 
+    @property
     def failed_in_other_places(self) -> bool:
         return self.here.matcher.saw_other_places
 
@@ -98,10 +100,14 @@ class Referee:
         answers = (self.reference.ask(candidate) for _ in range(_REFERENCE_RUNS))
         return all(answer and answer.passed for answer in answers)
 
-    def observe(self, candidate: Candidate, comparison: Site) -> Seen:
+    def operands(self, candidate: Candidate, comparison: Site) -> Seen:
         answer = self.here.ask(candidate, comparison)
         return self.here.last.seen if answer else Seen()
 
+    def derive_expected(self, rule: ExpectedRule) -> None:
+        self.expected_for = rule
+
+    @property
     def failed_in_other_words(self) -> bool:
         return self.here.matcher.saw_other_words
 

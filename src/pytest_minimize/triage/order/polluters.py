@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 
@@ -11,14 +11,17 @@ from ... import internals
 from ...guard.rules import Footprint
 from ...inputs.candidate import Candidate, Source, Survey
 from ...marker import item_settings
+from ...policy import polluter
+from ...policy.constraints import Target
+from ...policy.values import with_names_restored
+from ...reduction.passes import Passes
 from ...runner.protocol import Outcome
-from ...search.gate import Gate
-from ...search.view import View, attempt
+from ...search.gate import Focus, Gate
+from ...search.view import attempt
 from ...steps.code import TestCode
-from ...trust.leak_policy import LeakPolicy
+from ...steps.movable import Movable
 from ..bench import Bench
 from ..failed import FailedTest
-from ..publishing.restoring import with_names_restored
 from .candidate import Order
 from .trials import Trials
 
@@ -29,7 +32,7 @@ _MOST_POLLUTERS = 8
 class Polluter:
     original: Candidate
     code: TestCode
-    policy: LeakPolicy
+    policy: Passes
 
 
 class Polluters:
@@ -69,8 +72,17 @@ class Polluters:
         # The leak may be a change to the very object that the test was given.
         for original in map(whole.only, [own, []][: 1 + bool(own)]):
             if attempt(self._gate, order.with_variant(number, original)):
-                is_harmless = functools.partial(self._is_harmless, number)
-                policy = LeakPolicy(code, original, self._test.settings.only, is_harmless)
+                focus = Focus(
+                    self._gate,
+                    original,
+                    lambda o: o.variants[number],
+                    lambda v: self._gate.best.with_variant(number, v),
+                )
+                reruns: Any = None  # a polluter's policy asks only the gate
+                target = Target(
+                    focus, reruns, Movable(code, original.plan), self._test.settings.only
+                )
+                policy = Passes(target, polluter)
                 self.surveyed[number] = Polluter(original, code, policy)
                 return
 
@@ -81,15 +93,14 @@ class Polluters:
         used = {name for item in others for name in getattr(item, "fixturenames", ())}
         shared = {f.name for f in survey.facts.fixtures if f.scope != "function"} & used
         settings = item_settings(items[number], self._bench.settings)
-        code = TestCode(
+        lasting = survey.original.plan.lasting
+        return TestCode(
             survey.facts,
             fate.failures[0].traceback if fate.failures else (),
             {*settings.keep, *shared},
             guarded=not settings.unguarded,
+            whole=[key for key in lasting if shared.intersection(lasting[key])],
         )
-        lasting = survey.original.plan.lasting
-        code.whole_functions.update(key for key in lasting if shared.intersection(lasting[key]))
-        return code
 
     @staticmethod
     def _is_own_input(item: pytest.Item, candidate: Candidate, name: str) -> bool:
@@ -98,26 +109,20 @@ class Polluters:
         is_parameter = candidate.sources[name] is Source.PARAMETER
         return is_parameter and not internals.outlives_the_test(item, name)
 
-    def _is_harmless(self, number: int, variant: Candidate) -> bool:
-        return self._gate.passes(self._gate.best.with_variant(number, variant))
-
-    def _shrink_one(self, number: int, policy: LeakPolicy) -> None:
+    def _shrink_one(self, number: int, policy: Passes) -> None:
         gate = self._gate
 
         def is_the_same_leak(order: Order) -> bool:
             others = (part for part in order.parts if part != number)
-            needs_all = not any(gate.reproduces(order.without(part)) for part in others)
-            return needs_all and policy.holds(order.variants[number])
+            return not any(gate.reproduces(order.without(part)) for part in others)
 
-        policy.assess()
         with gate.admitting(is_the_same_leak):
-            part = gate.best.variants[number]
-            policy.shrink(View(gate, part, lambda each: gate.best.with_variant(number, each)))
+            policy.run()
         gate.passes(gate.best.without(number))  # a control that passes, in case no edit gave one
 
     def presented(self, order: Order) -> Order:
         for number in order.variants:
-            polluter = self.surveyed[number]
-            restored = with_names_restored(order.variants[number], polluter.original, polluter.code)
+            each = self.surveyed[number]
+            restored = with_names_restored(order.variants[number], each.original, each.code)
             order = order.with_variant(number, restored)
         return order

@@ -132,4 +132,6 @@ class OrderPublication:
         self._result.size_after += measure(variant, code, listing)
         used = subset(variant.inputs, inputs_in_use(variant, code))
         earlier.imports, earlier.inputs = describe_inputs(original, variant, used)
-        earlier.steps = listing.lines(variant.plan, leak=polluter.policy.leak)
+        earlier.steps = listing.lines(
+            variant.plan, leak=next(iter(polluter.policy.constraints.trigger), None)
+        )

@@ -75,11 +75,11 @@ class Publication:
         if (
             shown.plan.key != original.plan.key
             or not shown.changed_from(original)
-            or finding.strategy.steps.trigger
+            or finding.strategy.constraints.trigger
         ):
             source = f"as on {result.reference}" if result.reference else "inferred"
             remark = f"expected value {source}" * finding.has_new_expectation
-            trigger = finding.strategy.steps.trigger
+            trigger = finding.strategy.constraints.trigger
             finding.listing.describe(result, original.plan, shown.plan, trigger, remark)
 
     def _save_and_verify(self) -> Saved:

@@ -6,10 +6,10 @@ import ast
 from collections.abc import Iterator
 
 from ...inputs.tools import is_plumbing
+from ...policy.effects import in_run_order
 from ...steps import syntax
 from ...steps.code import TestCode
 from ...steps.plan import Block, Form, Plan, Site, Step, digest_of, walk
-from ...trust.effects import in_run_order
 
 
 def steps_to_list(code: TestCode, plan: Plan) -> Block:

@@ -14,6 +14,7 @@ from ...inputs.candidate import Candidate, Source
 from ...inputs.fixtures import project_fixtures
 from ...inputs.index import SourceIndex
 from ...paths import write_atomically
+from ...policy.failure import Manner
 from ...reproduction.standalone.definitions import NoFile
 from ...reproduction.standalone.remains import Material
 from ...reproduction.standalone.writer import Page, Style, Writer
@@ -23,7 +24,6 @@ from ...runner.invocation import Invocation
 from ...runner.process import CannotStart
 from ...runner.protocol import Ending, Outcome
 from ...search.oracle import Stopped
-from ...trust.failure import Manner
 from ...values.capture import capture
 from ...values.tree import Node
 from ..baseline import Baseline
@@ -135,7 +135,7 @@ def _material(test: FailedTest, finding: Finding) -> Material:
         {name: tree for name, tree in trees(Source.CONSTANT).items() if name in changed},
         SourceIndex(item).is_test_code,
         sorted(conftests, key=len),
-        finding.strategy.failing.manner is Manner.RAISED,
+        finding.strategy.target.failing.manner is Manner.RAISED,
     )
 
 
@@ -178,5 +178,5 @@ class _Check:
             return False
         signatures = filter(None, (failure.signature for failure in outcome.failures[:1]))
         lines = {f.line for each in signatures for f in each.frames if f.file == str(self._path)}
-        is_raised = self._finding.strategy.failing.manner is Manner.RAISED
+        is_raised = self._finding.strategy.target.failing.manner is Manner.RAISED
         return is_raised or not self._page.failing_lines or bool(lines & self._page.failing_lines)

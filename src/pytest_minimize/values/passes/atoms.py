@@ -22,7 +22,7 @@ def is_limit(name: object) -> bool:
     return isinstance(name, str) and _LIMIT.search(name[:100]) is not None
 
 
-def walk(root: Node, start: Place = ()) -> Iterator[tuple[Place, Tree]]:
+def subtrees(root: Node, start: Place = ()) -> Iterator[tuple[Place, Tree]]:
     """Everything that passes may edit, level by level."""
     pending = deque([(start, at(root, start))])
     while pending:
@@ -42,7 +42,7 @@ def _limit_positions(node: Node) -> set[int]:
 
 def equal_atoms(root: Node, *types: type) -> list[list[Place]]:
     groups: defaultdict[object, list[Place]] = defaultdict(list)
-    for place, tree in walk(root):
+    for place, tree in subtrees(root):
         if type(tree) in types:
             groups[identity(tree)].append(place)
     return list(groups.values())

@@ -13,7 +13,7 @@ from ...search.view import Search, View, attempt
 from ..inputs import edited
 from ..kinds import shape_of
 from ..tree import Node, Place, at, node_at
-from .atoms import focus, walk
+from .atoms import focus, subtrees
 
 _EXACT_BITS = 32  # beyond this, finding the exact boundary costs a rerun per bit and saves nothing
 _SMALL = 10
@@ -80,7 +80,7 @@ def _round_float(search: Search[float], simplest: Iterable[float] = (0.0, 1.0, -
 
 
 def _integers(root: Node, start: Place = ()) -> dict[Place, int]:
-    return {place: tree for place, tree in walk(root, start) if type(tree) is int}
+    return {place: tree for place, tree in subtrees(root, start) if type(tree) is int}
 
 
 def replace_by_ranks(search: Search[Node]) -> None:

@@ -33,19 +33,20 @@ class Manner(enum.Enum):
     RAISED = enum.auto()  # by the code under test
     ASSERTED = enum.auto()
     STUMBLED = enum.auto()  # the test's own line raised, as result["total"] can
+    PASSED = enum.auto()  # as a polluter may
     NOT_REFUSED = enum.auto()  # an exception or an error status was expected, and none came
 
 
 @dataclass(frozen=True)
 class Failing:
-    manner: Manner
-    site: Site | None  # the innermost statement of test code, if its source can be used
-    line: int
-    message: str
-    may_lack_setup: bool  # it is what code says when something was never put there
-    is_expecting: bool  # it happened where the test expects another exception
-    is_refusal: bool  # it is what code says of an input that it takes to be invalid
-    own_exception: str | None  # its class, if the code under test raised one that is not built in
+    manner: Manner = Manner.PASSED
+    site: Site | None = None  # the innermost statement of test code, if its source can be used
+    line: int = 0
+    message: str = ""
+    may_lack_setup: bool = False  # it is what code says when something was never put there
+    is_expecting: bool = False  # it happened where the test expects another exception
+    is_refusal: bool = False  # it is what code says of an input that it takes to be invalid
+    own_exception: str | None = None  # its class, if it is the project's or a library's own
 
 
 def _line(frame: Frame, code: TestCode) -> int:

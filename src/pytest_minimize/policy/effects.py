@@ -161,10 +161,10 @@ def is_guard(code: TestCode, step: Step, *, assertions: bool) -> bool:
     return _skips(statement) or (assertions and is_condition)
 
 
-def may_be_picked_by_the_bug(code: TestCode, step: Step) -> bool:
+def may_be_picked_by_the_bug(code: TestCode, step: Step, anchors: Collection[Site]) -> bool:
     """A branch that decides a result, or that the failure relies on and a computed value picks."""
     is_computed = bool(code.header(step).names.reads & code.functions[step.site.function].locals)
-    return picks_a_result(code, step) or (is_computed and step.site in code.anchors)
+    return picks_a_result(code, step) or (is_computed and step.site in anchors)
 
 
 def picks_a_result(code: TestCode, step: Step) -> bool:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import ast
 import builtins
-import enum
 import itertools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 
 from ..observe.operands import Seen
 from ..steps import syntax
-from ..steps.comparisons import Comparison, comparison_in, expects_content
+from ..steps.code import TestCode
+from ..steps.comparisons import Comparison, comparison_in, expects_content, is_assertion
+from ..steps.function import Function
+from ..steps.inlining import bindings
 from ..steps.literals import is_literal
 from ..steps.plan import Site
 from ..steps.syntax import names_in
@@ -20,8 +22,7 @@ from ..values.inputs import edited, entries, names
 from ..values.kinds import shape_of
 from ..values.passes.deletion import all_emptied, emptied
 from ..values.tree import Node, Place, Tree, at, identity, nodes, size
-from .flow import Flow
-from .lab import Lab
+from .constraints import Expectation, ExpectationKind, Target
 from .values import Values
 
 _MOST_UNITS = 10
@@ -29,35 +30,7 @@ _MOST_FIELDS = 8
 _DEEPEST_DEFINITION = 3
 _HARMLESS_CALL = re.compile(r"read\w*|loads?|dedent|[lr]?strip|split\w*|join|array|date(?:time)?")
 _EXPECTED_NAME = re.compile(r"expect|want|golden|snapshot|reference", re.IGNORECASE)
-
-
-class Kind(enum.Enum):
-    PROPERTY = enum.auto()  # both sides follow an input
-    GENERAL = enum.auto()  # a condition or constant that other inputs meet too
-    FIXED = enum.auto()  # written for this input
-
-
-@dataclass
-class Expectation:
-    kind: Kind
-    comparison: Comparison | None = None
-    seen: Seen = field(default_factory=Seen)
-    side: int = 1  # the expected one
-    is_side_known: bool = False
-    holders: set[str] = field(default_factory=set)  # the inputs that make the expected side
-    shared: set[str] = field(default_factory=set)  # the inputs that reach both sides
-    is_condition: bool = True  # as opposed to expecting some value or content
-    holds_for_a_part: bool = False  # the test passed on part of its input
-
-    @property
-    def operands(self) -> tuple[Tree, Tree] | None:
-        """The actual and the expected value of an equality, if they are plain trees."""
-        actual, expected = self.seen.sides[1 - self.side], self.seen.sides[self.side]
-        if not (self.comparison and self.comparison.is_equality and actual and expected):
-            return None
-        if len(actual.children) + len(expected.children) > 2:
-            return None
-        return actual.children[0], expected.children[0]
+_ROUNDS = 4  # a loop can carry a value back up
 
 
 def is_opaque(operand: Node | None) -> bool:
@@ -106,34 +79,34 @@ def _fields(root: Node, place: Place) -> list[Place]:
 
 
 class Assessor:
-    def __init__(self, lab: Lab, site: Site, values: Values) -> None:
-        self._lab, self._site, self._values = lab, site, values
-        self._statement = lab.code.statement(site)
-        functions = lab.code.functions
+    def __init__(self, target: Target, site: Site, values: Values) -> None:
+        self._target, self._site, self._values = target, site, values
+        self._statement = target.code.statement(site)
+        functions = target.code.functions
         literals = {
             id(functions[step.site.function].literals(step.site.number)[number]): name
             for name, (step, number) in values.slots.items()
             if number < len(functions[step.site.function].literals(step.site.number))
         }
-        self.flow = Flow(lab.code, lab.gate.best.names, literals)
+        self._flow = Flow(target.code, target.gate.best.names, literals)
 
     def assess(self) -> Expectation:
-        atomic = self._lab.code.functions[self._site.function].atomic
+        atomic = self._target.code.functions[self._site.function].atomic
         comparison = None if atomic else comparison_in(self._statement)
-        found = Expectation(Kind.FIXED, comparison)
+        found = Expectation(ExpectationKind.FIXED, comparison)
         is_equality = comparison is not None and comparison.is_equality
         found.is_condition = not (is_equality or expects_content(self._statement))
         if comparison:
-            found.seen = self._lab.reruns.observe(self._lab.gate.best, self._site)
-            left, right = map(self.flow.reaching, comparison[:2])
-            found.shared = set() if self.flow.are_columns(*comparison[:2]) else left & right
+            found.seen = self._target.reruns.operands(self._target.gate.best, self._site)
+            left, right = map(self._flow.reaching, comparison[:2])
+            found.shared = set() if self._flow.are_columns(*comparison[:2]) else left & right
             sides = self._what_moves_each_side(found.seen)
             if (
                 sides is None
                 or (found.shared and not all(sides))
                 or (not any(sides) and self._is_invariant(comparison))
             ):
-                found.kind = Kind.PROPERTY
+                found.kind = ExpectationKind.PROPERTY
                 return found
             side = self._expected_side(comparison, found.seen)
             found.side, found.is_side_known = 1 if side is None else side, side is not None
@@ -143,7 +116,7 @@ class Assessor:
             if found.holders:
                 return found
         if not atomic and self._holds_for_other_inputs(found):
-            found.kind = Kind.GENERAL
+            found.kind = ExpectationKind.GENERAL
         return found
 
     def _what_moves_each_side(self, seen: Seen) -> tuple[set[str], set[str]] | None:
@@ -151,7 +124,7 @@ class Assessor:
         sides: tuple[set[str], set[str]] = set(), set()
         root = self._values.tree
         inputs = sorted(names(root), key=lambda name: -size(entries(root)[name]))
-        if not inputs or self._lab.reruns.observe(self._lab.gate.best, self._site) != seen:
+        if not inputs or self._target.reruns.operands(self._target.gate.best, self._site) != seen:
             return sides  # they move by themselves, as times do
         places = {name: (list(entries(root)).index(name),) for name in inputs[:_MOST_UNITS]}
         fields = [(name, field) for name, place in places.items() for field in _fields(root, place)]
@@ -169,7 +142,7 @@ class Assessor:
     def _moved(self, root: Node, place: Place, seen: Seen) -> list[bool]:
         moved = [False, False]
         for variant in variants(root, place):
-            now = self._lab.reruns.observe(self._values.put(variant), self._site)
+            now = self._target.reruns.operands(self._values.put(variant), self._site)
             # In another turn of a loop, both sides differ for no reason of ours.
             if all(now.sides) and now.sides != seen.sides and now.times == seen.times:
                 pairs = zip(now.sides, seen.sides, strict=True)
@@ -179,16 +152,16 @@ class Assessor:
 
     def _cannot_pass(self) -> bool:
         """A bare `raise` or `assert False`, which nothing decides on."""
-        code = self._lab.code
+        code = self._target.code
         is_decided = len(code.around(code.failing)) > len(code.failing)
         is_false = isinstance(self._statement, ast.Assert) and is_literal(self._statement.test)
         return not is_decided and (is_false or isinstance(self._statement, ast.Raise))
 
     def _is_invariant(self, comparison: Comparison) -> bool:
         """Two views of one object, as in store.total() == sum(store.sizes())."""
-        function = self._lab.code.functions[self._site.function]
+        function = self._target.code.functions[self._site.function]
         own = {*function.locals, *syntax.parameters(function.definition)} - {
-            *self._lab.gate.best.names
+            *self._target.gate.best.names
         }
         imports = (s for s in function.statements if isinstance(s, ast.Import | ast.ImportFrom))
         own -= names_in(imports).binds
@@ -197,13 +170,15 @@ class Assessor:
 
     def _expected_side(self, comparison: Comparison, seen: Seen) -> int | None:
         """The side that does not come from the code under test. None if both seem to."""
-        stored = {identity(c) for node in nodes(self._lab.gate.best.values) for c in node.children}
+        stored = {
+            identity(c) for node in nodes(self._target.gate.best.values) for c in node.children
+        }
 
         def likelihood(side: int) -> tuple[bool, ...]:
             operand, value = comparison[:2][side], seen.sides[side]
             is_stored = value is not None and identity(value.children[0]) in stored
             is_named = bool(_EXPECTED_NAME.search(syntax.dotted(operand)))
-            is_apart = not self.flow.reaching(operand)
+            is_apart = not self._flow.reaching(operand)
             return is_literal(operand), is_named, not self._computes(operand), is_stored, is_apart
 
         left, right = likelihood(0), likelihood(1)
@@ -214,7 +189,7 @@ class Assessor:
         called = {syntax.callee(part) for part in ast.walk(node)} - vars(builtins).keys()
         if any(name[:1].islower() and not _HARMLESS_CALL.fullmatch(name) for name in called):
             return True
-        read, function = names_in([node]).reads, self._lab.code.functions[self._site.function]
+        read, function = names_in([node]).reads, self._target.code.functions[self._site.function]
         makers = (s for s in function.statements if isinstance(s, ast.Assign | ast.With))
         return depth < _DEEPEST_DEFINITION and any(
             self._computes(maker, depth + 1) for maker in makers if names_in([maker]).binds & read
@@ -222,7 +197,7 @@ class Assessor:
 
     def _fails_without_its_own_data(self) -> bool:
         """With everything emptied, an earlier check may fail first, and hide this."""
-        root, reaching = self._values.tree, self.flow.reaching(self._statement)
+        root, reaching = self._values.tree, self._flow.reaching(self._statement)
         trees = enumerate(entries(root).items())
         own: dict[Place, Tree] = {
             (n,): emptied(tree) for n, (name, tree) in trees if name in reaching
@@ -230,10 +205,10 @@ class Assessor:
         if len(own) in (0, len(root.children)) or (tree := edited(root, own)) in (None, root):
             return False
         assert tree
-        return self._lab.gate.reproduces_afresh(self._values.put(tree))
+        return self._target.gate.reproduces_afresh(self._values.put(tree))
 
     def _holds_for_other_inputs(self, found: Expectation) -> bool:
-        gate, root, put = self._lab.gate, self._values.tree, self._values.put
+        gate, root, put = self._target.gate, self._values.tree, self._values.put
         empty = put(all_emptied(root))
         if empty.key == gate.best.key:
             return False
@@ -248,3 +223,75 @@ class Assessor:
         if fails_when_empty:
             return self._cannot_pass()
         return gate.passes(empty) or found.holds_for_a_part or found.is_condition
+
+
+class Flow:
+    """A name means the same in every function, which can only find too much."""
+
+    def __init__(
+        self,
+        code: TestCode,
+        inputs: Collection[str],
+        literals: dict[int, str],
+        cut: Collection[ast.AST] = (),
+    ) -> None:
+        """`literals` names the inputs that are written in place, by the id of their node.
+
+        Nothing flows out of the expressions in `cut`.
+        """
+        self._code, self._inputs, self._literals = code, inputs, literals
+        self._reaching: defaultdict[str, set[str]] = defaultdict(set, {n: {n} for n in inputs})
+        self._reaching["request"] = set(inputs)
+        edges = [edge for edge in _edges(code) if edge[1] not in cut]
+        for _ in range(_ROUNDS):
+            for fixture in (fixture for fixture in code.facts.fixtures if fixture.is_own):
+                self._reaching[fixture.name].update(*(self._reaching[n] for n in fixture.requests))
+            for targets, source in edges:
+                reaching = self.reaching(source)
+                for target in targets - {"self"}:
+                    self._reaching[target] |= reaching
+
+    def reaching(self, node: ast.AST) -> set[str]:
+        written = {self._literals[id(n)] for n in ast.walk(node) if id(n) in self._literals}
+        return written.union(*(self._reaching[name] for name in names_in([node]).reads))
+
+    def are_columns(self, left: ast.expr, right: ast.expr) -> bool:
+        """They share a table only in that each gets its own part of a row, as a case does."""
+        statements = (s for function in _functions(self._code) for s in function.statements)
+        loops = [
+            s for s in statements if isinstance(s, ast.For) and isinstance(s.target, ast.Tuple)
+        ]
+        if not (columns := names_in(loop.target for loop in loops).binds):
+            return False
+        tables = [loop.iter for loop in loops]
+        apart = Flow(self._code, {*self._inputs, *columns}, self._literals, tables)
+        one, other = apart.reaching(left), apart.reaching(right)
+        rows = set[str]().union(*map(self.reaching, tables))
+        return bool(one & columns and other & columns) and not (one & other or (one | other) & rows)
+
+
+def _functions(code: TestCode) -> list[Function]:
+    """Inside a comparing function, the two sides meet, and that says nothing of the test."""
+    return [function for key, function in code.functions.items() if key not in code.facts.tools]
+
+
+def _edges(code: TestCode) -> Iterator[tuple[set[str], ast.AST]]:
+    helpers = {s.name: s for s in _functions(code) if code.is_helper(s.key)}
+    for function in _functions(code):
+        own = {*function.locals, *syntax.parameters(function.definition)}
+        for statement in function.statements:
+            value = getattr(statement, "value", None)
+            if isinstance(statement, ast.For | ast.AsyncFor):
+                yield names_in([statement.target]).binds, statement.iter
+            elif isinstance(statement, syntax.With):
+                yield from ((names_in([item]).binds, item.context_expr) for item in statement.items)
+            elif isinstance(statement, ast.Return) or syntax.yields(statement):
+                yield {function.name}, statement
+            elif value is not None and not is_assertion(statement):
+                names = names_in([statement])
+                # As in cart.add(item), or save(rows, path).
+                touched = {name for name in names.reads if name in own or "." in name}
+                yield names.binds or touched, statement
+            if helper := helpers.get(syntax.callee(value or statement)):
+                given = bindings(statement, helper) or {}
+                yield from (({name}, argument) for name, argument in given.items())

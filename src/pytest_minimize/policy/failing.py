@@ -1,0 +1,129 @@
+"""What the two policies for a failing test have in common: their first edits, and their last."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Collection
+from dataclasses import replace
+
+from ..inputs.candidate import Candidate
+from ..search.view import attempt
+from ..steps import syntax
+from ..steps.code import TestCode
+from ..steps.comparisons import is_assertion
+from ..steps.dropping import omit_rows
+from ..steps.flattening import restore_turns
+from ..steps.movable import Kept
+from ..steps.plan import Form, Site, Step
+from ..steps.syntax import names_in
+from ..steps.unreached import raising_parts, unchecked, unreached, without_unreached
+from ..values.passes.deletion import delete_elements
+from ..values.tree import Tree
+from .constraints import Constraints, Expectation, ExpectationKind, ExpectedRule, Target
+from .expectation import Assessor
+from .failure import Manner
+from .values import Values, free_values, slots
+
+_MOST_TRIGGERS = 16  # that are tried on the result
+
+
+def leave_out_unreached(target: Target, kept: Kept, *, drops_check: bool) -> None:
+    """With `drops_check`, the failing assertion becomes just the expression that raised."""
+    gate, code, movable = target.gate, target.code, target.movable.keeping(kept)
+    later = [code.statement(step.site) for step in unreached(movable, gate.best.plan)]
+    if "steps" in target.only or any(map(is_assertion, later)):
+        plan = without_unreached(movable, gate.best.plan)
+        attempt(gate, gate.best.with_plan(plan) if plan else None)
+    for site in list(code.failing)[: None if drops_check else -1]:
+        best = gate.best
+        for step in (step for step in best.plan.steps if step.site == site):
+            if is_assertion(code.statement(site)):
+                forms = [*raising_parts(code, step)]
+                forms += unchecked(code, step) if site == target.failing.site else ()
+                plans = (best.plan.edited({step: (form,)}) for form in forms)
+                gate.first(map(best.with_plan, plans))
+
+
+def read_expectation(target: Target, constraints: Constraints) -> Expectation | None:
+    """None unless a line of the test itself has failed."""
+    failing = target.failing
+    if failing.manner not in (Manner.ASSERTED, Manner.STUMBLED) or failing.site is None:
+        return None
+    _delete_other_rows(target, constraints.kept)
+    values = free_values(target, replace(constraints, only_data=True))
+    return Assessor(target, failing.site, values).assess()
+
+
+def _delete_other_rows(target: Target, kept: Kept) -> None:
+    """A loop that checks one row after another needs only the row that fails."""
+    code, best = target.code, target.gate.best
+    around = {site: code.statement(site) for site in code.around(code.failing)}
+    tables = {site: loop.iter for site, loop in around.items() if isinstance(loop, ast.For)}
+    read = names_in(tables.values()).reads
+    sources = {s.site for s in best.plan.steps if code.header(s).names.binds & read}
+    written = slots(target.movable.keeping(kept), best)
+    literals = [slot for slot in written if slot.step.site in tables.keys() | sources]
+    rows = Values(best, read.intersection(best.names), literals)
+    is_zipped = any(syntax.callee(table) == "zip" for table in tables.values())
+    if rows.tree.children and "inputs" in target.only and not is_zipped:
+        with target.gate.admitting(target.same_operands()):
+            delete_elements(rows.view(target.gate), top_only=True)
+
+
+def omit_other_rows(target: Target, kept: Kept) -> None:
+    """The same, for rows that are not literals."""
+    code = target.code
+    if around := code.around(code.failing).difference(code.failing):
+        with target.gate.admitting(target.same_operands()):
+            omit_rows(target.editor(kept), around)
+
+
+def rebuildable_operands(target: Target, found: Expectation) -> tuple[Tree, Tree] | None:
+    is_open = found.kind is not ExpectationKind.PROPERTY and "inputs" in target.only
+    return found.operands if is_open and found.seen.times == 1 else None
+
+
+def rebuild_expected(target: Target, found: Expectation, rule: ExpectedRule) -> bool:
+    """True if the test still fails with the expected value that this rule gives."""
+    best = target.gate.best
+    target.reruns.derive_expected(rule)
+    step = next(step for step in best.plan.steps if step.site == target.failing.site)
+    probing = replace(step, form=Form.PROBING, part=1 - found.side)
+    return attempt(target.gate, best.with_plan(best.plan.edited({step: (probing,)})))
+
+
+def is_unused_result(code: TestCode, step: Step) -> bool:
+    """An assignment whose call raised."""
+    statement = code.statement(step.site)
+    is_failing = step.site in code.failing and step.form is Form.WRITTEN
+    return is_failing and isinstance(statement, ast.Assign) and bool(syntax.callee(statement.value))
+
+
+def without_steps(
+    target: Target, kept: Kept, candidate: Candidate, sites: Collection[Site]
+) -> Candidate | None:
+    steps = [step for step in candidate.plan.steps if step.site in sites]
+    plan = target.movable.keeping(kept).without(candidate.plan, steps) if steps else None
+    return candidate.with_plan(plan) if plan else None
+
+
+def passes_without(
+    target: Target, kept: Kept, candidate: Candidate, sites: Collection[Site]
+) -> bool:
+    twin = without_steps(target, kept, candidate, sites)
+    return twin is not None and target.gate.passes(twin)
+
+
+def finish_steps(target: Target, constraints: Constraints) -> Constraints:
+    """Puts back the turns that read better whole, and finds one step to show as the trigger."""
+    if "steps" not in target.only:
+        return constraints
+    with target.gate.admitting(constraints.admits):
+        restore_turns(target.editor(constraints.kept))
+    best, kept = target.gate.best, constraints.kept
+    sites = [step.site for step in target.movable.keeping(kept).droppable(best.plan)]
+    known = tuple(site for site in sites if site in constraints.trigger)
+    tries = itertools.islice(dict.fromkeys([*known, *reversed(sites)]), _MOST_TRIGGERS)
+    found = (site for site in tries if passes_without(target, kept, best, [site]))
+    return replace(constraints, trigger=tuple(itertools.islice(found, 1)) or known)

@@ -1,0 +1,226 @@
+"""With no reference: which steps stay, so that what is left does not fail for want of its set-up.
+
+A test that never did its set-up can fail just as the bug makes it fail. So we look for a passing
+twin: the same steps without the few that set the failure off. Without the set-up the twin would
+fail too, and a smaller test is taken only while its twin passes.
+"""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from ..inputs.candidate import Candidate
+from ..steps import syntax
+from ..steps.comparisons import is_assertion
+from ..steps.dropping import drop_statements
+from ..steps.plan import Site, Step, walk
+from ..values.passes.deletion import all_emptied
+from .constraints import Constraints, ExpectationKind, Freedom, Target
+from .effects import in_run_order, is_guard, literals_in, picks_a_result, relied_on
+from .expectation import variants
+from .failing import passes_without, without_steps
+from .failure import Manner
+from .values import Values, loop_tables, slots
+
+_INVARIANT = re.compile(r"valid|consisten|check|invariant|verif|balanced|integrity|error", re.I)
+_CONFIGURES = re.compile(r"register|add_\w|config|init|set_?up|install|connect|create_all|mount")
+_MOST_CONFIGURING = 2  # more calls of one kind are the test's data
+_MOST_VARIANTS = 8
+_MOST_PROBES = 64
+_BLOCKS = 8
+
+
+def with_needed_steps(target: Target, constraints: Constraints) -> Constraints:
+    return _Reliance(target, constraints).assess()
+
+
+class _Reliance:
+    def __init__(self, target: Target, constraints: Constraints) -> None:
+        self._target, self._given = target, constraints
+        self._gate, self._code, self._failing = target.gate, target.code, target.failing
+        self._movable = target.movable.keeping(constraints.kept)
+
+    def assess(self) -> Constraints:
+        code, gate, failing = self._code, self._gate, self._failing
+        fixed = {fixture.name for fixture in code.facts.fixtures if fixture.is_parameter}
+        if self._given.freedom is not Freedom.NONE:
+            fixed.difference_update(gate.best.names)
+        relied = relied_on(code, gate.best.plan, fixed)
+        self._drop_checks(relied)
+        plan = gate.best.plan
+        # A twin without such a branch would pass only because nothing looks at the bug.
+        droppable = {s for s in self._movable.droppable(plan) if not picks_a_result(code, s)}
+        ordered = walk(tuple(in_run_order(code, plan)))
+        sites = [s.site for s in ordered if s in droppable and code.hits(s.site)]
+        if failing.manner is Manner.RAISED and not failing.is_expecting:
+            found = self._for_exception(sites, relied)
+        else:
+            found = self._for_assertion([site for site in sites if site in relied], relied)
+        return replace(
+            found, held=found.kept.anchors.intersection(sites if found.is_steady else ())
+        )
+
+    def _drop_checks(self, relied: set[Site]) -> None:
+        """Earlier assertions would fail in every twin."""
+        code, best = self._code, self._gate.best
+
+        def is_check(step: Step) -> bool:
+            is_free = step.site not in relied and not is_guard(code, step, assertions=False)
+            return is_free and is_assertion(code.statement(step.site))
+
+        checks = list(filter(is_check, self._movable.droppable(best.plan)))
+        reads_inputs = code.reads(checks) & {*best.names}
+        if checks and (self._failing.manner is Manner.RAISED or not reads_inputs):
+            with self._gate.admitting(self._target.same_operands()):
+                drop_statements(self._target.editor(self._given.kept), is_check, dense=False)
+
+    def _for_exception(self, sites: list[Site], relied: set[Site]) -> Constraints:
+        best, may_lack_setup = self._gate.best, self._failing.may_lack_setup
+        binding = {step.site for step in best.plan.steps if self._code.header(step).names.binds}
+        bare = self._twin(set(sites)) or self._twin(set(sites) - binding) or best
+        looks_alike = not sites or self._gate.reproduces_afresh(bare)
+        trigger = self._find_trigger(sites) if sites else ()
+        effects = relied.intersection(sites)
+        found = replace(self._given.anchoring(self._configuration(effects)), trigger=trigger)
+        if not looks_alike:
+            if may_lack_setup and not trigger:
+                # Nothing shows that what the code misses is still put there.
+                return replace(found.anchoring(self._about_it(sites)), doubtful=frozenset(sites))
+            return found
+        if trigger:
+            found = found.anchoring(self._supports(found, sites) | self._about_it(effects))
+            return replace(found, literals_frozen=True, doubtful=frozenset(effects))
+        if self._passes_with_other_values(bare):
+            return found.anchoring(self._about_it(effects) if may_lack_setup else ())
+        return replace(
+            found.anchoring(relied),
+            needs_nothing=not (effects and may_lack_setup),
+            literals_frozen=True,
+            is_steady=True,
+        )
+
+    def _for_assertion(self, effects: list[Site], relied: set[Site]) -> Constraints:
+        found = self._given
+        if found.freedom is Freedom.INFERRED:
+            # A step that changes nothing may be the very one whose effect is missing.
+            same = self._target.same_operands()
+            for site in effects[-_MOST_PROBES:]:
+                smaller = without_steps(self._target, found.kept, self._gate.best, [site])
+                if smaller and same(smaller):
+                    found = found.anchoring([site])
+            return found
+        if effects and self._failing.manner is not Manner.NOT_REFUSED:
+            found = replace(found, trigger=self._find_trigger(effects))
+        about_it = self._about_it(effects)
+        if not found.trigger:
+            doubtful = frozenset(self._about_other_things(set(effects), about_it))
+            return replace(found.anchoring(relied - doubtful), is_steady=True, doubtful=doubtful)
+        found = found.anchoring(self._supports(found, effects) | self._last_act(effects))
+        if self._is_invariant():
+            return found
+        return replace(found.anchoring(about_it), doubtful=frozenset(effects))
+
+    def _twin(self, gone: Collection[Site]) -> Candidate | None:
+        return without_steps(self._target, self._given.kept, self._gate.best, gone)
+
+    def _find_trigger(self, sites: list[Site]) -> tuple[Site, ...]:
+        """Few of these steps, without which the best candidate passes. The later, the better."""
+
+        def passes(gone: list[Site]) -> bool:
+            return passes_without(self._target, self._given.kept, self._gate.best, set(gone))
+
+        gone = sites
+        if not passes(gone):
+            step = 1 if len(sites) <= _MOST_PROBES else len(sites) // _BLOCKS + 1
+            tries = [[site] for site in reversed(sites[-_MOST_PROBES:])]
+            if step > 1:
+                tries += [sites[n : n + step] for n in range(0, len(sites), step)][::-1]
+            gone = next(filter(passes, tries), [])
+        low, high = 0, len(gone)  # the shortest end of them that will do
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if passes(gone[middle:]) else (low, middle)
+        gone = gone[low:]
+        return tuple(gone[:1] if len(gone) > 1 and passes(gone[:1]) else gone)
+
+    def _supports(self, found: Constraints, sites: list[Site]) -> set[Site]:
+        """The steps without which even the twin fails in this way, so the check is about them."""
+
+        def is_support(site: Site) -> bool:
+            twin = without_steps(self._target, found.kept, self._gate.best, {*found.trigger, site})
+            return twin is not None and self._gate.reproduces(twin)
+
+        return {s for s in sites[-2 * _MOST_PROBES :] if s not in found.trigger and is_support(s)}
+
+    def _configuration(self, effects: set[Site]) -> set[Site]:
+        """The bug may come before the code gets to need these, so that no rerun misses them."""
+        statements = {site: self._code.statement(site) for site in effects}
+        called = {site: syntax.called_by(s) for site, s in statements.items()}
+        times = Counter(called.values())
+        return {
+            site
+            for site, statement in statements.items()
+            if getattr(statement, "decorator_list", None)
+            or (times[called[site]] <= _MOST_CONFIGURING and _CONFIGURES.match(called[site]))
+        }
+
+    def _passes_with_other_values(self, bare: Candidate) -> bool:
+        """Or at least its values matter. Then the steps that went did not hide the failure."""
+        gate, passing = self._gate, self._target.reruns.last_passing
+        if passing and gate.passes(bare.with_inputs(passing.inputs)):
+            return True
+        written, tables = list(slots(self._movable, bare)), loop_tables(self._movable, bare)
+        values = Values(bare, bare.names, written)
+        each = (v for n in range(len(values.tree.children)) for v in variants(values.tree, (n,)))
+        tries = map(values.put, itertools.islice(each, _MOST_VARIANTS))
+        data = Values(bare, bare.names, [slot for slot in written if slot not in tables])
+        empty = data.put(all_emptied(data.tree))
+        if any(gate.passes(variant) for variant in (empty, *filter(self._has_turns, tries))):
+            return True
+        return not gate.reproduces(empty)
+
+    def _has_turns(self, candidate: Candidate) -> bool:
+        """A loop that never comes to the failing statement passes, and that shows nothing."""
+        tables = loop_tables(self._movable, candidate)
+        return all(getattr(slot.tree, "children", slot.tree) for slot in tables)
+
+    def _is_invariant(self) -> bool:
+        """It holds after any steps, as opposed to being about what certain steps did."""
+        found, site = self._given.expectation, self._failing.site
+        if found is None or site is None:
+            return False
+        nodes = syntax.header(self._code.statement(site))
+        is_named_so = any(_INVARIANT.search(syntax.dotted(node)) for node in nodes)
+        is_plain = is_named_so and not literals_in(self._code, [site])
+        return found.kind is ExpectationKind.PROPERTY or is_plain
+
+    def _last_act(self, effects: list[Site]) -> set[Site]:
+        """As in queue.sort() before a check of the order: if it does nothing, no twin tells."""
+        called = [syntax.called_by(self._code.statement(site)) for site in effects]
+        is_unique = called[-1] and called.count(called[-1]) == 1
+        return {effects[-1]} if is_unique and not literals_in(self._code, effects[-1:]) else set()
+
+    def _about_it(self, sites: Iterable[Site]) -> set[Site]:
+        """The steps that share a literal with the failing statement, or with its message."""
+        subjects = literals_in(self._code, self._code.failing)
+        if self._failing.manner is Manner.RAISED:
+            subjects.update(re.findall(r"'([^']+)'", self._failing.message[:200]))
+        return {site for site in sites if literals_in(self._code, [site]) & subjects}
+
+    def _about_other_things(self, sites: set[Site], about_it: set[Site]) -> set[Site]:
+        """Such as add("a"), where the test goes on to add("b") and to look for "b"."""
+
+        def callee(site: Site) -> str:
+            statement = self._code.statement(site)
+            return syntax.dotted(statement.value) if isinstance(statement, ast.Expr) else ""
+
+        def names_something(site: Site) -> bool:
+            return any(isinstance(value, str) for value in literals_in(self._code, [site]))
+
+        kinds = {callee(site) for site in about_it if names_something(site)} - {""}
+        return {s for s in sites - about_it if callee(s) in kinds and names_something(s)}

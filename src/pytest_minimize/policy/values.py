@@ -1,0 +1,201 @@
+"""Which of a candidate's inputs and literals may move, and which are put back at the end."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..inputs.candidate import Candidate, Source
+from ..search.view import Search, View
+from ..steps.code import TestCode
+from ..steps.literals import literal_tree
+from ..steps.movable import Movable
+from ..steps.plan import Block, Form, Plan, Step
+from ..steps.protection import feeds_a_mock
+from ..values.inputs import bundle, edited, entries, resolved, subset
+from ..values.passes.deletion import emptied
+from ..values.tree import Node, Place, Tree, identity, nodes, size
+from .constraints import Constraints, ExpectationKind, Freedom, Target
+
+_WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
+_SHORT = 24  # characters; a shorter literal is more likely a setting or a name than data
+_LONGEST_NAME = 80
+_LONGEST_PATH = 1000
+_LONGEST_PHRASE = 24
+_LARGEST_SMALL_NUMBER = 1000
+
+
+def is_word(tree: Tree) -> bool:
+    """A key, a name or a setting. Shrinking it would cost reruns, and make it harder to read."""
+    return isinstance(tree, str) and _WORD.fullmatch(tree) is not None
+
+
+def is_data(tree: Tree) -> bool:
+    return bool(tree.children) if isinstance(tree, Node) else size(tree) > _SHORT
+
+
+def _texts(tree: Tree) -> set[str]:
+    return {part for node in nodes(tree) for part in node.children if isinstance(part, str)}
+
+
+class Slot(NamedTuple):
+    step: Step
+    number: int
+
+    @property
+    def tree(self) -> Tree:
+        return self.step.literals[self.number]
+
+
+def slots(movable: Movable, candidate: Candidate) -> Iterator[Slot]:
+    """The literals that are still shown, and that nothing protects."""
+    code, pinned, unseen = movable.code, movable.pinned, movable.kept.unseen
+    for step in code.steps(candidate.plan):
+        is_protected = any(step.site in s for s in (pinned, code.teardown, unseen))
+        is_whole = step.site.function in code.whole_functions or step.turns is not None
+        if step.literals and not is_protected and not is_whole and step.form is not Form.VALUELESS:
+            yield from (Slot(step, number) for number in sorted(code.header(step).slots))
+
+
+def loop_tables(movable: Movable, candidate: Candidate) -> list[Slot]:
+    """The literals that the loops around the failing statement run over."""
+    code = movable.code
+
+    def is_table(slot: Slot) -> bool:
+        function, number = code.functions[slot.step.site.function], slot.step.site.number
+        items = getattr(function.statements[number], "iter", None)
+        return slot.step.form is Form.WRITTEN and function.literals(number)[slot.number] is items
+
+    around = code.around(code.failing)
+    return [s for s in slots(movable, candidate) if s.step.site in around and is_table(s)]
+
+
+class Values:
+    def __init__(self, candidate: Candidate, names: Collection[str], literals: list[Slot]) -> None:
+        self._candidate = candidate
+        self.slots = {f"@{number}": slot for number, slot in enumerate(literals)}
+        frozen = [name for name in candidate.names if name not in names]
+        held = entries(subset(candidate.inputs, frozen)).keys() if frozen else set()
+        # What a frozen input shares with another is frozen too, and so is that other one.
+        free = (
+            [n for n in names if held.isdisjoint(entries(subset(candidate.inputs, [n])))]
+            if frozen
+            else None
+        )
+        inputs = candidate.inputs if free is None else subset(candidate.inputs, free)
+        literal_trees = {name: slot.tree for name, slot in self.slots.items()}
+        self.tree = bundle(entries(inputs) | literal_trees) if literals else inputs
+
+    def put(self, tree: Node) -> Candidate:
+        candidate, trees = self._candidate, entries(tree)
+        if tree.details == candidate.inputs.details:
+            return candidate.with_inputs(tree)
+        changed: dict[Step, list[Tree]] = {}
+        for name, (step, number) in self.slots.items():
+            if identity(new := trees.pop(name)) != identity(step.literals[number]):
+                changed.setdefault(step, list(step.literals))[number] = new
+        steps: dict[Step, Block] = {s: (replace(s, literals=tuple(n)),) for s, n in changed.items()}
+        inputs = bundle(entries(candidate.inputs) | trees)
+        return replace(candidate, inputs=inputs, plan=candidate.plan.edited(steps))
+
+    def view(self, search: Search[Candidate], *, keeping_words: bool = False) -> Search[Node]:
+        """In a literal that holds only words, they name things. They can go, but not change."""
+        known = {name: _texts(slot.tree) for name, slot in self.slots.items() if keeping_words}
+        words = {name: texts for name, texts in known.items() if all(map(is_word, texts))}
+
+        def put(tree: Node) -> Candidate | None:
+            trees = entries(tree)
+            is_intact = all(_texts(trees[name]) <= texts for name, texts in words.items())
+            return self.put(tree) if is_intact else None
+
+        return View(search, self.tree, put)
+
+
+def free_values(target: Target, constraints: Constraints, *, literals: bool = True) -> Values:
+    """Those of the best candidate that may move."""
+    code, best, found = target.code, target.gate.best, constraints.expectation
+    patches = [step for step in code.steps(best.plan) if step.site in code.patches]
+    protected = code.reads(patches)
+    data = [name for name in best.names if is_data(resolved(best.inputs, name))]
+    written = list(slots(target.movable.keeping(constraints.kept), best)) if literals else []
+    if constraints.freedom is Freedom.DATA:
+        long = [slot for slot in written if is_data(slot.tree)]
+        return Values(best, [name for name in data if name not in protected], long)
+
+    # What a mock hands out is data like any other.
+    firm = code.reads(s for s in patches if not feeds_a_mock(code.statement(s.site)))
+    constants = best.named(Source.CONSTANT)
+    handed_out = set(data).difference(firm, constants)
+    names = [name for name in best.names if name not in protected or name in handed_out]
+    given = [name for name in names if name not in constants]
+    written = [slot for slot in written if not is_word(slot.tree)]
+    if not literals or constraints.literals_frozen:
+        names, written = given, []
+    elif constraints.only_data:
+        has_inputs = len(constants) < len(best.names)
+        is_open = not has_inputs or found is None or constraints.freedom is Freedom.INFERRED
+        tables = [name for name in names if name in constants and name in data]
+        names = given + [name for name in tables if is_open or (found and name in found.shared)]
+        written = [slot for slot in written if is_data(slot.tree) and not has_inputs]
+    if found and found.kind is ExpectationKind.FIXED and not constraints.discrepancy:
+        names = [name for name in names if name not in found.holders] or names
+    return Values(best, names, written)
+
+
+def with_names_restored(candidate: Candidate, original: Candidate, code: TestCode) -> Candidate:
+    """Once the bug is fixed, an emptied name can reach code like `rmtree(base / name)`."""
+    edits: dict[Place, Tree] = {
+        (position,): before
+        for position, (before, after) in enumerate(
+            zip(original.inputs.children, candidate.inputs.children, strict=True)
+        )
+        if after == "" and isinstance(before, str) and _may_be_a_name(before)
+    }
+    plan = _with_literals(candidate.plan, code, _if_short)
+    return replace(candidate, inputs=edited(candidate.inputs, edits) or candidate.inputs, plan=plan)
+
+
+def with_headers_restored(candidate: Candidate, code: TestCode) -> Candidate:
+    """The bug may strike before a table is read. After the fix, its header may be needed."""
+    return replace(candidate, plan=_with_literals(candidate.plan, code, _first_row))
+
+
+def _with_literals(plan: Plan, code: TestCode, restore: Callable[[Tree, Tree], Tree]) -> Plan:
+    """`restore` is given each literal as it was written, and as it is now."""
+
+    def change(step: Step) -> Block:
+        function = code.functions[step.site.function]
+        written = [literal_tree(literal) for literal in function.literals(step.site.number)]
+        if step.form is Form.TURN or len(written) != len(step.literals):
+            return (step,)
+        literals = tuple(map(restore, written, step.literals))
+        is_same = list(map(identity, literals)) == list(map(identity, step.literals))
+        return (step if is_same else replace(step, literals=literals),)
+
+    return plan.mapped(change)
+
+
+def _if_short(written: Tree, now: Tree) -> Tree:
+    """A short literal that does not matter reads better, and is safer, as it was."""
+    return written if _is_short(written) and identity(now) == identity(emptied(written)) else now
+
+
+def _first_row(written: Tree, now: Tree) -> Tree:
+    if isinstance(written, Node) and written.kind in ("list", "tuple") and now == emptied(written):
+        rows = [row for row in written.children[:1] if isinstance(row, Node)]
+        return written.with_children(row for row in rows if row.size <= _LONGEST_NAME)
+    return now
+
+
+def _is_short(tree: Tree) -> bool:
+    if isinstance(tree, str):
+        return _may_be_a_name(tree) and (" " not in tree or len(tree) <= _LONGEST_PHRASE)
+    return isinstance(tree, int | float) and abs(tree) <= _LARGEST_SMALL_NUMBER
+
+
+def _may_be_a_name(text: str) -> bool:
+    is_path = "/" in text or os.sep in text
+    return "\n" not in text and len(text) <= (_LONGEST_PATH if is_path else _LONGEST_NAME)

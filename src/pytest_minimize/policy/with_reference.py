@@ -1,0 +1,82 @@
+"""The policy where the test is known to pass somewhere. Whatever passes there is a fair test."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..inputs.candidate import Candidate
+from ..remarks import Remark
+from ..search.view import attempt
+from ..steps.literals import is_literal
+from ..steps.movable import Kept
+from ..steps.plan import Form
+from ..values.tree import Node
+from .constraints import Constraints, Expectation, Round, SearchEnd, Target
+from .discrepancy import Discrepancy
+from .expectation import is_opaque
+from .failing import (
+    finish_steps,
+    is_unused_result,
+    leave_out_unreached,
+    omit_other_rows,
+    read_expectation,
+    rebuild_expected,
+    rebuildable_operands,
+)
+from .failure import Manner
+from .values import with_names_restored
+
+
+def for_values(target: Target) -> Constraints:
+    has_raised = target.failing.manner in (Manner.RAISED, Manner.STUMBLED)
+    leave_out_unreached(target, Kept(), drops_check=has_raised)
+    code = target.code
+    failing = code.around(code.failing)
+    rounds = (Round(may_trim=lambda s: s.site not in failing or is_unused_result(code, s)),)
+    constraints = Constraints(rounds=rounds)
+    found = read_expectation(target, constraints)
+    discrepancy = _take_expected_from_there(target, found) if found else None
+    return replace(constraints, expectation=found, discrepancy=discrepancy)
+
+
+def _take_expected_from_there(target: Target, found: Expectation) -> Discrepancy | None:
+    if (operands := rebuildable_operands(target, found)) is None:
+        return None
+    is_neutral = not getattr(operands[1], "children", operands[1]) or operands[1] is True
+    if is_neutral and not found.holders and not is_opaque(found.seen.sides[found.side]):
+        return None
+    discrepancy, is_known = Discrepancy(*operands), False
+
+    def expected(actual: Node, there: Node | None) -> Node | None:
+        nonlocal discrepancy
+        assert there
+        pair = actual.children[0], there.children[0]
+        if not is_known:  # a snapshot shows its value only through the reference
+            discrepancy = Discrepancy(*pair)
+        return there if discrepancy.is_part_of_it(*pair) else None
+
+    is_known = rebuild_expected(target, found, expected)
+    return discrepancy if is_known else None
+
+
+def for_steps(target: Target, constraints: Constraints) -> Constraints:
+    omit_other_rows(target, constraints.kept)
+    return constraints
+
+
+def finish(target: Target, constraints: Constraints) -> Constraints:
+    """A literal that still fits reads better than the reference's spelling of its value."""
+    gate, found = target.gate, constraints.expectation
+    if found and found.comparison and is_literal(found.comparison[:2][found.side]):
+        for step in (step for step in gate.best.plan.steps if step.form is Form.PROBING):
+            written = replace(step, form=Form.WRITTEN, part=None)
+            attempt(gate, gate.best.with_plan(gate.best.plan.edited({step: (written,)})))
+    return finish_steps(target, constraints)
+
+
+def to_show(target: Target, smallest: Candidate) -> list[Candidate]:
+    return [with_names_restored(smallest, target.gate.original, target.code)]
+
+
+def doubts(target: Target, constraints: Constraints, end: SearchEnd) -> list[Remark]:
+    return []

@@ -1,0 +1,1 @@
+"""One failure, from the unchanged test to its finding."""

@@ -1,0 +1,160 @@
+"""The one schedule of passes: inputs and steps shrink in turn, until neither moves."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..inputs.candidate import Candidate, Source
+from ..policy.constraints import Constraints, Freedom, Policy, Round, Target, always
+from ..policy.discrepancy import Discrepancy
+from ..policy.failure import Manner
+from ..policy.values import Values, free_values
+from ..search.view import View, attempt
+from ..steps.dropping import (
+    Editor,
+    drop_fixtures,
+    drop_results,
+    drop_statements,
+    keep_parts,
+    omit_arguments,
+)
+from ..steps.flattening import cut_turns, flatten, inline_helpers, unroll
+from ..steps.movable import Movable
+from ..steps.plan import Block, Form, Step
+from ..values.inputs import bundle, entries, names
+from ..values.passes.deletion import delete_elements
+from ..values.passes.schedule import shrink
+from ..values.tree import Node
+
+
+class Hint(NamedTuple):
+    """What an earlier run had reduced the same inputs and steps to."""
+
+    candidate: Candidate
+    is_current: bool  # no code or setting has changed since
+
+
+class Passes:
+    def __init__(self, target: Target, policy: Policy, hint: Hint | None = None) -> None:
+        self.target, self.policy = target, policy
+        self.constraints = Constraints()
+        self._gate, self._hint = target.gate, hint
+        self._assessed_at: int | None = None  # the edits that the best candidate had by then
+        self._knows_steps = self._has_swept = False
+
+    def run(self) -> None:
+        """After a rollback it runs again, with what it has learnt about the test."""
+        target, gate, with_steps = self.target, self._gate, "steps" in self.target.only
+        is_undone = self._assessed_at is None or gate.best.edits < self._assessed_at
+        if is_undone or gate.best.key == gate.original.key:
+            self.constraints, self._assessed_at = Constraints(), None
+            self._knows_steps = self._has_swept = False
+            self.constraints = self.policy.for_values(target)
+            self._assessed_at = gate.best.edits
+        if not self._knows_steps:
+            with gate.admitting(self.constraints.admits):
+                if self._hint:
+                    self._try_inputs(self._hint.candidate.inputs)
+                self._shrink_values(literals=False)
+            if with_steps:
+                self.constraints = self.policy.for_steps(target, self.constraints)
+            self._knows_steps = True
+        with gate.admitting(self.constraints.admits):
+            if self._hint and with_steps:
+                self._try_steps(self._hint)
+            for permissions in self.constraints.rounds:
+                self._until_still(permissions)
+        self.constraints = self.policy.finish(target, self.constraints)
+
+    @property
+    def movable(self) -> Movable:
+        return self.target.movable.keeping(self.constraints.kept)
+
+    def _until_still(self, permissions: Round) -> None:
+        gate, before = self._gate, None
+        while before != gate.best.key:
+            before = gate.best.key
+            is_settled = self.constraints.needs_nothing and gate.best.names
+            if "steps" in self.target.only and not is_settled:
+                with self._keeping_operands(self.constraints.is_steady):
+                    self._shrink_steps(permissions)
+            if permissions.with_values:
+                self._shrink_values(literals=True)
+
+    def _shrink_steps(self, permissions: Round) -> None:
+        target, constraints = self.target, self.constraints
+        editor = target.editor(constraints.kept, constraints.is_safe)
+        dense, self._has_swept = self._has_swept, True
+        if permissions.only_drops:
+            drop_statements(editor, permissions.may_go, dense=dense)
+            return
+        replaced = set(self._gate.best.named(Source.FIXTURE)) - target.code.protective_fixtures
+        drop_results(editor, replaced)
+        drop_fixtures(editor)
+        cut_turns(editor, permissions.may_lose_turns)
+        drop_statements(editor, permissions.may_go, dense=dense)
+        if constraints.releasable:
+            released = target.movable.keeping(
+                replace(constraints.kept, released=constraints.releasable)
+            )
+            drop_statements(Editor(editor.search, released), permissions.may_go, dense=dense)
+        unroll(editor)
+        inline_helpers(editor)
+        flatten(editor, permissions.may_flatten)
+        keep_parts(editor, permissions.may_trim)
+        omit_arguments(editor, permissions.may_lose_arguments, dense=dense)
+
+    def _shrink_values(self, *, literals: bool) -> None:
+        gate, constraints = self._gate, self.constraints
+        values = free_values(self.target, constraints, literals=literals)
+        if not self._may_move_values or not values.tree.children:
+            return
+        if constraints.freedom is Freedom.INFERRED:
+            assert constraints.discrepancy
+            self._delete_elements(values, constraints.discrepancy)
+            return
+        is_steady = constraints.freedom is Freedom.STEADY
+        with self._keeping_operands(is_steady):
+            shrink(values.view(gate, keeping_words=constraints.keeps_words and not is_steady))
+
+    def _delete_elements(self, values: Values, discrepancy: Discrepancy) -> None:
+        is_sound = discrepancy.keeps_lost_words(values.tree)
+        view = View(values.view(self._gate), values.tree, lambda t: t if is_sound(t) else None)
+        delete_elements(view)
+        if 2 * view.best.size > values.tree.size and not discrepancy.allows_new_parts:
+            discrepancy.allows_new_parts = True  # a heading or a total may have changed
+            self._gate.reconsider()
+            delete_elements(view)
+
+    def _try_inputs(self, saved: Node) -> None:
+        """Those of an earlier run, under the rules that any other proposal has to meet."""
+        values, known = free_values(self.target, self.constraints, literals=False), entries(saved)
+        tree = bundle({name: known.get(name) for name in entries(values.tree)})
+        if self._may_move_values and known.keys() >= {*names(tree)}:
+            with self._keeping_operands(self.constraints.freedom is Freedom.STEADY):
+                attempt(values.view(self._gate), tree)
+
+    def _try_steps(self, hint: Hint) -> None:
+        """After the code has changed, only where no step is held back out of care."""
+        code, best = self.target.code, self._gate.best
+        has_raised = self.target.failing.manner is Manner.RAISED
+        is_free = has_raised and not self.constraints.literals_frozen
+
+        def as_searched(step: Step) -> Block:
+            if step.expected is None:
+                return (step,)
+            return (replace(step, form=Form.PROBING, part=1 - step.expected.side, expected=None),)
+
+        plan = replace(hint.candidate.plan.mapped(as_searched), lasting=best.plan.lasting)
+        lost = {s.site for s in code.steps(best.plan)} - {s.site for s in code.steps(plan)}
+        if (hint.is_current or is_free) and lost.isdisjoint(self.movable.required):
+            attempt(self._gate, best.with_plan(plan))
+
+    @property
+    def _may_move_values(self) -> bool:
+        return "inputs" in self.target.only and self.constraints.freedom is not Freedom.NONE
+
+    def _keeping_operands(self, is_wanted: bool) -> contextlib.AbstractContextManager[None]:
+        return self._gate.admitting(self.target.same_operands() if is_wanted else always)

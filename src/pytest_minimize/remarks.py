@@ -1,0 +1,219 @@
+"""All that can be said about a failure, as data. `report.wording` puts it into words."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import auto
+from typing import Any
+
+
+class Status(enum.StrEnum):
+    """From the most useful to the least."""
+
+    MINIMAL = "minimal"
+    PARTIAL = "partial"
+    UNCONDITIONAL = "unconditional"
+    DECLINED = "declined"
+    INCONCLUSIVE = "inconclusive"
+    NOT_REPRODUCED = "not-reproduced"
+    SKIPPED = "skipped"
+    ERROR = "error"
+    DUPLICATE = "duplicate"
+
+
+@dataclass(frozen=True)
+class Remark:
+    kind: RemarkKind
+    facts: Mapping[str, Any]
+
+
+class RemarkKind(enum.Enum):
+    """Calling a member with its facts makes a remark. Its class says where a report puts it."""
+
+    def __call__(self, **facts: object) -> Remark:
+        return Remark(self, facts)
+
+
+class Reason(RemarkKind):
+    """Why a failure has its status."""
+
+    OPTED_OUT = auto()
+    NOTHING_RAISED = auto()
+    NOT_A_FUNCTION = auto()
+    OTHER_MESSAGE = auto()
+    UPDATES_SNAPSHOTS = auto()
+    GENERATED = auto()
+    NO_EXAMPLE_FAILED = auto()
+    RUN_INTERRUPTED = auto()
+    SIGNAL_FIRST = auto()
+    TOTAL_SPENT = auto()
+    ENOUGH_ALIKE = auto()
+    SAME_PLACE = auto()
+    SAME_REDUCTION = auto()
+    SAME_FAILURE = auto()
+    SAME_POLLUTERS = auto()
+    LOST = auto()
+    LOST_FOR_GOOD = auto()
+    FAULT = auto()
+    CANNOT_START = auto()
+    CANNOT_SAVE = auto()
+    NOTHING_YET = auto()
+    MAY_SHRINK = auto()
+    INVALID_ORIGINAL = auto()
+    NEEDS_A_COPY = auto()
+    NOTHING_TO_REDUCE = auto()
+    PASSED_ALONE = auto()
+    HUNG_ALONE = auto()
+    OTHERWISE_ALONE = auto()
+    DISAGREED = auto()
+    ONLY_ORDER = auto()
+    WITHHELD = auto()
+    ALL_STOPPED = auto()
+    LINE_FAILS = auto()
+    NO_SMALLER = auto()
+    FAILS_WHEN_EMPTY = auto()
+    NOT_IN_A_NEW_PYTEST = auto()
+    PASSED_IN_A_NEW_PYTEST = auto()
+    NO_ORDER = auto()
+    ORDER_TOO_LONG = auto()
+    ORDERS_DISAGREED = auto()
+    NO_ORDER_PASSED = auto()
+
+
+class Doubt(RemarkKind):
+    """A caveat: why a reproduction might mislead."""
+
+    INFERRED = auto()
+    MAY_NOT_RAISE = auto()
+    UNREAD_CHECK = auto()
+    ALSO_REJECTS = auto()
+    MAY_NOT_HOLD = auto()
+    NEEDS_DROPPED_STEPS = auto()
+    NONE_PASSED = auto()
+    NEEDS_EARLIER_TESTS = auto()
+    READS_CHANGED_FILES = auto()
+    UNWATCHED_INPUT = auto()
+    STATISTICAL = auto()
+    STATISTICAL_ORDER = auto()
+    UNCONFIRMED = auto()
+    UNCONFIRMED_ORDER = auto()
+    UNCHECKED_COMMAND = auto()
+    FAILED_ON_REFERENCE = auto()
+
+
+class Note(RemarkKind):
+    """What happened on the way."""
+
+    VALUES_WHOLE = auto()
+    STEPS_KEPT = auto()
+    TRY_A_REFERENCE = auto()
+    DISAGREED = auto()
+    ISOLATED = auto()
+    MISHAPS = auto()
+    UNWATCHED = auto()
+    NO_FILE = auto()
+    NOT_PUT_BACK = auto()
+    UNWRITABLE = auto()
+    RECALLED = auto()
+    POLLUTERS_WROTE = auto()
+    OTHERS_UNTRIED = auto()
+    OTHER_POLLUTER = auto()
+    NO_OTHER_POLLUTER = auto()
+
+
+class Caution(RemarkKind):
+    """A warning: an option or a file that had no effect, and why."""
+
+    NO_REFERENCE = auto()
+    ONE_RUNNER = auto()
+    DROPPED_FILE = auto()
+    STAYED_ON_WORKER = auto()
+
+
+class Detail(RemarkKind):
+    """Only for -v."""
+
+    ISOLATION = auto()
+    FORK_FAILED = auto()
+    TEXT = auto()
+
+
+class Clue(RemarkKind):
+    """A part of the explanation. Each stands for reruns, or for outcomes of the real run."""
+
+    ESSENTIAL = auto()
+    PUT_BACK = auto()
+    NEAR_NUMBER = auto()
+    PATTERN = auto()
+    SIBLING = auto()
+    VARIABLE = auto()
+    UNNEEDED_VARIABLES = auto()
+    LINE = auto()
+
+
+class Phrase(RemarkKind):
+    """A part of another remark, of a listing or of the progress line."""
+
+    STOPPED_BY = auto()
+    BUDGET_SPENT = auto()
+    OTHER_FAILURE = auto()
+    FAILS = auto()
+    ENDED = auto()
+    RAISED = auto()
+    LETS_THROUGH = auto()
+    FITS_ONLY_THIS = auto()
+    LINE_NUMBER = auto()
+    KEPT_AS_ASKED = auto()
+    KEPT_FOR_SAFETY = auto()
+    LEAKS = auto()
+    AND_ITS_USES = auto()
+    EXPECTED_VALUE = auto()
+    IS_LIMIT = auto()
+    IS_CONSTANT = auto()
+    IS_OPAQUE = auto()
+    IS_SHARED = auto()
+    CANNOT_TAKE_APART = auto()
+    CANNOT_REBUILD = auto()
+    CHANGED_BY_CONSTRUCTOR = auto()
+    CHANGED_BY_REBUILDING = auto()
+    UNCHANGED = auto()
+    EMPTIED = auto()
+    WAS = auto()
+    SHRANK = auto()
+    NOT_NEEDED = auto()
+    LEFT_WHOLE = auto()
+    OWN_RESULT = auto()
+    WITHOUT = auto()
+    WITHOUT_LINE = auto()
+    WITHOUT_STEP = auto()
+    WITH_BLANK = auto()
+    WITH_ELEMENTS_BACK = auto()
+    WITH_PARTS_BACK = auto()
+    STILL_FAILS = auto()
+    PASSES = auto()
+    FAILS_ON_REFERENCE = auto()
+    NOT_SHOWN = auto()
+    FAILS_THERE = auto()
+    ORDER_FAILS_THERE = auto()
+    TIME_RAN_OUT = auto()
+    FILE_UNCHECKED = auto()
+    FILE_FAULT = auto()
+    FILE_ENDS_OTHERWISE = auto()
+    FILE_FAILS_THERE = auto()
+    FILE_DOES_NOT_RUN = auto()
+    ONLY_THIS_PROCESS = auto()
+    DEPENDS_ON_LOAD = auto()
+    NO_SECOND_RUNNER = auto()
+    DIFFERS_SIDE_BY_SIDE = auto()
+    SHARED_TARGET = auto()
+    DISAGREED_SIDE_BY_SIDE = auto()
+    NOT_COLLECTED = auto()
+    TOO_MANY_FAILURES = auto()
+    NO_TIME_ELSEWHERE = auto()
+    SECOND_DEATH = auto()
+    SHRINKING = auto()
+    HALVING = auto()
+    CHECKING = auto()
+    RECOVERING = auto()

@@ -1,0 +1,402 @@
+"""Every remark in words. Each entry takes the facts of its remark by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..remarks import Caution, Clue, Detail, Doubt, Note, Phrase, Reason, Remark, RemarkKind
+from ..runner.protocol import Ending
+from .text import counted, listed, shortened
+
+_SETTLE = "with --minimize-against=REF, a revision where it passes would settle that"
+_LIFT = "--minimize-unguarded lifts it"
+_DUPLICATES = "--minimize-duplicates minimizes it too"
+_ENDINGS = {
+    Ending.PASSED: "passed",
+    Ending.FAILED: "failed",
+    Ending.SKIPPED: "was skipped",
+    Ending.INVALID: "was invalid",
+    Ending.BLOCKED: "was stopped by the guard",
+    Ending.UNSAVED: "would have changed what cannot be saved",
+    Ending.HUNG: "ran out of time",
+    Ending.CRASHED: "crashed",
+    Ending.SPENT: "needs a fresh runner",
+    Ending.BROKEN: "could not run",
+}
+
+
+def worded(remark: Remark) -> str:
+    return WORDING[remark.kind](**{name: _fact(fact) for name, fact in remark.facts.items()})
+
+
+def _fact(fact: object) -> Any:
+    if isinstance(fact, dict):
+        return {name: _fact(each) for name, each in fact.items()}
+    return worded(fact) if isinstance(fact, Remark) else fact
+
+
+def _last_line(text: str) -> str:
+    return text.strip().splitlines()[-1]
+
+
+def _passed_alone(ending: Ending, is_intermittent: bool, tries_orders: bool) -> str:
+    advice = "" if is_intermittent else " (try --minimize-intermittent)"
+    order = "" if tries_orders else ", or depend on earlier tests"
+    return f"on its own, the test {_ENDINGS[ending]}, so it may be flaky{advice}{order}"
+
+
+def _nothing_to_reduce(left_whole: Mapping[str, str]) -> str:
+    if not left_whole:
+        return "nothing to reduce: it has no input, and no step that could go"
+    return "nothing to reduce: " + listed([f"{n} ({why})" for n, why in left_whole.items()])
+
+
+def _disagreed(failures: int, runs: int, candidates: int, is_intermittent: bool) -> str:
+    if failures < runs or not candidates:
+        what = f"the unchanged test failed in {failures} of {counted(runs, 'rerun')}"
+    else:
+        what = f"smaller inputs failed only sometimes ({candidates} did)"
+    if is_intermittent:
+        return f"reruns disagreed: {what}, too rarely or too randomly to tell inputs apart"
+    return f"reruns disagreed: {what}; --minimize-intermittent reduces it statistically"
+
+
+def _fails_when_empty(names: Sequence[str], has_rule: bool, whole: Sequence[str]) -> str:
+    how = "as small as valid= allows" if has_rule else "emptied"
+    rest = f"{listed(whole)}, which was left whole, or " if whole else ""
+    return (
+        f"it also fails with {listed(names)} {how}, so look at {rest}the code that it always runs"
+    )
+
+
+def _budget_spent(seconds: float, is_share: bool, stopped_at: float | None) -> str:
+    budget, flag = f"the budget of {seconds:g} s", "--minimize-budget"
+    if is_share:
+        budget, flag = (
+            f"its share of {seconds:.0f} s of the total budget",
+            "--minimize-total-budget",
+        )
+    if stopped_at is None or stopped_at >= seconds:
+        return f"{budget} ran out; raise {flag}"
+    return (
+        f"the search stopped at {stopped_at:.1f} s, to leave time for the final checks within "
+        f"{budget}; raise {flag}"
+    )
+
+
+def _no_order(
+    alone: str,
+    ending: Ending,
+    tried: int,
+    files: int,
+    opted_out: int,
+    is_first: bool,
+    is_worker: bool,
+    changed: Sequence[str],
+) -> str:
+    facts, ways = [alone], []
+    if tried:
+        ways.append(f"after the {counted(tried, 'test')} that ran before it")
+    if files:
+        ways.append(f"with the {counted(files, 'other file')} imported")
+    if ways:
+        has_run = ending in (Ending.PASSED, Ending.FAILED)
+        how = "did not fail in that way" if has_run else _ENDINGS[ending]
+        facts.append(f"it {how} {' and '.join(ways)}")
+    if opted_out:
+        facts.append(f"{counted(opted_out, 'earlier test')} marked minimize(False) did not run")
+    if is_first:
+        facts.append("no test ran before it")
+    if is_worker:
+        facts.append("tests on other xdist workers were not tried")
+    if changed:
+        facts.append(f"the guard saw changes to {listed(changed)}")
+    return "; ".join(facts)
+
+
+def _order_too_long(
+    flaky: str | None,
+    blocked: str | None,
+    tests: int,
+    seconds: float,
+    budget: float,
+    wanted: int,
+    needs_total: bool,
+) -> str:
+    facts = [flaky or "it does not fail on its own"]
+    if blocked:
+        what = shortened(blocked, 100)
+        facts.append(f"the guard stopped a shorter order that was about to {what}")
+    facts.append(
+        f"one replay of the {counted(tests, 'test')} before it takes about {seconds:.1f} s: "
+        f"too long for the budget of {budget:.3g} s"
+    )
+    total = " and raise --minimize-total-budget" if needs_total else ""
+    return "; ".join([*facts, f"use --minimize-budget={wanted}{total}"])
+
+
+def _mishaps(ending: Ending, count: int, example: str) -> str:
+    fate = _ENDINGS[ending].replace("was", "were") if count > 1 else _ENDINGS[ending]
+    note, example = f"{counted(count, 'candidate')} {fate}", shortened(example, 200)
+    if ending is Ending.BLOCKED:
+        return f"{note} (one was about to {example}); {_LIFT}"
+    return f"{note} ({example})" if example else note
+
+
+def _pattern(values: Sequence[Sequence[str]], failed: int, cases: int, is_worker: bool) -> str:
+    where = " on this worker" if is_worker else ""
+    tally = f"{failed:,} of {counted(cases, 'case')}{where}"
+    return f"fails only with {' or '.join(map(listed, values))} ({tally})"
+
+
+def _expected(holders: Sequence[str]) -> str:
+    return listed(holders) or "a fixed result"
+
+
+def _others(count: int) -> str:
+    return f"the other earlier tests ({count:,})" if count > 1 else "the other earlier test"
+
+
+def _them(count: int) -> str:
+    return "it" if count == 1 else "them"
+
+
+WORDING: dict[RemarkKind, Callable[..., str]] = {
+    Reason.OPTED_OUT: lambda: "it is marked minimize(False)",
+    Reason.NOTHING_RAISED: lambda: "it failed without raising anything, as a strict xpass does",
+    Reason.NOT_A_FUNCTION: lambda: "nothing to reduce: it is not a test function",
+    Reason.OTHER_MESSAGE: lambda pattern: f"its message does not match {pattern!r}; check match=",
+    Reason.UPDATES_SNAPSHOTS: lambda: (
+        "reruns in this process could update snapshots; use another isolation"
+    ),
+    Reason.GENERATED: lambda: "Hypothesis has already shrunk this generated example",
+    Reason.NO_EXAMPLE_FAILED: lambda: "no @example of this Hypothesis test failed",
+    Reason.RUN_INTERRUPTED: lambda: "the run was interrupted",
+    Reason.SIGNAL_FIRST: lambda signal: f"not tried: {signal} came first",
+    Reason.TOTAL_SPENT: lambda total: (
+        f"not tried: the total of {total:g} s ran out; raise --minimize-total-budget"
+    ),
+    Reason.ENOUGH_ALIKE: lambda count: (
+        f"not tried: {counted(count, 'other failure')} in the same place came first; "
+        "--minimize-duplicates tries all"
+    ),
+    Reason.SAME_PLACE: lambda first: f"it fails in the same place as {first}; {_DUPLICATES}",
+    Reason.SAME_REDUCTION: lambda first: f"it reduces to the same as {first}; {_DUPLICATES}",
+    Reason.SAME_FAILURE: lambda first: f"it fails in the same way as {first}; {_DUPLICATES}",
+    Reason.SAME_POLLUTERS: lambda names: (
+        f"it passes on its own, and fails after {listed(names)} too"
+    ),
+    Reason.LOST: lambda why: f"lost with its worker: {why}; run it again with --minimize",
+    Reason.LOST_FOR_GOOD: lambda: "its worker was lost, and it did not end in that way again",
+    Reason.FAULT: lambda error: f"{_last_line(error)} (-v shows the traceback)",
+    Reason.CANNOT_START: lambda error: _last_line(error),
+    Reason.CANNOT_SAVE: lambda path: (
+        f"a rerun would change {path}; have the test work in tmp_path, or let reruns change it "
+        "with --minimize-unguarded"
+    ),
+    Reason.NOTHING_YET: lambda cut: f"nothing smaller yet when {cut}",
+    Reason.MAY_SHRINK: lambda cut: f"it may shrink further: {cut}",
+    Reason.INVALID_ORIGINAL: lambda why: f"for the original inputs, {why}",
+    Reason.NEEDS_A_COPY: lambda why: f"{why}; --minimize-isolation=auto needs no copy",
+    Reason.NOTHING_TO_REDUCE: _nothing_to_reduce,
+    Reason.PASSED_ALONE: _passed_alone,
+    Reason.HUNG_ALONE: lambda: (
+        "on its own, the test had not ended when its time was up: it may wait for something that "
+        "is gone by now, or need a larger --minimize-budget"
+    ),
+    Reason.OTHERWISE_ALONE: lambda how: (
+        f"on its own, the test {how}: it may need something that is gone by now"
+    ),
+    Reason.DISAGREED: _disagreed,
+    Reason.ONLY_ORDER: lambda: "it fails on its own, and only its order may shrink",
+    Reason.WITHHELD: lambda why: f"{why}; {_SETTLE}",
+    Reason.ALL_STOPPED: lambda count, example: (
+        f"nothing could shrink: the guard stopped {counted(count, 'candidate')} "
+        f"(one was about to {shortened(example, 200)}); {_LIFT}"
+    ),
+    Reason.LINE_FAILS: lambda line: f"line {line} fails on its own, so look at what it runs",
+    Reason.NO_SMALLER: lambda names: f"nothing to reduce: no smaller {listed(names)} is possible",
+    Reason.FAILS_WHEN_EMPTY: _fails_when_empty,
+    Reason.NOT_IN_A_NEW_PYTEST: lambda how: (
+        f"in a new pytest the reproduction {how}: the failure may depend on state in this "
+        "process, or on chance"
+    ),
+    Reason.PASSED_IN_A_NEW_PYTEST: lambda: "on its own in a new pytest, it passed",
+    Reason.NO_ORDER: _no_order,
+    Reason.ORDER_TOO_LONG: _order_too_long,
+    Reason.ORDERS_DISAGREED: lambda is_intermittent: (
+        "reruns disagreed on whether earlier tests break it, so it is flaky"
+        + ("" if is_intermittent else "; --minimize-intermittent allows for that")
+    ),
+    Reason.NO_ORDER_PASSED: lambda alone, names: (
+        f"{alone}; it fails in this way after {listed(names)}, but no order passed, so none is "
+        "blamed"
+    ),
+    Doubt.INFERRED: lambda line: (
+        f"the expected value on line {line} is inferred from the original difference; {_SETTLE}"
+    ),
+    Doubt.MAY_NOT_RAISE: lambda: (
+        f"a smaller input may not raise what the test expects, even once this is fixed; {_SETTLE}"
+    ),
+    Doubt.UNREAD_CHECK: lambda line: (
+        f"what line {line} expects could not be read, and may need the whole input; {_SETTLE}"
+    ),
+    Doubt.ALSO_REJECTS: lambda what: (
+        f"{what} also rejects malformed inputs, and this may be one; {_SETTLE}"
+    ),
+    Doubt.MAY_NOT_HOLD: lambda line, holders: (
+        f"line {line} checks for {_expected(holders)}, which may not hold for this input; {_SETTLE}"
+    ),
+    Doubt.NEEDS_DROPPED_STEPS: lambda line: (
+        f"line {line} may fail only because steps that it relies on were dropped; {_SETTLE}"
+    ),
+    Doubt.NONE_PASSED: lambda: "no variant of the test passed, so these values may be invalid ones",
+    Doubt.NEEDS_EARLIER_TESTS: lambda: (
+        "on its own, its check sees other values than it did in this run, so it may need earlier "
+        "tests in order to pass"
+    ),
+    Doubt.READS_CHANGED_FILES: lambda paths: (
+        f"the guard saw it read {listed(paths)}, which changed during this run: an earlier test "
+        "may have left what breaks it"
+    ),
+    Doubt.UNWATCHED_INPUT: lambda programs: (
+        f"the guard cannot see what {listed(programs)} did with the test's data, so short texts "
+        "could go, but not change"
+    ),
+    Doubt.STATISTICAL: lambda rate: (
+        f"the unchanged test fails in about {rate:.0%} of its runs, so this result is "
+        "statistical, and the command may need several tries"
+    ),
+    Doubt.STATISTICAL_ORDER: lambda: (
+        "it fails only in some runs, so this result is statistical, and the command may need "
+        "several tries"
+    ),
+    Doubt.UNCONFIRMED: lambda: "the search was stopped before this result could be confirmed",
+    Doubt.UNCONFIRMED_ORDER: lambda: "the search was stopped before this order was confirmed",
+    Doubt.UNCHECKED_COMMAND: lambda was_interrupted: (
+        "the command was not checked in a fresh process: "
+        + ("it was interrupted" if was_interrupted else "the budget ran out first")
+    ),
+    Doubt.FAILED_ON_REFERENCE: lambda name: f"it passed on {name}, but not in the final check",
+    Note.VALUES_WHOLE: lambda why: f"its values stay whole: {why}",
+    Note.STEPS_KEPT: lambda count, line: (
+        f"kept {counted(count, 'step')} that line {line} may rely on"
+    ),
+    Note.TRY_A_REFERENCE: lambda: _SETTLE,
+    Note.DISAGREED: lambda count, candidates: (
+        f"reruns disagreed on {count} of {counted(candidates, 'candidate')}; no such rerun shrank "
+        "anything"
+    ),
+    Note.ISOLATED: lambda: "state may leak from one rerun to the next, so each was set up afresh",
+    Note.MISHAPS: _mishaps,
+    Note.UNWATCHED: lambda programs: (
+        f"the guard cannot see what {listed(programs)} did, nor undo it"
+    ),
+    Note.NO_FILE: lambda why: f"no standalone file: {why}",
+    Note.NOT_PUT_BACK: lambda paths: (
+        f"the command puts {listed(paths)} back, but the standalone file does not"
+    ),
+    Note.UNWRITABLE: lambda folder: f"{folder} cannot be written",
+    Note.RECALLED: lambda: "saved by an earlier run on the same code, and checked again",
+    Note.POLLUTERS_WROTE: lambda paths: f"the guard saw those tests change {listed(paths)}",
+    Note.OTHERS_UNTRIED: lambda others, blamed: (
+        f"there was no time to try {_others(others)} without {_them(blamed)}"
+    ),
+    Note.OTHER_POLLUTER: lambda others: (
+        f"it also fails after {_others(others)}: there is another polluter"
+    ),
+    Note.NO_OTHER_POLLUTER: lambda others, blamed: (
+        f"without {_them(blamed)}, it passes after {_others(others)}"
+    ),
+    Caution.NO_REFERENCE: lambda name, why: (
+        f"--minimize-against={name} was not used: {_last_line(why)}"
+    ),
+    Caution.ONE_RUNNER: lambda why: f"--minimize-jobs: went on with one runner, since {why}",
+    Caution.DROPPED_FILE: lambda name, why: f"dropped the saved reproduction {name}: {why}",
+    Caution.STAYED_ON_WORKER: lambda why: f"its files stayed on the worker: {why}",
+    Detail.ISOLATION: lambda mode: f"reruns used --minimize-isolation={mode}",
+    Detail.FORK_FAILED: lambda why: f"a forked runner did not do, since {why}",
+    Detail.TEXT: lambda text: text,
+    Clue.NEAR_NUMBER: lambda name, number: (
+        f"{name} = {number!r}"
+        if name[0].isalpha() or name[0] == "_"
+        else f"{number!r} in place of {name}"
+    ),
+    Clue.PATTERN: _pattern,
+    Clue.UNNEEDED_VARIABLES: lambda names: f"tried without the environment's {listed(names, 6)}",
+    Phrase.STOPPED_BY: lambda signal: f"{signal} stopped the search",
+    Phrase.BUDGET_SPENT: _budget_spent,
+    Phrase.OTHER_FAILURE: lambda failure: f"failed in another way ({failure})",
+    Phrase.FAILS: lambda failure: f"fails ({failure})",
+    Phrase.ENDED: lambda ending, detail: _ENDINGS[ending] + (f" ({detail})" if detail else ""),
+    Phrase.RAISED: lambda exception: f"fails in another way ({exception})",
+    Phrase.LETS_THROUGH: lambda: (
+        "any harmless input is also let through, unless valid= says which to refuse"
+    ),
+    Phrase.FITS_ONLY_THIS: lambda line, holders: (
+        f"line {line} checks for {_expected(holders)}, which fits only this input, so a smaller "
+        "one would fail without the bug"
+    ),
+    Phrase.LINE_NUMBER: lambda line: f"line {line}",
+    Phrase.KEPT_AS_ASKED: lambda: "kept as asked",
+    Phrase.KEPT_FOR_SAFETY: lambda: "kept for safety",
+    Phrase.LEAKS: lambda: "this leaks",
+    Phrase.AND_ITS_USES: lambda: "and what uses it",
+    Phrase.EXPECTED_VALUE: lambda reference: (
+        f"expected value as on {reference}" if reference else "expected value inferred"
+    ),
+    Phrase.IS_LIMIT: lambda: "a timeout or tolerance is never shrunk",
+    Phrase.IS_CONSTANT: lambda value: f"is {value}",
+    Phrase.IS_OPAQUE: lambda kind: f"a {kind} is passed through untouched",
+    Phrase.IS_SHARED: lambda: "other code holds the same object",
+    Phrase.CANNOT_TAKE_APART: lambda error: f"taking it apart raised {error}",
+    Phrase.CANNOT_REBUILD: lambda error: f"rebuilding it raised {error}",
+    Phrase.CHANGED_BY_CONSTRUCTOR: lambda: "its constructor changes the data that it is given",
+    Phrase.CHANGED_BY_REBUILDING: lambda: "a rebuilt copy does not fail in the same way",
+    Phrase.UNCHANGED: lambda: "unchanged",
+    Phrase.EMPTIED: lambda: "does not matter",
+    Phrase.WAS: lambda number: f"was {shortened(number, 30)}" if number else "was far larger",
+    Phrase.SHRANK: lambda before, after, unit: f"{before:,} -> {counted(after, unit)}",
+    Phrase.NOT_NEEDED: lambda: "not needed",
+    Phrase.LEFT_WHOLE: lambda why: f"left whole ({why})",
+    Phrase.OWN_RESULT: lambda: "its own result",
+    Phrase.WITHOUT: lambda part: f"without {part}",
+    Phrase.WITHOUT_LINE: lambda line, name: f"without line {line} of {name}",
+    Phrase.WITHOUT_STEP: lambda place, code: f"without {place}: {shortened(code, 80)}",
+    Phrase.WITH_BLANK: lambda name, blank: f"with {name} = {blank}",
+    Phrase.WITH_ELEMENTS_BACK: lambda: "with the removed elements put back",
+    Phrase.WITH_PARTS_BACK: lambda: "with some of the removed parts put back",
+    Phrase.STILL_FAILS: lambda: "fails in the same way",
+    Phrase.PASSES: lambda: "passes",
+    Phrase.FAILS_ON_REFERENCE: lambda: "also fails on the reference",
+    Phrase.NOT_SHOWN: lambda: "does not show this failure",
+    Phrase.FAILS_THERE: lambda how: f"there, the unchanged test {how}",
+    Phrase.ORDER_FAILS_THERE: lambda: "there, the test does not pass in this order either",
+    Phrase.TIME_RAN_OUT: lambda: "the time ran out",
+    Phrase.FILE_UNCHECKED: lambda: "it was not checked in time",
+    Phrase.FILE_FAULT: lambda error: f"writing it raised {error}",
+    Phrase.FILE_ENDS_OTHERWISE: lambda how: f"on its own it {how}",
+    Phrase.FILE_FAILS_THERE: lambda reference: f"it does not pass on {reference}",
+    Phrase.FILE_DOES_NOT_RUN: lambda complaint: f"it does not run on its own: {complaint}",
+    Phrase.ONLY_THIS_PROCESS: lambda: "--minimize-isolation=none has only this process",
+    Phrase.DEPENDS_ON_LOAD: lambda: "an intermittent failure may depend on the load",
+    Phrase.NO_SECOND_RUNNER: lambda: "no second runner would start",
+    Phrase.DIFFERS_SIDE_BY_SIDE: lambda misses, runs: (
+        f"side by side, the unchanged test went another way in {misses} of {runs}"
+    ),
+    Phrase.SHARED_TARGET: lambda verb, target: f"every runner would {verb} {target}",
+    Phrase.DISAGREED_SIDE_BY_SIDE: lambda: "reruns disagreed while they ran side by side",
+    Phrase.NOT_COLLECTED: lambda: "a new pytest does not collect it",
+    Phrase.TOO_MANY_FAILURES: lambda: "it had too many failures to see them all again",
+    Phrase.NO_TIME_ELSEWHERE: lambda: "there was no time to minimize it elsewhere",
+    Phrase.SECOND_DEATH: lambda: "the pytest that took over died too",
+    Phrase.SHRINKING: lambda size, reruns, left: (
+        f"size {size:,}, {counted(reruns, 'rerun')}, {left:.0f} s left"
+    ),
+    Phrase.HALVING: lambda suspects, reruns, left: (
+        f"{counted(suspects, 'suspect')}, {counted(reruns, 'rerun')}, {left:.0f} s left"
+    ),
+    Phrase.CHECKING: lambda: "checking the reproduction",
+    Phrase.RECOVERING: lambda: "its worker was lost",
+}

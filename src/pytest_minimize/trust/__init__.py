@@ -1,1 +1,0 @@
-"""Keeping a smaller test on the same bug: which edits are sound, and which doubts remain."""
