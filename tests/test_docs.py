@@ -11,7 +11,7 @@ import yaml
 
 from harness import ONE_CULPRIT, SCHEMA, STORE
 from pytest_minimize import hookspecs
-from pytest_minimize.report.result import Status
+from pytest_minimize.remarks import Status
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -20,7 +20,8 @@ from pytest_minimize.guard.guard import Guard
 from pytest_minimize.guard.repair import OpenJournal, repair
 from pytest_minimize.guard.rules import Rules
 from pytest_minimize.runner.cleanup import Cleanup
-from pytest_minimize.runner.protocol import Ending, Outcome, Request
+from pytest_minimize.runner.protocol import Request
+from pytest_minimize.runner.scenario import Ending, Observation
 
 pytestmark = posix_only
 
@@ -142,7 +143,8 @@ def test_every_rerun_starts_from_what_the_real_run_left(real, runners):
                 assert state(world) == plain
                 with guard(journal, str(number), world):
                     run(sequence, world)
-                assert cleanup.after_rerun(Request(None), Outcome(Ending.FAILED))
+                after = cleanup.after_rerun(Request((None,)), Observation(Ending.FAILED))
+                assert not after.is_last
             cleanup.finish()
         assert journal.close() == []
         assert state(world) == plain

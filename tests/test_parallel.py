@@ -29,7 +29,7 @@ class FakeLane:
 def test_round_is_in_flight_at_once_and_each_rerun_answers_once():
     together, ran = threading.Barrier(3, timeout=30), []
 
-    def work(lane, request, pulse):
+    def work(lane, request, check):
         if lane.is_lost:
             raise CannotStart
         ran.append(request)

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from harness import ONE_CULPRIT, junit_outcomes
+from pytest_minimize.remarks import Status
 from pytest_minimize.report import markdown
 from pytest_minimize.report.causes import by_cause
 from pytest_minimize.report.github import GitHub
-from pytest_minimize.report.result import Input, Line, Result, Status, Trial
+from pytest_minimize.report.result import Explanation, Input, Line, Result, Trial
 
 PIECES = [
     *("\x1b[2J", "\n::error::forged", "##[error]forged", "]]>", "```\n# forged", "`", "|", "%0A"),
@@ -37,13 +38,18 @@ def elements(text):
 
 
 def result_with(text, number=0):
-    result = Result(
-        f"t{text}{number}", Status.MINIMAL, caveats=[f"a{text}"], command=f"pytest {text}"
+    return Result(
+        f"t{text}{number}",
+        Status.MINIMAL,
+        caveats=[f"a{text}"],
+        command=f"pytest {text}",
+        failure=f"a{text}",
+        expected=f"a{text}",
+        inputs=[Input("a", "b", f"a = {text}")],
+        steps=[Line(text, "t.py:1")],
+        explanation=Explanation(essential=[Trial(f"a{text}", f"a{text}")]),
+        notes=[f"a{text}"],
     )
-    result.failure = result.expected = f"a{text}"
-    result.inputs, result.steps = [Input("a", "b", f"a = {text}")], [Line(text, "t.py:1")]
-    result.explanation.essential, result.notes = [Trial(f"a{text}", f"a{text}")], [f"a{text}"]
-    return result
 
 
 @given(st.lists(st.sampled_from(PIECES)).map("".join))

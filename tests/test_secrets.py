@@ -6,8 +6,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from pytest_minimize.report.result import Result
-from pytest_minimize.report.secrets import Secrets
+from pytest_minimize.observe.secrets import Secrets
 
 SECRETS = {
     "AWS_SECRET_ACCESS_KEY": "/madeUpOne0123456789",
@@ -17,8 +16,7 @@ SECRETS = {
 
 
 def masked(text, **environment):
-    Secrets(environment).mask(result := Result("test", reason=text))
-    return result.reason
+    return Secrets(environment).masked(text)
 
 
 def test_no_report_shows_one_and_no_rerun_gets_a_part_of_one(project):

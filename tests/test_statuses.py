@@ -117,7 +117,7 @@ def test_budget_ends_the_search_with_a_confirmed_result(project):
     "module",
     [
         "values.passes.schedule._Schedule.run",
-        "runner.core.Core._run",
+        "runner.loop.Loop._run",
         "inputs.arguments.Parameters.begin_rerun",
     ],
 )

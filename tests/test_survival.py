@@ -94,7 +94,7 @@ def test_platform_without_fork_or_alarm_signals(project):
 def test_memory_is_capped(project):
     hog = "hoard = [b'x' * 2**24 for _ in range(16)]; time.sleep(60)"
     # Filling the usual gigabyte can take a busy machine longer than a rerun is given.
-    lower_cap = "from pytest_minimize.triage.oracle import pace; pace._MEMORY_ALLOWANCE = 2**24"
+    lower_cap = "from pytest_minimize.runner import deadline; deadline._MEMORY_ALLOWANCE = 2**24"
     project.write(with_mishap(hog), conftest=lower_cap)
     assert_survived(project.minimize(), "it took too much memory")
 

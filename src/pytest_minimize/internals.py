@@ -1,4 +1,4 @@
-"""Every private pytest name that we use. Checked on pytest 8.4 to 9.2."""
+"""Every private name of pytest and xdist that we use. Checked on pytest 8.4 to 9.2."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import ast
 import contextlib
 import copy
 import dataclasses
+import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,9 @@ from _pytest import junitxml
 from _pytest.assertion import rewrite
 from _pytest.capture import MultiCapture
 
+PACKAGE = "_pytest"
+MONKEYPATCH = "_pytest.monkeypatch"
+_CACHE_WRITERS = ("lfplugin", "nfplugin", "stepwiseplugin")
 # State of one run of an item, as opposed to what plugins hung on it during collection.
 _RUN_STATE = {"_obj", "_instance", "_excinfo", "_explicit_tearDown"}
 _CLONE = "_made_by_minimize"
@@ -212,6 +216,42 @@ def suite_properties_kept(config: pytest.Config) -> Iterator[None]:
     finally:
         for properties, length in zip(lists, lengths, strict=True):
             del properties[length:]
+
+
+def stop_writing_the_cache(config: pytest.Config) -> None:
+    for name in filter(config.pluginmanager.has_plugin, _CACHE_WRITERS):
+        config.pluginmanager.unregister(name=name)
+
+
+def leave_xdist(config: pytest.Config) -> None:
+    """A copy of a worker must not talk to the controller."""
+    for plugin in config.pluginmanager.get_plugins():
+        if type(plugin).__name__ == "WorkerInteractor":
+            config.pluginmanager.unregister(plugin)
+
+
+def exit_code_of_worker(node: Any) -> int | None:
+    """Known only of a worker on this machine."""
+    process = getattr(getattr(node.gateway, "_io", None), "popen", None)
+    return process.poll() if process and node.gateway.spec.popen else None
+
+
+@contextlib.contextmanager
+def tracing_debugger_off(config: pytest.Config) -> Iterator[None]:
+    plugins = config.pluginmanager
+    tracer = plugins.unregister(name="pdbtrace") if plugins.has_plugin("pdbtrace") else None
+    try:
+        yield
+    finally:
+        if tracer:
+            plugins.register(tracer, "pdbtrace")
+
+
+def log_handlers(config: pytest.Config) -> list[logging.Handler]:
+    """Those that write to the log file and to the terminal."""
+    plugin = config.pluginmanager.get_plugin("logging-plugin")
+    found = (getattr(plugin, name, None) for name in ("log_file_handler", "log_cli_handler"))
+    return list(filter(None, found))
 
 
 class JUnitLog(NamedTuple):

@@ -1,12 +1,67 @@
-"""Writing files so that a reader never sees half of one."""
+"""Whose a file is, and where ours go."""
 
 from __future__ import annotations
 
+import fnmatch
 import os
+import re
+import sysconfig
+import tempfile
+from collections.abc import Collection, Iterable
 from pathlib import Path
+
+STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
+_PACKAGES = re.compile(r"[/\\](?:site|dist)-packages(?:[/\\]|$)")
+_TEST_FOLDERS = {"test", "tests", "testing"}
+_TEST_NAMES = ("test_*.py", "*_test.py")
+
+
+def is_installed(path: str | Path) -> bool:
+    return bool(_PACKAGES.search(str(path))) or is_standard(path)
+
+
+def is_standard(path: str | Path) -> bool:
+    return str(path).startswith(STANDARD_LIBRARY) and not _PACKAGES.search(str(path))
+
+
+class TestFiles:
+    """Test code, as opposed to the code under test."""
+
+    def __init__(self, tests: Collection[Path], root: Path, python_files: Iterable[str]) -> None:
+        """`tests` are the files in which pytest has found the tests in question."""
+        self._tests, self._root = set(map(str, tests)), str(root)
+        self._homes = {str(test.parent) for test in tests}
+        inside = {folder for test in tests for folder in test.parents if root in folder.parents}
+        self._folders = tuple(f"{f}{os.sep}" for f in inside if f.name in _TEST_FOLDERS)
+        # A project that has pytest search every module does not mean that all are tests.
+        self._names = [*_TEST_NAMES, *(name for name in python_files if name not in ("*.py", "*"))]
+
+    def __contains__(self, file: str) -> bool:
+        """Data files among the tests count too."""
+        folder, name = os.path.split(file)
+        is_beside = folder in self._homes and self.is_named_as_test(name)
+        return (
+            file in self._tests
+            or name == "conftest.py"
+            or is_beside
+            or self.is_in_a_test_folder(file)
+        )
+
+    def is_in_a_test_folder(self, file: str) -> bool:
+        return file.startswith(self._folders) and not _PACKAGES.search(
+            file.removeprefix(self._root)
+        )
+
+    def is_named_as_test(self, name: str) -> bool:
+        return any(fnmatch.fnmatch(name, pattern) for pattern in self._names)
+
+
+def make_temp() -> Path:
+    return Path(tempfile.mkdtemp(prefix="minimize-")).resolve()
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """A reader never sees half of the file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
         path.write_bytes(content)

@@ -12,8 +12,8 @@ import pytest
 from . import hookspecs, marker, options
 
 if TYPE_CHECKING:
-    from .outputs import Outputs
     from .report.result import Result
+    from .session.outputs import Outputs
 
 _ENVIRONMENT = pytest.StashKey[dict[str, str]]()
 _SETTINGS = pytest.StashKey[options.Settings]()
@@ -69,17 +69,21 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
     plugins, settings = config.pluginmanager, config.stash[_SETTINGS]
     if plugins.has_plugin("dsession"):
-        from .fleet.controller import Fleet
+        from .session.xdist import XdistController
 
         if options.may_minimize(config):  # only the workers know whether a test has the marker
-            from .triage.workers import Controller
+            from .session.waiting import WaitingWorkers
 
-            plugins.register(Controller(config, catches_signals=settings.requested))
-        plugins.register(Fleet(config, settings, _environment(config), config.stash[_RESULTS]))
+            plugins.register(WaitingWorkers(config, catches_signals=settings.requested))
+        plugins.register(
+            XdistController(config, settings, _environment(config), config.stash[_RESULTS])
+        )
     elif (child := plugins.get_plugin(_CHILD)) and child.briefing:
-        from .fleet.deputy import Deputy
+        from .session.lost_worker import LostWorkerRecovery
 
-        plugins.register(Deputy(child, child.briefing, _environment(config), config.stash[_FILES]))
+        plugins.register(
+            LostWorkerRecovery(child, child.briefing, _environment(config), config.stash[_FILES])
+        )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -103,15 +107,15 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         if item.get_closest_marker(marker.MARKER)
     ]
     if settings.requested or any(own.requested and not own.opted_out for own in marked):
-        from .fleet.worker import mirrored
         from .runner.invocation import Invocation
-        from .triage.session import Triage
+        from .session.recorder import Recorder
+        from .session.xdist import mirrored
 
         folder, settings = mirrored(config, settings)
         invocation = Invocation(config, _environment(config), folder)
         results, files = config.stash[_RESULTS], config.stash[_FILES]
         line = config.stash.get(_LINE, None)
-        config.pluginmanager.register(Triage(invocation, settings, results, files, line))
+        config.pluginmanager.register(Recorder(invocation, settings, results, files, line))
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:
@@ -124,12 +128,12 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     reports = config.stash[_REPORTS]
     if hasattr(config, "workeroutput"):
         if results:
-            from .fleet.worker import hand_over
+            from .session.xdist import hand_over
 
             hand_over(config, config.stash[_SETTINGS], results)
     elif results or reports:
-        from .outputs import Outputs
         from .report.causes import merged
+        from .session.outputs import Outputs
 
         if config.pluginmanager.has_plugin("dsession"):
             results = merged(sorted(results, key=lambda result: result.nodeid))

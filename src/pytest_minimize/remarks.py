@@ -217,3 +217,7 @@ class Phrase(RemarkKind):
     HALVING = auto()
     CHECKING = auto()
     RECOVERING = auto()
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 3] + "..."

@@ -131,7 +131,7 @@ class Image(NamedTuple):
         return str(paths.join(self.folder, "original"))
 
 
-def describe(path: str) -> Image:
+def image_of(path: str) -> Image:
     if (found := status(path)) is None:
         return Image(path)
     return Image(
@@ -160,7 +160,7 @@ def with_content(image: Image, folder: str, source: str) -> Image:
 
 def take(path: str, home: str) -> Image:
     make_folder(folder := paths.join(home, real.urandom(8).hex()))
-    return with_content(describe(path), folder, path)
+    return with_content(image_of(path), folder, path)
 
 
 def keep_original(image: Image) -> None:
@@ -203,7 +203,7 @@ def _inode(found: os.stat_result) -> str:
 
 def _differs(image: Image) -> bool:
     """Times do not count."""
-    now = describe(image.path)
+    now = image_of(image.path)
     if (now.mode, now.target) != (image.mode, image.target):
         return True
     return stat.S_ISREG(image.mode) and not _has_same_content(image, now)
@@ -224,7 +224,7 @@ def _has_same_content(image: Image, now: Image) -> bool:
 
 
 def _restore(image: Image) -> None:
-    path, now = image.path, describe(image.path)
+    path, now = image.path, image_of(image.path)
     is_alike = stat.S_IFMT(now.mode) == stat.S_IFMT(image.mode) and now.target == image.target
     if not image.mode:
         if now.mode:
@@ -236,7 +236,7 @@ def _restore(image: Image) -> None:
         if now.mode:
             remove(path)
         _create(image, from_original=has_original)
-        now = describe(path)
+        now = image_of(path)
     if stat.S_ISDIR(image.mode) and now.mode != image.mode:
         real.chmod(path, 0o700)
     elif stat.S_ISREG(image.mode) and not _has_same_content(image, now):
@@ -267,7 +267,7 @@ def _create(image: Image, *, from_original: bool) -> None:
 def _restore_attributes(image: Image) -> None:
     if not (stat.S_ISREG(image.mode) or stat.S_ISDIR(image.mode)):
         return
-    now = describe(image.path)
+    now = image_of(image.path)
     with contextlib.suppress(PermissionError):  # it is someone else's
         if (now.user, now.group) != (image.user, image.group):
             real.chown(image.path, image.user, image.group)

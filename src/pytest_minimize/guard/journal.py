@@ -165,7 +165,7 @@ class Changes:
     def _image_of(self, path: str) -> Image:
         if image := self.journal.image(key_of(path)):
             return image
-        image = disk.describe(path)
+        image = disk.image_of(path)
         if twin := self._hard_linked.get(image.inode):  # it may have changed under that name
             source = twin.content if twin.has_content else path
             return self.journal.add(twin._replace(path=path), source)

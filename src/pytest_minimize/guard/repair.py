@@ -157,7 +157,7 @@ class _Repair:
         return [i._replace(path=str(self._root) + i.path[len(self._old_root) :]) for i in inside]
 
     def _was_edited_since(self, image: Image) -> bool:
-        now = disk.describe(image.path)
+        now = disk.image_of(image.path)
         if stat.S_ISDIR(now.mode) and stat.S_ISDIR(image.mode):
             return False
         inside = filter(None, map(disk.status, disk.tree(image.path)))

@@ -6,6 +6,7 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from ..remarks import Remark
 from ..steps.code import Facts
 from ..steps.plan import Plan
 from ..values.inputs import bundle, entries, names, subset
@@ -79,7 +80,7 @@ class Candidate:
 @dataclass
 class Survey:
     original: Candidate
-    left_whole: dict[str, str] = field(default_factory=dict)  # the reason, by name
+    left_whole: dict[str, Remark | str] = field(default_factory=dict)  # the reason, by name
     facts: Facts = field(default_factory=Facts)
     examples: int = 0
     has_rule: bool = False

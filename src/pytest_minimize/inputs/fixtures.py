@@ -14,6 +14,7 @@ from typing import Any
 import pytest
 
 from .. import internals
+from ..remarks import Phrase
 from ..steps.code import TestCode
 from ..steps.literals import is_plain
 from ..values.inputs import entries, names, resolved, subset
@@ -103,11 +104,11 @@ class FixtureValues(InputSource):
             if is_address and may_differ_between_runners(fixture):
                 return
             if shared:
-                intake.leave(name, "other code holds the same object")
+                intake.leave(name, Phrase.IS_SHARED())
             drop_unfaithful(intake, originals)
             if fixture.scope != "function":
                 originals.lend_everything()
-        elif name not in keep and intake.left_whole[name].startswith(("a ", "is ")):
+        elif intake.holds_no_data(name):
             return  # connections and mocks are not worth a line in the summary
         self._found[name] = intake
 

@@ -39,8 +39,7 @@ def _in_effect(chain: Sequence[pytest.FixtureDef[Any]]) -> Sequence[pytest.Fixtu
 class Functions:
     def __init__(self, item: pytest.Item, sources: SourceIndex, live: LiveFixtures) -> None:
         self.sources = sources
-        self.code = CodeSwap(self.sources)
-        self.on_line: Callable[[], None] | None = None  # before each line of a survey
+        self.swap = CodeSwap(self.sources)
         self._item = item
         self._live = live
         self._trace: Trace | None = None
@@ -48,11 +47,13 @@ class Functions:
         self._versions: dict[str, object] = {}
 
     @contextlib.contextmanager
-    def surveying(self, entered: Callable[[types.FrameType], None]) -> Iterator[None]:
+    def surveying(
+        self, entered: Callable[[types.FrameType], None], on_line: Callable[[], None] | None
+    ) -> Iterator[None]:
         self._live.drop_all()  # a fixture that is still set up would not be seen to run
         self._set_up.clear()
         self._trace = Trace(self.sources.is_test_code, entered)
-        self._trace.on_line = self.on_line
+        self._trace.on_line = on_line
         with self._trace.recording():
             yield
 
@@ -110,7 +111,7 @@ class Functions:
         with contextlib.ExitStack() as stack:
             try:
                 plan = doctests.apply(plan, item, self.sources)
-                stack.enter_context(self.code.applied(plan, watched))
+                stack.enter_context(self.swap.applied(plan, watched))
             except Unusable as error:
                 raise Missing(f"a function of the test cannot be edited: {error}") from None
             except IndexError:

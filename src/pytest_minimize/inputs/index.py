@@ -16,18 +16,17 @@ import types
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from .. import internals
+from ..paths import TestFiles, is_installed
 from ..steps.function import KEEP_COMMENT, Function
 from ..steps.syntax import FunctionDef, bound_by, copied
 from .tools import Comparers
 
-_TEST_FOLDER = re.compile(r"tests?|testing")
 _MOST_PARSED = 16
 _WRAPPED = ("__func__", "__wrapped__", "hypothesis", "inner_test", "func")
 _DEEPEST_WRAPPING = 12
@@ -53,9 +52,7 @@ class SourceIndex:
         self._compiled: dict[str, set[types.CodeType]] = {}
         self._live: dict[str, LiveFunction] = {}
         self.comparers = Comparers(getattr(item, "cls", None), self._definition)
-        inside = item.path.parents[: max(len(item.path.parts) - len(self._root.parts) - 1, 0)]
-        folders = [folder for folder in inside if _TEST_FOLDER.fullmatch(folder.name)]
-        self._test_folders = tuple(f"{folder}{os.sep}" for folder in folders)
+        self._files = TestFiles([item.path], self._root, item.config.getini("python_files"))
         self._fixture_files = {
             str(file_of(fixture))
             for chain in internals.fixture_definitions(item).values()
@@ -64,14 +61,15 @@ class SourceIndex:
         }
 
     def is_test_code(self, file: str) -> bool:
-        if file in self._fixture_files or file.startswith(self._test_folders):
-            is_python = file.endswith(".py")  # a template can have frames too
-            return is_python and "site-packages" not in file.removeprefix(str(self._root))
-        folder, name = os.path.split(file)
-        if not isinstance(self._item, pytest.Function):  # a doctest lives in the code under test
-            return name == "conftest.py"
-        is_neighbour = folder == str(self._item.path.parent) and fnmatch(name, "test_*.py")
-        return file == str(self._item.path) or is_neighbour or name == "conftest.py"
+        if file == str(self._item.path) and not isinstance(self._item, pytest.Function):
+            # A doctest lives in the code under test.
+            return file in self._fixture_files or self._files.is_in_a_test_folder(file)
+        is_python = file.endswith(".py")  # a template can have frames too
+        return is_python and (file in self._fixture_files or file in self._files)
+
+    def is_under_test(self, file: str) -> bool:
+        is_own = Path(file).is_relative_to(self._root) and not is_installed(file)
+        return is_own and not self.is_test_code(file)
 
     def key(self, file: str, qualname: str) -> str:
         return f"{Path(os.path.relpath(file, self._root)).as_posix()}::{qualname}"
@@ -271,5 +269,5 @@ def is_own(fixture: pytest.FixtureDef[Any], item: pytest.Item) -> bool:
     file = file_of(fixture)
     if file.name == "conftest.py" or file == item.path:
         return True
-    installed = {"site-packages", "dist-packages", "_pytest"}.intersection(file.parts)
-    return not installed and file.is_relative_to(item.config.rootpath)
+    is_foreign = is_installed(file) or internals.PACKAGE in file.parts
+    return not is_foreign and file.is_relative_to(item.config.rootpath)

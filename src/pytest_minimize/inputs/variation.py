@@ -58,6 +58,7 @@ class Variation:
         self._rule = rule_for(settings.valid, known, vars(getattr(item, "module", builtins)))
         self._candidate = Candidate(bundle({}), {})
         self._survey: Survey | None = None
+        self._on_line: Callable[[], None] | None = None  # called before each line of a survey
         self._unchecked: dict[str, Any] | None = None
 
     def snapshot(self) -> None:
@@ -65,8 +66,11 @@ class Variation:
         for source in self._sources:
             source.snapshot()
 
-    def begin_survey(self, example: int | None) -> Candidate:
+    def begin_survey(
+        self, example: int | None, on_line: Callable[[], None] | None = None
+    ) -> Candidate:
         """The unchanged test as a candidate. Running it shows the rest of its inputs."""
+        self._on_line = on_line
         self._survey = Survey(Candidate(bundle({}), {}, example), has_rule=self._rule is not None)
         for source in self._sources:
             source.before_survey(self._survey)
@@ -109,7 +113,7 @@ class Variation:
                     stack.enter_context(source.applied(candidate, item))
                 stack.enter_context(self.functions.applied(candidate.plan, item, watched))
             if self._survey:
-                stack.enter_context(self.functions.surveying(self._survey_function))
+                stack.enter_context(self.functions.surveying(self._survey_function, self._on_line))
             yield
 
     @contextlib.contextmanager

@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pytest
 
+from ..paths import STANDARD_LIBRARY
+from ..remarks import shortened
 from ..steps.code import Position
 from ..values.kinds.opaque import stable_repr
 from .signature import Frame, Signature, message_of, signature_of
 
+ASSERTING = re.compile(
+    r"[/\\](?:unittest|numpy[/\\]testing|pandas[/\\](?:_testing|util))[/\\]|\.pyx$"
+)
 _CRASH = "crash"
 _LONGEST_MESSAGE = 200_000
 
@@ -112,3 +121,27 @@ def is_hypothesis_test(item: pytest.Item) -> bool:
 def line_of(test: Any, example: Any) -> int:
     """Of a doctest's example, in its file."""
     return int((test.lineno or 0) + example.lineno + 1)
+
+
+def headline(failure: Failure, folder: Path) -> str:
+    """What was raised and where, in one line."""
+    place = ""
+    if failure.signature and failure.signature.frames:
+        frames = failure.signature.frames
+        frame = next((f for f in reversed(frames) if not ASSERTING.search(f.file)), frames[-1])
+        line = f":{frame.line}" if frame.line else ""
+        place = f" at {_short_name(frame.file, folder)}{line}"
+    phase = "" if failure.phase == "call" else f" in {failure.phase}"
+    message = shortened(failure.message.strip().partition("\n")[0], 120)
+    return f"{failure.exception}{phase}{place}" + (f": {message}" if message else "")
+
+
+@functools.lru_cache(256)
+def _short_name(name: str, folder: Path) -> str:
+    file = Path(name)
+    for home in (folder, STANDARD_LIBRARY):
+        with contextlib.suppress(ValueError):
+            file = file.relative_to(home)
+    if "site-packages" in file.parts:
+        file = Path(*file.parts[file.parts.index("site-packages") + 1 :])
+    return file.as_posix()

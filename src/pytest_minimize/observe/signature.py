@@ -11,10 +11,19 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
+from .. import internals
 from ..internals import has_rewritten_asserts
 
 # Frames of these packages show how a test was called, which differs from runner to runner.
-_MACHINERY = ("_pytest", "pytest_", "pluggy", "xdist", "hypothesis", "_hypothesis", "coverage")
+_MACHINERY = (
+    internals.PACKAGE,
+    "pytest_",
+    "pluggy",
+    "xdist",
+    "hypothesis",
+    "_hypothesis",
+    "coverage",
+)
 _DEEPEST_CAUSE = 8
 
 Mentions: TypeAlias = Callable[[str], bool]  # whether a word occurs in a test's inputs

@@ -13,12 +13,13 @@ from typing import Any
 
 import pytest
 
+from .. import internals
 from ..steps.code import Line
 
 # A call of one of these, however far below a statement, makes that statement a fence.
 _PATCHING = {
     "unittest.mock": ("_patch.__enter__", "_patch_dict._patch_dict", "_patch.decoration_helper"),
-    "_pytest.monkeypatch": ("MonkeyPatch.set", "MonkeyPatch.del", "MonkeyPatch.syspath"),
+    internals.MONKEYPATCH: ("MonkeyPatch.set", "MonkeyPatch.del", "MonkeyPatch.syspath"),
     "contextlib": ("chdir.__enter__",),
     "django.test.utils": ("override_settings.enable",),
     "freezegun.api": ("_freeze_time.start",),
@@ -28,16 +29,23 @@ _PATCHING = {
 
 class Trace:
     def __init__(
-        self, is_test_code: Callable[[str], bool], entered: Callable[[types.FrameType], None]
+        self,
+        is_watched: Callable[[str], bool],
+        entered: Callable[[types.FrameType], None] = lambda frame: None,
+        *,
+        with_expressions: bool = False,
     ) -> None:
-        """`entered` is called before a function of the test code first runs."""
-        self.hits: dict[Line, int] = {}
+        """`entered` is called before a function of a watched file first runs.
+
+        `with_expressions` also counts lines in lambdas, comprehensions and modules.
+        """
+        self.hits: dict[Line, int] = {}  # in the order that they first ran
         self.patching: set[Line] = set()
         self.codes: dict[types.CodeType, None] = {}  # in the order that they first ran
         self.lasting: defaultdict[types.CodeType, set[str]] = defaultdict(set)
         self.setting_up: list[str] = []  # higher-scoped fixtures, just now
         self.on_line: Callable[[], None] | None = None
-        self._is_test_code = is_test_code
+        self._is_watched, self._with_expressions = is_watched, with_expressions
         self._entered = entered
         self._files: dict[str, bool] = {}
 
@@ -53,7 +61,7 @@ class Trace:
     def _call(self, frame: types.FrameType, event: str, argument: object) -> Any:
         code = frame.f_code
         if (is_ours := self._files.get(code.co_filename)) is None:
-            is_ours = self._files[code.co_filename] = self._is_test_code(code.co_filename)
+            is_ours = self._files[code.co_filename] = self._is_watched(code.co_filename)
         if not is_ours:
             patching = _PATCHING.get(frame.f_globals.get("__name__"))  # type: ignore[arg-type]
             if patching and code.co_qualname.startswith(patching):
@@ -64,7 +72,7 @@ class Trace:
             self._entered(frame)
         if self.setting_up:
             self.lasting[code].update(self.setting_up)
-        return self._line if code.co_name[0] != "<" else None
+        return self._line if self._with_expressions or code.co_name[0] != "<" else None
 
     def _line(self, frame: types.FrameType, event: str, argument: object) -> Any:
         if event == "line":
@@ -79,29 +87,6 @@ def lines_running(frame: types.FrameType | None) -> Iterator[Line]:
     while frame:
         yield frame.f_code.co_filename, frame.f_lineno
         frame = frame.f_back
-
-
-@contextlib.contextmanager
-def lines_noted(lines: dict[Line, None], is_wanted: Callable[[str], bool]) -> Iterator[None]:
-    """They end up in the order in which each first ran."""
-    files: dict[str, bool] = {}
-
-    def on_line(frame: types.FrameType, event: str, argument: object) -> Any:
-        if event == "line":
-            lines[frame.f_code.co_filename, frame.f_lineno] = None
-        return on_line
-
-    def on_call(frame: types.FrameType, event: str, argument: object) -> Any:
-        if (file := frame.f_code.co_filename) not in files:
-            files[file] = is_wanted(file)
-        return on_line if files[file] else None
-
-    previous = sys.gettrace()
-    sys.settrace(on_call)
-    try:
-        yield
-    finally:
-        sys.settrace(previous)
 
 
 @contextlib.contextmanager

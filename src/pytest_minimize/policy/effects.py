@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from ..steps import syntax
-from ..steps.code import TestCode
+from ..steps.code import TestCode, in_run_order
 from ..steps.comparisons import expects_an_error, is_assertion
 from ..steps.plan import Block, Plan, Site, Step, walk
 from ..steps.syntax import names_in
@@ -23,22 +23,6 @@ _CHANGES = re.compile(
     re.IGNORECASE,
 )
 _LEAVES = ast.Return | ast.Break | ast.Continue
-
-
-def in_run_order(code: TestCode, plan: Plan) -> list[Step]:
-    order = {line: position for position, line in enumerate(code.facts.hits)}
-    ranked = []
-    for key, block in code.running(plan):
-        function, rank = code.functions[key], 0 if not code.functions[key].atomic else len(order)
-        for step in block:
-            lines = function.lines(step.site.number)
-            first = (order[function.file, n] for n in lines if (function.file, n) in order)
-            # A higher-scoped fixture was not torn down while its lines were watched.
-            unseen = (
-                2 * len(order) - rank if step.site in code.closing and rank < len(order) else rank
-            )
-            ranked.append((rank := max(rank, min(first, default=unseen)), step))
-    return [step for _, step in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def relied_on(code: TestCode, plan: Plan, fixed: Collection[str] = ()) -> set[Site]:

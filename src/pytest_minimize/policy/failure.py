@@ -10,7 +10,7 @@ from http import HTTPStatus
 
 from ..observe.failure import Failure
 from ..observe.signature import Frame
-from ..runner.invocation import is_standard
+from ..paths import is_standard
 from ..steps.code import TestCode
 from ..steps.comparisons import comparison_in, expects_an_error, is_assertion
 from ..steps.plan import Site

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..inputs.candidate import Candidate, Source
+from ..observe.secrets import Secrets
 from ..search.view import Search, View
 from ..steps.code import TestCode
 from ..steps.literals import literal_tree
@@ -24,6 +26,7 @@ _WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
 _SHORT = 24  # characters; a shorter literal is more likely a setting or a name than data
 _LONGEST_NAME = 80
 _LONGEST_PATH = 1000
+_LONGEST_LINE = 255  # that may be a name, a path or a command
 _LONGEST_PHRASE = 24
 _LARGEST_SMALL_NUMBER = 1000
 
@@ -199,3 +202,59 @@ def _is_short(tree: Tree) -> bool:
 def _may_be_a_name(text: str) -> bool:
     is_path = "/" in text or os.sep in text
     return "\n" not in text and len(text) <= (_LONGEST_PATH if is_path else _LONGEST_NAME)
+
+
+class WholeTexts:
+    """A candidate may leave these out, but not cut them: secrets, and what unguarded code reads."""
+
+    def __init__(self, original: Candidate, secrets: Secrets, *, short_ones: bool) -> None:
+        self._short_ones = short_ones
+        self._secrets = secrets.found_in("\0".join(_all_texts(original.values)))
+
+    def allows(self, best: Candidate, candidate: Candidate) -> bool:
+        """An edit that both loses such a text and makes a new one may have cut it."""
+        if not (self._secrets or self._short_ones):
+            return True
+        if self._short_ones and _empties_an_input(best, candidate):
+            return False
+        before, after = self._pieces(best), self._pieces(candidate)
+        return not (after - before and self._count_whole(before) - self._count_whole(after))
+
+    def _pieces(self, candidate: Candidate) -> Counter[str]:
+        """Lines, and the words of long ones. A secret of several lines counts as one word."""
+        pieces = Counter[str]()
+        for text in _all_texts(candidate.values):
+            for number, secret in enumerate(self._secrets):
+                text = text.replace(secret, _mark(number))
+            for line in text.splitlines() or [""]:
+                pieces.update([line] if len(line) <= _LONGEST_LINE else line.split())
+        return pieces
+
+    def _count_whole(self, pieces: Counter[str]) -> Counter[str]:
+        whole = Counter(
+            {p: n for p, n in pieces.items() if self._short_ones and len(p) <= _LONGEST_LINE}
+        )
+        for mark in map(_mark, range(len(self._secrets))):
+            whole[mark] = sum(piece.count(mark) * count for piece, count in pieces.items())
+        return whole
+
+
+def _mark(number: int) -> str:
+    return f"\0secret{number}\0"
+
+
+def _all_texts(tree: Tree) -> Iterator[str]:
+    for node in nodes(tree if isinstance(tree, Node) else Node("tuple", [tree])):
+        for part in node.children:
+            if isinstance(part, str | bytes):
+                yield part if isinstance(part, str) else part.decode(errors="surrogateescape")
+
+
+def _empties_an_input(best: Candidate, candidate: Candidate) -> bool:
+    """To a script, no name is as good as an empty one."""
+
+    def has_text(each: Candidate, name: str) -> bool:
+        return any(_all_texts(resolved(each.inputs, name)))
+
+    shared = set(best.names).intersection(candidate.names)
+    return any(has_text(best, name) and not has_text(candidate, name) for name in shared)

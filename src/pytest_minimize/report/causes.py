@@ -1,33 +1,20 @@
-"""Results by cause: one to read, and the tests that fail like it."""
+"""Results by cause: one to read, the tests that fail like it, and what to do next."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from .result import Result, Status
-from .text import counted
+from ..remarks import Status, shortened
+from .describe import as_duplicate
+from .result import Result
+from .text import counted, listed
 
 
 @dataclass
 class Cause:
     result: Result
     duplicates: list[Result]
-
-
-def duplicate_of(first: Result, result: Result, reason: str) -> Result:
-    """What is left of a result once another stands for it."""
-    return Result(
-        result.nodeid,
-        Status.DUPLICATE,
-        f"{reason} {first.nodeid}; --minimize-duplicates minimizes it too",
-        same_as=first.nodeid,
-        earlier=[replace(each, imports=[], inputs=[], steps=[]) for each in result.earlier],
-        reruns=result.reruns,
-        seconds=result.seconds,
-        original=result.original,
-        failure=result.failure,
-    )
 
 
 def merged(results: list[Result]) -> list[Result]:
@@ -46,7 +33,7 @@ def merged(results: list[Result]) -> list[Result]:
         if first is None or first is result:
             kept.append(result)
         elif first.nodeid != result.nodeid:  # with --dist=each, every worker runs every test
-            kept.append(duplicate_of(first, result, "it fails in the same way as"))
+            kept.append(as_duplicate(result, first))
     return kept
 
 
@@ -66,4 +53,38 @@ def tally(causes: list[Cause]) -> str:
     reduced = sum(bool(cause.result.command) for cause in causes)
     left = sum(len(cause.duplicates) + 1 for cause in skipped)
     found = f"{counted(len(causes) - len(skipped), 'cause')}, {reduced:,} reduced"
-    return f"{counted(tests, 'failure')}, {found}" + f"; {left:,} skipped" * bool(left)
+    return f"{counted(tests, 'failure')}, {found}" + (f"; {left:,} skipped" if left else "")
+
+
+def next_steps(result: Result) -> list[str]:
+    if not result.command:
+        return [result.reason or ""]
+    steps = ["Run the command until it passes; add --pdb to stop at the failure."]
+    if result.caveats:
+        steps[0] = "Read the caveats, then run the command; add --pdb to stop at the failure."
+    leaks = [each.leak for each in result.earlier if each.leak]
+    if result.earlier:
+        where = listed(leaks or result.after)
+        steps.append(f"Make {where} leave nothing behind, or make this test set up its own state.")
+    elif lines := result.explanation.where_to_look:
+        steps.append(f"Start reading at {lines[0].place}.")
+    if result.status is Status.PARTIAL:
+        steps.append("Run --minimize again: the search goes on from this reproduction.")
+    if result.file:
+        steps.append(f"Keep {result.file} as a regression test.")
+    return steps
+
+
+def last_word(causes: list[Cause]) -> str:
+    """For the end of the summary."""
+    reduced = [cause for cause in causes if cause.result.command]
+    if not reduced:
+        return "next: nothing was reduced; each line above gives the reason"
+    if len(reduced) == 1:
+        return "next: run the command above until it passes; add --pdb to stop at the failure"
+    first = reduced[0]
+    reach = (
+        f", which covers {counted(len(first.duplicates) + 1, 'test')}" if first.duplicates else ""
+    )
+    name = shortened(first.result.nodeid.partition("::")[2], 60)
+    return f"next: start with the command for {name}{reach}; add --pdb to stop at the failure"

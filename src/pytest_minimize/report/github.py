@@ -7,11 +7,12 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from ..remarks import shortened
 from . import markdown
 from .causes import Cause
 from .plain import as_text
 from .result import Result
-from .text import printable, shortened
+from .text import printable
 
 _MOST_ANNOTATIONS = 10  # of one level, in one step
 _LONGEST_MESSAGE = 4000

@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from .advice import next_steps
+from .causes import next_steps
 from .plain import Plain
 from .result import Result
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from .advice import next_steps
-from .causes import Cause, by_cause, tally
+from ..remarks import shortened
+from .causes import Cause, by_cause, next_steps, tally
 from .plain import Plain
 from .result import Explanation, Result
-from .text import counted, printable, shortened
+from .text import counted, printable
 
 _MOST_ROWS = 50
 _MOST_DUPLICATES = 20

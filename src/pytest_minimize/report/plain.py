@@ -1,15 +1,21 @@
-"""A result as lines of text, for the terminal and for wherever else text will do."""
+"""A result as lines of text, and the summary at the end of pytest's output."""
 
 from __future__ import annotations
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .causes import Cause
-from .result import STILL_FAILS, Earlier, Explanation, Input, Line, Result, Status
-from .text import counted, listed, printable, shortened
+import pytest
 
+from ..remarks import Phrase, Status, shortened
+from .causes import Cause, last_word, tally
+from .result import Earlier, Explanation, Input, Line, Result
+from .text import counted, listed, printable
+from .wording import worded
+
+_AS_EXPECTED = worded(Phrase.STILL_FAILS())
 _MOST_LINES = 20  # of one value, so that a failure fits on a screen
 _MOST_STEPS = 30
 _MOST_EARLIER = 10
@@ -17,6 +23,9 @@ _MOST_PLACES = 3
 _LONGEST_LINE = 400
 _LONGEST_NODEID = 200  # an id can hold a whole parameter
 _REMARK_FITS = 76
+_MOST_IN_FULL = 10
+_MOST_REASONS = 20
+_FEW_ALIKE = 3
 
 
 class Styled(NamedTuple):
@@ -89,7 +98,7 @@ class Plain:
         if self._verbose:
             yield from (f"{each.change}: {each.outcome}" for each in explanation.essential)
             yield from explanation.not_needed
-        if (trial := explanation.put_back) and (self._verbose or trial.outcome != STILL_FAILS):
+        if (trial := explanation.put_back) and (self._verbose or trial.outcome != _AS_EXPECTED):
             yield f"{trial.change}: {trial.outcome}"
         if explanation.nearest_passing:
             yield f"passes with {' or '.join(explanation.nearest_passing)}"
@@ -149,3 +158,49 @@ class Plain:
         yield from lines if self._verbose else shown
         if shown != lines and not self._verbose:
             yield "# ... cut short; -v prints all of it"
+
+
+def write_summary(terminal: pytest.TerminalReporter, causes: list[Cause], verbosity: int) -> None:
+    terminal.section("minimal reproductions")
+    for text, style in _lines(causes, verbosity > 0):
+        terminal.write_line(printable(text), **{style: True} if style else {})
+
+
+def _lines(causes: list[Cause], verbose: bool) -> Iterator[Styled]:
+    plain = Plain(verbose=verbose)
+    reduced = [cause for cause in causes if cause.result.command]
+    if len(causes) > _FEW_ALIKE or any(cause.duplicates for cause in causes):
+        yield Styled(tally(causes))
+        yield Styled("")
+    for position, cause in enumerate(reduced):
+        if verbose or position < _MOST_IN_FULL:
+            yield from plain.lines(cause)
+        else:
+            yield from _in_brief(cause, plain)
+        yield Styled("")
+    if unreduced := causes[len(reduced) :]:
+        yield from _unreduced(unreduced, plain, verbose)
+        yield Styled("")
+    yield Styled(last_word(causes))
+
+
+def _in_brief(cause: Cause, plain: Plain) -> Iterator[Styled]:
+    result = cause.result
+    yield Styled(f"{plain.title(result.nodeid)} - {result.status}: {result.failure}", "bold")
+    yield from (Styled(f"  caveat: {caveat}", "yellow") for caveat in result.caveats)
+    yield Styled(f"  {result.command}")
+
+
+def _unreduced(causes: list[Cause], plain: Plain, verbose: bool) -> Iterator[Styled]:
+    by_reason = defaultdict(list)
+    for cause in causes:
+        by_reason[cause.result.status, cause.result.reason].append(cause)
+    groups = list(by_reason.values())
+    for alike in groups[: None if verbose else _MOST_REASONS]:
+        shown = alike if verbose or len(alike) <= _FEW_ALIKE else alike[:1]
+        for cause in shown:
+            yield from plain.lines(cause)
+        if len(shown) < len(alike):
+            yield Styled(f"  and {len(alike) - 1:,} more for this reason; -v lists them")
+    if not verbose and (rest := sum(map(len, groups[_MOST_REASONS:]))):
+        yield Styled(f"{rest:,} more were not reduced; -v lists them")

@@ -1,41 +1,36 @@
-"""The result of one failure. Every report is written from this."""
+"""The result of one failure. Only `describe` makes one, and every report is written from it."""
 
 from __future__ import annotations
 
-import enum
+import dataclasses
+import functools
+import json
+import types
+import typing
 from dataclasses import dataclass, field
+from typing import Any
 
-STILL_FAILS = "fails in the same way"
-LEAKS = "this leaks"
+from ..reduction.finding import Requirements
+from ..remarks import Status
 
-
-class Status(enum.StrEnum):
-    MINIMAL = "minimal"
-    PARTIAL = "partial"
-    UNCONDITIONAL = "unconditional"
-    DECLINED = "declined"
-    INCONCLUSIVE = "inconclusive"
-    NOT_REPRODUCED = "not-reproduced"
-    SKIPPED = "skipped"
-    ERROR = "error"
-    DUPLICATE = "duplicate"
+_fields = functools.cache(typing.get_type_hints)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Input:
     name: str
     remark: str  # how it changed, or why it did not
     code: str | None = None  # None if it was left whole
 
 
-@dataclass
+@dataclass(frozen=True)
 class Line:
     code: str
     place: str = ""  # its file and line; none where a statement goes on
     remark: str = ""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Earlier:
     """What has to come before the test."""
 
@@ -44,9 +39,10 @@ class Earlier:
     imports: list[str] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
     steps: list[Line] = field(default_factory=list)
+    leak: str = ""  # the place of the step that breaks the later test
 
 
-@dataclass
+@dataclass(frozen=True)
 class Original:
     file: str = ""  # of the test, relative to pytest's root
     line: int = 1  # where it failed, or else where it begins
@@ -55,7 +51,7 @@ class Original:
     depth: int = 0
 
 
-@dataclass
+@dataclass(frozen=True)
 class Reduction:
     """A stretch of the search in which the same things shrank."""
 
@@ -64,15 +60,7 @@ class Reduction:
     after: int
 
 
-@dataclass
-class Requirements:
-    python: str
-    pytest: str
-    packages: list[str]
-    configuration: str | None  # pytest's own file
-
-
-@dataclass
+@dataclass(frozen=True)
 class Trial:
     """One change to the reproduction that was run, and how the test ended."""
 
@@ -80,13 +68,13 @@ class Trial:
     outcome: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class Variable:
     name: str
     value: str | None  # None if it looks secret
 
 
-@dataclass
+@dataclass(frozen=True)
 class Explanation:
     """Nothing here is inferred: each entry stands for reruns, or for outcomes of the real run."""
 
@@ -101,7 +89,7 @@ class Explanation:
     where_to_look: list[Line] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Result:
     nodeid: str
     status: Status = Status.ERROR
@@ -139,3 +127,23 @@ class Result:
     @property
     def after(self) -> list[str]:
         return [each.name for each in self.earlier]
+
+
+def to_text(results: list[Result]) -> str:
+    """ASCII, since xdist aborts the run on anything that it cannot send."""
+    return json.dumps(results, default=vars)
+
+
+def from_text(text: str) -> list[Result]:
+    """Raises LookupError, TypeError or ValueError on anything else than `to_text` gives."""
+    return [_typed(result, Result) for result in json.loads(text)]
+
+
+def _typed(data: Any, kind: Any) -> Any:
+    if isinstance(kind, types.UnionType):
+        return None if data is None else _typed(data, typing.get_args(kind)[0])
+    if dataclasses.is_dataclass(kind) and isinstance(kind, type):
+        return kind(**{name: _typed(data[name], hint) for name, hint in _fields(kind).items()})
+    if typing.get_origin(kind) is list:
+        return [_typed(entry, typing.get_args(kind)[0]) for entry in data]
+    return kind(data)

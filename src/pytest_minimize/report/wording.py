@@ -5,9 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..remarks import Caution, Clue, Detail, Doubt, Note, Phrase, Reason, Remark, RemarkKind
-from ..runner.protocol import Ending
-from .text import counted, listed, shortened
+from ..remarks import (
+    Caution,
+    Clue,
+    Detail,
+    Doubt,
+    Note,
+    Phrase,
+    Reason,
+    Remark,
+    RemarkKind,
+    shortened,
+)
+from ..runner.scenario import Ending
+from .text import counted, listed
 
 _SETTLE = "with --minimize-against=REF, a revision where it passes would settle that"
 _LIFT = "--minimize-unguarded lifts it"
@@ -397,6 +408,6 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Phrase.HALVING: lambda suspects, reruns, left: (
         f"{counted(suspects, 'suspect')}, {counted(reruns, 'rerun')}, {left:.0f} s left"
     ),
-    Phrase.CHECKING: lambda: "checking the reproduction",
-    Phrase.RECOVERING: lambda: "its worker was lost",
+    Phrase.CHECKING: lambda reruns, left: "checking the reproduction",
+    Phrase.RECOVERING: lambda reruns, left: "its worker was lost",
 }

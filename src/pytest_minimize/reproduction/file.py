@@ -7,11 +7,10 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..inputs.candidate import Candidate, Source
-from ..runner.address import Address
-from ..runner.protocol import Prelude, Turn
+from ..runner.protocol import Address
 from ..steps.plan import Plan, walk
 from ..values.inputs import bundle, entries, subset
 from .encoding import ValueReader, ValueWriter, read_block, write_block
@@ -23,35 +22,35 @@ class Unreadable(Exception):
     """The message names the cause, in one line."""
 
 
+class Turn(NamedTuple):
+    address: Address
+    candidate: Candidate | None = None  # None runs the test as it is written
+
+
 @dataclass(frozen=True)
 class Reproduction:
-    address: Address
-    candidate: Candidate | None  # None for a test that runs as it is written
+    """A scenario, in terms that hold in any later run."""
+
+    turns: tuple[Turn, ...]  # the tests to run, in order; the last is the one that fails
+    files: tuple[Path, ...]  # to collect, in this order; the tests' own are among them
     may_destroy: list[str]  # what the unchanged test deletes or overwrites
     statements: Mapping[str, Sequence[str]]  # a fingerprint for each, by function
-    prelude: Prelude | None = None
 
     @property
-    def turns(self) -> list[Turn]:
-        """The tests to run, in order. The last one is the one that fails."""
-        return [*(self.prelude.turns if self.prelude else ()), Turn(self.address, self.candidate)]
+    def is_order(self) -> bool:
+        return len(self.turns) > 1 or len(self.files) > 1
 
     def by_name(self) -> Reproduction:
         """A position could point at another case, once the user has added or removed one."""
-        *earlier, last = (replace(t, address=replace(t.address, position=None)) for t in self.turns)
-        prelude = self.prelude and replace(self.prelude, turns=tuple(earlier))
-        return replace(self, address=last.address, prelude=prelude)
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        return self.prelude.files if self.prelude else (self.address.path,)
+        turns = (Turn(replace(address, position=None), each) for address, each in self.turns)
+        return replace(self, turns=tuple(turns))
 
 
 def dumps(reproduction: Reproduction, root: Path) -> bytes:
     """Paths are relative to pytest's root, so that the file works in another checkout."""
     *earlier, last = (_write_turn(turn, reproduction, root) for turn in reproduction.turns)
     document = {"format": FORMAT, **last}
-    if reproduction.prelude:
+    if reproduction.is_order:
         files = [_relative(path, root) for path in reproduction.files]
         document["before"] = {"files": files, "tests": earlier}
     document["may_destroy"] = [_portable(Path(p), root.resolve()) for p in reproduction.may_destroy]
@@ -123,18 +122,17 @@ def _read(document: dict[str, Any], roots: list[Path]) -> Reproduction:
         raise Unreadable(f"the test's file {path} is gone")
     before = document.get("before")
     written = [*(before["tests"] if before else ()), document]
-    *earlier, last = (_read_turn(each, root) for each in written)
+    turns = tuple(_read_turn(each, root) for each in written)
     files = tuple(_file(name, root) for name in (before["files"] if before else ()))
     return Reproduction(
-        last.address,
-        last.candidate,
+        turns,
+        files or (turns[-1].address.path,),
         [os.path.normpath(root.resolve() / path) for path in document["may_destroy"]],
         {
             key: list(map(str, function["statements"]))
             for each in written
             for key, function in each.get("functions", {}).items()
         },
-        Prelude(files, tuple(earlier)) if before else None,
     )
 
 

@@ -16,13 +16,13 @@ from urllib.parse import quote, unquote_to_bytes
 
 from ..options import FOLDER_TAG
 from ..paths import write_atomically
-from ..runner.address import Address
+from ..runner.protocol import Address
 from ..values.inputs import edited
 from ..values.kinds import files
 from ..values.tree import Node, Place, Tree, places
 from .file import Reproduction, Unreadable, dumps
 
-_FORMAT = 1
+MEMO_FORMAT = 2  # to be raised whenever the fields of a Result change
 
 
 def replay_path(folder: Path, address: Address, root: Path) -> Path:
@@ -107,11 +107,17 @@ def _prepare(folder: Path) -> None:
 
 @dataclass(frozen=True)
 class Memo:
+    """What a later run needs in order to go on from a reproduction. It can always be lost."""
+
     original: str  # a digest of the inputs and steps that were reduced
     settings: str  # a digest of all else that bears on the result
     code: dict[str, str]  # a digest of each file that was imported
     saved: dict[str, str]  # ... and of each that was saved
-    result: str
+    is_minimal: bool
+    has_file: bool
+    has_reference: bool
+    cause: str | None
+    result: str = ""  # which only `report` can read
 
 
 def memo_path(replay: Path) -> Path:
@@ -119,7 +125,7 @@ def memo_path(replay: Path) -> Path:
 
 
 def write_memo(memo: Memo, replay: Path) -> None:
-    content = json.dumps({"format": _FORMAT, **vars(memo)})
+    content = json.dumps({"format": MEMO_FORMAT, **vars(memo)})
     write_atomically(memo_path(replay), f"{_checksum(content)}\n{content}\n".encode())
 
 
@@ -130,7 +136,7 @@ def read_memo(replay: Path) -> Memo | None:
         if checksum != _checksum(content):
             raise ValueError
         fields = json.loads(content)
-        return Memo(**fields) if fields.pop("format") == _FORMAT else None
+        return Memo(**fields) if fields.pop("format") == MEMO_FORMAT else None
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError, TypeError, LookupError, AttributeError):

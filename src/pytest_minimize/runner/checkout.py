@@ -17,13 +17,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..options import FOLDER_TAG
-from .invocation import Invocation, is_installed
+from ..paths import TestFiles, is_installed
+from .invocation import Invocation
 
 _LINK = "120000"  # git's mode for a symbolic link
-_TEST_FOLDERS = {"test", "tests", "testing"}
-_TEST_FILES = (
-    *("test_*.py", "*_test.py", "conftest.py", "*.ambr"),
-    *("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg"),
+_OF_THE_TESTS = (
+    *("*.ambr", "pytest.ini", ".pytest.ini", "pytest.toml"),
+    *("pyproject.toml", "tox.ini", "setup.cfg"),
 )
 _LARGEST_EXTRA = 200_000_000
 # An ignored folder beyond these is linked and not copied, unless code is imported from it.
@@ -88,7 +88,8 @@ def old_revision(
     git("checkout-index", "--all", f"--prefix={export}{os.sep}", **index)
     export.mkdir(exist_ok=True)
     staged = (entry.partition("\t") for entry in git.files("--stage", **index))
-    Overlay(checkout, export, {test.resolve() for test in tests}).lay(
+    python_files = invocation.config.getini("python_files")
+    Overlay(checkout, export, {test.resolve() for test in tests}, python_files).lay(
         git.files("--cached", "--others", "--exclude-standard"),
         set(git.files("--others", "--ignored", "--exclude-standard", "--directory")),
         [name for details, _, name in staged if details.startswith(_LINK)],
@@ -146,16 +147,13 @@ def _roots(checkout: Path, export: Path) -> Iterator[str]:
 
 
 class Overlay:
-    def __init__(self, checkout: Path, export: Path, tests: Collection[Path]) -> None:
+    def __init__(
+        self, checkout: Path, export: Path, tests: Collection[Path], python_files: list[str]
+    ) -> None:
         """All these paths are resolved."""
         self._checkout, self._export = checkout, export
         self._tests = {test for test in tests if checkout in test.parents}
-        self._folders = {
-            folder
-            for test in self._tests
-            for folder in test.parents
-            if folder.name in _TEST_FOLDERS and checkout in folder.parents
-        }
+        self._files = TestFiles(self._tests, checkout, python_files)
         modules = (m for m in list(sys.modules.values()) if m is not sys.modules.get("__main__"))
         files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
         own = (Path(f).resolve() for f in files if isinstance(f, str) and not is_installed(f))
@@ -182,8 +180,8 @@ class Overlay:
                 self._copy(path, old)
 
     def _is_test(self, path: Path) -> bool:
-        is_named = any(fnmatch.fnmatch(path.name, pattern) for pattern in _TEST_FILES)
-        return is_named or path in self._tests or not self._folders.isdisjoint(path.parents)
+        is_theirs = any(fnmatch.fnmatch(path.name, pattern) for pattern in _OF_THE_TESTS)
+        return is_theirs or str(path) in self._files or self._files.is_named_as_test(path.name)
 
     def _is_extra(self, path: Path, old: Path, *, is_ignored: bool) -> bool:
         """A new module of a package is today's code, unless it is generated."""

@@ -13,20 +13,19 @@ from typing import Any
 
 import pytest
 
-from .. import system
+from .. import internals, system
 from ..guard.rules import Footprint
-from .address import Selection
-from .alarm import Alarm
 from .fork import park
 from .invocation import Need, sort_arguments
 from .isolated_io import isolated_io
+from .loop import Loop
 from .process import Channel
-from .protocol import Briefing, Job, Outcome, Request
+from .protocol import Briefing, Job, Request, Selection
+from .scenario import Observation
 from .serve import serve
+from .signals import Alarm
 from .spawn import REQUEST_FILE, ChildRequest
 from .stage import Stage
-
-_CACHE_WRITERS = ("lfplugin", "nfplugin", "stepwiseplugin")
 
 
 class ChildPlugin:
@@ -66,9 +65,7 @@ class ChildPlugin:
         return (yield)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        for name in _CACHE_WRITERS:
-            if session.config.pluginmanager.has_plugin(name):
-                session.config.pluginmanager.unregister(name=name)
+        internals.stop_writing_the_cache(session.config)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
@@ -84,22 +81,17 @@ class ChildPlugin:
                 self._leave_a_server(session, self._request.server)
         return True
 
-    def _run_the_command(self, session: pytest.Session) -> Outcome:
+    def _run_the_command(self, session: pytest.Session) -> Observation:
         """Only its last test counts."""
         system.disable_core_dumps()
         own_pid, items = os.getpid(), session.items
         with isolated_io(session.config, self._temp):
             stage = Stage(session, self._temp, Alarm(), self._request.journal)
-
-            def run(request: Request) -> Outcome:
-                for item, successor in zip(items, [*items[1:], None], strict=True):
-                    outcome = stage.protocol.run_original(item, successor)
-                return outcome
-
-            outcome = stage.run(run, Request(None, allowed=self._allowed))
+            request = Request((None,) * len(items), allowed=self._allowed)
+            observation = Loop(items, stage).run(request)
         if os.getpid() != own_pid:  # the test forked, and its child came back here
             os._exit(1)
-        return outcome
+        return observation
 
     @contextlib.contextmanager
     def collected(self) -> Iterator[Channel]:

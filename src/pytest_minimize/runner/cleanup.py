@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Generator, Iterable
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -13,7 +14,8 @@ from ..guard.children import ChildLog, Descendants, Entry, Life
 from ..guard.disk import Image
 from ..guard.guard import Guard
 from ..guard.journal import DATABASE_PARTS, Changes, Journal
-from .protocol import Ending, Outcome, Request
+from .protocol import Request
+from .scenario import Ending, Observation
 
 
 class Cleanup:
@@ -22,21 +24,22 @@ class Cleanup:
         self._descendants = Descendants(self.changes.folder)
         self._is_finished = False
 
-    def after_rerun(self, request: Request, outcome: Outcome) -> bool:
-        """Notes what it has changed. False if that cannot be undone while its runner lives."""
+    def after_rerun(self, request: Request, observation: Observation) -> Observation:
+        """Adds what it has changed. If that cannot be undone now, it is its process's last."""
         has_leaked = self._descendants.has_leaked()
-        self.changes.settle(outcome.held)
-        changed = self.changes.differing(outcome.held)
-        outcome.footprint.changed = {image.path for image in changed}
-        outcome.footprint.overwritten = {image.path for image in changed if image.mode}
-        if request.allowed and request.candidate and outcome.ending is Ending.FAILED:
+        self.changes.settle(observation.held)
+        changed = self.changes.differing(observation.held)
+        observation.footprint.changed = {image.path for image in changed}
+        observation.footprint.overwritten = {image.path for image in changed if image.mode}
+        spoilt = set()
+        if request.allowed and request.candidates[-1] and observation.ending is Ending.FAILED:
             spoilt = (
-                outcome.footprint.overwritten - request.allowed.changed - request.allowed.remade
+                observation.footprint.overwritten - request.allowed.changed - request.allowed.remade
             )
-            outcome.spoilt = [self.changes.copy_of(path, lasting=True) for path in sorted(spoilt)]
-        if has_leaked or any(map(_is_open_database, changed)):
-            return False
-        return not self.changes.put_back(outcome.held)
+        copies = [self.changes.copy_of(path, lasting=True) for path in sorted(spoilt)]
+        is_in_use = has_leaked or any(map(_is_open_database, changed))
+        is_last = is_in_use or bool(self.changes.put_back(observation.held))
+        return replace(observation, spoilt=copies, is_last=is_last)
 
     def end_leaked_children(self) -> None:
         """Before their runner, whose end they would take for the end of their input."""

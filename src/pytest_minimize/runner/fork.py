@@ -21,13 +21,13 @@ from .. import system
 from ..guard import audit
 from ..guard.disk import Image
 from ..inputs.index import parse_ahead
-from .address import Directory
+from ..paths import make_temp
 from .cleanup import Cleanup
 from .descriptors import Released
-from .isolated_io import make_temp
-from .process import CannotStart, Channel, ProcessRunner, Pulse
-from .protocol import Ending, Job, Outcome
+from .process import CannotStart, Channel, Check, OtherProcess
+from .protocol import Directory, Job
 from .reaper import kill_group, outlast_signals, remove_tree
+from .scenario import Ending, Observation
 from .serve import serve
 
 _PARENT_CHECK_SECONDS = 0.5
@@ -83,12 +83,12 @@ class ForkLauncher:
             park(session, theirs, os.getpid(), unwanted=ours)
         return cls(ours)
 
-    def start(self, job: Job, pulse: Pulse) -> ProcessRunner:
+    def start(self, job: Job, check: Check) -> OtherProcess:
         with self._lock:
             temp, channel = self._take_runner(job)
         cleanup = Cleanup(job.journal, temp.name, self._base)
-        return ProcessRunner(
-            channel, functools.partial(self._end, temp, cleanup), cleanup, job, pulse
+        return OtherProcess(
+            channel, functools.partial(self._end, temp, cleanup), cleanup, job, check
         )
 
     def _take_runner(self, job: Job) -> tuple[Path, Channel]:
@@ -193,7 +193,7 @@ class _Server:
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
             serve(self._session, directory.find, channel, temp, self._released)
         except BaseException:
-            channel.send(Outcome(Ending.BROKEN, traceback.format_exc()))
+            channel.send(Observation(Ending.BROKEN, traceback.format_exc()))
         finally:
             leave(0)
 

@@ -9,7 +9,6 @@ import re
 import shlex
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,24 +18,13 @@ import pytest
 from .. import internals
 from ..guard.journal import Journal
 from ..options import BEFORE_CONFTESTS
-from .isolated_io import COVERAGE_VARIABLES
-
-STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
-_PACKAGES = re.compile(r"[/\\](?:site|dist)-packages(?:[/\\]|$)")
+from ..paths import is_installed
 
 
 def started_as_module(config: pytest.Config) -> bool:
     """`python -m pytest` puts the current folder on the import path; `pytest` does not."""
     code = getattr(config, "workerinput", {}).get("mainargv", sys.argv)[:1]
     return not code or Path(code[0]).name not in ("pytest", "py.test", "pytest.exe")
-
-
-def is_installed(path: str | Path) -> bool:
-    return bool(_PACKAGES.search(str(path))) or is_standard(path)
-
-
-def is_standard(path: str | Path) -> bool:
-    return str(path).startswith(STANDARD_LIBRARY) and not _PACKAGES.search(str(path))
 
 
 class Invocation:
@@ -128,7 +116,13 @@ class Argument(NamedTuple):
     option: internals.Option | None = None
 
 
-_PYTEST = "_pytest"
+# These make child processes add to the real run's coverage.
+COVERAGE_VARIABLES = (
+    "COV_CORE_SOURCE",
+    "COV_CORE_DATAFILE",
+    "COVERAGE_PROCESS_START",
+    "COVERAGE_PROCESS_CONFIG",
+)
 # pytest's own options, by dest. Its others select tests or shape the output.
 _ALWAYS = {
     *("plugins", "inifilename", "rootdir", "override_ini", "confcutdir", "noconftest"),
@@ -166,7 +160,9 @@ _OUTPUT_OPTIONS = {
 
 def sort_arguments(config: pytest.Config, words: Sequence[str]) -> list[Argument]:
     """An option is left out only if it is known exactly. Any other may keep a test safe."""
-    known = internals.known_options(config, {_PYTEST, *_OUTPUT_PACKAGES, *_OUTPUT_OPTIONS})
+    known = internals.known_options(
+        config, {internals.PACKAGE, *_OUTPUT_PACKAGES, *_OUTPUT_OPTIONS}
+    )
     pending = list(_expanded(words, config.invocation_params.dir))[::-1]
     arguments = []
     while pending:
@@ -211,7 +207,7 @@ def _take_values(pending: list[str], wanted: int | str) -> list[str]:
 def _need(option: internals.Option, value: str) -> Need:
     if option.package in _OUTPUT_PACKAGES or option.dest in _OUTPUT_OPTIONS.get(option.package, ()):
         return Need.NEVER
-    if option.package != _PYTEST:
+    if option.package != internals.PACKAGE:
         return Need.ALWAYS
     key = value.partition("=")[0]
     if option.dest == "override_ini" and (key in _OUTPUT_KEYS or key.startswith("minimize_")):

@@ -15,20 +15,10 @@ import pytest
 
 from .. import internals
 from .descriptors import file_behind, leading_to_output
+from .invocation import COVERAGE_VARIABLES
 from .quiet import reporters_muted
 
 _TEMP_VARIABLES = ("TMPDIR", "TEMP", "TMP")
-# These make child processes add to the real run's coverage.
-COVERAGE_VARIABLES = (
-    "COV_CORE_SOURCE",
-    "COV_CORE_DATAFILE",
-    "COVERAGE_PROCESS_START",
-    "COVERAGE_PROCESS_CONFIG",
-)
-
-
-def make_temp() -> Path:
-    return Path(tempfile.mkdtemp(prefix="minimize-")).resolve()
 
 
 @contextlib.contextmanager
@@ -39,6 +29,7 @@ def isolated_io(config: pytest.Config, temp: Path) -> Iterator[None]:
         _output_discarded(config),
         internals.output_uncaptured(config),
         internals.suite_properties_kept(config),
+        internals.tracing_debugger_off(config),
         _debuggers_off(config),
         _logs_detached(config),
         _coverage_paused(config),
@@ -95,8 +86,6 @@ def _output_discarded(config: pytest.Config) -> Iterator[None]:
 @contextlib.contextmanager
 def _debuggers_off(config: pytest.Config) -> Iterator[None]:
     """With no keyboard, a debugger would turn a failure into something else."""
-    plugins = config.pluginmanager
-    tracer = plugins.unregister(name="pdbtrace") if plugins.has_plugin("pdbtrace") else None
     options = {name: config.getoption(name, False) for name in ("usepdb", "trace")}
     vars(config.option).update(dict.fromkeys(options, False))
     hook, sys.breakpointhook = sys.breakpointhook, lambda *_, **__: None
@@ -105,24 +94,21 @@ def _debuggers_off(config: pytest.Config) -> Iterator[None]:
     finally:
         sys.breakpointhook = hook
         vars(config.option).update(options)
-        if tracer:
-            plugins.register(tracer, "pdbtrace")
 
 
 @contextlib.contextmanager
 def _logs_detached(config: pytest.Config) -> Iterator[None]:
-    plugin = config.pluginmanager.get_plugin("logging-plugin")
-    handlers = [getattr(plugin, name, None) for name in ("log_file_handler", "log_cli_handler")]
+    handlers = internals.log_handlers(config)
 
     def nothing(record: logging.LogRecord) -> bool:
         return False
 
-    for handler in filter(None, handlers):
+    for handler in handlers:
         handler.addFilter(nothing)
     try:
         yield
     finally:
-        for handler in filter(None, handlers):
+        for handler in handlers:
             handler.removeFilter(nothing)
 
 

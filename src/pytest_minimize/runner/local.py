@@ -15,14 +15,16 @@ import pytest
 from ..guard.journal import Journal
 from ..guard.rules import Footprint
 from ..inputs.variation import Variation
-from .alarm import Alarm
+from ..paths import make_temp
 from .cleanup import Cleanup
-from .core import Core
 from .descriptors import Connections, Rewinder, writable
-from .isolated_io import isolated_io, make_temp
-from .process import Limits, Pulse
-from .protocol import Job, Outcome, Request
+from .isolated_io import isolated_io
+from .loop import Loop
+from .process import Check, Limits
+from .protocol import Job, Request
 from .reaper import remove_tree
+from .scenario import Observation
+from .signals import Alarm
 from .stage import Stage
 
 _MODULES = (
@@ -38,11 +40,11 @@ class LocalLauncher:
     def __init__(self, item: pytest.Item, variation: Variation, alarm: Alarm) -> None:
         self._parts = item, variation, alarm
 
-    def start(self, job: Job, pulse: Pulse) -> LocalRunner:
-        return LocalRunner(*self._parts, job.journal)
+    def start(self, job: Job, check: Check) -> OwnProcess:
+        return OwnProcess(*self._parts, job.journal)
 
 
-class LocalRunner:
+class OwnProcess:
     memory = 0
 
     def __init__(
@@ -58,18 +60,20 @@ class LocalRunner:
         self._library = Pristine()
         self._was_tidy: bool | None = None  # once its fixtures are torn down
         self._open_files = Rewinder(files := writable(item.config))
-        self._core = Core(item, variation, Stage(item.session, self._temp, alarm, journal, files))
+        stage = Stage(item.session, self._temp, alarm, journal, files)
+        self._loop = Loop([item], stage, lambda _: variation, is_reused=True)
 
-    def run(self, request: Request, limits: Limits, pulse: Pulse) -> Outcome:
+    def run(self, request: Request, limits: Limits, check: Check) -> Observation:
         self._alarm.seconds = limits.seconds
         self._cleanup.changes.lay_out(request.files)
         with self._as_a_runner():
-            outcome = self._core.run(request)
+            observation = self._loop.run(request)
             if self._library.is_patched:  # as by a fake file system, which must not reach us
-                self._was_tidy = self._core.close(request.allowed)
-        self.usable = self._cleanup.after_rerun(request, outcome) and self._was_tidy is None
-        pulse()
-        return outcome
+                self._was_tidy = self._loop.close(request.allowed)
+        observation = self._cleanup.after_rerun(request, observation)
+        self.usable = not observation.is_last and self._was_tidy is None
+        check()
+        return observation
 
     def close(self, allowed: Footprint | None, seconds: float) -> bool:
         self._alarm.seconds = seconds
@@ -78,7 +82,7 @@ class LocalRunner:
             if self._was_tidy is not None:
                 return self._was_tidy
             with self._as_a_runner():
-                return self._core.close(allowed)
+                return self._loop.close(allowed)
         finally:
             self._connections.release(self._cleanup.changes.images())
             self._cleanup.finish()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
 import sys
 import threading
@@ -10,57 +12,56 @@ import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
 from concurrent import futures
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pytest
 
-from .process import TICK, CannotStart, Launcher, Limits, Pulse, Runner
-from .protocol import Ending, Job, Outcome, Request
-
-
-class Rerun(NamedTuple):
-    outcome: Outcome
-    fresh: bool  # nothing had run in that runner before
-    seconds: float
+from ..guard.audit import FILE_VERBS, Verb
+from ..guard.rules import Effect, Footprint
+from ..remarks import Phrase, Remark
+from .process import TICK, CannotStart, Check, Launcher, Limits, Process
+from .protocol import Job, Request
+from .scenario import Ending, Observation
 
 
 class Lane:
-    def __init__(self, launcher: Launcher, job: Job, end: Callable[[Runner], None]) -> None:
+    """A place for one rerun at a time. It starts its process when it has to, and replaces it."""
+
+    def __init__(self, launcher: Launcher, job: Job, end: Callable[[Process], None]) -> None:
         """`end` closes a runner."""
-        self.reruns = 0
         self.start_seconds = 0.0
         self.memory = 0
         self._launcher, self._job, self._end = launcher, job, end
-        self._runner: Runner | None = None
+        self._process: Process | None = None
         self._fresh = True
 
-    def run(self, request: Request, limits: Callable[[bool], Limits], pulse: Pulse) -> Rerun:
+    def run(self, request: Request, limits: Callable[[bool], Limits], check: Check) -> Observation:
         """`limits` is told whether the runner is fresh."""
-        if self._runner and not self._runner.usable:
+        if self._process and not self._process.usable:
             self.close()
-        if self._runner is None:
+        if self._process is None:
             began = time.monotonic()
-            self._runner, self._fresh = self._launcher.start(self._job, pulse), True
+            self._process, self._fresh = self._launcher.start(self._job, check), True
             self.start_seconds = time.monotonic() - began
         fresh, self._fresh, began = self._fresh, False, time.monotonic()
-        outcome = self._runner.run(request, limits(fresh), pulse)
-        if outcome.ending is Ending.SPENT and self._launcher.fresh and not fresh:
-            return self.run(request, limits, pulse)
-        self.reruns += outcome.ending not in (Ending.INVALID, Ending.SPENT)
-        self.memory, seconds = self._runner.memory, time.monotonic() - began
-        if not self._runner.usable:  # its files are put back when it ends
+        observation = self._process.run(request, limits(fresh), check)
+        if observation.ending is Ending.SPENT and self._launcher.fresh and not fresh:
+            return self.run(request, limits, check)
+        self.memory, seconds = self._process.memory, time.monotonic() - began
+        if not self._process.usable:  # its files are put back when it ends
             self.close()
-        return Rerun(outcome, fresh, seconds)
+        return replace(observation, is_first=fresh, seconds=seconds)
 
     def close(self) -> None:
-        runner, self._runner = self._runner, None
-        if runner:
-            self._end(runner)
+        process, self._process = self._process, None
+        if process:
+            self._end(process)
 
 
-Work = Callable[[Lane, Request, Pulse], Rerun]
+Work = Callable[[Lane, Request, Check], Observation]
 
+_EXCLUSIVE = FILE_VERBS | {Verb.LISTEN}
 _MOST_PER_LANE = 8  # reruns that are waiting, and answers that no one has asked for yet
 
 
@@ -73,7 +74,7 @@ class _Task:
     key: Hashable
     request: Request
     is_wanted: bool = False  # someone is waiting for it
-    answer: futures.Future[Rerun] = field(default_factory=futures.Future)
+    answer: futures.Future[Observation] = field(default_factory=futures.Future)
 
 
 class Pool:
@@ -102,7 +103,7 @@ class Pool:
                 self._queue.pop()
             self._dispatch()
 
-    def take(self, key: Hashable, request: Request, pulse: Pulse) -> Rerun:
+    def take(self, key: Hashable, request: Request, check: Check) -> Observation:
         """Every rerun answers just once. With no other work, it is the first lane that runs."""
         with self._lock:
             if (task := next((each for each in self._started if each.key == key), None)) is None:
@@ -110,7 +111,7 @@ class Pool:
             task.is_wanted = True
             self._dispatch()
         while not futures.wait([task.answer], TICK).done:
-            pulse()
+            check()
         with self._lock:
             self._started.remove(task)
         return task.answer.result()
@@ -155,34 +156,81 @@ class Pool:
 
     def _serve(self, lane: Lane, task: _Task) -> None:
         while True:
-            outcome: Rerun | BaseException
+            observation: Observation | BaseException
             try:
-                outcome = self._work(lane, task.request, self._pulse)
+                observation = self._work(lane, task.request, self._check_draining)
             except BaseException as error:
-                outcome = error
+                observation = error
             with self._lock:
-                is_lost = isinstance(outcome, CannotStart) and len(self.lanes) > 1
+                is_lost = isinstance(observation, CannotStart) and len(self.lanes) > 1
                 if is_lost:
                     self.lanes.remove(lane)
                     self._started.remove(task)
-                    self._queue.extendleft([task] * (not self._is_draining))
-                elif isinstance(outcome, BaseException):
-                    task.answer.set_exception(outcome)
+                    if not self._is_draining:
+                        self._queue.appendleft(task)
+                elif isinstance(observation, BaseException):
+                    task.answer.set_exception(observation)
                 else:
-                    task.answer.set_result(outcome)
+                    task.answer.set_result(observation)
                 if is_lost or not self._queue:
                     del self._threads[lane]
                     self._dispatch()
                     return
                 task = self._next()
 
-    def _pulse(self) -> None:
+    def _check_draining(self) -> None:
         if self._is_draining:
             raise _CalledOff
 
 
+def try_side_by_side(
+    lanes: Sequence[Lane],
+    run: Callable[[Lane], Observation],
+    reproduces: Callable[[Observation], bool],
+    real: Footprint,
+) -> list[Lane] | Remark:
+    """Run the unchanged test in all lanes at once. Returns those that will do, or why none does.
+
+    `real` is what it has touched in the first lane, and gains what it touches in the others.
+    """
+
+    def run_if_it_starts(lane: Lane) -> Observation | None:
+        with contextlib.suppress(CannotStart):
+            return run(lane)
+        return None
+
+    footprints = {lane: Footprint() for lane in lanes}
+    for _ in range(1 + bool(real.effects)):  # a second round shows the names that change
+        with futures.ThreadPoolExecutor(len(lanes)) as threads:
+            pairs = zip(lanes, threads.map(run_if_it_starts, lanes), strict=True)
+            ran = {lane: observation for lane, observation in pairs if observation}
+        for lane, observation in ran.items():
+            footprints[lane].learn(observation.footprint)
+        if len(lanes := list(ran)) < 2:
+            return Phrase.NO_SECOND_RUNNER()
+        if misses := sum(not reproduces(observation) for observation in ran.values()):
+            return Phrase.DIFFERS_SIDE_BY_SIDE(misses=misses, runs=len(ran))
+    if shared := _contested([real, *list(footprints.values())[1:]]):
+        return Phrase.SHARED_TARGET(verb=shared.verb, target=shared.target)
+    for footprint in footprints.values():
+        real.effects |= footprint.effects
+        real.patterns |= footprint.patterns
+        real.changed |= footprint.changed
+    return list(lanes)
+
+
+def _contested(footprints: Sequence[Footprint]) -> Effect | None:
+    """The unchanged test may not mind, but candidates would see each other's data."""
+    uses = Counter(e for each in footprints for e in each.effects if e.verb in _EXCLUSIVE)
+    idle = {e for e in uses if e.verb is Verb.CREATE and os.path.isdir(e.target)}
+    return min((e for e, count in uses.items() if count > 1 and e not in idle), default=None)
+
+
 def identities(config: pytest.Config, jobs: int) -> list[dict[str, Any]]:
-    """A `workerinput` for each runner but the first, which keeps the identity of this process."""
+    """Lanes pass for xdist workers, so that each gets its own database and port.
+
+    This is a `workerinput` for each but the first, which keeps the identity of this process.
+    """
     own = getattr(config, "workerinput", None)
     real = own or {"testrunuid": uuid.uuid4().hex, "mainargv": sys.argv, "workercount": 1}
     number = int(re.sub(r"\D", "", own["workerid"]) or 0) if own else 0

@@ -17,23 +17,29 @@ from pickle import Pickler
 from typing import Any, Protocol
 
 from .. import system
+from ..guard.journal import CannotSave
 from ..guard.rules import Footprint
 from ..values.tree import collector_paused
 from .cleanup import Cleanup
-from .protocol import Ending, Job, Outcome, Request
+from .protocol import Job, Request
+from .scenario import Ending, Observation
 
 TICK = 0.05
 _SILENT = object()
 _GONE = object()
 
 Ender = Callable[[bool, int], int | None]
-Pulse = Callable[[], None]  # called while waiting; raises to give the wait up
+Check = Callable[[], None]  # called while waiting; raises to give the wait up
 _LENGTH = struct.Struct("!Q")
 _STALL_SECONDS = 30  # a peer that stops in the middle of a message is gone
 
 
 class CannotStart(Exception):
     """There is no runner to be had."""
+
+
+class Broken(Exception):
+    """The rerun itself could not happen. This is never a verdict."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ class Limits:
     memory: int | None = None
 
 
-class Runner(Protocol):
+class Process(Protocol):
     @property
     def usable(self) -> bool: ...
 
@@ -51,7 +57,7 @@ class Runner(Protocol):
     def memory(self) -> int:
         """The most bytes that it was seen to hold."""
 
-    def run(self, request: Request, limits: Limits, pulse: Pulse) -> Outcome: ...
+    def run(self, request: Request, limits: Limits, check: Check) -> Observation: ...
 
     def close(self, allowed: Footprint | None, seconds: float) -> bool:
         """False if the guard had to step in during the teardown."""
@@ -61,12 +67,12 @@ class Launcher(Protocol):
     name: str
     fresh: bool  # a new runner starts with clean state
 
-    def start(self, job: Job, pulse: Pulse) -> Runner: ...
+    def start(self, job: Job, check: Check) -> Process: ...
 
 
-class ProcessRunner:
+class OtherProcess:
     def __init__(
-        self, channel: Channel, end: Ender, cleanup: Cleanup, job: Job, pulse: Pulse
+        self, channel: Channel, end: Ender, cleanup: Cleanup, job: Job, check: Check
     ) -> None:
         """`end` kills the process group, finishes the clean-up, and returns the exit code.
 
@@ -81,32 +87,34 @@ class ProcessRunner:
         with contextlib.suppress(OSError):
             channel.send(job)
         try:
-            greeting = self._await(float("inf"), pulse)
+            greeting = self._await(float("inf"), check)
         except BaseException:
             self._abandon()
             raise
         if not isinstance(greeting, int):
             fate = self._abandon()
-            raise CannotStart(greeting.detail if isinstance(greeting, Outcome) else fate)
+            raise CannotStart(greeting.detail if isinstance(greeting, Observation) else fate)
         self._pid = greeting
 
-    def run(self, request: Request, limits: Limits, pulse: Pulse) -> Outcome:
+    def run(self, request: Request, limits: Limits, check: Check) -> Observation:
         self.usable = False  # if the wait is given up, its answer must not be taken for another's
         self._cleanup.changes.lay_out(request.files)
         self._send("run", request, limits.seconds)
-        answer = self._await(limits.seconds, pulse, limits.memory)
+        answer = self._await(limits.seconds, check, limits.memory)
         if answer is _SILENT:
             system.ring(self._pid)
-            if self._await(limits.grace, pulse, limits.memory) in (_SILENT, _GONE):
+            if self._await(limits.grace, check, limits.memory) in (_SILENT, _GONE):
                 self._abandon()
-            return Outcome(Ending.HUNG)
-        if not isinstance(answer, Outcome):
+            return Observation(Ending.HUNG)
+        if not isinstance(answer, Observation):
             fate = self._abandon()
             too_large = limits.memory is not None and self.memory > limits.memory
-            return Outcome(Ending.CRASHED, "it took too much memory" if too_large else fate)
+            return Observation(Ending.CRASHED, "it took too much memory" if too_large else fate)
         # After being cut short, its threads and higher-scoped fixtures are in an unknown state.
         is_sound = answer.ending not in (Ending.HUNG, Ending.CRASHED, Ending.SPENT)
-        self.usable = is_sound and not answer.is_last and self._cleanup.after_rerun(request, answer)
+        if is_sound and not answer.is_last:
+            answer = self._cleanup.after_rerun(request, answer)
+            self.usable = not answer.is_last
         return answer
 
     def close(self, allowed: Footprint | None, seconds: float) -> bool:
@@ -128,7 +136,7 @@ class ProcessRunner:
         with contextlib.suppress(OSError):  # the wait for its answer will notice
             self._channel.send(message)
 
-    def _await(self, seconds: float, pulse: Pulse, memory: int | None = None) -> Any:
+    def _await(self, seconds: float, check: Check, memory: int | None = None) -> Any:
         deadline = time.monotonic() + seconds
         while not self._channel.is_ready(min(TICK, deadline - time.monotonic())):
             if time.monotonic() >= deadline:
@@ -136,7 +144,7 @@ class ProcessRunner:
             self.memory = max(self.memory, system.resident_bytes(self._pid) if self._pid else 0)
             if memory is not None and self.memory > memory:
                 return _GONE
-            pulse()
+            check()
         try:
             answer = self._channel.receive()
         except (EOFError, OSError):
@@ -187,6 +195,11 @@ class Channel:
             return bool(self._poll.poll(None if seconds is None else 1000 * max(seconds, 0)))
         return bool(select.select([self.connection], [], [], seconds)[0])
 
+    def await_message(self, check: Check) -> Any:
+        while not self.is_ready(TICK):
+            check()
+        return self.receive()
+
     def receive(self) -> Any:
         """Raises EOFError or OSError once the other side is gone."""
         self.is_ready(None)
@@ -205,3 +218,11 @@ class Channel:
                 raise EOFError
             rest = rest[count:]
         return content
+
+
+def raise_for_faults(observation: Observation, allowed: Footprint | None) -> None:
+    """If even the unchanged test cannot be rerun safely, nothing can."""
+    if observation.ending is Ending.BROKEN:
+        raise Broken(observation.detail)
+    if observation.ending is Ending.UNSAVED and allowed is None:
+        raise CannotSave(observation.detail)

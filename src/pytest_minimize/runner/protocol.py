@@ -1,66 +1,103 @@
-"""What a runner is asked, and what it answers. All of it is plain data."""
+"""What a runner's process is told. All of it is plain data."""
 
 from __future__ import annotations
 
-import enum
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pytest
+
+from .. import internals
 from ..guard.disk import Image
 from ..guard.journal import Journal
 from ..guard.rules import Footprint
-from ..inputs.candidate import Candidate, Survey
-from ..observe.failure import Failure
-from ..observe.operands import Seen
+from ..inputs.candidate import Candidate
 from ..options import Settings
-from ..steps.code import Line
 from ..steps.plan import Site
-from .address import Address
 
 
 @dataclass(frozen=True)
-class Turn:
-    """A test that runs before the one in question."""
+class Address:
+    """Finds the same test in another process. A node id will not do: plugins rewrite them."""
 
-    address: Address
-    candidate: Candidate | None = None  # None runs it as it is written
-    surveyed: bool = False
+    path: Path
+    names: tuple[str, ...]  # its classes, then the test with its parameter id
+    position: int | None = None  # among its function's cases, for an id that is new in every run
+
+    @classmethod
+    def of(cls, item: pytest.Item) -> Address:
+        chain = [node for node in item.listchain() if isinstance(node, pytest.Class)]
+        return cls(item.path, (*(node.name for node in chain), item.name))
+
+    @classmethod
+    def exactly(cls, item: pytest.Item) -> Address:
+        """For a process that collects the same tests, though their ids may differ."""
+        return cls(item.path, cls.of(item).names, position_of(item))
+
+    @property
+    def function(self) -> tuple[Path, tuple[str, ...], str]:
+        return self.path, self.names[:-1], self.names[-1].partition("[")[0]
+
+    def find(self, items: Iterable[pytest.Item]) -> pytest.Item | None:
+        cases = [
+            item
+            for item in items
+            if item.path == self.path and Address.of(item).function == self.function
+        ]
+        named = (item for item in cases if item.name == self.names[-1])
+        placed = (item for item in cases if position_of(item) == self.position)
+        return next(named, None) or next(placed, None)
 
 
-@dataclass(frozen=True)
-class Prelude:
-    """All that a fresh process does before the test."""
+def position_of(item: pytest.Item) -> int:
+    """One number for the indices of all its parameters."""
+    indices = getattr(getattr(item, "callspec", None), "indices", {})
+    return sum(index * 1_000_003**n for n, index in enumerate(indices.values()))
 
-    files: tuple[Path, ...]  # to collect, in this order; the tests' own are among them
-    turns: tuple[Turn, ...] = ()
+
+class Directory:
+    def __init__(self, items: Sequence[pytest.Item]) -> None:
+        self._items = items
+        self._by_name = defaultdict(list)
+        for item in items:
+            self._by_name[item.name].append(item)
+
+    def find(self, addresses: Sequence[Address]) -> list[pytest.Item | None]:
+        return [a.find(self._by_name[a.names[-1]]) or a.find(self._items) for a in addresses]
+
+
+class Selection:
+    """A plugin that leaves just these tests to run, whatever else selects or reorders."""
+
+    def __init__(self, addresses: Sequence[Address]) -> None:
+        self.addresses = addresses
+        self.items: list[pytest.Item | None] = [None] * len(addresses)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None]:
+        session.stash[internals.COLLECTED] = list(items)
+        self.items = Directory(items).find(self.addresses)
+        yield  # other plugins see every test, or syrupy would take their snapshots for unused
+        items[:] = [item for item in self.items if item]
 
 
 @dataclass(frozen=True)
 class Job:
-    """The test that a runner serves. Its marker is read there, since it may hold a lambda."""
+    """The tests that a process serves. Their markers are read there: one may hold a lambda."""
 
-    address: Address
+    addresses: tuple[Address, ...]  # the earlier tests, and then the one that fails
+    files: tuple[Path, ...]  # to collect, in this order; the tests' own are among them
     settings: Settings
     journal: Journal
-    prelude: Prelude | None = None  # with one, the runner runs the test just once, unchanged
+    edited_files: frozenset[Path] = frozenset()
+    is_reused: bool = False  # for many reruns of one test, and not for a single run
     examples: tuple[Any, ...] | None = None  # of a doctest; on a reference, its module has others
     identity: dict[str, Any] | None = None  # as an xdist worker, if not this process's own
-
-    @property
-    def addresses(self) -> list[Address]:
-        turns = self.prelude.turns if self.prelude else ()
-        return [*(turn.address for turn in turns), self.address]
-
-    @property
-    def edited_files(self) -> set[Path]:
-        if self.prelude is None:
-            return {self.address.path}
-        return {turn.address.path for turn in self.prelude.turns if turn.candidate or turn.surveyed}
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        return self.prelude.files if self.prelude else (self.address.path,)
 
 
 class Ran(NamedTuple):
@@ -83,59 +120,29 @@ class Briefing:
 
 
 @dataclass(frozen=True)
-class Request:
-    candidate: Candidate | None  # None asks for the unchanged test, and a survey of its inputs
-    example: int | None = None  # for a survey
-    allowed: Footprint | None = None  # None lets the test do anything, and records it
-    tear_down_all: bool = False
-    changed: tuple[str, ...] = ()  # the inputs that differ from the original's
-    watched: Site | None = None  # a comparison whose operands are wanted
-    list_modules: bool = False
-    list_lines: bool = False
-    unset: tuple[str, ...] | None = None  # variables; with any tuple, those that it reads are noted
-    borrowed: tuple[Address, tuple[str, ...]] | None = None  # another case, and its parameters
+class Watch:
+    """What a rerun is to observe, beyond how it ends."""
+
+    survey: bool = False  # what the test is made of
+    survey_earlier: int | None = None  # ... or this one of the earlier tests, counted from 0
+    example: int | None = None  # the @example to survey
+    comparison: Site | None = None  # its operands
+    modules: bool = False
+    lines: bool = False
+    variables: bool = False
+    reads_since: int | None = None  # the files that it reads, if they have changed since this time
     # For a survey of a test that crashes. A first run counts the lines of test code in this file;
     # a second one stops short of the last.
     tally: Path | int | None = None
-    reads_since: int | None = None  # report the files that it reads, if changed since this time
+
+
+@dataclass(frozen=True)
+class Request:
+    candidates: tuple[Candidate | None, ...]  # for each of the job's tests; None is as written
+    watch: Watch = Watch()
+    allowed: Footprint | None = None  # None lets the tests do anything, and records it
+    tear_down_all: bool = False
+    changed: tuple[str, ...] = ()  # the inputs that differ from the original's
+    unset: tuple[str, ...] = ()
+    borrowed: tuple[Address, tuple[str, ...]] | None = None
     files: tuple[Image, ...] = ()  # to lay out first
-
-
-class Ending(enum.Enum):
-    PASSED = "passed"
-    FAILED = "failed"
-    SKIPPED = "was skipped"
-    INVALID = "was invalid"
-    BLOCKED = "was stopped by the guard"
-    UNSAVED = "would have changed what cannot be saved"
-    HUNG = "ran out of time"
-    CRASHED = "crashed"
-    SPENT = "needs a fresh runner"
-    BROKEN = "could not run"  # a fault of ours, or of the set-up
-
-
-@dataclass
-class Outcome:
-    ending: Ending
-    detail: str = ""
-    failures: tuple[Failure, ...] = ()
-    survey: Survey | None = None
-    footprint: Footprint = field(default_factory=Footprint)
-    held: list[Image] = field(default_factory=list)  # as the fixtures that live on have left them
-    # What it left of the paths that the unchanged test leaves as it finds them.
-    spoilt: list[Image] = field(default_factory=list)
-    is_last: bool = False  # its runner can serve no other
-    seen: Seen = field(default_factory=Seen)
-    modules: tuple[str, ...] = ()  # the files of all that is imported
-    lines: dict[Line, None] = field(default_factory=dict)  # of the project, as they first ran
-    variables: dict[str, str] = field(default_factory=dict)
-    # How each varied turn of a prelude ended, by its position.
-    fates: dict[int, Outcome] = field(default_factory=dict)
-    stopped_at: int | None = None  # the turn that ended a prelude early
-    writers: dict[str, int] = field(default_factory=dict)  # the turn that first touched each file
-
-    @property
-    def place(self) -> object:
-        """How it ended and where, whatever the message."""
-        signature = self.failures[0].signature if self.failures else None
-        return self.ending, signature and signature.place

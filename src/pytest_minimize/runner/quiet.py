@@ -14,7 +14,7 @@ import pytest
 from .. import internals
 from ..guard.guard import Guard
 from ..observe.failure import FailureLog
-from .protocol import Ending, Outcome
+from .scenario import Ending, Observation
 
 EXITS = (SystemExit, KeyboardInterrupt, pytest.exit.Exception)
 
@@ -73,7 +73,7 @@ class QuietProtocol:
             )
         return self._classes[kind]
 
-    def run(self, item: pytest.Item, successor: object) -> Outcome:
+    def run(self, item: pytest.Item, successor: object) -> Observation:
         """What the successor does not need is torn down."""
         self._log, self._exit = FailureLog(), None
         with self._after_phases:
@@ -81,10 +81,10 @@ class QuietProtocol:
         if self._exit:
             return exited(self._exit)
         if self._log.failures:
-            return Outcome(Ending.FAILED, failures=tuple(self._log.failures))
-        return Outcome(Ending.SKIPPED if self._log.skipped else Ending.PASSED)
+            return Observation(Ending.FAILED, failures=tuple(self._log.failures))
+        return Observation(Ending.SKIPPED if self._log.skipped else Ending.PASSED)
 
-    def run_original(self, item: pytest.Item, successor: pytest.Item | None) -> Outcome:
+    def run_original(self, item: pytest.Item, successor: pytest.Item | None) -> Observation:
         """For a process that runs it just once."""
         item.__class__ = self.class_for(item)
         try:
@@ -124,8 +124,8 @@ class QuietProtocol:
         return bool(report.passed)
 
 
-def exited(error: BaseException) -> Outcome:
-    return Outcome(Ending.CRASHED, f"it raised {type(error).__name__}")
+def exited(error: BaseException) -> Observation:
+    return Observation(Ending.CRASHED, f"it raised {type(error).__name__}")
 
 
 @contextlib.contextmanager

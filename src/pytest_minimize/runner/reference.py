@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
+from ..paths import make_temp
 from .checkout import Checkout, NoReference, old_revision
 from .invocation import Invocation
-from .isolated_io import make_temp
 from .reaper import remove_tree
 
 _OLDEST_PYTHON, _OLDEST_PYTEST = [3, 11], [8, 4]
@@ -73,28 +73,23 @@ class Reference:
         self.given = given
         self._invocation, self._items = invocation, items
         self._temp: Path | None = None
-        self._place: Checkout | NoReference | None = None
+        self._checkout: Checkout | NoReference | None = None
 
-    def place(self) -> Checkout:
+    def checkout(self) -> Checkout:
         """Raises NoReference."""
-        if self._place is None:
+        if self._checkout is None:
             self._temp = temp = make_temp()
             try:
                 if is_interpreter(self.given, self._invocation.folder):
-                    self._place = other_python(self.given, self._invocation, temp)
+                    self._checkout = other_python(self.given, self._invocation, temp)
                 else:
                     tests = set(_test_files(self._items))
-                    self._place = old_revision(self.given, self._invocation, temp, tests)
+                    self._checkout = old_revision(self.given, self._invocation, temp, tests)
             except (NoReference, OSError) as error:
-                self._place = NoReference(str(error))
-        if isinstance(self._place, NoReference):
-            raise self._place
-        return self._place
-
-    def not_used(self, cause: object) -> str:
-        return (
-            f"--minimize-against={self.given} was not used: {str(cause).strip().splitlines()[-1]}"
-        )
+                self._checkout = NoReference(str(error))
+        if isinstance(self._checkout, NoReference):
+            raise self._checkout
+        return self._checkout
 
     def close(self) -> None:
         if self._temp:

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import gc
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pytest
 
-from .. import system
+from .. import internals, system
 from ..inputs.variation import Variation
 from ..marker import item_settings
-from .address import Address
-from .alarm import Alarm
-from .core import Core
 from .descriptors import Released, writable
 from .isolated_io import isolated_io
-from .lineup import Lineup
+from .loop import Loop
 from .pool import variables_of
 from .process import Channel
-from .protocol import Ending, Job, Outcome
+from .protocol import Address, Job
+from .scenario import Ending, Observation
+from .signals import Alarm
 from .stage import Stage
 
 _MOST_DESCRIPTORS = 4096
@@ -42,9 +42,7 @@ def serve(
     """
     faulthandler.disable()
     system.disable_core_dumps()
-    for plugin in session.config.pluginmanager.get_plugins():
-        if type(plugin).__name__ == "WorkerInteractor":  # xdist's line to its controller
-            session.config.pluginmanager.unregister(plugin)
+    internals.leave_xdist(session.config)
     own_pid, leave, pid = os.getpid(), os._exit, os.getpid
     with isolated_io(session.config, temp), contextlib.suppress(EOFError, ConnectionError):
         job: Job = channel.receive()
@@ -58,15 +56,17 @@ def serve(
         found = find(job.addresses)
         if None in found:
             which = job.addresses[found.index(None)].names[-1] if found[-1] else "this test"
-            channel.send(Outcome(Ending.BROKEN, f"a new pytest does not collect {which}"))
+            channel.send(Observation(Ending.BROKEN, f"a new pytest does not collect {which}"))
             return
-        core = _core_for(job, list(filter(None, found)), stage)
+        loop = _loop_for(job, list(filter(None, found)), stage)
         channel.send(own_pid)
         order = "run"
         while order == "run":
             order, content, seconds = channel.receive()
+            if order == "run" and content.watch.survey_earlier is not None:
+                gc.unfreeze()  # a survey asks the collector who holds a value
             stage.alarm.seconds = None if system.can_ring_others() else seconds
-            answer = core.run(content) if order == "run" else core.close(content)
+            answer = loop.run(content) if order == "run" else loop.close(content)
             if pid() != own_pid:  # the test forked, and its child came back here
                 leave(1)
             if order == "close" and released:
@@ -77,9 +77,13 @@ def serve(
             channel.send(answer)
 
 
-def _core_for(job: Job, items: list[pytest.Item], stage: Stage) -> Core | Lineup:
+def _loop_for(job: Job, items: list[pytest.Item], stage: Stage) -> Loop:
+    def variation_of(item: pytest.Item) -> Variation:
+        return Variation(item, item_settings(item, job.settings))
+
     if job.examples is not None and isinstance(items[-1], pytest.DoctestItem):
         items[-1].dtest.examples = list(job.examples)
-    if job.prelude:
-        return Lineup(items, job, stage)
-    return Core(items[0], Variation(items[0], item_settings(items[0], job.settings)), stage)
+    if not job.is_reused:
+        items[-1].config.option.tbstyle = "no"  # no one reads them, and they are slow to make
+        gc.freeze()  # or a collection would copy every page that the fork shares
+    return Loop(items, stage, variation_of, is_reused=job.is_reused)

@@ -1,4 +1,4 @@
-"""Starting a new pytest on an errand of ours: to serve as a runner, or to verify a command."""
+"""Starting a new pytest of our own: to serve reruns, or to check a command."""
 
 from __future__ import annotations
 
@@ -19,17 +19,22 @@ from ..guard.disk import Image
 from ..guard.journal import CannotSave, Journal
 from ..guard.rules import Footprint, Rules, write_rules
 from ..options import CHILD_VARIABLE
+from ..paths import make_temp
 from . import reaper
-from .address import Address
 from .cleanup import Cleanup
 from .invocation import Invocation
-from .isolated_io import make_temp
 from .pool import variables_of
-from .process import TICK, CannotStart, Channel, ProcessRunner, Pulse, dumps
-from .protocol import Briefing, Job, Prelude
+from .process import TICK, CannotStart, Channel, Check, OtherProcess, dumps
+from .protocol import Briefing, Job
 
 REQUEST_FILE = "request"
 _EXIT_SECONDS = 5  # for its session-finish hooks, which may have services to stop
+
+
+class PytestDidNotStart(CannotStart):
+    def __init__(self, complaint: str) -> None:
+        super().__init__(f"a new pytest did not start: {complaint}")
+        self.complaint = complaint
 
 
 @dataclass(frozen=True)
@@ -85,17 +90,17 @@ class Child:
         self._watcher = threading.Thread(target=self._await_exit, daemon=True)
         self._watcher.start()
 
-    def connect(self, pulse: Pulse, allowed: Footprint | None = None) -> Channel:
+    def connect(self, check: Check, allowed: Footprint | None = None) -> Channel:
         """Let it go on, and wait until it has collected its tests. `fence` guards those."""
         with contextlib.ExitStack() as undo:
             undo.callback(self.end, patient=False)
-            channel = self._accept(pulse)
+            channel = self._accept(check)
             undo.callback(channel.close)
             try:
                 self._has_begun = True
                 channel.send(allowed)
                 while not channel.is_ready(TICK):
-                    self._check(pulse, lambda: channel.is_ready(0))
+                    self._check_alive(check, lambda: channel.is_ready(0))
                 channel.receive()
             except (EOFError, OSError):
                 self._watcher.join(_EXIT_SECONDS)
@@ -107,12 +112,12 @@ class Child:
         """What it has made of files so far."""
         return self._session_cleanup.state()
 
-    def as_runner(self, job: Job, pulse: Pulse) -> ProcessRunner:
-        channel = self.connect(pulse)
+    def as_runner(self, job: Job, check: Check) -> OtherProcess:
+        channel = self.connect(check)
         self._test_cleanup = cleanup = Cleanup(self._journal, self._temp.name, self.state())
-        return ProcessRunner(channel, lambda tidy, _: self.end(patient=tidy), cleanup, job, pulse)
+        return OtherProcess(channel, lambda tidy, _: self.end(patient=tidy), cleanup, job, check)
 
-    def _accept(self, pulse: Pulse) -> Channel:
+    def _accept(self, check: Check) -> Channel:
         """A caller without the token is ignored."""
         self._listener.settimeout(TICK)
         while True:
@@ -124,12 +129,12 @@ class Child:
                         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                         return Channel(connection)
                 connection.close()
-            self._check(pulse, lambda: False)
+            self._check_alive(check, lambda: False)
 
-    def _check(self, pulse: Pulse, has_spoken: Callable[[], bool]) -> None:
+    def _check_alive(self, check: Check, has_spoken: Callable[[], bool]) -> None:
         if not self._watcher.is_alive() and not has_spoken():
             raise self._did_not_start()
-        pulse()
+        check()
 
     def end(self, *, patient: bool) -> int | None:
         self._watcher.join(_EXIT_SECONDS if patient else TICK if self._has_begun else 0)
@@ -159,7 +164,7 @@ class Child:
         lines = output.read_text(errors="replace").splitlines() if output.exists() else []
         errors = [line for line in lines if line.startswith(("E  ", "ERROR")) or "error:" in line]
         complaint = (errors or lines or ["it printed nothing"])[-1].strip()
-        return CannotStart(f"a new pytest did not start: {complaint}")
+        return PytestDidNotStart(complaint)
 
 
 class Standby:
@@ -192,22 +197,20 @@ class SpawnLauncher:
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
 
-    def start(self, job: Job, pulse: Pulse) -> ProcessRunner:
-        return self.child_for(job).as_runner(self.moved(job), pulse)
+    def start(self, job: Job, check: Check) -> OtherProcess:
+        return self.child_for(job).as_runner(self.moved(job), check)
 
     def child_for(self, job: Job, server: int | None = None) -> Child:
-        arguments = self._invocation.arguments(job.address.path, optional=True)
+        arguments = self._invocation.arguments(job.addresses[-1].path, optional=True)
         return Child(self._invocation, arguments, self.moved(job), server)
 
     def moved(self, job: Job) -> Job:
         def path(old: Path) -> Path:
             return Path(self._invocation.moved(old))
 
-        def address(old: Address) -> Address:
-            return replace(old, path=path(old.path))
-
-        prelude = job.prelude and Prelude(
-            tuple(map(path, job.prelude.files)),
-            tuple(replace(turn, address=address(turn.address)) for turn in job.prelude.turns),
+        return replace(
+            job,
+            addresses=tuple(replace(each, path=path(each.path)) for each in job.addresses),
+            files=tuple(map(path, job.files)),
+            edited_files=frozenset(map(path, job.edited_files)),
         )
-        return replace(job, address=address(job.address), prelude=prelude)

@@ -6,6 +6,7 @@ import contextlib
 import sys
 import traceback
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,11 +18,12 @@ from ..guard.journal import Journal
 from ..guard.rules import Footprint, ReplayGuard, Rules
 from ..inputs.variation import Invalid
 from ..values.rebuild import Missing, Spent
-from .alarm import Alarm
 from .cleanup import Lasting
 from .descriptors import OpenFile, Released, writing_to
-from .protocol import Ending, Outcome, Request
+from .protocol import Request
 from .quiet import EXITS, QuietProtocol, exited
+from .scenario import Ending, Observation
+from .signals import Alarm
 
 _INHERITED = "use a connection that was opened before the first test, which a fork does not share"
 
@@ -51,34 +53,35 @@ class Stage:
     def keep_fixtures_alive(self) -> None:
         self._session.config.pluginmanager.register(self._lasting)
 
-    def run(self, work: Callable[[Request], Outcome], request: Request) -> Outcome:
+    def run(self, work: Callable[[Request], Observation], request: Request) -> Observation:
         self._replay_guard = self._replay_guard or ReplayGuard(
             [self.temp]
         )  # to it, what is there by now is old
         try:
-            with self.alarm.armed(), self.guard.watching(request.allowed, request.reads_since):
+            with (
+                self.alarm.armed(),
+                self.guard.watching(request.allowed, request.watch.reads_since),
+            ):
                 while self._unsaved:
                     self.guard.save(self._unsaved[-1])
                     self._unsaved.pop()
-                outcome = work(request)
+                observation = work(request)
         except BaseException as error:
-            outcome = aborted(error)
+            observation = aborted(error)
         if self.guard.unsaved:
-            outcome = Outcome(Ending.UNSAVED, self.guard.unsaved)
+            observation = Observation(Ending.UNSAVED, self.guard.unsaved)
         elif self._released and self._released.was_used:
-            outcome = Outcome(Ending.BLOCKED, _INHERITED, is_last=True)
+            observation = Observation(Ending.BLOCKED, _INHERITED, is_last=True)
         elif self.alarm.rang:
-            outcome = Outcome(Ending.HUNG)
+            observation = Observation(Ending.HUNG)
         elif self.guard.refusal:
-            outcome = Outcome(Ending.BLOCKED, self.guard.refusal)
-        outcome.footprint, outcome.held = self.guard.seen, self._lasting.files
-        if outcome.survey:
-            outcome.survey.facts.effects = self.guard.lines
-        if request.list_modules:
-            modules = (m for m in list(sys.modules.values()) if hasattr(m, "__dict__"))
-            files = (vars(module).get("__file__") for module in modules)
-            outcome.modules = tuple(file for file in files if isinstance(file, str))
-        return outcome
+            observation = Observation(Ending.BLOCKED, self.guard.refusal)
+        if observation.survey:
+            observation.survey.facts.effects = self.guard.lines
+        modules = _imported_files() if request.watch.modules else ()
+        return replace(
+            observation, footprint=self.guard.seen, held=self._lasting.files, modules=modules
+        )
 
     def close(self, allowed: Footprint | None) -> bool:
         """Tear everything down. False if the guard had to step in."""
@@ -98,13 +101,19 @@ class Stage:
         return not replay_guard.refusal
 
 
-def aborted(error: BaseException) -> Outcome:
+def _imported_files() -> tuple[str, ...]:
+    modules = (module for module in list(sys.modules.values()) if hasattr(module, "__dict__"))
+    files = (vars(module).get("__file__") for module in modules)
+    return tuple(file for file in files if isinstance(file, str))
+
+
+def aborted(error: BaseException) -> Observation:
     if isinstance(error, Invalid):
-        return Outcome(Ending.INVALID, str(error))
+        return Observation(Ending.INVALID, str(error))
     if isinstance(error, Missing):
-        return Outcome(Ending.CRASHED, str(error))
+        return Observation(Ending.CRASHED, str(error))
     if isinstance(error, Spent):
-        return Outcome(Ending.SPENT, str(error))
+        return Observation(Ending.SPENT, str(error))
     if isinstance(error, EXITS):
         return exited(error)
-    return Outcome(Ending.BROKEN, "".join(traceback.format_exception(error)))
+    return Observation(Ending.BROKEN, "".join(traceback.format_exception(error)))

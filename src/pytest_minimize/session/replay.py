@@ -26,8 +26,8 @@ from ..options import run_settings
 from ..report.text import listed, printable
 from ..reproduction.encoding import Alignment
 from ..reproduction.file import Unreadable, load
-from ..runner.address import Selection
 from ..runner.descriptors import Connections, is_database, writable, writing_to
+from ..runner.protocol import Selection
 from ..values.rebuild import Missing
 
 # Options that would send the test to another process, or deselect it.
@@ -99,7 +99,7 @@ class ReplayPlugin:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         if self._replay_guard and not self._is_checked:
             # What a polluter leaves would go on breaking its victim.
-            is_order = self._reproduction.prelude is not None
+            is_order = self._reproduction.is_order
             undo = Undo(session.config, _scratch_folders(session.config), new_files=is_order)
             session.config.pluginmanager.register(undo)
         return (yield)
@@ -110,7 +110,7 @@ class ReplayPlugin:
         alignment = Alignment(saved, variation.functions.function)
         self._changed += alignment.changed
         # Deleting a polluter's statement is a way to fix it.
-        if not self._reproduction.prelude and (key := alignment.lacks(candidate.plan)):
+        if not self._reproduction.is_order and (key := alignment.lacks(candidate.plan)):
             raise self._usage_error(f"a statement that it runs is gone from {key}; minimize again")
         with self._explaining_misfits():
             self._variants[item] = variation, candidate.with_plan(alignment.plan(candidate.plan))

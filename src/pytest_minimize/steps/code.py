@@ -251,3 +251,19 @@ class TestCode:
         targets = getattr(self.statement(site), "targets", ())
         filled = {syntax.dotted(t) for t in targets if isinstance(t, ast.Subscript)}
         return names.binds | filled
+
+
+def in_run_order(code: TestCode, plan: Plan) -> list[Step]:
+    order = {line: position for position, line in enumerate(code.facts.hits)}
+    ranked = []
+    for key, block in code.running(plan):
+        function, rank = code.functions[key], 0 if not code.functions[key].atomic else len(order)
+        for step in block:
+            lines = function.lines(step.site.number)
+            first = (order[function.file, n] for n in lines if (function.file, n) in order)
+            # A higher-scoped fixture was not torn down while its lines were watched.
+            unseen = (
+                2 * len(order) - rank if step.site in code.closing and rank < len(order) else rank
+            )
+            ranked.append((rank := max(rank, min(first, default=unseen)), step))
+    return [step for _, step in sorted(ranked, key=lambda pair: pair[0])]

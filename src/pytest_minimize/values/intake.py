@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from ..remarks import Phrase, Remark
 from .capture import capture
 from .inputs import bundle, names, resolved, subset
 from .passes.atoms import is_limit
@@ -29,9 +30,13 @@ _ALWAYS_FAITHFUL = {
 @dataclass
 class Intake:
     inputs: Node = field(default_factory=lambda: bundle({}))
-    left_whole: dict[str, str] = field(default_factory=dict)  # the reason, by name
+    left_whole: dict[str, Remark | str] = field(default_factory=dict)  # the reason, by name
 
-    def leave(self, name: str, reason: str) -> None:
+    def holds_no_data(self, name: str) -> bool:
+        kind = getattr(self.left_whole[name], "kind", None)
+        return kind in (Phrase.IS_LIMIT, Phrase.IS_CONSTANT, Phrase.IS_OPAQUE)
+
+    def leave(self, name: str, reason: Remark) -> None:
         self.left_whole[name] = reason
         self.inputs = subset(self.inputs, (n for n in names(self.inputs) if n != name))
 
@@ -41,9 +46,9 @@ def take_in(originals: KeptOriginals, keep: Collection[str]) -> Intake:
     intake = Intake()
     for name, value in originals.values.items():
         if name in keep:
-            intake.left_whole[name] = "kept as asked"
+            intake.left_whole[name] = Phrase.KEPT_AS_ASKED()
         elif is_limit(name) and not isinstance(value, list | dict | str):
-            intake.left_whole[name] = "a timeout or tolerance is never shrunk"
+            intake.left_whole[name] = Phrase.IS_LIMIT()
     wanted = [name for name in originals.values if name not in intake.left_whole]
     try:
         intake.inputs = originals.capture(wanted).inputs
@@ -56,20 +61,20 @@ def take_in(originals: KeptOriginals, keep: Collection[str]) -> Intake:
     for name in wanted:
         tree = resolved(intake.inputs, name)
         if tree is None or isinstance(tree, bool):
-            intake.leave(name, f"is {tree}")
+            intake.leave(name, Phrase.IS_CONSTANT(value=tree))
         elif isinstance(tree, Node) and tree.kind == "opaque":
             kind = type(originals.values[name]).__name__
-            intake.leave(name, f"a {kind} is passed through untouched")
+            intake.leave(name, Phrase.IS_OPAQUE(kind=kind))
     return intake
 
 
-def _obstacle(originals: KeptOriginals, name: str) -> str | None:
+def _obstacle(originals: KeptOriginals, name: str) -> Remark | str | None:
     try:
         originals.capture([name])
     except LeftWhole as limit:
         return str(limit)
     except Exception as error:
-        return f"taking it apart raised {error!r}"
+        return Phrase.CANNOT_TAKE_APART(error=repr(error))
     return None
 
 
@@ -84,6 +89,6 @@ def drop_unfaithful(intake: Intake, originals: KeptOriginals) -> None:
                 value = Builder(own, originals).make(name)
             rebuilt = capture({name: value}, originals.splitters).inputs
             if source_of(rebuilt) != source_of(own):
-                intake.leave(name, "its constructor changes the data that it is given")
+                intake.leave(name, Phrase.CHANGED_BY_CONSTRUCTOR())
         except Exception as error:
-            intake.leave(name, f"rebuilding it raised {error!r}")
+            intake.leave(name, Phrase.CANNOT_REBUILD(error=repr(error)))

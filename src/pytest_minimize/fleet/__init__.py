@@ -1,1 +1,0 @@
-"""Minimizing under pytest-xdist, also for a worker that is lost."""

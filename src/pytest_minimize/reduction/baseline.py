@@ -1,0 +1,237 @@
+"""Before any search: the unchanged test has to fail again here, and to pass on the reference."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..guard.journal import CannotSave
+from ..inputs.candidate import Candidate, Source
+from ..observe.failure import Failure, headline, is_hypothesis_test
+from ..policy.values import WholeTexts
+from ..remarks import Caution, Doubt, Phrase, Reason, Remark, Status
+from ..runner.checkout import Checkout, NoReference
+from ..runner.process import Broken, CannotStart
+from ..runner.protocol import Watch
+from ..runner.scenario import ALONE, Ending, Observation, Scenario
+from ..runner.task import Task
+from ..search.gate import Gate, Standing
+from ..search.oracle import Answer, Verdict
+from ..steps.code import Facts
+from ..values.kinds.opaque import without_addresses
+from .finding import Unreduced, how_it_ended
+from .oracle import Oracle, gate_for
+
+_RUNS_TO_BLAME_REBUILDING = 5
+
+
+@dataclass(frozen=True)
+class Baseline:
+    gate: Gate[Scenario]
+    oracle: Oracle
+    original: Candidate
+    facts: Facts
+    left_whole: Mapping[str, Remark | str]  # inputs, and why
+    has_rule: bool
+    surveyed: Observation
+
+    @property
+    def all_left_whole(self) -> dict[str, Remark | str]:
+        return {**self.left_whole, **self.facts.left_whole}
+
+
+def establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
+    with oracle.runner.learning():
+        found = _establish(task, oracle)
+    if isinstance(found, Baseline):
+        is_unseen = bool(oracle.runner.footprint.given_data) and not task.settings.unguarded
+        gate, whole = found.gate, WholeTexts(found.original, task.run.secrets, short_ones=is_unseen)
+        oracle.run_only(lambda candidate: whole.allows(edited_test(gate.best), candidate))
+    return found
+
+
+def edited_test(scenario: Scenario) -> Candidate:
+    assert scenario.candidate
+    return scenario.candidate
+
+
+def _establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
+    surveyed, answer = _survey(task, oracle)
+    if surveyed.ending is Ending.INVALID:
+        return Unreduced(Status.SKIPPED, Reason.INVALID_ORIGINAL(why=surveyed.detail))
+    if surveyed.ending is Ending.SPENT:
+        return Unreduced(Status.SKIPPED, Reason.NEEDS_A_COPY(why=surveyed.detail))
+    survey = surveyed.survey
+    if survey is None or (surveyed.ending is Ending.CRASHED and not answer.reproduces):
+        return _not_reproduced(task, surveyed)
+    original, left_whole = survey.original, dict(survey.left_whole)
+    if not original.names and not original.plan.steps:
+        if not answer.reproduces:
+            return _not_reproduced(task, surveyed)
+        return nothing_to_reduce({**left_whole, **survey.facts.left_whole})
+
+    gate = gate_for(task, oracle, Scenario(original))
+    if oracle.runner.footprint.effects or not survey.portable:
+        oracle.refresh()  # shows which ports, paths and ids are new in every process
+    elif not original.named(Source.FIXTURE) and not original.named(Source.CONSTANT):
+        gate.ledger.record(gate.original, answer)  # the survey ran this very candidate
+    standing, last = gate.baseline(), oracle.last
+
+    if standing is Standing.NOT_REPRODUCED and last.ending in (Ending.PASSED, Ending.FAILED):
+        if intact := _what_survives_rebuilding(original, oracle):
+            fragile = [name for name in original.names if name not in intact.names]
+            left_whole |= dict.fromkeys(fragile, Phrase.CHANGED_BY_REBUILDING())
+            if not intact.names and not intact.plan.steps:
+                return nothing_to_reduce(left_whole)
+            gate = gate_for(task, oracle, Scenario(original := intact))
+            standing = gate.baseline()
+        elif answer.reproduces:
+            standing = Standing.INCONCLUSIVE
+    if standing is Standing.NOT_REPRODUCED:
+        return _not_reproduced(task, last)
+    if standing is Standing.INCONCLUSIVE:
+        return disagreement(task, gate)
+    return Baseline(gate, oracle, original, survey.facts, left_whole, survey.has_rule, surveyed)
+
+
+def _survey(task: Task, oracle: Oracle) -> tuple[Observation, Answer]:
+    test, runner = task.test, oracle.runner
+    example = 0 if is_hypothesis_test(test.item) else None
+    while True:
+        watch = Watch(survey=True, example=example, modules=True, reads_since=task.history.began)
+        seen = (
+            _survey_crash(task, oracle, watch)
+            if test.failure.is_crash
+            else runner.run(ALONE, watch)
+        )
+        answer = oracle.note_survey(seen)
+        if answer.reproduces or seen.survey is None or not seen.ending.is_ordinary:
+            return seen, answer
+        if example is not None and example + 1 < seen.survey.examples:
+            example += 1
+        elif test.failure.phase == "teardown" and not runner.tears_down_all:
+            runner.tear_down_all()  # a higher-scoped fixture's teardown may have failed
+        else:
+            return seen, answer
+
+
+def _survey_crash(task: Task, oracle: Oracle, watch: Watch) -> Observation:
+    """A crash would take its survey with it, so a second run stops just short of the crash."""
+    with tempfile.TemporaryDirectory(prefix="minimize-") as folder:
+        (tally := Path(folder, "lines")).touch()
+        crash = oracle.runner.run(ALONE, replace(watch, tally=tally))
+        lines = int.from_bytes(tally.read_bytes())
+    if oracle.matcher.verdict(crash, None) is not Verdict.REPRODUCES or not lines:
+        return crash
+    stopped = oracle.runner.run(ALONE, replace(watch, tally=lines))
+    oracle.refresh()
+    if stopped.failures and (signature := stopped.failures[0].signature):
+        task.test.log.failures[0] = task.test.failure.with_frames(signature.frames)
+    return replace(crash, survey=stopped.survey, modules=stopped.modules)
+
+
+def _what_survives_rebuilding(original: Candidate, oracle: Oracle) -> Candidate | None:
+    """If the test needs some inputs to be the very objects that it was given, the others."""
+
+    def reproduces(names: list[str]) -> bool:
+        oracle.refresh()
+        return oracle.reproduces(original.only(names))
+
+    if not original.names or not all(
+        reproduces([]) and not reproduces(original.names) for _ in range(_RUNS_TO_BLAME_REBUILDING)
+    ):
+        return None
+    intact: list[str] = []
+    for name in original.names:
+        if reproduces([*intact, name]):
+            intact.append(name)
+    oracle.refresh()
+    return original.only(intact)
+
+
+def _not_reproduced(task: Task, observation: Observation) -> Unreduced:
+    if observation.ending in (Ending.PASSED, Ending.SKIPPED):
+        reason = Reason.PASSED_ALONE(
+            ending=observation.ending,
+            is_intermittent=task.settings.intermittent,
+            tries_orders="order" in task.settings.only,
+        )
+        return Unreduced(Status.NOT_REPRODUCED, reason)
+    if observation.ending is Ending.HUNG:
+        return Unreduced(Status.INCONCLUSIVE, Reason.HUNG_ALONE())
+    how = how_it_ended(observation, task.test.item.config.invocation_params.dir, with_detail=True)
+    return Unreduced(Status.NOT_REPRODUCED, Reason.OTHERWISE_ALONE(how=how))
+
+
+def nothing_to_reduce(left_whole: dict[str, Remark | str]) -> Unreduced:
+    return Unreduced(Status.SKIPPED, Reason.NOTHING_TO_REDUCE(left_whole=left_whole))
+
+
+def disagreement(task: Task, gate: Gate[Scenario]) -> Unreduced:
+    answers = gate.ledger.all_answers(gate.original)
+    reason = Reason.DISAGREED(
+        failures=sum(answer.reproduces for answer in answers),
+        runs=len(answers),
+        candidates=gate.ledger.disagreements,
+        is_intermittent=task.settings.intermittent,
+    )
+    return Unreduced(Status.INCONCLUSIVE, reason)
+
+
+def add_reference(task: Task, baseline: Baseline) -> Iterator[Remark]:
+    """The unchanged test has to pass there first. If it does not, we go on without, and say why."""
+    if (reference := task.launchers.reference) is None:
+        return
+    oracle, checkout = baseline.oracle, None
+    why: Remark | str | None
+    try:
+        checkout = reference.checkout()
+        with oracle.runner.learning():
+            why = _fault_there(task, baseline, checkout)
+    except (NoReference, CannotStart, CannotSave, Broken) as error:
+        why = str(error)
+    if why:
+        yield Caution.NO_REFERENCE(name=reference.given, why=why)
+    if checkout and why:
+        oracle.runner.refresh(checkout)
+    elif checkout:
+        oracle.use_reference(checkout)
+
+
+def _fault_there(task: Task, baseline: Baseline, checkout: Checkout) -> Remark | None:
+    def run() -> Observation:
+        there = baseline.oracle.run_there(checkout, baseline.original, Watch(modules=True))
+        checkout.check_imports(there.modules)
+        return there
+
+    for number in range(task.settings.repeats):
+        there = run()
+        if not there.passed and number and baseline.oracle.runner.isolate_checkout(checkout):
+            there = run()  # some tests pass just once in a process
+        if there.failures:
+            folder = Path(checkout.invocation.moved(task.invocation.folder))
+            return Phrase.FAILS_THERE(how=Phrase.FAILS(failure=headline(there.failures[0], folder)))
+        if not there.passed:
+            return Phrase.FAILS_THERE(how=Phrase.ENDED(ending=there.ending, detail=""))
+    return None
+
+
+def doubt_independence(task: Task, baseline: Baseline) -> Iterator[Remark]:
+    """A test that needs earlier ones in order to pass also fails alone, and always will."""
+    failure, oracle = task.test.failure, baseline.oracle
+    if not task.test.position or oracle.runner.launcher is not task.launchers.fork:
+        return
+
+    def message(failures: Sequence[Failure]) -> str | None:
+        return without_addresses(failures[0].message) if failures else None
+
+    alone = message(baseline.surveyed.failures) or ""
+    if failure.exception != "AssertionError" or message([failure]) == alone or oracle.reference:
+        return
+    oracle.refresh()
+    oracle.reproduces(baseline.original)
+    # Values that are new in every process, such as times, say nothing.
+    if message(oracle.last.failures) == alone:
+        yield Doubt.NEEDS_EARLIER_TESTS()

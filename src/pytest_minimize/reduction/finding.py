@@ -1,0 +1,177 @@
+"""What a reduction has found. `report.describe` makes a Result of it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from ..observe.failure import Failure, headline
+from ..remarks import Phrase, Reason, Remark, Status
+from ..reproduction.listing import Listed, ListedTest
+from ..reproduction.store import Memo
+from ..runner.scenario import Observation, Scenario
+from ..runner.task import FailedTest, Task
+
+_FEW_FAILURES = 8  # among so few, a victim that fails in another place is worth its own command
+
+
+class Origin(NamedTuple):
+    """The failure in the real run."""
+
+    nodeid: str
+    file: str = ""  # relative to pytest's root
+    line: int = 1  # where it failed, or else where it begins
+    seconds: float = 0.0
+    failure: str = ""
+
+    @classmethod
+    def of(cls, test: FailedTest, folder: Path) -> Origin:
+        item, failure = test.item, test.failure
+        frames = failure.signature.frames if failure.signature else ()
+        lines = [frame.line for frame in frames if frame.file == str(item.path) and frame.line]
+        line = lines[-1] if lines else (item.location[1] or 0) + 1
+        file = item.path
+        with contextlib.suppress(ValueError):
+            file = file.relative_to(item.config.rootpath)
+        return cls(item.nodeid, file.as_posix(), line, test.seconds, headline(failure, folder))
+
+
+class Removed(NamedTuple):
+    """Of a test's code."""
+
+    steps_before: int = 0
+    steps_after: int = 0
+    fixtures: Sequence[str] = ()
+    safeguards: Sequence[str] = ()  # fixtures that stay only for safety
+    is_listed: bool = False
+
+
+class Stretch(NamedTuple):
+    """A part of the search in which the same things shrank."""
+
+    inputs: tuple[str, ...]
+    with_steps: bool
+    before: int
+    after: int
+
+
+@dataclass(frozen=True)
+class Requirements:
+    python: str
+    pytest: str
+    packages: list[str]
+    configuration: str | None  # pytest's own file
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    reason: Remark | None = None
+    _: dataclasses.KW_ONLY
+    remarks: tuple[Remark, ...] = ()
+    test: ListedTest = field(default_factory=ListedTest)
+    earlier: Sequence[ListedTest] = ()
+    size_before: int = 0
+    size_after: int = 0
+    reruns: int = 0
+    seconds: float = 0.0
+    cause: str | None = None  # findings that share it are duplicates, in whichever process
+    same_as: str | None = None
+    order: Scenario | None = None  # a settled one, to try first for other victims
+    wants_more_time: bool = False  # its share of the total budget was too small
+
+    def is_for(self, *reasons: Reason) -> bool:
+        return self.reason is not None and self.reason.kind in reasons
+
+    def noting(self, *later: Remark, first: Iterable[Remark] = ()) -> Self:
+        return replace(self, remarks=(*first, *self.remarks, *later))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unreduced(Finding):
+    settled: str | None = None  # equal for failures that nothing further can explain
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reduced(Finding):
+    command: str
+    replay: str | None  # the name of the saved file, unless its folder could not be written
+    failure: Failure
+    headline: str
+    requirements: Requirements
+    reference: str | None = None  # where it passes
+    file: str | None = None  # the standalone one
+    runs_anywhere: bool = True  # that file needs nothing from beside the test
+    is_check: bool = False  # it is the test's own assertion that fails
+    check: str | None = None  # that assertion
+    passes_without: Sequence[Listed] = ()
+    removed: Removed = field(default_factory=Removed)
+    stretches: Sequence[Stretch] = ()
+    parts: int = 0  # of the original
+    depth: int = 0
+    earlier_tests: int = 0  # in the real run
+    memo: Memo | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recalled(Finding):
+    """An earlier run's result, which still holds."""
+
+    command: str
+    result: str  # as the memo has it
+
+
+class KnownOrder(NamedTuple):
+    origin: Origin
+    order: Scenario
+    names: list[str]
+
+
+class Known:
+    """What a run has found so far. Reductions read it, and only the schedule adds to it."""
+
+    def __init__(self, failures: int) -> None:
+        self.causes: dict[str, str] = {}  # the first test with each
+        self.settled: dict[str, str] = {}
+        self.orders: list[KnownOrder] = []
+        self.file_digests: dict[str, str] = {}  # a cache, which anyone may fill
+        self._failures = failures
+
+    def add(self, origin: Origin, finding: Finding) -> None:
+        if finding.cause:
+            self.causes.setdefault(finding.cause, origin.nodeid)
+        if isinstance(finding, Unreduced) and finding.settled:
+            self.settled[finding.settled] = origin.nodeid
+        if finding.order:
+            self.orders.append(KnownOrder(origin, finding.order, [e.name for e in finding.earlier]))
+
+    def cause_of_victim(self, polluters: list[str], origin: Origin) -> str:
+        return digest(polluters, self._failures > _FEW_FAILURES or origin.failure)
+
+
+def digest(*things: object) -> str:
+    return hashlib.sha256(ascii(things).encode()).hexdigest()[:24]
+
+
+def cut_short(finding: Finding, task: Task) -> Finding:
+    """With the reason why its search did not come to an end."""
+    deadline, is_share = task.deadline, task.has_only_a_share
+    if signal := deadline.interruption.cause:
+        cut, is_share = Phrase.STOPPED_BY(signal=signal), False
+    else:
+        stop = deadline.search_stopped_at
+        cut = Phrase.BUDGET_SPENT(seconds=deadline.budget, is_share=is_share, stopped_at=stop)
+    reason = Reason.MAY_SHRINK if finding.status is Status.PARTIAL else Reason.NOTHING_YET
+    return replace(finding, reason=reason(cut=cut), wants_more_time=is_share)
+
+
+def how_it_ended(observation: Observation, folder: Path, *, with_detail: bool = False) -> Remark:
+    """For a rerun that did not end as was wanted."""
+    if observation.failures:
+        return Phrase.OTHER_FAILURE(failure=headline(observation.failures[0], folder))
+    return Phrase.ENDED(ending=observation.ending, detail=observation.detail if with_detail else "")

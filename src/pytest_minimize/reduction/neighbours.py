@@ -1,0 +1,198 @@
+"""What happens one edit away from the reproduction."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+from ..inputs.candidate import Candidate
+from ..policy.constraints import Freedom
+from ..policy.values import Values, free_values
+from ..remarks import Clue, Phrase, Remark, shortened
+from ..runner.scenario import Scenario
+from ..search.oracle import Verdict
+from ..values.inputs import bundle, edited, entries
+from ..values.kinds import shape_of
+from ..values.passes.atoms import equal_atoms, subtrees
+from ..values.passes.deletion import emptied
+from ..values.source import source_of
+from ..values.tree import Node, Place, Tree, at, identity, node_at
+from .baseline import edited_test
+from .shrinking import Shrunk
+
+_MOST_PARTS = 12
+_MOST_NUMBERS = 3
+_LONGEST_SPELLING = 40
+_INTEGER_STEPS = (-1, 1, -2, 2)
+_FLOAT_STEPS = (-0.001, 0.001, -0.1, 0.1, -1.0, 1.0)
+
+
+class Neighbours:
+    def __init__(self, shrunk: Shrunk) -> None:
+        self._shrunk, self._best = shrunk, shrunk.smallest
+        self._gate, self._oracle = shrunk.baseline.gate, shrunk.baseline.oracle
+        self._lineage = list(map(edited_test, self._gate.lineage))
+        target, constraints = shrunk.passes.target, shrunk.passes.constraints
+        # Only those that the test would still mean something without.
+        is_open = "inputs" in target.only and constraints.freedom not in (
+            Freedom.NONE,
+            Freedom.STEADY,
+        )
+        self._values = free_values(target, constraints) if is_open else Values(self._best, (), [])
+
+    def without_each_part(self) -> Iterator[Remark]:
+        changes = itertools.chain(self._without_values(), self._without_steps())
+        for change, candidate in itertools.islice(changes, _MOST_PARTS):
+            if outcome := self._outcome(candidate):
+                yield Clue.ESSENTIAL(change=change, outcome=outcome)
+
+    def passing_numbers(self) -> Iterator[Remark]:
+        root = self._values.tree
+        groups = (g for g in equal_atoms(root, int, float) if self._is_telling(g[0]))
+        for places in itertools.islice(groups, _MOST_NUMBERS):
+            number = at(root, places[0])
+            assert isinstance(number, int | float)
+            for step in _INTEGER_STEPS if isinstance(number, int) else _FLOAT_STEPS:
+                tree = edited(root, dict.fromkeys(places, near := round(number + step, 6)))
+                if tree and self._outcome(self._values.put(tree)) == Phrase.PASSES():
+                    yield Clue.NEAR_NUMBER(name=self._name(places[0]), number=near)
+                    break
+
+    def nearest_passing(self, most: int) -> list[Candidate]:
+        """Of those that passed lately, the few that are most like the reproduction in size."""
+        passing = {each.key: each for each in self._oracle.lately_passing}.values()
+        nearest = sorted(passing, key=lambda each: abs(each.size - self._best.size))
+        return list(map(self._oracle.completed, nearest[:most]))
+
+    def put_back(self) -> Iterator[Remark]:
+        """What was removed should not matter to what is left."""
+        if (surrounded := self._amid_the_removed()) is not None:
+            change, candidate = Phrase.WITH_ELEMENTS_BACK(), surrounded
+        elif len(self._lineage) > 2:
+            change, candidate = Phrase.WITH_PARTS_BACK(), self._lineage[len(self._lineage) // 2]
+        else:
+            return
+        if outcome := self._outcome(candidate, again=True):
+            yield Clue.PUT_BACK(change=change, outcome=outcome)
+
+    def _outcome(self, candidate: Candidate, *, again: bool = False) -> Remark | None:
+        """None if it could not be run, or gave no clear answer."""
+        ledger, oracle, scenario = self._gate.ledger, self._oracle, Scenario(candidate)
+        if again or ledger.verdict(scenario) is None:
+            ledger.run(scenario)
+        if (verdict := ledger.verdict(scenario)) is not Verdict.DOES_NOT:
+            return Phrase.STILL_FAILS() if verdict is Verdict.REPRODUCES else None
+        if all(answer.passed for answer in ledger.answers(scenario)):
+            oracle.lately_passing.append(candidate)
+            return Phrase.PASSES()
+        key = oracle.completed(candidate).key
+        if other := oracle.other_failures.get(key):
+            return Phrase.RAISED(exception=other)
+        return Phrase.FAILS_ON_REFERENCE() if key in oracle.failures else Phrase.NOT_SHOWN()
+
+    def _without_values(self) -> Iterator[tuple[Remark, Candidate]]:
+        root = self._values.tree
+        for place, tree in itertools.islice(subtrees(root), 1, 10 * _MOST_PARTS):
+            if self._is_key(place):
+                continue
+            for change, smaller in self._smaller(self._name(place), tree):
+                if new := edited(root, {place: smaller}):
+                    yield change, self._values.put(new)
+
+    def _smaller(self, name: str, tree: Tree) -> Iterator[tuple[Remark, Tree]]:
+        if isinstance(tree, Node):
+            shape = shape_of(tree)
+            labels = shape.labels(tree, 0)
+            for gone in range(min(len(labels), _MOST_PARTS)):
+                rest = [n for n in range(len(labels)) if n != gone]
+                yield (
+                    Phrase.WITHOUT(part=name + _step_into(tree, gone)),
+                    shape.select(tree, 0, rest),
+                )
+        elif isinstance(tree, str) and len(lines := tree.splitlines(keepends=True)) > 1:
+            for n, line in enumerate(lines):
+                change = Phrase.WITHOUT_LINE(line=_spelled(line), name=name)
+                yield change, "".join(lines[:n] + lines[n + 1 :])
+        elif identity(blank := emptied(tree)) != identity(tree):
+            yield Phrase.WITH_BLANK(name=name, blank=_spelled(blank)), blank
+
+    def _without_steps(self) -> Iterator[tuple[Remark, Candidate]]:
+        passes, plan = self._shrunk.passes, self._best.plan
+        for step in passes.movable.droppable(plan) if "steps" in passes.target.only else ():
+            line, smaller = self._shrunk.listing.line_of(step), passes.movable.without(plan, [step])
+            if line and smaller and passes.target.code.hits(step.site):
+                yield (
+                    Phrase.WITHOUT_STEP(place=line.place, code=line.code),
+                    self._best.with_plan(smaller),
+                )
+
+    def _amid_the_removed(self) -> Candidate | None:
+        """The result's elements in the places that they had, among those that went."""
+        lineage = [entries(candidate.inputs) for candidate in self._lineage]
+        trees = entries(self._best.inputs)
+        for name in self._best.changed_from(self._lineage[0]):
+            whole, left = lineage[0][name], trees[name]
+            if not (isinstance(whole, Node) and isinstance(left, Node)) or whole.kind not in (
+                "list",
+                "tuple",
+            ):
+                continue
+            versions = (each[name] for each in lineage)
+            picked = next(
+                (v for v in versions if len(getattr(v, "children", ())) == len(left.children)), None
+            )
+            if (
+                isinstance(picked, Node)
+                and left.kind == whole.kind
+                and picked != whole
+                and len(whole.children) < 100_000
+            ):
+                pairs = list(zip(picked.children, left.children, strict=True))[::-1]
+                children = [
+                    pairs.pop()[1] if pairs and identity(child) == identity(pairs[-1][0]) else child
+                    for child in whole.children
+                ]
+                if not pairs and len(lineage[0]) == len(self._best.names):
+                    return self._best.with_inputs(
+                        bundle(trees | {name: whole.with_children(children)})
+                    )
+        return None
+
+    def _is_key(self, place: Place) -> bool:
+        return node_at(self._values.tree, place[:-1]).kind == "dict" and place[-1] % 2 == 0
+
+    def _is_telling(self, place: Place) -> bool:
+        """Not a number that was lowered to zero because it does not matter."""
+        number = at(self._values.tree, place)
+        return (
+            isinstance(number, int | float) and 0 < abs(number) < 1e15 and not self._is_key(place)
+        )
+
+    def _name(self, place: Place) -> str:
+        root = self._values.tree
+        name: str = root.details["names"][place[0]]
+        if slot := self._values.slots.get(name):
+            line = self._shrunk.listing.line_of(slot.step)
+            name = f"{_spelled(slot.tree)} ({line.place})" if line else _spelled(slot.tree)
+        for depth, position in enumerate(place[1:], start=1):
+            node = node_at(root, place[:depth])
+            if shape_of(node).content(node) is None:
+                name += _step_into(node, position // 2 if node.kind == "dict" else position)
+        return name
+
+
+def _step_into(node: Node, position: int) -> str:
+    if node.kind == "dict":
+        return f"[{_spelled(node.children[2 * position])}]"
+    fields = node.details.get("fields", ())
+    return (
+        f".{fields[position]}" if position < len(fields) and fields[position] else f"[{position}]"
+    )
+
+
+def _spelled(tree: Tree) -> str:
+    try:
+        code = source_of(bundle({"_": tree})).statements["_"].rpartition("_ = ")[2]
+    except LookupError:  # it refers to a shared value
+        code = "..."
+    return shortened(" ".join(code.split("\n")), _LONGEST_SPELLING)

@@ -1,0 +1,273 @@
+"""The gate's one oracle: a scenario has to fail here, and to pass on the reference, if any."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+
+from ..inputs.candidate import Candidate
+from ..observe.failure import Failure
+from ..observe.operands import Seen
+from ..policy.constraints import Condition, ExpectedRule, always, never
+from ..remarks import Note, Phrase, Remark
+from ..runner.checkout import Checkout
+from ..runner.protocol import Watch
+from ..runner.runner import Runner
+from ..runner.scenario import ALONE, Ending, Observation, Scenario
+from ..runner.task import Task
+from ..search.gate import Gate
+from ..search.intermittent import IntermittentGate
+from ..search.oracle import Answer, Verdict
+from ..search.strict import StrictGate
+from ..steps.plan import Expected, Form, Site, Step
+from ..values.passes.deletion import all_emptied
+from ..values.tree import Node
+from .matcher import Matcher
+
+_MISHAPS = (Ending.BLOCKED, Ending.UNSAVED, Ending.HUNG, Ending.CRASHED)
+_LONGEST_MESSAGE = 2000
+_MOST_REMEMBERED = 12
+_REFERENCE_RUNS = 3  # to confirm the result there
+
+
+class Oracle:
+    def __init__(self, task: Task, runner: Runner) -> None:
+        self.runner = runner
+        self.isolate, self.change_course = runner.isolate, runner.change_course
+        self.matcher = Matcher(task.test.log.failures, task.settings.match)
+        self.reference: Checkout | None = None
+        self.fails_alone = False  # in the first run of a new process
+        self.last = Observation(Ending.PASSED)
+        self.failures: dict[Hashable, Failure] = {}  # of the candidates that reproduced
+        self.other_failures: dict[Hashable, str] = {}  # what the others raised
+        self.mishaps: defaultdict[Ending, dict[Hashable, str]] = defaultdict(dict)
+        self.lately_passing: deque[Candidate] = deque(maxlen=_MOST_REMEMBERED)
+        self.passed_with_data = False
+        self._task, self._deadline = task, task.deadline
+        self._may_run: Condition = always
+        self._rule: ExpectedRule = lambda actual, there: None
+        self._expected: dict[Hashable, Node] = {}
+        self._there: dict[Hashable, Answer] = {}
+        self._own_ends: dict[int, object] = {}  # of earlier tests, as they are written
+        self._size, self._has_shrunk = 0, False
+
+    def use_reference(self, checkout: Checkout) -> None:
+        self.reference = checkout
+
+    def run_only(self, condition: Condition) -> None:
+        """Any other candidate counts as invalid."""
+        self._may_run = condition
+
+    def derive_expected(self, rule: ExpectedRule) -> None:
+        self._rule = rule
+
+    @property
+    def width(self) -> int:
+        return self.runner.width
+
+    @property
+    def last_passing(self) -> Candidate | None:
+        return self.lately_passing[-1] if self.lately_passing else None
+
+    @property
+    def failed_in_other_words(self) -> bool:
+        return self.matcher.saw_other_words
+
+    @property
+    def failed_in_other_places(self) -> bool:
+        return self.matcher.saw_other_places
+
+    def refresh(self) -> None:
+        self.runner.refresh()
+
+    def has_time_to_search(self, best: Scenario) -> bool:
+        deadline = self._deadline
+        if best.candidate is None:
+            deadline.check(Phrase.HALVING(suspects=len(best.earlier)))
+            return deadline.allows_search(self.runner.orders.fits(ALONE))
+        size = best.size
+        self._size, self._has_shrunk = size, self._has_shrunk or size < self._size
+        deadline.check(Phrase.SHRINKING(size=size))
+        startup = self._task.launchers.startup_seconds
+        reserve = deadline.reserve(startup, isolated=self.runner.is_isolated)
+        # Smaller inputs often run faster, so the reserve may yet turn out to be enough.
+        is_hopeful = not self._has_shrunk and deadline.elapsed < deadline.budget / 2
+        return deadline.allows_search(is_hopeful or deadline.elapsed + reserve < deadline.budget)
+
+    def expect(self, scenarios: Sequence[Scenario], *, soon: bool) -> None:
+        def first_rerun(candidate: Candidate) -> tuple[Scenario, Watch]:
+            if step := self._lacking_its_expected(candidate):
+                return Scenario(candidate), Watch(comparison=step.site)
+            return Scenario(self.completed(candidate)), Watch()
+
+        candidates = filter(None, (scenario.candidate for scenario in scenarios))
+        self.runner.expect(map(first_rerun, filter(self._may_run, candidates)), soon=soon)
+
+    def ask(self, scenario: Scenario) -> Answer | None:
+        if (candidate := scenario.candidate) is None:
+            return self._ask_here(scenario)
+        if step := self._lacking_its_expected(candidate):
+            answer = self._find_expected(candidate, step)
+            if candidate.key not in self._expected:
+                return answer
+        answer = self._ask_here(Scenario(complete := self.completed(candidate)))
+        if answer and answer.passed:
+            self.lately_passing.append(candidate)
+            if not self.passed_with_data:
+                self.passed_with_data = candidate.inputs != all_emptied(candidate.inputs)
+        if answer and answer.reproduces and self.reference:
+            if not self._passes_there(complete, afresh=answer.fresh):
+                return replace(answer, verdict=Verdict.DOES_NOT)
+        return answer
+
+    def reproduces(self, candidate: Candidate) -> bool:
+        """In one rerun, of which the gate does not hear."""
+        answer = self._ask_here(Scenario(candidate))
+        return answer is not None and answer.reproduces
+
+    def note_survey(self, observation: Observation) -> Answer:
+        """Of the unchanged test."""
+        if observation.ending is not Ending.HUNG:
+            self._deadline.note_survey(observation.seconds)
+        if survey := observation.survey:
+            self.matcher.set_original(survey.original)
+            self._size = survey.original.size
+            self._deadline.check(Phrase.SHRINKING(size=self._size))
+        self.last = observation
+        verdict = self.matcher.verdict(observation, None)
+        self._note_time(
+            replace(observation, seconds=self._deadline.untraced(observation.seconds)), verdict
+        )
+        self.fails_alone |= verdict is Verdict.REPRODUCES
+        return Answer(verdict, observation.passed, self.runner.is_clean(observation))
+
+    def survey_earlier(self, order: Scenario, test: int) -> Observation | None:
+        """Of that test. An edit may later make it pass, or leave it to end as it does now."""
+        number = order.tests.index(test)
+        own = self.runner.run(order, Watch(survey_earlier=number)).edited.get(number)
+        if own:
+            self._own_ends[test] = own.place
+        return own
+
+    def operands(self, candidate: Candidate, comparison: Site) -> Seen:
+        return self.last.operands if self._ask_here(Scenario(candidate), comparison) else Seen()
+
+    def completed(self, candidate: Candidate) -> Candidate:
+        """With the expected value that was found for it."""
+        step = _probing(candidate)
+        if step is None or step.part is None or candidate.key not in self._expected:
+            return candidate
+        expected = Expected(1 - step.part, self._expected[candidate.key])
+        written = replace(step, form=Form.WRITTEN, part=None, expected=expected)
+        return replace(candidate, plan=candidate.plan.edited({step: (written,)}))
+
+    def run_there(self, checkout: Checkout, candidate: Candidate, watch: Watch) -> Observation:
+        observation = self.runner.run(Scenario(candidate, checkout=checkout), watch)
+        if observation.ending.is_ordinary:
+            self._note_time(observation, Verdict.DOES_NOT)
+        return observation
+
+    def holds_on_reference(self, candidate: Candidate) -> bool:
+        """The final check, in a fresh process."""
+        assert self.reference
+        self.runner.refresh(self.reference)
+        runs = (self.run_there(self.reference, candidate, Watch()) for _ in range(_REFERENCE_RUNS))
+        return all(observation.passed for observation in runs)
+
+    def describe_mishaps(self) -> Iterator[Remark]:
+        for ending, details in self.mishaps.items():
+            yield Note.MISHAPS(
+                ending=ending, count=len(details), example=next(iter(details.values()))
+            )
+
+    def _ask_here(self, scenario: Scenario, comparison: Site | None = None) -> Answer | None:
+        candidate = scenario.candidate
+        if candidate and not self._may_run(candidate):
+            return None
+        self.last = observation = self.runner.run(scenario, Watch(comparison=comparison))
+        if observation.ending is Ending.INVALID:
+            return None
+        verdict = self.matcher.verdict(observation, candidate)
+        if verdict is Verdict.REPRODUCES and self._breaks_an_earlier_test(scenario, observation):
+            verdict = Verdict.DOES_NOT
+        failure = next(iter(observation.failures), None)
+        if observation.ending in _MISHAPS and verdict is not Verdict.REPRODUCES:
+            self.mishaps[observation.ending][scenario.key] = observation.detail
+        elif failure and verdict is Verdict.INCONCLUSIVE:
+            self.mishaps[Ending.CRASHED][scenario.key] = f"it raised {failure.exception}"
+        if candidate:
+            self._note_time(observation, verdict)
+            if failure and verdict is Verdict.REPRODUCES:
+                self.failures[candidate.key] = replace(
+                    failure, message=failure.message[:_LONGEST_MESSAGE]
+                )
+            elif failure:
+                self.other_failures[candidate.key] = failure.exception
+        return Answer(verdict, observation.passed, self.runner.is_clean(observation))
+
+    def _breaks_an_earlier_test(self, scenario: Scenario, observation: Observation) -> bool:
+        """The command would then go on failing after the fix."""
+        return any(
+            not own.passed and own.place != self._own_ends.get(scenario.tests[number])
+            for number, own in observation.edited.items()
+        )
+
+    def _note_time(self, observation: Observation, verdict: Verdict) -> None:
+        if verdict is not Verdict.INCONCLUSIVE:
+            reproduced = verdict is Verdict.REPRODUCES
+            self._deadline.note_rerun(
+                observation.seconds, fresh=observation.is_first, reproduced=reproduced
+            )
+
+    def _passes_there(self, candidate: Candidate, *, afresh: bool) -> bool:
+        """State can leak there too, so a verdict counts as fresh only if both its halves are."""
+        assert self.reference
+        known = self._there.get(candidate.key)
+        if known is None or (afresh and not known.fresh):
+            if afresh:
+                self.runner.refresh(self.reference)
+            there = self.run_there(self.reference, candidate, Watch())
+            self._there[candidate.key] = known = Answer(
+                Verdict.DOES_NOT, there.passed, there.is_first
+            )
+        return known.passed
+
+    def _lacking_its_expected(self, candidate: Candidate) -> Step | None:
+        step = _probing(candidate)
+        return step if step and candidate.key not in self._expected else None
+
+    def _find_expected(self, candidate: Candidate, step: Step) -> Answer | None:
+        """Returns the answer about the candidate, for the case that there is none."""
+        assert step.part is not None
+        answer = self._ask_here(Scenario(candidate), step.site)
+        if answer is None or answer.verdict is Verdict.INCONCLUSIVE:
+            return answer
+        refusal, seen = Answer(Verdict.DOES_NOT, False, answer.fresh), self.last.operands
+        actual, there = seen.sides[step.part], None
+        if not answer.passed or seen.times != 1 or actual is None:
+            return refusal
+        if self.reference:
+            observation = self.run_there(self.reference, candidate, Watch(comparison=step.site))
+            there = observation.operands.sides[step.part] if observation.passed else None
+            if there is None or there == actual:
+                return replace(refusal, passed=there is not None)
+        if (expected := self._rule(actual, there)) is not None:
+            self._expected[candidate.key] = expected
+        return refusal
+
+
+def _probing(candidate: Candidate) -> Step | None:
+    return next((step for step in candidate.plan.steps if step.form is Form.PROBING), None)
+
+
+def gate_for(task: Task, oracle: Oracle, original: Scenario) -> Gate[Scenario]:
+    if task.settings.intermittent:
+        return IntermittentGate(original, oracle)
+    is_slow = never if original.candidate else oracle.runner.orders.is_slow
+    return StrictGate(original, oracle, task.settings.repeats, is_slow)
+
+
+def tries_to_show(gate: Gate[Scenario]) -> int:
+    """Runs in which the failure is all but sure to show."""
+    return gate.tries if isinstance(gate, IntermittentGate) else 1

@@ -1,0 +1,228 @@
+"""From the scenario that a search has ended with to a saved, checked and listed reproduction."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.metadata
+import itertools
+import platform
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ..inputs.candidate import Candidate, Source
+from ..inputs.index import modules_imported_by
+from ..observe.failure import headline
+from ..paths import is_installed
+from ..policy.failure import Manner
+from ..remarks import Doubt, Note, Phrase, Remark, Status
+from ..reproduction.encoding import fingerprints_of
+from ..reproduction.file import Reproduction, Turn
+from ..reproduction.listing import ListedInput, ListedTest, inputs_in_use, listed_inputs, safeguards
+from ..reproduction.store import Saved, standalone_path
+from ..runner.protocol import Address
+from ..runner.scenario import Scenario
+from ..runner.task import Task
+from ..search.oracle import Stopped
+from ..steps.code import TestCode
+from ..values.inputs import subset
+from ..values.tree import Node
+from .baseline import edited_test
+from .finding import Finding, Reduced, Removed, Requirements, Stretch, Unreduced
+from .oracle import Oracle, tries_to_show
+from .shrinking import Shrunk
+from .verify import offer_file, save_and_verify
+
+_MOST_STRETCHES = 8
+
+
+def publish(
+    task: Task,
+    oracle: Oracle,
+    scenario: Scenario,
+    codes: Iterable[TestCode],
+    *,
+    tries: int,
+    is_minimal: bool,
+) -> tuple[Reduced, Saved] | Unreduced:
+    """`codes` are those of the tests that it edits."""
+    test, runner, candidate = task.test, oracle.runner, scenario.candidate
+    earlier = (Turn(task.history.address(n), scenario.variants.get(n)) for n in scenario.tests)
+    reproduction = Reproduction(
+        (*earlier, Turn(Address.exactly(test.item), candidate)),
+        runner.orders.files(scenario, test.position),
+        (runner.footprint if candidate else runner.orders.footprint).destroyed(),
+        fingerprints_of({key: each for code in codes for key, each in code.functions.items()}),
+    )
+    verified = save_and_verify(task, oracle, reproduction, tries)
+    if isinstance(verified, Unreduced):
+        return verified
+    failure = oracle.failures.get(candidate and candidate.key, test.failure)
+    return Reduced(
+        Status.MINIMAL if is_minimal else Status.PARTIAL,
+        remarks=verified.remarks,
+        command=verified.command,
+        replay=None if verified.saved.moved else verified.saved.path.name,
+        failure=failure,
+        headline=headline(failure, task.invocation.folder),
+        requirements=_requirements(task),
+    ), verified.saved
+
+
+def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
+    baseline, oracle = shrunk.baseline, shrunk.baseline.oracle
+    reference, doubts = _confirm_on_reference(task, shrunk)
+    shrunk = replace(shrunk, remarks=(*shrunk.remarks, *doubts))
+    oracle.runner.learn_teardown()
+    unconditional = Unreduced(Status.UNCONDITIONAL, shrunk.unconditional)
+    if shrunk.unconditional and oracle.runner.launcher.fresh:
+        return shrunk.given_up(unconditional)
+    published = publish(
+        task,
+        oracle,
+        Scenario(shrunk.shown),
+        [shrunk.passes.target.code],
+        tries=tries_to_show(baseline.gate),
+        is_minimal=shrunk.conclusion.complete and shrunk.is_confirmed,
+    )
+    if isinstance(published, Unreduced):
+        return shrunk.given_up(published)
+    reduced, saved = published
+    if shrunk.unconditional:  # it was checked since state left in this process could explain it
+        saved.undo()
+        return shrunk.given_up(unconditional.noting(*reduced.remarks))
+    reduced = reduced.noting(first=shrunk.remarks)
+    if not shrunk.is_confirmed:
+        reduced = reduced.noting(Doubt.UNCONFIRMED())
+    reduced = _listed(task, shrunk, replace(reduced, reference=reference), saved)
+    offered = offer_file(task, shrunk, standalone_path(saved.path), reference)
+    if isinstance(offered, Remark):
+        return reduced.noting(offered)
+    footprint = oracle.runner.footprint
+    if paths := footprint.overwritten.intersection(footprint.destroyed()):
+        reduced = reduced.noting(Note.NOT_PUT_BACK(paths=task.relative(sorted(paths))))
+    return replace(reduced, file=offered.name, runs_anywhere=offered.runs_anywhere)
+
+
+def _confirm_on_reference(task: Task, shrunk: Shrunk) -> tuple[str | None, list[Remark]]:
+    """The reference as the user has named it, if the result passes there."""
+    oracle, reference = shrunk.baseline.oracle, task.launchers.reference
+    if not (reference and oracle.reference):
+        return None, []
+    try:
+        holds = oracle.holds_on_reference(shrunk.shown)
+    except Stopped:
+        holds = False
+    oracle.runner.refresh(oracle.reference)
+    return (
+        (reference.given, [])
+        if holds
+        else (None, [Doubt.FAILED_ON_REFERENCE(name=reference.given)])
+    )
+
+
+def _listed(task: Task, shrunk: Shrunk, reduced: Reduced, saved: Saved) -> Reduced:
+    original, shown, listing = shrunk.baseline.original, shrunk.shown, shrunk.listing
+    code, failing = shrunk.passes.target.code, shrunk.passes.target.failing
+    trigger, plan = shrunk.passes.constraints.trigger, shown.plan
+    is_listed = plan.key != original.plan.key or not shown.changed_from(original) or bool(trigger)
+    expected = Phrase.EXPECTED_VALUE(reference=reduced.reference)
+    steps = listing.lines(plan, expected if shrunk.has_new_expectation else None)
+    imports, inputs = _inputs(task, shrunk, saved)
+    removed = Removed(
+        listing.count(original.plan),
+        listing.count(plan),
+        list(dict.fromkeys(f.name for f in code.facts.fixtures if f.name in plan.dropped)),
+        list(safeguards(code, plan).values()),
+        is_listed,
+    )
+    checks = (listing.line_of(step) for step in code.steps(plan) if step.site == failing.site)
+    parts, depth = _parts_and_depth(original.inputs)
+    return replace(
+        reduced,
+        test=ListedTest(imports=imports, inputs=inputs, steps=list(steps) if is_listed else []),
+        size_before=shrunk.size_before,
+        size_after=shrunk.size_after,
+        is_check=failing.manner in (Manner.ASSERTED, Manner.NOT_REFUSED),
+        check=check.code if (check := next(checks, None)) else None,
+        passes_without=list(listing.trigger_lines(plan, trigger)),
+        removed=removed,
+        stretches=_stretches(shrunk),
+        parts=parts + removed.steps_before,
+        depth=depth,
+    )
+
+
+def _inputs(task: Task, shrunk: Shrunk, saved: Saved) -> tuple[list[str], list[ListedInput]]:
+    original, shown, code = shrunk.baseline.original, shrunk.shown, shrunk.passes.target.code
+    used = inputs_in_use(shown, code)
+    in_steps = code.protective_fixtures.difference(shown.changed_from(original))
+    wanted = subset(shown.inputs, [name for name in used if name not in in_steps])
+    exported = saved.export_data(wanted, task.invocation.relative)
+    imports, inputs = listed_inputs(original, shrunk.smallest, exported)
+    for name in shown.names:
+        if name not in used and shown.sources[name] is not Source.CONSTANT:
+            inputs.append(ListedInput(name, Phrase.NOT_NEEDED()))
+    for name, why in shrunk.baseline.all_left_whole.items():
+        if not name.startswith("_"):
+            inputs.append(ListedInput(name, Phrase.LEFT_WHOLE(why=why)))
+    return imports, inputs
+
+
+def _parts_and_depth(inputs: Node) -> tuple[int, int]:
+    parts, depth, level = 0, 0, [inputs]
+    while level := [node for node in level if node.children]:
+        parts, depth = parts + sum(len(node.children) for node in level), depth + 1
+        level = [c for node in level if not node.flat for c in node.children if isinstance(c, Node)]
+    return parts, depth
+
+
+def _stretches(shrunk: Shrunk) -> list[Stretch]:
+    """The main ones, in the order that they happened."""
+
+    def what_changed(pair: tuple[Candidate, Candidate]) -> tuple[tuple[str, ...], bool]:
+        before, after = pair
+        return after.changed_from(before), after.plan.key != before.plan.key
+
+    found, lineage = [], map(edited_test, shrunk.baseline.gate.lineage)
+    for what, group in itertools.groupby(itertools.pairwise(lineage), what_changed):
+        pairs = list(group)
+        found.append(Stretch(*what, shrunk.measure(pairs[0][0]), shrunk.measure(pairs[-1][1])))
+    largest = sorted(found, key=lambda each: each.after - each.before)[:_MOST_STRETCHES]
+    return [each for each in found if each in largest and each.after < each.before]
+
+
+def _requirements(task: Task) -> Requirements:
+    test, invocation = task.test, task.invocation
+    frames = test.failure.signature.frames if test.failure.signature else ()
+    files = {str(test.item.path), *(f.file for f in frames if not is_installed(f.file))}
+    names = {name for file in files for name in _imported_by(Path(file))} - {"pytest"}
+    packages = [_with_version(name) for name in sorted(names) if _is_a_package(name)]
+    ini = test.item.config.inipath
+    return Requirements(
+        platform.python_version(),
+        pytest.__version__,
+        packages,
+        invocation.relative(ini) if ini else None,
+    )
+
+
+def _imported_by(file: Path) -> Iterator[str]:
+    with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):
+        yield from (name.partition(".")[0] for name in modules_imported_by(file))
+
+
+def _is_a_package(name: str) -> bool:
+    file = getattr(sys.modules.get(name), "__file__", None)
+    return name not in sys.stdlib_module_names and isinstance(file, str) and is_installed(file)
+
+
+def _with_version(name: str) -> str:
+    try:
+        return f"{name} {importlib.metadata.version(name)}"
+    except importlib.metadata.PackageNotFoundError:  # its distribution has another name
+        version = vars(sys.modules[name]).get("__version__")
+        return f"{name} {version}" if isinstance(version, str) else name

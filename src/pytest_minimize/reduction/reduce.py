@@ -1,0 +1,291 @@
+"""One failure, from the unchanged test to its finding."""
+
+from __future__ import annotations
+
+import contextlib
+import traceback
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from ..guard.journal import CannotSave
+from ..guard.rules import Footprint
+from ..remarks import Clue, Detail, Doubt, Note, Reason, Remark, Status
+from ..runner.process import Broken, CannotStart, Launcher
+from ..runner.runner import SETBACKS, Runner
+from ..runner.scenario import ALONE, Ending, Scenario
+from ..runner.task import Task
+from ..search.oracle import Stopped, Verdict
+from .baseline import Baseline, add_reference, doubt_independence, establish
+from .explain import explain_by_siblings, explain_environment, explain_reproduction
+from .finding import Finding, Known, KnownOrder, Origin, Unreduced, cut_short, digest
+from .memory import Memory
+from .oracle import Oracle
+from .order import OrderSearch, names_in_order
+from .publish import publish_alone
+from .shrinking import shrink_alone
+from .suspects import Blocks, Suspects, TooLong
+from .verify import expect_command, expect_file
+
+_NOT_ALONE = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
+
+
+def reduce(
+    task: Task, known: Known, family: str | None = None, *, is_first: bool = True
+) -> Finding:
+    """Never raises: a fault of ours ends this reduction, not the pytest run.
+
+    It is a duplicate if it reduces as another of its `family` did, which the first one cannot.
+    """
+    reduction = _Reduction(task, known, family, is_first)
+    finding: Finding
+    try:
+        with contextlib.closing(reduction):
+            finding = reduction.run()
+    except Stopped:
+        finding = cut_short(Unreduced(Status.SKIPPED), task)
+    except CannotSave as error:
+        finding = Unreduced(Status.DECLINED, Reason.CANNOT_SAVE(path=str(error)))
+    except CannotStart as error:
+        finding = fault(Reason.CANNOT_START, str(error))
+    except Broken as error:
+        finding = fault(Reason.FAULT, str(error))
+    except Exception:
+        finding = fault(Reason.FAULT, traceback.format_exc())
+    if finding.status is Status.PARTIAL:
+        finding = cut_short(finding, task)
+    if not finding.is_for(Reason.SAME_REDUCTION):
+        finding = finding.noting(*reduction.blind_spots(finding), first=reduction.log)
+    return replace(finding, reruns=task.deadline.reruns, seconds=task.deadline.elapsed)
+
+
+def fault(reason: Reason, error: str) -> Unreduced:
+    return Unreduced(Status.ERROR, reason(error=error), remarks=(Detail.TEXT(text=error),))
+
+
+class _Reduction:
+    def __init__(self, task: Task, known: Known, family: str | None, is_first: bool) -> None:
+        self.log: list[Remark] = []  # what holds however it ends
+        self._task, self._known, self._family, self._is_first = task, known, family, is_first
+        self._memory = Memory(task, known)
+        self._oracles: list[Oracle] = []  # one for each way to rerun the test alone that was tried
+        self._other_files = [
+            f for f in dict.fromkeys(task.history.files) if f != task.test.item.path
+        ]
+
+    def run(self) -> Finding:
+        self.log += self._memory.load()
+        baseline = self._establish()
+        finding = self._alone(baseline) if isinstance(baseline, Baseline) else baseline
+        is_final = finding.is_for(Reason.SAME_REDUCTION, Reason.NOTHING_YET)
+        return (
+            self._explain(finding) if isinstance(finding, Unreduced) and not is_final else finding
+        )
+
+    def close(self) -> None:
+        self._task.launchers.standby.dismiss()
+        for oracle in self._oracles:
+            oracle.runner.close()
+
+    def blind_spots(self, finding: Finding) -> Iterator[Remark]:
+        """What the guard could not see, or no fresh process is free of."""
+        if not self._oracles:
+            return
+        task, oracle = self._task, self._oracles[-1]
+        footprint = oracle.runner.footprint
+        if footprint.unwatched and not isinstance(finding, Unreduced):
+            has_data = footprint.given_data and not task.settings.unguarded
+            kind = Doubt.UNWATCHED_INPUT if has_data else Note.UNWATCHED
+            yield kind(programs=sorted(footprint.unwatched))
+        files = sorted(footprint.new_files_read.difference(footprint.files))
+        if files and oracle.fails_alone and task.test.position:
+            yield Doubt.READS_CHANGED_FILES(paths=task.relative(files))
+
+    def _establish(self) -> Baseline | Unreduced:
+        """If a fork seems to be at fault, a new pytest is tried."""
+        setback: Unreduced | CannotStart | None = None
+        for launcher in self._task.ways_to_rerun():
+            if setback:
+                why = setback.reason if isinstance(setback, Unreduced) else str(setback)
+                self.log.append(Detail.FORK_FAILED(why=why))
+                self._oracles[-1].refresh()
+            self.log.append(Detail.ISOLATION(mode=launcher.name))
+            self._oracles.append(oracle := Oracle(self._task, Runner(self._task, launcher)))
+            try:
+                found = establish(self._task, oracle)
+            except CannotStart as error:
+                setback = setback or error
+                continue
+            if isinstance(found, Baseline) or not found.is_for(
+                Reason.HUNG_ALONE, Reason.OTHERWISE_ALONE
+            ):
+                return found
+            setback = found
+        assert setback
+        if isinstance(setback, CannotStart):
+            raise setback
+        return setback
+
+    def _alone(self, baseline: Baseline) -> Finding:
+        task, oracle, memory = self._task, baseline.oracle, self._memory
+        if task.settings.only == {"order"}:
+            return Unreduced(Status.SKIPPED, Reason.ONLY_ORDER())
+        if self._is_first:
+            self._expect_checks()
+        self.log += add_reference(task, baseline)
+        if recalled := memory.recall_alone(baseline):
+            return self._duplicate(recalled.cause, self._known.causes) or recalled
+        remarks = [*doubt_independence(task, baseline), *explain_environment(task, oracle)]
+        oracle.runner.widen(
+            lambda seen: oracle.matcher.verdict(seen, baseline.original) is Verdict.REPRODUCES
+        )
+        needs_variables = any(each.kind is Clue.VARIABLE for each in remarks)
+        shrunk = shrink_alone(
+            task, baseline, memory.hint(baseline), needs_variables=needs_variables
+        )
+        if isinstance(shrunk, Finding):
+            return shrunk.noting(first=remarks)
+        cause = None
+        if not shrunk.unconditional:
+            if shrunk.conclusion.complete and self._family:
+                cause = digest(self._family, shrunk.essence)
+            if duplicate := self._duplicate(cause, self._known.causes):
+                return duplicate
+            self._expect_checks()
+            remarks += [*explain_reproduction(task, shrunk), *explain_by_siblings(task, oracle)]
+        oracle.refresh()
+        finding = replace(publish_alone(task, shrunk).noting(first=remarks), cause=cause)
+        return memory.with_memo(finding, baseline.surveyed.modules, baseline.original)
+
+    def _expect_checks(self) -> None:
+        expect_command(self._task)
+        expect_file(self._task)
+
+    def _duplicate(self, key: str | None, firsts: Mapping[str, str]) -> Unreduced | None:
+        if key and self._family and (first := firsts.get(key)):
+            return Unreduced(Status.DUPLICATE, Reason.SAME_REDUCTION(first=first), same_as=first)
+        return None
+
+    def _explain(self, alone: Unreduced) -> Finding:
+        """No smaller test was found, but earlier tests or other cases may explain the failure."""
+        oracle, is_unconditional = self._oracles[-1], alone.status is Status.UNCONDITIONAL
+        kept = (r for r in alone.remarks if r.kind is Clue.VARIABLE or not isinstance(r.kind, Clue))
+        alone = replace(alone, remarks=tuple(kept), cause=None)
+        is_settled = oracle.fails_alone and alone.status not in _NOT_ALONE
+        key = digest(self._family, alone.status, alone.reason)
+        if is_settled and (duplicate := self._duplicate(key, self._known.settled)):
+            return duplicate if is_unconditional else alone
+        if "order" in self._task.settings.only and (finding := self._in_order(alone)):
+            return finding
+        if not is_settled:
+            return alone
+        cause = key if self._family and is_unconditional else None
+        return replace(alone, settled=key, cause=cause).noting(
+            *explain_by_siblings(self._task, oracle)
+        )
+
+    def _in_order(self, alone: Unreduced) -> Finding | None:
+        """None if what came before the test can have nothing to do with it."""
+        task, last = self._task, self._oracles[-1]
+        launcher, footprint = last.runner.launcher, last.runner.footprint
+        last.refresh()
+        if launcher.fresh and not last.fails_alone and alone.status in _NOT_ALONE:
+            first = self._oracles[0]  # a fork will do, unless the test died in it
+            has_died = first.last.ending in (Ending.HUNG, Ending.CRASHED)
+            suspects = self._suspects(launcher if has_died else first.runner.launcher, footprint)
+            return self._blame(suspects, alone, with_tests=True)
+
+        # It fails alone here, but here all files are imported, or the other tests have run.
+        is_forked = launcher is task.launchers.fork
+        is_flaky = alone.status is Status.INCONCLUSIVE and not alone.is_for(
+            Reason.NOT_IN_A_NEW_PYTEST
+        )
+        if launcher.fresh and (is_flaky or not is_forked):
+            return None
+        if not self._other_files and (is_forked or not task.test.position):
+            return None
+        try:
+            suspects = self._suspects(task.launchers.spawn, footprint)
+        except SETBACKS:
+            return None
+        if not suspects.passes_alone:
+            return None
+        passed = Unreduced(Status.NOT_REPRODUCED, Reason.PASSED_IN_A_NEW_PYTEST())
+        return self._blame(suspects, passed, with_tests=not is_forked)
+
+    def _suspects(self, launcher: Launcher, known: Footprint) -> Suspects:
+        suspects = Suspects(self._task, Oracle(self._task, Runner(self._task, launcher, known)))
+        suspects.ask(ALONE)
+        return suspects
+
+    def _blame(self, suspects: Suspects, alone: Unreduced, *, with_tests: bool) -> Finding:
+        saved = suspects.saved(self._memory.reproduction)
+        if saved and (recalled := self._recall_order(suspects, saved)):
+            return recalled
+        try:
+            blocks: Blocks | None
+            if known := next(self._known_orders(suspects), None):
+                if duplicate := self._same_polluters(suspects, known):
+                    return duplicate
+                blocks = [known.order.earlier]
+            elif (blocks := suspects.find(saved, self._other_files, with_tests=with_tests)) is None:
+                return suspects.none_found(alone, len(self._other_files))
+            return self._narrow(suspects, blocks, alone)
+        except TooLong:
+            return suspects.too_long(alone)
+
+    def _recall_order(self, suspects: Suspects, order: Scenario) -> Finding | None:
+        task = self._task
+        if not self._memory.is_finished() or task.launchers.reference:
+            return None
+        expect_command(task)
+        if suspects.holds(order, task.settings.repeats) and (
+            found := self._memory.recall(suspects.oracle)
+        ):
+            return replace(found, order=order, earlier=names_in_order(task, suspects.orders, order))
+        return None
+
+    def _known_orders(self, suspects: Suspects) -> Iterator[KnownOrder]:
+        """Those that other victims have led to, and that break this test too."""
+        for known in self._known.orders:
+            if suspects.could_have_run(known.order) and suspects.reproduces([known.order.earlier]):
+                yield known
+
+    def _same_polluters(self, suspects: Suspects, known: KnownOrder) -> Unreduced | None:
+        task = self._task
+        causes = {
+            self._known.cause_of_victim(known.names, each) for each in (known.origin, self._origin)
+        }
+        if len(causes) > 1 or not suspects.passes_alone or task.settings.duplicates:
+            return None
+        if not suspects.holds(
+            known.order, 0 if suspects.chooses_imports else task.settings.repeats - 1
+        ):
+            return None
+        return Unreduced(
+            Status.DUPLICATE,
+            Reason.SAME_POLLUTERS(names=known.names),
+            same_as=known.origin.nodeid,
+            earlier=names_in_order(task, suspects.orders, known.order),
+        )
+
+    def _narrow(self, suspects: Suspects, blocks: Blocks, alone: Unreduced) -> Finding:
+        expect_command(self._task)
+        search = OrderSearch(self._task, suspects, blocks)
+        finding = search.run(alone)
+        if (
+            finding.is_for(Reason.NOT_IN_A_NEW_PYTEST)
+            and self._other_files
+            and not suspects.chooses_imports
+        ):
+            # A fork has imported every file, and one of them may be needed too.
+            suspects = self._suspects(self._task.launchers.spawn, suspects.orders.footprint)
+            if suspects.reproduces(blocks := (self._other_files, search.tests)):
+                return self._narrow(suspects, blocks, alone)
+        if finding.order:
+            names = [each.name for each in finding.earlier]
+            finding = replace(finding, cause=self._known.cause_of_victim(names, self._origin))
+        return self._memory.with_memo(finding, suspects.orders.modules, None)
+
+    @property
+    def _origin(self) -> Origin:
+        return Origin.of(self._task.test, self._task.invocation.folder)

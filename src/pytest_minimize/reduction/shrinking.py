@@ -1,0 +1,223 @@
+"""Shrinking a test that fails on its own, and judging what the end of that search amounts to."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ..inputs.candidate import Candidate, Source
+from ..policy import with_reference, without_reference
+from ..policy.constraints import ExpectationKind, Policy, SearchEnd, Target
+from ..policy.failure import Manner, read_failure
+from ..policy.values import free_values, slots
+from ..remarks import Caution, Doubt, Note, Reason, Remark, Status
+from ..reproduction.listing import Listing, inputs_in_use
+from ..runner.scenario import Ending, Scenario
+from ..runner.task import Task
+from ..search.gate import Conclusion, Focus, Gate, Standing
+from ..search.intermittent import IntermittentGate
+from ..steps.code import TestCode
+from ..steps.movable import Movable
+from ..steps.plan import Form
+from ..values.inputs import names, resolved, subset
+from ..values.tree import size
+from .baseline import Baseline, disagreement, edited_test, nothing_to_reduce
+from .finding import Finding, Unreduced, cut_short
+from .oracle import Oracle
+from .passes import Hint, Passes
+
+_WORTH_SHOWING = 0.8  # with its inputs left whole, a result has to be below this share in size
+_WORTH_REDUCING = 120  # characters of literals
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    baseline: Baseline
+    passes: Passes
+    listing: Listing
+    conclusion: Conclusion[Scenario]
+    shown: Candidate  # the result, with its expected value
+    unconditional: Remark | None = None  # the reason, if the inputs are not the cause
+    remarks: tuple[Remark, ...] = ()
+
+    @property
+    def smallest(self) -> Candidate:
+        return edited_test(self.conclusion.smallest)
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.conclusion.standing is not Standing.UNCONFIRMED
+
+    def measure(self, candidate: Candidate) -> int:
+        return self.listing.measure(candidate, with_steps="steps" in self.passes.target.only)
+
+    @property
+    def size_before(self) -> int:
+        return self.measure(self.baseline.original)
+
+    @property
+    def size_after(self) -> int:
+        return min(self.measure(self.shown), self.size_before)
+
+    @property
+    def has_new_expectation(self) -> bool:
+        found = self.passes.constraints.expectation
+        written = found and found.seen.sides[found.side]
+        return any(s.expected and s.expected.value != written for s in self.shown.plan.steps)
+
+    @property
+    def essence(self) -> object:
+        """Equal for two failures that have reduced alike."""
+        smallest = self.baseline.oracle.completed(self.smallest)
+        used = inputs_in_use(smallest, self.passes.target.code)
+        changed = smallest.changed_from(self.baseline.original)
+        # It makes no difference whether a value that does not matter was a number or a text.
+        idle = [name for name in changed if resolved(smallest.inputs, name) in ("", b"", 0)]
+        inputs = subset(smallest.inputs, [name for name in used if name not in idle])
+        return inputs.digest, [line.code for line in self.listing.lines(smallest.plan)]
+
+    def given_up(self, ending: Finding) -> Finding:
+        size = self.size_before
+        return replace(ending.noting(first=self.remarks), size_before=size, size_after=size)
+
+
+def shrink_alone(
+    task: Task, baseline: Baseline, hint: Hint | None, *, needs_variables: bool
+) -> Shrunk | Finding:
+    """A Finding if there is nothing to show."""
+    gate, oracle, original, settings = (
+        baseline.gate,
+        baseline.oracle,
+        baseline.original,
+        task.settings,
+    )
+    failure = task.test.failure
+    code = TestCode(
+        baseline.facts, failure.traceback, settings.keep, guarded=not settings.unguarded
+    )
+    target = Target(
+        Focus(gate, original, edited_test, Scenario),
+        oracle,
+        Movable(code, original.plan),
+        settings.only,
+        read_failure(failure, code),
+        baseline.has_rule,
+    )
+    policy: Policy = with_reference if oracle.reference else without_reference
+    passes = Passes(target, policy, hint)
+    conclusion = gate.reduce(
+        lambda _: passes.run(),
+        lambda best: list(map(Scenario, policy.to_show(target, edited_test(best)))),
+    )
+    shown = oracle.completed(edited_test(conclusion.result))
+    listing = Listing(code, task.invocation.relative)
+    shrunk = Shrunk(
+        baseline, passes, listing, conclusion, shown, remarks=tuple(_noise(gate, oracle))
+    )
+    if conclusion.standing is Standing.INCONCLUSIVE:
+        return shrunk.given_up(disagreement(task, gate))
+    return _judge(task, shrunk, needs_variables)
+
+
+def _noise(gate: Gate[Scenario], oracle: Oracle) -> Iterator[Remark]:
+    if isinstance(gate, IntermittentGate):
+        yield Doubt.STATISTICAL(rate=gate.rate)
+    elif count := gate.ledger.disagreements:
+        yield Note.DISAGREED(count=count, candidates=gate.ledger.candidates)
+    if oracle.runner.is_isolated and not oracle.runner.tears_down_all:
+        yield Note.ISOLATED()
+    if why := oracle.runner.narrowed:
+        yield Caution.ONE_RUNNER(why=why)
+    yield from oracle.describe_mishaps()
+
+
+def _judge(task: Task, shrunk: Shrunk, needs_variables: bool) -> Shrunk | Finding:
+    baseline, conclusion, passes = shrunk.baseline, shrunk.conclusion, shrunk.passes
+    original, best = baseline.original, shrunk.smallest
+    given = names(free_values(passes.target, passes.constraints, literals=False).tree)
+    values_moved = bool(best.changed_from(original)) or _literals_moved(shrunk)
+    is_whole = not values_moved and not _steps_moved(shrunk)
+    is_controlled = conclusion.standing is not Standing.UNCONTROLLED
+    was_cut = not conclusion.complete or not shrunk.is_confirmed
+    if was_cut and (
+        is_whole or not is_controlled or conclusion.result.key == baseline.gate.original.key
+    ):
+        return shrunk.given_up(cut_short(Unreduced(Status.SKIPPED), task))
+
+    remarks = []
+    if withheld := passes.constraints.withheld:
+        if _has_data(shrunk, given):
+            if shrunk.size_after > _WORTH_SHOWING * shrunk.size_before:
+                return shrunk.given_up(Unreduced(Status.DECLINED, Reason.WITHHELD(why=withheld)))
+            remarks.append(Note.VALUES_WHOLE(why=withheld))
+    elif not was_cut and not needs_variables and _fails_regardless(shrunk, given):
+        if not given or best.changed_from(original):
+            return replace(shrunk, unconditional=_why_unconditional(shrunk, given))
+        if best.plan.key == original.plan.key:
+            return shrunk.given_up(Unreduced(Status.SKIPPED, Reason.NO_SMALLER(names=given)))
+    if is_whole and not given and not needs_variables and shrunk.listing.count(original.plan) <= 1:
+        return shrunk.given_up(nothing_to_reduce(baseline.all_left_whole))
+    if is_whole and given and (stopped := baseline.oracle.mishaps.get(Ending.BLOCKED)):
+        reason = Reason.ALL_STOPPED(count=len(stopped), example=next(iter(stopped.values())))
+        return shrunk.given_up(Unreduced(Status.DECLINED, reason))
+
+    end = SearchEnd(best, values_moved, shrunk.has_new_expectation, is_controlled)
+    remarks += passes.policy.doubts(passes.target, passes.constraints, end)
+    if remarks and not any(isinstance(each.kind, Doubt) for each in (*shrunk.remarks, *remarks)):
+        remarks.append(Note.TRY_A_REFERENCE())
+    return replace(shrunk, remarks=(*shrunk.remarks, *remarks))
+
+
+def _literals_moved(shrunk: Shrunk) -> bool:
+    written = {step.site: step for step in shrunk.baseline.original.plan.steps}
+    steps = shrunk.passes.target.code.steps(edited_test(shrunk.conclusion.result).plan)
+    return any(
+        s.literals != written[s.site].literals
+        for s in steps
+        if s.form in (Form.WRITTEN, Form.UNCHECKED) or s.part is not None
+    )
+
+
+def _steps_moved(shrunk: Shrunk) -> bool:
+    plan, count = shrunk.smallest.plan, functools.partial(shrunk.listing.count, only_run=True)
+    return (
+        count(plan) != count(shrunk.baseline.original.plan)
+        or any(step.turns is not None or step.omitted for step in plan.steps)
+        or any(f.ran and f.name in plan.dropped for f in shrunk.baseline.facts.fixtures)
+    )
+
+
+def _has_data(shrunk: Shrunk, given: list[str]) -> bool:
+    original = shrunk.baseline.original
+    written = subset(original.inputs, original.named(Source.CONSTANT)).size
+    written += sum(size(slot.tree) for slot in slots(shrunk.passes.movable, original))
+    return written > _WORTH_REDUCING or subset(original.inputs, given).size > _WORTH_REDUCING / 4
+
+
+def _fails_regardless(shrunk: Shrunk, given: list[str]) -> bool:
+    """Nothing that could be taken away from the test has made it pass."""
+    target, constraints, plan = (
+        shrunk.passes.target,
+        shrunk.passes.constraints,
+        shrunk.smallest.plan,
+    )
+    code, found = target.code, constraints.expectation
+    is_fixed = found is not None and found.kind is ExpectationKind.FIXED
+    if target.reruns.last_passing or is_fixed or target.failing.manner is Manner.NOT_REFUSED:
+        return False
+    droppable = shrunk.passes.movable.droppable(plan)
+    has_others = any(code.hits(s.site) and not code.is_helper(s.site.function) for s in droppable)
+    is_alone = shrunk.listing.count(plan) <= len(code.around(code.failing))
+    if constraints.needs_nothing:
+        return bool(given or is_alone or has_others)
+    if shrunk.conclusion.standing is not Standing.UNCONTROLLED:
+        return False
+    return is_alone or bool(given and not (has_others and "steps" in target.only))
+
+
+def _why_unconditional(shrunk: Shrunk, given: list[str]) -> Remark:
+    if not given:
+        return Reason.LINE_FAILS(line=shrunk.passes.target.failing.line)
+    whole, has_rule = list(shrunk.baseline.left_whole), shrunk.baseline.has_rule
+    return Reason.FAILS_WHEN_EMPTY(names=given, has_rule=has_rule, whole=whole)

@@ -1,0 +1,207 @@
+"""The one place that makes a Result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..reduction.finding import Finding, Origin, Recalled, Reduced, Removed
+from ..remarks import (
+    Caution,
+    Clue,
+    Detail,
+    Doubt,
+    Note,
+    Phrase,
+    Reason,
+    Remark,
+    RemarkKind,
+    Status,
+    shortened,
+)
+from ..reproduction.listing import Listed, ListedInput, ListedTest
+from ..values.tree import Node
+from .result import (
+    Earlier,
+    Explanation,
+    Input,
+    Line,
+    Original,
+    Reduction,
+    Result,
+    Trial,
+    Variable,
+    from_text,
+)
+from .text import counted, listed
+from .wording import worded
+
+_MOST_MESSAGE_LINES = 12
+_LONGEST_LINE = 200
+
+
+def describe(origin: Origin, finding: Finding) -> Result:
+    def said(kind: type[RemarkKind]) -> list[str]:
+        return [worded(each) for each in finding.remarks if isinstance(each.kind, kind)]
+
+    if isinstance(finding, Recalled):
+        (result,) = from_text(finding.result)
+    else:
+        test = _earlier(finding.test)
+        result = Result(
+            origin.nodeid,
+            finding.status,
+            worded(finding.reason) if finding.reason else None,
+            same_as=finding.same_as,
+            earlier=list(map(_earlier, finding.earlier)),
+            size_before=finding.size_before,
+            size_after=finding.size_after,
+            original=Original(origin.file, origin.line, origin.seconds),
+            failure=origin.failure,
+            imports=test.imports,
+            inputs=test.inputs,
+            steps=test.steps,
+            explanation=_explanation(finding),
+        )
+    if isinstance(finding, Reduced):
+        result = _with_reproduction(result, finding)
+    return replace(
+        result,
+        nodeid=origin.nodeid,
+        command=finding.command if isinstance(finding, Reduced | Recalled) else None,
+        reruns=finding.reruns,
+        seconds=finding.seconds,
+        cause=finding.cause,
+        # A recalled result may have had the same ones.
+        caveats=list(dict.fromkeys([*result.caveats, *said(Doubt)])),
+        notes=list(dict.fromkeys([*result.notes, *said(Note)])),
+        warnings=said(Caution),
+        details=said(Detail),
+    )
+
+
+def as_duplicate(result: Result, first: Result) -> Result:
+    """What is left of a result once that of another worker stands for it."""
+    return Result(
+        result.nodeid,
+        Status.DUPLICATE,
+        worded(Reason.SAME_FAILURE(first=first.nodeid)),
+        same_as=first.nodeid,
+        earlier=[Earlier(each.name, each.is_file) for each in result.earlier],
+        reruns=result.reruns,
+        seconds=result.seconds,
+        original=result.original,
+        failure=result.failure,
+    )
+
+
+def with_caution(result: Result, caution: Remark) -> Result:
+    return replace(result, warnings=[*result.warnings, worded(caution)])
+
+
+def _with_reproduction(result: Result, found: Reduced) -> Result:
+    lines = f"{found.failure.exception}: {found.failure.message}".removesuffix(": ").split("\n")
+    reductions = [
+        Reduction(
+            listed([*each.inputs, *(["steps"] if each.with_steps else [])]), each.before, each.after
+        )
+        for each in found.stretches
+    ]
+    dropped = _dropped(found.removed)
+    if 0 < (tests := sum(not each.is_file for each in found.earlier)) < found.earlier_tests:
+        dropped = f"{found.earlier_tests:,} -> {counted(tests, 'earlier test')}"
+        reductions = [Reduction("earlier tests", found.size_before, found.size_after)]
+    return replace(
+        result,
+        original=replace(result.original, parts=found.parts, depth=found.depth),
+        failure=found.headline,
+        expected=_expected(found),
+        actual="\n".join(shortened(line, _LONGEST_LINE) for line in lines[:_MOST_MESSAGE_LINES]),
+        dropped=dropped,
+        passes_without=list(map(_line, found.passes_without)),
+        reductions=reductions,
+        requirements=found.requirements,
+        reference=found.reference,
+        replay=found.replay,
+        file=found.file,
+        file_hint="" if found.runs_anywhere else "copy it beside the test to run it",
+    )
+
+
+def _expected(found: Reduced) -> str:
+    if found.is_check:
+        return shortened(found.check, _LONGEST_LINE) if found.check else "its assertion holds"
+    return "the test passes, as it does on its own" if found.earlier else "no exception"
+
+
+def _dropped(removed: Removed) -> str:
+    counts = []
+    if removed.steps_after != removed.steps_before:
+        counts.append(f"{removed.steps_before:,} -> {counted(removed.steps_after, 'step')}")
+    if removed.fixtures:
+        counts.append(f"not needed: {listed(removed.fixtures, 6)}")
+    if removed.safeguards:
+        counts.append(f"also kept for safety: {listed(removed.safeguards, 6)}")
+    return "; ".join(counts) if removed.is_listed else ""
+
+
+def _earlier(test: ListedTest) -> Earlier:
+    inputs, steps = list(map(_input, test.inputs)), list(map(_line, test.steps))
+    leak = next((step.place for step in test.steps if step.remark == Phrase.LEAKS()), "")
+    return Earlier(test.name, test.is_file, list(test.imports), inputs, steps, leak)
+
+
+def _line(line: Listed) -> Line:
+    return Line(line.code, line.place, worded(line.remark) if line.remark else "")
+
+
+def _input(value: ListedInput) -> Input:
+    contents = (line for file in value.files for line in _contents(file))
+    code = None if value.code is None else "\n".join([value.code, *contents])
+    return Input(value.name, worded(value.change), code)
+
+
+def _contents(file: Node) -> Iterator[str]:
+    content, details = file.children[0], file.details
+    form = details.get("encoding", "binary") + (" with BOM" if details.get("bom") else "")
+    yield f"# {details['name']} ({form}) holds:"
+    lines = content.splitlines(keepends=True) if isinstance(content, str) else [content]
+    yield from (f"#   {line!r}" for line in lines or [""])
+
+
+def _explanation(finding: Finding) -> Explanation:
+    def of(kind: Clue) -> list[Remark]:
+        return [each for each in finding.remarks if each.kind is kind]
+
+    def trial(clue: Remark) -> Trial:
+        return Trial(worded(clue.facts["change"]), worded(clue.facts["outcome"]))
+
+    sibling = next((clue.facts for clue in of(Clue.SIBLING)), {})
+    return Explanation(
+        essential=list(map(trial, of(Clue.ESSENTIAL))),
+        not_needed=[*map(worded, of(Clue.UNNEEDED_VARIABLES)), *_tried_without(finding)],
+        nearest_passing=list(map(worded, of(Clue.NEAR_NUMBER))),
+        put_back=next(map(trial, of(Clue.PUT_BACK)), None),
+        pattern=next(map(worded, of(Clue.PATTERN)), None),
+        sibling=sibling.get("nodeid"),
+        from_sibling=sibling.get("values", []),
+        environment=[Variable(**clue.facts) for clue in of(Clue.VARIABLE)],
+        where_to_look=[Line(**clue.facts) for clue in of(Clue.LINE)],
+    )
+
+
+def _tried_without(finding: Finding) -> Iterator[str]:
+    if not isinstance(finding, Reduced):
+        return
+    for value in finding.test.inputs:
+        if value.change.kind is Phrase.EMPTIED:
+            yield f"tried with an empty {value.name}"
+        elif value.change.kind is Phrase.NOT_NEEDED:
+            yield f"tried without {value.name}"
+        elif value.change.kind is Phrase.SHRANK:
+            yield f"tried with less of {value.name}: {worded(value.change)}"
+    before, after, fixtures = finding.removed[:3]
+    if before > after:
+        yield f"tried without {before - after:,} of {counted(before, 'step')}"
+    if fixtures:
+        yield f"tried without {counted(len(fixtures), 'fixture')}: {listed(sorted(fixtures), 6)}"

@@ -1,0 +1,153 @@
+"""Running a request's tests in this process. Every kind of process is built around this."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import shutil
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from .. import internals
+from ..guard.rules import Footprint
+from ..inputs.candidate import Candidate
+from ..inputs.variation import Variation
+from ..observe.trace import Tally, Trace, variables_noted
+from ..steps.code import Line
+from ..values.rebuild import Missing, PristineCopy
+from .protocol import Address, Request
+from .scenario import Ending, Observation
+from .stage import Stage, aborted
+
+
+class Loop:
+    def __init__(
+        self,
+        items: Sequence[pytest.Item],
+        stage: Stage,
+        variation_of: Callable[[pytest.Item], Variation] | None = None,
+        *,
+        is_reused: bool = False,
+    ) -> None:
+        """The last item is the test that fails. A loop that is reused runs copies of it."""
+        self._items, self._stage, self._variation_of = items, stage, variation_of
+        self._config = items[-1].config
+        self._variation = variation_of(items[-1]) if variation_of and is_reused else None
+        self._stopped_at: int | None = None
+        self._used_folder: Path | None = None
+        self._render_tracebacks = False
+        self._copies: dict[int, PristineCopy] = {}
+        if self._variation:
+            stage.keep_fixtures_alive()
+            self._config.pluginmanager.register(self._variation)
+
+    def run(self, request: Request) -> Observation:
+        observation = self._stage.run(self._run, request)
+        if observation.ending is Ending.BROKEN and self._variation and not self._render_tracebacks:
+            self._render_tracebacks = True  # a report hook may have needed the real thing
+            return self.run(request)
+        if self._used_folder:  # thousands of reruns could fill the disk
+            shutil.rmtree(self._used_folder, ignore_errors=True)
+        return replace(observation, stopped_at=self._stopped_at)
+
+    def close(self, allowed: Footprint | None) -> bool:
+        is_tidy = self._stage.close(allowed)
+        if self._variation:
+            self._config.pluginmanager.unregister(self._variation)
+        return is_tidy
+
+    def _run(self, request: Request) -> Observation:
+        stage, edited, writers = self._stage, dict[int, Observation](), dict[str, int]()
+        for number, (item, successor) in enumerate(itertools.pairwise(self._items)):
+            if request.candidates[number] or number == request.watch.survey_earlier:
+                observation = self._run_edited(request.candidates[number], item, successor)
+                edited[number] = observation
+            else:
+                observation = stage.protocol.run_original(item, successor)
+            if len(touched := stage.guard.seen.files) > len(writers):
+                writers = dict.fromkeys(touched, number) | writers
+            if not observation.ending.is_ordinary or stage.alarm.rang or stage.guard.refusal:
+                self._stopped_at = number
+                return replace(observation, survey=None)
+        if self._variation:
+            return self._run_again(self._variation, request)
+        observation = stage.protocol.run_original(self._items[-1], None)
+        return replace(observation, edited=edited, writers=writers)
+
+    def _run_edited(
+        self, candidate: Candidate | None, item: pytest.Item, successor: pytest.Item
+    ) -> Observation:
+        """An earlier test. With no candidate, it is surveyed."""
+        assert self._variation_of
+        variation = self._variation_of(item)
+        with variation.in_effect(candidate or variation.begin_survey(None), item):
+            observation = self._stage.protocol.run_original(item, successor)
+        survey = None if candidate else variation.end_survey()
+        return (
+            aborted(variation.refusal) if variation.refusal else replace(observation, survey=survey)
+        )
+
+    def _run_again(self, variation: Variation, request: Request) -> Observation:
+        if candidate := request.candidates[-1]:
+            observation = self._run_a_copy(variation, candidate, request)
+            if request.allowed and request.allowed.effects:  # a teardown is part of the verdict
+                variation.drop_what_inputs_built(request.changed)
+            return observation
+        tally = request.watch.tally
+        candidate = variation.begin_survey(request.watch.example, Tally(tally) if tally else None)
+        try:
+            observation = self._run_a_copy(variation, candidate, request)
+        except BaseException:
+            variation.give_up_survey()
+            raise
+        survey = variation.end_survey()
+        variation.drop_what_inputs_built(survey.original.names)  # so the guard sees it happen
+        return replace(observation, survey=survey)
+
+    def _run_a_copy(
+        self, variation: Variation, candidate: Candidate, request: Request
+    ) -> Observation:
+        stage, watch, original = self._stage, request.watch, self._items[-1]
+        item = internals.clone(original, stage.protocol.class_for(original))
+        lines: Collection[Line] = ()
+        variables: dict[str, str] = {}
+        if not self._render_tracebacks:
+            internals.skip_tracebacks(item)
+        try:
+            with contextlib.ExitStack() as stack:
+                stack.enter_context(variation.applied(candidate, item, watch.comparison))
+                if request.borrowed:
+                    internals.set_parameters(item, self._borrow(*request.borrowed))
+                if watch.variables or request.unset:
+                    stack.enter_context(variables_noted(variables, request.unset))
+                if watch.lines:
+                    trace = Trace(variation.functions.sources.is_under_test, with_expressions=True)
+                    stack.enter_context(trace.recording())
+                    lines = trace.hits
+                stage.guard.refusal = ""  # so far it has only torn down an earlier candidate
+                # With the parent as the next item, only function-scoped fixtures are torn down.
+                observation = stage.protocol.run(
+                    item, None if request.tear_down_all else item.parent
+                )
+        finally:
+            folder = item.funcargs.get("tmp_path")
+            if isinstance(folder, Path) and stage.temp in folder.parents:
+                self._used_folder = folder
+            internals.release(item)
+        if variation.refusal:
+            return aborted(variation.refusal)
+        operands = variation.functions.swap.operands.seen
+        return replace(observation, operands=operands, lines=lines, variables=variables)
+
+    def _borrow(self, address: Address, names: tuple[str, ...]) -> dict[str, object]:
+        session = self._items[-1].session
+        if (case := address.find(session.stash.get(internals.COLLECTED, session.items))) is None:
+            raise Missing("the other case is gone")
+        values = internals.parameters(case)
+        for name in names:
+            if id(values[name]) not in self._copies:
+                self._copies[id(values[name])] = PristineCopy(values[name])
+        return {name: self._copies[id(values[name])].take() for name in names}

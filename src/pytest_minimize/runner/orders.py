@@ -1,0 +1,140 @@
+"""Running a test as it is written, after earlier tests. Each such rerun has a fresh process."""
+
+from __future__ import annotations
+
+import functools
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from ..guard.rules import Footprint
+from ..marker import MARKER, item_settings
+from ..search.strict import CONFIRMATION
+from .process import Launcher, Limits, raise_for_faults
+from .protocol import Job, Request, Watch
+from .scenario import ALONE, Ending, Observation, Part, Scenario
+from .task import Task
+
+_FEW, _QUICK = 4, 0.1  # tests and seconds, up to which a second opinion is cheap
+_SLACK, _ALLOWANCE = 5, 5.0
+_MOST_LESSONS = 2  # the second shows which names are new in every run
+
+
+class Orders:
+    """A part of Runner. It knows what orders cost, and what the real one may touch."""
+
+    def __init__(self, task: Task, known: Footprint | None) -> None:
+        self.footprint = Footprint(is_loose=True)  # of the tests as they are written
+        self.writers: dict[str, int] = {}  # the test that first touched each file
+        self.modules: set[str] = set()
+        self._task, self._history, self._deadline = task, task.history, task.deadline
+        self._alone = 0.0  # what a rerun with no earlier test takes
+        self._lessons = 0
+        self._has_learnt_a_start = False
+        self._listed: set[Part] = set()  # whose modules are known
+        if known:
+            self.footprint.learn(known)
+            self.footprint.patterns |= known.patterns
+
+    @functools.cached_property
+    def real(self) -> Scenario:
+        """After the tests that really came before it, less those that must not run again."""
+        return ALONE.after(n for n in range(self._task.test.position) if self._may_run(n))
+
+    def seconds(self, order: Scenario) -> float:
+        return self._alone + sum(map(self._history.weigh, order.tests))
+
+    def is_slow(self, order: Scenario) -> bool:
+        """So is every edit of a polluter, for there are many, and each needs a process."""
+        return bool(order.variants) or len(order.tests) > _FEW or self.seconds(order) > _QUICK
+
+    def fits(self, order: Scenario) -> bool:
+        return self._deadline.elapsed + self.seconds(order) + self.reserve < self._deadline.budget
+
+    @property
+    def reserve(self) -> float:
+        """For confirming a short order, and for checking its command."""
+        return (len(CONFIRMATION) + 1) * self._alone + self._task.launchers.startup_seconds
+
+    def files(self, order: Scenario, last: int) -> tuple[Path, ...]:
+        """To collect, in the order of the real run."""
+        own = dict.fromkeys(self._history.items[test].path for test in (*order.tests, last))
+        wanted = {*own, *(part for part in order.earlier if isinstance(part, Path))}
+        return tuple(dict.fromkeys([*(f for f in self._history.files if f in wanted), *own]))
+
+    def run_unedited(self, launcher: Launcher, order: Scenario) -> Observation:
+        """Only the order that really ran may show the guard what these tests can touch."""
+        is_free = self._task.settings.unguarded or (bool(order.earlier) and order == self.real)
+        allowed = None if is_free else self.footprint
+        observation = self.run(launcher, order, Watch(), allowed)
+        while observation.ending is Ending.BLOCKED and self._learn(launcher, order, observation):
+            observation = self.run(launcher, order, Watch(), allowed)
+        return observation
+
+    def run(
+        self,
+        launcher: Launcher,
+        order: Scenario,
+        watch: Watch,
+        allowed: Footprint | None,
+        last: int | None = None,
+    ) -> Observation:
+        """`last` takes the place of the failing test."""
+        task, deadline, began = self._task, self._deadline, time.monotonic()
+        if len(order.earlier) <= _FEW and not self._listed.issuperset(order.earlier):
+            self._listed.update(order.earlier)
+            watch = replace(watch, modules=True)
+        request = Request((*map(order.variants.get, order.tests), None), watch, allowed)
+        expected = self.seconds(order) + task.test.seconds + self._history.setup_seconds
+        limits = Limits(_SLACK * expected + 2 * deadline.cold_seconds + _ALLOWANCE, _ALLOWANCE)
+        deadline.check()
+        process = launcher.start(self._job(order, watch, last), deadline.check)
+        try:
+            observation = process.run(request, limits, deadline.check)
+        finally:
+            process.close(allowed, _ALLOWANCE)
+        raise_for_faults(observation, allowed)
+        if observation.ending is not Ending.INVALID:
+            deadline.count_rerun()
+        if not order.earlier and last is None:
+            self._alone = time.monotonic() - began
+        if order.checkout is None:
+            self.footprint.learn(observation.footprint)
+            self.modules.update(observation.modules)
+            for file, number in observation.writers.items():
+                self.writers.setdefault(file, order.tests[number])
+        return replace(observation, is_first=True)
+
+    def _job(self, order: Scenario, watch: Watch, last: int | None) -> Job:
+        test, run = self._task.test, self._task.run
+        position = test.position if last is None else last
+        surveyed = () if watch.survey_earlier is None else [order.tests[watch.survey_earlier]]
+        return Job(
+            tuple(map(self._history.address, (*order.tests, position))),
+            self.files(order, position),
+            run.settings,
+            run.invocation.journal,
+            frozenset(self._history.items[n].path for n in (*order.variants, *surveyed)),
+            examples=test.examples if last is None else None,
+        )
+
+    def _may_run(self, position: int) -> bool:
+        item = self._history.items[position]
+        is_marked = item.get_closest_marker(MARKER) is not None
+        return not (is_marked and item_settings(item, self._task.run.settings).opted_out)
+
+    def _learn(self, launcher: Launcher, order: Scenario, blocked: Observation) -> bool:
+        """Run the real order unguarded, or just its start. False if there is no more to learn."""
+        if self._lessons == _MOST_LESSONS:
+            return False
+        if blocked.stopped_at is not None and not self._has_learnt_a_start:
+            start = ALONE.after(n for n in self.real.tests if n <= order.tests[blocked.stopped_at])
+            if 2 * self.seconds(start) < self.seconds(self.real) and self.fits(start):
+                self._has_learnt_a_start = True
+                self.run(launcher, ALONE.after(start.tests[:-1]), Watch(), None, start.tests[-1])
+                return True
+        if not self.fits(self.real):
+            return False
+        self._lessons += 1
+        self.run(launcher, self.real, Watch(), None)
+        return True

@@ -1,0 +1,328 @@
+"""The runner: it is given a scenario, and says what it saw.
+
+What always holds:
+
+- A runner observes. Whether an observation is the same failure is for its caller to say.
+- Only tests as they really ran go unguarded: inside `learning`, or in their real order. What they
+  touch is the footprint, and every other scenario is held to it.
+- Each path that a rerun changes is saved first, and is put back before the next rerun.
+- Every rerun has a limit in time, and every wait asks the deadline. All clocks are on this side,
+  where no test can freeze them.
+- A process that hung, crashed or cannot be tidied up is never used again.
+- An observation answers one request, even if it was started before anyone asked for it.
+- Each checkout has its own processes and its own footprint.
+- A fault of ours is an exception, and never an observation that could pass for a verdict.
+- Nothing outside sets a runner's state. It only ever becomes more careful, and when it is asked to.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..guard.journal import CannotSave
+from ..guard.rules import Footprint
+from ..inputs.candidate import Candidate
+from ..remarks import Phrase, Remark
+from ..search.oracle import Stopped
+from .checkout import Checkout
+from .launchers import ForkingSpawnLauncher
+from .orders import Orders
+from .pool import Lane, Pool, identities, try_side_by_side
+from .process import Broken, CannotStart, Check, Launcher, Limits, Process, raise_for_faults
+from .protocol import Address, Job, Request, Watch
+from .reaper import remove_tree
+from .scenario import Ending, Observation, Scenario
+from .spawn import SpawnLauncher
+from .task import Task
+
+_INTERRUPTED_TEARDOWN_SECONDS = 3
+_NOTHING_MORE = Watch()
+
+# What can end an optional rerun without being anyone's verdict.
+SETBACKS = (Stopped, Broken, CannotStart, CannotSave)
+
+
+@dataclass
+class _Side:
+    """The reruns in one checkout."""
+
+    launcher: Launcher
+    footprint: Footprint = field(default_factory=Footprint)
+    lanes: list[Lane] = field(default_factory=list)
+    has_run_edits: bool = False
+    is_isolated: bool = False  # even if the runner is not
+
+
+class Runner:
+    def __init__(self, task: Task, launcher: Launcher, known: Footprint | None = None) -> None:
+        """With a `known` footprint of the test alone, it is for orders, and starts out isolated."""
+        self.launcher = launcher
+        self.orders = Orders(task, known)
+        self.is_isolated = known is not None  # each rerun gets a fresh process
+        self.tears_down_all = False
+        self.narrowed: Remark | None = None  # why there is one lane, though more were asked for
+        self._task, self._deadline = task, task.deadline
+        self._here = _Side(launcher)
+        self._sides: dict[Checkout | None, _Side] = {None: self._here}
+        self._pool: Pool | None = None
+        self._is_learning = self._is_patient = self._teardown_was_refused = False
+        self._original: Candidate | None = None
+        self._irreplaceable: set[str] = set()
+
+    @property
+    def footprint(self) -> Footprint:
+        return self._here.footprint
+
+    @property
+    def width(self) -> int:
+        return self._task.settings.jobs if self._pool else 1
+
+    def allowed(self, checkout: Checkout | None = None) -> Footprint | None:
+        return self._allowed(self._sides[checkout])
+
+    @contextlib.contextmanager
+    def learning(self) -> Iterator[None]:
+        """Meanwhile, every scenario has to be one that really ran, and goes unguarded."""
+        self._is_learning = True
+        try:
+            yield
+        finally:
+            self._is_learning = False
+            self.footprint.patterns |= self.orders.footprint.patterns
+
+    def run(self, scenario: Scenario, watch: Watch = _NOTHING_MORE) -> Observation:
+        """Raises one of SETBACKS if there is no observation to be had."""
+        self._deadline.check()
+        side = self._side(scenario)
+        if scenario.candidate or watch.survey:
+            observation = self._run_in_a_lane(side, scenario, watch)
+        elif scenario.variants or self._is_learning:
+            observation = self.orders.run(side.launcher, scenario, watch, self._allowed(side))
+        else:
+            observation = self.orders.run_unedited(side.launcher, scenario)
+        if self._is_learning:
+            side.footprint.learn(observation.footprint)
+        return observation
+
+    def is_clean(self, observation: Observation) -> bool:
+        """No other rerun can have had a hand in it."""
+        return observation.is_first and self.launcher.fresh and self.width == 1
+
+    def expect(self, reruns: Iterable[tuple[Scenario, Watch]], *, soon: bool) -> None:
+        """It may start these now."""
+        if self._pool:
+            self._pool.expect([((s.key, w), self._request(s, w)) for s, w in reruns], soon=soon)
+
+    def change_course(self) -> None:
+        if self._pool:
+            self._pool.change_course()
+
+    def widen(self, reproduces: Callable[[Observation], bool]) -> None:
+        """To as many lanes as --minimize-jobs asks for, if the unchanged test can stand them."""
+        settings, side = self._task.settings, self._here
+        if settings.jobs == 1:
+            return
+        if not self.launcher.fresh or settings.intermittent:
+            why = Phrase.DEPENDS_ON_LOAD if self.launcher.fresh else Phrase.ONLY_THIS_PROCESS
+            self.narrowed = why()
+            return
+
+        def run(lane: Lane) -> Observation:
+            observation = self._work(side, lane, Request((self._original,)), self._deadline.check)
+            self._deadline.note_rerun(
+                observation.seconds, fresh=observation.is_first, reproduced=True
+            )
+            return observation
+
+        side.lanes += (
+            self._lane(side, each)
+            for each in identities(self._task.test.item.config, settings.jobs)
+        )
+        with self.learning():
+            lanes = try_side_by_side(side.lanes, run, reproduces, side.footprint)
+            if isinstance(lanes, Remark):
+                self._narrow(lanes)
+            else:
+                self._pool = Pool(lanes, functools.partial(self._work, side))
+
+    def isolate(self) -> bool:
+        """First from the other lanes, then from earlier reruns. False if there is no further step.
+
+        In pytest's own process, that only sets the higher-scoped fixtures up again.
+        """
+        if self._pool:
+            self._narrow(Phrase.DISAGREED_SIDE_BY_SIDE())
+            return True
+        was_isolated, self.is_isolated = self.is_isolated, True
+        return not was_isolated
+
+    def isolate_checkout(self, checkout: Checkout) -> bool:
+        """False if it is so already."""
+        side = self._sides[checkout]
+        was_isolated, side.is_isolated = self.is_isolated or side.is_isolated, True
+        return not was_isolated
+
+    def tear_down_all(self) -> None:
+        """From now on, the teardown of higher-scoped fixtures is part of each rerun."""
+        self.tears_down_all = self.is_isolated = True
+
+    def learn_teardown(self) -> None:
+        """If the guard had to step in there. A replay may touch what that teardown does."""
+        if self._teardown_was_refused and self._original:
+            self.tear_down_all()
+            with contextlib.suppress(*SETBACKS), self.learning():
+                try:
+                    self.run(Scenario(self._original))
+                finally:
+                    self.refresh()
+
+    def refresh(self, checkout: Checkout | None = None) -> None:
+        """End the processes in that checkout, so that its next rerun has a fresh one."""
+        if self._pool and checkout is None:
+            self._pool.drain()
+        for lane in self._sides[checkout].lanes if checkout in self._sides else ():
+            lane.close()
+
+    def close(self) -> None:
+        for checkout, side in list(self._sides.items()):
+            self.refresh(checkout)
+            if isinstance(side.launcher, ForkingSpawnLauncher):
+                side.launcher.close()
+
+    def _narrow(self, why: Remark) -> None:
+        self.refresh()
+        self._pool, self.narrowed = None, why
+
+    def _side(self, scenario: Scenario) -> _Side:
+        if (checkout := scenario.checkout) and checkout not in self._sides:
+            forks = scenario.candidate and self.launcher is self._task.launchers.fork
+            launcher = ForkingSpawnLauncher if forks else SpawnLauncher
+            self._sides[checkout] = _Side(launcher(checkout.invocation))
+        return self._sides[checkout]
+
+    def _allowed(self, side: _Side) -> Footprint | None:
+        return None if self._is_learning or self._task.settings.unguarded else side.footprint
+
+    def _lane(self, side: _Side, identity: dict[str, Any] | None = None) -> Lane:
+        test, run = self._task.test, self._task.run
+        job = Job(
+            (Address.exactly(test.item),),
+            (test.item.path,),
+            run.settings,
+            run.invocation.journal,
+            frozenset([test.item.path]),
+            is_reused=True,
+            examples=test.examples,
+            identity=identity,
+        )
+        return Lane(side.launcher, job, functools.partial(self._end, side))
+
+    def _request(self, scenario: Scenario, watch: Watch) -> Request:
+        candidate, original = scenario.candidate, self._original
+        changed = candidate.changed_from(original) if candidate and original else ()
+        return Request(
+            (candidate,), watch, changed=changed, unset=scenario.unset, borrowed=scenario.borrowed
+        )
+
+    def _run_in_a_lane(self, side: _Side, scenario: Scenario, watch: Watch) -> Observation:
+        deadline, request = self._deadline, self._request(scenario, watch)
+        side.lanes = side.lanes or [self._lane(side)]
+
+        def run(key: Hashable, *, patient: bool) -> Observation:
+            self._is_patient = patient
+            if self._pool and side is self._here and not self._is_learning:
+                observation = self._pool.take(key, request, deadline.check)
+            else:
+                observation = self._work(side, side.lanes[0], request, deadline.check)
+            raise_for_faults(observation, self._allowed(side))
+            if observation.ending is Ending.HUNG:
+                deadline.check()  # if the budget ended it, it is no verdict
+            return observation
+
+        observation = run((scenario.key, watch), patient=False)
+        if self._is_learning:
+            deadline.note_memory(side.lanes[0].memory)
+            self._original = (
+                observation.survey.original if observation.survey else scenario.candidate
+            )
+        elif observation.ending is Ending.HUNG:
+            if not deadline.hangs:  # it may only be slow, as when it runs on past the failing line
+                observation = run(object(), patient=True)
+            if observation.ending is Ending.HUNG:
+                deadline.note_hang()
+            elif observation.ending.is_ordinary:
+                deadline.note_late(observation.seconds)
+        return observation
+
+    def _work(self, side: _Side, lane: Lane, request: Request, check: Check) -> Observation:
+        if self.is_isolated or side.is_isolated:
+            lane.close()
+        side.has_run_edits |= not self._is_learning
+        request = replace(request, allowed=self._allowed(side), tear_down_all=self.tears_down_all)
+        observation = self._in_lane(lane, request, check, patient=self._is_patient)
+        if not observation.spoilt:
+            return observation
+        if side is self._here and (lost := self._lost_for_good(lane, request, observation, check)):
+            observation = replace(
+                observation,
+                ending=Ending.BLOCKED,
+                detail=f"spoil {lost}, which was put back",
+                failures=(),
+            )
+        for image in observation.spoilt:
+            remove_tree(image.folder)
+        return observation
+
+    def _in_lane(self, lane: Lane, request: Request, check: Check, *, patient: bool) -> Observation:
+        fork, is_auto = self._task.launchers.fork, self._task.settings.isolation == "auto"
+        # The test may wait for a thread that the fork lacks, and a new pytest would do better.
+        may_hang = self.launcher is fork and fork.lacks_threads and is_auto
+
+        def limits(is_fresh: bool) -> Limits:
+            return self._deadline.limits(
+                unchanged=self._is_learning,
+                fresh=is_fresh or self.tears_down_all,
+                patient=patient,
+                may_hang=may_hang,
+            )
+
+        observation = lane.run(request, limits, check)
+        self._deadline.note_start(lane.start_seconds)
+        if observation.ending not in (Ending.INVALID, Ending.SPENT):
+            self._deadline.count_rerun()
+        return observation
+
+    def _lost_for_good(
+        self, lane: Lane, request: Request, spoiler: Observation, check: Check
+    ) -> str | None:
+        """A candidate may change a file if the unchanged test then makes it again, as an output.
+
+        Otherwise it is no result, since its standalone file would destroy that data.
+        """
+        signature = self._task.test.failure.signature
+        may_reproduce = spoiler.place == (Ending.FAILED, signature and signature.place)
+        paths = {image.path for image in spoiler.spoilt if may_reproduce}
+        if paths and paths.isdisjoint(self._irreplaceable):
+            unchanged = Request(
+                (self._original,),
+                allowed=request.allowed,
+                tear_down_all=request.tear_down_all,
+                files=tuple(spoiler.spoilt),
+            )
+            after = self._in_lane(lane, unchanged, check, patient=True)
+            still_wrong = after.footprint.changed if after.ending is Ending.FAILED else paths
+            self._irreplaceable |= paths & still_wrong
+            self.footprint.remade |= paths - still_wrong
+            for image in after.spoilt:
+                remove_tree(image.folder)
+        return min(paths & self._irreplaceable, default=None)
+
+    def _end(self, side: _Side, process: Process) -> None:
+        is_hurried = self._deadline.interruption.cause is not None
+        seconds = _INTERRUPTED_TEARDOWN_SECONDS if is_hurried else self._deadline.teardown_seconds
+        is_tidy = process.close(self._allowed(side) if side.has_run_edits else None, seconds)
+        self._teardown_was_refused |= side is self._here and not is_tidy

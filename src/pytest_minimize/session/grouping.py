@@ -1,0 +1,135 @@
+"""Which failures are taken to have one cause, before anything has been rerun."""
+
+from __future__ import annotations
+
+import math
+import random
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import internals
+from ..inputs.index import SourceIndex
+from ..observe.failure import ASSERTING
+from ..observe.signature import Frame, Signature
+from ..paths import STANDARD_LIBRARY, is_installed, is_standard
+from ..reduction.finding import digest
+from ..runner.task import FailedTest
+from ..values.kinds.opaque import stable_repr
+
+# Such a function raises on behalf of its caller, so it is the caller that tells causes apart.
+_RAISES_FOR_OTHERS = re.compile(
+    r"_*(?:fail|error|raise|throw|abort|die|check|require|ensure|expect|assert|<lambda>)"
+)
+_FEW = 8
+_QUICKEST = 0.01  # seconds; below that, a difference is noise
+
+
+@dataclass
+class Group:
+    tests: list[FailedTest]  # the cheapest first
+    cause: str | None  # None if only reducing it can tell its cause
+
+
+@dataclass
+class Family:
+    """Failures in one place."""
+
+    key: str
+    groups: list[Group]
+
+    @property
+    def width(self) -> int:
+        return sum(len(group.tests) for group in self.groups)
+
+
+def families(tests: Iterable[FailedTest], was_saved: Callable[[FailedTest], bool]) -> list[Family]:
+    """The widest first."""
+    by_place = defaultdict(list)
+    for test in tests:
+        by_place[_place(test)].append(test)
+    found = []
+    for (key, is_own), members in by_place.items():
+        if len(members) > 1:
+            members.sort(key=lambda test: (not was_saved(test), _cost(test)))
+        found.append(Family(key, _each_alone(members) if is_own else _by_words(key, members)))
+    return sorted(found, key=lambda family: -family.width)
+
+
+def _each_alone(members: list[FailedTest]) -> list[Group]:
+    """In an order that soon meets every cause, also where the cases come sorted by cause."""
+    rest = members[_FEW:]
+    random.Random(0).shuffle(rest)
+    return [Group([test], None) for test in (*members[:_FEW], *rest)]
+
+
+def _by_words(key: str, members: list[FailedTest]) -> list[Group]:
+    """A word that a test's own parameters hold is a value, not a part of the error."""
+    differ = len({_words(test.failure.signature) for test in members}) > 1
+    common = frozenset.intersection(*(_words(test.failure.signature) for test in members))
+    groups = defaultdict(list)
+    for test in members:
+        words = _words(test.failure.signature)
+        if differ:
+            given = stable_repr(dict(internals.parameters(test.item))).lower()
+            words = frozenset(word for word in words if word in common or word not in given)
+        groups[words].append(test)
+    by_width = sorted(groups.items(), key=lambda pair: -len(pair[1]))
+    return [Group(tests, digest(key, sorted(words))) for words, tests in by_width]
+
+
+def _words(signature: Signature | None) -> frozenset[str]:
+    return signature.words if signature else frozenset()
+
+
+def _cost(test: FailedTest) -> tuple[int, int, int]:
+    values = internals.parameters(test.item).values()
+    size = sum(len(v) for v in values if type(v) in (list, tuple, dict, set, str, bytes))
+    return math.ceil(math.log2(max(test.seconds / _QUICKEST, 1))), size, test.position
+
+
+def _place(test: FailedTest) -> tuple[str, bool]:
+    """A key that holds in any checkout, and whether it is the test code itself that failed."""
+    failure, root = test.failure, test.item.config.rootpath
+    assert failure.signature
+    is_test_code = SourceIndex(test.item).is_test_code
+    frames = failure.signature.frames
+    own = [
+        n for n, frame in enumerate(frames) if is_test_code(frame.file) or _is_example(frame, test)
+    ]
+    beyond = [f for f in frames[max(own, default=-1) + 1 :] if not ASSERTING.search(f.file)]
+    is_library_call = all(is_standard(frame.file) for frame in beyond)
+    is_check = failure.exception in ("AssertionError", "Failed")
+    if is_check and beyond and is_installed(beyond[0].file):
+        is_library_call |= beyond[0].function.rpartition(".")[2].lstrip("_").startswith("assert")
+    if is_library_call:
+        last = [_portable(frame, root) for frame in frames[max(own, default=0) :][:1]]
+        is_shared_fixture = failure.phase != "call" and not is_check and bool(last)
+        return digest(failure.signature.exception, failure.phase, last), not is_shared_fixture
+    return digest(_death(failure.signature, beyond, root)), False
+
+
+def _death(signature: Signature, frames: list[Frame], root: Path) -> object:
+    """The exception, where the code under test let it out, and what was behind it."""
+    ours = [n for n, frame in enumerate(frames) if not is_installed(frame.file)]
+    ours = ours or [n for n, frame in enumerate(frames) if not is_standard(frame.file)]
+    start = max(ours, default=0)
+    while start and _RAISES_FOR_OTHERS.match(frames[start].function.rpartition(".")[2]):
+        start -= 1
+    behind = (*filter(None, [signature.cause]), *signature.members)
+    return (
+        signature.exception,
+        [_portable(frame, root) for frame in frames[start:]],
+        sorted(digest(_death(each, list(each.frames), root)) for each in behind),
+    )
+
+
+def _is_example(frame: Frame, test: FailedTest) -> bool:
+    return frame.function == test.item.name and frame.file == str(test.item.path)  # of a doctest
+
+
+def _portable(frame: Frame, root: Path) -> Frame:
+    file = frame.file.rpartition("site-packages")[2].removeprefix(str(root))
+    return frame._replace(file=file.removeprefix(STANDARD_LIBRARY))

@@ -1,0 +1,207 @@
+"""Sharing the time among a run's failures, so that every cause gets a turn."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pytest
+
+from ..observe.failure import is_hypothesis_test
+from ..reduction.finding import Finding, Known, Origin, Reduced, Unreduced
+from ..reduction.matcher import Matcher
+from ..reduction.reduce import fault, reduce
+from ..reduction.verify import saved_path
+from ..remarks import Detail, Phrase, Reason, Remark, Status
+from ..report.describe import describe
+from ..report.result import Result, to_text
+from ..reproduction.listing import ListedInput, ListedTest
+from ..reproduction.store import write_memo
+from ..runner.task import FailedTest, Run, Task
+from .grouping import Family, Group, families
+
+_LEAST_SHARE = 2.0  # seconds; in less, a new pytest could not even check the command
+_MOST_STAND_INS = 3  # of a group, if the cheapest does not fail again
+_NO_ANSWER = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE, Status.ERROR)
+# Thousands of cases can fail one assertion. They are tried until they stop showing anything new.
+_MOST_FINDINGS, _MOST_IN_VAIN, _SECONDS_IN_VAIN = 10, 120, 30
+# In pytest's own process, these would store a candidate's values in the user's files.
+_UPDATE_MODES = ("update_snapshots", "snapshot_update", "inline_snapshot", "force_regen")
+_GENERATED = ("Falsifying example", "Failing test case")
+
+
+@dataclass
+class _Turns:
+    """Those that a family has had."""
+
+    family: Family
+    tried: int = 0
+    findings: int = 0
+    in_vain: int = 0
+    seconds_in_vain: float = 0.0
+
+    def note(self, finding: Finding) -> None:
+        self.tried += 1
+        if isinstance(finding, Unreduced):
+            self.in_vain += 1
+            self.seconds_in_vain += finding.seconds
+        else:
+            self.findings += 1
+            self.in_vain, self.seconds_in_vain = 0, 0.0
+
+    @property
+    def are_enough(self) -> bool:
+        is_in_vain = self.in_vain >= _MOST_IN_VAIN or self.seconds_in_vain > _SECONDS_IN_VAIN
+        return is_in_vain or self.findings >= _MOST_FINDINGS
+
+
+def minimize_all(failed: list[FailedTest], run: Run) -> list[Result]:
+    run.secrets.add_those_of(os.environ)  # a conftest may have loaded more
+    try:
+        findings = _Schedule(run, len(failed)).work_through(failed)
+        results = [
+            describe(Origin.of(t, run.invocation.folder), findings[t.position]) for t in failed
+        ]
+    except Exception:  # a fault of ours must not change pytest's exit code
+        error = fault(Reason.FAULT, traceback.format_exc())
+        results = [describe(Origin(test.item.nodeid), error) for test in failed]
+    return run.secrets.masked(results)
+
+
+def _not_worth_a_rerun(test: FailedTest) -> Unreduced | None:
+    item, settings, failure = test.item, test.settings, test.failure
+    titles = [note.partition("\n")[0] for note in failure.notes]
+    if settings.opted_out:
+        reason = Reason.OPTED_OUT()
+    elif failure.signature is None:
+        reason = Reason.NOTHING_RAISED()
+    elif not isinstance(item, pytest.Function | pytest.DoctestItem):
+        reason = Reason.NOT_A_FUNCTION()
+    elif settings.match and not Matcher([failure], settings.match).has_wanted_message(failure):
+        reason = Reason.OTHER_MESSAGE(pattern=settings.match.pattern)
+    elif settings.isolation == "none" and any(
+        item.config.getoption(m, None) for m in _UPDATE_MODES
+    ):
+        reason = Reason.UPDATES_SNAPSHOTS()
+    elif is_hypothesis_test(item) and not any("explicit example" in title for title in titles):
+        found = (note.partition(": ")[2] for note in failure.notes if note.startswith(_GENERATED))
+        inputs = [ListedInput("Hypothesis", Phrase.OWN_RESULT(), code) for code in found]
+        reason = Reason.GENERATED() if inputs else Reason.NO_EXAMPLE_FAILED()
+        return Unreduced(Status.SKIPPED, reason, test=ListedTest(inputs=inputs))
+    else:
+        return None
+    return Unreduced(Status.SKIPPED, reason)
+
+
+class _Schedule:
+    def __init__(self, run: Run, failures: int) -> None:
+        self._run, self._known = run, Known(failures)
+        self._end = time.monotonic() + run.settings.total_budget
+        self._findings: dict[int, Finding] = {}  # by position
+        self._cut_short: list[tuple[FailedTest, float]] = []  # with the share that each had
+
+    def work_through(self, failed: list[FailedTest]) -> dict[int, Finding]:
+        self._findings = {t.position: why for t in failed if (why := _not_worth_a_rerun(t))}
+        eligible = [test for test in failed if test.position not in self._findings]
+        found = families(eligible, lambda test: os.path.exists(saved_path(test)))
+        if self._run.settings.duplicates:
+            for family in found:
+                family.groups = [Group([t], None) for group in family.groups for t in group.tests]
+        waiting = [_Turns(family) for family in found]
+        while waiting:
+            has_more = any(len(each.family.groups) > 1 for each in waiting)  # they share one turn
+            for number, turns in enumerate(waiting):
+                self._take_turn(turns, len(waiting) - number + has_more)
+            waiting = [turns for turns in waiting if turns.family.groups]
+        self._spend_the_rest()
+        return self._findings
+
+    def _take_turn(self, turns: _Turns, sharers: int) -> None:
+        family, findings = turns.family, self._findings
+        if reason := self._reason_to_stop(turns):
+            while family.groups:
+                leader, *rest = (group := family.groups.pop()).tests
+                findings[leader.position] = Unreduced(Status.SKIPPED, reason, cause=group.cause)
+                self._add_duplicates(rest, leader.item.nodeid)
+            return
+        group = family.groups.pop(0)
+        tried = list(self._attempts(group, turns, sharers))
+        leader = tried[0] if findings[tried[-1].position].status in _NO_ANSWER else tried[-1]
+        finding, rest = findings[leader.position], group.tests[len(tried) :]
+        turns.note(finding)
+        cause = None if self._run.settings.duplicates else finding.cause
+        if finding.earlier:  # the others may have another polluter, or need none
+            family.groups += (Group([test], None) for test in rest)
+        else:
+            cause = cause if finding.same_as else group.cause or cause
+            self._add_duplicates(rest, finding.same_as or leader.item.nodeid)
+        findings[leader.position] = replace(finding, cause=cause)
+
+    def _attempts(self, group: Group, turns: _Turns, sharers: int) -> Iterator[FailedTest]:
+        for test in group.tests[:_MOST_STAND_INS]:
+            family = None if test.settings.duplicates else turns.family.key
+            share = self._share(test, sharers)
+            finding = self._findings[test.position] = self._reduce(
+                test, share, family, not turns.tried
+            )
+            if finding.wants_more_time:
+                self._cut_short.append((test, share))
+            yield test
+            if finding.status not in _NO_ANSWER or self._run.interruption.cause or self._left <= 0:
+                return
+
+    def _reduce(
+        self, test: FailedTest, share: float, family: str | None, is_first: bool
+    ) -> Finding:
+        run, origin = self._run, Origin.of(test, self._run.invocation.folder)
+        finding = reduce(Task(test, run, share), self._known, family, is_first=is_first)
+        self._known.add(origin, finding)
+        if isinstance(finding, Reduced) and finding.memo:
+            lasting = tuple(each for each in finding.remarks if not isinstance(each.kind, Detail))
+            result = run.secrets.masked(describe(origin, replace(finding, remarks=lasting)))
+            with contextlib.suppress(OSError):
+                write_memo(replace(finding.memo, result=to_text([result])), saved_path(test))
+        return finding
+
+    def _spend_the_rest(self) -> None:
+        """What the quick causes did not need goes to those that their share cut short."""
+        for number, (test, first_share) in enumerate(self._cut_short):
+            share = self._share(test, len(self._cut_short) - number)
+            if (
+                share <= first_share / 2
+                or self._left <= _LEAST_SHARE
+                or self._run.interruption.cause
+            ):
+                continue
+            first, second = self._findings[test.position], self._reduce(test, share, None, True)
+            is_smaller = isinstance(first, Unreduced) or second.size_after <= first.size_after
+            self._findings[test.position] = replace(
+                second if is_smaller and not isinstance(second, Unreduced) else first,
+                cause=first.cause,
+                reruns=first.reruns + second.reruns,
+                seconds=first.seconds + second.seconds,
+            )
+
+    @property
+    def _left(self) -> float:
+        return self._end - time.monotonic()
+
+    def _share(self, test: FailedTest, sharers: int) -> float:
+        return min(test.settings.budget, max(self._left / sharers, _LEAST_SHARE))
+
+    def _reason_to_stop(self, turns: _Turns) -> Remark | None:
+        if signal := self._run.interruption.cause:
+            return Reason.SIGNAL_FIRST(signal=signal)
+        if self._left <= 0:
+            return Reason.TOTAL_SPENT(total=self._run.settings.total_budget)
+        if turns.are_enough and not self._run.settings.duplicates:
+            return Reason.ENOUGH_ALIKE(count=turns.tried)
+        return None
+
+    def _add_duplicates(self, tests: list[FailedTest], first: str) -> None:
+        duplicate = Unreduced(Status.DUPLICATE, Reason.SAME_PLACE(first=first), same_as=first)
+        self._findings |= {test.position: duplicate for test in tests}

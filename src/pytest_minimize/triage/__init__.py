@@ -1,1 +1,0 @@
-"""From the failures of a run to their results."""

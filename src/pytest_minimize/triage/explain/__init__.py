@@ -1,1 +1,0 @@
-"""What reruns and known outcomes show about a failure, beyond its smallest form."""
