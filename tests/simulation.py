@@ -4,10 +4,9 @@ import random
 from dataclasses import dataclass
 
 from pytest_minimize.search.ddmin import ddmin
+from pytest_minimize.search.flakiness import IntermittentGate, StrictGate
 from pytest_minimize.search.gate import Conclusion, Standing
-from pytest_minimize.search.intermittent import IntermittentGate
 from pytest_minimize.search.oracle import Answer, Stopped, Verdict
-from pytest_minimize.search.strict import StrictGate
 from pytest_minimize.values.passes.schedule import shrink
 from pytest_minimize.values.rebuild import Builder, KeptOriginals
 from pytest_minimize.values.tree import simpler

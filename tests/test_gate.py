@@ -2,11 +2,15 @@
 
 import pytest
 
+from pytest_minimize.search.flakiness import (
+    IntermittentGate,
+    StrictGate,
+    interleaving,
+    odds_of_difference,
+    tries_to_see,
+)
 from pytest_minimize.search.gate import Standing
-from pytest_minimize.search.intermittent import IntermittentGate
-from pytest_minimize.search.odds import interleaving, odds_of_difference, tries_to_see
 from pytest_minimize.search.oracle import Answer, Verdict
-from pytest_minimize.search.strict import StrictGate
 from simulation import INVALID, OTHER, Items, SimulatedOracle, needs, scripted
 
 ALL, PAIR, ONE, NONE = (0, 1, 2), (0, 1), (0,), ()

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_minimize.search.flakiness import chance_of_split, tries_to_see
 from pytest_minimize.search.gate import Standing
-from pytest_minimize.search.odds import chance_of_split, tries_to_see
 from simulation import (
     SimulatedOracle,
     bursts,

@@ -17,7 +17,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_minimize.reproduction.encoding import ValueReader, ValueWriter
+from pytest_minimize.reproduction.file import ValueReader, ValueWriter
 from pytest_minimize.values import shape
 from pytest_minimize.values.capture import capture
 from pytest_minimize.values.intake import drop_unfaithful, take_in

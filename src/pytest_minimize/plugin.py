@@ -72,7 +72,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         from .session.xdist import XdistController
 
         if options.may_minimize(config):  # only the workers know whether a test has the marker
-            from .session.waiting import WaitingWorkers
+            from .session.xdist import WaitingWorkers
 
             plugins.register(WaitingWorkers(config, catches_signals=settings.requested))
         plugins.register(

@@ -41,7 +41,7 @@ class Arguments:
 
     def snapshot(self, keep: Collection[str]) -> None:
         self.intake(keep)
-        self.originals.lend_everything()
+        self.originals.copy_everything()
 
     def add_to(self, survey: Survey, source: Source, keep: Collection[str]) -> None:
         drop_unfaithful(intake := self.intake(keep), self.originals)
@@ -59,7 +59,7 @@ class Arguments:
         values = {}
         for name, original in self.originals.values.items():
             if name not in varied:
-                values[name] = self.originals.lend(original)
+                values[name] = self.originals.pristine(original)
             elif name in self._long_lived:
                 values[name] = self._held.get(name, subset(candidate.inputs, [name]), builder.make)
             else:
@@ -75,12 +75,14 @@ class Parameters(InputSource):
         given = internals.parameters(context.item)
         long_lived = {name for name in given if internals.outlives_the_test(context.item, name)}
         self._arguments = Arguments(given, context.splitters, long_lived)
+        self._own = set(given) - long_lived
 
     def snapshot(self) -> None:
         self._arguments.snapshot(self.context.settings.keep)
 
     def before_survey(self, survey: Survey) -> None:
         self._arguments.add_to(survey, self.source, self.context.settings.keep)
+        survey.own |= self._own
 
     def begin_rerun(self, candidate: Candidate) -> None:
         require(candidate.named(self.source), self._arguments.originals.values, self.source)

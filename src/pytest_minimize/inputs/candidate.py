@@ -21,6 +21,21 @@ class Source(enum.StrEnum):
     EXAMPLE = "example"  # an argument of a Hypothesis @example
     CONSTANT = "constant"  # of a module of test code
 
+    @property
+    def is_argument(self) -> bool:
+        """The test is given it. It exists before the test runs, so a survey runs its very tree."""
+        return self in (Source.PARAMETER, Source.EXAMPLE)
+
+    @property
+    def is_a_result(self) -> bool:
+        """It takes the place of what a function of the test code hands on."""
+        return self is Source.FIXTURE
+
+    @property
+    def is_in_the_code(self) -> bool:
+        """Like a literal, it is a part of the test's source, and is shown only if it changes."""
+        return self is Source.CONSTANT
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -69,6 +84,18 @@ class Candidate:
         sources = {name: self.sources[name] for name in wanted}
         return replace(self, inputs=subset(self.inputs, wanted), sources=sources)
 
+    @property
+    def arguments(self) -> list[str]:
+        return [name for name in self.names if self.sources[name].is_argument]
+
+    @property
+    def results(self) -> list[str]:
+        return [name for name in self.names if self.sources[name].is_a_result]
+
+    @property
+    def in_the_code(self) -> list[str]:
+        return [name for name in self.names if self.sources[name].is_in_the_code]
+
     def changed_from(self, original: Candidate) -> tuple[str, ...]:
         before, now = entries(original.inputs), entries(self.inputs)
         return tuple(n for n in self.names if identity(now[n]) != identity(before.get(n)))
@@ -82,6 +109,7 @@ class Survey:
     original: Candidate
     left_whole: dict[str, Remark | str] = field(default_factory=dict)  # the reason, by name
     facts: Facts = field(default_factory=Facts)
+    own: set[str] = field(default_factory=set)  # the inputs that no other test can share
     examples: int = 0
     has_rule: bool = False
     portable: bool = True  # no value can be tied to the runner that it was seen in

@@ -107,7 +107,7 @@ class FixtureValues(InputSource):
                 intake.leave(name, Phrase.IS_SHARED())
             drop_unfaithful(intake, originals)
             if fixture.scope != "function":
-                originals.lend_everything()
+                originals.copy_everything()
         elif intake.holds_no_data(name):
             return  # connections and mocks are not worth a line in the summary
         self._found[name] = intake
@@ -128,6 +128,8 @@ class FixtureValues(InputSource):
         protective = TestCode(survey.facts, (), (), guarded=guarded).protective_fixtures
         for name in fixtures:
             survey.add(inputs := self._found[name].inputs, self.source)
+            if self._definitions[name].scope == "function":
+                survey.own.add(name)
             survey.portable &= not may_differ_between_runners(self._definitions[name])
             if name not in protective and self._only_makes_data(name, entries(inputs)[name]):
                 survey.facts.data.add(name)

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import re
 import types
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from .. import internals
+from ..observe.failure import line_of
 from ..observe.operands import Operands
 from ..observe.trace import Trace
 from ..steps import syntax
 from ..steps.code import Facts, Fixture
-from ..steps.function import Function
+from ..steps.function import KEEP_COMMENT, Function
 from ..steps.plan import Block, Plan, Site, digest_of, walk
 from ..steps.render import Renderer
 from ..values.rebuild import Missing
 from ..values.tree import Node
-from . import doctests
-from .index import LiveFunction, SourceIndex, Unusable, is_own, unwrapped
+from .index import LiveFunction, SourceIndex, Unusable, is_own, unwrapped, warnings_ignored
 from .source import LiveFixtures
 from .tools import is_plumbing
 
@@ -63,12 +65,13 @@ class Functions:
         if trace is None:
             yield
             return
-        trace.setting_up += [fixture.argname] * (fixture.scope != "function")
+        outer = trace.setting_up
+        trace.setting_up = outer if fixture.scope == "function" else [*outer, fixture.argname]
         try:
             yield
         finally:
             self._set_up.append(fixture)
-            del trace.setting_up[len(trace.setting_up) - (fixture.scope != "function") :]
+            trace.setting_up = outer
 
     def give_up_survey(self) -> None:
         self._trace = None
@@ -85,7 +88,7 @@ class Functions:
         test = self._code_of(getattr(self._item, "function", None))
         codes = [code for code in trace.codes if self._is_editable(code)]
         keys = {c: self._read(c, facts) for c in (*codes, *own.values(), test) if c is not None}
-        facts.test = keys[test] if test else doctests.read(self._item, self.sources, facts)
+        facts.test = keys[test] if test else read_doctest(self._item, self.sources, facts)
         facts.fixtures = [
             Fixture(
                 f.argname,
@@ -110,7 +113,7 @@ class Functions:
     def applied(self, plan: Plan, item: pytest.Item, watched: Site | None) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             try:
-                plan = doctests.apply(plan, item, self.sources)
+                plan = choose_examples(plan, item, self.sources)
                 stack.enter_context(self.swap.applied(plan, watched))
             except Unusable as error:
                 raise Missing(f"a function of the test cannot be edited: {error}") from None
@@ -122,7 +125,7 @@ class Functions:
         if isinstance(self._item, pytest.DoctestItem) and key == self.sources.key(
             str(self._item.path), self._item.name
         ):
-            return doctests.function_of(self._item, self.sources)
+            return doctest_function(self._item, self.sources)
         with contextlib.suppress(Unusable):
             return self.sources.live(key).written
         return None
@@ -229,3 +232,41 @@ class CodeSwap:
             unused = ast.Expr(ast.Tuple(list(map(syntax.load, written.co_freevars)), ast.Load()))
             node.body.append(syntax.placed(ast.If(ast.Constant(False), [unused], []), node))
         return self._sources.compile_function(live, node), expected
+
+
+def doctest_function(item: Any, sources: SourceIndex) -> Function:
+    function: Any = ast.parse("def test_doctest(): pass").body[0]
+    function.body, kept = [], set()
+    for example in item.dtest.examples:
+        try:
+            with warnings_ignored():
+                statements = ast.parse(example.source).body or ast.parse("pass").body
+        except SyntaxError:  # it may be what the example shows
+            statements = ast.parse(f"exec({example.source!r})").body
+        whole: Any = ast.parse("if True: pass").body[0]
+        whole.body, whole.end_lineno = statements, statements[-1].end_lineno
+        statement = statements[0] if len(statements) == 1 else whole
+        function.body.append(ast.increment_lineno(statement, line_of(item.dtest, example) - 1))
+        if re.search(KEEP_COMMENT, example.source):
+            kept.add(statement.lineno)
+    key = sources.key(str(item.path), item.name)
+    return Function(key, str(item.path), function, frozenset(kept), atomic=True)
+
+
+def read_doctest(item: pytest.Item, sources: SourceIndex, facts: Facts) -> str | None:
+    if not isinstance(item, pytest.DoctestItem):
+        return None
+    function = doctest_function(item, sources)
+    facts.functions[function.key] = function
+    return function.key
+
+
+def choose_examples(plan: Plan, item: Any, sources: SourceIndex) -> Plan:
+    """Choose the item's examples. What is left of the plan is about functions."""
+    if (
+        not isinstance(item, pytest.DoctestItem)
+        or (key := sources.key(str(item.path), item.name)) not in plan.functions
+    ):
+        return plan
+    item.dtest.examples = [item.dtest.examples[step.site.number] for step in plan.functions[key]]
+    return replace(plan, functions={k: block for k, block in plan.functions.items() if k != key})

@@ -111,7 +111,7 @@ class SourceIndex:
             raise Unusable("its source has changed since it was imported")
 
     def compile_function(self, live: LiveFunction, node: ast.stmt) -> types.CodeType:
-        """The code for this version of the routine, as if it stood in its place."""
+        """The code for this version of the function, as if it stood in its place."""
         for name in reversed(live.classes):
             outer: Any = ast.parse(f"class {name}: pass").body[0]
             outer.body, node = [node], outer
@@ -255,7 +255,8 @@ def unwrapped(thing: object, depth: int = 0) -> Iterator[types.FunctionType]:
     if not any(part is not None for part in inner):
         for cell in getattr(thing, "__closure__", None) or ():
             with contextlib.suppress(ValueError):
-                inner += [cell.cell_contents] * isinstance(cell.cell_contents, types.FunctionType)
+                if isinstance(cell.cell_contents, types.FunctionType):
+                    inner.append(cell.cell_contents)
     for part in inner:
         yield from unwrapped(part, depth + 1)
 

@@ -12,10 +12,9 @@ import types
 from collections.abc import Callable
 
 from ..steps import syntax
-from ..steps.comparisons import comparison_in, is_assertion, mark_as_comparison
 from ..steps.function import Function
 from ..steps.literals import static_items
-from ..steps.syntax import names_in
+from ..steps.syntax import comparison_in, is_assertion, mark_as_comparison, names_in
 
 _MOST_STEPS = 7  # a longer run of plain statements is a scenario
 _LONGEST_SETTING = 40  # characters; a longer literal is data

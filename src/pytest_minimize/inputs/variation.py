@@ -19,8 +19,8 @@ from ..marker import rule_arguments
 from ..options import Settings
 from ..steps.plan import Site
 from ..values.inputs import bundle
-from ..values.kinds.custom import Taught
 from ..values.kinds.files import DataFiles
+from ..values.kinds.opaque import Taught
 from ..values.rebuild import Missing, Spent
 from ..values.shape import Splitter
 from .arguments import ExampleArguments, Parameters

@@ -16,7 +16,7 @@ import pytest
 from .. import internals
 from ..steps.code import Line
 
-# A call of one of these, however far below a statement, makes that statement a fence.
+# A call of one of these, however far below a statement, makes that statement protective.
 _PATCHING = {
     "unittest.mock": ("_patch.__enter__", "_patch_dict._patch_dict", "_patch.decoration_helper"),
     internals.MONKEYPATCH: ("MonkeyPatch.set", "MonkeyPatch.del", "MonkeyPatch.syspath"),

@@ -13,10 +13,10 @@ from ..remarks import Remark
 from ..search.gate import Focus
 from ..search.view import View
 from ..steps.code import TestCode
-from ..steps.comparisons import Comparison
 from ..steps.dropping import Editor
 from ..steps.movable import Kept, Movable
 from ..steps.plan import Plan, Site, Step
+from ..steps.syntax import Comparison
 from ..values.tree import Node, Tree
 from .discrepancy import Discrepancy
 from .failure import Failing, Manner

@@ -218,7 +218,7 @@ def _differences(actual: Tree, expected: Tree) -> Iterator[tuple[str, str]]:
         ours, theirs = _fields(actual), _fields(expected)
         for key in ours.keys() | theirs.keys():
             if key not in ours or key not in theirs:
-                yield "key" * (key in ours), "key" * (key in theirs)
+                yield ("key", "") if key in ours else ("", "key")
             elif identity(ours[key]) != identity(theirs[key]):
                 yield from _differences(ours[key], theirs[key])
         return

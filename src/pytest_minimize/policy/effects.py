@@ -8,9 +8,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from ..steps import syntax
 from ..steps.code import TestCode, in_run_order
-from ..steps.comparisons import expects_an_error, is_assertion
 from ..steps.plan import Block, Plan, Site, Step, walk
-from ..steps.syntax import names_in
+from ..steps.syntax import expects_an_error, is_assertion, names_in
 
 _ONLY_LOOKS = re.compile(
     r"print|debug|info|warning|len|list|dict|set|tuple|sorted|sum|str|repr|int|float|bool|abs|"

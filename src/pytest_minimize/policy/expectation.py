@@ -12,12 +12,11 @@ from collections.abc import Collection, Iterator
 from ..observe.operands import Seen
 from ..steps import syntax
 from ..steps.code import TestCode
-from ..steps.comparisons import Comparison, comparison_in, expects_content, is_assertion
 from ..steps.function import Function
 from ..steps.inlining import bindings
 from ..steps.literals import is_literal
 from ..steps.plan import Site
-from ..steps.syntax import names_in
+from ..steps.syntax import Comparison, comparison_in, expects_content, is_assertion, names_in
 from ..values.inputs import edited, entries, names
 from ..values.kinds import shape_of
 from ..values.passes.deletion import all_emptied, emptied
@@ -135,8 +134,8 @@ class Assessor:
                 moved = self._moved(root, place, seen)
                 if all(moved):
                     return None
-                for side in (0, 1):
-                    sides[side].update([name] * moved[side])
+                for side in itertools.compress(sides, moved):
+                    side.add(name)
         return sides
 
     def _moved(self, root: Node, place: Place, seen: Seen) -> list[bool]:

@@ -12,8 +12,8 @@ from ..observe.failure import Failure
 from ..observe.signature import Frame
 from ..paths import is_standard
 from ..steps.code import TestCode
-from ..steps.comparisons import comparison_in, expects_an_error, is_assertion
 from ..steps.plan import Site
+from ..steps.syntax import comparison_in, expects_an_error, is_assertion
 
 _ASSERTING_FUNCTION = re.compile(r"_?(?:assert|fail|__exit__)", re.IGNORECASE)
 _NOT_RAISED = re.compile(r"DID NOT (?:RAISE|WARN)|\S+ not (?:raised|triggered)|no logs of level")

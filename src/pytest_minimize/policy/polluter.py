@@ -15,9 +15,9 @@ from ..inputs.candidate import Candidate
 from ..remarks import Remark
 from ..steps import syntax
 from ..steps.code import in_run_order
-from ..steps.comparisons import is_assertion
 from ..steps.movable import Kept
 from ..steps.plan import Plan, Site, Step, walk
+from ..steps.syntax import is_assertion
 from .constraints import Constraints, Freedom, Round, SearchEnd, Target, never
 from .effects import relied_on
 from .values import with_names_restored

@@ -17,14 +17,14 @@ from dataclasses import replace
 from ..inputs.candidate import Candidate
 from ..steps import syntax
 from ..steps.code import in_run_order
-from ..steps.comparisons import is_assertion
 from ..steps.dropping import drop_statements
 from ..steps.plan import Site, Step, walk
+from ..steps.syntax import is_assertion
 from ..values.passes.deletion import all_emptied
+from .common import passes_without, without_steps
 from .constraints import Constraints, ExpectationKind, Freedom, Target
 from .effects import is_guard, literals_in, picks_a_result, relied_on
 from .expectation import variants
-from .failing import passes_without, without_steps
 from .failure import Manner
 from .values import Values, loop_tables, slots
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..inputs.candidate import Candidate, Source
+from ..inputs.candidate import Candidate
 from ..observe.secrets import Secrets
 from ..search.view import Search, View
 from ..steps.code import TestCode
@@ -130,7 +130,7 @@ def free_values(target: Target, constraints: Constraints, *, literals: bool = Tr
 
     # What a mock hands out is data like any other.
     firm = code.reads(s for s in patches if not feeds_a_mock(code.statement(s.site)))
-    constants = best.named(Source.CONSTANT)
+    constants = best.in_the_code
     handed_out = set(data).difference(firm, constants)
     names = [name for name in best.names if name not in protected or name in handed_out]
     given = [name for name in names if name not in constants]

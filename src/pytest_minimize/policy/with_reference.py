@@ -11,10 +11,7 @@ from ..steps.literals import is_literal
 from ..steps.movable import Kept
 from ..steps.plan import Form
 from ..values.tree import Node
-from .constraints import Constraints, Expectation, Round, SearchEnd, Target
-from .discrepancy import Discrepancy
-from .expectation import is_opaque
-from .failing import (
+from .common import (
     finish_steps,
     is_unused_result,
     leave_out_unreached,
@@ -23,6 +20,9 @@ from .failing import (
     rebuild_expected,
     rebuildable_operands,
 )
+from .constraints import Constraints, Expectation, Round, SearchEnd, Target
+from .discrepancy import Discrepancy
+from .expectation import is_opaque
 from .failure import Manner
 from .values import with_names_restored
 

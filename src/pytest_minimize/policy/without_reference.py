@@ -7,11 +7,21 @@ from dataclasses import replace
 from ..inputs.candidate import Candidate
 from ..remarks import Doubt, Note, Phrase, Remark
 from ..steps import syntax
+from ..steps.dropping import uncalled
 from ..steps.movable import Kept
 from ..steps.plan import Step
-from ..steps.unreached import uncalled
 from ..values.inputs import bundle
 from ..values.tree import Node
+from .common import (
+    finish_steps,
+    is_unused_result,
+    leave_out_unreached,
+    omit_other_rows,
+    passes_without,
+    read_expectation,
+    rebuild_expected,
+    rebuildable_operands,
+)
 from .constraints import (
     Constraints,
     Expectation,
@@ -24,16 +34,6 @@ from .constraints import (
 )
 from .discrepancy import Discrepancy
 from .effects import is_guard, may_be_picked_by_the_bug
-from .failing import (
-    finish_steps,
-    is_unused_result,
-    leave_out_unreached,
-    omit_other_rows,
-    passes_without,
-    read_expectation,
-    rebuild_expected,
-    rebuildable_operands,
-)
 from .failure import Manner
 from .reliance import with_needed_steps
 from .values import with_headers_restored, with_names_restored

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..guard.journal import CannotSave
-from ..inputs.candidate import Candidate, Source
+from ..inputs.candidate import Candidate
 from ..observe.failure import Failure, headline, is_hypothesis_test
 from ..policy.values import WholeTexts
 from ..remarks import Caution, Doubt, Phrase, Reason, Remark, Status
@@ -75,7 +75,7 @@ def _establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
     gate = gate_for(task, oracle, Scenario(original))
     if oracle.runner.footprint.effects or not survey.portable:
         oracle.refresh()  # shows which ports, paths and ids are new in every process
-    elif not original.named(Source.FIXTURE) and not original.named(Source.CONSTANT):
+    elif original.arguments == original.names:
         gate.ledger.record(gate.original, answer)  # the survey ran this very candidate
     standing, last = gate.baseline(), oracle.last
 

@@ -12,8 +12,7 @@ from pathlib import Path
 from ..inputs.candidate import Candidate
 from ..paths import is_installed, is_standard
 from ..remarks import Caution, Note, Remark, Status
-from ..reproduction.encoding import fingerprints_of
-from ..reproduction.file import Reproduction, Unreadable, load
+from ..reproduction.file import Reproduction, Unreadable, fingerprints_of, load
 from ..reproduction.store import Memo, memo_path, read_memo, saved_files, standalone_path
 from ..runner.process import CannotStart
 from ..runner.task import Task

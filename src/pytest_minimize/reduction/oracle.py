@@ -16,10 +16,9 @@ from ..runner.protocol import Watch
 from ..runner.runner import Runner
 from ..runner.scenario import ALONE, Ending, Observation, Scenario
 from ..runner.task import Task
+from ..search.flakiness import IntermittentGate, StrictGate
 from ..search.gate import Gate
-from ..search.intermittent import IntermittentGate
 from ..search.oracle import Answer, Verdict
-from ..search.strict import StrictGate
 from ..steps.plan import Expected, Form, Site, Step
 from ..values.passes.deletion import all_emptied
 from ..values.tree import Node

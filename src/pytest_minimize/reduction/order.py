@@ -9,8 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from .. import internals
-from ..inputs.candidate import Candidate, Source, Survey
+from ..inputs.candidate import Survey
 from ..marker import item_settings
 from ..observe.failure import Failure
 from ..policy import polluter
@@ -113,7 +112,7 @@ class OrderSearch:
         if (seen := self._oracle.survey_earlier(order, test)) is None or seen.survey is None:
             return
         code, whole = self._code(test, seen.survey, seen.failures), seen.survey.original
-        own = [name for name in whole.names if _is_own_input(item, whole, name)]
+        own = [name for name in whole.names if name in seen.survey.own]
         # The leak may be a change to the very object that the test was given.
         for original in map(whole.only, [own, []] if own else [[]]):
             if attempt(gate, order.with_variant(test, original)):
@@ -256,10 +255,3 @@ def names_in_order(task: Task, orders: Orders, order: Scenario) -> list[ListedTe
     files = [file for file in orders.files(order, task.test.position) if file in order.earlier]
     imported = [ListedTest(task.name_of(file), is_file=True) for file in files]
     return imported + [ListedTest(task.name_of(test)) for test in order.tests]
-
-
-def _is_own_input(item: pytest.Item, candidate: Candidate, name: str) -> bool:
-    if candidate.sources[name] is Source.FIXTURE:
-        return internals.fixture_definitions(item)[name][-1].scope == "function"
-    is_parameter = candidate.sources[name] is Source.PARAMETER
-    return is_parameter and not internals.outlives_the_test(item, name)

@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..inputs.candidate import Candidate, Source
+from ..inputs.candidate import Candidate
 from ..policy.constraints import Constraints, Freedom, Policy, Round, Target, always
 from ..policy.discrepancy import Discrepancy
 from ..policy.failure import Manner
@@ -90,7 +90,7 @@ class Passes:
         if permissions.only_drops:
             drop_statements(editor, permissions.may_go, dense=dense)
             return
-        replaced = set(self._gate.best.named(Source.FIXTURE)) - target.code.protective_fixtures
+        replaced = set(self._gate.best.results) - target.code.protective_fixtures
         drop_results(editor, replaced)
         drop_fixtures(editor)
         cut_turns(editor, permissions.may_lose_turns)

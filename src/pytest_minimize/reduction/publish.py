@@ -13,14 +13,13 @@ from pathlib import Path
 
 import pytest
 
-from ..inputs.candidate import Candidate, Source
+from ..inputs.candidate import Candidate
 from ..inputs.index import modules_imported_by
 from ..observe.failure import headline
 from ..paths import is_installed
 from ..policy.failure import Manner
 from ..remarks import Doubt, Note, Phrase, Remark, Status
-from ..reproduction.encoding import fingerprints_of
-from ..reproduction.file import Reproduction, Turn
+from ..reproduction.file import Reproduction, Turn, fingerprints_of
 from ..reproduction.listing import ListedInput, ListedTest, inputs_in_use, listed_inputs, safeguards
 from ..reproduction.store import Saved, standalone_path
 from ..runner.protocol import Address
@@ -164,7 +163,7 @@ def _inputs(task: Task, shrunk: Shrunk, saved: Saved) -> tuple[list[str], list[L
     exported = saved.export_data(wanted, task.invocation.relative)
     imports, inputs = listed_inputs(original, shrunk.smallest, exported)
     for name in shown.names:
-        if name not in used and shown.sources[name] is not Source.CONSTANT:
+        if name not in used and name not in shown.in_the_code:
             inputs.append(ListedInput(name, Phrase.NOT_NEEDED()))
     for name, why in shrunk.baseline.all_left_whole.items():
         if not name.startswith("_"):

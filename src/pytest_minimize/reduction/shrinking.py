@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..inputs.candidate import Candidate, Source
+from ..inputs.candidate import Candidate
 from ..policy import with_reference, without_reference
 from ..policy.constraints import ExpectationKind, Policy, SearchEnd, Target
 from ..policy.failure import Manner, read_failure
@@ -15,8 +15,8 @@ from ..remarks import Caution, Doubt, Note, Reason, Remark, Status
 from ..reproduction.listing import Listing, inputs_in_use
 from ..runner.scenario import Ending, Scenario
 from ..runner.task import Task
+from ..search.flakiness import IntermittentGate
 from ..search.gate import Conclusion, Focus, Gate, Standing
-from ..search.intermittent import IntermittentGate
 from ..steps.code import TestCode
 from ..steps.movable import Movable
 from ..steps.plan import Form
@@ -190,7 +190,7 @@ def _steps_moved(shrunk: Shrunk) -> bool:
 
 def _has_data(shrunk: Shrunk, given: list[str]) -> bool:
     original = shrunk.baseline.original
-    written = subset(original.inputs, original.named(Source.CONSTANT)).size
+    written = subset(original.inputs, original.in_the_code).size
     written += sum(size(slot.tree) for slot in slots(shrunk.passes.movable, original))
     return written > _WORTH_REDUCING or subset(original.inputs, given).size > _WORTH_REDUCING / 4
 

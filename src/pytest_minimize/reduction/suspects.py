@@ -14,8 +14,8 @@ from ..reproduction.file import Reproduction
 from ..runner.protocol import Directory
 from ..runner.scenario import ALONE, Ending, Part, Scenario
 from ..runner.task import Task
+from ..search.flakiness import IntermittentGate
 from ..search.gate import Standing
-from ..search.intermittent import IntermittentGate
 from ..search.oracle import Answer, Verdict
 from .finding import Finding
 from .oracle import Oracle

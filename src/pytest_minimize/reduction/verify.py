@@ -11,7 +11,7 @@ import pytest
 
 from .. import internals
 from ..inputs.arguments import Examples
-from ..inputs.candidate import Candidate, Source
+from ..inputs.candidate import Candidate
 from ..inputs.fixtures import project_fixtures
 from ..inputs.index import SourceIndex
 from ..paths import write_atomically
@@ -31,7 +31,6 @@ from ..runner.spawn import PytestDidNotStart
 from ..runner.task import FailedTest, Task
 from ..search.oracle import Stopped, Verdict
 from ..values.capture import capture
-from ..values.tree import Node
 from .baseline import Baseline
 from .finding import Unreduced, how_it_ended
 from .oracle import Oracle, tries_to_show
@@ -201,7 +200,7 @@ def _has_own_loop(item: pytest.Item) -> bool:
 
 def _drafts(material: Material) -> Iterator[Page]:
     seen = set()
-    for style in _STYLES[_has_own_loop(material.item) :]:
+    for style in _STYLES[1:] if _has_own_loop(material.item) else _STYLES:
         page = Writer(material, style).write()
         if page.text not in seen:
             seen.add(page.text)
@@ -211,12 +210,8 @@ def _drafts(material: Material) -> Iterator[Page]:
 def _material(item: pytest.Item, shrunk: Shrunk) -> Material:
     shown, target = shrunk.shown, shrunk.passes.target
     changed = shown.changed_from(shrunk.baseline.original)
-    protective = target.code.protective_fixtures
-
-    def trees(*sources: Source) -> dict[str, Node]:
-        return {name: shown.inputs for source in sources for name in shown.named(source)}
-
-    varied = trees(Source.PARAMETER, Source.EXAMPLE)
+    varied = dict.fromkeys(shown.arguments, shown.inputs)
+    in_steps = target.code.protective_fixtures.difference(changed)
     given = dict(internals.parameters(item))
     if shown.example is not None:
         given |= Examples(item).arguments(shown.example)
@@ -231,8 +226,8 @@ def _material(item: pytest.Item, shrunk: Shrunk) -> Material:
         shown.plan,
         whole | varied,
         given.keys() - changed,
-        {n: t for n, t in trees(Source.FIXTURE).items() if n in changed or n not in protective},
-        {name: tree for name, tree in trees(Source.CONSTANT).items() if name in changed},
+        {name: shown.inputs for name in shown.results if name not in in_steps},
+        {name: shown.inputs for name in shown.in_the_code if name in changed},
         SourceIndex(item).is_test_code,
         sorted(conftests, key=len),
         target.failing.manner is Manner.RAISED,

@@ -44,7 +44,7 @@ def _overview(causes: list[Cause]) -> Iterator[str]:
             (
                 _cell(result.nodeid),
                 f"{len(cause.duplicates) + 1:,}",
-                result.status + ", with a caveat" * bool(result.caveats),
+                f"{result.status}, with a caveat" if result.caveats else result.status,
                 _cell(result.failure)
                 + ("" if result.command else f" {_text(result.reason or '')}"),
             )
@@ -73,7 +73,7 @@ def _section(cause: Cause, *, verbose: bool) -> Iterator[str]:
         ]
         rest = len(cause.duplicates) - len(names)
         yield f"### {counted(len(cause.duplicates), 'more test')} with this cause"
-        yield ", ".join(names) + f" and {rest:,} more" * bool(rest)
+        yield ", ".join(names) + (f" and {rest:,} more" if rest else "")
     yield "### Next steps"
     yield _list(map(_text, next_steps(result)), "1.")
 
@@ -86,14 +86,14 @@ def _reproduction(result: Result, verbose: bool) -> Iterator[str]:
     facts = [f"Expected: {_code(result.expected)}"]
     if "\n" not in result.actual:
         facts.append(f"Actual: {_code(result.actual)}")
-    facts += [f"Passes on {_code(result.reference or '')}"] * bool(result.reference)
-    facts += [f"Standalone file: {_code(result.file or '')}"] * bool(result.file)
+    if result.reference:
+        facts.append(f"Passes on {_code(result.reference)}")
+    if result.file:
+        facts.append(f"Standalone file: {_code(result.file)}")
     if needs := result.requirements:
         things = [f"Python {needs.python}", f"pytest {needs.pytest}", *needs.packages]
-        configuration = f"; configured by {_code(needs.configuration or '')}" * bool(
-            needs.configuration
-        )
-        facts.append(f"Ran with {_text(', '.join(things))}{configuration}")
+        file = f"; configured by {_code(needs.configuration)}" if needs.configuration else ""
+        facts.append(f"Ran with {_text(', '.join(things))}{file}")
     if "\n" in result.actual:
         yield _list([*facts, "Actual:"])
         yield _fenced(result.actual.split("\n"), "text")
@@ -108,19 +108,19 @@ def _evidence(result: Result) -> Iterator[str]:
     rows += (
         (_cell(f"with {value}"), "passes (the nearest tried)") for value in found.nearest_passing
     )
-    facts = [_code(found.pattern or "")] * bool(found.pattern)
+    facts = [_code(found.pattern)] if found.pattern else []
     if found.sibling:
         values = ", ".join(map(_code, found.from_sibling))
         facts.append(
             f"It passes with {values}, as in {_code(shortened(found.sibling, _LONGEST_CELL))}"
         )
-    for variable in found.environment:
-        setting = variable.name + f"={variable.value!r}" * (variable.value is not None)
-        facts.append(f"It needs the environment variable {_code(setting)}")
+    facts += (f"It needs the environment variable {_code(v.setting)}" for v in found.environment)
     if rows or facts:
         yield "### What is essential"
-        yield from [_table(("Change", "The test"), rows)] * bool(rows)
-        yield from [_list(facts)] * bool(facts)
+    if rows:
+        yield _table(("Change", "The test"), rows)
+    if facts:
+        yield _list(facts)
     if found.not_needed:
         yield "### What was removed"
         yield _list(map(_text, found.not_needed))
@@ -176,7 +176,7 @@ def _backticks(text: str, least: int) -> str:
 
 def _code(text: str) -> str:
     text = printable(text) or " "
-    quote, gap = _backticks(text, 1), " " * ("`" in text)
+    quote, gap = _backticks(text, 1), " " if "`" in text else ""
     return f"{quote}{gap}{text}{gap}{quote}"
 
 

@@ -68,13 +68,14 @@ class Plain:
         facts += self._explained(result.explanation)
         yield from (Styled(f"  {fact}") for fact in facts if fact)
         effort = f"{counted(result.reruns, 'rerun')} in {result.seconds:.1f} s"
-        effort += f"; passes on {result.reference}" * bool(result.reference)
+        if result.reference:
+            effort += f"; passes on {result.reference}"
         is_sure = result.status is Status.MINIMAL and not result.caveats
         yield Styled(f"  {result.status} after {effort}", "green" if is_sure else "yellow")
         yield from (Styled(f"  {remark}") for remark in (result.reason, *result.notes) if remark)
         yield from self._details(result)
         if result.file:
-            hint = f" ({result.file_hint})" * bool(result.file_hint)
+            hint = f" ({result.file_hint})" if result.file_hint else ""
             yield Styled(f"  standalone file: {result.file}{hint}")
         yield Styled(f"  {result.command}", "bold")
 
@@ -90,7 +91,8 @@ class Plain:
     def _duplicates(self, cause: Cause) -> Iterator[Styled]:
         if count := len(cause.duplicates):
             how = "after the same tests" if cause.result.earlier else "the same way"
-            yield Styled(f"  {counted(count, 'more test')} fail{'s' * (count == 1)} {how}")
+            verb = "fails" if count == 1 else "fail"
+            yield Styled(f"  {counted(count, 'more test')} {verb} {how}")
         if self._verbose:
             yield from (Styled(f"    {each.nodeid}", "light") for each in cause.duplicates)
 
@@ -108,10 +110,8 @@ class Plain:
             case = shortened(explanation.sibling.rpartition("::")[2], _REMARK_FITS)
             yield f"passes with {listed(explanation.from_sibling, 5)}, as in {case}"
         if explanation.environment:
-            shown = (
-                v.name + f"={v.value!r}" * (v.value is not None) for v in explanation.environment
-            )
-            yield f"needs from the environment: {', '.join(shown)}"
+            settings = ", ".join(variable.setting for variable in explanation.environment)
+            yield f"needs from the environment: {settings}"
         if lines := explanation.where_to_look:
             places = [line.place for line in lines[: None if self._verbose else _MOST_PLACES]]
             yield f"runs only when it fails: {', '.join(places)}"
@@ -129,7 +129,7 @@ class Plain:
         if len(shown) < len(earlier):
             yield f"# {len(earlier) - len(shown):,} more before these; -v prints them all"
         for each in shown:
-            yield f"# only after {'importing ' * each.is_file}{self.title(each.name)}"
+            yield f"# only after {'importing ' if each.is_file else ''}{self.title(each.name)}"
             yield from self._values(each)
             yield from self._steps(each.steps)
 
@@ -143,7 +143,8 @@ class Plain:
             yield f"# {counted(len(steps) - len(shown), 'line')} before these; -v prints them all"
         for step in shown:
             code = step.code if self._verbose else shortened(step.code, _LONGEST_LINE)
-            yield f"{step.place:{width}} | {code}" + f"  # {step.remark}" * bool(step.remark)
+            remark = f"  # {step.remark}" if step.remark else ""
+            yield f"{step.place:{width}} | {code}{remark}"
 
     def _code(self, value: Input) -> Iterator[str]:
         if value.code is None:

@@ -73,6 +73,10 @@ class Variable:
     name: str
     value: str | None  # None if it looks secret
 
+    @property
+    def setting(self) -> str:
+        return self.name if self.value is None else f"{self.name}={self.value!r}"
+
 
 @dataclass(frozen=True)
 class Explanation:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..inputs.candidate import Candidate, Source
+from ..inputs.candidate import Candidate
 from ..inputs.tools import is_plumbing
 from ..remarks import Phrase, Remark
 from ..steps import syntax
@@ -154,7 +154,7 @@ def steps_to_list(code: TestCode, plan: Plan) -> Block:
 
 
 def safeguards(code: TestCode, plan: Plan) -> dict[str, str]:
-    """By routine, the unused fixtures that have nothing left but what is kept for safety."""
+    """By function, the unused fixtures that have nothing left but what is kept for safety."""
     firm = code.around(code.protective) | code.teardown
     running, found = dict(code.running(plan)), {}
 
@@ -204,7 +204,7 @@ def inputs_in_use(candidate: Candidate, code: TestCode) -> list[str]:
                 read.update([fixture.name, *fixture.requests])
             elif "request" in fixture.requests:
                 read.add(fixture.name)
-    constants = candidate.named(Source.CONSTANT)
+    constants = candidate.in_the_code
     return [n for n in candidate.names if n in read or ("request" in read and n not in constants)]
 
 
@@ -212,7 +212,7 @@ def listed_inputs(
     original: Candidate, smallest: Candidate, shown: Node
 ) -> tuple[list[str], list[ListedInput]]:
     """The imports that they need, and the inputs."""
-    constants = set(original.named(Source.CONSTANT)).difference(smallest.changed_from(original))
+    constants = set(original.in_the_code).difference(smallest.changed_from(original))
     source = source_of(subset(shown, [name for name in names(shown) if name not in constants]))
     inputs = []
     for name, code in source.statements.items():

@@ -17,12 +17,11 @@ from .. import internals, system
 from ..guard.rules import Footprint
 from .fork import park
 from .invocation import Need, sort_arguments
-from .isolated_io import isolated_io
-from .loop import Loop
+from .loop import Loop, serve
 from .process import Channel
 from .protocol import Briefing, Job, Request, Selection
+from .quiet import isolated_io
 from .scenario import Observation
-from .serve import serve
 from .signals import Alarm
 from .spawn import REQUEST_FILE, ChildRequest
 from .stage import Stage

@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from ..remarks import Phrase, Remark
+from ..search.flakiness import CONFIRMATION
 from ..search.oracle import Stopped
-from ..search.strict import CONFIRMATION
 from .process import Limits
 from .signals import Interruption
 

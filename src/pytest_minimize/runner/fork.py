@@ -24,11 +24,11 @@ from ..inputs.index import parse_ahead
 from ..paths import make_temp
 from .cleanup import Cleanup
 from .descriptors import Released
+from .loop import serve
 from .process import CannotStart, Channel, Check, OtherProcess
 from .protocol import Directory, Job
 from .reaper import kill_group, outlast_signals, remove_tree
 from .scenario import Ending, Observation
-from .serve import serve
 
 _PARENT_CHECK_SECONDS = 0.5
 _EXIT_SECONDS = 5
@@ -163,15 +163,15 @@ class _Server:
             for temp in list(self._runners):
                 self._end(temp)
 
-    def _obey(self, order: str, subject: Any) -> None:
+    def _obey(self, order: str, content: Any) -> None:
         if order == "start":
-            self._start(subject)
+            self._start(content)
         elif order == "dismiss":
-            self._end(subject)
+            self._end(content)
         elif order == "end":
-            self._channel.send(self._end(subject))
+            self._channel.send(self._end(content))
         else:
-            for file in subject:
+            for file in content:
                 parse_ahead(file)
 
     def _start(self, temp: Path) -> None:

@@ -18,10 +18,10 @@ from ..inputs.variation import Variation
 from ..paths import make_temp
 from .cleanup import Cleanup
 from .descriptors import Connections, Rewinder, writable
-from .isolated_io import isolated_io
 from .loop import Loop
 from .process import Check, Limits
 from .protocol import Job, Request
+from .quiet import isolated_io
 from .reaper import remove_tree
 from .scenario import Observation
 from .signals import Alarm

@@ -1,9 +1,12 @@
-"""Running a request's tests in this process. Every kind of process is built around this."""
+"""The life of a process that serves reruns. Every kind of process is built around `Loop`."""
 
 from __future__ import annotations
 
 import contextlib
+import faulthandler
+import gc
 import itertools
+import os
 import shutil
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -11,16 +14,26 @@ from pathlib import Path
 
 import pytest
 
-from .. import internals
+from .. import internals, system
 from ..guard.rules import Footprint
 from ..inputs.candidate import Candidate
 from ..inputs.variation import Variation
+from ..marker import item_settings
 from ..observe.trace import Tally, Trace, variables_noted
 from ..steps.code import Line
 from ..values.rebuild import Missing, PristineCopy
-from .protocol import Address, Request
+from .descriptors import Released, writable
+from .pool import variables_of
+from .process import Channel
+from .protocol import Address, Job, Request
+from .quiet import isolated_io
 from .scenario import Ending, Observation
+from .signals import Alarm
 from .stage import Stage, aborted
+
+_MOST_DESCRIPTORS = 4096
+
+Finder = Callable[[Sequence[Address]], Sequence[pytest.Item | None]]
 
 
 class Loop:
@@ -151,3 +164,63 @@ class Loop:
             if id(values[name]) not in self._copies:
                 self._copies[id(values[name])] = PristineCopy(values[name])
         return {name: self._copies[id(values[name])].take() for name in names}
+
+
+def serve(
+    session: pytest.Session,
+    find: Finder,
+    channel: Channel,
+    temp: Path,
+    released: Released | None = None,
+) -> None:
+    """It gets ready before it hears of its job, so that it can be started ahead of time.
+
+    A forked runner is told what its server has released.
+    """
+    faulthandler.disable()
+    system.disable_core_dumps()
+    internals.leave_xdist(session.config)
+    own_pid, leave, pid = os.getpid(), os._exit, os.getpid
+    with isolated_io(session.config, temp), contextlib.suppress(EOFError, ConnectionError):
+        job: Job = channel.receive()
+        alarm = Alarm()
+        if released:
+            released.take_up(alarm.ring)
+        stage = Stage(session, temp, alarm, job.journal, writable(session.config), released)
+        if job.identity:
+            vars(session.config).update(workerinput=job.identity, workeroutput={})
+            os.environ.update(variables_of(job.identity))
+        found = find(job.addresses)
+        if None in found:
+            which = job.addresses[found.index(None)].names[-1] if found[-1] else "this test"
+            channel.send(Observation(Ending.BROKEN, f"a new pytest does not collect {which}"))
+            return
+        loop = _loop_for(job, list(filter(None, found)), stage)
+        channel.send(own_pid)
+        order = "run"
+        while order == "run":
+            order, content, seconds = channel.receive()
+            if order == "run" and content.watch.survey_earlier is not None:
+                gc.unfreeze()  # a survey asks the collector who holds a value
+            stage.alarm.seconds = None if system.can_ring_others() else seconds
+            answer = loop.run(content) if order == "run" else loop.close(content)
+            if pid() != own_pid:  # the test forked, and its child came back here
+                leave(1)
+            if order == "close" and released:
+                os.closerange(3, own := channel.connection.fileno())
+                os.closerange(own + 1, _MOST_DESCRIPTORS)
+                channel.send(answer)
+                leave(0)
+            channel.send(answer)
+
+
+def _loop_for(job: Job, items: list[pytest.Item], stage: Stage) -> Loop:
+    def variation_of(item: pytest.Item) -> Variation:
+        return Variation(item, item_settings(item, job.settings))
+
+    if job.examples is not None and isinstance(items[-1], pytest.DoctestItem):
+        items[-1].dtest.examples = list(job.examples)
+    if not job.is_reused:
+        items[-1].config.option.tbstyle = "no"  # no one reads them, and they are slow to make
+        gc.freeze()  # or a collection would copy every page that the fork shares
+    return Loop(items, stage, variation_of, is_reused=job.is_reused)

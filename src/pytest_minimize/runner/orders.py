@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..guard.rules import Footprint
 from ..marker import MARKER, item_settings
-from ..search.strict import CONFIRMATION
+from ..search.flakiness import CONFIRMATION
 from .process import Launcher, Limits, raise_for_faults
 from .protocol import Job, Request, Watch
 from .scenario import ALONE, Ending, Observation, Part, Scenario

@@ -91,7 +91,7 @@ class Child:
         self._watcher.start()
 
     def connect(self, check: Check, allowed: Footprint | None = None) -> Channel:
-        """Let it go on, and wait until it has collected its tests. `fence` guards those."""
+        """Let it go on, and wait until it has collected its tests. `allowed` guards those."""
         with contextlib.ExitStack() as undo:
             undo.callback(self.end, patient=False)
             channel = self._accept(check)

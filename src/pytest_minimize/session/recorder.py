@@ -25,7 +25,7 @@ from ..runner.signals import Interruption, catching_signals
 from ..runner.task import FailedTest, Run
 from .progress import Progress, warn_of_lost_files
 from .schedule import minimize_all
-from .waiting import WaitingWorker
+from .xdist import WaitingWorker
 
 _SLOW_SETUP_SECONDS = 0.05
 _clock = functools.partial(time.monotonic)  # freezegun replaces every plain name for it

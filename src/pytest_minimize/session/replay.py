@@ -24,8 +24,7 @@ from ..inputs.candidate import Candidate
 from ..inputs.variation import Invalid, Variation
 from ..options import run_settings
 from ..report.text import listed, printable
-from ..reproduction.encoding import Alignment
-from ..reproduction.file import Unreadable, load
+from ..reproduction.file import Alignment, Unreadable, load
 from ..runner.descriptors import Connections, is_database, writable, writing_to
 from ..runner.protocol import Selection
 from ..values.rebuild import Missing

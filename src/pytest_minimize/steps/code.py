@@ -32,14 +32,14 @@ class Fixture(NamedTuple):
 @dataclass
 class Facts:
     functions: dict[str, Function] = field(default_factory=dict)  # in the order that they first ran
-    test: str | None = None  # the test function's routine
+    test: str | None = None  # the key of the test's own function
     fixtures: list[Fixture] = field(default_factory=list)  # in the order of their set-up
     hits: dict[Line, int] = field(default_factory=dict)  # in the order that they first ran
     patching: set[Line] = field(default_factory=set)  # that were running when a patch was applied
     effects: set[Line] = field(default_factory=set)  # ... or when files or variables changed
     files: set[str] = field(default_factory=set)  # of test code
     left_whole: dict[str, str] = field(default_factory=dict)  # the reason, by function
-    tools: set[str] = field(default_factory=set)  # scripts that are neither edited nor listed
+    tools: set[str] = field(default_factory=set)  # functions that are neither edited nor listed
     data: set[str] = field(default_factory=set)  # the fixtures that only make an input's value
 
 
@@ -117,7 +117,7 @@ class TestCode:
         return {name for step in block for name in self.header(step).names.reads}
 
     def running(self, plan: Plan) -> Iterator[tuple[str, Block]]:
-        """The routines that something still calls."""
+        """The functions that something still calls."""
         idle = {f.function for f in self.facts.fixtures if f.name in plan.dropped}
         helpers = {key for key in plan.functions if self.is_helper(key)}
         live = [key for key in plan.functions if key not in idle and key not in helpers]
@@ -169,7 +169,7 @@ class TestCode:
 
     @functools.cached_property
     def yielding(self) -> set[Site]:
-        """The statements that make a routine a generator."""
+        """The statements that make a function a generator."""
         found = self._sites(lambda s: (n for n, x in enumerate(s.statements) if syntax.yields(x)))
         return {site for site in found if not self.functions[site.function].is_nested(site.number)}
 
@@ -228,7 +228,7 @@ class TestCode:
         return {site for site in names if site.function in functions and self.is_structural(site)}
 
     def _is_protective(self, fixture: Fixture) -> bool:
-        """It holds a fence, or its teardown cleans up more than it made itself."""
+        """It holds a protective step, or its teardown cleans up more than it made itself."""
         if fixture.function is None or not fixture.ran:
             return False
         function = self.functions[fixture.function]

@@ -11,12 +11,12 @@ from typing import Any
 from ..search.ddmin import bisect, ddmin
 from ..values.tree import Tree
 from . import syntax
-from .comparisons import expects_an_error
 from .dropping import Editor
 from .inlining import can_inline
 from .literals import is_plain, static_items
 from .plan import Block, Form, Plan, Step, fresh_copy, walk
 from .render import Renderer
+from .syntax import expects_an_error
 
 _MOST_STEPS_TO_COPY = 6  # a longer helper is inlined only if it is called once
 _MOST_TURNS_TO_UNROLL = 4

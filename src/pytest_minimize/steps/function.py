@@ -28,7 +28,7 @@ class Function:
         kept_lines: frozenset[int] = frozenset(),
         atomic: bool = False,
     ) -> None:
-        """In an `atomic` script, a statement can only go as a whole."""
+        """In an `atomic` function, a statement can only go as a whole."""
         self.key, self.file, self.definition = key, file, definition
         self.kept_lines = kept_lines  # that have a `# minimize: keep` comment
         self.atomic = atomic

@@ -1,11 +1,26 @@
-"""Whether a statement is a plain call of a helper, whose steps could take its place."""
+"""Putting the steps of a helper or a fixture in the place of its call."""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Mapping
 
 from .function import Function
-from .syntax import OWNERS, FunctionDef, dotted, free_names, parameters
+from .syntax import (
+    OWNERS,
+    FunctionDef,
+    assignment,
+    copied,
+    dotted,
+    free_names,
+    is_pure,
+    names_in,
+    parameters,
+    placed,
+    rename,
+    store,
+    unused_name,
+)
 
 _OWN_SCOPE = FunctionDef | ast.Lambda | ast.ClassDef | ast.Global | ast.Nonlocal
 _LEAVES = ast.Return | ast.Yield | ast.YieldFrom
@@ -57,3 +72,43 @@ def can_inline(statement: ast.stmt, caller: Function, helper: Function) -> bool:
         and not (free_names([function]) | {helper.name}) & visible
         and not {helper.name, "super"} & free_names(function.body)
     )
+
+
+def inlined(
+    body: list[ast.stmt],
+    arguments: Mapping[str, ast.expr],
+    targets: list[ast.expr],
+    outside: set[str],
+    result_name: str | None,
+    call: ast.stmt,
+) -> list[ast.stmt]:
+    """`body` may end with a `return`, whose value goes to `targets`. It keeps off `outside` names.
+
+    Its own name for that value becomes `result_name`, where nothing stands in the way.
+    """
+    inside, passed = names_in(body), dict(arguments)
+    result = body[-1] if body and isinstance(body[-1], ast.Return) else None
+    own = getattr(result and result.value, "id", None)
+    others = (inside.reads | inside.binds | passed.keys()) - {own} | names_in(passed.values()).reads
+    is_free = own in inside.binds.difference(passed) and result_name not in others
+    new_names = {own: result_name} if own and result_name and is_free else {}
+    for name in sorted(inside.binds.union(passed).difference(new_names)):
+        given = passed.get(name)
+        if isinstance(given, ast.Name) and name not in inside.binds:
+            new_names[name] = given.id
+            del passed[name]
+        elif name in outside:
+            new_names[name] = unused_name(name, outside | inside.binds | inside.reads)
+    rename(body, new_names)
+    made: list[ast.stmt] = [
+        assignment(store(new_names.get(name, name)), copied(given), call)
+        for name, given in passed.items()
+        if name in inside.reads or not is_pure(given)
+    ]
+    made += body[:-1] if result else body
+    value = (result and result.value) or placed(ast.Constant(None), call)
+    if len(targets) > 1 or (targets and ast.unparse(targets[0]) != ast.unparse(value)):
+        made.append(placed(ast.Assign(targets, value), result or call))
+    elif not targets and not is_pure(value):
+        made.append(placed(ast.Expr(value), result or call))
+    return made

@@ -7,16 +7,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ..values.shape import INDENT, filled, indented
 from . import syntax
 from .syntax import copied, load
 
 WIDTH = 88
-_INDENT = "    "
 _HOLE = "\0"
 _NUMBERED_HOLE = re.compile(rf"( *){_HOLE}(\d+)")
 _CLAUSE = re.compile(r" *(?:else:|except\b|finally:|case |@|$)")
 _BRACKETS = {ast.List: "[]", ast.Tuple: "()", ast.Set: "{}", ast.Dict: "{}"}
-_SHORT_ITEM = 20
 _BARE = "minimize_bare"  # marks a generator that needs no brackets of its own
 
 
@@ -82,9 +81,8 @@ def _wrapped(node: ast.AST, width: int) -> str:
         return load(_HOLE) if part is largest else _requoted(part)
 
     before, _, after = ast.unparse(copied(ast.Expression(node), hole)).partition(_HOLE)  # type: ignore[arg-type]
-    opening, items, closing = _pieces(largest, width - len(_INDENT))
-    body = "\n".join(["", *items]).replace("\n", f"\n{_INDENT}")
-    return f"{before}{opening}{body}\n{closing}{after}"
+    opening, items, closing = _pieces(largest, width - len(INDENT))
+    return indented(before + opening, items, closing + after)
 
 
 def _breakable(node: ast.AST) -> Iterator[ast.expr]:
@@ -96,7 +94,8 @@ def _breakable(node: ast.AST) -> Iterator[ast.expr]:
     elif isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict):
         yield node
     elif isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
-        yield from [node] * (len(node.value.splitlines()) > 1)
+        if len(node.value.splitlines()) > 1:
+            yield node
     elif not isinstance(node, ast.JoinedStr):
         for child in ast.iter_child_nodes(node):
             if not isinstance(getattr(child, "ctx", None), ast.Store):
@@ -117,11 +116,4 @@ def _pieces(node: Any, width: int) -> tuple[str, list[str], str]:
     else:
         items = [_wrapped(part, width - 1) for part in node.elts]
         opening, closing = tuple(_BRACKETS[type(node)])
-    fill = all(len(item) <= _SHORT_ITEM for item in items)
-    lines: list[str] = []
-    for item in items:
-        if fill and lines and len(lines[-1]) + len(item) + 2 <= width:
-            lines[-1] += f" {item},"
-        else:
-            lines.append(f"{item},")
-    return opening, lines, closing
+    return opening, filled(items, width), closing

@@ -12,8 +12,7 @@ from typing import Any
 from ..values.capture import capture
 from ..values.passes.atoms import is_limit
 from ..values.tree import ATOM_TYPES, Node, Tree, nodes
-from .comparisons import evident_comparison_in
-from .syntax import FunctionDef, callee, dotted, load
+from .syntax import FunctionDef, callee, dotted, evident_comparison_in, load
 
 # The arguments of these are limits, or say what is expected.
 _FIXED_CALL = re.compile(

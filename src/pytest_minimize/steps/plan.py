@@ -99,7 +99,7 @@ class Plan:
 
     functions: Mapping[str, Block] = field(default_factory=dict)
     dropped: frozenset[str] = frozenset()  # fixtures
-    # The higher-scoped fixtures that ran each routine, and have to run again when it changes.
+    # The higher-scoped fixtures that ran each function, and have to run again when it changes.
     lasting: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @functools.cached_property

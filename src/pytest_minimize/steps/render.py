@@ -9,12 +9,11 @@ from typing import Any
 
 from ..values.tree import Node, identity
 from . import syntax
-from .comparisons import comparison_in
 from .function import Function
-from .inlining import bindings
+from .inlining import bindings, inlined
 from .literals import expression_of, literal_tree, static_items
 from .plan import Block, Form, Site, Step
-from .syntax import assignment, copied, load, names_in, placed, rename, store
+from .syntax import assignment, comparison_in, copied, load, names_in, placed, store
 
 _STEP = "minimize_step"
 
@@ -133,43 +132,10 @@ class Renderer:
         helper = self.functions[step.helper]
         call = self._own_copy(step, caller, caller.statements[step.site.number])
         body, arguments = self.block(step.blocks[0]), bindings(call, helper) or {}
-        inside = names_in(body)
         outside = {*caller.locals, *syntax.parameters(caller.definition), *names_in([call]).reads}
-        new_names, made = _result_named_as_wanted(call, body, arguments), []
-        for name in sorted(inside.binds.union(arguments).difference(new_names)):
-            given = arguments.get(name)
-            if isinstance(given, ast.Name) and name not in inside.binds:
-                new_names[name] = given.id
-                del arguments[name]
-            elif name in outside:
-                new_names[name] = syntax.unused_name(name, outside | inside.binds | inside.reads)
-        rename(body, new_names)
-        for name, given in arguments.items():
-            if name in inside.reads or not syntax.is_pure(given):
-                made.append(assignment(store(new_names.get(name, name)), copied(given), call))
-        result = body.pop() if body and isinstance(body[-1], ast.Return) else None
-        value = getattr(result, "value", None) or placed(ast.Constant(None), call)
-        if isinstance(call, ast.Assign):
-            if ast.unparse(call.targets[0]) != ast.unparse(value) or len(call.targets) > 1:
-                body.append(placed(ast.Assign(call.targets, value), result or call))
-        elif not syntax.is_pure(value):
-            body.append(placed(ast.Expr(value), result or call))
-        return made + body
-
-
-def _result_named_as_wanted(
-    call: ast.stmt, body: list[ast.stmt], arguments: Mapping[str, ast.expr]
-) -> dict[str, str]:
-    """For `queue = filled()`, the helper's own name for its result becomes `queue`."""
-    target = call.targets[0] if isinstance(call, ast.Assign) else None
-    result = body[-1].value if body and isinstance(body[-1], ast.Return) else None
-    if not (isinstance(target, ast.Name) and isinstance(result, ast.Name)):
-        return {}
-    inside = names_in(body)
-    others = (inside.reads | inside.binds | arguments.keys()) - {result.id}
-    is_free = target.id not in others | names_in(arguments.values()).reads
-    is_own = result.id in inside.binds and result.id not in arguments
-    return {result.id: target.id} if is_free and is_own else {}
+        targets = call.targets if isinstance(call, ast.Assign) else []
+        name = getattr(targets[0], "id", None) if targets else None
+        return inlined(body, arguments, targets, outside, name, call)
 
 
 def _kept(step: Step, function: Function) -> Any:

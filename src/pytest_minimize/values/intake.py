@@ -85,7 +85,7 @@ def drop_unfaithful(intake: Intake, originals: KeptOriginals) -> None:
         if all(node.kind in _ALWAYS_FAITHFUL for node in nodes(own)):
             continue
         try:
-            with originals.not_lending():
+            with originals.without_copies():
                 value = Builder(own, originals).make(name)
             rebuilt = capture({name: value}, originals.splitters).inputs
             if source_of(rebuilt) != source_of(own):

@@ -70,7 +70,7 @@ class KeptOriginals:
         self._objects: dict[Origin, Any] = {}
         self._parts: dict[int, Parts] = {}
         self._copies: dict[int, PristineCopy] = {}
-        self._lent: dict[int, Any] = {}
+        self._handed_out: dict[int, Any] = {}
         self._folders: list[Path] = []
 
     def capture(self, names: Sequence[str]) -> Captured:
@@ -79,16 +79,16 @@ class KeptOriginals:
         self.classes |= captured.classes
         return captured
 
-    def lend_everything(self) -> None:
+    def copy_everything(self) -> None:
         """Take copies now: the test is about to get the originals."""
         for value in (*self.values.values(), *self._objects.values()):
-            self.lend(value)
+            self.pristine(value)
 
     def begin_rerun(self) -> None:
-        self._lent.clear()
+        self._handed_out.clear()
 
     @contextlib.contextmanager
-    def not_lending(self) -> Iterator[None]:
+    def without_copies(self) -> Iterator[None]:
         """For values that no test will get."""
         reused, self._reused = self._reused, False
         try:
@@ -105,26 +105,26 @@ class KeptOriginals:
             shutil.rmtree(self._folders.pop(), ignore_errors=True)
 
     def rebuilder(self, node: Node) -> Callable[[Any], Any]:
-        with self.not_lending():
+        with self.without_copies():
             rebuild = self._split(self.original(node)).rebuild
         if rebuild is None:
             raise Missing(f"no hook takes a {node.details['of']} apart any more")
         return rebuild
 
-    def lend(self, value: Any) -> Any:
+    def pristine(self, value: Any) -> Any:
         if not self._reused:
             return value
-        if id(value) not in self._lent:
+        if id(value) not in self._handed_out:
             if id(value) not in self._copies:
                 self._copies[id(value)] = PristineCopy(value)
-            self._lent[id(value)] = self._copies[id(value)].take()
-        return self._lent[id(value)]
+            self._handed_out[id(value)] = self._copies[id(value)].take()
+        return self._handed_out[id(value)]
 
     def original(self, node: Node) -> Any:
         assert node.origin
         if node.origin not in self._objects:
             self._objects[node.origin] = self._locate(node.origin)
-        return self.lend(self._objects[node.origin])
+        return self.pristine(self._objects[node.origin])
 
     def class_of(self, node: Node) -> Any:
         name = node.details["class"]
@@ -189,12 +189,12 @@ def fingerprint(value: object) -> bytes | None:
 
 
 class PristineCopy:
-    """Lends the object itself while it is unchanged, which keeps its identity, then copies."""
+    """Gives the object itself while it is unchanged, which keeps its identity, then copies."""
 
     def __init__(self, value: object) -> None:
         self._value = value
         self._constant = type(value) in ATOM_TYPES or isinstance(value, _CONSTANT)
-        self._lent = False
+        self._handed_out = False
         self._fingerprint = None if self._constant else fingerprint(value)
         try:
             self._copy = value if self._constant else copy.deepcopy(value)
@@ -202,7 +202,7 @@ class PristineCopy:
             self._copy = _NO_COPY
 
     def take(self) -> object:
-        first, self._lent = not self._lent, True
+        first, self._handed_out = not self._handed_out, True
         if first or self._constant:
             return self._value
         if self._fingerprint is not None and fingerprint(self._value) == self._fingerprint:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
@@ -15,6 +15,7 @@ MOST_DEPTH = 2_000
 
 WIDTH = 76
 INDENT = "    "
+_SHORT_ITEM = 20
 
 
 @dataclass(slots=True)
@@ -48,19 +49,29 @@ class Code(NamedTuple):
 
 
 def laid_out(code: Code) -> str:
-    """On one line if it fits; otherwise short items fill lines and long ones take their own."""
+    """On one line if it fits."""
     line = code.opening + ", ".join(code.items) + code.closing
     if not code.items or (len(line) <= WIDTH and "\n" not in line):
         return line
-    fill = all(len(item) <= WIDTH // 4 for item in code.items)
-    lines = [code.items[0] + ","]
-    for item in code.items[1:]:
-        if fill and len(lines[-1]) + len(item) + 2 <= WIDTH - len(INDENT):
+    lines = filled(code.items, WIDTH - len(INDENT))
+    return indented(code.opening, lines, code.closing.removeprefix(","))
+
+
+def filled(items: Sequence[str], width: int) -> list[str]:
+    """Short items fill lines, and long ones take their own."""
+    are_short = all(len(item) <= _SHORT_ITEM for item in items)
+    lines: list[str] = []
+    for item in items:
+        if are_short and lines and len(lines[-1]) + len(item) + 2 <= width:
             lines[-1] += f" {item},"
         else:
-            lines.append(item + ",")
-    body = "\n".join(["", *lines]).replace("\n", "\n" + INDENT)
-    return f"{code.opening}{body}\n{code.closing.removeprefix(',')}"
+            lines.append(f"{item},")
+    return lines
+
+
+def indented(opening: str, lines: Iterable[str], closing: str) -> str:
+    body = "\n".join(["", *lines]).replace("\n", f"\n{INDENT}")
+    return f"{opening}{body}\n{closing}"
 
 
 class Originals(Protocol):

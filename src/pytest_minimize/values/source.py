@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .inputs import Fold, names, references
 from .kinds import shape_of
-from .shape import INDENT, WIDTH, laid_out
+from .shape import WIDTH, indented, laid_out
 from .tree import Atom, Node
 
 _DEEPEST = 30  # Python's parser gives up at 200 open brackets, and a level can take several
@@ -52,7 +52,7 @@ class _Printer(Fold[str]):
         if isinstance(atom, str | bytes) and len(atom) > WIDTH // 2:
             lines = atom.splitlines(keepends=True)
             if len(lines) > 1:
-                return "(" + "".join(f"\n{INDENT}{line!r}" for line in lines) + "\n)"
+                return indented("(", map(repr, lines), ")")
         return repr(atom)
 
     def whole(self, node: Node, children: list[str], depth: int) -> str:

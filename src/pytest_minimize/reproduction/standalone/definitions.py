@@ -239,9 +239,8 @@ def _changed_names(statement: ast.stmt) -> Iterator[str]:
             yield syntax.dotted(node).partition(".")[0]
         elif isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
             yield from (syntax.dotted(part).partition(".")[0] for part in call.args[:1])
-            yield from [syntax.dotted(call).partition(".")[0]] * isinstance(
-                call.func, ast.Attribute
-            )
+            if isinstance(call.func, ast.Attribute):
+                yield syntax.dotted(call).partition(".")[0]
 
 
 _ACTING |= {"block_network", "disable_socket"}
@@ -264,7 +263,7 @@ def without_marks(decorators: list[ast.expr], file: str) -> list[ast.expr]:
 
 def _spelled(mark: pytest.Mark) -> str:
     arguments = [*map(repr, mark.args), *(f"{key}={value!r}" for key, value in mark.kwargs.items())]
-    return f"pytest.mark.{mark.name}" + f"({', '.join(arguments)})" * bool(arguments)
+    return f"pytest.mark.{mark.name}" + (f"({', '.join(arguments)})" if arguments else "")
 
 
 def _looked_up(decorator: ast.expr, file: str) -> object:

@@ -1,4 +1,4 @@
-"""The test code's definitions as the reduction has left them."""
+"""The test code's definitions and fixtures as the reduction has left them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...steps import syntax
-from ...steps.code import TestCode
+from ...steps.code import Fixture, TestCode
+from ...steps.inlining import inlined
 from ...steps.plan import Plan
 from ...steps.render import Renderer, step_of
 from ...steps.syntax import free_names, names_in
@@ -165,3 +166,67 @@ def _assertion(statement: ast.Expr, wanted: str) -> ast.stmt:
     assertion = ast.Assert(test, None)
     vars(assertion).update(vars(statement) | vars(assertion))
     return assertion
+
+
+@dataclass
+class Piece:
+    """A fixture with its remaining steps."""
+
+    fixture: Fixture
+    file: str
+    function: syntax.FunctionDef
+    is_protective: bool
+
+    @property
+    def reads(self) -> set[str]:
+        return names_in(self.function.body).reads
+
+    @property
+    def result(self) -> tuple[list[ast.stmt], ast.expr | None]:
+        """Its steps, and the value that it hands on at their end."""
+        *steps, last = self.function.body
+        if syntax.is_exit(last) or isinstance(last, ast.Pass):
+            return steps, syntax.handed_on(last)
+        return [*steps, last], None
+
+    @property
+    def can_be_inlined(self) -> bool:
+        steps, _ = self.result
+        is_decorated = len(self.function.decorator_list) > 1
+        return not (
+            self.is_protective or is_decorated or "self" in self.reads or any(map(_leaves, steps))
+        )
+
+    def inlined(self, taken: Collection[str], *, is_read: bool) -> list[ast.stmt]:
+        """`taken` are the names that other code in the test uses."""
+        name, (steps, value) = self.fixture.name, self.result
+        body = [*steps, syntax.placed(ast.Return(value), self.function)]
+        requests = {request: syntax.load(request) for request in self.fixture.requests}
+        targets: list[ast.expr] = [syntax.store(name)] if is_read else []
+        return inlined(body, requests, targets, set(taken), name, self.function)
+
+    def as_fixture(self, parameters: list[str], *, autouse: bool) -> syntax.FunctionDef:
+        function = syntax.copied(self.function)
+        function.name, function.returns = self.fixture.name, None
+        own = [d for d in function.decorator_list if "fixture" not in syntax.dotted(d)]
+        is_async = isinstance(function, ast.AsyncFunctionDef)
+        written = [syntax.dotted(d) for d in function.decorator_list if d not in own]
+        maker = written[0] if is_async and written else "pytest.fixture"
+        function.decorator_list = [
+            ast.parse(f"{maker}(autouse=True)" if autouse else maker, mode="eval").body,
+            *own,
+        ]
+        set_parameters(function, parameters)
+        return function
+
+
+def _leaves(node: ast.AST) -> bool:
+    if isinstance(node, syntax.FunctionDef | ast.Lambda):
+        return False
+    is_exit = isinstance(node, ast.Return | ast.Yield | ast.YieldFrom)
+    return is_exit or any(map(_leaves, ast.iter_child_nodes(node)))
+
+
+def set_parameters(function: syntax.FunctionDef, names: list[str]) -> None:
+    model: Any = ast.parse(f"def f({', '.join(names)}): pass").body[0]
+    function.args = model.args

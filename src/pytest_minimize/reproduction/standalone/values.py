@@ -97,8 +97,10 @@ def _writing(path: str, top: Node) -> Iterator[str]:
         content, details = file.children[0], file.details
         if isinstance(content, str):
             encoding, text = details["encoding"], BOM * details["bom"] + content
-            options = f", encoding={encoding!r}" * (not text.isascii() or encoding != "utf-8")
-            options += ', newline=""' * ("\r" in text)
+            options = (
+                f", encoding={encoding!r}" if not text.isascii() or encoding != "utf-8" else ""
+            )
+            options += ', newline=""' if "\r" in text else ""
             yield f"{target}.write_text({text!r}{options})"
         else:
             yield f"{target}.write_bytes({content!r})"

@@ -15,8 +15,7 @@ from ...steps.render import step_of
 from ...steps.syntax import free_names, names_in
 from . import remains
 from .definitions import NoFile, decorators_of_test
-from .fixtures import Piece, set_parameters
-from .remains import Material, Remains
+from .remains import Material, Piece, Remains, set_parameters
 from .tidy import made_sync, tidied, waits
 from .values import ValueStatements
 
@@ -174,7 +173,7 @@ class Writer:
         asked = any(piece.fixture.name in p.fixture.requests for p in self._kept(pieces))
         is_read = any(piece.fixture.name in read for read in readers)
         arguments = self._arguments(list(piece.fixture.requests), piece.reads, pieces)
-        owner = ["self"] * ("self" in piece.reads)
+        owner = ["self"] if "self" in piece.reads else []
         if self._style.sync and not any(map(waits, piece.function.body)):
             piece.function = made_sync(piece.function, self._definitions)
         return piece.as_fixture([*owner, *arguments], autouse=not (is_read or asked))
@@ -206,7 +205,8 @@ class Writer:
         used = [piece for piece in kept if piece.fixture.name in read]
         is_method = self._remains.needs_its_class(test)
         arguments = self._arguments([*requests, "tmp_path"], read, used)
-        set_parameters(test, [*["self"] * is_method, *injected, *arguments])
+        owner = ["self"] if is_method else []
+        set_parameters(test, [*owner, *injected, *arguments])
         test.returns = None
         is_sync = self._style.sync and not (is_method and issubclass(item.cls, unittest.TestCase))
         test = made_sync(test, definitions) if is_sync else test

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..shape import Shape, Splitter
 from ..tree import Node
-from . import arrays, calls, containers, custom, files, frames, opaque, scalars
+from . import arrays, calls, containers, files, frames, opaque, scalars
 
 SPLITTERS: tuple[Splitter, ...] = (
     arrays.split,
@@ -16,7 +16,7 @@ SPLITTERS: tuple[Splitter, ...] = (
 SHAPES: dict[str, Shape] = {"inputs": Shape(), "ref": Shape()}
 
 
-for _kind in (arrays, calls, containers, custom, files, frames, opaque, scalars):
+for _kind in (arrays, calls, containers, files, frames, opaque, scalars):
     SHAPES.update(_kind.SHAPES)
 
 

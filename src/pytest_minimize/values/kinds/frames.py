@@ -72,7 +72,7 @@ class Column(Shape):
     def code(self, node: Node, children: list[str], name: Naming) -> Code:
         dtype = repr(node.details["dtype"])
         if "categories" in node.details:
-            ordered = ", ordered=True" * node.details["ordered"]
+            ordered = ", ordered=True" if node.details["ordered"] else ""
             dtype = (
                 f"{name('pandas:CategoricalDtype')}({list(node.details['categories'])}{ordered})"
             )
@@ -111,9 +111,9 @@ class Frame(Shape):
             index = laid_out(Code(make, levels, f"], names={list(names)})"))
         elif levels:
             regular = node.details["regular"] and _index_class(node)
-            options = [f"name={names[0]!r}"] * (names[0] is not None) + ["freq='infer'"] * bool(
-                regular
-            )
+            options = [] if names[0] is None else [f"name={names[0]!r}"]
+            if regular:
+                options.append("freq='infer'")
             index = laid_out(Code(f"{name(regular or 'pandas:Index')}(", [*levels, *options], ")"))
         else:
             return table
@@ -150,7 +150,7 @@ class Series(Frame):
         return columns[0].rename(labels[0])
 
     def _table_code(self, labels: Sequence[Hashable], columns: list[str], name: Naming) -> Code:
-        return Code(columns[0] + f".rename({labels[0]!r})" * (labels[0] is not None))
+        return Code(columns[0] if labels[0] is None else f"{columns[0]}.rename({labels[0]!r})")
 
     def axes(self, node: Node) -> int:
         return 1

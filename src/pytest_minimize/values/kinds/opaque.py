@@ -1,4 +1,4 @@
-"""Objects that we do not take apart: a leaf that points at the original."""
+"""Objects that we do not know: they stay opaque, unless a project's hook takes them apart."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import functools
 import os
 import re
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from ..shape import Code, Naming, Originals, Parts, Shape, qualified_name
@@ -84,4 +86,36 @@ class Opaque(Shape):
         return Code(f"<opaque {text.removeprefix('<').removesuffix('>')}>")
 
 
-SHAPES = {"opaque": Opaque()}
+@dataclass(frozen=True)
+class Taught:
+    """A splitter."""
+
+    take_apart: Callable[[object], Any]
+
+    def __call__(self, value: Any) -> Parts | None:
+        kind = type(value)
+        if kind in ATOM_TYPES or kind.__module__.startswith("pytest_minimize."):
+            return None
+        if (answer := self.take_apart(value)) is None:
+            return None
+        if not (isinstance(answer, tuple) and len(answer) == 2 and callable(answer[1])):
+            raise TypeError("pytest_minimize_take_apart must return (data, rebuild) or None")
+        data, rebuild = answer
+        details = {"of": kind.__qualname__, "rebuild": importable_name(rebuild)}
+        return Parts("custom", [data], details, needs_original=True, rebuild=rebuild)
+
+
+class Custom(Shape):
+    def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
+        return originals.rebuilder(node)(children[0])
+
+    def code(self, node: Node, children: list[str], name: Naming) -> Code:
+        if rebuild := node.details["rebuild"]:
+            return Code(f"{name(rebuild)}(", children, ")")
+        return Code(f"<{node.details['of']} rebuilt from {children[0]}>")
+
+    def content(self, node: Node) -> int:
+        return 0
+
+
+SHAPES = {"opaque": Opaque(), "custom": Custom()}

@@ -36,7 +36,7 @@ def split(value: Any) -> Parts | None:
     if kind is complex:
         return call(value, value.real, value.imag, immutable=True)
     if kind is range:
-        step = [value.step] * (value.step != 1)
+        step = [] if value.step == 1 else [value.step]
         return call(value, value.start, value.stop, *step, immutable=True)
     for base in (int, float):
         if issubclass(kind, base) and kind not in (base, bool):

@@ -14,10 +14,19 @@ from ..inputs import edited
 from ..kinds import shape_of
 from ..text.formats import Texts
 from ..tree import Node, Place, at, identity, node_at
-from . import numbers
+from . import atoms
 from .atoms import equal_atoms, focus
-from .deletion import alike, alike_below, all_emptied, child_places, delete_parts, emptied
-from .hoisting import hoist, hoist_leaf, level_branches
+from .deletion import (
+    alike,
+    alike_below,
+    all_emptied,
+    child_places,
+    delete_parts,
+    emptied,
+    hoist,
+    hoist_leaf,
+    level_branches,
+)
 
 _HOISTS_BEFORE_DELETING = 4
 _HOISTS_AFTER_DELETING = 32
@@ -114,7 +123,7 @@ class _Schedule:
         for places in equal_atoms(root, int, float, str, bytes):
             atom = at(root, places[0])
             blank = emptied(atom, _file_name(root, places[0]))
-            if identity(blank) != identity(atom) and not numbers.is_sample(root, places[0]):
+            if identity(blank) != identity(atom) and not atoms.is_sample(root, places[0]):
                 blanks[tuple(places)] = blank
 
         def assemble(kept: Sequence[tuple[Place, ...]]) -> Node | None:
@@ -126,15 +135,15 @@ class _Schedule:
 
     def _couple_numbers(self) -> None:
         search = self._search
-        numbers.replace_by_ranks(search)
+        atoms.replace_by_ranks(search)
         for place in self._sequences():
-            numbers.delete_and_renumber(search, place)
-            numbers.merge_numbers(search, place)
-        numbers.lower_amounts(search, dense=self._again("amounts"))
+            atoms.delete_and_renumber(search, place)
+            atoms.merge_numbers(search, place)
+        atoms.lower_amounts(search, dense=self._again("amounts"))
 
     def _count_down(self) -> None:
         for place in self._sequences():
-            numbers.delete_and_count_down(self._search, place)
+            atoms.delete_and_count_down(self._search, place)
 
     def _sequences(self) -> Iterator[Place]:
         return (p for p, n in self._nodes() if n.kind in ("list", "tuple") and len(n.children) > 1)
@@ -147,13 +156,13 @@ class _Schedule:
             largest = max(
                 range(len(groups)), key=lambda n: abs(values[n]) if values[n] == values[n] else 0
             )
-            numbers.lower(self._search, groups[largest])
+            atoms.lower(self._search, groups[largest])
             if self._search.best != root:
                 self._cut_structure()
 
     def _lower_numbers(self) -> None:
         for places in self._groups(int, float):
-            numbers.lower(self._search, places)
+            atoms.lower(self._search, places)
 
     def _cut_texts(self) -> None:
         self._each_text(self._texts.cut)
@@ -170,11 +179,11 @@ class _Schedule:
     def _part_equals(self) -> None:
         """Values that are equal by chance need not stay so."""
         for places in self._groups(int, float, str, bytes):
-            if len(places) == 1 or numbers.is_sample(self._search.best, places[0]):
+            if len(places) == 1 or atoms.is_sample(self._search.best, places[0]):
                 continue
             for place in places:
                 if isinstance(at(self._search.best, place), int | float):
-                    numbers.lower(self._search, [place])
+                    atoms.lower(self._search, [place])
                 else:
                     self._edit_text(self._texts.delete_characters, [place])
 

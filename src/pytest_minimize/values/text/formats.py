@@ -139,7 +139,8 @@ def _guesses(text: str) -> Iterator[Format]:
     if has_sections:
         yield from (INI, LOOSE_INI)
     if python.looks_like_code(text):
-        yield from (TOML,) * (several_lines and "(" not in text)
+        if several_lines and "(" not in text:
+            yield TOML
         yield from (PYTHON, PYTHON_FRAGMENT)
     if "=" in text and several_lines:
         yield TOML

@@ -92,7 +92,7 @@ def delete_children(text: str) -> Iterator[Move]:
             if text[edges[-1] : child.span[0]].strip():
                 edges.append(child.span[0])
             edges.append(child.span[1])
-        edges += [element.closing[0]] * (edges[-1] < element.closing[0])
+        edges = [*edges, element.closing[0]] if edges[-1] < element.closing[0] else edges
         yield series(text, list(itertools.pairwise(edges)))
 
 

@@ -127,7 +127,7 @@ def simplify_expressions(text: str) -> Iterator[Move]:
             )
             operands = [source.of(c) for c in inner if isinstance(c, ast.expr) and c is not called]
             value = _folded(node)
-            constants = ["0"] + [str(value)] * (value is not None)
+            constants = ["0"] if value is None else ["0", str(value)]
             yield swap(text, source.span(node), [*constants, *operands[:4], "1"])
 
 

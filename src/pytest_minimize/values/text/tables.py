@@ -63,7 +63,8 @@ def sniff(text: str) -> Table | None:
     """The separator that splits the most rows into the same number of cells."""
     sample = text[:_SAMPLE]
     sample = sample if len(text) <= _SAMPLE else sample[: sample.rfind("\n") + 1]
-    sample += '"' * (sample.count('"') % 2 * (len(text) > _SAMPLE))  # cut inside a cell
+    if len(text) > _SAMPLE and sample.count('"') % 2:  # it was cut inside a cell
+        sample += '"'
     scores = []
     for separator in _SEPARATORS:
         if widths := Table(separator, 0).count_widths(sample):

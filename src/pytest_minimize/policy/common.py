@@ -11,13 +11,11 @@ from ..inputs.candidate import Candidate
 from ..search.view import attempt
 from ..steps import syntax
 from ..steps.code import TestCode
-from ..steps.comparisons import is_assertion
-from ..steps.dropping import omit_rows
+from ..steps.dropping import omit_rows, raising_parts, unchecked, unreached, without_unreached
 from ..steps.flattening import restore_turns
 from ..steps.movable import Kept
 from ..steps.plan import Form, Site, Step
-from ..steps.syntax import names_in
-from ..steps.unreached import raising_parts, unchecked, unreached, without_unreached
+from ..steps.syntax import is_assertion, names_in
 from ..values.passes.deletion import delete_elements
 from ..values.tree import Tree
 from .constraints import Constraints, Expectation, ExpectationKind, ExpectedRule, Target
