@@ -298,3 +298,9 @@ class Store:
     def sizes(self):
         return {tag: sum(self.items[n] for n in names) for tag, names in self.tags.items()}
 """
+
+# What a terminal, a shell or one of the reports could take for more than text.
+MARKUP = [
+    *("\x1b[2J", "\n::error::forged", "##[error]forged", "]]>", "```\n# forged", "`", "|", "%0A"),
+    *("<script>", "[a](b)", "\x00", "\ud800", "\r", "\u202e", "&amp;", "\\", "*a*", "$(touch x)"),
+]

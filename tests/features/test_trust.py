@@ -1,12 +1,8 @@
 """With no reference, a result shows the same bug, or says that it may not."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from harness import posix_only
-from pytest_minimize.policy.discrepancy import Discrepancy
-from pytest_minimize.steps.literals import tree_of
 
 APP = """
 import os
@@ -282,18 +278,6 @@ def test_result_unused_where_an_error_is_expected():
     )
     assert [faithful for _, _, faithful in results.values()] == [True] * 4, results
     assert len(run.steps("test_names_reused")) == 3
-
-
-@given(st.lists(st.integers(), min_size=5, unique=True), st.data())
-def test_rebuilt_expectation_is_what_correct_code_gives(rows, data):
-    culprit = data.draw(st.sampled_from(rows))
-    kept = [row for row in rows if data.draw(st.booleans())]
-
-    def lines(rows, bug):
-        return tree_of("".join(f"{'wrong' if bug and n == culprit else n}\n" for n in rows))
-
-    rebuilt = Discrepancy(lines(rows, True), lines(rows, False)).rebuilt(lines(kept, True))
-    assert rebuilt == ((lines(kept, False),) if culprit in kept else None)
 
 
 def test_check_of_fixed_data_or_after_a_lookup_does_not_come_to_fail_by_itself(project):

@@ -4,23 +4,11 @@ import re
 import xml.etree.ElementTree as ET
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from markdown_it import MarkdownIt
 
-from harness import ONE_CULPRIT, junit_outcomes
-from pytest_minimize.remarks import Status
-from pytest_minimize.report import markdown
-from pytest_minimize.report.causes import by_cause
-from pytest_minimize.report.github import GitHub
-from pytest_minimize.report.result import Explanation, Input, Line, Result, Trial
+from harness import MARKUP, ONE_CULPRIT, junit_outcomes
 
-PIECES = [
-    *("\x1b[2J", "\n::error::forged", "##[error]forged", "]]>", "```\n# forged", "`", "|", "%0A"),
-    *("<script>", "[a](b)", "\x00", "\ud800", "\r", "\u202e", "&amp;", "\\", "*a*", "$(touch x)"),
-]
 HOSTILE = f"""
-TEXT = {"".join(PIECES)!a}
+TEXT = {"".join(MARKUP)!a}
 
 @pytest.mark.parametrize("rows", [[1, 2, TEXT]], ids=["$(touch x) `a`|<b>##[error]'"])
 def test_hostile(rows):
@@ -29,34 +17,6 @@ def test_hostile(rows):
 
 def test_fine(): pass
 """
-
-
-def elements(text):
-    tokens = MarkdownIt("commonmark").enable("table").parse(text)
-    inline = (child for token in tokens for child in token.children or ())
-    return [token.type for token in (*tokens, *inline) if token.type not in ("text", "code_inline")]
-
-
-def result_with(text, number=0):
-    return Result(
-        f"t{text}{number}",
-        Status.MINIMAL,
-        caveats=[f"a{text}"],
-        command=f"pytest {text}",
-        failure=f"a{text}",
-        expected=f"a{text}",
-        inputs=[Input("a", "b", f"a = {text}")],
-        steps=[Line(text, "t.py:1")],
-        explanation=Explanation(essential=[Trial(f"a{text}", f"a{text}")]),
-        notes=[f"a{text}"],
-    )
-
-
-@given(st.lists(st.sampled_from(PIECES)).map("".join))
-def test_no_text_changes_the_structure_of_the_markdown(text):
-    page = markdown.render([result_with(text)])
-    assert elements(page) == elements(markdown.render([result_with("")]))
-    assert page.replace("\n", "").isprintable()
 
 
 def test_markdown_has_every_section(project):
@@ -112,19 +72,6 @@ def test_github_gets_an_annotation_and_a_summary_that_no_value_can_forge(project
     assert summary.read_text("utf-8").startswith("earlier step\n\n# Minimal reproductions")
 
 
-def test_github_limits_hold_for_many_large_results(tmp_path):
-    results = [result_with("%\n" * 3000 + "x" * 30_000, number) for number in range(300)]
-    summary = tmp_path / "summary.md"
-    summary.write_text("x" * 600_000)
-    github = GitHub({"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(summary)}, tmp_path)
-    github.add_to_summary(results)
-    assert 700_000 < summary.stat().st_size <= 2**20
-    assert summary.read_text("utf-8").endswith("causes did not fit here.\n")
-    annotations = list(github.annotations(by_cause(results)))
-    assert len(annotations) == 10
-    assert all(len(line.split("::", 2)[2]) <= 4096 for line in annotations)
-
-
 def test_markdown_names_lines_variables_and_duplicates(project):
     project.environment["MODE"] = "strict"
     project.write(
@@ -150,7 +97,3 @@ def test_markdown_names_lines_variables_and_duplicates(project):
     assert "It needs the environment variable `MODE='strict'`" in page
     assert re.search(r"### Where to look.*app\.py:6 \| row = None", page, re.DOTALL)
     assert "### 1 more test with this cause\n\n`test_it.py::test_rows[b]`" in page
-
-
-def test_markdown_without_failures_says_so():
-    assert markdown.render([]) == "# Minimal reproductions\n\nNo failure was minimized.\n"

@@ -13,7 +13,7 @@ from harness import ONE_CULPRIT, SCHEMA, STORE
 from pytest_minimize import hookspecs
 from pytest_minimize.remarks import Status
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def page(name):
@@ -42,6 +42,13 @@ def test_links_lead_to_pages_and_headings():
             text = (file.parent / path if path else file).read_text("utf-8")
             headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
             assert not anchor or anchor in (re.sub(r"\W+", "-", h.lower()) for h in headings)
+
+
+def test_architecture_names_only_files_that_exist():
+    files = re.findall(r"`((?!tests/)[\w/]+(?:\.py|/))`", page("architecture.md"))
+    source = Path(hookspecs.__file__).parent
+    assert len(files) > 30
+    assert [file for file in files if not (source / file).exists()] == []
 
 
 def test_commands_of_the_ci_recipes_run_where_the_base_commit_is_missing(project):

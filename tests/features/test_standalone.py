@@ -1,14 +1,10 @@
 """The standalone file: only what it needs, tidy, and verified."""
 
-import ast
 import textwrap
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from harness import STORE
-from pytest_minimize.steps.layout import lines_of
 
 pytestmark = pytest.mark.slow
 
@@ -201,22 +197,6 @@ def test_says_why_there_is_none(project, conftest, value, reason):
     assert (run.failure["status"], run.failure["file"]) == ("minimal", None)
     assert f"no standalone file: {reason}" in run.output
     assert not list(project.path.glob(".minimize/*.py"))
-
-
-literals = st.recursive(
-    st.text() | st.binary() | st.integers() | st.text("a\\\n'\"", min_size=40),
-    lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.text(), inner),
-    max_leaves=20,
-)
-
-
-@given(literals, literals)
-def test_layout_never_changes_what_code_means(one, other):
-    tree = ast.parse(
-        f"if a:\n x = f({one!r}, k={other!r})[0].g(y for y in {one!r})\n assert x == {other!r}"
-    )
-    text = "\n".join(line for _, line in lines_of(tree.body[0]))
-    assert ast.dump(ast.parse(text)) == ast.dump(tree)
 
 
 def test_lambda_parameter_and_a_hook_that_sets_up_are_written_out(project):

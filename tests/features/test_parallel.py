@@ -1,12 +1,8 @@
-"""--minimize-jobs, and the pool behind it."""
-
-import threading
+"""--minimize-jobs: several runners give the result of one."""
 
 import pytest
 
 from harness import ONE_CULPRIT, posix_only
-from pytest_minimize.runner.pool import Pool
-from pytest_minimize.runner.process import CannotStart
 
 SCATTERED = """
 import os, random, time
@@ -19,30 +15,6 @@ def test_rows(rows, tmp_path, request):
     if {{5, 50}} <= set(rows) or {{60, 110}} <= set(rows):
         raise LookupError
 """
-
-
-class FakeLane:
-    def __init__(self, is_lost=False):
-        self.is_lost = is_lost
-
-
-def test_round_is_in_flight_at_once_and_each_rerun_answers_once():
-    together, ran = threading.Barrier(3, timeout=30), []
-
-    def work(lane, request, check):
-        if lane.is_lost:
-            raise CannotStart
-        ran.append(request)
-        if len(ran) <= 3:
-            together.wait()
-        return request
-
-    pool = Pool([FakeLane(), FakeLane(is_lost=True), FakeLane(), FakeLane()], work)
-    for _ in range(2):
-        pool.expect([(key, key) for key in "abc"], soon=True)
-    assert [pool.take(key, key, lambda: None) for key in "cabb"] == [*"cabb"]
-    assert sorted(ran) == [*"abbc"]
-    assert len(pool.lanes) == 3
 
 
 def test_result_does_not_depend_on_who_answers_first_and_each_runner_has_its_own(

@@ -1,5 +1,7 @@
 """Parameters of every origin shrink, wherever the reruns happen."""
 
+import pytest
+
 from harness import ONE_CULPRIT
 
 
@@ -177,3 +179,22 @@ def test_timeouts_and_tolerances_are_never_shrunk(project):
 def test_id_that_is_new_in_every_run_still_replays(project):
     project.write(ONE_CULPRIT.replace('"big"', "os.urandom(8).hex()"))
     project.assert_faithful(project.minimize().failure)
+
+
+def test_array_of_variable_strings(project):
+    pytest.importorskip("numpy", minversion="2")
+    project.write(
+        """
+        import numpy
+
+        def array(**options):
+            return numpy.array(["a", "bb", "c"], dtype=numpy.dtypes.StringDType(**options))
+
+        @pytest.mark.parametrize("names, others", [(array(), array(na_object=None))])
+        def test_names(names, others):
+            assert "bb" not in names.tolist() or not len(others)
+        """
+    )
+    run = project.minimize()
+    assert "names = array(['bb'], dtype='T')" in run.output
+    assert "others: left whole" in run.output

@@ -1,9 +1,9 @@
 """Values of attrs, pydantic, numpy and pandas."""
 
 import pytest
+from test_shapes import copies_of
 
 from simulation import smallest
-from test_shapes import copies_of
 
 attrs = pytest.importorskip("attrs")
 np = pytest.importorskip("numpy")
@@ -101,22 +101,3 @@ def test_frame_loses_rows_and_columns_and_keeps_dtypes():
     result = smallest(frame(), lambda f: ((f["kind"] == "b") & (f["count"] > 1)).any())
     assert result.to_dict("list") == {"kind": ["b"], "count": [2]}
     assert list(result.dtypes) == list(frame().dtypes[["kind", "count"]])
-
-
-@pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="new in numpy 2")
-def test_array_of_variable_strings(project):
-    project.write(
-        """
-        import numpy
-
-        def array(**options):
-            return numpy.array(["a", "bb", "c"], dtype=numpy.dtypes.StringDType(**options))
-
-        @pytest.mark.parametrize("names, others", [(array(), array(na_object=None))])
-        def test_names(names, others):
-            assert "bb" not in names.tolist() or not len(others)
-        """
-    )
-    run = project.minimize()
-    assert "names = array(['bb'], dtype='T')" in run.output
-    assert "others: left whole" in run.output
