@@ -12,8 +12,6 @@ import pytest
 
 from harness import posix_only
 
-pytestmark = pytest.mark.slow
-
 APP = """
 def export(rows):
     return [f"{n}:{'new' if n == 0 and INTENDED else 'row'}" for n in rows if not (BUG and n == 7)]
@@ -70,6 +68,7 @@ def assert_both_reduced(run, reference):
     assert all(failure["file"] for failure in run.failures)
 
 
+@pytest.mark.slow
 @needs_git
 @pytest.mark.parametrize("app", ["app.py", "src/app/__init__.py"])
 def test_revision_runs_todays_test_and_leaves_the_checkout_alone(project, app):
@@ -84,6 +83,7 @@ def test_revision_runs_todays_test_and_leaves_the_checkout_alone(project, app):
     assert [project.replay(failure).code for failure in run.failures] == [0, 0]
 
 
+@pytest.mark.slow
 @needs_git
 def test_reference_that_imports_todays_code_is_not_used(project):
     break_after_a_commit(project, "lib/app.py")
@@ -94,6 +94,7 @@ def test_reference_that_imports_todays_code_is_not_used(project):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="uses a POSIX layout")
 def test_other_python_needs_only_pytest(project, tmp_path_factory):
     home = tmp_path_factory.mktemp("python")
@@ -116,6 +117,7 @@ def test_other_python_needs_only_pytest(project, tmp_path_factory):
     assert_both_reduced(project.minimize(f"--minimize-against={python}"), python)
 
 
+@pytest.mark.slow
 @needs_git
 def test_unusable_reference_is_named_and_the_search_goes_on(project):
     def cause(reference):
@@ -141,6 +143,7 @@ def test_unusable_reference_is_named_and_the_search_goes_on(project):
     assert cause("HEAD") == "git is not installed"
 
 
+@pytest.mark.slow
 @needs_git
 def test_state_that_leaks_only_on_the_reference_does_not_excuse_missing_set_up(project):
     app = """
@@ -169,6 +172,7 @@ def test_state_that_leaks_only_on_the_reference_does_not_excuse_missing_set_up(p
     assert (run.failure["passes_on"], run.failure["caveats"]) == ("HEAD", [])
 
 
+@pytest.mark.slow
 @needs_git
 def test_reference_on_which_the_test_passes_once_in_a_process_is_used(project):
     break_after_a_commit(project, "app.py")
@@ -188,6 +192,7 @@ def test_reference_on_which_the_test_passes_once_in_a_process_is_used(project):
     assert (run.shown(), run.failure["passes_on"]) == ("rows = [7]", "HEAD")
 
 
+@pytest.mark.slow
 @needs_git
 @pytest.mark.parametrize("was_tidy", [True, False])
 def test_order_is_held_against_the_reference(project, was_tidy):
@@ -264,6 +269,7 @@ def test_todays_test_runs_there_whatever_its_file_is_called(project, home):
     assert "there, the unchanged test fails" in failure["warnings"][0]
 
 
+@pytest.mark.slow
 @needs_git
 def test_todays_doctest_runs_there_on_the_old_code(project):
     source = (
@@ -277,6 +283,7 @@ def test_todays_doctest_runs_there_on_the_old_code(project):
     assert project.minimize("--doctest-modules", "--minimize-against=HEAD").failure["passes_on"]
 
 
+@pytest.mark.slow
 @needs_git
 def test_ignored_folders_are_there_too(project):
     project.write(**{"made/__init__": "", "made/names": "SEVEN = 7"})
@@ -289,6 +296,7 @@ def test_ignored_folders_are_there_too(project):
     assert project.minimize("--minimize-against=HEAD", "-kraises").failure["passes_on"] == "HEAD"
 
 
+@pytest.mark.slow
 @needs_git
 @posix_only
 @pytest.mark.parametrize("through", ["argument", "variable", "tracked-link"])

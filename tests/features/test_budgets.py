@@ -6,9 +6,8 @@ import pytest
 
 from harness import ONE_CULPRIT, posix_only
 
-pytestmark = pytest.mark.slow
 
-
+@pytest.mark.slow
 @posix_only
 def test_check_that_never_starts_ends_with_the_budget(project):
     lock = """
@@ -24,6 +23,7 @@ def test_check_that_never_starts_ends_with_the_budget(project):
     project.assert_faithful(failure)
 
 
+@pytest.mark.slow
 def test_failure_that_is_slow_only_on_its_own_is_reproduced(project):
     project.write(
         """

@@ -48,6 +48,7 @@ def precious(project):
     return file
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "start",
     [
@@ -72,6 +73,7 @@ def test_python_child_has_the_guard_too(project, isolation, precious, start):
     assert "stopped by the guard (one was about to delete the folder" in run.output
 
 
+@pytest.mark.slow
 def test_python_child_sees_its_own_path_and_sitecustomize(project):
     project.environment["PYTHONPATH"] = str(project.path / "custom")
     project.environment["PYTHONDONTWRITEBYTECODE"] = "1"  # as in the standalone file's check
@@ -124,6 +126,7 @@ def test_program_that_gets_no_data_is_only_named(project, precious):
     assert "the guard cannot see what true did, nor undo it" in failure["notes"]
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize(
     "start",

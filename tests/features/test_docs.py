@@ -51,6 +51,7 @@ def test_architecture_names_only_files_that_exist():
     assert [file for file in files if not (source / file).exists()] == []
 
 
+@pytest.mark.slow
 def test_commands_of_the_ci_recipes_run_where_the_base_commit_is_missing(project):
     github, gitlab = map(yaml.safe_load, examples("ci.md", "yaml"))
     lines = [step.get("run", "") for step in github["jobs"]["test"]["steps"]]

@@ -98,6 +98,7 @@ SESSION = """@pytest.fixture(scope="session")
         connection.close()"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["delete", "wal"])
 @pytest.mark.parametrize(
     "where",

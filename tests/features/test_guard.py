@@ -110,6 +110,7 @@ def test_name_that_does_not_matter_keeps_its_value_for_the_code_after_the_bug(pr
     assert store()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", ["path.write_text('x')", "path.unlink()"])
 def test_replay_refuses_to_destroy_what_the_unchanged_test_left_alone(project, store, action):
     project.write(IN_STORE.format(action=action, before="assert name", after=SWALLOWED))
@@ -145,6 +146,7 @@ def test_files_that_the_test_leaves_end_as_after_a_plain_run(project, isolation)
     assert "left alone" not in project.replay(failure).output
 
 
+@pytest.mark.slow
 def test_temporary_files_own_servers_and_own_children_are_free(project, isolation):
     project.write(
         """
@@ -214,6 +216,7 @@ def test_other_processes_are_out_of_reach(project):
         bystander.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fence",
     [
@@ -223,7 +226,7 @@ def test_other_processes_are_out_of_reach(project):
     ],
     ids=["variable", "directory", "child"],
 )
-def test_input_cannot_move_the_fence(project, fence):
+def test_input_cannot_widen_what_the_guard_allows(project, fence):
     for name in ("test", "live"):
         (project.path / name).mkdir()
     project.write(

@@ -2,9 +2,8 @@
 
 import pytest
 
-pytestmark = pytest.mark.slow
 
-
+@pytest.mark.slow
 def test_branch_that_ran_only_in_a_passing_turn_keeps_its_condition(project):
     project.write(
         """
@@ -27,6 +26,7 @@ def test_branch_that_ran_only_in_a_passing_turn_keeps_its_condition(project):
     project.assert_faithful(project.minimize().failure)
 
 
+@pytest.mark.slow
 def test_loop_without_turns_is_no_evidence_that_set_up_can_go(project):
     project.write(
         """
@@ -49,6 +49,7 @@ def test_loop_without_turns_is_no_evidence_that_set_up_can_go(project):
     project.assert_faithful(project.minimize().failure)
 
 
+@pytest.mark.slow
 def test_record_that_is_not_found_is_still_created(project):
     project.write(
         """
@@ -76,6 +77,7 @@ def test_record_that_is_not_found_is_still_created(project):
     project.assert_faithful(run.failure)
 
 
+@pytest.mark.slow
 def test_step_never_falls_back_on_the_object_of_an_earlier_scenario(project):
     project.write(
         """
@@ -123,6 +125,7 @@ class Server:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("parameters", "first"),
     [("", "pass"), ("**given", "assert not given"), ("**given", "if given: return 'foreign'")],
@@ -171,6 +174,7 @@ LOTTERY = """
 DRAW, CLOSE = "lottery.draw(100)", "lottery.close(10**12)"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "step", "act", "kept"),
     [

@@ -8,8 +8,6 @@ import pytest
 
 from harness import posix_only
 
-pytestmark = pytest.mark.slow
-
 APP = """
 import os
 SETTINGS = {}
@@ -69,6 +67,7 @@ def test_polluter_is_found_and_one_that_was_cleaned_up_is_not_blamed(suite, isol
     assert_faithful(suite, failure)
 
 
+@pytest.mark.slow
 def test_two_that_are_needed_together_cost_a_few_replays(suite):
     suite.write(test_z=VICTIM.replace("'debug'", "'debug', 'cache'"))
     suite.write(MANY.format(count=400, actions={30: ("change", "debug"), 350: ("change", "cache")}))
@@ -85,6 +84,7 @@ def test_second_polluter_is_mentioned(suite):
     assert "there is another polluter" in run.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "steps"),
     [
@@ -110,6 +110,7 @@ def test_polluter_shrinks_to_the_leak_that_it_really_has(suite, body, steps):
     assert_faithful(suite, run.failure)
 
 
+@pytest.mark.slow
 def test_polluters_input_shrinks_and_the_victim_stays_whole(suite):
     suite.write(
         """
@@ -138,6 +139,7 @@ def test_polluters_input_shrinks_and_the_victim_stays_whole(suite):
     assert_faithful(suite, run.failure)
 
 
+@pytest.mark.slow
 def test_state_in_a_fixture_and_a_polluter_that_fails(suite):
     suite.write(
         """
@@ -162,6 +164,7 @@ def test_state_in_a_fixture_and_a_polluter_that_fails(suite):
     assert " 2 failed" in suite.replay(failure, "-x").output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tests", ["def test_other(): pass", ""], ids=["tests", "no-tests"])
 def test_importing_a_module_is_enough(suite, isolation, tests):
     suite.write(test_a="def test_a(): pass", test_m=f"import app\napp.change('debug')\n{tests}")
@@ -170,6 +173,7 @@ def test_importing_a_module_is_enough(suite, isolation, tests):
     assert_faithful(suite, failure)
 
 
+@pytest.mark.slow
 def test_an_import_and_a_test_are_needed_together(suite):
     suite.write(
         test_a="import app\ndef test_a(): app.change('cache')",
@@ -180,6 +184,7 @@ def test_an_import_and_a_test_are_needed_together(suite):
     assert failure["after"] == ["test_m.py", "test_a.py::test_a"]
 
 
+@pytest.mark.slow
 def test_many_victims_are_one_finding(suite):
     victims = "".join(f"def test_{n}():\n    assert not app.SETTINGS\n" for n in range(12))
     suite.write(
@@ -193,6 +198,7 @@ def test_many_victims_are_one_finding(suite):
     assert max(failure["reruns"] for failure in others) < 10
 
 
+@pytest.mark.slow
 def test_order_is_the_real_one_and_replays_in_another_checkout(suite, tmp_path_factory):
     suite.write(
         conftest="def pytest_collection_modifyitems(items):\n    items.reverse()",
@@ -206,6 +212,7 @@ def test_order_is_the_real_one_and_replays_in_another_checkout(suite, tmp_path_f
     assert "1 failed, 1 passed" in suite.replay(failure, folder=copy).output
 
 
+@pytest.mark.slow
 def test_xdist_worker_uses_its_own_order(suite):
     suite.load("xdist")
     suite.write(
@@ -227,6 +234,7 @@ def test_xdist_worker_uses_its_own_order(suite):
     assert failure["after"] == ["test_it.py::test_here"]
 
 
+@pytest.mark.slow
 def test_what_a_polluter_patches_does_not_reach_the_search(suite):
     suite.write(
         """
@@ -243,6 +251,7 @@ def test_what_a_polluter_patches_does_not_reach_the_search(suite):
     assert suite.minimize().failure["after"] == ["test_it.py::test_leaks"]
 
 
+@pytest.mark.slow
 def test_too_small_a_budget_names_one_that_would_do(suite):
     suite.write(
         """
@@ -257,6 +266,7 @@ def test_too_small_a_budget_names_one_that_would_do(suite):
     assert re.search(r"one replay of the 3 tests .* use --minimize-budget=\d\d$", failure["reason"])
 
 
+@pytest.mark.slow
 def test_failed_search_says_what_was_considered(suite):
     suite.write(
         """
@@ -292,6 +302,7 @@ def test_flaky_test_gets_no_one_blamed(suite):
     assert (failure["status"], failure["after"]) == ("inconclusive", [])
 
 
+@pytest.mark.slow
 def test_test_that_never_passes_blames_no_one(suite):
     suite.write(
         """
@@ -306,6 +317,7 @@ def test_test_that_never_passes_blames_no_one(suite):
     assert "no order passed" in failure["reason"]
 
 
+@pytest.mark.slow
 def test_file_left_by_an_earlier_test_is_named(suite):
     source = """
         import pathlib
@@ -328,6 +340,7 @@ def test_file_left_by_an_earlier_test_is_named(suite):
     assert "the guard saw it read flag.txt" in json.dumps(failure)
 
 
+@pytest.mark.slow
 @posix_only
 def test_test_without_its_predecessor_cannot_delete_what_the_real_order_left(suite):
     (suite.path / "build").mkdir()
@@ -348,6 +361,7 @@ def test_test_without_its_predecessor_cannot_delete_what_the_real_order_left(sui
     assert (suite.path / "build" / "precious").exists()
 
 
+@pytest.mark.slow
 def test_polluter_that_fails_before_its_clean_up_keeps_what_its_check_needs(project):
     project.write(
         """

@@ -36,6 +36,7 @@ def test_result_does_not_depend_on_who_answers_first_and_each_runner_has_its_own
     assert (set(roots.values()), run.failure["warnings"]) == ({None, "gw1", "gw2"}, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("extra", "why"),
     [

@@ -53,6 +53,7 @@ def test_pdb_opens_once_for_the_real_failure(project, isolation):
     assert run.shown() == "rows = [77]"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plugin", ["cacheprovider", "terminal", "logging", "capture", "tmpdir"])
 def test_built_in_plugins_may_be_off(project, isolation, plugin):
     project.write(ONE_CULPRIT)
@@ -134,6 +135,7 @@ def test_unittest_class(project, isolation):
     assert project.minimize().shown() == "rows = [7]"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="new in pytest 9")
 def test_first_failing_subtest_is_the_target(project, isolation):
     project.write(
@@ -262,6 +264,7 @@ def test_plugin_that_sends_each_result_to_a_server_sends_only_the_real_ones(proj
             server.recv(9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parser", ["parser", "parser.getgroup('terminal reporting')"])
 def test_options_of_the_project_reach_every_process_whatever_their_names(project, parser):
     options = f"""

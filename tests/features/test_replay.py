@@ -71,6 +71,7 @@ def test_command_carries_only_the_arguments_that_it_needs(project):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("folder", "arguments"), [("inner/tests", []), (".", ["inner/tests"])])
 def test_command_runs_from_where_pytest_was_started(project, folder, arguments):
     project.write(
@@ -135,6 +136,7 @@ def test_replay_does_not_pass_because_its_statements_are_gone(project):
     assert "a statement that it runs is gone from test_it.py::test_rows" in run.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_replay_file_may_be_saved_again_by_an_editor(project, encoding):
     project.write(ONE_CULPRIT)

@@ -6,8 +6,6 @@ import pytest
 
 from harness import STORE
 
-pytestmark = pytest.mark.slow
-
 CHECK = """
 import os
 
@@ -91,6 +89,7 @@ def test_fixtures_are_inlined_and_only_needed_definitions_come_along(project):
     )
 
 
+@pytest.mark.slow
 def test_data_fixtures_files_and_async_become_plain(project):
     (project.path / "rows.csv").write_bytes("a;é\r\nbad;2\r\n".encode("utf-16"))
     project.write(
@@ -138,7 +137,7 @@ def test_data_fixtures_files_and_async_become_plain(project):
     assert "asyncio.run(main())" in waiting
 
 
-def test_fences_come_along(project):
+def test_protective_steps_come_along(project):
     project.write(
         """
         from unittest import mock
@@ -163,6 +162,7 @@ def test_fences_come_along(project):
         assert fence in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("conftest", "value", "reason"),
     [
@@ -199,6 +199,7 @@ def test_says_why_there_is_none(project, conftest, value, reason):
     assert not list(project.path.glob(".minimize/*.py"))
 
 
+@pytest.mark.slow
 def test_lambda_parameter_and_a_hook_that_sets_up_are_written_out(project):
     project.write(
         """
@@ -222,6 +223,7 @@ def test_lambda_parameter_and_a_hook_that_sets_up_are_written_out(project):
     assert "pick = lambda rows: rows[:2]\n    rows = [7]\n" in text
 
 
+@pytest.mark.slow
 def test_fixture_that_a_class_overrides_is_left_out(project):
     project.write(
         """
@@ -249,6 +251,7 @@ def test_fixture_that_a_class_overrides_is_left_out(project):
     assert "overridden" not in "".join(run.steps()) + project.standalone(run.failure)
 
 
+@pytest.mark.slow
 def test_override_that_only_a_base_class_calls_is_kept(project):
     project.write(
         """
@@ -281,6 +284,7 @@ def test_override_that_only_a_base_class_calls_is_kept(project):
     assert 'return int("7")' in project.standalone(run.failure)
 
 
+@pytest.mark.slow
 def test_own_path_stays_absolute_and_own_name_gets_no_file(project):
     project.write(
         """
@@ -305,6 +309,7 @@ def test_own_path_stays_absolute_and_own_name_gets_no_file(project):
     assert "no standalone file: its check names the test's own module" in run.output
 
 
+@pytest.mark.slow
 def test_what_test_code_does_to_its_definitions_comes_along(project):
     (project.path / "suite").mkdir()
     project.write(
@@ -344,6 +349,7 @@ def test_what_test_code_does_to_its_definitions_comes_along(project):
     assert "__main__" not in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("example", "wanted", "written"),
     [

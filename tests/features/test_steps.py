@@ -47,6 +47,7 @@ def app(project):
     project.write(app=STORE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope", ["function", "session"])
 def test_steps_of_fixtures_and_body_in_the_order_that_they_run(project, isolation, scope):
     project.write(BODY, conftest=CONFTEST.format(scope=scope))

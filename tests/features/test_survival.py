@@ -9,8 +9,6 @@ import pytest
 
 from harness import ONE_CULPRIT, junit_outcomes, posix_only, wait_until
 
-pytestmark = pytest.mark.slow
-
 WITHOUT_POSIX = """
     import os, signal
     for name in ("SIGALRM", "SIGVTALRM", "setitimer", "alarm", "pthread_kill"):
@@ -50,6 +48,7 @@ def assert_survived(run, note):
     assert note in run.output
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize(
     ("mishap", "note"),
@@ -66,6 +65,7 @@ def test_runner_that_dies_or_stays_silent_is_replaced(project, mode, mishap, not
     assert_survived(project.minimize(f"--minimize-isolation={mode}"), note)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mishap", ["pytest.exit('no')", "sys.exit(3)", "raise KeyboardInterrupt"])
 def test_exits_are_inconclusive(project, isolation, mishap):
     project.write(with_mishap(mishap))
@@ -80,6 +80,7 @@ def test_hang_is_ended_so_that_teardown_runs(project, isolation):
     assert project.calls.count("'up'") == project.calls.count("'down'")
 
 
+@pytest.mark.slow
 def test_platform_without_fork_or_alarm_signals(project):
     project.write(
         with_mishap("while True: sys.stdout.write('flood' * 1000)"), conftest=WITHOUT_POSIX
@@ -99,6 +100,7 @@ def test_memory_is_capped(project):
     assert_survived(project.minimize(), "it took too much memory")
 
 
+@pytest.mark.slow
 def test_passing_candidates_may_be_much_slower_than_the_failure(project):
     project.write(
         """
@@ -115,12 +117,14 @@ def test_passing_candidates_may_be_much_slower_than_the_failure(project):
     assert "out of time" not in run.output
 
 
+@pytest.mark.slow
 def test_frozen_clocks_in_the_test_do_not_stop_ours(project):
     frozen = "time.monotonic = time.time = time.perf_counter = lambda: 0; time.sleep(99)"
     project.write(with_mishap(frozen))
     assert_survived(project.minimize(), "ran out of time")
 
 
+@pytest.mark.slow
 @posix_only
 def test_thread_started_at_import_falls_back_to_a_spawned_runner(project):
     project.write(
@@ -171,6 +175,7 @@ def assert_ended_with_best_so_far(project, process):
     assert project.replay(run.failure).code == 1
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
 def test_signal_prints_the_best_result_so_far(project, isolation, name):
@@ -179,6 +184,7 @@ def test_signal_prints_the_best_result_so_far(project, isolation, name):
     assert_ended_with_best_so_far(project, process)
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("kill", ["kill", "killpg"])
 def test_signal_reaches_xdist_workers(project, kill):
@@ -197,6 +203,7 @@ def test_nothing_outlives_a_killed_pytest(project, mode):
     project.assert_nothing_left(process)
 
 
+@pytest.mark.slow
 @posix_only
 def test_terminal_gets_a_live_progress_line(project):
     project.write(

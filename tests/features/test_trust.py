@@ -280,6 +280,7 @@ def test_result_unused_where_an_error_is_expected():
     assert len(run.steps("test_names_reused")) == 3
 
 
+@pytest.mark.slow
 def test_check_of_fixed_data_or_after_a_lookup_does_not_come_to_fail_by_itself(project):
     project.write(
         """
@@ -377,6 +378,7 @@ def test_condition_that_no_variant_met_gets_a_caveat(project):
     assert "may not hold for this input" in caveat
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "check", ["'name TEXT NOT NULL' in schema", f"schema == {SCHEMA!r}"], ids=["in", "equal"]
 )

@@ -6,8 +6,6 @@ import pytest
 
 from harness import posix_only
 
-pytestmark = pytest.mark.slow
-
 SERVER = """
 from execnet.gateway_base import get_execmodel
 from execnet.script import socketserver
@@ -37,6 +35,7 @@ def xdist(project):
     project.load("xdist")
 
 
+@pytest.mark.slow
 @posix_only
 def test_crash_is_minimized_by_its_signal_and_the_workers_other_failures_are_not_lost(project):
     project.write(
@@ -65,6 +64,7 @@ def test_crash_is_minimized_by_its_signal_and_the_workers_other_failures_are_not
     assert project.replay(crash).code == 0
 
 
+@pytest.mark.slow
 @posix_only
 def test_failures_that_no_one_can_take_over_are_reported_as_lost(project):
     project.write(
