@@ -52,12 +52,15 @@ class Loop:
         self._stopped_at: int | None = None
         self._used_folder: Path | None = None
         self._render_tracebacks = False
+        self._tally: Tally | None = None
         self._copies: dict[int, PristineCopy] = {}
         if self._variation:
             stage.keep_fixtures_alive()
             self._config.pluginmanager.register(self._variation)
 
     def run(self, request: Request) -> Observation:
+        # Opened out here, or the journal would put its file back.
+        self._tally = Tally(request.watch.tally) if request.watch.tally else None
         observation = self._stage.run(self._run, request)
         if observation.ending is Ending.BROKEN and self._variation and not self._render_tracebacks:
             self._render_tracebacks = True  # a report hook may have needed the real thing
@@ -109,8 +112,7 @@ class Loop:
             if request.allowed and request.allowed.effects:  # a teardown is part of the verdict
                 variation.drop_what_inputs_built(request.changed)
             return observation
-        tally = request.watch.tally
-        candidate = variation.begin_survey(request.watch.example, Tally(tally) if tally else None)
+        candidate = variation.begin_survey(request.watch.example, self._tally)
         try:
             observation = self._run_a_copy(variation, candidate, request)
         except BaseException:

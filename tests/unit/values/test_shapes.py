@@ -17,6 +17,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_minimize.remarks import Phrase
 from pytest_minimize.reproduction.file import ValueReader, ValueWriter
 from pytest_minimize.values import shape
 from pytest_minimize.values.capture import capture
@@ -291,7 +292,7 @@ def test_constructor_that_changes_its_data_is_not_trusted():
 
     originals = KeptOriginals({"price": Price(5)}, (), reused=False)
     drop_unfaithful(intake := take_in(originals, keep=()), originals)
-    assert "constructor changes the data" in intake.left_whole["price"]
+    assert intake.left_whole["price"] == Phrase.CHANGED_BY_CONSTRUCTOR()
 
 
 def test_opaque_object_is_shown_as_such():
