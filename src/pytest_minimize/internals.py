@@ -180,6 +180,11 @@ def temp_roots(config: Any) -> list[Path]:
     )
 
 
+def stop_capturing(config: pytest.Config) -> None:
+    if capture := _capture(config):
+        capture.stop_global_capturing()
+
+
 def _capture(config: pytest.Config) -> Any:
     return config.pluginmanager.get_plugin("capturemanager")
 

@@ -40,6 +40,7 @@ class Arguments:
         return self._intake
 
     def snapshot(self, keep: Collection[str]) -> None:
+        self.originals.may_construct = False
         self.intake(keep)
         self.originals.copy_everything()
 
@@ -47,6 +48,7 @@ class Arguments:
         drop_unfaithful(intake := self.intake(keep), self.originals)
         survey.add(intake.inputs, source)
         survey.left_whole |= intake.left_whole
+        survey.sizes |= intake.sizes
 
     def begin_rerun(self) -> None:
         self.originals.begin_rerun()

@@ -108,6 +108,7 @@ class Candidate:
 class Survey:
     original: Candidate
     left_whole: dict[str, Remark | str] = field(default_factory=dict)  # the reason, by name
+    sizes: dict[str, int] = field(default_factory=dict)  # of those, in characters
     facts: Facts = field(default_factory=Facts)
     own: set[str] = field(default_factory=set)  # the inputs that no other test can share
     examples: int = 0

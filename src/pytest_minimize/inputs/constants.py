@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from ..steps.literals import is_plain
-from ..steps.syntax import FunctionDef, callee, dotted, free_names, names_in
+from ..steps.syntax import free_names, names_in
 from ..values.inputs import names, resolved
 from ..values.rebuild import Missing
 from ..values.tree import Node, nodes
@@ -19,8 +19,6 @@ from .arguments import Arguments
 from .candidate import Candidate, Source, Survey
 from .index import Unusable, code_objects
 from .source import Context, InputSource
-
-_MUTATORS = {"append", "extend", "add", "update", "setdefault", "insert", "pop", "clear", "remove"}
 
 
 class Constants(InputSource):
@@ -44,14 +42,15 @@ class Constants(InputSource):
                         self._found[name] = inputs
 
     def after_survey(self, survey: Survey) -> None:
-        """Not those of higher-scoped fixtures, which would not be set up again for a new value."""
+        """Not those of higher-scoped fixtures, which a new value would not set up again."""
         facts, plan = survey.facts, survey.original.plan
         idle = {fixture.function for fixture in facts.fixtures if fixture.name in facts.data}
         reads = {key: free_names(facts.functions[key].definition.body) for key in plan.functions}
         read = {name for key, own in reads.items() if key not in idle for name in own}
         read.difference_update(survey.original.names, *(reads[key] for key in plan.lasting))
+        changed = {name for effects in facts.effects.values() for name in effects.globals}
         for name, inputs in self._found.items():
-            if name in read:
+            if name in read and f"{self._homes[name].get('__name__')}.{name}" not in changed:
                 survey.add(inputs, self.source)
 
     @contextlib.contextmanager
@@ -87,23 +86,12 @@ class Constants(InputSource):
         return self._arguments[name]
 
     def _assigned(self, file: str) -> set[str]:
-        """What the module assigns itself, and none of its functions changes."""
+        """What the module assigns itself."""
         if file not in self._candidates:
-            tree = self.context.sources.module_tree(file)
-            top = (s for s in tree.body if isinstance(s, ast.Assign | ast.AnnAssign))
-            functions = (node for node in ast.walk(tree) if isinstance(node, FunctionDef))
-            changed = {name for f in functions for n in ast.walk(f) for name in _changed(n)}
-            self._candidates[file] = names_in(top).binds - changed
+            body = self.context.sources.module_tree(file).body
+            top = (s for s in body if isinstance(s, ast.Assign | ast.AnnAssign))
+            self._candidates[file] = names_in(top).binds
         return self._candidates[file]
-
-
-def _changed(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.Global):
-        return node.names
-    is_stored = isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(
-        node.ctx, ast.Load
-    )
-    return [dotted(node).partition(".")[0]] if is_stored or callee(node) in _MUTATORS else []
 
 
 def _is_data(inputs: Node, name: str) -> bool:

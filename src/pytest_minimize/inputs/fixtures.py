@@ -135,6 +135,7 @@ class FixtureValues(InputSource):
                 survey.facts.data.add(name)
         for intake in self._found.values():
             survey.left_whole = intake.left_whole | survey.left_whole
+            survey.sizes |= intake.sizes
 
     def discard_copies(self) -> None:
         for originals in self._originals.values():

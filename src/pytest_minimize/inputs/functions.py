@@ -14,11 +14,14 @@ from typing import Any
 import pytest
 
 from .. import internals
+from ..observe.effects import Watcher
 from ..observe.failure import line_of
 from ..observe.operands import Operands
+from ..observe.sets import orders_a_set
 from ..observe.trace import Trace
 from ..steps import syntax
-from ..steps.code import Facts, Fixture
+from ..steps.code import Facts, Fixture, Line
+from ..steps.effects import note_call
 from ..steps.function import KEEP_COMMENT, Function
 from ..steps.plan import Block, Plan, Site, digest_of, walk
 from ..steps.render import Renderer
@@ -26,10 +29,11 @@ from ..values.rebuild import Missing
 from ..values.tree import Node
 from .index import LiveFunction, SourceIndex, Unusable, is_own, unwrapped, warnings_ignored
 from .source import LiveFixtures
-from .tools import is_plumbing
+from .tools import is_plumbing, mark_comparisons
 
 _HELPER = "@minimize"  # no name of the user's can clash with it
 _MOST_REMEMBERED = 64
+_EXAMPLE_FILE = re.compile(r"<doctest .*\[(\d+)\]>")
 
 
 def _in_effect(chain: Sequence[pytest.FixtureDef[Any]]) -> Sequence[pytest.FixtureDef[Any]]:
@@ -45,6 +49,7 @@ class Functions:
         self._item = item
         self._live = live
         self._trace: Trace | None = None
+        self._watcher: Watcher | None = None
         self._set_up: list[pytest.FixtureDef[Any]] = []
         self._versions: dict[str, object] = {}
 
@@ -54,7 +59,8 @@ class Functions:
     ) -> Iterator[None]:
         self._live.drop_all()  # a fixture that is still set up would not be seen to run
         self._set_up.clear()
-        self._trace = Trace(self.sources.is_test_code, entered)
+        self._watcher = watcher = Watcher(self.sources.is_test_code, self._line_of)
+        self._trace = Trace(self.sources.is_test_code, entered, watcher=watcher)
         self._trace.on_line = on_line
         with self._trace.recording():
             yield
@@ -74,12 +80,19 @@ class Functions:
             trace.setting_up = outer
 
     def give_up_survey(self) -> None:
-        self._trace = None
+        self._trace = self._watcher = None
 
     def end_survey(self) -> tuple[Facts, Plan]:
-        trace, self._trace = self._trace, None
+        trace, watcher = self._trace, self._watcher
+        self.give_up_survey()
         assert trace
-        facts = Facts(hits=trace.hits, patching=trace.patching)
+        assert watcher
+        facts = Facts(hits=trace.hits, effects=dict(watcher.effects))
+        facts.orders_a_set = orders_a_set(
+            watcher.own_code, watcher.names_of_sets, self.sources.functions_in
+        )
+        facts.still_changed = watcher.still_changed()
+        facts.chances = watcher.chances if watcher.is_complete else None
         facts.files = {code.co_filename for code in trace.codes}
         chains = internals.fixture_definitions(self._item).values()
         defined = [fixture for chain in chains for fixture in _in_effect(chain)]
@@ -102,7 +115,11 @@ class Functions:
             for f in fixtures
         ]
         helpers = {c: key for c, key in keys.items() if key and c not in (test, *own.values())}
-        facts.tools = {key for c, key in helpers.items() if self._is_tool(c, facts.functions[key])}
+        self._note_calls(watcher, facts.files)
+        comparers = mark_comparisons(facts, self.sources.definition)
+        facts.tools = {
+            key for key in helpers.values() if self._is_tool(facts.functions[key], comparers)
+        }
         functions = {
             k: function.block for k, function in facts.functions.items() if k not in facts.tools
         }
@@ -153,10 +170,24 @@ class Functions:
         is_ours = not owner or any(kind.__qualname__ == owner for kind in classes)
         return is_ours and "<" not in code.co_qualname and not code.co_name.startswith("pytest_")
 
-    def _is_tool(self, code: types.CodeType, function: Function) -> bool:
+    def _line_of(self, frame: types.FrameType) -> Line:
+        file, item = frame.f_code.co_filename, self._item
+        if isinstance(item, pytest.DoctestItem) and (number := _EXAMPLE_FILE.fullmatch(file)):
+            return str(item.path), line_of(item.dtest, item.dtest.examples[int(number[1])])
+        return file, frame.f_lineno
+
+    def _note_calls(self, watcher: Watcher, files: set[str]) -> None:
+        for file in files:
+            with contextlib.suppress(Unusable):
+                for node in self.sources.calls_in(file):
+                    end = file, node.end_lineno or 0, node.end_col_offset or 0
+                    if call := watcher.calls.get(end):
+                        note_call(node, call)
+
+    def _is_tool(self, function: Function, comparers: set[syntax.FunctionDef]) -> bool:
         file = Path(function.file)
         is_shared = file != self._item.path and file.name != "conftest.py" and not function.is_hook
-        return code in self.sources.comparers.codes or (is_shared and is_plumbing(function))
+        return function.definition in comparers or (is_shared and is_plumbing(function))
 
     def _read(self, code: types.CodeType, facts: Facts) -> str | None:
         key = self.sources.key(code.co_filename, code.co_qualname)

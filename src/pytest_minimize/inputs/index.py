@@ -14,7 +14,7 @@ import sys
 import tokenize
 import types
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,9 @@ import pytest
 
 from .. import internals
 from ..paths import TestFiles, is_installed
+from ..steps.effects import Call
 from ..steps.function import KEEP_COMMENT, Function
 from ..steps.syntax import FunctionDef, bound_by, copied
-from .tools import Comparers
 
 _MOST_PARSED = 16
 _WRAPPED = ("__func__", "__wrapped__", "hypothesis", "inner_test", "func")
@@ -51,7 +51,6 @@ class SourceIndex:
         self._parsed: dict[str, Parsed] = {}
         self._compiled: dict[str, set[types.CodeType]] = {}
         self._live: dict[str, LiveFunction] = {}
-        self.comparers = Comparers(getattr(item, "cls", None), self._definition)
         self._files = TestFiles([item.path], self._root, item.config.getini("python_files"))
         self._fixture_files = {
             str(file_of(fixture))
@@ -86,7 +85,6 @@ class SourceIndex:
             code = function.__code__
             if (node := module.functions.get((code.co_name, code.co_firstlineno))) is None:
                 raise Unusable("its source has changed since it was imported")
-            self.comparers.mark_calls(function, node)
             self._live[key] = LiveFunction(
                 Function(key, file, node, module.kept_lines),
                 function,
@@ -142,12 +140,18 @@ class SourceIndex:
     def module_tree(self, file: str) -> ast.Module:
         return self._parse(file).tree
 
-    def _definition(self, function: types.FunctionType) -> FunctionDef | None:
-        code = function.__code__
+    def functions_in(self, file: str) -> Iterable[FunctionDef]:
         with contextlib.suppress(Unusable):
-            if self.is_test_code(code.co_filename):
-                module = self._parse(code.co_filename)
-                return module.functions.get((code.co_name, code.co_firstlineno))
+            return self._parse(file).functions.values()
+        return ()
+
+    def calls_in(self, file: str) -> list[ast.Call]:
+        return self._parse(file).calls
+
+    def definition(self, call: Call) -> FunctionDef | None:
+        """Of the function of test code that was called."""
+        with contextlib.suppress(Unusable):
+            return self._parse(call.file).functions.get((call.name, call.line))
         return None
 
     def _function(self, file: str, qualname: str) -> types.FunctionType:
@@ -182,6 +186,7 @@ class Parsed:
     kept_lines: frozenset[int]
     functions: dict[tuple[str, int], FunctionDef]  # by name and first line
     imported: tuple[str, ...]
+    calls: list[ast.Call]
 
 
 @functools.lru_cache(_MOST_PARSED)
@@ -189,14 +194,17 @@ def parsed(content: bytes) -> Parsed:
     with warnings_ignored():
         tree = ast.parse(content)
     functions: dict[tuple[str, int], FunctionDef] = {}
+    calls = []
     for node in ast.walk(tree):
-        if isinstance(node, FunctionDef):
+        if isinstance(node, ast.Call):
+            calls.append(node)
+        elif isinstance(node, FunctionDef):
             first = min(part.lineno for part in (node, *node.decorator_list))
             functions.setdefault((node.name, first), node)
     imports = (n for n in _outside_functions(tree) if isinstance(n, ast.Import | ast.ImportFrom))
     imported = {bound_by(alias) for node in imports for alias in node.names} - {"*"}
     kept_lines = frozenset(_kept_lines(content))
-    return Parsed(tree, content, kept_lines, functions, tuple(sorted(imported)))
+    return Parsed(tree, content, kept_lines, functions, tuple(sorted(imported)), calls)
 
 
 def modules_imported_by(file: Path) -> Iterator[str]:

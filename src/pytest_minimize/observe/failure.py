@@ -5,17 +5,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from ..paths import STANDARD_LIBRARY
+from ..paths import STANDARD_LIBRARY, TestFiles
 from ..remarks import shortened
 from ..steps.code import Position
 from ..values.kinds.opaque import stable_repr
-from .signature import Frame, Signature, message_of, signature_of
+from .looked_at import Fields, looked_at
+from .signature import Frame, Signature, message_of, signature_of, traceback_steps
 
 ASSERTING = re.compile(
     r"[/\\](?:unittest|numpy[/\\]testing|pandas[/\\](?:_testing|util))[/\\]|\.pyx$"
@@ -30,6 +32,7 @@ class Failure:
     signature: Signature | None  # None if nothing was raised, as in a strict xpass
     message: str = ""
     notes: tuple[str, ...] = ()
+    looked_at: Fields = field(default_factory=dict)
 
     @classmethod
     def of_crash(cls, how: str) -> Failure:
@@ -57,7 +60,9 @@ class Failure:
 class FailureLog:
     """Only logged reports count: plugins that retry a test make reports which they never log."""
 
-    def __init__(self) -> None:
+    def __init__(self, stderr: Callable[[], bytes | None] = lambda: None) -> None:
+        """`stderr` gives what child processes have written there during this run."""
+        self._stderr = stderr
         self.failures: list[Failure] = []
         self.skipped = False
         self._made: dict[str, Failure] = {}
@@ -79,6 +84,7 @@ class FailureLog:
             signature_of(error, str(item.path)),
             message_of(error)[:_LONGEST_MESSAGE],
             _notes(error),
+            _looked_at(error, item, self._stderr()),
         )
 
     def report_logged(self, report: pytest.TestReport) -> None:
@@ -106,6 +112,17 @@ def _doctest_failure(item: pytest.Item, error: Any) -> Failure | None:
     inner = [f for f in signature.frames[1:] if f.file != "<generated>"]
     signature = replace(signature, frames=(example, *inner))
     return Failure("call", signature, message_of(raised)[:_LONGEST_MESSAGE])
+
+
+def _looked_at(error: BaseException, item: pytest.Item, stderr: bytes | None) -> Fields:
+    files = TestFiles([item.path], item.config.rootpath, item.config.getini("python_files"))
+    own = [
+        s for s in traceback_steps(error.__traceback__) if s.tb_frame.f_code.co_filename in files
+    ]
+    try:
+        return looked_at(error, own[-1] if own else None, stderr)
+    except Exception:  # an object that resists being looked at
+        return {}
 
 
 def _notes(error: BaseException) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from .. import internals
 from ..internals import has_rewritten_asserts
 
 # Frames of these packages show how a test was called, which differs from runner to runner.
-_MACHINERY = (
+MACHINERY = (
     internals.PACKAGE,
     "pytest_",
     "pluggy",
@@ -95,7 +95,7 @@ class Signature:
 
 
 def signature_of(error: BaseException, test_file: str, depth: int = 0) -> Signature:
-    steps = list(_steps(error.__traceback__))
+    steps = list(traceback_steps(error.__traceback__))
     own = [step for step in steps if not _is_machinery(step.tb_frame, test_file)]
     start = next((n for n, s in enumerate(own) if s.tb_frame.f_code.co_filename == test_file), 0)
     frames = [_frame(step) for step in own[start:]]
@@ -117,7 +117,7 @@ def signature_of(error: BaseException, test_file: str, depth: int = 0) -> Signat
     return Signature(kind, _without_recursion(frames), words, details, cause, frozenset(members))
 
 
-def _steps(step: types.TracebackType | None) -> Iterator[types.TracebackType]:
+def traceback_steps(step: types.TracebackType | None) -> Iterator[types.TracebackType]:
     while step:
         yield step
         step = step.tb_next
@@ -130,7 +130,7 @@ def _package(frame: types.FrameType) -> str:
 def _is_machinery(frame: types.FrameType, test_file: str) -> bool:
     if frame.f_code.co_name.startswith("pytest_"):
         return True
-    return frame.f_code.co_filename != test_file and _package(frame).startswith(_MACHINERY)
+    return frame.f_code.co_filename != test_file and _package(frame).startswith(MACHINERY)
 
 
 def _frame(step: types.TracebackType) -> Frame:

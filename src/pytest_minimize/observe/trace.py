@@ -1,4 +1,4 @@
-"""Watching a rerun: the lines that run, what they patch, and the variables that are read."""
+"""Watching a rerun: the lines that run, and the variables that are read."""
 
 from __future__ import annotations
 
@@ -13,18 +13,8 @@ from typing import Any
 
 import pytest
 
-from .. import internals
 from ..steps.code import Line
-
-# A call of one of these, however far below a statement, makes that statement protective.
-_PATCHING = {
-    "unittest.mock": ("_patch.__enter__", "_patch_dict._patch_dict", "_patch.decoration_helper"),
-    internals.MONKEYPATCH: ("MonkeyPatch.set", "MonkeyPatch.del", "MonkeyPatch.syspath"),
-    "contextlib": ("chdir.__enter__",),
-    "django.test.utils": ("override_settings.enable",),
-    "freezegun.api": ("_freeze_time.start",),
-    "responses": ("RequestsMock.start",),
-}
+from .effects import Watcher
 
 
 class Trace:
@@ -34,19 +24,19 @@ class Trace:
         entered: Callable[[types.FrameType], None] = lambda frame: None,
         *,
         with_expressions: bool = False,
+        watcher: Watcher | None = None,
     ) -> None:
         """`entered` is called before a function of a watched file first runs.
 
         `with_expressions` also counts lines in lambdas, comprehensions and modules.
         """
         self.hits: dict[Line, int] = {}  # in the order that they first ran
-        self.patching: set[Line] = set()
         self.codes: dict[types.CodeType, None] = {}  # in the order that they first ran
         self.lasting: defaultdict[types.CodeType, set[str]] = defaultdict(set)
         self.setting_up: list[str] = []  # higher-scoped fixtures, just now
         self.on_line: Callable[[], None] | None = None
         self._is_watched, self._with_expressions = is_watched, with_expressions
-        self._entered = entered
+        self._entered, self._watcher = entered, watcher
         self._files: dict[str, bool] = {}
 
     @contextlib.contextmanager
@@ -54,7 +44,10 @@ class Trace:
         previous = sys.gettrace()
         sys.settrace(self._call)
         try:
-            yield
+            with (
+                self._watcher.hearing_native_calls() if self._watcher else contextlib.nullcontext()
+            ):
+                yield
         finally:
             sys.settrace(previous)
 
@@ -62,31 +55,25 @@ class Trace:
         code = frame.f_code
         if (is_ours := self._files.get(code.co_filename)) is None:
             is_ours = self._files[code.co_filename] = self._is_watched(code.co_filename)
-        if not is_ours:
-            patching = _PATCHING.get(frame.f_globals.get("__name__"))  # type: ignore[arg-type]
-            if patching and code.co_qualname.startswith(patching):
-                self.patching.update(lines_running(frame))
-            return None
-        if code not in self.codes:
+        if is_ours and code not in self.codes:
             self.codes[code] = None
             self._entered(frame)
+        is_wanted = self._watcher is not None and self._watcher.hear(frame, event)
+        if not is_ours:
+            return self._line if is_wanted else None
         if self.setting_up:
             self.lasting[code].update(self.setting_up)
         return self._line if self._with_expressions or code.co_name[0] != "<" else None
 
     def _line(self, frame: types.FrameType, event: str, argument: object) -> Any:
-        if event == "line":
-            line = frame.f_code.co_filename, frame.f_lineno
+        if event == "line" and self._files[file := frame.f_code.co_filename]:
+            line = file, frame.f_lineno
             self.hits[line] = self.hits.get(line, 0) + 1
             if self.on_line:
                 self.on_line()
+        if self._watcher:
+            self._watcher.hear(frame, event)
         return self._line
-
-
-def lines_running(frame: types.FrameType | None) -> Iterator[Line]:
-    while frame:
-        yield frame.f_code.co_filename, frame.f_lineno
-        frame = frame.f_back
 
 
 @contextlib.contextmanager

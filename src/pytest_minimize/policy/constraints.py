@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from ..inputs.candidate import Candidate
 from ..observe.operands import Seen
@@ -20,6 +21,9 @@ from ..steps.syntax import Comparison
 from ..values.tree import Node, Tree
 from .discrepancy import Discrepancy
 from .failure import Failing, Manner
+
+if TYPE_CHECKING:
+    from .values import Values
 
 Condition: TypeAlias = Callable[[Candidate], bool]
 Permission: TypeAlias = Callable[[Step], bool]
@@ -55,6 +59,9 @@ class Reruns(Protocol):
 
     def operands(self, candidate: Candidate, comparison: Site) -> Seen: ...
 
+    def chances(self, candidate: Candidate) -> set[str]:
+        """Who reads a clock in it, or draws from a generator that it has not seeded."""
+
     def derive_expected(self, rule: ExpectedRule) -> None:
         """From now on, for every candidate whose comparison is PROBING."""
 
@@ -85,8 +92,9 @@ class Target:
         site, operands = self.failing.site, self.reruns.operands
         if site is None or self.failing.manner is not Manner.ASSERTED:
             return always
-        sides = operands(self.gate.best, site).sides
-        return lambda candidate: not any(sides) or operands(candidate, site).sides == sides
+        start = self.gate.best
+        sides = functools.cache(lambda: operands(start, site).sides)
+        return lambda candidate: not any(sides()) or operands(candidate, site).sides == sides()
 
 
 class ExpectationKind(enum.Enum):
@@ -150,6 +158,8 @@ class Constraints:
     only_data: bool = False  # the test's own inputs move, or else its long literals
     literals_frozen: bool = False
     keeps_words: bool = False
+    # Asked of the values before and after they shrink. If it says no, only whole elements go.
+    is_valid: Callable[[Node, Values], bool] | None = None
     expectation: Expectation | None = None
     discrepancy: Discrepancy | None = None  # if the expected value is rebuilt for each candidate
 
@@ -158,6 +168,7 @@ class Constraints:
     is_safe: Callable[[Plan], bool] = always  # a plan that is not, never runs
     releasable: frozenset[Site] = frozenset()  # protective steps that may go last
     is_steady: bool = False  # an edit of the steps has to leave the operands the same
+    keeps_arguments: bool = False  # so has the loss of a keyword argument
     needs_nothing: bool = False  # it fails with no other step and with empty values
     held: frozenset[Site] = frozenset()  # these could go, but for the anchors
     doubtful: frozenset[Site] = frozenset()  # if one of these goes, the result gets a doubt

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from ..observe.operands import Seen
 from ..steps import syntax
 from ..steps.code import TestCode
+from ..steps.effects import Owner, seen_call
 from ..steps.function import Function
 from ..steps.inlining import bindings
 from ..steps.literals import is_literal
@@ -27,8 +26,6 @@ from .values import Values
 _MOST_UNITS = 10
 _MOST_FIELDS = 8
 _DEEPEST_DEFINITION = 3
-_HARMLESS_CALL = re.compile(r"read\w*|loads?|dedent|[lr]?strip|split\w*|join|array|date(?:time)?")
-_EXPECTED_NAME = re.compile(r"expect|want|golden|snapshot|reference", re.IGNORECASE)
 _ROUNDS = 4  # a loop can carry a value back up
 
 
@@ -173,26 +170,25 @@ class Assessor:
             identity(c) for node in nodes(self._target.gate.best.values) for c in node.children
         }
 
-        def likelihood(side: int) -> tuple[bool, ...]:
+        def likelihood(side: int) -> tuple[int, ...]:
             operand, value = comparison[:2][side], seen.sides[side]
             is_stored = value is not None and identity(value.children[0]) in stored
-            is_named = bool(_EXPECTED_NAME.search(syntax.dotted(operand)))
             is_apart = not self._flow.reaching(operand)
-            return is_literal(operand), is_named, not self._computes(operand), is_stored, is_apart
+            return is_literal(operand), -self._computed_by(operand), is_stored, is_apart
 
         left, right = likelihood(0), likelihood(1)
         return None if left == right else int(right > left)
 
-    def _computes(self, node: ast.AST, depth: int = 0) -> bool:
-        """It calls something other than a constructor, a builtin or a reader of files."""
-        called = {syntax.callee(part) for part in ast.walk(node)} - vars(builtins).keys()
-        if any(name[:1].islower() and not _HARMLESS_CALL.fullmatch(name) for name in called):
-            return True
+    def _computed_by(self, node: ast.AST, depth: int = 0) -> Owner:
+        """The highest code that had a hand in it, other than by making an object."""
+        calls = filter(None, map(seen_call, ast.walk(node)))
+        owners = [call.reach for call in calls if not call.makes_an_object]
         read, function = names_in([node]).reads, self._target.code.functions[self._site.function]
         makers = (s for s in function.statements if isinstance(s, ast.Assign | ast.With))
-        return depth < _DEEPEST_DEFINITION and any(
-            self._computes(maker, depth + 1) for maker in makers if names_in([maker]).binds & read
-        )
+        for maker in makers if depth < _DEEPEST_DEFINITION else ():
+            if names_in([maker]).binds & read:
+                owners.append(self._computed_by(maker, depth + 1))
+        return max([Owner.STANDARD, *owners])
 
     def _fails_without_its_own_data(self) -> bool:
         """With everything emptied, an earlier check may fail first, and hide this."""

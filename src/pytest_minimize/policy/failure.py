@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 from ..observe.failure import Failure
+from ..observe.looked_at import CODE_MARK
 from ..observe.signature import Frame
-from ..paths import is_standard
+from ..paths import is_installed, is_standard
 from ..steps.code import TestCode
 from ..steps.plan import Site
 from ..steps.syntax import comparison_in, expects_an_error, is_assertion
@@ -46,6 +47,7 @@ class Failing:
     may_lack_setup: bool = False  # it is what code says when something was never put there
     is_expecting: bool = False  # it happened where the test expects another exception
     is_refusal: bool = False  # it is what code says of an input that it takes to be invalid
+    has_a_status: bool = False  # its check looked at a response, or at how a process ended
     own_exception: str | None = None  # its class, if it is the project's or a library's own
 
 
@@ -100,7 +102,10 @@ def read_failure(failure: Failure, code: TestCode) -> Failing:
                 _ASSERTING_FUNCTION.match(frame.function.rpartition(".")[2]) for frame in beyond
             )
         )
-        is_asserted = _ASSERTING_FUNCTION.match(called) or is_regression or is_wrapped
+        is_known = not beyond or is_installed(beyond[0].file)  # else its name says nothing
+        is_asserted = (
+            (is_known and _ASSERTING_FUNCTION.match(called)) or is_regression or is_wrapped
+        )
         manner = Manner.ASSERTED if is_asserted else Manner.RAISED
     elif beyond or statement is None:
         manner = Manner.RAISED
@@ -118,5 +123,6 @@ def read_failure(failure: Failure, code: TestCode) -> Failing:
         manner is not Manner.NOT_REFUSED
         and any(expects_an_error(code.statement(s)) for s in around),
         bool(_REFUSAL.search(failure.exception)),
+        any(w.startswith(CODE_MARK) for words in failure.looked_at.values() for w in words),
         failure.exception if manner is Manner.RAISED and not is_built_in else None,
     )

@@ -8,31 +8,22 @@ have to go on leaving the later test in peace. Here, a variant passes if the lat
 from __future__ import annotations
 
 import ast
-import re
 from dataclasses import replace
 
 from ..inputs.candidate import Candidate
 from ..remarks import Remark
 from ..steps import syntax
-from ..steps.code import in_run_order
+from ..steps.code import TestCode, in_run_order
+from ..steps.effects import THIRD_PARTY
+from ..steps.inlining import call_in
 from ..steps.movable import Kept
 from ..steps.plan import Plan, Site, Step, walk
 from ..steps.syntax import is_assertion
 from .constraints import Constraints, Freedom, Round, SearchEnd, Target, never
-from .effects import relied_on
+from .slicing import functions_called, relied_on
 from .values import with_names_restored
 
 _MOST_SINGLE_PROBES = 24
-_UNDOES = re.compile(
-    r"reset|restore|revert|undo|clear|clean|tear_?down|rollback|roll_back|stop|close|shut|dispose"
-    r"|release|remove|delete|discard|drop|pop|purge|flush|disable|deactivate|disconnect|deregister"
-    r"|log_?out|reload|exit|^del|^un(?!i[oqt])|_un(?:set|do|reg|patch|lo|sub|inst|bind|mount)",
-    re.IGNORECASE,
-)
-_LOCAL_CALL = re.compile(
-    r"(?:^|\.)(?:environ\.\w+|(?:set|del)(?:attr|item|env)|(?:put|unset)env|chdir|patch(?:\.\w+)*)$"
-    r"|^sys\.(?:path|modules)\.\w+$|patch\w*\.start$"
-)
 
 
 def for_values(target: Target) -> Constraints:
@@ -40,9 +31,8 @@ def for_values(target: Target) -> Constraints:
     leak = cuts.find_leak()
     body = [step.site for step in cuts.body(plan)]
     before = set(body[: body.index(leak)]) if leak else set()
-    leaking = leak and code.statement(leak)
     later = (step.site for step in code.steps(plan) if step.site not in before)
-    undoing = {site for site in later if _may_undo(code.statement(site), leaking)}
+    undoing = {site for site in later if _may_undo(code, site, leak)}
     anchors = frozenset(filter(None, [leak, *undoing]))
 
     def is_clean_before_the_leak(candidate: Candidate) -> bool:
@@ -88,7 +78,7 @@ class _Cuts:
         self._target, self._code, self._original = target, target.code, target.gate.original
         patches = self._code.protective - self._code.teardown
         sites = (step.site for step in self.body(self._original.plan) if step.site in patches)
-        self.local_patches = frozenset(s for s in sites if _is_local_patch(self._code.statement(s)))
+        self.local_patches = frozenset(site for site in sites if _is_local_patch(self._code, site))
 
     def body(self, plan: Plan) -> list[Step]:
         return list(walk(plan.functions.get(self._code.facts.test or "", ())))
@@ -128,37 +118,48 @@ class _Cuts:
         return not gone or kept.intersection(order[gone[0] :]) <= self.local_patches
 
 
-def _is_local_patch(statement: ast.stmt) -> bool:
+def _is_local_patch(code: TestCode, site: Site) -> bool:
     """All that it does is to set something in this process."""
-    if not isinstance(statement, ast.Assign | ast.AugAssign | ast.Delete | ast.Expr):
-        return False
-    calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
-    return all(_LOCAL_CALL.search(syntax.dotted(call)) for call in calls)
+    effects = code.effects(site)
+    is_simple = isinstance(code.statement(site), ast.Assign | ast.AugAssign | ast.Delete | ast.Expr)
+    leaves = effects.talks_to_others or not effects.native.isdisjoint(("io", "_io", THIRD_PARTY))
+    return is_simple and not leaves and not effects.is_unwatched
 
 
-def _may_undo(statement: ast.stmt, leak: ast.stmt | None) -> bool:
+def _may_undo(code: TestCode, site: Site, leak: Site | None) -> bool:
     """Whether it could be meant to clean up after the step that leaks."""
-    if is_assertion(statement):
+    statement, effects = code.statement(site), code.effects(site)
+    leaking = leak and code.statement(leak)
+    texts, leaked = _texts(statement), _texts(leaking) if leaking else set()
+    if is_assertion(statement) or (texts and leaked and texts.isdisjoint(leaked)):
         return False
-    texts, leaked = _texts(statement), _texts(leak) if leak else set()
-    if texts and leaked and texts.isdisjoint(leaked):
-        return False
-    if isinstance(statement, ast.Delete) or any(map(_UNDOES.search, _called(statement))):
+    earlier = {
+        (name, was)
+        for each in code.facts.effects.values()
+        for name, (was, _) in each.globals.items()
+    }
+    if any((name, now) in earlier for name, (_, now) in effects.globals.items()):
         return True
-    if leak is None:
-        return False
-    if _stored(statement) & _stored(leak):
+    if leak and effects.globals.keys() & code.effects(leak).globals.keys():
         return True
-    return isinstance(statement, ast.Expr) and syntax.callee(statement.value) in _called(leak)
+    if isinstance(statement, ast.Delete) or (leaking and _stored(statement) & _stored(leaking)):
+        return True
+    # A clean-up that does nothing may be the bug. It is given nothing, or what the leak was given.
+    call = call_in(statement) if isinstance(statement, ast.Expr) else None
+    if call is None or not (
+        effects.enters_project or effects.leaves_python or effects.is_unwatched
+    ):
+        return False
+    given = {ast.dump(node) for node in syntax.header(leaking)} if leaking else set()
+    is_again = leaking is not None and functions_called(statement) & functions_called(leaking)
+    return bool(is_again) or all(
+        ast.dump(each) in given or isinstance(each, ast.Name) for each in call.args
+    )
 
 
 def _texts(statement: ast.stmt) -> set[str]:
     values = (getattr(node, "value", None) for node in syntax.header(statement))
     return {value for value in values if isinstance(value, str)}
-
-
-def _called(statement: ast.stmt) -> set[str]:
-    return set(map(syntax.callee, syntax.header(statement))) - {""}
 
 
 def _stored(statement: ast.stmt) -> set[str]:

@@ -23,17 +23,16 @@ from ..steps.syntax import is_assertion
 from ..values.passes.deletion import all_emptied
 from .common import passes_without, without_steps
 from .constraints import Constraints, ExpectationKind, Freedom, Target
-from .effects import is_guard, literals_in, picks_a_result, relied_on
 from .expectation import variants
 from .failure import Manner
+from .slicing import functions_called, is_guard, literals_in, picks_a_result, relied_on
 from .values import Values, loop_tables, slots
 
-_INVARIANT = re.compile(r"valid|consisten|check|invariant|verif|balanced|integrity|error", re.I)
-_CONFIGURES = re.compile(r"register|add_\w|config|init|set_?up|install|connect|create_all|mount")
 _MOST_CONFIGURING = 2  # more calls of one kind are the test's data
 _MOST_VARIANTS = 8
 _MOST_PROBES = 64
 _BLOCKS = 8
+_FEWEST_STAGES, _MOST_STAGES = 2, 4  # at which a check is tried, to learn that it always holds
 
 
 def with_needed_steps(target: Target, constraints: Constraints) -> Constraints:
@@ -122,7 +121,7 @@ class _Reliance:
             doubtful = frozenset(self._about_other_things(set(effects), about_it))
             return replace(found.anchoring(relied - doubtful), is_steady=True, doubtful=doubtful)
         found = found.anchoring(self._supports(found, effects) | self._last_act(effects))
-        if self._is_invariant():
+        if self._is_invariant(found, effects):
             return found
         return replace(found.anchoring(about_it), doubtful=frozenset(effects))
 
@@ -160,15 +159,17 @@ class _Reliance:
 
     def _configuration(self, effects: set[Site]) -> set[Site]:
         """The bug may come before the code gets to need these, so that no rerun misses them."""
-        statements = {site: self._code.statement(site) for site in effects}
-        called = {site: syntax.called_by(s) for site, s in statements.items()}
+        code = self._code
+        called = {site: frozenset(functions_called(code.statement(site))) for site in effects}
         times = Counter(called.values())
-        return {
-            site
-            for site, statement in statements.items()
-            if getattr(statement, "decorator_list", None)
-            or (times[called[site]] <= _MOST_CONFIGURING and _CONFIGURES.match(called[site]))
-        }
+
+        def configures(site: Site) -> bool:
+            seen = code.effects(site)
+            is_lasting = bool(seen.globals or seen.hands_over_code or seen.talks_to_others)
+            return is_lasting and times[called[site]] <= _MOST_CONFIGURING
+
+        decorated = {s for s in effects if getattr(code.statement(s), "decorator_list", None)}
+        return decorated.union(filter(configures, effects))
 
     def _passes_with_other_values(self, bare: Candidate) -> bool:
         """Or at least its values matter. Then the steps that went did not hide the failure."""
@@ -190,19 +191,22 @@ class _Reliance:
         tables = loop_tables(self._movable, candidate)
         return all(getattr(slot.tree, "children", slot.tree) for slot in tables)
 
-    def _is_invariant(self) -> bool:
+    def _is_invariant(self, found: Constraints, effects: list[Site]) -> bool:
         """It holds after any steps, as opposed to being about what certain steps did."""
-        found, site = self._given.expectation, self._failing.site
-        if found is None or site is None:
+        expectation, site = found.expectation, self._failing.site
+        if expectation is None or site is None:
             return False
-        nodes = syntax.header(self._code.statement(site))
-        is_named_so = any(_INVARIANT.search(syntax.dotted(node)) for node in nodes)
-        is_plain = is_named_so and not literals_in(self._code, [site])
-        return found.kind is ExpectationKind.PROPERTY or is_plain
+        if expectation.kind is ExpectationKind.PROPERTY:
+            return True
+        stages = range(min(effects.index(found.trigger[0]), _MOST_STAGES) + 1)
+        if literals_in(self._code, [site]) or len(stages) <= _FEWEST_STAGES:
+            return False
+        best, kept = self._gate.best, self._given.kept
+        return all(passes_without(self._target, kept, best, effects[n:]) for n in stages[1:])
 
     def _last_act(self, effects: list[Site]) -> set[Site]:
         """As in queue.sort() before a check of the order: if it does nothing, no twin tells."""
-        called = [syntax.called_by(self._code.statement(site)) for site in effects]
+        called = [syntax.callee(getattr(s, "value", s)) for s in map(self._code.statement, effects)]
         is_unique = called[-1] and called.count(called[-1]) == 1
         return {effects[-1]} if is_unique and not literals_in(self._code, effects[-1:]) else set()
 

@@ -18,6 +18,8 @@ from ..steps.movable import Movable
 from ..steps.plan import Block, Form, Plan, Step
 from ..steps.protection import feeds_a_mock
 from ..values.inputs import bundle, edited, entries, resolved, subset
+from ..values.kinds import shape_of
+from ..values.passes.atoms import subtrees
 from ..values.passes.deletion import emptied
 from ..values.tree import Node, Place, Tree, identity, nodes, size
 from .constraints import Constraints, ExpectationKind, Freedom, Target
@@ -25,6 +27,7 @@ from .constraints import Constraints, ExpectationKind, Freedom, Target
 _WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
 _SHORT = 24  # characters; a shorter literal is more likely a setting or a name than data
 _LONGEST_NAME = 80
+_SEQUENCES = ("list", "tuple", "set", "frozenset", "array", "column")
 _LONGEST_PATH = 1000
 _LONGEST_LINE = 255  # that may be a name, a path or a command
 _LONGEST_PHRASE = 24
@@ -117,9 +120,11 @@ class Values:
         return View(search, self.tree, put)
 
 
-def free_values(target: Target, constraints: Constraints, *, literals: bool = True) -> Values:
-    """Those of the best candidate that may move."""
-    code, best, found = target.code, target.gate.best, constraints.expectation
+def free_values(
+    target: Target, constraints: Constraints, *, literals: bool = True, of: Candidate | None = None
+) -> Values:
+    """Those that may move, of the best candidate or of this one."""
+    code, best, found = target.code, of or target.gate.best, constraints.expectation
     patches = [step for step in code.steps(best.plan) if step.site in code.patches]
     protected = code.reads(patches)
     data = [name for name in best.names if is_data(resolved(best.inputs, name))]
@@ -146,6 +151,45 @@ def free_values(target: Target, constraints: Constraints, *, literals: bool = Tr
     if found and found.kind is ExpectationKind.FIXED and not constraints.discrepancy:
         names = [name for name in names if name not in found.holders] or names
     return Values(best, names, written)
+
+
+def with_blanks_filled(values: Node, original: Node) -> Iterator[Node]:
+    """With what the original's first element has where a text is now empty; then, its last."""
+    blanks = [p for p, tree in subtrees(values) if len(p) > 1 and _is_blank(tree)]
+    for end in (0, -1):
+        found = {place: _counterpart(values, original, place, end) for place in blanks}
+        edits = {p: text for p, text in found.items() if isinstance(text, str | bytes) and text}
+        if edits and (filled := edited(values, edits)):
+            yield filled
+
+
+def _is_blank(tree: Tree) -> bool:
+    return isinstance(tree, str | bytes) and not tree.strip()
+
+
+def _counterpart(now: Tree, original: Tree, place: Place, end: int) -> Tree:
+    for position in place:
+        if not (isinstance(now, Node) and isinstance(original, Node) and original.children):
+            return None
+        is_record = now.kind == "tuple" and len(now.children) == len(original.children)
+        if now.kind in _SEQUENCES and not is_record:
+            match = end
+        elif (slot := shape_of(now).slots(now)[position]) in (
+            old := shape_of(original).slots(original)
+        ):
+            match = old.index(slot)
+        else:
+            return None
+        now, original = now.children[position], original.children[match]
+    return original
+
+
+def has_cut_an_element(values: Node, original: Node) -> bool:
+    """A short text inside a collection, which would read well as it was."""
+    known = set(_all_texts(original))
+    cut = (p for p, t in subtrees(values) if len(p) > 1 and type(t) is str and t and t not in known)
+    before = (_counterpart(values, original, place, 0) for place in cut)
+    return any(isinstance(text, str) and _may_be_a_name(text) for text in before)
 
 
 def with_names_restored(candidate: Candidate, original: Candidate, code: TestCode) -> Candidate:

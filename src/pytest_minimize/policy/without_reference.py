@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 
 from ..inputs.candidate import Candidate
@@ -33,10 +34,16 @@ from .constraints import (
     Target,
 )
 from .discrepancy import Discrepancy
-from .effects import is_guard, may_be_picked_by_the_bug
 from .failure import Manner
 from .reliance import with_needed_steps
-from .values import with_headers_restored, with_names_restored
+from .slicing import is_guard, may_be_picked_by_the_bug
+from .values import (
+    Values,
+    has_cut_an_element,
+    with_blanks_filled,
+    with_headers_restored,
+    with_names_restored,
+)
 
 
 def for_values(target: Target) -> Constraints:
@@ -51,6 +58,8 @@ def for_values(target: Target) -> Constraints:
         # A smaller version of an example that was wrongly refused may be rightly refused.
         literals_frozen=failing.is_expecting or failing.is_refusal,
         keeps_words=True,
+        is_valid=None if target.has_rule else functools.partial(_is_still_valid, target),
+        keeps_arguments=True,  # a default, or an object that a factory makes up, may be wrong too
     )
     if failing.manner is Manner.NOT_REFUSED and not target.has_rule:
         return replace(constraints, freedom=Freedom.NONE, withheld=Phrase.LETS_THROUGH())
@@ -66,6 +75,21 @@ def for_values(target: Target) -> Constraints:
         return replace(constraints, freedom=Freedom.STEADY)
     why = Phrase.FITS_ONLY_THIS(line=failing.line, holders=_holders(found))
     return replace(constraints, freedom=Freedom.NONE, withheld=why)
+
+
+def _is_still_valid(target: Target, original: Node, values: Values) -> bool:
+    """Else we may have made an element that fails for a reason of its own, and always will."""
+    if _refuses(target) and has_cut_an_element(values.tree, original):
+        return False
+    filled = dict.fromkeys(with_blanks_filled(values.tree, original))
+    return not any(target.gate.passes(values.put(tree)) for tree in filled)
+
+
+def _refuses(target: Target) -> bool:
+    """The code has shown that it turns malformed inputs away like this."""
+    failing = target.failing
+    is_common = failing.is_refusal or target.reruns.failed_in_other_places
+    return failing.has_a_status or bool(failing.own_exception and is_common)
 
 
 def _infer_expected(target: Target, found: Expectation) -> Discrepancy | None:

@@ -19,9 +19,10 @@ from ..runner.scenario import ALONE, Ending, Observation, Scenario
 from ..runner.task import Task
 from ..search.gate import Gate, Standing
 from ..search.oracle import Answer, Verdict
-from ..steps.code import Facts
+from ..steps.code import Facts, TestCode
 from ..values.kinds.opaque import without_addresses
 from .finding import Unreduced, how_it_ended
+from .left_whole import Unshrunk, still_feeding
 from .oracle import Oracle, gate_for
 
 _RUNS_TO_BLAME_REBUILDING = 5
@@ -36,10 +37,11 @@ class Baseline:
     left_whole: Mapping[str, Remark | str]  # inputs, and why
     has_rule: bool
     surveyed: Observation
+    whole_texts: WholeTexts | None = None
 
-    @property
-    def all_left_whole(self) -> dict[str, Remark | str]:
-        return {**self.left_whole, **self.facts.left_whole}
+    def feeding(self, task: Task, code: TestCode | None, shown: Candidate) -> list[Unshrunk]:
+        sizes = self.surveyed.survey.sizes if self.surveyed.survey else {}
+        return list(still_feeding(task, self.left_whole, sizes, self.facts, code, shown))
 
 
 def establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
@@ -47,8 +49,8 @@ def establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
         found = _establish(task, oracle)
     if isinstance(found, Baseline):
         is_unseen = bool(oracle.runner.footprint.given_data) and not task.settings.unguarded
-        gate, whole = found.gate, WholeTexts(found.original, task.run.secrets, short_ones=is_unseen)
-        oracle.run_only(lambda candidate: whole.allows(edited_test(gate.best), candidate))
+        whole = WholeTexts(found.original, task.run.secrets, short_ones=is_unseen)
+        found = replace(found, whole_texts=whole)
     return found
 
 
@@ -70,7 +72,7 @@ def _establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
     if not original.names and not original.plan.steps:
         if not answer.reproduces:
             return _not_reproduced(task, surveyed)
-        return nothing_to_reduce({**left_whole, **survey.facts.left_whole})
+        return nothing_to_reduce(list(still_feeding(task, left_whole, survey.sizes, survey.facts)))
 
     gate = gate_for(task, oracle, Scenario(original))
     if oracle.runner.footprint.effects or not survey.portable:
@@ -84,7 +86,7 @@ def _establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
             fragile = [name for name in original.names if name not in intact.names]
             left_whole |= dict.fromkeys(fragile, Phrase.CHANGED_BY_REBUILDING())
             if not intact.names and not intact.plan.steps:
-                return nothing_to_reduce(left_whole)
+                return nothing_to_reduce(list(still_feeding(task, left_whole, {}, survey.facts)))
             gate = gate_for(task, oracle, Scenario(original := intact))
             standing = gate.baseline()
         elif answer.reproduces:
@@ -165,8 +167,15 @@ def _not_reproduced(task: Task, observation: Observation) -> Unreduced:
     return Unreduced(Status.NOT_REPRODUCED, Reason.OTHERWISE_ALONE(how=how))
 
 
-def nothing_to_reduce(left_whole: dict[str, Remark | str]) -> Unreduced:
-    return Unreduced(Status.SKIPPED, Reason.NOTHING_TO_REDUCE(left_whole=left_whole))
+def nothing_to_reduce(left_whole: list[Unshrunk]) -> Unreduced:
+    size, reason = sum(each.size for each in left_whole), Reason.NOTHING_TO_REDUCE
+    return Unreduced(
+        Status.SKIPPED,
+        reason(left_whole={each.what: each.why for each in left_whole}),
+        left_whole=left_whole,
+        size_before=size,
+        size_after=size,
+    )
 
 
 def disagreement(task: Task, gate: Gate[Scenario]) -> Unreduced:
@@ -180,24 +189,49 @@ def disagreement(task: Task, gate: Gate[Scenario]) -> Unreduced:
     return Unreduced(Status.INCONCLUSIVE, reason)
 
 
-def add_reference(task: Task, baseline: Baseline) -> Iterator[Remark]:
+def with_reference_if_any(task: Task, baseline: Baseline) -> tuple[Baseline, list[Remark]]:
     """The unchanged test has to pass there first. If it does not, we go on without, and say why."""
     if (reference := task.launchers.reference) is None:
-        return
+        return baseline, []
     oracle, checkout = baseline.oracle, None
     why: Remark | str | None
     try:
         checkout = reference.checkout()
         with oracle.runner.learning():
             why = _fault_there(task, baseline, checkout)
+            if why and (intact := _without_what_differs_there(task, baseline, checkout)):
+                baseline, why = intact, _fault_there(task, intact, checkout)
     except (NoReference, CannotStart, CannotSave, Broken) as error:
         why = str(error)
-    if why:
-        yield Caution.NO_REFERENCE(name=reference.given, why=why)
     if checkout and why:
         oracle.runner.refresh(checkout)
     elif checkout:
         oracle.use_reference(checkout)
+    return baseline, [Caution.NO_REFERENCE(name=reference.given, why=why)] if why else []
+
+
+def _without_what_differs_there(
+    task: Task, baseline: Baseline, checkout: Checkout
+) -> Baseline | None:
+    """If the test passes there with its own values, it is our copies that are at fault."""
+    oracle, original = baseline.oracle, baseline.original
+
+    def passes(names: list[str]) -> bool:
+        oracle.runner.refresh(checkout)
+        return oracle.run_there(checkout, original.only(names), Watch()).passed
+
+    if not original.names or not passes([]):
+        return None
+    intact: list[str] = []
+    for name in original.names:
+        intact += [name] if passes([*intact, name]) else []
+    gate = gate_for(task, oracle, Scenario(original.only(intact)))
+    if intact == original.names or gate.baseline() is not Standing.CONFIRMED:
+        return None
+    oracle.runner.refresh(checkout)
+    fragile = dict.fromkeys(set(original.names).difference(intact), Phrase.DIFFERS_THERE())
+    left_whole = {**baseline.left_whole, **fragile}
+    return replace(baseline, gate=gate, original=original.only(intact), left_whole=left_whole)
 
 
 def _fault_there(task: Task, baseline: Baseline, checkout: Checkout) -> Remark | None:

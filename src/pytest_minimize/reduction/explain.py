@@ -25,6 +25,9 @@ from ..search.ddmin import fewest
 from ..search.oracle import Verdict
 from ..values.inputs import bundle
 from ..values.kinds.opaque import stable_repr
+from .baseline import Baseline
+from .chance import surroundings_needed
+from .later import needed_later_tests
 from .neighbours import Neighbours
 from .oracle import Oracle
 from .shrinking import Shrunk
@@ -33,6 +36,7 @@ _LEAST_SECONDS = 2.0
 _SHARE = 0.25  # of the time that the search took
 _MOST_NEIGHBOURS, _QUICK = 3, 0.1  # a test that takes more seconds than that gets one
 _MOST_LINES = 10
+_LATER_SHARE = 0.15  # of the budget
 _OUR_VARIABLES = re.compile(r"PYTEST_\w+|TMPDIR|TEMP|TMP")
 _UNCHANGED = Scenario(Candidate(bundle({}), {}))
 _LONGEST_VALUE = 40
@@ -44,6 +48,22 @@ def explain_environment(task: Task, oracle: Oracle) -> list[Remark]:
     if "env" not in task.settings.only or task.settings.intermittent:
         return []
     return _within(task, task.deadline.left / 2, _needed_variables(task, oracle))
+
+
+def explain_surroundings(task: Task, baseline: Baseline, candidate: Candidate) -> list[Remark]:
+    if task.settings.intermittent or baseline.gate.ledger.disagreements:
+        return []
+    needed = surroundings_needed(task, baseline.oracle.runner, baseline.facts, candidate)
+    return _within(task, _allowance(task), needed)
+
+
+def explain_by_later_tests(task: Task, oracle: Oracle) -> list[Remark]:
+    """For a test of which no variant has passed. It may have run before one that it needs."""
+    is_open = oracle.fails_alone and not oracle.last_passing and not oracle.reference
+    if not is_open or task.settings.intermittent or "order" not in task.settings.only:
+        return []
+    seconds = min(_LATER_SHARE * task.deadline.budget, task.deadline.left / 2)
+    return _within(task, seconds, needed_later_tests(task, oracle.runner, seconds))
 
 
 def explain_by_siblings(task: Task, oracle: Oracle) -> list[Remark]:

@@ -16,6 +16,7 @@ from ..reproduction.listing import Listed, ListedTest
 from ..reproduction.store import Memo
 from ..runner.scenario import Observation, Scenario
 from ..runner.task import FailedTest, Task
+from .left_whole import Unshrunk
 
 _FEW_FAILURES = 8  # among so few, a victim that fails in another place is worth its own command
 
@@ -76,6 +77,7 @@ class Finding:
     remarks: tuple[Remark, ...] = ()
     test: ListedTest = field(default_factory=ListedTest)
     earlier: Sequence[ListedTest] = ()
+    left_whole: Sequence[Unshrunk] = ()
     size_before: int = 0
     size_after: int = 0
     reruns: int = 0
@@ -107,6 +109,7 @@ class Reduced(Finding):
     reference: str | None = None  # where it passes
     file: str | None = None  # the standalone one
     runs_anywhere: bool = True  # that file needs nothing from beside the test
+    has_edits: bool = True  # else it is the test as it was written
     is_check: bool = False  # it is the test's own assertion that fails
     check: str | None = None  # that assertion
     passes_without: Sequence[Listed] = ()

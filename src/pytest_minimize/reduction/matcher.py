@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 
 from ..inputs.candidate import Candidate
 from ..observe.failure import Failure
+from ..observe.looked_at import CODE_MARK, CUT_SHORT, Fields
 from ..observe.signature import Mentions
 from ..runner.scenario import Ending, Observation
 from ..search.oracle import Verdict
@@ -23,9 +24,11 @@ class Matcher:
         self.saw_other_words = False  # from the same exception in the same place
         self.saw_other_places = False  # for the same exception
         self._in_original: Mentions = lambda word: False
+        self._original: bytes | None = None
+        self._fields = dict(failures[0].looked_at) if failures else {}
 
     def set_original(self, original: Candidate) -> None:
-        self._in_original = _mentions(original)
+        self._in_original, self._original = _mentions(original), original.key
 
     def verdict(self, observation: Observation, candidate: Candidate | None) -> Verdict:
         if observation.ending in (Ending.PASSED, Ending.SKIPPED):
@@ -50,7 +53,9 @@ class Matcher:
             any(same(old, new) for old in self._failures) for new in observation.failures
         )
         if nothing_new and any(
-            same(self._failures[0], new) and self.has_wanted_message(new)
+            same(self._failures[0], new)
+            and self.has_wanted_message(new)
+            and self._saw_the_same(new.looked_at, candidate, in_candidate)
             for new in observation.failures
         ):
             return Verdict.REPRODUCES
@@ -76,6 +81,22 @@ class Matcher:
             return failure.exception == "AssertionError"  # a doctest's output, now in an assert
         mentions = self._in_original
         return old.outside(test_files).matches(new.outside(test_files), mentions, _mentions(shown))
+
+    def _saw_the_same(
+        self, fields: Fields, candidate: Candidate | None, mentions: Mentions
+    ) -> bool:
+        """Less input may give fewer words, but no new one that is not its own."""
+        is_unchanged = candidate is None or candidate.key == self._original
+        for name, words in fields.items():
+            known = self._fields.setdefault(name, words) if is_unchanged else self._fields.get(name)
+            if known is None or CUT_SHORT in known | words or not (new := words - known):
+                continue
+            if is_unchanged and not any(word.startswith(CODE_MARK) for word in new):
+                self._fields[name] = frozenset([CUT_SHORT])  # it changes by itself
+            elif not all(map(mentions, new)):
+                self.saw_other_words = True
+                return False
+        return True
 
     def _is_same_crash(self, observation: Observation) -> bool:
         failure = self._failures[0]

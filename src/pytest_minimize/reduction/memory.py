@@ -12,7 +12,8 @@ from pathlib import Path
 from ..inputs.candidate import Candidate
 from ..paths import is_installed, is_standard
 from ..remarks import Caution, Note, Remark, Status
-from ..reproduction.file import Reproduction, Unreadable, fingerprints_of, load
+from ..reproduction.alignment import fingerprints_of
+from ..reproduction.file import Reproduction, Unreadable, load
 from ..reproduction.store import Memo, memo_path, read_memo, saved_files, standalone_path
 from ..runner.process import CannotStart
 from ..runner.task import Task
@@ -79,8 +80,9 @@ class Memory:
         if oracle.reference and not oracle.holds_on_reference(candidate):
             return None
         oracle.refresh()
+        seed = self.reproduction.hash_seed if self.reproduction else None
         if memo.has_file and not still_fails(
-            task, baseline, candidate, standalone_path(self._path)
+            task, baseline, candidate, standalone_path(self._path), seed
         ):
             return None
         return self.recall(oracle)

@@ -29,7 +29,7 @@ _FLOAT_STEPS = (-0.001, 0.001, -0.1, 0.1, -1.0, 1.0)
 
 class Neighbours:
     def __init__(self, shrunk: Shrunk) -> None:
-        self._shrunk, self._best = shrunk, shrunk.smallest
+        self._shrunk, self._best = shrunk, edited_test(shrunk.conclusion.result)
         self._gate, self._oracle = shrunk.baseline.gate, shrunk.baseline.oracle
         self._lineage = list(map(edited_test, self._gate.lineage))
         target, constraints = shrunk.passes.target, shrunk.passes.constraints
@@ -38,7 +38,8 @@ class Neighbours:
             Freedom.NONE,
             Freedom.STEADY,
         )
-        self._values = free_values(target, constraints) if is_open else Values(self._best, (), [])
+        free = free_values(target, constraints, of=self._best)
+        self._values = free if is_open else Values(self._best, (), [])
 
     def without_each_part(self) -> Iterator[Remark]:
         changes = itertools.chain(self._without_values(), self._without_steps())
@@ -53,9 +54,12 @@ class Neighbours:
             number = at(root, places[0])
             assert isinstance(number, int | float)
             for step in _INTEGER_STEPS if isinstance(number, int) else _FLOAT_STEPS:
-                tree = edited(root, dict.fromkeys(places, near := round(number + step, 6)))
+                tree = edited(root, dict.fromkeys(places, round(number + step, 6)))
                 if tree and self._outcome(self._values.put(tree)) == Phrase.PASSES():
-                    yield Clue.NEAR_NUMBER(name=self._name(places[0]), number=near)
+                    named = dict.fromkeys(map(self._nameable, places))
+                    changes = [(self._name(place), _code(at(tree, place))) for place in named]
+                    if len(changes) <= _MOST_NUMBERS and all(_fits(*each) for each in changes):
+                        yield Clue.NEAR_NUMBER(changes=changes)
                     break
 
     def nearest_passing(self, most: int) -> list[Candidate]:
@@ -93,7 +97,11 @@ class Neighbours:
     def _without_values(self) -> Iterator[tuple[Remark, Candidate]]:
         root = self._values.tree
         for place, tree in itertools.islice(subtrees(root), 1, 10 * _MOST_PARTS):
-            if self._is_key(place):
+            if (
+                self._is_key(place)
+                or self._nameable(place) != place
+                or "#" in self._name(place[:1])
+            ):
                 continue
             for change, smaller in self._smaller(self._name(place), tree):
                 if new := edited(root, {place: smaller}):
@@ -105,10 +113,8 @@ class Neighbours:
             labels = shape.labels(tree, 0)
             for gone in range(min(len(labels), _MOST_PARTS)):
                 rest = [n for n in range(len(labels)) if n != gone]
-                yield (
-                    Phrase.WITHOUT(part=name + _step_into(tree, gone)),
-                    shape.select(tree, 0, rest),
-                )
+                if part := _part(tree, gone):
+                    yield Phrase.WITHOUT(part=name + part), shape.select(tree, 0, rest)
         elif isinstance(tree, str) and len(lines := tree.splitlines(keepends=True)) > 1:
             for n, line in enumerate(lines):
                 change = Phrase.WITHOUT_LINE(line=_spelled(line), name=name)
@@ -174,20 +180,60 @@ class Neighbours:
         if slot := self._values.slots.get(name):
             line = self._shrunk.listing.line_of(slot.step)
             name = f"{_spelled(slot.tree)} ({line.place})" if line else _spelled(slot.tree)
-        for depth, position in enumerate(place[1:], start=1):
-            node = node_at(root, place[:depth])
-            if shape_of(node).content(node) is None:
-                name += _step_into(node, position // 2 if node.kind == "dict" else position)
-        return name
+        steps = (_step_into(node_at(root, place[:n]), place[n]) for n in range(1, len(place)))
+        return name + "".join(filter(None, steps))
+
+    def _nameable(self, place: Place) -> Place:
+        """The nearest place around it that Python has an expression for."""
+        root = self._values.tree
+        for depth in range(1, len(place)):
+            if _step_into(node_at(root, place[:depth]), place[depth]) is None:
+                return place[:depth]
+        return place
 
 
-def _step_into(node: Node, position: int) -> str:
+def _step_into(node: Node, position: int) -> str | None:
+    """From a value to one of its children."""
     if node.kind == "dict":
-        return f"[{_spelled(node.children[2 * position])}]"
-    fields = node.details.get("fields", ())
-    return (
-        f".{fields[position]}" if position < len(fields) and fields[position] else f"[{position}]"
-    )
+        key = _code(node.children[position - 1]) if position % 2 else ""
+        return f"[{key}]" if _fits("", key) else None
+    if node.kind in ("list", "tuple") or (node.kind == "array" and len(node.details["shape"]) == 1):
+        return f"[{position}]"
+    if shape_of(node).content(node) == position and node.kind != "custom":
+        return ""
+    if node.kind != "call" or node.details.get("aliased"):
+        return None
+    field = node.details["fields"][position].removeprefix(".")
+    return f".{field}" if field.isidentifier() else None
+
+
+def _part(node: Node, label: int) -> str | None:
+    """One of those that can be deleted."""
+    if node.kind == "call":
+        return _step_into(node, node.details["fields"].index(node.details["optional"][label]))
+    if node.kind in ("frame", "series"):
+        return f".iloc[{label}]"
+    if node.kind == "array":
+        return f"[{label}]"
+    if node.kind in ("set", "frozenset"):
+        return f"'s member {_spelled(node.children[label])}"
+    if node.kind == "folder":
+        return f" / {shape_of(node).labels(node, 0)[label]!r}"
+    return _step_into(node, 2 * label + 1 if node.kind == "dict" else label)
+
+
+def _fits(name: str, code: str) -> bool:
+    """It can be shown whole, as Python."""
+    return 0 < len(code) <= _LONGEST_SPELLING and "#" not in name and not code.startswith("<")
+
+
+def _code(tree: Tree) -> str:
+    """Nothing unless it is one expression."""
+    try:
+        statement = source_of(bundle({"_": tree})).statements["_"]
+    except LookupError:  # it refers to a shared value
+        return ""
+    return statement.removeprefix("_ = ") if "\n" not in statement else ""
 
 
 def _spelled(tree: Tree) -> str:

@@ -42,7 +42,7 @@ class Oracle:
         self.other_failures: dict[Hashable, str] = {}  # what the others raised
         self.mishaps: defaultdict[Ending, dict[Hashable, str]] = defaultdict(dict)
         self.lately_passing: deque[Candidate] = deque(maxlen=_MOST_REMEMBERED)
-        self.passed_with_data = False
+        self.passed_with_data = self.orders_a_set = False
         self._task, self._deadline = task, task.deadline
         self._may_run: Condition = always
         self._rule: ExpectedRule = lambda actual, there: None
@@ -131,7 +131,7 @@ class Oracle:
             self._deadline.note_survey(observation.seconds)
         if survey := observation.survey:
             self.matcher.set_original(survey.original)
-            self._size = survey.original.size
+            self._size, self.orders_a_set = survey.original.size, survey.facts.orders_a_set
             self._deadline.check(Phrase.SHRINKING(size=self._size))
         self.last = observation
         verdict = self.matcher.verdict(observation, None)
@@ -151,6 +151,11 @@ class Oracle:
 
     def operands(self, candidate: Candidate, comparison: Site) -> Seen:
         return self.last.operands if self._ask_here(Scenario(candidate), comparison) else Seen()
+
+    def chances(self, candidate: Candidate) -> set[str]:
+        return set(
+            self.runner.run(Scenario(self.completed(candidate)), Watch(chances=True)).chances
+        )
 
     def completed(self, candidate: Candidate) -> Candidate:
         """With the expected value that was found for it."""

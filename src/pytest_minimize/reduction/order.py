@@ -74,7 +74,11 @@ class OrderSearch:
         )
         if isinstance(published, Unreduced):
             return published.noting(*remarks)
-        remarks += [*self._files_written(order), *self._oracle.describe_mishaps()]
+        remarks += [
+            *self._globals_changed(order),
+            *self._files_written(order),
+            *self._oracle.describe_mishaps(),
+        ]
         if tries > 1:
             remarks.append(Doubt.STATISTICAL_ORDER())
         if not is_confirmed:
@@ -135,7 +139,7 @@ class OrderSearch:
         settings = item_settings(items[test], self._task.run.settings)
         lasting = survey.original.plan.lasting
         return TestCode(
-            survey.facts,
+            replace(survey.facts, chances=None),  # each look would need a process
             failures[0].traceback if failures else (),
             {*settings.keep, *shared},
             guarded=not settings.unguarded,
@@ -231,6 +235,16 @@ class OrderSearch:
             depth=1,
             earlier_tests=len(real),
         )
+
+    def _globals_changed(self, order: Scenario) -> Iterator[Remark]:
+        for test, passes in self._polluters.items():
+            code, leaks = passes.target.code, passes.constraints.trigger
+            plan = order.variants.get(test, passes.target.gate.best).plan
+            sites = leaks or [step.site for step in code.steps(plan)]
+            names = code.facts.still_changed & {n for s in sites for n in code.effects(s).globals}
+            if names and test in order.tests:
+                name = self._task.history.items[test].name
+                yield Note.LEAVES_CHANGED(test=name, names=sorted(names))
 
     def _files_written(self, order: Scenario) -> Iterator[Remark]:
         changed, writers = sorted(self._orders.footprint.changed), self._orders.writers

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
+import functools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,7 +20,7 @@ from ..steps.dropping import (
     drop_results,
     drop_statements,
     keep_parts,
-    omit_arguments,
+    omit_parts,
 )
 from ..steps.flattening import cut_turns, flatten, inline_helpers, unroll
 from ..steps.movable import Movable
@@ -43,6 +45,7 @@ class Passes:
         self._gate, self._hint = target.gate, hint
         self._assessed_at: int | None = None  # the edits that the best candidate had by then
         self._knows_steps = self._has_swept = False
+        self._meets_chance = self._keeps_elements = False  # once an edit has shown the need
 
     def run(self) -> None:
         """After a rollback it runs again, with what it has learnt about the test."""
@@ -79,9 +82,25 @@ class Passes:
             is_settled = self.constraints.needs_nothing and gate.best.names
             if "steps" in self.target.only and not is_settled:
                 with self._keeping_operands(self.constraints.is_steady):
-                    self._shrink_steps(permissions)
+                    self._shrink_steps_steadily(permissions)
             if permissions.with_values:
                 self._shrink_values(literals=True)
+
+    def _shrink_steps_steadily(self, permissions: Round) -> None:
+        """A step may be what fixes a clock or a seed. Without it, values would fail only now."""
+        gate, reruns, start = self._gate, self.target.reruns, self._gate.best
+        known = self.target.code.facts.chances
+        at_the_start = functools.cache(lambda: reruns.chances(start))
+
+        def is_steady(candidate: Candidate) -> bool:
+            new = reruns.chances(candidate) - known if known is not None else set()
+            return not new or new <= at_the_start()  # a fixture that lives on may have seeded
+
+        work = functools.partial(self._shrink_steps, permissions)
+        if self._meets_chance or not gate.tentatively(work, is_steady):
+            self._meets_chance = True
+            with gate.admitting(is_steady):
+                work()
 
     def _shrink_steps(self, permissions: Round) -> None:
         target, constraints = self.target, self.constraints
@@ -104,7 +123,9 @@ class Passes:
         inline_helpers(editor)
         flatten(editor, permissions.may_flatten)
         keep_parts(editor, permissions.may_trim)
-        omit_arguments(editor, permissions.may_lose_arguments, dense=dense)
+        omit_parts(editor, permissions.may_lose_arguments, ast.expr, dense=dense)
+        with self._keeping_operands(constraints.keeps_arguments):
+            omit_parts(editor, permissions.may_lose_arguments, ast.keyword, dense=dense)
 
     def _shrink_values(self, *, literals: bool) -> None:
         gate, constraints = self._gate, self.constraints
@@ -116,8 +137,20 @@ class Passes:
             self._delete_elements(values, constraints.discrepancy)
             return
         is_steady = constraints.freedom is Freedom.STEADY
-        with self._keeping_operands(is_steady):
-            shrink(values.view(gate, keeping_words=constraints.keeps_words and not is_steady))
+        keeps_words = constraints.keeps_words and not is_steady
+
+        def work() -> None:
+            with self._keeping_operands(is_steady):
+                shrink(values.view(gate, keeping_words=keeps_words))
+
+        def is_valid(candidate: Candidate) -> bool:
+            now = free_values(self.target, constraints, literals=literals, of=candidate)
+            return constraints.is_valid is None or constraints.is_valid(values.tree, now)
+
+        if self._keeps_elements or not gate.tentatively(work, is_valid):
+            self._keeps_elements = True
+            with self._keeping_operands(is_steady):
+                delete_elements(values.view(gate))
 
     def _delete_elements(self, values: Values, discrepancy: Discrepancy) -> None:
         is_sound = discrepancy.keeps_lost_words(values.tree)

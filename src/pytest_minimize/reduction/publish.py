@@ -16,10 +16,12 @@ import pytest
 from ..inputs.candidate import Candidate
 from ..inputs.index import modules_imported_by
 from ..observe.failure import headline
+from ..observe.generators import Draws
 from ..paths import is_installed
 from ..policy.failure import Manner
 from ..remarks import Doubt, Note, Phrase, Remark, Status
-from ..reproduction.file import Reproduction, Turn, fingerprints_of
+from ..reproduction.alignment import fingerprints_of
+from ..reproduction.file import Reproduction, Turn
 from ..reproduction.listing import ListedInput, ListedTest, inputs_in_use, listed_inputs, safeguards
 from ..reproduction.store import Saved, standalone_path
 from ..runner.protocol import Address
@@ -31,9 +33,10 @@ from ..values.inputs import subset
 from ..values.tree import Node
 from .baseline import edited_test
 from .finding import Finding, Reduced, Removed, Requirements, Stretch, Unreduced
+from .left_whole import NO_DATA
 from .oracle import Oracle, tries_to_show
 from .shrinking import Shrunk
-from .verify import offer_file, save_and_verify
+from .verify import Verified, offer_file, save_and_verify
 
 _MOST_STRETCHES = 8
 
@@ -46,7 +49,8 @@ def publish(
     *,
     tries: int,
     is_minimal: bool,
-) -> tuple[Reduced, Saved] | Unreduced:
+    draws: Draws | None = None,
+) -> tuple[Reduced, Verified] | Unreduced:
     """`codes` are those of the tests that it edits."""
     test, runner, candidate = task.test, oracle.runner, scenario.candidate
     earlier = (Turn(task.history.address(n), scenario.variants.get(n)) for n in scenario.tests)
@@ -55,8 +59,9 @@ def publish(
         runner.orders.files(scenario, test.position),
         (runner.footprint if candidate else runner.orders.footprint).destroyed(),
         fingerprints_of({key: each for code in codes for key, each in code.functions.items()}),
+        draws or {},
     )
-    verified = save_and_verify(task, oracle, reproduction, tries)
+    verified = save_and_verify(task, oracle, reproduction, tries, orders_a_set=oracle.orders_a_set)
     if isinstance(verified, Unreduced):
         return verified
     failure = oracle.failures.get(candidate and candidate.key, test.failure)
@@ -68,7 +73,7 @@ def publish(
         failure=failure,
         headline=headline(failure, task.invocation.folder),
         requirements=_requirements(task),
-    ), verified.saved
+    ), verified
 
 
 def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
@@ -86,18 +91,21 @@ def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
         [shrunk.passes.target.code],
         tries=tries_to_show(baseline.gate),
         is_minimal=shrunk.conclusion.complete and shrunk.is_confirmed,
+        draws=task.test.draws if shrunk.generators else None,
     )
     if isinstance(published, Unreduced):
         return shrunk.given_up(published)
-    reduced, saved = published
+    reduced, (saved, _, _, hash_seed) = published
     if shrunk.unconditional:  # it was checked since state left in this process could explain it
         saved.undo()
         return shrunk.given_up(unconditional.noting(*reduced.remarks))
     reduced = reduced.noting(first=shrunk.remarks)
     if not shrunk.is_confirmed:
         reduced = reduced.noting(Doubt.UNCONFIRMED())
+    if shrunk.generators:
+        reduced = reduced.noting(Note.SAME_DRAWS(generators=shrunk.generators))
     reduced = _listed(task, shrunk, replace(reduced, reference=reference), saved)
-    offered = offer_file(task, shrunk, standalone_path(saved.path), reference)
+    offered = offer_file(task, shrunk, standalone_path(saved.path), reference, hash_seed)
     if isinstance(offered, Remark):
         return reduced.noting(offered)
     footprint = oracle.runner.footprint
@@ -143,8 +151,10 @@ def _listed(task: Task, shrunk: Shrunk, reduced: Reduced, saved: Saved) -> Reduc
     return replace(
         reduced,
         test=ListedTest(imports=imports, inputs=inputs, steps=list(steps) if is_listed else []),
+        left_whole=shrunk.left_whole,
         size_before=shrunk.size_before,
         size_after=shrunk.size_after,
+        has_edits=shown.key != original.key,
         is_check=failing.manner in (Manner.ASSERTED, Manner.NOT_REFUSED),
         check=check.code if (check := next(checks, None)) else None,
         passes_without=list(listing.trigger_lines(plan, trigger)),
@@ -165,8 +175,8 @@ def _inputs(task: Task, shrunk: Shrunk, saved: Saved) -> tuple[list[str], list[L
     for name in shown.names:
         if name not in used and name not in shown.in_the_code:
             inputs.append(ListedInput(name, Phrase.NOT_NEEDED()))
-    for name, why in shrunk.baseline.all_left_whole.items():
-        if not name.startswith("_"):
+    for name, why in shrunk.baseline.left_whole.items():
+        if getattr(why, "kind", None) in NO_DATA and not name.startswith("_"):
             inputs.append(ListedInput(name, Phrase.LEFT_WHOLE(why=why)))
     return imports, inputs
 

@@ -10,13 +10,21 @@ from dataclasses import replace
 from ..guard.journal import CannotSave
 from ..guard.rules import Footprint
 from ..remarks import Clue, Detail, Doubt, Note, Reason, Remark, Status
+from ..runner.invocation import HASH_SEED
 from ..runner.process import Broken, CannotStart, Launcher
 from ..runner.runner import SETBACKS, Runner
 from ..runner.scenario import ALONE, Ending, Scenario
 from ..runner.task import Task
 from ..search.oracle import Stopped, Verdict
-from .baseline import Baseline, add_reference, doubt_independence, establish
-from .explain import explain_by_siblings, explain_environment, explain_reproduction
+from .baseline import Baseline, doubt_independence, establish, with_reference_if_any
+from .chance import HASH_SEEDS
+from .explain import (
+    explain_by_later_tests,
+    explain_by_siblings,
+    explain_environment,
+    explain_reproduction,
+    explain_surroundings,
+)
 from .finding import Finding, Known, KnownOrder, Origin, Unreduced, cut_short, digest
 from .memory import Memory
 from .oracle import Oracle
@@ -26,6 +34,7 @@ from .shrinking import shrink_alone
 from .suspects import Blocks, Suspects, TooLong
 from .verify import expect_command, expect_file
 
+_OF_THE_TEST = (Clue.VARIABLE, Clue.TIME_ZONE, Clue.LOCALE)  # and not of a reproduction
 _NOT_ALONE = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
 
 
@@ -103,6 +112,7 @@ class _Reduction:
     def _establish(self) -> Baseline | Unreduced:
         """If a fork seems to be at fault, a new pytest is tried."""
         setback: Unreduced | CannotStart | None = None
+        self._task.launchers.spawn.hash_seed = None
         for launcher in self._task.ways_to_rerun():
             if setback:
                 why = setback.reason if isinstance(setback, Unreduced) else str(setback)
@@ -111,7 +121,7 @@ class _Reduction:
             self.log.append(Detail.ISOLATION(mode=launcher.name))
             self._oracles.append(oracle := Oracle(self._task, Runner(self._task, launcher)))
             try:
-                found = establish(self._task, oracle)
+                found = self._with_a_hash_seed(establish(self._task, oracle))
             except CannotStart as error:
                 setback = setback or error
                 continue
@@ -125,13 +135,27 @@ class _Reduction:
             raise setback
         return setback
 
+    def _with_a_hash_seed(self, found: Baseline | Unreduced) -> Baseline | Unreduced:
+        """A fork orders its sets as the real run did. New processes have to agree on one order."""
+        task, spawn = self._task, self._task.launchers.spawn
+        is_open = self._oracles[-1].runner.launcher is spawn and self._oracles[-1].orders_a_set
+        for seed in HASH_SEEDS if is_open and HASH_SEED not in task.invocation.environment else ():
+            self._oracles[-1].refresh()
+            spawn.hash_seed = seed
+            self._oracles.append(oracle := Oracle(task, Runner(task, spawn)))
+            found = establish(task, oracle)
+            if isinstance(found, Baseline) or not found.is_for(Reason.PASSED_ALONE):
+                break
+        return found
+
     def _alone(self, baseline: Baseline) -> Finding:
         task, oracle, memory = self._task, baseline.oracle, self._memory
         if task.settings.only == {"order"}:
             return Unreduced(Status.SKIPPED, Reason.ONLY_ORDER())
         if self._is_first:
             self._expect_checks()
-        self.log += add_reference(task, baseline)
+        baseline, remarks = with_reference_if_any(task, baseline)
+        self.log += remarks
         if recalled := memory.recall_alone(baseline):
             return self._duplicate(recalled.cause, self._known.causes) or recalled
         remarks = [*doubt_independence(task, baseline), *explain_environment(task, oracle)]
@@ -152,6 +176,8 @@ class _Reduction:
                 return duplicate
             self._expect_checks()
             remarks += [*explain_reproduction(task, shrunk), *explain_by_siblings(task, oracle)]
+            remarks += explain_by_later_tests(task, oracle)
+        remarks += explain_surroundings(task, baseline, shrunk.shown)
         oracle.refresh()
         finding = replace(publish_alone(task, shrunk).noting(first=remarks), cause=cause)
         return memory.with_memo(finding, baseline.surveyed.modules, baseline.original)
@@ -168,7 +194,7 @@ class _Reduction:
     def _explain(self, alone: Unreduced) -> Finding:
         """No smaller test was found, but earlier tests or other cases may explain the failure."""
         oracle, is_unconditional = self._oracles[-1], alone.status is Status.UNCONDITIONAL
-        kept = (r for r in alone.remarks if r.kind is Clue.VARIABLE or not isinstance(r.kind, Clue))
+        kept = (r for r in alone.remarks if r.kind in _OF_THE_TEST or not isinstance(r.kind, Clue))
         alone = replace(alone, remarks=tuple(kept), cause=None)
         is_settled = oracle.fails_alone and alone.status not in _NOT_ALONE
         key = digest(self._family, alone.status, alone.reason)
@@ -180,7 +206,7 @@ class _Reduction:
             return alone
         cause = key if self._family and is_unconditional else None
         return replace(alone, settled=key, cause=cause).noting(
-            *explain_by_siblings(self._task, oracle)
+            *explain_by_siblings(self._task, oracle), *explain_by_later_tests(self._task, oracle)
         )
 
     def _in_order(self, alone: Unreduced) -> Finding | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..inputs.candidate import Candidate
@@ -13,6 +14,7 @@ from ..policy.failure import Manner, read_failure
 from ..policy.values import free_values, slots
 from ..remarks import Caution, Doubt, Note, Reason, Remark, Status
 from ..reproduction.listing import Listing, inputs_in_use
+from ..runner.runner import SETBACKS
 from ..runner.scenario import Ending, Scenario
 from ..runner.task import Task
 from ..search.flakiness import IntermittentGate
@@ -24,6 +26,7 @@ from ..values.inputs import names, resolved, subset
 from ..values.tree import size
 from .baseline import Baseline, disagreement, edited_test, nothing_to_reduce
 from .finding import Finding, Unreduced, cut_short
+from .left_whole import Unshrunk
 from .oracle import Oracle
 from .passes import Hint, Passes
 
@@ -40,6 +43,9 @@ class Shrunk:
     shown: Candidate  # the result, with its expected value
     unconditional: Remark | None = None  # the reason, if the inputs are not the cause
     remarks: tuple[Remark, ...] = ()
+    left_whole: Sequence[Unshrunk] = ()  # what still feeds the result
+    fed: int = 0  # the size of all such things in the original
+    generators: Sequence[str] = ()  # the shared random ones that the result draws from, unseeded
 
     @property
     def smallest(self) -> Candidate:
@@ -54,11 +60,12 @@ class Shrunk:
 
     @property
     def size_before(self) -> int:
-        return self.measure(self.baseline.original)
+        return self.measure(self.baseline.original) + self.fed
 
     @property
     def size_after(self) -> int:
-        return min(self.measure(self.shown), self.size_before)
+        still = sum(each.size for each in self.left_whole)
+        return min(self.measure(self.shown) + still, self.size_before)
 
     @property
     def has_new_expectation(self) -> bool:
@@ -79,7 +86,8 @@ class Shrunk:
 
     def given_up(self, ending: Finding) -> Finding:
         size = self.size_before
-        return replace(ending.noting(first=self.remarks), size_before=size, size_after=size)
+        ending = replace(ending, left_whole=self.left_whole, size_before=size, size_after=size)
+        return ending.noting(first=self.remarks)
 
 
 def shrink_alone(
@@ -92,6 +100,8 @@ def shrink_alone(
         baseline.original,
         task.settings,
     )
+    if whole := baseline.whole_texts:
+        oracle.run_only(lambda candidate: whole.allows(edited_test(gate.best), candidate))
     failure = task.test.failure
     code = TestCode(
         baseline.facts, failure.traceback, settings.keep, guarded=not settings.unguarded
@@ -113,11 +123,29 @@ def shrink_alone(
     shown = oracle.completed(edited_test(conclusion.result))
     listing = Listing(code, task.invocation.relative)
     shrunk = Shrunk(
-        baseline, passes, listing, conclusion, shown, remarks=tuple(_noise(gate, oracle))
+        baseline,
+        passes,
+        listing,
+        conclusion,
+        shown,
+        remarks=tuple(_noise(gate, oracle)),
+        left_whole=baseline.feeding(task, code, shown),
+        fed=sum(each.size for each in baseline.feeding(task, code, original)),
+        generators=_generators(task, baseline, shown),
     )
     if conclusion.standing is Standing.INCONCLUSIVE:
         return shrunk.given_up(disagreement(task, gate))
     return _judge(task, shrunk, needs_variables)
+
+
+def _generators(task: Task, baseline: Baseline, shown: Candidate) -> list[str]:
+    found = {name for states in task.test.draws.values() for name in states}
+    if (chances := baseline.facts.chances) is not None:
+        found &= chances
+        with contextlib.suppress(*SETBACKS):
+            if found and not shown.plan.lasting:  # such a fixture would not draw again
+                found &= baseline.oracle.chances(shown)
+    return sorted(found)
 
 
 def _noise(gate: Gate[Scenario], oracle: Oracle) -> Iterator[Remark]:
@@ -152,12 +180,16 @@ def _judge(task: Task, shrunk: Shrunk, needs_variables: bool) -> Shrunk | Findin
                 return shrunk.given_up(Unreduced(Status.DECLINED, Reason.WITHHELD(why=withheld)))
             remarks.append(Note.VALUES_WHOLE(why=withheld))
     elif not was_cut and not needs_variables and _fails_regardless(shrunk, given):
-        if not given or best.changed_from(original):
+        if shrunk.left_whole:  # which may be the cause
+            if is_whole:
+                return shrunk.given_up(nothing_to_reduce(list(shrunk.left_whole)))
+        elif not given or best.changed_from(original):
             return replace(shrunk, unconditional=_why_unconditional(shrunk, given))
-        if best.plan.key == original.plan.key:
+        elif best.plan.key == original.plan.key:
             return shrunk.given_up(Unreduced(Status.SKIPPED, Reason.NO_SMALLER(names=given)))
-    if is_whole and not given and not needs_variables and shrunk.listing.count(original.plan) <= 1:
-        return shrunk.given_up(nothing_to_reduce(baseline.all_left_whole))
+    has_one_step = shrunk.listing.count(original.plan) <= 1
+    if is_whole and not given and not needs_variables and (has_one_step or shrunk.left_whole):
+        return shrunk.given_up(nothing_to_reduce(list(shrunk.left_whole)))
     if is_whole and given and (stopped := baseline.oracle.mishaps.get(Ending.BLOCKED)):
         reason = Reason.ALL_STOPPED(count=len(stopped), example=next(iter(stopped.values())))
         return shrunk.given_up(Unreduced(Status.DECLINED, reason))
@@ -219,5 +251,4 @@ def _fails_regardless(shrunk: Shrunk, given: list[str]) -> bool:
 def _why_unconditional(shrunk: Shrunk, given: list[str]) -> Remark:
     if not given:
         return Reason.LINE_FAILS(line=shrunk.passes.target.failing.line)
-    whole, has_rule = list(shrunk.baseline.left_whole), shrunk.baseline.has_rule
-    return Reason.FAILS_WHEN_EMPTY(names=given, has_rule=has_rule, whole=whole)
+    return Reason.FAILS_WHEN_EMPTY(names=given, has_rule=shrunk.baseline.has_rule)

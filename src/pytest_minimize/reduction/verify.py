@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,18 +34,21 @@ from ..runner.task import FailedTest, Task
 from ..search.oracle import Stopped, Verdict
 from ..values.capture import capture
 from .baseline import Baseline
+from .chance import find_hash_seed
 from .finding import Unreduced, how_it_ended
 from .oracle import Oracle, tries_to_show
 from .shrinking import Shrunk
 
 # From the one that reads best to the one that is closest to the original.
 _STYLES = (Style(), Style(tidy=False, sync=False), Style(False, False, False))
+_SEEDS = 4  # that a file may try, in place of a random generator's long state
 
 
 class Verified(NamedTuple):
     saved: Saved
     command: str
     remarks: tuple[Remark, ...]
+    hash_seed: int | None
 
 
 class Offered(NamedTuple):
@@ -69,13 +74,25 @@ def expect_file(task: Task) -> None:
 
 
 def save_and_verify(
-    task: Task, oracle: Oracle, reproduction: Reproduction, tries: int
+    task: Task,
+    oracle: Oracle,
+    reproduction: Reproduction,
+    tries: int,
+    *,
+    orders_a_set: bool = False,
 ) -> Verified | Unreduced:
     """A file that does not reproduce is taken away again."""
     test, invocation = task.test, task.invocation
     saved = Saved(test.settings.directory, Address.of(test.item), test.item.config.rootpath)
     remarks = [Note.UNWRITABLE(folder=test.settings.directory)] if saved.moved else []
     arguments: list[str] = []
+    seed = reproduction.hash_seed
+
+    def run(seed: int | None) -> Observation:
+        return task.launchers.run_command(invocation.with_hash_seed(seed), arguments, task.deadline)
+
+    def reproduces(seen: Observation) -> bool:
+        return oracle.matcher.verdict(seen, reproduction.turns[-1].candidate) is Verdict.REPRODUCES
 
     def fault_of(version: Reproduction) -> Observation | None:
         """Tries it with the arguments that it must have, then with those that it might need."""
@@ -83,18 +100,24 @@ def save_and_verify(
         for optional in (False, True) if invocation.has_optional_arguments else (False,):
             arguments[:] = _replay_arguments(task, saved.path, optional=optional)
             for _ in range(tries):
-                seen = task.launchers.run_command(invocation, arguments, task.deadline)
-                if oracle.matcher.verdict(seen, version.turns[-1].candidate) is Verdict.REPRODUCES:
+                if reproduces(seen := run(seed)):
                     return None
         return seen
 
     try:
         try:
-            fault = fault_of(reproduction.by_name())
+            fault = fault_of(version := reproduction.by_name())
         except CannotStart:
             if not any("[" in turn.address.names[-1] for turn in reproduction.turns):
                 raise
-            fault = fault_of(reproduction)  # its ids are new in every run
+            fault = fault_of(version := reproduction)  # its ids are new in every run
+        is_open = seed is None and tries == 1 and not reproduction.is_order
+        if is_open and (orders_a_set or (fault and fault.passed)):
+            found = find_hash_seed(task, lambda each: reproduces(run(each)), has_missed=bool(fault))
+            if found:
+                seed, fault = found.seed, None
+                saved.write(replace(version, hash_seed=seed))
+                remarks += [Note.HASH_SEED(seed=seed)] if found.is_needed else []
     except Stopped:
         fault = None
         remarks.append(Doubt.UNCHECKED_COMMAND(was_interrupted=bool(task.run.interruption.cause)))
@@ -105,7 +128,7 @@ def save_and_verify(
         saved.undo()
         how = how_it_ended(fault, invocation.folder)
         return Unreduced(Status.INCONCLUSIVE, Reason.NOT_IN_A_NEW_PYTEST(how=how))
-    return Verified(saved, invocation.to_type(arguments), tuple(remarks))
+    return Verified(saved, invocation.to_type(arguments), tuple(remarks), seed)
 
 
 def _replay_arguments(task: Task, path: Path, *, optional: bool) -> list[str]:
@@ -115,13 +138,15 @@ def _replay_arguments(task: Task, path: Path, *, optional: bool) -> list[str]:
     return [*arguments, f"--minimize-replay={task.invocation.relative(path)}"]
 
 
-def offer_file(task: Task, shrunk: Shrunk, path: Path, reference: str | None) -> Offered | Remark:
+def offer_file(
+    task: Task, shrunk: Shrunk, path: Path, reference: str | None, hash_seed: int | None
+) -> Offered | Remark:
     """Or else a note on why there is none. A fault here costs only the file."""
     item, why = task.test.item, list[Remark | str]()
     try:
         for page in _drafts(_material(item, shrunk)):
             write_atomically(path, page.text.encode())
-            if (fault := _fault_of_file(task, shrunk, path, page, reference)) is None:
+            if (fault := _fault_of_file(task, shrunk, path, page, reference, hash_seed)) is None:
                 needs_its_place = _imports_from_beside(item, page) or _has_own_loop(item)
                 return Offered(task.invocation.relative(path), not needs_its_place)
             why.append(fault)
@@ -135,16 +160,19 @@ def offer_file(task: Task, shrunk: Shrunk, path: Path, reference: str | None) ->
     return Note.NO_FILE(why=why[0])
 
 
-def still_fails(task: Task, baseline: Baseline, shown: Candidate, path: Path) -> bool:
+def still_fails(
+    task: Task, baseline: Baseline, shown: Candidate, path: Path, hash_seed: int | None
+) -> bool:
     """For a file that an earlier run wrote and checked."""
     try:
-        return _is_same_failure(_run_file(task, baseline.oracle, path), path, baseline, shown)
+        seen = _run_file(task, baseline.oracle, path, hash_seed=hash_seed)
+        return _is_same_failure(seen, path, baseline, shown)
     except CannotStart:
         return False
 
 
 def _fault_of_file(
-    task: Task, shrunk: Shrunk, path: Path, page: Page, reference: str | None
+    task: Task, shrunk: Shrunk, path: Path, page: Page, reference: str | None, hash_seed: int | None
 ) -> Remark | None:
     baseline, oracle = shrunk.baseline, shrunk.baseline.oracle
 
@@ -157,7 +185,7 @@ def _fault_of_file(
 
     try:
         for _ in range(tries_to_show(baseline.gate)):
-            if fails_alike(seen := _run_file(task, oracle, path)):
+            if fails_alike(seen := _run_file(task, oracle, path, hash_seed=hash_seed)):
                 break
         else:
             return Phrase.FILE_ENDS_OTHERWISE(how=how_it_ended(seen, task.invocation.folder))
@@ -169,9 +197,14 @@ def _fault_of_file(
 
 
 def _run_file(
-    task: Task, oracle: Oracle, path: Path, checkout: Checkout | None = None
+    task: Task,
+    oracle: Oracle,
+    path: Path,
+    checkout: Checkout | None = None,
+    *,
+    hash_seed: int | None = None,
 ) -> Observation:
-    invocation = checkout.invocation if checkout else task.invocation
+    invocation = checkout.invocation if checkout else task.invocation.with_hash_seed(hash_seed)
     if (moved := Path(invocation.moved(path))) != path:
         write_atomically(moved, path.read_bytes())
     allowed = oracle.runner.allowed(checkout)
@@ -200,8 +233,9 @@ def _has_own_loop(item: pytest.Item) -> bool:
 
 def _drafts(material: Material) -> Iterator[Page]:
     seen = set()
-    for style in _STYLES[1:] if _has_own_loop(material.item) else _STYLES:
-        page = Writer(material, style).write()
+    styles = _STYLES[1:] if _has_own_loop(material.item) else _STYLES
+    for seed, style in itertools.product(range(_SEEDS if material.generators else 1), styles):
+        page = Writer(material, style._replace(seed=seed)).write()
         if page.text not in seen:
             seen.add(page.text)
             yield page
@@ -228,9 +262,10 @@ def _material(item: pytest.Item, shrunk: Shrunk) -> Material:
         given.keys() - changed,
         {name: shown.inputs for name in shown.results if name not in in_steps},
         {name: shown.inputs for name in shown.in_the_code if name in changed},
-        SourceIndex(item).is_test_code,
+        SourceIndex(item),
         sorted(conftests, key=len),
         target.failing.manner is Manner.RAISED,
+        shrunk.generators,
     )
 
 

@@ -50,15 +50,17 @@ def tally(causes: list[Cause]) -> str:
     """A failure that was not tried may have any cause, so it counts as none."""
     tests = sum(len(cause.duplicates) + 1 for cause in causes)
     skipped = [cause for cause in causes if cause.result.status is Status.SKIPPED]
-    reduced = sum(bool(cause.result.command) for cause in causes)
+    reduced = sum(cause.result.is_smaller for cause in causes)
     left = sum(len(cause.duplicates) + 1 for cause in skipped)
     found = f"{counted(len(causes) - len(skipped), 'cause')}, {reduced:,} reduced"
     return f"{counted(tests, 'failure')}, {found}" + (f"; {left:,} skipped" if left else "")
 
 
 def next_steps(result: Result) -> list[str]:
+    needed = listed(result.passes_after) if result.passes_after else ""
+    own_state = [f"Make it set up what {needed} leaves behind."] if needed else []
     if not result.command:
-        return [result.reason or ""]
+        return [result.reason or "", *own_state]
     steps = ["Run the command until it passes; add --pdb to stop at the failure."]
     if result.caveats:
         steps[0] = "Read the caveats, then run the command; add --pdb to stop at the failure."
@@ -72,7 +74,7 @@ def next_steps(result: Result) -> list[str]:
         steps.append("Run --minimize again: the search goes on from this reproduction.")
     if result.file:
         steps.append(f"Keep {result.file} as a regression test.")
-    return steps
+    return [*steps, *own_state]
 
 
 def last_word(causes: list[Cause]) -> str:

@@ -31,6 +31,7 @@ from .result import (
     Result,
     Trial,
     Variable,
+    Whole,
     from_text,
 )
 from .text import counted, listed
@@ -54,6 +55,13 @@ def describe(origin: Origin, finding: Finding) -> Result:
             worded(finding.reason) if finding.reason else None,
             same_as=finding.same_as,
             earlier=list(map(_earlier, finding.earlier)),
+            passes_after=[
+                n for r in finding.remarks if r.kind is Clue.PASSES_AFTER for n in r.facts["names"]
+            ],
+            left_whole=[
+                Whole(each.what, worded(each.why) if isinstance(each.why, Remark) else each.why)
+                for each in finding.left_whole
+            ],
             size_before=finding.size_before,
             size_after=finding.size_after,
             original=Original(origin.file, origin.line, origin.seconds),
@@ -117,6 +125,7 @@ def _with_reproduction(result: Result, found: Reduced) -> Result:
         failure=found.headline,
         expected=_expected(found),
         actual="\n".join(shortened(line, _LONGEST_LINE) for line in lines[:_MOST_MESSAGE_LINES]),
+        has_edits=found.has_edits,
         dropped=dropped,
         passes_without=list(map(_line, found.passes_without)),
         reductions=reductions,
@@ -186,6 +195,7 @@ def _explanation(finding: Finding) -> Explanation:
         sibling=sibling.get("nodeid"),
         from_sibling=sibling.get("values", []),
         environment=[Variable(**clue.facts) for clue in of(Clue.VARIABLE)],
+        surroundings=list(map(worded, of(Clue.TIME_ZONE) + of(Clue.LOCALE))),
         where_to_look=[Line(**clue.facts) for clue in of(Clue.LINE)],
     )
 

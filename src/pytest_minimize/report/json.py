@@ -26,6 +26,8 @@ def entry(result: Result) -> dict[str, Any]:
         "caveats": list(result.caveats),
         "same_as": result.same_as,
         "after": result.after,
+        "passes_after": list(result.passes_after),
+        "left_whole": list(map(asdict, result.left_whole)),
         "command": result.command,
         "file": result.file,
         "passes_on": result.reference,

@@ -20,6 +20,7 @@ _MOST_LINES = 20  # of one value, so that a failure fits on a screen
 _MOST_STEPS = 30
 _MOST_EARLIER = 10
 _MOST_PLACES = 3
+_MOST_WHOLE = 5
 _LONGEST_LINE = 400
 _LONGEST_NODEID = 200  # an id can hold a whole parameter
 _REMARK_FITS = 76
@@ -65,13 +66,14 @@ class Plain:
         for step in result.passes_without:
             place = f"{step.place} {step.remark}".strip()
             facts.append(f"passes without {place}: {shortened(step.code, _REMARK_FITS)}")
-        facts += self._explained(result.explanation)
+        facts += [*self._explained(result.explanation), *_needs(result)]
         yield from (Styled(f"  {fact}") for fact in facts if fact)
         effort = f"{counted(result.reruns, 'rerun')} in {result.seconds:.1f} s"
         if result.reference:
             effort += f"; passes on {result.reference}"
         is_sure = result.status is Status.MINIMAL and not result.caveats
-        yield Styled(f"  {result.status} after {effort}", "green" if is_sure else "yellow")
+        status = result.status if result.is_smaller else "nothing could go; already minimal"
+        yield Styled(f"  {status} after {effort}", "green" if is_sure else "yellow")
         yield from (Styled(f"  {remark}") for remark in (result.reason, *result.notes) if remark)
         yield from self._details(result)
         if result.file:
@@ -84,8 +86,9 @@ class Plain:
         yield Styled(f"{self.title(result.nodeid)} - {result.status}: {result.reason}")
         yield from self._duplicates(cause)
         yield from (Styled(f"    {line}") for line in self._values(result))
-        notes = result.notes if self._verbose else ()
-        yield from (Styled(f"  {fact}") for fact in (*self._explained(result.explanation), *notes))
+        facts = [*self._explained(result.explanation), *_needs(result)]
+        facts += result.notes if self._verbose else ()
+        yield from (Styled(f"  {fact}") for fact in facts)
         yield from self._details(result)
 
     def _duplicates(self, cause: Cause) -> Iterator[Styled]:
@@ -112,6 +115,7 @@ class Plain:
         if explanation.environment:
             settings = ", ".join(variable.setting for variable in explanation.environment)
             yield f"needs from the environment: {settings}"
+        yield from explanation.surroundings
         if lines := explanation.where_to_look:
             places = [line.place for line in lines[: None if self._verbose else _MOST_PLACES]]
             yield f"runs only when it fails: {', '.join(places)}"
@@ -134,7 +138,13 @@ class Plain:
             yield from self._steps(each.steps)
 
     def _values(self, test: Result | Earlier) -> list[str]:
-        return [*test.imports, *(line for value in test.inputs for line in self._code(value))]
+        lines = [*test.imports, *(line for value in test.inputs for line in self._code(value))]
+        whole = test.left_whole if isinstance(test, Result) else []
+        shown = whole if self._verbose else whole[:_MOST_WHOLE]
+        lines += (f"# {each.what}: left whole ({each.why})" for each in shown)
+        if len(shown) < len(whole):
+            lines.append(f"# {len(whole) - len(shown):,} more were left whole; -v lists them")
+        return lines
 
     def _steps(self, steps: list[Line]) -> Iterator[str]:
         shown = steps if self._verbose or len(steps) <= _MOST_STEPS else steps[-_MOST_STEPS:]
@@ -159,6 +169,11 @@ class Plain:
         yield from lines if self._verbose else shown
         if shown != lines and not self._verbose:
             yield "# ... cut short; -v prints all of it"
+
+
+def _needs(result: Result) -> Iterator[str]:
+    if tests := result.passes_after:
+        yield f"passes after {listed(tests, 5)}, which ran later: it relies on what that leaves"
 
 
 def write_summary(terminal: pytest.TerminalReporter, causes: list[Cause], verbosity: int) -> None:

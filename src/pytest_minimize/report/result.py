@@ -31,6 +31,14 @@ class Line:
 
 
 @dataclass(frozen=True)
+class Whole:
+    """Something that feeds the test, and could not shrink."""
+
+    what: str
+    why: str
+
+
+@dataclass(frozen=True)
 class Earlier:
     """What has to come before the test."""
 
@@ -90,6 +98,7 @@ class Explanation:
     sibling: str | None = None  # the nearest case that passed
     from_sibling: list[str] = field(default_factory=list)  # its values that make this one pass
     environment: list[Variable] = field(default_factory=list)
+    surroundings: list[str] = field(default_factory=list)  # the time zone or locale that it needs
     where_to_look: list[Line] = field(default_factory=list)
 
 
@@ -101,6 +110,8 @@ class Result:
     caveats: list[str] = field(default_factory=list)
     same_as: str | None = None
     earlier: list[Earlier] = field(default_factory=list)
+    passes_after: list[str] = field(default_factory=list)  # tests that ran later
+    left_whole: list[Whole] = field(default_factory=list)
     command: str | None = None
     size_before: int = 0
     size_after: int = 0
@@ -114,6 +125,7 @@ class Result:
     imports: list[str] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
     steps: list[Line] = field(default_factory=list)  # in the order that they run
+    has_edits: bool = False
     dropped: str = ""  # how many steps and which fixtures went
     passes_without: list[Line] = field(default_factory=list)
     reductions: list[Reduction] = field(default_factory=list)
@@ -127,6 +139,11 @@ class Result:
     warnings: list[str] = field(default_factory=list)  # an option that had no effect, and why
     details: list[str] = field(default_factory=list)  # for -v
     cause: str | None = None  # results that share it are duplicates, in whichever process
+
+    @property
+    def is_smaller(self) -> bool:
+        """A reproduction may also be the test as it was."""
+        return bool(self.command) and self.has_edits
 
     @property
     def after(self) -> list[str]:

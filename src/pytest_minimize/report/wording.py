@@ -22,6 +22,7 @@ from .text import counted, listed
 
 _SETTLE = "with --minimize-against=REF, a revision where it passes would settle that"
 _LIFT = "--minimize-unguarded lifts it"
+_TEACH = "the hook pytest_minimize_take_apart can teach how"
 _DUPLICATES = "--minimize-duplicates minimizes it too"
 _ENDINGS = {
     Ending.PASSED: "passed",
@@ -60,7 +61,7 @@ def _passed_alone(ending: Ending, is_intermittent: bool, tries_orders: bool) -> 
 def _nothing_to_reduce(left_whole: Mapping[str, str]) -> str:
     if not left_whole:
         return "nothing to reduce: it has no input, and no step that could go"
-    return "nothing to reduce: " + listed([f"{n} ({why})" for n, why in left_whole.items()])
+    return f"nothing could shrink, and {listed(list(left_whole))} stayed whole"
 
 
 def _disagreed(failures: int, runs: int, candidates: int, is_intermittent: bool) -> str:
@@ -73,12 +74,9 @@ def _disagreed(failures: int, runs: int, candidates: int, is_intermittent: bool)
     return f"reruns disagreed: {what}; --minimize-intermittent reduces it statistically"
 
 
-def _fails_when_empty(names: Sequence[str], has_rule: bool, whole: Sequence[str]) -> str:
+def _fails_when_empty(names: Sequence[str], has_rule: bool) -> str:
     how = "as small as valid= allows" if has_rule else "emptied"
-    rest = f"{listed(whole)}, which was left whole, or " if whole else ""
-    return (
-        f"it also fails with {listed(names)} {how}, so look at {rest}the code that it always runs"
-    )
+    return f"it also fails with {listed(names)} {how}, so look at the code that it always runs"
 
 
 def _budget_spent(seconds: float, is_share: bool, stopped_at: float | None) -> str:
@@ -310,6 +308,19 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     ),
     Note.UNWRITABLE: lambda folder: f"{folder} cannot be written",
     Note.RECALLED: lambda: "saved by an earlier run on the same code, and checked again",
+    Note.HASH_SEED: lambda seed: (
+        f"it depends on the order of a set: the command runs with PYTHONHASHSEED={seed}, which a "
+        "standalone file needs too"
+    ),
+    Note.SAME_DRAWS: lambda generators: (
+        f"it draws from {listed(generators)} with no seed, so the command restores the state that "
+        "the failing run had"
+    ),
+    Clue.TIME_ZONE: lambda name, other: f"it needs the time zone {name}: it passes with TZ={other}",
+    Clue.LOCALE: lambda name, other: f"it needs the locale {name}: it passes with LC_ALL={other}",
+    Note.LEAVES_CHANGED: lambda test, names: (
+        f"{shortened(test, 60)} leaves {listed(names)} changed"
+    ),
     Note.POLLUTERS_WROTE: lambda paths: f"the guard saw those tests change {listed(paths)}",
     Note.OTHERS_UNTRIED: lambda others, blamed: (
         f"there was no time to try {_others(others)} without {_them(blamed)}"
@@ -329,10 +340,9 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Detail.ISOLATION: lambda mode: f"reruns used --minimize-isolation={mode}",
     Detail.FORK_FAILED: lambda why: f"a forked runner did not do, since {why}",
     Detail.TEXT: lambda text: text,
-    Clue.NEAR_NUMBER: lambda name, number: (
-        f"{name} = {number!r}"
-        if name[0].isalpha() or name[0] == "_"
-        else f"{number!r} in place of {name}"
+    Clue.NEAR_NUMBER: lambda changes: " and ".join(
+        f"{name} = {code}" if name[0].isalpha() or name[0] == "_" else f"{code} in place of {name}"
+        for name, code in changes
     ),
     Clue.PATTERN: _pattern,
     Clue.UNNEEDED_VARIABLES: lambda names: f"tried without the environment's {listed(names, 6)}",
@@ -359,12 +369,17 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     ),
     Phrase.IS_LIMIT: lambda: "a timeout or tolerance is never shrunk",
     Phrase.IS_CONSTANT: lambda value: f"is {value}",
-    Phrase.IS_OPAQUE: lambda kind: f"a {kind} is passed through untouched",
-    Phrase.IS_SHARED: lambda: "other code holds the same object",
-    Phrase.CANNOT_TAKE_APART: lambda error: f"taking it apart raised {error}",
-    Phrase.CANNOT_REBUILD: lambda error: f"rebuilding it raised {error}",
-    Phrase.CHANGED_BY_CONSTRUCTOR: lambda: "its constructor changes the data that it is given",
-    Phrase.CHANGED_BY_REBUILDING: lambda: "a rebuilt copy does not fail in the same way",
+    Phrase.IS_OPAQUE: lambda kind: f"a {kind} cannot be taken apart; {_TEACH}",
+    Phrase.IS_SHARED: lambda: "other code holds the same object; hand the test a copy",
+    Phrase.IS_OPENED: lambda: "the test opens it itself; pass its path as a parameter or a fixture",
+    Phrase.IS_PAYLOAD: lambda: "it is in a step that sets up a mock; have a fixture return it",
+    Phrase.DIFFERS_THERE: lambda: f"a rebuilt copy does not pass on the reference; {_TEACH}",
+    Phrase.CANNOT_TAKE_APART: lambda error: f"taking it apart raised {error}; {_TEACH}",
+    Phrase.CANNOT_REBUILD: lambda error: f"rebuilding it raised {error}; {_TEACH}",
+    Phrase.CHANGED_BY_CONSTRUCTOR: lambda: (
+        f"its constructor changes the data that it is given; {_TEACH}"
+    ),
+    Phrase.CHANGED_BY_REBUILDING: lambda: f"a rebuilt copy does not fail in the same way; {_TEACH}",
     Phrase.UNCHANGED: lambda: "unchanged",
     Phrase.EMPTIED: lambda: "does not matter",
     Phrase.WAS: lambda number: f"was {shortened(number, 30)}" if number else "was far larger",

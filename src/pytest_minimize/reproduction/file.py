@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import math
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..inputs.candidate import Candidate, Source
+from ..observe.generators import WORDS, Draws
 from ..runner.protocol import Address
-from ..steps.function import Function
 from ..steps.literals import is_plain
 from ..steps.plan import Block, Expected, Form, Plan, Site, Step, walk
 from ..values.inputs import bundle, entries, subset
 from ..values.kinds import SHAPES
 from ..values.tree import Node, Origin, Tree
 
-FORMAT = 3  # each format only added to the one before
+FORMAT = 4  # each only added to the one before, except that this one numbers more literals
 _DEEPEST = 40  # JSON readers recurse, so deeper parts go to a table
 _EXACT_IN_JSON = 2**53
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -44,6 +43,9 @@ class Reproduction:
     files: tuple[Path, ...]  # to collect, in this order; the tests' own are among them
     may_destroy: list[str]  # what the unchanged test deletes or overwrites
     statements: Mapping[str, Sequence[str]]  # a fingerprint for each, by function
+    draws: Draws = field(default_factory=dict)
+    hash_seed: int | None = None
+    format: int = FORMAT
 
     @property
     def is_order(self) -> bool:
@@ -58,11 +60,18 @@ class Reproduction:
 def dumps(reproduction: Reproduction, root: Path) -> bytes:
     """Paths are relative to pytest's root, so that the file works in another checkout."""
     *earlier, last = (_write_turn(turn, reproduction, root) for turn in reproduction.turns)
-    document = {"format": FORMAT, **last}
+    document = {"format": reproduction.format, **last}
     if reproduction.is_order:
         files = [_relative(path, root) for path in reproduction.files]
         document["before"] = {"files": files, "tests": earlier}
     document["may_destroy"] = [_portable(Path(p), root.resolve()) for p in reproduction.may_destroy]
+    if reproduction.hash_seed is not None:
+        document["hash_seed"] = reproduction.hash_seed
+    if reproduction.draws:
+        document["random"] = {
+            part: {name: [words.hex(), *rest] for name, (words, *rest) in states.items()}
+            for part, states in reproduction.draws.items()
+        }
     return json.dumps(document, indent=1).encode() + b"\n"
 
 
@@ -142,7 +151,19 @@ def _read(document: dict[str, Any], roots: list[Path]) -> Reproduction:
             for each in written
             for key, function in each.get("functions", {}).items()
         },
+        {
+            part: {name: _read_state(*state) for name, state in states.items()}
+            for part, states in document.get("random", {}).items()
+        },
+        int(document["hash_seed"]) % 2**32 if "hash_seed" in document else None,
+        document["format"],
     )
+
+
+def _read_state(words: str, position: int, spare: float | None) -> tuple[Any, ...]:
+    if len(content := bytes.fromhex(words)) != 4 * WORDS or position not in range(WORDS + 1):
+        raise ValueError("that is not the state of a random generator")
+    return content, position, None if spare is None else float(spare)
 
 
 def _file(name: str, root: Path) -> Path:
@@ -291,71 +312,3 @@ def _read_step(written: dict[str, Any], function: str, reader: ValueReader) -> S
         helper,
         expected,
     )
-
-
-def fingerprints_of(functions: Mapping[str, Function]) -> dict[str, list[str]]:
-    return {key: _fingerprints(function) for key, function in functions.items()}
-
-
-def _fingerprints(function: Function) -> list[str]:
-    return [function.fingerprint(number) for number in range(len(function.statements))]
-
-
-class Alignment:
-    """Fits saved steps to test code that has been edited since. A new statement runs as written."""
-
-    def __init__(
-        self, saved: Mapping[str, Sequence[str]], function_of: Callable[[str], Function | None]
-    ) -> None:
-        self._functions = {key: function for key in saved if (function := function_of(key))}
-        self._numbers: dict[str, dict[int, int]] = {}
-        self.changed = [key for key in saved if key not in self._functions]
-        for key, function in self._functions.items():
-            now = _fingerprints(function)
-            same = difflib.SequenceMatcher(
-                None, saved[key], now, autojunk=False
-            ).get_matching_blocks()
-            self._numbers[key] = {a + n: b + n for a, b, count in same for n in range(count)}
-            if now != list(saved[key]):
-                self.changed.append(key)
-
-    def lacks(self, plan: Plan) -> str | None:
-        """A function that has lost a statement which is to run, and has none in its place."""
-        for key, number in (step.site for step in plan.steps):
-            if key in self._functions and number not in (known := self._numbers[key]):
-                if len(known) == len(self._functions[key].statements):
-                    return key
-        return None
-
-    def plan(self, plan: Plan) -> Plan:
-        functions = {k: self._body(k, b) for k, b in plan.functions.items() if k in self._functions}
-        return replace(plan, functions=functions)
-
-    def _body(self, key: str, block: Block) -> Block:
-        return self._block(key, block, self._functions[key].body, complete=True)
-
-    def _block(self, key: str, block: Block, numbers: list[int], *, complete: bool) -> Block:
-        function, known, here = self._functions[key], self._numbers[key], set(numbers)
-        steps = [
-            self._step(s, known[s.site.number]) for s in block if known.get(s.site.number) in here
-        ]
-        if complete:
-            steps += function.steps(sorted(here.difference(known.values())))
-        return tuple(sorted(steps, key=lambda step: step.site.number))
-
-    def _step(self, step: Step, number: int) -> Step:
-        key = step.site.function
-        step, inner = replace(step, site=Site(key, number)), self._functions[key].inner[number]
-        if step.helper in self._functions:
-            assert step.helper
-            return replace(step, blocks=(self._body(step.helper, step.blocks[0]),))
-        if step.helper:
-            return replace(step, form=Form.WRITTEN, helper=None, blocks=())
-        if step.form is Form.FLAT:
-            everything = [n for block in inner for n in block]
-            return replace(
-                step, blocks=(self._block(key, step.blocks[0], everything, complete=False),)
-            )
-        blocks = [*step.blocks, *[()] * (len(inner) - len(step.blocks))]
-        pairs = zip(blocks, inner[:1] if step.form is Form.TURN else inner, strict=False)
-        return replace(step, blocks=tuple(self._block(key, b, n, complete=True) for b, n in pairs))

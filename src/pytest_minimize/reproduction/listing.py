@@ -193,10 +193,14 @@ def _only_hands_on(code: TestCode, step: Step) -> bool:
 
 
 def inputs_in_use(candidate: Candidate, code: TestCode) -> list[str]:
+    return names_in_use(candidate, code, candidate.names)
+
+
+def names_in_use(candidate: Candidate, code: TestCode, names: Collection[str]) -> list[str]:
     """Those that a step, or code that we cannot read, may still get."""
     facts = code.facts
     if facts.left_whole or facts.test is None:
-        return candidate.names
+        return list(names)
     read = code.reads(code.steps(candidate.plan))
     for fixture in facts.fixtures:
         if fixture.name not in candidate.plan.dropped and not fixture.is_parameter:
@@ -205,7 +209,7 @@ def inputs_in_use(candidate: Candidate, code: TestCode) -> list[str]:
             elif "request" in fixture.requests:
                 read.add(fixture.name)
     constants = candidate.in_the_code
-    return [n for n in candidate.names if n in read or ("request" in read and n not in constants)]
+    return [n for n in names if n in read or ("request" in read and n not in constants)]
 
 
 def listed_inputs(

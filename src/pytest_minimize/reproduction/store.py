@@ -22,7 +22,7 @@ from ..values.kinds import files
 from ..values.tree import Node, Place, Tree, places
 from .file import Reproduction, Unreadable, dumps
 
-MEMO_FORMAT = 2  # to be raised whenever the fields of a Result change
+MEMO_FORMAT = 3  # to be raised whenever the fields of a Result change
 
 
 def replay_path(folder: Path, address: Address, root: Path) -> Path:

@@ -88,6 +88,7 @@ class ChildPlugin:
             stage = Stage(session, self._temp, Alarm(), self._request.journal)
             request = Request((None,) * len(items), allowed=self._allowed)
             observation = Loop(items, stage).run(request)
+            stage.protocol.close()
         if os.getpid() != own_pid:  # the test forked, and its child came back here
             os._exit(1)
         return observation

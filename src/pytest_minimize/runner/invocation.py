@@ -20,6 +20,8 @@ from ..guard.journal import Journal
 from ..options import BEFORE_CONFTESTS
 from ..paths import is_installed
 
+HASH_SEED = "PYTHONHASHSEED"
+
 
 def started_as_module(config: pytest.Config) -> bool:
     """`python -m pytest` puts the current folder on the import path; `pytest` does not."""
@@ -91,6 +93,11 @@ class Invocation:
         other = copy.copy(self)
         path = [*map(self.moved, folders), self.environment.get("PYTHONPATH", "")]
         other.environment = self.environment | {"PYTHONPATH": os.pathsep.join(filter(None, path))}
+        return other
+
+    def with_hash_seed(self, seed: int | None) -> Invocation:
+        other = copy.copy(self)
+        other.environment = self.environment | ({} if seed is None else {HASH_SEED: str(seed)})
         return other
 
     def project_import_path(self) -> list[str]:

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 
 import pytest
 
-from ..guard.journal import Journal
 from ..guard.rules import Footprint
 from ..inputs.variation import Variation
 from ..paths import make_temp
@@ -41,27 +40,25 @@ class LocalLauncher:
         self._parts = item, variation, alarm
 
     def start(self, job: Job, check: Check) -> OwnProcess:
-        return OwnProcess(*self._parts, job.journal)
+        return OwnProcess(*self._parts, job)
 
 
 class OwnProcess:
     memory = 0
 
-    def __init__(
-        self, item: pytest.Item, variation: Variation, alarm: Alarm, journal: Journal
-    ) -> None:
+    def __init__(self, item: pytest.Item, variation: Variation, alarm: Alarm, job: Job) -> None:
         self.usable = True
         self._config = item.config
         self._alarm = alarm
         self._temp = make_temp()
         self._folder = os.getcwd()
-        self._cleanup = Cleanup(journal, self._temp.name)
+        self._cleanup = Cleanup(job.journal, self._temp.name)
         self._connections = Connections()
         self._library = Pristine()
         self._was_tidy: bool | None = None  # once its fixtures are torn down
         self._open_files = Rewinder(files := writable(item.config))
-        stage = Stage(item.session, self._temp, alarm, journal, files)
-        self._loop = Loop([item], stage, lambda _: variation, is_reused=True)
+        stage = Stage(item.session, self._temp, alarm, job.journal, files)
+        self._loop = Loop([item], stage, lambda _: variation, is_reused=True, draws=job.draws)
 
     def run(self, request: Request, limits: Limits, check: Check) -> Observation:
         self._alarm.seconds = limits.seconds

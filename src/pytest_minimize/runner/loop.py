@@ -6,8 +6,10 @@ import contextlib
 import faulthandler
 import gc
 import itertools
+import locale
 import os
 import shutil
+import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,10 +17,13 @@ from pathlib import Path
 import pytest
 
 from .. import internals, system
+from ..guard import audit
 from ..guard.rules import Footprint
 from ..inputs.candidate import Candidate
 from ..inputs.variation import Variation
 from ..marker import item_settings
+from ..observe.effects import Watcher
+from ..observe.generators import Draws, SameDraws
 from ..observe.trace import Tally, Trace, variables_noted
 from ..steps.code import Line
 from ..values.rebuild import Missing, PristineCopy
@@ -44,6 +49,7 @@ class Loop:
         variation_of: Callable[[pytest.Item], Variation] | None = None,
         *,
         is_reused: bool = False,
+        draws: Draws | None = None,
     ) -> None:
         """The last item is the test that fails. A loop that is reused runs copies of it."""
         self._items, self._stage, self._variation_of = items, stage, variation_of
@@ -54,8 +60,10 @@ class Loop:
         self._render_tracebacks = False
         self._tally: Tally | None = None
         self._copies: dict[int, PristineCopy] = {}
+        self._draws = SameDraws(draws or {})
         if self._variation:
             stage.keep_fixtures_alive()
+            self._config.pluginmanager.register(self._draws)
             self._config.pluginmanager.register(self._variation)
 
     def run(self, request: Request) -> Observation:
@@ -73,6 +81,7 @@ class Loop:
         is_tidy = self._stage.close(allowed)
         if self._variation:
             self._config.pluginmanager.unregister(self._variation)
+            self._config.pluginmanager.unregister(self._draws)
         return is_tidy
 
     def _run(self, request: Request) -> Observation:
@@ -129,6 +138,7 @@ class Loop:
         item = internals.clone(original, stage.protocol.class_for(original))
         lines: Collection[Line] = ()
         variables: dict[str, str] = {}
+        chances: Collection[str] = ()
         if not self._render_tracebacks:
             internals.skip_tracebacks(item)
         try:
@@ -138,10 +148,16 @@ class Loop:
                     internals.set_parameters(item, self._borrow(*request.borrowed))
                 if watch.variables or request.unset:
                     stack.enter_context(variables_noted(variables, request.unset))
+                if request.elsewhere:
+                    _move_to(request.elsewhere)
                 if watch.lines:
                     trace = Trace(variation.functions.sources.is_under_test, with_expressions=True)
                     stack.enter_context(trace.recording())
                     lines = trace.hits
+                if watch.chances:
+                    watcher = Watcher(is_test_code := variation.functions.sources.is_test_code)
+                    stack.enter_context(Trace(is_test_code, watcher=watcher).recording())
+                    chances = watcher.chances
                 stage.guard.refusal = ""  # so far it has only torn down an earlier candidate
                 # With the parent as the next item, only function-scoped fixtures are torn down.
                 observation = stage.protocol.run(
@@ -155,7 +171,9 @@ class Loop:
         if variation.refusal:
             return aborted(variation.refusal)
         operands = variation.functions.swap.operands.seen
-        return replace(observation, operands=operands, lines=lines, variables=variables)
+        return replace(
+            observation, operands=operands, lines=lines, variables=variables, chances=chances
+        )
 
     def _borrow(self, address: Address, names: tuple[str, ...]) -> dict[str, object]:
         session = self._items[-1].session
@@ -166,6 +184,16 @@ class Loop:
             if id(values[name]) not in self._copies:
                 self._copies[id(values[name])] = PristineCopy(values[name])
         return {name: self._copies[id(values[name])].take() for name in names}
+
+
+def _move_to(variables: Sequence[tuple[str, str]]) -> None:
+    """To another time zone or locale, for the rest of this process's life."""
+    with audit.unheard():
+        os.environ.update(variables)
+    if hasattr(time, "tzset"):
+        time.tzset()
+    with contextlib.suppress(locale.Error):
+        locale.setlocale(locale.LC_ALL, dict(variables).get("LC_ALL"))
 
 
 def serve(
@@ -225,4 +253,4 @@ def _loop_for(job: Job, items: list[pytest.Item], stage: Stage) -> Loop:
     if not job.is_reused:
         items[-1].config.option.tbstyle = "no"  # no one reads them, and they are slow to make
         gc.freeze()  # or a collection would copy every page that the fork shares
-    return Loop(items, stage, variation_of, is_reused=job.is_reused)
+    return Loop(items, stage, variation_of, is_reused=job.is_reused, draws=job.draws)

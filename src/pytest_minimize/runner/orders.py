@@ -39,7 +39,7 @@ class Orders:
     @functools.cached_property
     def real(self) -> Scenario:
         """After the tests that really came before it, less those that must not run again."""
-        return ALONE.after(n for n in range(self._task.test.position) if self._may_run(n))
+        return ALONE.after(n for n in range(self._task.test.position) if self.may_run(n))
 
     def seconds(self, order: Scenario) -> float:
         return self._alone + sum(map(self._history.weigh, order.tests))
@@ -118,7 +118,7 @@ class Orders:
             examples=test.examples if last is None else None,
         )
 
-    def _may_run(self, position: int) -> bool:
+    def may_run(self, position: int) -> bool:
         item = self._history.items[position]
         is_marked = item.get_closest_marker(MARKER) is not None
         return not (is_marked and item_settings(item, self._task.run.settings).opted_out)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from ..guard.disk import Image
 from ..guard.journal import Journal
 from ..guard.rules import Footprint
 from ..inputs.candidate import Candidate
+from ..observe.generators import Draws
 from ..options import Settings
 from ..steps.plan import Site
 
@@ -97,6 +98,7 @@ class Job:
     edited_files: frozenset[Path] = frozenset()
     is_reused: bool = False  # for many reruns of one test, and not for a single run
     examples: tuple[Any, ...] | None = None  # of a doctest; on a reference, its module has others
+    draws: Draws = field(default_factory=dict)
     identity: dict[str, Any] | None = None  # as an xdist worker, if not this process's own
 
 
@@ -130,6 +132,7 @@ class Watch:
     modules: bool = False
     lines: bool = False
     variables: bool = False
+    chances: bool = False
     reads_since: int | None = None  # the files that it reads, if they have changed since this time
     # For a survey of a test that crashes. A first run counts the lines of test code in this file;
     # a second one stops short of the last.
@@ -144,5 +147,6 @@ class Request:
     tear_down_all: bool = False
     changed: tuple[str, ...] = ()  # the inputs that differ from the original's
     unset: tuple[str, ...] = ()
+    elsewhere: tuple[tuple[str, str], ...] = ()
     borrowed: tuple[Address, tuple[str, ...]] | None = None
     files: tuple[Image, ...] = ()  # to lay out first

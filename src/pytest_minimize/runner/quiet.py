@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import io
 import logging
 import os
 import sys
@@ -24,6 +25,7 @@ from .invocation import COVERAGE_VARIABLES
 from .scenario import Ending, Observation
 
 EXITS = (SystemExit, KeyboardInterrupt, pytest.exit.Exception)
+_MOST_STDERR = 100_000
 _TEMP_VARIABLES = ("TMPDIR", "TEMP", "TMP")
 
 
@@ -67,8 +69,9 @@ class _Unreported:
 class QuietProtocol:
     """A plugin. The items that it runs have to be of a class from `class_for`."""
 
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: Guard, temp: Path) -> None:
         self._guard = guard
+        self._stderr = _open_stderr(temp)
         self._after_phases = contextlib.ExitStack()
         self._log = FailureLog()
         self._exit: BaseException | None = None
@@ -83,7 +86,8 @@ class QuietProtocol:
 
     def run(self, item: pytest.Item, successor: object) -> Observation:
         """What the successor does not need is torn down."""
-        self._log, self._exit = FailureLog(), None
+        self._stderr.truncate(0)
+        self._log, self._exit = FailureLog(self._read_stderr), None
         with self._after_phases:
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=successor)
         if self._exit:
@@ -91,6 +95,13 @@ class QuietProtocol:
         if self._log.failures:
             return Observation(Ending.FAILED, failures=tuple(self._log.failures))
         return Observation(Ending.SKIPPED if self._log.skipped else Ending.PASSED)
+
+    def close(self) -> None:
+        self._stderr.close()
+
+    def _read_stderr(self) -> bytes | None:
+        self._stderr.seek(0)
+        return self._stderr.read(_MOST_STDERR)
 
     def run_original(self, item: pytest.Item, successor: pytest.Item | None) -> Observation:
         """For a process that runs it just once."""
@@ -130,6 +141,11 @@ class QuietProtocol:
         if call.excinfo and isinstance(call.excinfo.value, EXITS[1:]):
             self._exit = call.excinfo.value
         return bool(report.passed)
+
+
+def _open_stderr(temp: Path) -> io.FileIO:
+    """Child processes and native code write here. What Python code prints goes nowhere."""
+    return io.FileIO(temp / "stderr", "a+")
 
 
 def exited(error: BaseException) -> Observation:
@@ -186,7 +202,7 @@ def isolated_io(config: pytest.Config, temp: Path) -> Iterator[None]:
     """Inside, nothing reaches the real run's terminal, logs, coverage or temporary folders."""
     with (
         _own_temp(config, temp),
-        _output_discarded(config),
+        _output_discarded(config, temp),
         internals.output_uncaptured(config),
         internals.suite_properties_kept(config),
         internals.tracing_debugger_off(config),
@@ -218,18 +234,25 @@ def _own_temp(config: pytest.Config, temp: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _output_discarded(config: pytest.Config) -> Iterator[None]:
+def _output_discarded(config: pytest.Config, temp: Path) -> Iterator[None]:
     streams = sys.stdin, sys.stdout, sys.stderr
     for stream in streams[1:]:
         with contextlib.suppress(Exception):
             stream.flush()
-    with open(os.devnull, "r+", encoding="utf-8", errors="replace") as null:
-        saved = {d: os.dup(d) for d in {0, *leading_to_output(config)} if file_behind(d)}
+    with (
+        open(os.devnull, "r+", encoding="utf-8", errors="replace") as null,
+        _open_stderr(temp) as stderr,
+    ):
+        saved = {d: os.dup(d) for d in {0, 2, *leading_to_output(config)} if file_behind(d)}
         for descriptor in saved:
-            os.dup2(null.fileno(), descriptor, inheritable=descriptor <= 2)
+            os.dup2(
+                (stderr if descriptor == 2 else null).fileno(),
+                descriptor,
+                inheritable=descriptor <= 2,
+            )
         sys.stdout, sys.stderr = (
-            open(d, "w", encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
-            for d in (1, 2)
+            open(1, "w", encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
+            for _ in range(2)
         )
         try:
             yield

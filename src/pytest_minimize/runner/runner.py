@@ -108,6 +108,11 @@ class Runner:
             side.footprint.learn(observation.footprint)
         return observation
 
+    def run_guarded(self, order: Scenario) -> Observation:
+        """An order that is no part of the real one, so that the guard has nothing more to learn."""
+        allowed = None if self._task.settings.unguarded else self.orders.footprint
+        return self.orders.run(self.launcher, order, _NOTHING_MORE, allowed)
+
     def is_clean(self, observation: Observation) -> bool:
         """No other rerun can have had a hand in it."""
         return observation.is_first and self.launcher.fresh and self.width == 1
@@ -217,6 +222,7 @@ class Runner:
             frozenset([test.item.path]),
             is_reused=True,
             examples=test.examples,
+            draws=test.draws,
             identity=identity,
         )
         return Lane(side.launcher, job, functools.partial(self._end, side))
@@ -225,7 +231,12 @@ class Runner:
         candidate, original = scenario.candidate, self._original
         changed = candidate.changed_from(original) if candidate and original else ()
         return Request(
-            (candidate,), watch, changed=changed, unset=scenario.unset, borrowed=scenario.borrowed
+            (candidate,),
+            watch,
+            changed=changed,
+            unset=scenario.unset,
+            elsewhere=scenario.elsewhere,
+            borrowed=scenario.borrowed,
         )
 
     def _run_in_a_lane(self, side: _Side, scenario: Scenario, watch: Watch) -> Observation:

@@ -31,12 +31,20 @@ class Scenario:
     variants: Mapping[int, Candidate] = field(default_factory=dict)  # of edited earlier tests
     checkout: Checkout | None = None  # None for today's code
     unset: tuple[str, ...] = ()  # environment variables
+    elsewhere: tuple[tuple[str, str], ...] = ()  # TZ or LC_ALL, which its process then keeps
     borrowed: tuple[Address, tuple[str, ...]] | None = None  # another case, and its parameters
 
     @functools.cached_property
     def key(self) -> Hashable:
         variants = tuple((test, variant.key) for test, variant in self.variants.items())
-        surroundings = self.earlier, variants, self.checkout, self.unset, self.borrowed
+        surroundings = (
+            self.earlier,
+            variants,
+            self.checkout,
+            self.unset,
+            self.elsewhere,
+            self.borrowed,
+        )
         return self.candidate and self.candidate.key, *surroundings
 
     @property
@@ -112,6 +120,7 @@ class Observation:
     modules: tuple[str, ...] = ()  # the files of all that is imported
     lines: Collection[Line] = ()  # of the code under test, in the order that they first ran
     variables: Mapping[str, str] = field(default_factory=dict)
+    chances: Collection[str] = ()  # who read a clock, or drew from an unseeded generator
 
     # Of the earlier tests, counted from 0.
     edited: Mapping[int, Observation] = field(default_factory=dict)  # how each of those ended

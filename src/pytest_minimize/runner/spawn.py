@@ -196,13 +196,16 @@ class SpawnLauncher:
 
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
+        self.hash_seed: int | None = None  # of all its processes
 
     def start(self, job: Job, check: Check) -> OtherProcess:
         return self.child_for(job).as_runner(self.moved(job), check)
 
     def child_for(self, job: Job, server: int | None = None) -> Child:
         arguments = self._invocation.arguments(job.addresses[-1].path, optional=True)
-        return Child(self._invocation, arguments, self.moved(job), server)
+        return Child(
+            self._invocation.with_hash_seed(self.hash_seed), arguments, self.moved(job), server
+        )
 
     def moved(self, job: Job) -> Job:
         def path(old: Path) -> Path:

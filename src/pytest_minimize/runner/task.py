@@ -12,6 +12,7 @@ import pytest
 
 from ..inputs.variation import Variation
 from ..observe.failure import Failure, FailureLog
+from ..observe.generators import Draws
 from ..observe.secrets import Secrets
 from ..options import Settings
 from ..remarks import Remark
@@ -63,6 +64,7 @@ class FailedTest:
     position: int  # in the history
     log: FailureLog = field(default_factory=FailureLog)
     seconds: float = 0.0
+    draws: Draws = field(default_factory=dict)
     snapshot: Variation | None = None  # its inputs before it ran, for reruns in this process
 
     @property

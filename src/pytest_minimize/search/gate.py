@@ -136,6 +136,11 @@ class Gate(abc.ABC, Generic[C]):
         finally:
             self._conditions.pop()
 
+    def go_back(self, length: int) -> None:
+        """To where the lineage had this length, since a later check has refused what came of it."""
+        del self._lineage[length:]
+        self._control_rank = ()
+
     def reconsider(self) -> None:
         """The oracle has become more lenient, so ask again about what it rejected."""
         self.ledger.forget_rejections()
@@ -275,6 +280,15 @@ class Focus(Generic[T]):
 
     def admitting(self, condition: Callable[[T], bool]) -> contextlib.AbstractContextManager[None]:
         return self._gate.admitting(lambda whole: condition(self._get(whole)))
+
+    def tentatively(self, work: Callable[[], object], holds: Callable[[T], bool]) -> bool:
+        """False, with all its edits taken back, if the work ends with what does not hold."""
+        length = len(self._gate.lineage)
+        work()
+        if len(self._gate.lineage) == length or holds(self.best):
+            return True
+        self._gate.go_back(length)
+        return False
 
     def reproduces(self, part: T) -> bool:
         return self._gate.reproduces(self._put(part))

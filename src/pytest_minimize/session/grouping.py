@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import math
 import random
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from .. import internals
-from ..inputs.index import SourceIndex
+from ..inputs.index import SourceIndex, parsed
 from ..observe.failure import ASSERTING
 from ..observe.signature import Frame, Signature
 from ..paths import STANDARD_LIBRARY, is_installed, is_standard
 from ..reduction.finding import digest
 from ..runner.task import FailedTest
+from ..steps.syntax import is_docstring
 from ..values.kinds.opaque import stable_repr
 
-# Such a function raises on behalf of its caller, so it is the caller that tells causes apart.
-_RAISES_FOR_OTHERS = re.compile(
-    r"_*(?:fail|error|raise|throw|abort|die|check|require|ensure|expect|assert|<lambda>)"
-)
 _FEW = 8
 _QUICKEST = 0.01  # seconds; below that, a difference is noise
 
@@ -116,13 +114,33 @@ def _death(signature: Signature, frames: list[Frame], root: Path) -> object:
     ours = [n for n, frame in enumerate(frames) if not is_installed(frame.file)]
     ours = ours or [n for n, frame in enumerate(frames) if not is_standard(frame.file)]
     start = max(ours, default=0)
-    while start and _RAISES_FOR_OTHERS.match(frames[start].function.rpartition(".")[2]):
+    while start and _raises_for_others(frames[start]):
         start -= 1
     behind = (*filter(None, [signature.cause]), *signature.members)
     return (
         signature.exception,
         [_portable(frame, root) for frame in frames[start:]],
         sorted(digest(_death(each, list(each.frames), root)) for each in behind),
+    )
+
+
+@functools.lru_cache(1024)
+def _raises_for_others(frame: Frame) -> bool:
+    """All that its function does is to raise, so it is the caller that tells causes apart."""
+    try:
+        functions = parsed(Path(frame.file).read_bytes()).functions.values()
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return False
+    around = [f for f in functions if f.lineno <= frame.line <= (f.end_lineno or 0)]
+    if not around or frame.function.endswith("<lambda>"):
+        return bool(around)
+    body = max(around, key=lambda function: function.lineno).body
+    first, *rest = [s for s in body if not is_docstring(s)]
+    if isinstance(first, ast.If) and isinstance(first.test, ast.Name | ast.UnaryOp) and not rest:
+        first, *rest = [*first.body, *first.orelse]  # it is told whether to raise
+    *before, last = first, *rest
+    return isinstance(last, ast.Raise | ast.Assert) and all(
+        isinstance(s, ast.Assign) for s in before
     )
 
 

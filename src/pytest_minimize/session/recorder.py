@@ -13,6 +13,7 @@ import pytest
 from .. import internals
 from ..inputs.variation import Variation
 from ..marker import item_settings
+from ..observe.generators import DrawLog
 from ..options import Settings
 from ..reduction.finding import Origin, Unreduced
 from ..remarks import Reason, Remark, Status
@@ -54,6 +55,7 @@ class Recorder:
         self._history = self._run.history
         self._began = _clock()  # when the current test did
         self._pristine = Pristine()
+        self._draws = DrawLog()
 
     @pytest.hookimpl(wrapper=True, trylast=True, specname="pytest_runtestloop")
     def pytest_runtestloop_innermost(
@@ -61,7 +63,11 @@ class Recorder:
     ) -> Generator[None, object, object]:
         """Fork here, so that runners have all that other plugins set up around the tests."""
         self._run.launchers.prepare(session)
-        return (yield)
+        session.config.pluginmanager.register(self._draws)
+        try:
+            return (yield)
+        finally:
+            session.config.pluginmanager.unregister(self._draws)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -98,11 +104,13 @@ class Recorder:
                 snapshot.snapshot()
                 test.snapshot = snapshot
         self._running = test
+        self._draws.forget_body()
         try:
             return (yield)
         finally:
             self._running = None
             if test.log.failures:
+                test.draws = self._draws.of(item)
                 self._failed.append(test)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

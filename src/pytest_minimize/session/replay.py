@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import subprocess
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
@@ -22,10 +23,13 @@ from ..guard.repair import OpenJournal
 from ..guard.rules import ReplayGuard, Rules
 from ..inputs.candidate import Candidate
 from ..inputs.variation import Invalid, Variation
+from ..observe.generators import SameDraws
 from ..options import run_settings
 from ..report.text import listed, printable
-from ..reproduction.file import Alignment, Unreadable, load
+from ..reproduction.alignment import Alignment
+from ..reproduction.file import Unreadable, load
 from ..runner.descriptors import Connections, is_database, writable, writing_to
+from ..runner.invocation import HASH_SEED, Invocation
 from ..runner.protocol import Selection
 from ..values.rebuild import Missing
 
@@ -53,6 +57,7 @@ class ReplayPlugin:
         `is_checked` says that a run of ours has started this one, and puts its files back.
         """
         self._file, self._is_checked = file, is_checked
+        self._environment = dict(os.environ)
         try:
             self._reproduction = load(config.invocation_params.dir / file, config.rootpath)
         except Unreadable as error:
@@ -63,6 +68,7 @@ class ReplayPlugin:
         self._replay_guard: ReplayGuard | None = None
         self._changed: list[str] = []
         config.pluginmanager.register(self._selection)
+        config.pluginmanager.register(SameDraws(self._reproduction.draws))
         config.known_args_namespace.file_or_dir = list(map(str, self._reproduction.files))
         config.known_args_namespace.cov_fail_under = 0  # one test cannot reach the suite's figure
 
@@ -75,8 +81,26 @@ class ReplayPlugin:
         config.args = list(map(str, self._reproduction.files))
         return (yield)
 
+    @pytest.hookimpl(tryfirst=True, specname="pytest_cmdline_main")
+    def pytest_cmdline_main_with_its_seed(self, config: pytest.Config) -> int | None:
+        """Python takes its seed only as it starts, and shells differ in how to give one."""
+        seed = self._reproduction.hash_seed
+        if seed is None or self._is_checked or self._environment.get(HASH_SEED) == str(seed):
+            return None
+        internals.stop_capturing(config)
+        invocation = Invocation(config, self._environment).with_hash_seed(seed)
+        command = invocation.to_run([*map(str, config.invocation_params.args)])
+        folder, environment = config.invocation_params.dir, invocation.environment
+        with subprocess.Popen(command, cwd=folder, env=environment) as child:
+            while True:
+                with contextlib.suppress(KeyboardInterrupt):  # the child has had it too
+                    return child.wait()
+
     def pytest_report_header(self) -> str:
-        return f"minimize: replaying {self._file}"
+        seed = self._reproduction.hash_seed
+        return f"minimize: replaying {self._file}" + (
+            "" if seed is None else f" with {HASH_SEED}={seed}"
+        )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -106,7 +130,7 @@ class ReplayPlugin:
     def _prepare(self, item: pytest.Item, variation: Variation, candidate: Candidate) -> None:
         self._cleanup.callback(variation.discard_copies)
         saved = {key: self._reproduction.statements[key] for key in candidate.plan.functions}
-        alignment = Alignment(saved, variation.functions.function)
+        alignment = Alignment(saved, variation.functions.function, self._reproduction.format)
         self._changed += alignment.changed
         # Deleting a polluter's statement is a way to fix it.
         if not self._reproduction.is_order and (key := alignment.lacks(candidate.plan)):

@@ -21,11 +21,12 @@ from ..report.describe import describe
 from ..report.result import Result, to_text
 from ..reproduction.listing import ListedInput, ListedTest
 from ..reproduction.store import write_memo
+from ..runner.protocol import Address
 from ..runner.task import FailedTest, Run, Task
 from .grouping import Family, Group, families
 
 _LEAST_SHARE = 2.0  # seconds; in less, a new pytest could not even check the command
-_MOST_STAND_INS = 3  # of a group, if the cheapest does not fail again
+_MOST_STAND_INS = 3  # of a group, if the cheapest does not fail again or cannot shrink
 _NO_ANSWER = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE, Status.ERROR)
 # Thousands of cases can fail one assertion. They are tried until they stop showing anything new.
 _MOST_FINDINGS, _MOST_IN_VAIN, _SECONDS_IN_VAIN = 10, 120, 30
@@ -97,6 +98,24 @@ def _not_worth_a_rerun(test: FailedTest) -> Unreduced | None:
     return Unreduced(Status.SKIPPED, reason)
 
 
+def _rank(finding: Finding) -> int:
+    """0 if no other test of its group could give a better one."""
+    if finding.status in _NO_ANSWER:
+        return 3
+    if isinstance(finding, Reduced):
+        return int(not finding.has_edits or bool(finding.left_whole))
+    is_stuck = finding.is_for(Reason.NOTHING_TO_REDUCE, Reason.NO_SMALLER, Reason.LINE_FAILS)
+    return 2 if is_stuck or finding.status is Status.DECLINED else 0
+
+
+def _stand_ins(tests: list[FailedTest]) -> list[FailedTest]:
+    """The cheapest first. Another case of the same function is likely to end as that one did."""
+    firsts = {Address.of(test.item).function: test for test in reversed(tests)}
+    others = [test for test in tests if firsts[Address.of(test.item).function] is not test]
+    own = [test for test in tests if firsts[Address.of(test.item).function] is test]
+    return [*own, *others][:_MOST_STAND_INS]
+
+
 class _Schedule:
     def __init__(self, run: Run, failures: int) -> None:
         self._run, self._known = run, Known(failures)
@@ -130,8 +149,11 @@ class _Schedule:
             return
         group = family.groups.pop(0)
         tried = list(self._attempts(group, turns, sharers))
-        leader = tried[0] if findings[tried[-1].position].status in _NO_ANSWER else tried[-1]
-        finding, rest = findings[leader.position], group.tests[len(tried) :]
+        leader = min(tried, key=lambda test: _rank(findings[test.position]))
+        finding = findings[leader.position]
+        # One that gave no answer may have another cause, while one that could not shrink has not.
+        apart = {t.position for t in tried if findings[t.position].status in _NO_ANSWER}
+        rest = [t for t in group.tests if t is not leader and t.position not in apart]
         turns.note(finding)
         cause = None if self._run.settings.duplicates else finding.cause
         if finding.earlier:  # the others may have another polluter, or need none
@@ -142,7 +164,7 @@ class _Schedule:
         findings[leader.position] = replace(finding, cause=cause)
 
     def _attempts(self, group: Group, turns: _Turns, sharers: int) -> Iterator[FailedTest]:
-        for test in group.tests[:_MOST_STAND_INS]:
+        for test in _stand_ins(group.tests):
             family = None if test.settings.duplicates else turns.family.key
             share = self._share(test, sharers)
             finding = self._findings[test.position] = self._reduce(
@@ -151,7 +173,7 @@ class _Schedule:
             if finding.wants_more_time:
                 self._cut_short.append((test, share))
             yield test
-            if finding.status not in _NO_ANSWER or self._run.interruption.cause or self._left <= 0:
+            if not _rank(finding) or self._run.interruption.cause or self._left <= 0:
                 return
 
     def _reduce(

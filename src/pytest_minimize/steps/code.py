@@ -10,7 +10,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from . import protection, syntax
+from .effects import Effects
 from .function import Function
+from .literals import free_literals, takes_a_limit
 from .plan import Block, Form, Plan, Site, Step, walk
 from .render import Renderer
 from .syntax import Names, names_in
@@ -35,8 +37,12 @@ class Facts:
     test: str | None = None  # the key of the test's own function
     fixtures: list[Fixture] = field(default_factory=list)  # in the order of their set-up
     hits: dict[Line, int] = field(default_factory=dict)  # in the order that they first ran
-    patching: set[Line] = field(default_factory=set)  # that were running when a patch was applied
-    effects: set[Line] = field(default_factory=set)  # ... or when files or variables changed
+    effects: dict[Line, Effects] = field(default_factory=dict)
+    outside: set[Line] = field(default_factory=set)  # running when files or variables changed
+    files_read: dict[str, set[Line]] = field(default_factory=dict)  # data, and who read it
+    orders_a_set: bool = False  # so the hash seed may matter
+    still_changed: set[str] = field(default_factory=set)  # the globals, once the test was over
+    chances: set[str] | None = None  # who read a clock or drew at random; None if unknown
     files: set[str] = field(default_factory=set)  # of test code
     left_whole: dict[str, str] = field(default_factory=dict)  # the reason, by function
     tools: set[str] = field(default_factory=set)  # functions that are neither edited nor listed
@@ -70,15 +76,19 @@ class TestCode:
         self.facts = facts
         self.functions = facts.functions
         self._mentioned = functools.cache(self._find_mentioned)
+        self.effects = functools.cache(self._effects)
         self._renderer = Renderer(self.functions)
         self._headers: dict[object, Header] = {}
         self.failing = dict(self._failing(traceback))  # from the outermost call inwards
         self.asked = self._sites(lambda s: self._on_lines(s, {(s.file, n) for n in s.kept_lines}))
         self.closing = self._sites(protection.teardown)
         self.teardown = self.closing if guarded else set()  # goes only with what it tears down
-        self.patches = self._protective(facts.patching) if guarded else set()
-        self.protective = self._protective(facts.patching | facts.effects) if guarded else set()
-        self.steadying = set(filter(self.hits, self._sites(protection.steadying)))
+        patching = self._sites(protection.protective) | self._sites_where(self._protects)
+        outside = self.sites_on(facts.outside)
+        self.patches = self._protective(patching) if guarded else set()
+        self.protective = self._protective(patching | outside) if guarded else set()
+        # Without one, a variant runs on chance, and shrinks to values that fail only now.
+        self.seeding = self._sites_where(lambda site: self.effects(site).seeds)
         self.whole_fixtures = set(keep)
         self.whole_functions = {
             f.function for f in facts.fixtures if f.name in {*keep, *facts.data}
@@ -103,6 +113,9 @@ class TestCode:
         """These statements, and those that hold them."""
         return {Site(r, n) for r, number in sites for n in self.functions[r].lineage(number)}
 
+    def sites_on(self, lines: Collection[Line]) -> set[Site]:
+        return self._sites(lambda function: self._on_lines(function, lines))
+
     def header(self, step: Step) -> Header:
         key = (step.site, step.form, step.part, step.omitted, step.expected and step.expected.side)
         if key not in self._headers:
@@ -110,7 +123,9 @@ class TestCode:
             names = names_in(statements)
             for function in (s for s in statements if isinstance(s, syntax.FunctionDef)):
                 names.binds.update(syntax.parameters(function))
-            self._headers[key] = Header(names, frozenset(self._renderer.slots))
+            slots = self._renderer.slots
+            slots = slots if step.form is Form.TURN else slots & self._free_slots(step.site)
+            self._headers[key] = Header(names, frozenset(slots))
         return self._headers[key]
 
     def reads(self, block: Iterable[Step]) -> set[str]:
@@ -153,6 +168,31 @@ class TestCode:
             if function.name in mentioned and not self.is_called_by_pytest(key)
         }
 
+    def _effects(self, site: Site) -> Effects:
+        function, found = self.functions[site.function], Effects()
+        lines = [(function.file, line) for line in function.lines(site.number)]
+        seen = [self.facts.effects[line] for line in lines if line in self.facts.effects]
+        for each in seen:
+            found.add(each)
+        found.is_unwatched |= not seen
+        return found
+
+    def _protects(self, site: Site) -> bool:
+        effects, statement = self.effects(site), self.statement(site)
+        if isinstance(statement, ast.Assert | ast.Import | ast.ImportFrom):
+            return False
+        return effects.protects or (effects.only_switches and site not in self.failing)
+
+    def _free_slots(self, site: Site) -> set[int]:
+        """A number in a statement that sleeps may say for how long."""
+        free, sleeps = free_literals(self.statement(site), takes_a_limit), self.effects(site).sleeps
+        return {
+            slot
+            for slot, literal in enumerate(self.functions[site.function].literals(site.number))
+            if literal in free
+            and not (sleeps and isinstance(getattr(literal, "value", None), int | float))
+        }
+
     def _find_mentioned(self, site: Site) -> set[str]:
         nodes = syntax.header(self.statement(site))
         return {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
@@ -187,15 +227,16 @@ class TestCode:
     def _sites(self, numbers: Callable[[Function], Iterable[int]]) -> set[Site]:
         return {Site(key, n) for key, function in self.functions.items() for n in numbers(function)}
 
+    def _sites_where(self, holds: Callable[[Site], bool]) -> set[Site]:
+        return set(filter(holds, self._sites(lambda function: range(len(function.statements)))))
+
     def _on_lines(self, function: Function, lines: Collection[Line]) -> Iterator[int]:
         for number in range(len(function.statements)):
             if any((function.file, line) in lines for line in function.lines(number)):
                 yield number
 
-    def _protective(self, lines: set[Line]) -> set[Site]:
+    def _protective(self, found: set[Site]) -> set[Site]:
         """With the calls of helpers that hold one, and with what gives one its arguments."""
-        found = self._sites(protection.protective)
-        found |= self._sites(lambda function: self._on_lines(function, lines))
         steps = (step for function in self.functions.values() for step in walk(function.block))
         names = {step.site: self.header(step).names for step in steps}
         while True:
@@ -213,7 +254,7 @@ class TestCode:
             more |= self._results_read_by(found, names) - found
             if not more:
                 return {site for site in found if self.hits(site) or site in self.closing}
-            found |= more
+            found = found | more
 
     def _results_read_by(self, sites: set[Site], names: dict[Site, Names]) -> set[Site]:
         """The `return` or `yield` of each fixture that these read. A mock's data is left out."""

@@ -11,17 +11,18 @@ from ..search.ddmin import FEW_PARTS, ddmin, sweep
 from ..search.view import Search
 from . import syntax
 from .code import Position, TestCode
+from .effects import seen_call
 from .literals import is_literal
 from .movable import Movable
 from .plan import Block, Form, Plan, Site, Step, walk
-from .protection import steadies
 from .syntax import expects_an_error, is_assertion
 
 _MOST_PARTS_TO_TRY = 6
 # Without such an argument, an object could fall back to the real thing.
 _PROTECTIVE_KEYWORD = re.compile(
-    r"host|port|ur[il]|dsn|path|dir|folder|file|root|cwd|env|db|database|bind|engine|client|"
-    r"session|transport|backend|config|test|dry|safe|mode|timeout",
+    r"(?:^|_)(?:host(?:name)?|port|ur[il]|dsn|path|dir(?:ectory)?|folder|file(?:name)?|root|cwd|env"
+    r"|environment|db|database|bind|engine|client|session|transport|backend|config|test|testing|dry"
+    r"|safe|mode|timeout)s?(?:_|$)",
     re.IGNORECASE,
 )
 
@@ -129,10 +130,18 @@ def keep_parts(editor: Editor, allowed: Callable[[Step], bool]) -> None:
         done += not editor.first(plan.edited({step: (new,)}) for new in changed)
 
 
-def omit_arguments(editor: Editor, allowed: Callable[[Step], bool], *, dense: bool) -> None:
-    """Elements of lists that are not literals, and keyword arguments of constructors."""
-    steps = filter(allowed, editor.movable.editable(editor.plan))
-    _omit(editor, [(step, n) for step in steps for n in _optional(editor, step)], dense)
+def omit_parts(
+    editor: Editor, allowed: Callable[[Step], bool], kind: type[ast.AST], *, dense: bool
+) -> None:
+    """Elements of lists that are not literals, or else the keyword arguments of constructors."""
+    parts = [
+        (step, number)
+        for step in filter(allowed, editor.movable.editable(editor.plan))
+        for expressions in [editor.code.functions[step.site.function].expressions(step.site.number)]
+        for number in _optional(editor, step)
+        if isinstance(expressions[number], kind)
+    ]
+    _omit(editor, parts, dense)
 
 
 def omit_rows(editor: Editor, loops: Collection[Site]) -> None:
@@ -197,9 +206,9 @@ def _optional(editor: Editor, step: Step) -> Iterator[int]:
         parts: Sequence[ast.expr | ast.keyword] = ()
         if isinstance(node, ast.List) and isinstance(node.ctx, ast.Load):
             parts = node.elts
-        elif isinstance(node, ast.Call) and syntax.callee(node)[:1].isupper():
+        elif isinstance(node, ast.Call) and (seen := seen_call(node)) and seen.makes_an_object:
             named = (k for k in node.keywords if k.arg and not _PROTECTIVE_KEYWORD.search(k.arg))
-            parts = [keyword for keyword in named if not steadies(keyword)]
+            parts = [keyword for keyword in named if keyword.arg not in seen.stand_ins]
         yield from (expressions.index(part) for part in parts if part in shown)
 
 

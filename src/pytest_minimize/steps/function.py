@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .literals import is_literal, literal_tree, shrinkable_literals
+from .literals import is_literal, literal_tree, numbered_literals
 from .plan import Block, Site, Step
-from .syntax import FunctionDef, blocks, header, is_docstring, names_in, parameters
+from .syntax import FunctionDef, blocks, copied, header, is_docstring, names_in, parameters
 
 KEEP_COMMENT = r"#\s*minimize:\s*keep\b"
 _HOOK = re.compile(
@@ -40,7 +40,13 @@ class Function:
         self.expressions = functools.cache(self._expressions)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Function, (self.key, self.file, self.definition, self.kept_lines, self.atomic)
+        return Function, (
+            self.key,
+            self.file,
+            copied(self.definition),
+            self.kept_lines,
+            self.atomic,
+        )
 
     @property
     def name(self) -> str:
@@ -136,7 +142,7 @@ class Function:
         return numbers
 
     def _literals(self, number: int) -> list[ast.expr]:
-        return [] if self.atomic else shrinkable_literals(self.statements[number])
+        return [] if self.atomic else numbered_literals(self.statements[number])
 
     def _expressions(self, number: int) -> list[ast.expr | ast.keyword]:
         return [] if self.atomic else list(_parts(self.statements[number]))

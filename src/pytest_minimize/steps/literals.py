@@ -12,12 +12,13 @@ from typing import Any
 from ..values.capture import capture
 from ..values.passes.atoms import is_limit
 from ..values.tree import ATOM_TYPES, Node, Tree, nodes
-from .syntax import FunctionDef, callee, dotted, evident_comparison_in, load
+from .effects import Owner, seen_call
+from .syntax import FunctionDef, comparison_in, dotted, known_callee, load
 
-# The arguments of these are limits, or say what is expected.
+# The arguments of these functions of Python and of test libraries are limits, or are expected.
 _FIXED_CALL = re.compile(
-    r"sleep|wait|time_?out|approx|round|raises|warns|skip|fail|print|assert_|subTest|fixture",
-    re.IGNORECASE,
+    r"sleep|wait(?:_for\w*|_until\w*)?|(?:set_?)?timeout|approx|round|raises|warns|print|subTest"
+    r"|assert(?:Raises|Warns)\w*|(?:importor)?skip(?:Test)?|x?fail|fixture"
 )
 _DISPLAYS: dict[str, Callable[[list[ast.expr]], ast.expr]] = {
     "list": lambda parts: ast.List(parts, ast.Load()),
@@ -45,30 +46,43 @@ def is_literal(node: ast.AST | None) -> bool:
     return isinstance(node, ast.Constant) and type(node.value) in ATOM_TYPES
 
 
-def shrinkable_literals(statement: ast.stmt) -> list[ast.expr]:
-    """Never a timeout, a tolerance, a condition, or a literal that is only asserted."""
+def numbered_literals(statement: ast.stmt) -> list[ast.expr]:
+    """Replay files rest on these numbers, so no name has a say in them."""
     if isinstance(
         statement, FunctionDef | ast.ClassDef | ast.If | ast.While | ast.Match | ast.Raise
     ):
         return []
+    aside = [getattr(statement, field, None) for field in ("msg", "annotation")]
+    return list(_literals(statement, lambda node: node in aside))
+
+
+def free_literals(statement: ast.stmt, is_fixed_call: Callable[[ast.AST], bool]) -> set[ast.expr]:
+    """Never a timeout, a tolerance, or a literal that is only asserted."""
     targets = [*getattr(statement, "targets", ()), getattr(statement, "target", statement)]
     if any(is_limit(dotted(target).rpartition(".")[2]) for target in targets):
-        return []
-    compared = evident_comparison_in(statement) or ()  # replay files rest on these numbers
-    fixed: list[object] = [operand for operand in compared[:2] if is_literal(operand)]
-    fixed += [getattr(statement, field, None) for field in ("msg", "annotation")]
-    return list(_literals(statement, set(map(id, fixed))))
+        return set()
+    compared = (comparison_in(statement) or ())[:2]
+
+    def is_fixed(node: ast.AST) -> bool:
+        if isinstance(node, ast.keyword):
+            return is_limit(node.arg)
+        return is_literal(node) if node in compared else is_fixed_call(node)
+
+    return set(_literals(statement, is_fixed))
 
 
-def _literals(node: ast.AST, fixed: set[int]) -> Iterator[ast.expr]:
+def takes_a_limit(call: ast.AST) -> bool:
+    seen, name = seen_call(call), known_callee(call)
+    is_helper = seen is not None and seen.owner is Owner.TEST
+    return name.startswith("assert_") or (bool(_FIXED_CALL.fullmatch(name)) and not is_helper)
+
+
+def _literals(node: ast.AST, is_left_out: Callable[[ast.AST], bool]) -> Iterator[ast.expr]:
     for child in ast.iter_child_nodes(node):
-        if id(child) in fixed or isinstance(child, ast.stmt | ast.JoinedStr | ast.arguments):
-            continue
-        if isinstance(child, ast.keyword) and is_limit(child.arg):
+        if isinstance(child, ast.stmt | ast.JoinedStr | ast.arguments) or is_left_out(child):
             continue
         if not is_literal(child):
-            if not _FIXED_CALL.search(callee(child)):
-                yield from _literals(child, fixed)
+            yield from _literals(child, is_left_out)
         elif isinstance(child, ast.expr) and not isinstance(node, ast.Compare):
             if not isinstance(getattr(child, "value", 0), bool | None):
                 yield child

@@ -46,7 +46,7 @@ class Movable:
     @property
     def firm(self) -> set[Site]:
         """The statements that stay, and so keep their fixture."""
-        return {*self.pinned, *self.code.failing, *self.kept.anchors, *self.code.steadying}
+        return {*self.pinned, *self.code.failing, *self.kept.anchors, *self.code.seeding}
 
     @property
     def required(self) -> set[Site]:

@@ -1,11 +1,21 @@
-"""The statements that keep a test away from real data, clean up, or make it repeatable."""
+"""The statements that keep a test away from real data, or clean up, as far as their source tells.
+
+Patches, mocks and transactions are known by what they were seen to call: see `observe.effects`.
+"""
 
 from __future__ import annotations
 
 import ast
+import builtins
+import os
 import re
-from collections.abc import Collection, Iterator
+import sys
+import types
+from collections.abc import Collection, Iterator, Mapping
 
+from ..paths import is_installed
+from ..values.state import CODE
+from .effects import Owner, seen_call
 from .function import Function
 from .syntax import (
     OWNERS,
@@ -13,70 +23,88 @@ from .syntax import (
     Try,
     With,
     called_by,
-    callee,
     dotted,
     header,
     parameters,
     yields,
 )
 
-_PROTECTIVE_NAME = re.compile(
-    r"monkey_?patch|mock|^patch(?:er)?(?:\.|$)|(?:^|[._])(?:fake|stub)|^responses\b|freeze_time"
-    r"|\.(?:return_value|side_effect)\b|create_autospec|dependency_overrides"
-    r"|environ\.(?!get|copy|items)|(?:put|set|unset|del)_?env|load_dotenv|chdir|isolated_filesystem"
-    r"|^sys\.(?:path|modules)\.|^(?:set|del)attr$|(?:override|modify)_settings"
-    r"|\.begin(?:_nested)?$|rollback|savepoint|\batomic\b|transaction$|back_?up"
-    r"|dry_?run|sandbox|\btesting$|use_test|test_(?:mode|db|database)\b",
+MOCKING = (
+    *("unittest.mock", "mock.", "pytest_mock", "flexmock", "mockito", "freezegun", "time_machine"),
+    *("responses", "respx", "requests_mock", "pytest_httpx", "aioresponses", "httpretty", "vcr."),
+    *("pyfakefs", "moto.", "fakeredis", "mongomock", "dotenv"),
+)
+TRANSACTION = re.compile(
+    r"\s*(?:begin|start)(?: (?:deferred|immediate|exclusive|work|transaction\b[\w ,]*))*;?\s*"
+    r"|\s*(?:rollback|savepoint)(?: [\w ]+)?;?\s*",
     re.IGNORECASE,
 )
-_PROTECTIVE_TEXT = re.compile(
-    r"\s*(?:begin|rollback|savepoint|start transaction)\b(?!.*\bend\b)", re.I
+# No rerun shows that a setting keeps a test safe, until the harm is done. So these are known by
+# their whole names, as keywords and attributes, and as the last words of a key.
+_SWITCHES = (
+    r"dry_?run|sandbox|testing|test_(?:mode|db|database)|mock|fake|rollback|dependency_overrides"
 )
-_PROTECTIVE_KEY = re.compile(r"testing|dry_?run|sandbox|database|db_?ur[il]", re.IGNORECASE)
-_MOCK_DATA = re.compile(r"return_value|side_effect|read_data|Mock|Fake|Stub|responses|setattr")
+_SWITCH = re.compile(_SWITCHES, re.IGNORECASE)
+_SWITCH_KEY = re.compile(rf"(?:\w+_)?(?:{_SWITCHES}|(?:database|db)_ur[il]|databases?)", re.I)
+_MOCK_DATA = ("return_value", "side_effect", "read_data")
+_OF_THE_PROCESS = (os.environ, os.chdir, os.putenv, sys.path, sys.modules, setattr, delattr)
 _CLEAN_UP_CALL = re.compile(r"addfinalizer|add(?:Async|Class|Module)?Cleanup")
 _TEARDOWN_FUNCTION = re.compile(r"(?:async)?tear_?down", re.IGNORECASE)
-_SEEDING_CALL = re.compile(
-    r"(?:random|faker|rng|rnd)\.(?:seed|set_?state)$|^seed$|seed_(?:all|everything|instance)$"
-    r"|(?:manual|set|random)_seed$|(?:set|use)_(?:clock|timer)$|time_machine\.travel",
-    re.IGNORECASE,
-)
-_SOURCE = re.compile(
-    r"(?:^|_)(?:clock|timer|rng|rnd|random|random_state|seed|entropy)$"
-    r"|(?:clock|time|now)_(?:fn|func|source|provider)",
-    re.IGNORECASE,
-)
+
+
+def is_switch(name: object) -> bool:
+    return isinstance(name, str) and _SWITCH.fullmatch(name) is not None
 
 
 def is_protective(statement: ast.stmt, own_names: Collection[str]) -> bool:
-    """A patch, a mock, a change of environment or folder, or a transaction."""
+    """It sets a switch or a global, or sends the SQL for a transaction."""
     if isinstance(statement, ast.Assert | ast.Import | ast.ImportFrom | ast.Return):
         return False
-    if isinstance(statement, ast.Global):
-        return True
     for node in header(statement):
         if isinstance(node, ast.Call):
-            name = dotted(node)
-            if _PROTECTIVE_NAME.search(name) and not callee(node).startswith("assert"):
-                return True
-            if any(_PROTECTIVE_NAME.search(keyword.arg or "") for keyword in node.keywords):
-                return True
-            first = getattr(next(ast.walk(node.args[0])), "value", None) if node.args else None
-            if callee(node).startswith("exec") and _PROTECTIVE_TEXT.match(str(first)):
+            first = getattr(node.args[0], "value", None) if node.args else None
+            is_sql = isinstance(first, str) and TRANSACTION.fullmatch(first) and first != "start"
+            if is_sql or any(is_switch(keyword.arg) for keyword in node.keywords):
                 return True
         elif _is_stored_into(node):
-            root, key = dotted(node).partition(".")[0], getattr(node, "slice", None)
+            root, *attributes = dotted(node).split(".")
+            key = getattr(getattr(node, "slice", None), "value", "")
             is_global = root and root not in own_names and root not in OWNERS
-            if is_global or _PROTECTIVE_NAME.search(dotted(node)):
+            if is_global or any(map(is_switch, attributes)) or _SWITCH_KEY.fullmatch(str(key)):
                 return True
-            if _PROTECTIVE_KEY.search(str(getattr(key, "value", ""))):
-                return True
-    return False
+    return isinstance(statement, ast.Global)
+
+
+def acts_on_import(statement: ast.stmt, namespace: Mapping[str, object]) -> bool:
+    """No rerun watches an import, so this goes by what the names in its calls are bound to."""
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    if not isinstance(call, ast.Call):
+        return False
+    root, *rest = dotted(call).split(".")
+    thing = namespace.get(root, vars(builtins).get(root))
+    while rest and type(thing) is types.ModuleType and rest[0] in vars(thing):
+        thing = vars(thing)[rest.pop(0)]
+    if any(thing is each for each in _OF_THE_PROCESS):
+        return True
+    module = str(getattr(thing if isinstance(thing, CODE) else type(thing), "__module__", ""))
+    file = getattr(sys.modules.get(module), "__file__", None)
+    is_project = (
+        isinstance(file, str) and not is_installed(file) and file != namespace.get("__file__")
+    )
+    return is_project or module.startswith(MOCKING)
 
 
 def feeds_a_mock(statement: ast.stmt) -> bool:
-    words = (getattr(node, "arg", None) or dotted(node) for node in header(statement))
-    return any(map(_MOCK_DATA.search, words))
+    """What it reads is data that a stand-in hands out, and not the place that is patched."""
+    for node in header(statement):
+        if getattr(node, "arg", None) in _MOCK_DATA or getattr(node, "attr", None) in _MOCK_DATA:
+            return True
+        if seen := seen_call(node):
+            makes_one = seen.makes_an_object and seen.owner is Owner.TEST
+            is_mocking = seen.module.startswith(MOCKING) and not seen.name.startswith("_patch")
+            if makes_one or seen.name == "setattr" or (is_mocking and seen.name != "patch"):
+                return True
+    return False
 
 
 def _is_stored_into(node: ast.AST) -> bool:
@@ -127,21 +155,3 @@ def teardown(function: Function) -> Iterator[int]:
             after_yield = not (
                 leaves or isinstance(statement, With) or function.name.startswith("test")
             )
-
-
-def steadies(keyword: ast.keyword) -> bool:
-    """As in `Cache(timer=clock)` or `Token(now=0)`."""
-    names = (keyword.arg or "", dotted(keyword.value).replace(".", "_"))
-    return keyword.arg in ("now", "today") or any(map(_SOURCE.search, names))
-
-
-def steadying(function: Function) -> Iterator[int]:
-    """As in `random.seed(1)` or `cache.timer = clock`.
-
-    Without one, a variant runs on real time or chance, and shrinks to values that fail only now.
-    """
-    for number, statement in enumerate(function.statements):
-        calls = (dotted(node) for node in header(statement) if isinstance(node, ast.Call))
-        stored = (t.attr for t in getattr(statement, "targets", ()) if isinstance(t, ast.Attribute))
-        if any(map(_SEEDING_CALL.search, calls)) or any(map(_SOURCE.search, stored)):
-            yield number

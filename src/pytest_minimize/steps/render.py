@@ -13,7 +13,7 @@ from .function import Function
 from .inlining import bindings, inlined
 from .literals import expression_of, literal_tree, static_items
 from .plan import Block, Form, Site, Step
-from .syntax import assignment, comparison_in, copied, load, names_in, placed, store
+from .syntax import assignment, copied, load, names_in, operands_in, placed, store
 
 _STEP = "minimize_step"
 
@@ -87,8 +87,8 @@ class Renderer:
         omitted = {id(function.expressions(number)[n]) for n in step.omitted}
         operands = {}
         if step.expected or step.site == self.watched:
-            compared = comparison_in(function.statements[number]) or ()
-            operands = {id(operand): side for side, operand in enumerate(compared[:2])}
+            compared = operands_in(function.statements[number]) or ()
+            operands = {id(operand): side for side, operand in enumerate(compared)}
         has_blocks = bool(function.inner[number])
 
         def change(node: Any) -> Any:
@@ -142,7 +142,7 @@ def _kept(step: Step, function: Function) -> Any:
     assert step.part is not None
     if step.form is Form.PART:
         return function.expressions(step.site.number)[step.part]
-    compared = comparison_in(function.statements[step.site.number])
+    compared = operands_in(function.statements[step.site.number])
     assert compared
     return compared[step.part]
 

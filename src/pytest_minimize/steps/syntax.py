@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from .effects import Owner, seen_call
+
 FunctionDef: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 Loop: TypeAlias = ast.For | ast.AsyncFor | ast.While
 With: TypeAlias = ast.With | ast.AsyncWith
@@ -16,7 +18,9 @@ Comprehension: TypeAlias = ast.ListComp | ast.SetComp | ast.DictComp | ast.Gener
 N = TypeVar("N", bound=ast.AST)
 
 OWNERS = ("self", "cls")
+# The names of asserting functions, as pytest, unittest, numpy and their kin have them.
 _ASSERTING = re.compile(r"_?assert|fail$", re.IGNORECASE)
+_OWN_ASSERTING = re.compile(r"_?assert(?![a-z])")  # a project may ship its own
 _EQUALITY = re.compile(r"(?!.*(not|less|greater)).*(equal|close|same)|assert_match$", re.IGNORECASE)
 _EXPECTS_AN_ERROR = re.compile(r"raises|warns|suppress|deprecated_call|assertLogs", re.IGNORECASE)
 _EXPECTS_CONTENT = re.compile(
@@ -50,6 +54,8 @@ def header(node: ast.AST) -> Iterator[ast.AST]:
 def copied(node: N, change: Callable[[Any], Any] = lambda node: node) -> N:
     """A deep copy. `change` sees each node first: it returns it, a stand-in, or None to omit it."""
     new = type(node).__new__(type(node))
+    if not node._fields and not node._attributes:  # all trees share these, and libraries mark them
+        return new
     for name, value in vars(node).items():
         if isinstance(value, list):
             parts = [_copied_part(part, change) for part in value]
@@ -92,9 +98,15 @@ def callee(call: ast.AST) -> str:
     return dotted(call).rpartition(".")[2] if isinstance(call, ast.Call) else ""
 
 
+def known_callee(call: ast.AST) -> str:
+    """As `callee`, but nothing for a function under test: its name says nothing that we rely on."""
+    seen, name = seen_call(call), callee(call)
+    return "" if seen and seen.owner is Owner.PROJECT and not _OWN_ASSERTING.match(name) else name
+
+
 def called_by(statement: ast.stmt) -> str:
-    """As `callee`, for a statement that is a call or that assigns or returns the result of one."""
-    return callee(getattr(statement, "value", statement))
+    """As `known_callee`, for a statement that is a call, or assigns or returns its result."""
+    return known_callee(getattr(statement, "value", statement))
 
 
 def parameters(function: FunctionDef | ast.Lambda) -> list[str]:
@@ -244,7 +256,7 @@ def mark_as_comparison(call: ast.Call, *, is_equality: bool) -> None:
 def is_assertion(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Expr):
         call = statement.value
-        return hasattr(call, _OWN_COMPARISON) or bool(_ASSERTING.match(callee(call)))
+        return hasattr(call, _OWN_COMPARISON) or bool(_ASSERTING.match(known_callee(call)))
     return isinstance(statement, ast.Assert)
 
 
@@ -255,49 +267,55 @@ def expects_content(statement: ast.stmt) -> bool:
     )
     if isinstance(test, ast.Compare):
         return isinstance(test.ops[0], ast.In)
-    return test is not None and bool(_EXPECTS_CONTENT.fullmatch(callee(test)))
+    return test is not None and bool(_EXPECTS_CONTENT.fullmatch(known_callee(test)))
 
 
 def expects_an_error(statement: ast.stmt) -> bool:
     calls = [i.context_expr for i in statement.items] if isinstance(statement, With) else []
     calls += [statement.value] if isinstance(statement, ast.Expr) else []
-    return any(_EXPECTS_AN_ERROR.search(callee(call)) for call in calls)
+    is_given_one = any(seen.is_given_an_error for seen in map(seen_call, calls) if seen)
+    is_named_so = any(_EXPECTS_AN_ERROR.search(known_callee(call)) for call in calls)
+    return is_named_so or (is_given_one and isinstance(statement, With))
+
+
+def operands_in(statement: ast.stmt) -> tuple[ast.expr, ast.expr] | None:
+    """What it compares, if it is a comparison. The syntax alone tells, so every process agrees."""
+    test = _test_of(statement)
+    if isinstance(test, ast.Compare) and len(test.ops) == 1:
+        return _exact(test.left), _exact(test.comparators[0])
+    if not isinstance(test, ast.Call) or any(isinstance(a, ast.Starred) for a in test.args):
+        return None
+    operands = list(test.args)
+    if isinstance(test.func, ast.Attribute) and (len(operands) == 1 or test.func.attr == "equals"):
+        operands.insert(0, test.func.value)
+    return (_exact(operands[0]), _exact(operands[1])) if len(operands) > 1 else None
 
 
 def comparison_in(statement: ast.stmt) -> Comparison | None:
-    call = statement.value if isinstance(statement, ast.Expr) else None
-    if isinstance(call, ast.Call) and hasattr(call, _OWN_COMPARISON):
-        return Comparison(
-            _exact(call.args[0]), _exact(call.args[1]), getattr(call, _OWN_COMPARISON)
-        )
-    return evident_comparison_in(statement)
-
-
-def evident_comparison_in(statement: ast.stmt) -> Comparison | None:
-    """One that the statement alone shows."""
-    if isinstance(statement, ast.Assert):
-        return _compared(statement.test, asserting=False)
-    if isinstance(statement, ast.Expr) and _ASSERTING.match(callee(statement.value)):
-        return None if expects_an_error(statement) else _compared(statement.value, asserting=True)
-    return None
-
-
-def _compared(test: ast.expr, *, asserting: bool) -> Comparison | None:
-    if isinstance(test, ast.Compare) and len(test.ops) == 1:
-        left, right = test.left, test.comparators[0]
-        return Comparison(_exact(left), _exact(right), isinstance(test.ops[0], ast.Eq))
-    if not isinstance(test, ast.Call) or any(isinstance(a, ast.Starred) for a in test.args):
+    test, operands = _test_of(statement), operands_in(statement)
+    if test is None or operands is None or not is_assertion(statement):
         return None
-    name, operands = callee(test), list(test.args)
-    if name in ("all", "assertTrue"):  # as in (a == b).all()
-        inner = operands or [getattr(test.func, "value", test.func)]
-        return _compared(inner[0], asserting=False)
-    if name == "equals" and isinstance(test.func, ast.Attribute):
-        operands.insert(0, test.func.value)
+    if isinstance(test, ast.Compare):
+        return Comparison(*operands, isinstance(test.ops[0], ast.Eq))
+    if hasattr(test, _OWN_COMPARISON):
+        return Comparison(*operands, getattr(test, _OWN_COMPARISON))
+    name, seen = known_callee(test), seen_call(test)
+    if not name:
+        return Comparison(*operands, True) if seen and seen.has_like_operands else None
+    is_whole = isinstance(statement, ast.Expr) and test is statement.value
+    has_both = name == "equals" or len(getattr(test, "args", ())) > 1
+    if not has_both or expects_an_error(statement) or name.startswith("assert_called"):
+        return None
     is_equality = bool(_EQUALITY.match(name))
-    if len(operands) < 2 or not (is_equality or asserting) or name.startswith("assert_called"):
-        return None
-    return Comparison(_exact(operands[0]), _exact(operands[1]), is_equality)
+    return Comparison(*operands, is_equality) if is_equality or is_whole else None
+
+
+def _test_of(statement: ast.stmt) -> ast.expr | None:
+    test = statement.value if isinstance(statement, ast.Expr) else None
+    test = statement.test if isinstance(statement, ast.Assert) else test
+    while isinstance(test, ast.Call) and callee(test) in ("all", "assertTrue"):  # (a == b).all()
+        test = test.args[0] if test.args else getattr(test.func, "value", None)
+    return test
 
 
 def _exact(operand: ast.expr) -> ast.expr:

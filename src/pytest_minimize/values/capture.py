@@ -1,4 +1,4 @@
-"""Taking values apart into a tree. The values are only read."""
+"""Taking values apart into a tree. The values are never changed."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from .inputs import bundle, shared_label
 from .kinds import SPLITTERS, containers, opaque
+from .kinds.hidden import with_hidden_state
 from .shape import (
     MOST_CHARACTERS,
     MOST_DEPTH,
@@ -40,14 +41,18 @@ class _Visit:
     tree: Tree = None
 
 
-def split(value: Any, extra: Sequence[Splitter] = ()) -> Parts:
+def split(value: Any, extra: Sequence[Splitter] = (), *, may_construct: bool = True) -> Parts:
+    """Only a second object shows what a constructor leaves out, and making one runs its code."""
     if parts := containers.split(value):
         return parts
     if type(value) is Fixed:
         return opaque.split(value.value)
     for splitter in (*extra, *SPLITTERS):
         if (parts := splitter(value)) is not None:
-            return parts
+            is_call = parts.kind == "call"
+            return (
+                with_hidden_state(value, parts, may_construct=may_construct) if is_call else parts
+            )
     return opaque.split(value)
 
 
@@ -62,9 +67,11 @@ def unwrapped(value: Any) -> Any:
 
 
 @collector_paused()
-def capture(values: Mapping[str, Any], extra: Sequence[Splitter] = ()) -> Captured:
+def capture(
+    values: Mapping[str, Any], extra: Sequence[Splitter] = (), *, may_construct: bool = True
+) -> Captured:
     """One tree for several values, so that they keep what they share."""
-    explorer = _Explorer(extra)
+    explorer = _Explorer(extra, may_construct)
     roots = {name: explorer.explore(name, value) for name, value in values.items()}
     captured = Captured(bundle({}), {}, {})
     shared: dict[str, _Visit] = {}
@@ -110,7 +117,8 @@ def _node(visit: _Visit, captured: Captured) -> Node:
 class _Explorer:
     """Visits each object once, depth first, within the limits."""
 
-    def __init__(self, extra: Sequence[Splitter]) -> None:
+    def __init__(self, extra: Sequence[Splitter], may_construct: bool) -> None:
+        self._may_construct = may_construct
         self.finished: list[_Visit] = []  # children before their parents
         self._extra = extra
         self._seen: dict[int, _Visit] = {}
@@ -138,7 +146,7 @@ class _Explorer:
         if (visit := self._seen.get(id(value))) is not None:
             visit.uses += 1
             return visit
-        parts = split(value, self._extra)
+        parts = split(value, self._extra, may_construct=self._may_construct)
         self._seen[id(value)] = visit = _Visit(value, parts, trail)
         self._elements += len(parts.children)
         if self._elements > MOST_ELEMENTS:

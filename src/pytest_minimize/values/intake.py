@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ..remarks import Phrase, Remark
 from .capture import capture
@@ -12,7 +15,8 @@ from .passes.atoms import is_limit
 from .rebuild import Builder, KeptOriginals
 from .shape import LeftWhole
 from .source import source_of
-from .tree import Node, nodes
+from .state import state_of
+from .tree import Node, nodes, size
 
 _ALWAYS_FAITHFUL = {
     "inputs",
@@ -25,12 +29,14 @@ _ALWAYS_FAITHFUL = {
     "file",
     "array",
 }
+_MOST_TO_MEASURE = 20_000
 
 
 @dataclass
 class Intake:
     inputs: Node = field(default_factory=lambda: bundle({}))
     left_whole: dict[str, Remark | str] = field(default_factory=dict)  # the reason, by name
+    sizes: dict[str, int] = field(default_factory=dict)  # of those
 
     def holds_no_data(self, name: str) -> bool:
         kind = getattr(self.left_whole[name], "kind", None)
@@ -38,6 +44,7 @@ class Intake:
 
     def leave(self, name: str, reason: Remark) -> None:
         self.left_whole[name] = reason
+        self.sizes.setdefault(name, size(resolved(self.inputs, name)))
         self.inputs = subset(self.inputs, (n for n in names(self.inputs) if n != name))
 
 
@@ -62,10 +69,24 @@ def take_in(originals: KeptOriginals, keep: Collection[str]) -> Intake:
         tree = resolved(intake.inputs, name)
         if tree is None or isinstance(tree, bool):
             intake.leave(name, Phrase.IS_CONSTANT(value=tree))
+        elif isinstance(tree, Node) and tree.kind == "opaque" and "code" in tree.details:
+            intake.leave(name, Phrase.IS_CONSTANT(value=tree.details["text"]))
         elif isinstance(tree, Node) and tree.kind == "opaque":
             kind = type(originals.values[name]).__name__
             intake.leave(name, Phrase.IS_OPAQUE(kind=kind))
+    intake.sizes = {name: _rough_size(originals.values[name]) for name in intake.left_whole}
     return intake
+
+
+def _rough_size(value: object) -> int:
+    """Of what we do not take apart."""
+    with contextlib.suppress(OSError):
+        if isinstance(value, Path):
+            files = value.rglob("*") if value.is_dir() else [value]
+            return sum(file.stat().st_size for file in itertools.islice(files, _MOST_TO_MEASURE))
+    with contextlib.suppress(Exception):
+        return state_of(value, _MOST_TO_MEASURE).characters
+    return 0
 
 
 def _obstacle(originals: KeptOriginals, name: str) -> Remark | str | None:
@@ -87,7 +108,9 @@ def drop_unfaithful(intake: Intake, originals: KeptOriginals) -> None:
         try:
             with originals.without_copies():
                 value = Builder(own, originals).make(name)
-            rebuilt = capture({name: value}, originals.splitters).inputs
+            rebuilt = capture(
+                {name: value}, originals.splitters, may_construct=originals.may_construct
+            ).inputs
             if source_of(rebuilt) != source_of(own):
                 intake.leave(name, Phrase.CHANGED_BY_CONSTRUCTOR())
         except Exception as error:

@@ -66,6 +66,7 @@ class KeptOriginals:
         self.values = values
         self.classes: dict[str, type] = {}
         self.splitters = splitters
+        self.may_construct = True  # not before the real test, which could notice
         self._reused = reused
         self._objects: dict[Origin, Any] = {}
         self._parts: dict[int, Parts] = {}
@@ -74,7 +75,11 @@ class KeptOriginals:
         self._folders: list[Path] = []
 
     def capture(self, names: Sequence[str]) -> Captured:
-        captured = capture({name: self.values[name] for name in names}, self.splitters)
+        captured = capture(
+            {name: self.values[name] for name in names},
+            self.splitters,
+            may_construct=self.may_construct,
+        )
         self._objects |= captured.objects
         self.classes |= captured.classes
         return captured
@@ -142,7 +147,7 @@ class KeptOriginals:
 
     def _split(self, value: Any) -> Parts:
         if id(value) not in self._parts:
-            self._parts[id(value)] = split(value, self.splitters)
+            self._parts[id(value)] = split(value, self.splitters, may_construct=self.may_construct)
         return self._parts[id(value)]
 
     def _locate(self, origin: Origin) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
@@ -28,6 +28,7 @@ class Parts:
     immutable: bool = False  # so it does not matter whether two places share it
     needs_original: bool = False
     rebuild: Callable[[Any], Any] | None = None
+    declared: Collection[str] = ()  # attributes that its constructor sets, under other names
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,10 @@ class Shape:
 
     def code(self, node: Node, children: list[str], name: Naming) -> Code:
         raise NotImplementedError
+
+    def afterwards(self, node: Node, children: list[str], variable: str) -> list[str]:
+        """Statements that complete the value, once its code has been given to this variable."""
+        return []
 
     def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
         """What can be deleted along an axis. Nodes that share a label can lose it together."""

@@ -57,6 +57,10 @@ class _Printer(Fold[str]):
 
     def whole(self, node: Node, children: list[str], depth: int) -> str:
         expression = laid_out(shape_of(node).code(node, children, self._name))
+        if shape_of(node).afterwards(node, children, ""):
+            variable = self._variable("part", expression)
+            self._statements += shape_of(node).afterwards(node, children, variable)
+            return variable
         return self._variable("part", expression) if depth % _DEEPEST == 0 else expression
 
     def share(self, label: str, made: str) -> str:
@@ -69,6 +73,7 @@ class _Printer(Fold[str]):
     def fill(self, shell: str, node: Node, children: list[str]) -> None:
         call = shape_of(node).cycle_code(node, children, self._name)[1]
         self._statements.append(f"{shell}.{laid_out(call)}")
+        self._statements += shape_of(node).afterwards(node, children, shell)
 
     def _variable(self, stem: str, expression: str) -> str:
         variable = self._unused(stem)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from pytest_minimize.inputs.candidate import Candidate, Source
+from pytest_minimize.observe.effects import Watcher
 from pytest_minimize.observe.failure import Failure
 from pytest_minimize.observe.operands import Operands
 from pytest_minimize.observe.signature import message_of, signature_of
@@ -21,6 +22,7 @@ from pytest_minimize.search.flakiness import StrictGate
 from pytest_minimize.search.gate import Focus, Standing
 from pytest_minimize.search.oracle import Answer, Verdict
 from pytest_minimize.steps import code as step_code
+from pytest_minimize.steps.effects import note_call
 from pytest_minimize.steps.function import Function
 from pytest_minimize.steps.movable import Movable
 from pytest_minimize.steps.plan import Plan
@@ -70,9 +72,15 @@ class Reduction:
         plan = Plan({KEY: self._function.block})
         sources = dict.fromkeys(inputs, Source.PARAMETER)
         self.original = Candidate(capture(inputs).inputs, sources, plan=plan)
-        with (trace := Trace(FILE.__eq__)).recording():
+        watcher = Watcher(FILE.__eq__, lambda frame: (FILE, frame.f_lineno))
+        with (trace := Trace(FILE.__eq__, watcher=watcher)).recording():
             self._failure = self._run(self.original)
+        for node in ast.walk(self._function.definition):
+            if isinstance(node, ast.Call):
+                if call := watcher.calls.get((FILE, node.end_lineno, node.end_col_offset)):
+                    note_call(node, call)
         facts = step_code.Facts({KEY: self._function}, KEY, hits=trace.hits, files={FILE})
+        facts.effects = dict(watcher.effects)
         traceback = () if policy is polluter else self._failure.traceback
         code = step_code.TestCode(facts, traceback, (), guarded=True)
         failing = Failing() if policy is polluter else read_failure(self._failure, code)
@@ -107,6 +115,9 @@ class Reduction:
     def operands(self, candidate, comparison):
         self._run(candidate, watched=comparison, operands=(operands := Operands()))
         return operands.seen
+
+    def chances(self, candidate):
+        return set()
 
     def derive_expected(self, rule):
         """No expected value is rebuilt here, so a probing comparison just passes."""

@@ -17,7 +17,14 @@ from pytest_minimize.reproduction.store import MEMO_FORMAT
 
 SOURCE = Path(pytest_minimize.__file__).parent
 KINDS = {kind.__name__: kind for kind in RemarkKind.__subclasses__()}
-WITH_OWN_FIELDS = {Clue.ESSENTIAL, Clue.PUT_BACK, Clue.SIBLING, Clue.VARIABLE, Clue.LINE}
+WITH_OWN_FIELDS = {
+    Clue.PASSES_AFTER,
+    Clue.ESSENTIAL,
+    Clue.PUT_BACK,
+    Clue.SIBLING,
+    Clue.VARIABLE,
+    Clue.LINE,
+}
 
 
 @pytest.fixture(scope="module")

@@ -101,3 +101,26 @@ def test_frame_loses_rows_and_columns_and_keeps_dtypes():
     result = smallest(frame(), lambda f: ((f["kind"] == "b") & (f["count"] > 1)).any())
     assert result.to_dict("list") == {"kind": ["b"], "count": [2]}
     assert list(result.dtypes) == list(frame().dtypes[["kind", "count"]])
+
+
+class Ticket(pydantic.BaseModel):
+    name: str
+    _seen: list = pydantic.PrivateAttr(default_factory=list)
+
+
+def test_private_attributes_of_a_model_come_back():
+    ticket = Ticket(name="a")
+    ticket._seen.append(1)
+    assert {str(each._seen) for each in copies_of(ticket)} == {"[1]"}
+
+
+def test_fortran_order_comes_back():
+    assert all(each.flags.fnc for each in copies_of(np.asfortranarray(np.ones((2, 3)))))
+
+
+def test_frame_keeps_its_frequency_attrs_and_name_of_columns():
+    frame = pd.DataFrame({"a": [1, 2]}, index=pd.bdate_range("2024-01-01", periods=2))
+    frame.columns.name, frame.attrs = "kind", {"unit": ["m"]}
+    for each in copies_of(frame):
+        pd.testing.assert_frame_equal(each, frame)
+        assert (each.attrs, each.index.freqstr) == (frame.attrs, "B")

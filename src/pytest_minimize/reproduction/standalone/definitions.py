@@ -10,14 +10,14 @@ import importlib.util
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from ...steps import syntax
-from ...steps.protection import is_protective
+from ...steps.protection import acts_on_import, is_protective
 from ...steps.syntax import bound_by, free_names, names_in
 
 # These change what a test does. Other marks only select it, or feed it what is now written out.
@@ -84,7 +84,7 @@ class Definitions:
         ):
             raise NoFile(f"two things are imported as {name or member}")
 
-    def add_protection(self, file: str) -> None:
+    def add_protection(self, file: str, namespace: Mapping[str, object]) -> None:
         """What the file does on import to keep tests away from real data."""
         own = names_in(
             s for s in self.top_level(file) if not isinstance(s, ast.Import | ast.ImportFrom)
@@ -93,12 +93,17 @@ class Definitions:
             inner = [node for node in ast.walk(statement) if isinstance(node, ast.stmt)]
             if isinstance(statement, syntax.FunctionDef) and statement.name.startswith("pytest_"):
                 local = {*own.binds, *names_in(statement.body).binds, *syntax.parameters(statement)}
-                if any(is_protective(s, local) for s in inner[1:]):
+                if any(is_protective(s, local) or acts_on_import(s, namespace) for s in inner[1:]):
                     self._run_hook(file, statement)
             elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
                 continue
             elif not isinstance(statement, syntax.FunctionDef | ast.ClassDef):
-                if any(is_protective(s, own.binds) for s in inner):
+                is_for_a_script = (
+                    "__name__" in names_in([getattr(statement, "test", ast.Pass())]).reads
+                )
+                if not is_for_a_script and any(
+                    is_protective(s, own.binds) or acts_on_import(s, namespace) for s in inner
+                ):
                     self._set_up.append(cleaned(statement, file))
                     self.need(file, [statement])
 

@@ -6,10 +6,11 @@ import ast
 import re
 import sys
 import unittest
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...inputs.index import SourceIndex
 from ...steps import syntax
 from ...steps.code import Fixture, TestCode
 from ...steps.inlining import inlined
@@ -32,14 +33,15 @@ class Material:
     unchanged: Collection[str]  # the parameters that are as they were given
     fixture_values: Mapping[str, Node]
     constants: Mapping[str, Node]
-    is_test_code: Callable[[str], bool]
+    sources: SourceIndex
     conftests: list[str]
     raised: bool  # as opposed to failing a check
+    generators: Sequence[str] = ()  # the shared random ones that it draws from, unseeded
 
 
 class Remains:
     def __init__(self, material: Material) -> None:
-        self.definitions = Definitions(material.is_test_code, self._edit)
+        self.definitions = Definitions(material.sources.is_test_code, self._edit)
         inputs = {**material.parameters, **material.fixture_values}
         self.values = ValueStatements(inputs, self.definitions, self._parameter)
         self.members: dict[str, syntax.FunctionDef] = {}  # the test and its fixtures, in a class
@@ -73,7 +75,7 @@ class Remains:
         has_set_up = any(function.is_hook and function.is_method for function in functions)
         bases = self._material.item.cls.__mro__[1:-1]
         is_framework = any(
-            not self._material.is_test_code(_file_of(b)) and b is not unittest.TestCase
+            not self._material.sources.is_test_code(_file_of(b)) and b is not unittest.TestCase
             for b in bases
         )
         return has_set_up or is_framework or "self" in names_in(test.body).reads

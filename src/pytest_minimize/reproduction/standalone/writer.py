@@ -31,6 +31,7 @@ class Style(NamedTuple):
     tidy: bool = True
     inline_fixtures: bool = True
     sync: bool = True
+    seed: int = 0  # of the shared random generators that it draws from
 
 
 class Writer:
@@ -74,9 +75,12 @@ class Writer:
         else:
             ending.append(test)
         for module in (*material.conftests, str(material.item.path)):
-            definitions.add_protection(module)
+            definitions.add_protection(module, next(material.sources.namespaces(module), {}))
         if "pytest" in names_in([*fixtures, test]).reads:
             definitions.add_import("pytest")
+        for generator in material.generators:
+            definitions.add_import(generator.partition(".")[0])
+            top += ast.parse(f"{generator}.seed({self._style.seed})").body
         return self._laid_out([*definitions.sections(), top, ending])
 
     def _laid_out(self, sections: list[list[ast.stmt]]) -> Page:

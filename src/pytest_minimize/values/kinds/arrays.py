@@ -24,7 +24,9 @@ def split(value: Any) -> Parts | None:
         if (name := _name_of(dtype, numpy)) is None:
             return None
         cells = (value.astype("int64") if dtype.kind in "mM" else value).ravel().tolist()
-        return Parts("array", cells, {"dtype": name, "shape": value.shape})
+        details = {"dtype": name, "shape": value.shape}
+        details |= {"order": "F"} if value.flags.fnc else {}
+        return Parts("array", cells, details)
     is_number = issubclass(type(value), numpy.generic) and value.dtype.kind in "iuf"
     if is_number and type(value.item()) in ATOM_TYPES:
         return call(value, value.item(), immutable=True)
@@ -54,13 +56,15 @@ class Array(Shape):
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         numpy = importlib.import_module("numpy")
         make = numpy.fromiter if _dtype(node) == "object" else numpy.array
-        return make(children, dtype=_dtype(node)).reshape(node.details["shape"])
+        array = make(children, dtype=_dtype(node)).reshape(node.details["shape"])
+        return array.copy(order="F") if "order" in node.details else array
 
     def code(self, node: Node, children: list[str], name: Naming) -> Code:
         # array() would turn cells that are lists into another axis.
         make = name("numpy:fromiter" if _dtype(node) == "object" else "numpy:array")
         shape = node.details["shape"]
         reshape = "" if len(shape) == 1 else f".reshape({shape})"
+        reshape += ".copy(order='F')" if "order" in node.details else ""
         return Code(f"{make}([", children, f"], dtype={_dtype(node)!r}){reshape}")
 
     def axes(self, node: Node) -> int:

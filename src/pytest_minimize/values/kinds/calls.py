@@ -43,14 +43,31 @@ def wrapper(value: object, *positional: Any, **named: Any) -> Parts:
 
 def _arguments(node: Node, children: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
     pairs = list(zip(node.details["fields"], children, strict=True))
-    return [child for name, child in pairs if not name], {n: child for n, child in pairs if n}
+    named = {name: child for name, child in pairs if name and not _is_attribute(name)}
+    return [child for name, child in pairs if not name], named
+
+
+def _attributes(node: Node, children: Sequence[Any]) -> dict[str, Any]:
+    """Those that are set once it has been made."""
+    pairs = zip(node.details["fields"], children, strict=True)
+    return {name[1:]: child for name, child in pairs if _is_attribute(name)}
+
+
+def _is_attribute(field: str) -> bool:
+    return field.startswith(".") and field[1:].isidentifier()
+
+
+def _complete(value: object, node: Node, children: Sequence[Any]) -> None:
+    for name, child in _attributes(node, children).items():
+        (object.__setattr__ if node.details.get("frozen") else setattr)(value, name, child)
 
 
 class Call(Shape):
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         positional, named = _arguments(node, children)
         value = originals.class_of(node)(*positional, **named)
-        if node.origin:  # attributes that were hung on the container afterwards
+        _complete(value, node, children)
+        if node.origin:  # a replay file before format 4 takes such attributes from the original
             for name, attribute in vars(originals.original(node)).items():
                 vars(value).setdefault(name, attribute)
         return value
@@ -61,6 +78,15 @@ class Call(Shape):
             plain = field.isidentifier() and not keyword.iskeyword(field)
             items.append(f"{field}={value}" if plain else f"**{{{field!r}: {value}}}")
         return Code(f"{name(node.details['class'])}(", items, ")")
+
+    def afterwards(self, node: Node, children: list[str], variable: str) -> list[str]:
+        frozen = node.details.get("frozen")
+        return [
+            f"object.__setattr__({variable}, {name!r}, {code})"
+            if frozen
+            else f"{variable}.{name} = {code}"
+            for name, code in _attributes(node, children).items()
+        ]
 
     def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
         return list(node.details["optional"])
@@ -95,6 +121,7 @@ class Call(Shape):
     def fill(self, shell: Any, node: Node, children: list[Any]) -> None:
         positional, named = _arguments(node, children)
         shell.__init__(*positional, **named)
+        _complete(shell, node, children)
 
     def cycle_code(self, node: Node, children: list[str], name: Naming) -> tuple[str, Code]:
         kind = name(node.details["class"])
@@ -143,7 +170,8 @@ def _attrs(value: Any) -> Parts | None:
     unset = sys.modules["attr"].NOTHING
     optional = [name for name, field in fields.items() if field.default is not unset]
     named = {name: getattr(value, field.name) for name, field in fields.items()}
-    return call(value, named=named, optional=optional) if named else None
+    names = [field.name for field in fields.values()]
+    return _renamed(call(value, named=named, optional=optional), names) if named else None
 
 
 def _model(value: Any) -> Parts:
@@ -165,21 +193,20 @@ def _model(value: Any) -> Parts:
         differs = bool(content) if is_container else bool(field and field.default_factory)
         if name in given or differs:
             named[argument] = content
-    return call(value, named=named, optional=named.keys() - required)
+    return _renamed(call(value, named=named, optional=named.keys() - required), list(dict(value)))
 
 
-def split_wrapper(value: Any) -> Parts | None:
-    parts = _split_built_in(value, type(value))
-    is_user_type = isinstance(
-        value, collections.UserDict | collections.UserList | collections.UserString
-    )
-    if parts and getattr(value, "__dict__", None) and not is_user_type:
-        return dataclasses.replace(parts, needs_original=True)
+def _renamed(parts: Parts, attributes: list[str]) -> Parts:
+    """Of a record whose arguments need not be named as its attributes are."""
+    if not set(attributes).issuperset(parts.details["fields"]):
+        parts.details["aliased"] = True
+    parts.declared = attributes
     return parts
 
 
-def _split_built_in(value: Any, kind: type) -> Parts | None:
+def split_wrapper(value: Any) -> Parts | None:
     """By the real type, since a mock can pass isinstance()."""
+    kind = type(value)
     if issubclass(kind, collections.defaultdict):
         return wrapper(value, Fixed(value.default_factory), dict(value))
     if issubclass(kind, collections.deque):
@@ -188,7 +215,7 @@ def _split_built_in(value: Any, kind: type) -> Parts | None:
     if issubclass(kind, collections.ChainMap):
         return call(value, *value.maps)
     if issubclass(kind, collections.UserDict | collections.UserList | collections.UserString):
-        return wrapper(value, value.data)
+        return dataclasses.replace(wrapper(value, value.data), declared=["data"])
     if issubclass(kind, dict):
         return wrapper(value, dict(value.items()))
     if kind is types.MappingProxyType:

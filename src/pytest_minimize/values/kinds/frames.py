@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import importlib
 import sys
 from collections.abc import Hashable, Sequence
@@ -35,9 +36,30 @@ def split(value: Any) -> Parts | None:
     columns = [_column(pandas, c) for c in (*levels, *(column for _, column in labelled))]
     if None in columns or len(set(labels)) < len(labels) or not _is_plain((labels, names)):
         return None
-    is_regular = index.dtype.kind in "mM" and getattr(index, "freq", None) is not None
-    details = {"labels": labels, "index": names, "regular": is_regular}
-    return Parts("series" if is_series else "frame", columns, details)
+    details = {"labels": labels, "index": names, "regular": False}
+    extras = _extras(pandas, value)
+    if extras is None:
+        return None
+    return Parts("series" if is_series else "frame", columns, details | extras)
+
+
+def _extras(pandas: Any, value: Any) -> dict[str, Any] | None:
+    """What most frames do not have. None if it cannot be written down."""
+    extras: dict[str, Any] = {}
+    if value.index.dtype.kind in "mM" and (step := getattr(value.index, "freq", None)) is not None:
+        if pandas.tseries.frequencies.to_offset(step.freqstr) != step:  # it has its own holidays
+            return None
+        extras["freq"] = step.freqstr
+    names = tuple(value.columns.names) if value.ndim > 1 else ()
+    if any(name is not None for name in names):
+        extras["column_names"] = names
+    if value.attrs:
+        extras["attrs"] = repr(value.attrs)
+        try:
+            ast.literal_eval(extras["attrs"])
+        except (ValueError, SyntaxError):
+            return None
+    return extras if _is_plain(names) else None
 
 
 def _is_plain(label: Any) -> bool:
@@ -89,13 +111,29 @@ class Frame(Shape):
     """The children are the levels of the index, unless it just counts, and then the columns."""
 
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
+        table = self._indexed(node, children)
+        if "column_names" in node.details and node.details["labels"]:
+            table.columns.names = list(node.details["column_names"])
+        if "attrs" in node.details:
+            table.attrs = ast.literal_eval(node.details["attrs"])
+        return table
+
+    def afterwards(self, node: Node, children: list[str], variable: str) -> list[str]:
+        statements = []
+        if "column_names" in node.details and node.details["labels"]:
+            statements.append(f"{variable}.columns.names = {list(node.details['column_names'])}")
+        if "attrs" in node.details:
+            statements.append(f"{variable}.attrs = {node.details['attrs']}")
+        return statements
+
+    def _indexed(self, node: Node, children: list[Any]) -> Any:
         pandas, names = importlib.import_module("pandas"), node.details["index"]
         levels, columns = children[: len(names)], children[len(names) :]
         table = self._table(pandas, node.details["labels"], columns)
         if len(levels) > 1:
             return table.set_axis(pandas.MultiIndex.from_arrays(levels, names=list(names)))
-        if levels and node.details["regular"]:
-            index = type(pandas.Index(levels[0]))(levels[0], name=names[0], freq="infer")
+        if levels and (step := _frequency(node)):
+            index = type(pandas.Index(levels[0]))(levels[0], name=names[0], freq=step)
             return table.set_axis(index)
         return table.set_axis(pandas.Index(levels[0], name=names[0])) if levels else table
 
@@ -110,10 +148,10 @@ class Frame(Shape):
             make = f"{name('pandas:MultiIndex')}.from_arrays(["
             index = laid_out(Code(make, levels, f"], names={list(names)})"))
         elif levels:
-            regular = node.details["regular"] and _index_class(node)
+            regular = _frequency(node) and _index_class(node)
             options = [] if names[0] is None else [f"name={names[0]!r}"]
             if regular:
-                options.append("freq='infer'")
+                options.append(f"freq={_frequency(node)!r}")
             index = laid_out(Code(f"{name(regular or 'pandas:Index')}(", [*levels, *options], ")"))
         else:
             return table
@@ -134,8 +172,10 @@ class Frame(Shape):
     def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
         if axis == _ROWS:
             columns = (node_at(node, (n,)) for n in range(len(node.children)))
+            has_gaps = bool(kept) and kept[-1] - kept[0] + 1 != len(kept)
             return node.with_children(
-                c.with_children(map(c.children.__getitem__, kept)) for c in columns
+                (c.with_children(map(c.children.__getitem__, kept)) for c in columns),
+                **({"freq": None} if has_gaps and "freq" in node.details else {}),
             )
         levels = len(node.details["index"])
         children = (*node.children[:levels], *(node.children[levels + n] for n in kept))
@@ -154,6 +194,11 @@ class Series(Frame):
 
     def axes(self, node: Node) -> int:
         return 1
+
+
+def _frequency(node: Node) -> str | None:
+    """A replay file before format 4 says only that there was one."""
+    return "infer" if node.details["regular"] else node.details.get("freq")
 
 
 def _index_class(node: Node) -> str:

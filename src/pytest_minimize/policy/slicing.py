@@ -1,26 +1,16 @@
-"""The steps that the failing statement may rely on, as far as the source tells."""
+"""The steps that the failing statement may rely on, as their source and their effects tell."""
 
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Collection, Iterable, Iterator
 
 from ..steps import syntax
 from ..steps.code import TestCode, in_run_order
+from ..steps.effects import Owner, seen_call
 from ..steps.plan import Block, Plan, Site, Step, walk
 from ..steps.syntax import expects_an_error, is_assertion, names_in
 
-_ONLY_LOOKS = re.compile(
-    r"print|debug|info|warning|len|list|dict|set|tuple|sorted|sum|str|repr|int|float|bool|abs|"
-    r"isinstance|hasattr|type|any|all|min|max|range|approx|keys|values|items|assert\w*"
-)
-_CHANGES = re.compile(
-    r"pop|push|next|send|post|put|patch|add|remove|delete|insert|update|upsert|write|read|set_|"
-    r"append|create|take|consume|log(?:in|out)|save|register|open|close|acquire|release|invoke|run|"
-    r"execute|clear|move|rename",
-    re.IGNORECASE,
-)
 _LEAVES = ast.Return | ast.Break | ast.Continue
 
 
@@ -99,37 +89,43 @@ def _own(code: TestCode, step: Step) -> set[str]:
     return {name for name in code.header(step).names.reads if name in own or "." in name}
 
 
-def _called(statement: ast.stmt) -> set[str]:
-    return {syntax.callee(node) for node in syntax.header(statement)} - {""}
-
-
-def _looked_up(statement: ast.stmt) -> set[str]:
-    """`cache[key]` is a call too, which may add the key or mark it as used."""
-    nodes = (node for node in syntax.header(statement) if isinstance(node, ast.Subscript))
-    return {"[]" for node in nodes if isinstance(node.value, ast.Name | ast.Attribute)}
+def functions_called(statement: ast.stmt) -> set[object]:
+    """Those that may be under test, whatever they are named here. `cache[key]` is a call too."""
+    nodes = list(syntax.header(statement))
+    calls = (call for call in map(seen_call, nodes) if call and call.reach >= Owner.LIBRARY)
+    found: set[object] = {(call.module, call.name, call.line) for call in calls}
+    return found | {"[]" for node in nodes if isinstance(node, ast.Subscript)}
 
 
 def _has_effect(code: TestCode, step: Step, objects: set[str]) -> bool:
-    statement, function = code.statement(step.site), code.functions[step.site.function]
-    called = {name for name in _called(statement) if not _ONLY_LOOKS.fullmatch(name)}
-    called |= _called(statement) & _own(code, step)  # a local can be called anything
+    """A step that did nothing may be the bug, so it counts if it hands these to the project."""
+    statement, effects = code.statement(step.site), code.effects(step.site)
     if isinstance(statement, syntax.FunctionDef):
         return bool(statement.decorator_list)
-    if isinstance(statement, ast.Expr) and not is_assertion(statement):
-        return bool(called) or not (
-            _called(statement) or function.atomic or syntax.yields(statement)
-        )
-    targets = (n for n in syntax.header(statement) if isinstance(n, ast.Attribute | ast.Subscript))
+    nodes, own = list(syntax.header(statement)), _own(code, step)
+    targets = (node for node in nodes if isinstance(node, ast.Attribute | ast.Subscript))
     if any(not isinstance(target.ctx, ast.Load) for target in targets):
         return True
-    called |= _looked_up(statement)
+    if effects.globals or effects.objects & objects:
+        return True
+    has_call = any(isinstance(node, ast.Call) for node in nodes)
+    is_out_of_sight = has_call and bool(
+        effects.leaves_python or effects.hidden & own or effects.is_unwatched
+    )
+    if isinstance(statement, ast.Expr) and not is_assertion(statement):
+        is_active = effects.enters_project or effects.objects or is_out_of_sight
+        return bool(is_active) or not (
+            has_call or code.functions[step.site.function].atomic or syntax.yields(statement)
+        )
     # Even a query can fill a cache. Only one more case of the failing check is taken as harmless.
     checks = [code.statement(site) for site in code.failing]
     is_repeat = any(ast.dump(check) == ast.dump(statement) for check in checks)
-    if is_assertion(statement) and not is_repeat:
-        called -= {name for check in checks for name in _called(check) if not _CHANGES.match(name)}
-        called.difference_update(*map(_looked_up, checks))
-    return any(map(_CHANGES.match, called)) or bool(called and _own(code, step) & objects)
+    called = functions_called(statement)
+    if is_assertion(statement) and not is_repeat and not effects.talks_to_others:
+        if called and not called.difference(*map(functions_called, checks)):
+            return False
+    is_active = bool(called and effects.enters_project) or is_out_of_sight
+    return is_active and (bool(own & objects) or (has_call and effects.talks_to_others))
 
 
 def is_guard(code: TestCode, step: Step, *, assertions: bool) -> bool:

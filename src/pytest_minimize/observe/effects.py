@@ -1,0 +1,294 @@
+"""Watching what each line of test code does, in place of guessing it from names.
+
+While a line runs, the watcher hears of every call. It compares the function's variables before and
+after, and the globals that the project's code has named meanwhile. It cannot see into native code
+or a server, so it notes that the line went there.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import random
+import sys
+import types
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..steps.code import Line
+from ..steps.effects import THIRD_PARTY, Call, Effects, Owner
+from ..steps.protection import MOCKING, is_switch
+from . import calls
+from .changes import Global, Snapshot, Snapshots, globals_named_by
+from .generators import NUMPY, RANDOM, WORDS, numpy_position
+
+_MOST_TURNS = 40  # of one line, in which its changes are looked for
+_MOST_NATIVE_CALLS = 300_000
+_CLOCKS = {
+    *(f"{name}{unit}" for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")),
+    *("now", "utcnow", "today"),
+}
+_DRAWS = ("random", "getrandbits", "urandom")
+_DRAWING_MODULES = ("random", "secrets", "uuid")
+_SEEDING = (random.Random.seed.__code__, random.Random.setstate.__code__)
+_SHARED_GENERATOR = id(getattr(random.random, "__self__", None))
+_RESUMED = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+@dataclass
+class _Running:
+    """A frame of test code, and the line that it is at."""
+
+    frame: types.FrameType
+    total: Effects = field(default_factory=Effects)
+    variables: dict[str, Snapshot] | None = None  # as the line found them
+    line: Line | None = None
+    effects: Effects = field(default_factory=Effects)
+    globals: dict[str, tuple[Global, Snapshot]] = field(default_factory=dict)
+    entered: set[types.CodeType] = field(default_factory=set)
+    call: tuple[str, int, int] | None = None  # the one that is under way
+    in_transaction: bool = False
+
+
+class Watcher:
+    def __init__(
+        self,
+        is_test_code: Callable[[str], bool],
+        line_of: Callable[[types.FrameType], Line] | None = None,
+    ) -> None:
+        """Without `line_of`, it looks only for `chances`, which is much quicker."""
+        self.effects: defaultdict[Line, Effects] = defaultdict(Effects)
+        self.calls: dict[tuple[str, int, int], Call] = {}  # by the place at which each ends
+        self.chances: set[str] = set()  # who read a clock, or drew from an unseeded generator
+        self.own_code: set[types.CodeType] = set()  # of the project and its tests, that ran
+        self.is_complete = True  # it has heard of every native call
+        self._line_of = line_of
+        self._owners = calls.Owners(is_test_code)
+        self._snapshots = Snapshots(self._owners.is_stand_in)
+        self._stack: list[_Running] = []
+        self._turns = Counter[Line]()
+        self._first: dict[str, tuple[Global, Snapshot]] = {}
+        self._seeded: set[object] = set()
+        self._numpy = numpy_position()
+        self._native_calls = 0
+
+    @contextlib.contextmanager
+    def hearing_native_calls(self) -> Iterator[None]:
+        def profile(frame: types.FrameType, event: str, function: Any) -> None:
+            if event == "c_call" and self._stack:
+                self.hear(frame, event, function)
+
+        previous = sys.getprofile()
+        sys.setprofile(profile)
+        try:
+            yield
+        finally:
+            self._stack.clear()
+            sys.setprofile(previous if callable(previous) else None)
+
+    def still_changed(self) -> set[str]:
+        """The globals that are not as the test found them."""
+        changed = {name for effects in self.effects.values() for name in effects.globals}
+        first = (self._first[name] for name in changed)
+        return {g.name for g, was in first if self._snapshots.of(g.value).digest != was.digest}
+
+    @property
+    def names_of_sets(self) -> set[str]:
+        return self._snapshots.names_of_sets
+
+    def hear(self, frame: types.FrameType, event: str, function: Any = None) -> bool:
+        """An event of tracing or profiling. True if it has to hear of the frame's lines too."""
+        try:
+            if event == "call":
+                return self._enter(frame)
+            if event == "c_call":
+                self._note_native(frame, function)
+            elif self._stack and (running := self._stack[-1]).frame is frame:
+                if event == "line":
+                    self._end_line(running)
+                    self._begin_line(running)
+                elif event == "return":
+                    self._leave()
+        except Exception:  # an object that resists being looked at must not fail the test
+            for each in self._stack:
+                each.variables, each.effects.is_unwatched = None, True
+        return False
+
+    def _enter(self, frame: types.FrameType) -> bool:
+        code, owner = frame.f_code, self._owners.of(frame)
+        if owner is Owner.PROJECT or owner is Owner.TEST:
+            self.own_code.add(code)
+        if self._stack:
+            self._note_call(self._stack[-1], frame, owner)
+        is_example = code.co_filename.startswith("<doctest ") and code.co_name == "<module>"
+        if owner is not Owner.TEST or not (
+            is_example or "<" not in code.co_name + code.co_filename
+        ):
+            return False
+        self._stack.append(running := _Running(frame))
+        if code.co_flags & _RESUMED:  # it may be in the middle of a line
+            self._begin_line(running)
+        return True
+
+    def _leave(self) -> None:
+        self._end_line(running := self._stack.pop())
+        if self._stack:
+            self._stack[-1].effects.add(running.total, is_callee=True)
+
+    def _begin_line(self, running: _Running) -> None:
+        if self._line_of is None:
+            return
+        running.line = line = self._line_of(running.frame)
+        running.effects, running.globals, running.entered = Effects(), {}, set()
+        running.call, running.in_transaction = None, False
+        self._turns[line] += 1
+        if self._turns[line] > _MOST_TURNS or self._snapshots.are_spent:
+            running.variables, running.effects.is_unwatched = None, True
+            return
+        if running.variables is None:
+            running.variables = self._snapshots.of_variables(running.frame)
+        self._note_globals(running, running.frame)
+
+    def _end_line(self, running: _Running) -> None:
+        effects = running.effects
+        if (position := numpy_position()) != self._numpy:
+            if position and position[0] == WORDS:
+                effects.seeds = self._numpy is not None
+                self._seeded.update([NUMPY] if effects.seeds else ())
+            elif NUMPY not in self._seeded:
+                self.chances.add(NUMPY)
+            self._numpy = position
+        if running.line is None:
+            return
+        effects.protects |= running.in_transaction
+        effects.is_unwatched |= not self.is_complete
+        if running.variables is not None:
+            self._compare_variables(running, running.variables)
+            self._compare_globals(running)
+        self.effects[running.line].add(effects)
+        running.total.add(effects)
+
+    def _compare_variables(self, running: _Running, before: dict[str, Snapshot]) -> None:
+        effects = running.effects
+        running.variables = after = self._snapshots.of_variables(running.frame)
+        for name in before.keys() & after.keys():
+            old, new = before[name], after[name]
+            if not new.is_whole:
+                effects.hidden.add(name)
+            if old.identity == new.identity and old.digest != new.digest:
+                effects.objects.add(name)
+                changed = _changed_settings(old, new)
+                effects.hands_over_code |= bool(changed & new.stand_ins)
+                effects.protects |= any(map(is_switch, changed))
+                effects.protects |= bool(changed & new.stand_ins & old.settings.keys())
+
+    def _compare_globals(self, running: _Running) -> None:
+        effects, only_settings, leaves_a_default = running.effects, True, False
+        for name, (found, old) in running.globals.items():
+            if (new := self._snapshots.of(found.value)).digest == old.digest:
+                continue
+            effects.globals[name] = old.digest, new.digest
+            changed, defaults = _changed_settings(old, new), self._first[name][1].settings
+            effects.hands_over_code |= bool(changed & new.stand_ins)
+            effects.protects |= name in ("sys.path", "sys.modules")
+            only_settings &= old.rest == new.rest or bool(changed & new.stand_ins)
+            leaves_a_default |= any(defaults.get(k, ()) == old.settings.get(k) for k in changed)
+        effects.only_switches = leaves_a_default and only_settings and not effects.objects
+
+    def _note_globals(self, running: _Running, frame: types.FrameType) -> None:
+        for found in globals_named_by(frame, with_variables=frame is running.frame):
+            if self._snapshots.are_spent:
+                running.effects.is_unwatched = True
+                return
+            if found.name not in running.globals:
+                running.globals[found.name] = pair = (
+                    found,
+                    self._snapshots.of(found.value, found.key),
+                )
+                self._first.setdefault(found.name, pair)
+
+    def _note_call(self, running: _Running, frame: types.FrameType, owner: Owner) -> None:
+        code, caller, effects = frame.f_code, frame.f_back, running.effects
+        if code.co_name in ("seed", "setstate") and code in _SEEDING:
+            self._note_seed(effects, frame)
+        if running.line is None or caller is None:
+            return
+        if caller.f_code.co_filename == running.frame.f_code.co_filename:
+            self._note_own_call(running, caller, lambda: self._owners.call_of(frame))
+            if code.co_name == "__setattr__":
+                effects.protects |= str(frame.f_globals.get("__name__")).startswith(MOCKING)
+        if running.call and owner > (call := self.calls[running.call]).reach:
+            self.calls[running.call] = call._replace(reach=owner)
+        if owner is Owner.LIBRARY and code.co_name in calls.ABOUT_TRANSACTIONS:
+            self._note_transaction(running, code.co_name, caller)
+        if code not in running.entered:
+            running.entered.add(code)
+            effects.enters_project |= owner >= Owner.LIBRARY
+            effects.protects |= calls.applies_a_patch(frame)
+            is_function = code.co_flags & inspect.CO_OPTIMIZED
+            if owner is Owner.PROJECT and is_function and running.variables is not None:
+                self._note_globals(running, frame)
+
+    def _note_own_call(
+        self, running: _Running, caller: types.FrameType, describe: Callable[[], Call]
+    ) -> None:
+        end = calls.end_of_call(caller.f_code, caller.f_lasti)
+        running.call = end and (caller.f_code.co_filename, *end)
+        if running.call:
+            if running.call not in self.calls:
+                self.calls[running.call] = describe()
+            call = self.calls[running.call]
+            is_mocking = call.module.startswith(MOCKING) and not call.name.startswith("assert")
+            is_setting = call.module == "builtins" and call.name in ("setattr", "delattr")
+            running.effects.protects |= is_setting or (is_mocking and call.name != "__call__")
+
+    def _note_transaction(self, running: _Running, name: str, caller: types.FrameType) -> None:
+        owner = self._owners.of(caller)
+        is_text = name.startswith("exec") and owner is Owner.TEST  # the steps show those
+        if owner in (Owner.TEST, Owner.PROJECT) and not is_text:
+            if (is_open := calls.leaves_a_transaction(name, caller.f_code)) is not None:
+                running.in_transaction = is_open
+
+    def _note_seed(self, effects: Effects, frame: types.FrameType) -> None:
+        generator, seed = (frame.f_locals[name] for name in frame.f_code.co_varnames[:2])
+        if seed is None:
+            self._seeded.discard(id(generator))
+            return
+        self._seeded.add(id(generator))
+        effects.seeds |= frame.f_back is not None and frame.f_back.f_code.co_name != "__init__"
+
+    def _note_native(self, frame: types.FrameType, function: Any) -> None:
+        self._native_calls += 1
+        if self._native_calls > _MOST_NATIVE_CALLS:
+            self.is_complete = False
+            sys.setprofile(None)
+        if (owner := self._owners.of(frame)) is Owner.FRAMEWORK:
+            return
+        running, module, name = self._stack[-1], calls.native_module(function), function.__name__
+        running.effects.native.add(module)
+        if module in ("time", "datetime"):
+            running.effects.sleeps |= name == "sleep"
+            if name in _CLOCKS and owner is not Owner.STANDARD:
+                self.chances.add(frame.f_code.co_qualname if owner > Owner.TEST else name)
+        elif name in _DRAWS and id(function.__self__) not in self._seeded:
+            self._note_draw(frame, function.__self__)
+        if running.line is None:
+            return
+        if owner is Owner.TEST:
+            whose = Owner.LIBRARY if module == THIRD_PARTY else Owner.STANDARD
+            self._note_own_call(running, frame, lambda: Call(whose, module, name))
+        if name in calls.ABOUT_TRANSACTIONS and module in ("sqlite3", THIRD_PARTY):
+            self._note_transaction(running, name, frame)
+
+    def _note_draw(self, frame: types.FrameType, generator: object) -> None:
+        while frame.f_back and frame.f_globals.get("__name__") in _DRAWING_MODULES:
+            frame = frame.f_back
+        if (owner := self._owners.of(frame)) not in (Owner.STANDARD, Owner.FRAMEWORK):
+            self.chances.add(frame.f_code.co_qualname if owner > Owner.TEST else "a draw")
+            self.chances.update([RANDOM] if id(generator) == _SHARED_GENERATOR else ())
+
+
+def _changed_settings(old: Snapshot, new: Snapshot) -> set[str]:
+    return {key for key, value in new.settings.items() if old.settings.get(key, ()) != value}

@@ -1,0 +1,70 @@
+"""Failures that need something which differs from one process or machine to the next."""
+
+from __future__ import annotations
+
+import contextlib
+import locale
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ..inputs.candidate import Candidate
+from ..remarks import Clue, Remark
+from ..runner.runner import SETBACKS, Runner
+from ..runner.scenario import Scenario
+from ..runner.task import Task
+from ..steps.code import Facts
+
+HASH_SEEDS = range(1, 9)
+_SECONDS, _SHARE = 4.0, 0.25  # of the time so far, for showing that a seed is needed
+_OF_TIME_ZONES = {"time", "datetime"}
+_OF_LOCALES = {"_locale", "io", "_io", "time", "datetime"}
+
+
+class HashSeed(NamedTuple):
+    seed: int
+    is_needed: bool  # a process with another seed has not shown the failure
+
+
+def find_hash_seed(
+    task: Task, reproduces: Callable[[int], bool], *, has_missed: bool
+) -> HashSeed | None:
+    """One with which the command fails. `has_missed` says that it has just not done so."""
+    deadline, shows, misses = task.deadline, list[int](), list[int]()
+    end = deadline.elapsed + max(_SECONDS, _SHARE * deadline.elapsed)
+    with contextlib.suppress(*SETBACKS):
+        for seed in HASH_SEEDS:
+            (shows if reproduces(seed) else misses).append(seed)
+            if (shows and (misses or has_missed)) or (deadline.elapsed > end and len(misses) != 1):
+                break
+        # A flaky test would also fail with one seed and pass with another, but not each time.
+        if shows and (misses or has_missed):
+            is_steady = all(reproduces(shows[0]) for _ in range(task.settings.repeats))
+            return HashSeed(shows[0], is_needed=True) if is_steady else None
+    return HashSeed(shows[0], is_needed=False) if shows and not has_missed else None
+
+
+def surroundings_needed(
+    task: Task, runner: Runner, facts: Facts, candidate: Candidate
+) -> Iterator[Remark]:
+    """The time zone or the locale, if it asks for one, and passes with another."""
+
+    def passes(name: str, value: str) -> bool:
+        scenario = Scenario(candidate, elsewhere=((name, value),))
+        try:
+            return all(runner.run(scenario).passed for _ in range(task.settings.repeats))
+        finally:
+            runner.refresh()
+
+    if not runner.launcher.fresh:
+        return
+    native = {module for effects in facts.effects.values() for module in effects.native}
+    is_utc = not time.timezone and not time.daylight
+    if native & _OF_TIME_ZONES and hasattr(time, "tzset"):
+        if passes("TZ", other := "UTC-11" if is_utc else "UTC"):
+            yield Clue.TIME_ZONE(name=os.environ.get("TZ") or time.tzname[0], other=other)
+    if native & _OF_LOCALES:
+        own = os.environ.get("LC_ALL") or locale.setlocale(locale.LC_CTYPE)
+        if passes("LC_ALL", other := "C.UTF-8" if own != "C.UTF-8" else "C"):
+            yield Clue.LOCALE(name=own, other=other)

@@ -1,0 +1,92 @@
+"""What the statements and calls of test code were seen to do. `observe.effects` fills these in."""
+
+from __future__ import annotations
+
+import ast
+import enum
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_SEEN = "minimize_seen"
+_FILES_AND_THREADS = {"posix", "nt", "io", "_io", "_thread", "select"}
+_SERVERS = {"_socket", "sqlite3", "_sqlite3", "_posixsubprocess", "_winapi"}
+THIRD_PARTY = "a package"  # stands for the native code of every package
+
+
+class Owner(enum.IntEnum):
+    """Of a function. The higher, the more likely that it is what the test is about."""
+
+    TEST = enum.auto()
+    FRAMEWORK = enum.auto()  # pytest, its plugins and Hypothesis
+    STANDARD = enum.auto()
+    LIBRARY = enum.auto()
+    PROJECT = enum.auto()
+
+
+class Call(NamedTuple):
+    """What a call in test code has called."""
+
+    owner: Owner
+    module: str
+    name: str
+    file: str = ""
+    line: int = 0  # where it begins
+    reach: Owner = Owner.TEST  # the highest of all the code that it ran
+    makes_an_object: bool = False  # it is a class
+    has_like_operands: bool = False  # its first two arguments were of one type
+    is_given_an_error: bool = False  # an exception's class, as pytest.raises is
+    stand_ins: frozenset[str] = frozenset()  # the keywords that gave it a mock, or test code
+
+
+def note_call(node: ast.Call, call: Call) -> None:
+    """Copies of the node remember it, in any process."""
+    setattr(node, _SEEN, call)
+
+
+def seen_call(node: ast.AST | None) -> Call | None:
+    """None if it never ran, or only made an object of a native class."""
+    call: Call | None = getattr(node.value if isinstance(node, ast.Await) else node, _SEEN, None)
+    return call
+
+
+@dataclass
+class Effects:
+    """Of a statement, with all that it called."""
+
+    objects: set[str] = field(default_factory=set)  # the variables whose objects it changed
+    hidden: set[str] = field(default_factory=set)  # ... or may have changed out of our sight
+    globals: dict[str, tuple[int, int]] = field(default_factory=dict)  # digests, before and after
+    native: set[str] = field(default_factory=set)  # the modules whose native functions it called
+    enters_project: bool = False  # or a library, which may be what is tested
+    protects: bool = False  # it applied a patch, set up a mock, or began a transaction
+    only_switches: bool = False  # all that it did was to replace a global setting
+    hands_over_code: bool = False  # it stored a function of the test code
+    seeds: bool = False
+    sleeps: bool = False
+    is_unwatched: bool = False  # it never ran, or ran past the limits of the watching
+
+    def add(self, later: Effects, *, is_callee: bool = False) -> None:
+        """A callee's variables are its own."""
+        if not is_callee:
+            self.objects |= later.objects
+            self.hidden |= later.hidden
+            self.only_switches |= later.only_switches
+        for name, (before, after) in later.globals.items():
+            self.globals[name] = self.globals.get(name, (before,))[0], after
+        self.native |= later.native
+        self.enters_project |= later.enters_project
+        self.protects |= later.protects
+        self.hands_over_code |= later.hands_over_code
+        self.seeds |= later.seeds
+        self.sleeps |= later.sleeps
+        self.is_unwatched |= later.is_unwatched
+
+    @property
+    def talks_to_others(self) -> bool:
+        """To a server, a database or another process."""
+        return not self.native.isdisjoint(_SERVERS)
+
+    @property
+    def leaves_python(self) -> bool:
+        """So it may have changed what no digest shows."""
+        return not self.native.isdisjoint({*_FILES_AND_THREADS, *_SERVERS, THIRD_PARTY})

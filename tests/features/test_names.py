@@ -1,0 +1,205 @@
+"""What a step does is learnt from a rerun. The names in the code under test have no say."""
+
+import json
+import re
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+# Each of these sounds like a patch, a clean-up, a limit, a seed or a check.
+TELLING = [
+    *("patch", "mock_up", "add_transaction", "rollback", "begin", "backup", "seed", "sleep"),
+    *("roundtrip", "wait", "approx", "skip", "fail", "raises", "reset", "register", "pop"),
+    *("is_valid", "equals", "expected", "fake_it", "keys", "print", "suppress", "snapshot"),
+]
+ROLES = ["fill", "note", "look", "spoil", "sound", "ledger"]
+APP = """
+import os
+
+{ledger} = []
+
+class Bank:
+    def __init__(self):
+        self.amounts, self.total = [], 0
+
+    def {fill}(self, amounts):
+        self.amounts += amounts
+        self.total += sum(amounts)
+
+    def {note}(self, text):
+        {ledger}.append(text)
+
+    def {look}(self):
+        return len(self.amounts)
+
+    def {spoil}(self, amount):
+        self.total += amount in self.amounts and "FIXED" not in os.environ
+
+    def {sound}(self):
+        return self.total == sum(self.amounts)
+"""
+TEST = """
+from app import Bank
+
+def test_bank():
+    bank = Bank()
+    bank.{note}("opened")
+    bank.{fill}([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12])
+    count = bank.{look}()
+    bank.{fill}([21, 22, 23, 24, 25, 26, 27, 28, 29, 30])
+    bank.{note}("filled")
+    bank.{spoil}(27)
+    bank.{note}("done")
+    assert bank.{sound}()
+"""
+
+
+def test_renaming_the_code_under_test_does_not_change_the_result(project):
+    def result(names):
+        roles = dict(zip(ROLES, names, strict=True))
+        project.write(TEST.format(**roles), app=APP.format(**roles))
+        project.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+        run = project.minimize(f"--minimize-dir=.{'-'.join(names)}")
+        back = {name: role for role, name in roles.items()}
+        steps = [re.sub(r"(?<=bank\.)\w+", lambda name: back[name[0]], s) for s in run.steps()]
+        return steps, run.failure["status"], run.failure["caveats"]
+
+    plain = result(ROLES)
+    assert len(plain[0]) == 4
+
+    @settings(max_examples=5, suppress_health_check=list(HealthCheck))
+    @given(st.permutations(TELLING))
+    def check(names):
+        assert result(names[: len(ROLES)]) == plain
+
+    check()
+
+
+SHOP = """
+import os, sqlite3
+
+LIVE, ORDERS = True, []
+
+def go_quiet():
+    global LIVE
+    LIVE = False
+
+class Shop:
+    def __init__(self, mailer=print, title=""):
+        self.mailer, self.db = mailer, sqlite3.connect(":memory:", isolation_level=None)
+
+    def hold(self):
+        self.db.execute("BEGIN")
+
+    def pay(self):
+        self.db.execute("BEGIN")
+        self.db.execute("COMMIT")
+
+    def order(self, name):
+        ORDERS.append(name)
+
+    def close(self):
+        self.db.close()
+        if "FIXED" not in os.environ:
+            raise LookupError
+"""
+
+
+def test_protective_steps_are_known_by_what_they_do(project):
+    project.write(
+        """
+        from unittest.mock import patch as swap
+        import app
+
+        class Postbox:
+            pass
+
+        def test_shop():
+            app.go_quiet()
+            swap("os.getlogin").start()
+            shop = app.Shop(title="corner", mailer=Postbox())
+            shop.pay()
+            shop.hold()
+            shop.mailer = Postbox()
+            shop.order("a")
+            shop.order("b")
+            shop.order("c")
+            shop.close()
+        """,
+        app=SHOP,
+    )
+    steps = [step.partition("  # ") for step in project.minimize().steps()]
+    assert [code for code, _, remark in steps if remark == "kept for safety"] == [
+        "app.go_quiet()",
+        'swap("os.getlogin").start()',
+        'shop = app.Shop(title="corner", mailer=Postbox())',
+        "shop.hold()",
+        "shop.mailer = Postbox()",
+    ]
+    assert [code for code, _, remark in steps if not remark] == ["shop.close()"]
+
+
+@pytest.mark.slow
+def test_stand_in_is_never_left_out_of_a_call(project):
+    project.write(
+        """
+        import app
+
+        def test_shop():
+            app.Shop(title="corner", mailer=lambda text: None).close()
+        """,
+        app=SHOP,
+    )
+    assert project.minimize().steps() == ["app.Shop(mailer=lambda text: None).close()"]
+
+
+@pytest.mark.slow
+def test_number_that_says_how_long_to_wait_stays(project):
+    project.write(
+        """
+        import app
+
+        def test_late():
+            unrelated = 1
+            app.settle(7, [1, 2, 3])
+        """,
+        app="""
+        import time
+
+        def settle(milliseconds, rows):
+            time.sleep(milliseconds / 1000)
+            if 2 in rows:
+                raise LookupError
+        """,
+    )
+    assert project.minimize().steps() == ["app.settle(7, [2])"]
+
+
+def test_file_in_format_3_numbers_fewer_literals(project):
+    project.write(
+        """
+        import app
+
+        def test_it():
+            app.check(app.roundtrip([1, 2]), [3, 4, 5], timeout=9)
+        """,
+        app="""
+        import spy
+
+        roundtrip = list
+
+        def check(*given, timeout):
+            spy.note((given, timeout))
+            assert 4 not in given[1]
+        """,
+    )
+    command = project.minimize().failure["command"]
+    file = project.path / command.partition("=")[2]
+    saved = json.loads(file.read_text()) | {"format": 3}
+    (step,) = saved["functions"]["test_it.py::test_it"]["steps"]
+    assert len(step["literals"]) == 3
+    step["literals"] = [{"type": "list", "items": [4]}]
+    file.write_text(json.dumps(saved))
+    assert project.replay({"command": command}).code == 1
+    assert project.calls[-1] == "(([1, 2], [4]), 9)"
