@@ -79,7 +79,7 @@ def test_renaming_the_code_under_test_does_not_change_the_result(project):
 SHOP = """
 import os, sqlite3
 
-LIVE, ORDERS = True, []
+LIVE = True
 
 def go_quiet():
     global LIVE
@@ -88,6 +88,7 @@ def go_quiet():
 class Shop:
     def __init__(self, mailer=print, title=""):
         self.mailer, self.db = mailer, sqlite3.connect(":memory:", isolation_level=None)
+        self.orders = []
 
     def hold(self):
         self.db.execute("BEGIN")
@@ -97,12 +98,12 @@ class Shop:
         self.db.execute("COMMIT")
 
     def order(self, name):
-        ORDERS.append(name)
+        self.orders.append(name)
 
     def close(self):
         self.db.close()
-        if "FIXED" not in os.environ:
-            raise LookupError
+        if "b" in self.orders and "FIXED" not in os.environ:
+            raise OverflowError
 """
 
 
@@ -137,7 +138,10 @@ def test_protective_steps_are_known_by_what_they_do(project):
         "shop.hold()",
         "shop.mailer = Postbox()",
     ]
-    assert [code for code, _, remark in steps if not remark] == ["shop.close()"]
+    assert [code for code, _, remark in steps if not remark][-2:] == [
+        'shop.order("b")',
+        "shop.close()",
+    ]
 
 
 @pytest.mark.slow
@@ -147,11 +151,13 @@ def test_stand_in_is_never_left_out_of_a_call(project):
         import app
 
         def test_shop():
-            app.Shop(title="corner", mailer=lambda text: None).close()
+            shop = app.Shop(title="corner", mailer=lambda text: None)
+            shop.order("b")
+            shop.close()
         """,
         app=SHOP,
     )
-    assert project.minimize().steps() == ["app.Shop(mailer=lambda text: None).close()"]
+    assert project.minimize().steps()[0] == "shop = app.Shop(mailer=lambda text: None)"
 
 
 @pytest.mark.slow

@@ -12,7 +12,8 @@ class Reply:
 def post(rows):
     if not rows:
         return Reply(400, "nothing to import")
-    if any("@" not in r["email"] or ("+" in r["email"] and "FIXED" not in os.environ) for r in rows):
+    wrong = "no such sign" if "FIXED" in os.environ else "+"
+    if any("@" not in row["email"] or wrong in row["email"] for row in rows):
         return Reply(400, "bad address")
     return Reply(201, os.urandom(8).hex())
 
@@ -105,9 +106,10 @@ def test_arguments_that_tie_objects_together_stay(project):
         from app import Line, Order
 
         def test_total():
-            order = Order()
-            lines = [Line(order=order, cents=250, count=10, label="pen")]
-            assert order.total() == sum(line.cents * line.count for line in lines)
+            book, order = [], Order()
+            Line(book, order=order, cents=250, count=2, label="ink")
+            Line(book, order=order, cents=250, count=10, label="pen")
+            assert order.total() == sum(line.cents * line.count for line in book)
         """,
         app="""
         import os
@@ -121,13 +123,14 @@ def test_arguments_that_tie_objects_together_stay(project):
                 return sum(line.cents * min(line.count, most) for line in self.lines)
 
         class Line:
-            def __init__(self, order=None, cents=1, count=1, label=""):
+            def __init__(self, book, order=None, cents=1, count=1, label=""):
                 self.cents, self.count = cents, count
+                book.append(self)
                 (order or Order()).lines.append(self)
         """,
     )
     run = project.minimize()
-    assert "Line(order=order, cents=250, count=10)" in "".join(run.steps())
+    assert "Line(book, order=order, cents=250, count=10)" in "".join(run.steps())
     project.assert_faithful(run.failure)
 
 
