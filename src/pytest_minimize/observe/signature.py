@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 from .. import internals
 from ..internals import has_rewritten_asserts
+from ..paths import is_standard
 
 # Frames of these packages show how a test was called, which differs from runner to runner.
 MACHINERY = (
@@ -99,6 +100,10 @@ def signature_of(error: BaseException, test_file: str, depth: int = 0) -> Signat
     own = [step for step in steps if not _is_machinery(step.tb_frame, test_file)]
     start = next((n for n, s in enumerate(own) if s.tb_frame.f_code.co_filename == test_file), 0)
     frames = [_frame(step) for step in own[start:]]
+    # Which line passes an exception on can be a race there, as in a future that may be done or not.
+    frames[:-1] = (
+        f._replace(line=0, columns=()) if is_standard(f.file) else f for f in frames[:-1]
+    )
     kind = f"{type(error).__module__}.{type(error).__qualname__}"
     nothing: frozenset[str] = frozenset()
     if any(step.tb_frame.f_code.co_name == "timeout_sigalrm" for step in steps):

@@ -1,6 +1,6 @@
 """Breaks published projects, minimizes their own suites' failures, and judges the results.
 
-    python tests/benchmarks/projects WORKPLACE [--seed N] [PROJECT ...]
+    python tests/benchmarks/projects WORKPLACE [--seed N] [--unseen] [PROJECT ...]
 
 Needs Linux, git, PyPI and Python 3.13. WORKPLACE keeps the projects, the breaks and every summary.
 """
@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from breaks import five_breaks
-from catalog import PROJECTS
+from catalog import PROJECTS, UNSEEN
 from checkout import Checkout
 from tally import table
 from trial import try_break
@@ -21,8 +21,10 @@ parser.add_argument("workplace", type=Path)
 parser.add_argument("projects", nargs="*", metavar="PROJECT")
 parser.add_argument("--seed", type=int, default=0, help="picks the breaks")
 parser.add_argument("--jobs", type=int, default=2, help="projects at once")
+parser.add_argument("--unseen", action="store_true", help="the projects that shaped no rule")
 options = parser.parse_intermixed_args()
-if unknown := set(options.projects) - {project.name for project in PROJECTS}:
+catalog = UNSEEN if options.unseen else PROJECTS
+if unknown := set(options.projects) - {project.name for project in catalog}:
     parser.error(f"unknown project {unknown.pop()}")
 
 
@@ -36,7 +38,7 @@ def measure(project):
     return records
 
 
-chosen = [p for p in PROJECTS if p.name in options.projects or not options.projects]
+chosen = [p for p in catalog if p.name in options.projects or not options.projects]
 with ThreadPoolExecutor(options.jobs) as pool:
     records = [record for some in pool.map(measure, chosen) for record in some]
 print("\n".join(table(records)))

@@ -42,3 +42,22 @@ PROJECTS = [
     ),
     Project("cachetools", "8.0.5", "on unittest", "src/cachetools/*.py"),
 ]
+
+# No rule of the plugin was written against these.
+UNSEEN = [
+    Project("click", "8.5.1", "CLI", "src/click/*.py"),
+    Project("marshmallow", "4.4.0", "validation", "src/marshmallow/*.py", ("simplejson", "tzdata")),
+    Project("tinydb", "4.9.0", "database", "tinydb/*.py", ("pytest-cov", "pyyaml")),
+    Project(
+        "bottle",
+        "0.13.5",
+        "web framework",
+        "bottle.py",
+        (),
+        ("test", "--ignore=test/test_server.py"),
+    ),
+    Project("jinja2", "3.1.6", "templates", "src/jinja2/*.py", ("trio",)),
+    Project(
+        "voluptuous", "0.16.0", "validation", "voluptuous/*.py", (), ("voluptuous/tests/tests.py",)
+    ),
+]

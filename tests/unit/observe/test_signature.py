@@ -1,5 +1,8 @@
 """Which failures count as the same."""
 
+import concurrent.futures
+import threading
+
 import pytest
 
 from pytest_minimize.observe.signature import signature_of
@@ -97,3 +100,18 @@ def test_explanation_of_an_assert_does_not_matter():
         assert value == "expected", "mismatch"
 
     assert same(check, {"some": ["thing"]}, "")
+
+
+def test_future_fails_in_one_way_whether_or_not_it_was_waited_for():
+    def signature(*, is_done):
+        future = concurrent.futures.Future()
+        timer = threading.Timer(0 if is_done else 0.05, future.set_exception, [KeyError()])
+        timer.start()
+        if is_done:
+            timer.join()
+        try:
+            future.result()
+        except KeyError as error:
+            return signature_of(error, __file__)
+
+    assert signature(is_done=True) == signature(is_done=False)
