@@ -107,7 +107,7 @@ def test_step_never_falls_back_on_the_object_of_an_earlier_scenario(project):
         """,
     )
     run = project.minimize()
-    assert "limit=3" not in "".join(run.steps())
+    assert "job = app.job(limit=1)" in "".join(run.steps())
     project.assert_faithful(run.failure)
 
 
@@ -203,7 +203,7 @@ def test_seeds_and_clocks_stay(project, arguments, step, act, kept):
     run = project.minimize()
     assert run.failure["status"] == "minimal"
     assert kept in "\n".join(run.steps())
-    assert "title" not in "\n".join(run.steps())
+    assert "unrelated" not in "\n".join(run.steps())
     assert "disagreed" not in run.output
 
 

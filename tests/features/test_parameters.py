@@ -146,7 +146,7 @@ def test_every_rerun_gets_unmutated_values(project, isolation):
     )
     run = project.minimize()
     assert run.shown() == "jobs = [{'n': 9, 'tag': <opaque object object>}]"
-    assert "# counter: left whole (a Counter is passed through untouched)" in run.output
+    assert "# counter: left whole (a Counter cannot be taken apart; " in run.output
     assert "set up afresh" not in run.output
 
 
@@ -162,7 +162,7 @@ def test_input_whose_identity_matters_is_left_whole(project):
     )
     run = project.minimize()
     assert run.shown() == "rows = [7]"
-    assert "table: left whole (a rebuilt copy does not fail in the same way)" in run.output
+    assert "table: left whole (a rebuilt copy does not fail in the same way; " in run.output
 
 
 def test_timeouts_and_tolerances_are_never_shrunk(project):

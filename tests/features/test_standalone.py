@@ -158,8 +158,8 @@ def test_protective_steps_come_along(project):
         """,
     )
     text = project.standalone(project.minimize().failure)
-    for fence in ('os.environ["DATABASE"] = "test"', "monkeypatch.chdir(", '@mock.patch("app.os'):
-        assert fence in text
+    for step in ('os.environ["DATABASE"] = "test"', "monkeypatch.chdir(", '@mock.patch("app.os'):
+        assert step in text
 
 
 @pytest.mark.slow
@@ -167,14 +167,14 @@ def test_protective_steps_come_along(project):
     ("conftest", "value", "reason"),
     [
         ("", "[object(), 'bad']", "rows holds an object that cannot be written as source"),
-        ("import app\napp.arm()", "[1, 'bad']", "on its own it passed"),
+        ("import app\narmed = app.arm()", "[1, 'bad']", "on its own it passed"),
         (
             "import os\ndef pytest_configure(config): os.environ['DB'] = config.rootpath.name",
             "[1, 'bad']",
             "pytest_configure in conftest.py sets up its surroundings",
         ),
     ],
-    ids=["opaque", "unverified", "fence"],
+    ids=["opaque", "unverified", "hook"],
 )
 def test_says_why_there_is_none(project, conftest, value, reason):
     project.write(

@@ -192,7 +192,8 @@ class Guard:
     def _note_read(self, path: str) -> None:
         found = disk.status(path)
         if found and not disk.is_folder(path) and not path.endswith((".py", ".pyc")):
-            self.reads.setdefault(path, set()).update(_lines())
+            if all(code is not Guard.save.__code__ for code, _ in _stack()):
+                self.reads.setdefault(path, set()).update(_lines())
         is_new = found and self._reads_since and found.st_mtime_ns >= self._reads_since
         if is_new and not disk.is_folder(path) and not self._rules.is_scratch(path):
             if not path.startswith(("/dev/", "/sys/")):

@@ -186,6 +186,7 @@ class Watcher:
 
     def _compare_globals(self, running: _Running) -> None:
         effects, only_settings, leaves_a_default = running.effects, True, False
+        effects.named.update(running.globals)
         for name, (found, old) in running.globals.items():
             if (new := self._snapshots.of(found.value)).digest == old.digest:
                 continue

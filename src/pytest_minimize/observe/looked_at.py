@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import linecache
+import os
 import re
 import types
 from collections import defaultdict
@@ -28,6 +29,7 @@ _TOKEN = re.compile(r"[\w+/\\-]+")  # whole, so that no part of a path or an id 
 _WORD = re.compile(r"[A-Za-z][a-z]{2,}(?:[_-][a-z]+)*|[A-Z]{3,12}")
 _MOST_PARTS, _MOST_CHARACTERS, _DEEPEST = 2_000, 50_000, 4
 _CONTAINERS = (list, tuple, set, frozenset, dict)
+_NO_RESULTS, _OF_THE_RUN = (*CODE, type(os.environ)), (*MACHINERY, *MOCKING)
 _DATA, _STDERR = "data", "standard error"
 
 
@@ -64,7 +66,7 @@ def _fields(thing: Any, *, with_inner: bool) -> Iterator[tuple[str, object]]:
         for key, value in itertools.islice(thing.items() if kind is dict else (), _MOST_PARTS):
             if type(key) is str and _STATUS.fullmatch(key):
                 yield f"{_DATA}.{key}", value
-    elif not issubclass(kind, CODE) and not str(kind.__module__).startswith((*MACHINERY, *MOCKING)):
+    elif not issubclass(kind, _NO_RESULTS) and not str(kind.__module__).startswith(_OF_THE_RUN):
         for key, value in _attributes(thing):
             yield f"{kind.__name__}.{key}", value
             if with_inner and type(value) not in _CONTAINERS:

@@ -165,8 +165,9 @@ class _Reliance:
 
         def configures(site: Site) -> bool:
             seen = code.effects(site)
-            is_lasting = bool(seen.globals or seen.hands_over_code or seen.talks_to_others)
-            return is_lasting and times[called[site]] <= _MOST_CONFIGURING
+            if seen.hands_over_code:
+                return times[called[site]] <= _MOST_CONFIGURING
+            return bool(seen.globals or seen.talks_to_others) and times[called[site]] == 1
 
         decorated = {s for s in effects if getattr(code.statement(s), "decorator_list", None)}
         return decorated.union(filter(configures, effects))

@@ -35,7 +35,7 @@ def relied_on(code: TestCode, plan: Plan, fixed: Collection[str] = ()) -> set[Si
                 found |= inner if is_function else {site}
                 reads = code.reads(walk((step,))) if is_function else names.reads
                 live = (live - names.binds if _always_runs(code, site) else live) | reads
-                objects |= reads
+                objects |= reads | code.effects(site).named
                 if isinstance(statement, syntax.Loop):  # it can carry a value back up
                     found |= {s.site for s in walk((step,)) if code.header(s).names.binds & live}
         for step in steps:
@@ -106,14 +106,14 @@ def _has_effect(code: TestCode, step: Step, objects: set[str]) -> bool:
     targets = (node for node in nodes if isinstance(node, ast.Attribute | ast.Subscript))
     if any(not isinstance(target.ctx, ast.Load) for target in targets):
         return True
-    if effects.globals or effects.objects & objects:
+    if objects & {*effects.objects, *effects.globals}:
         return True
     has_call = any(isinstance(node, ast.Call) for node in nodes)
     is_out_of_sight = has_call and bool(
         effects.leaves_python or effects.hidden & own or effects.is_unwatched
     )
     if isinstance(statement, ast.Expr) and not is_assertion(statement):
-        is_active = effects.enters_project or effects.objects or is_out_of_sight
+        is_active = effects.enters_project or effects.objects or effects.globals or is_out_of_sight
         return bool(is_active) or not (
             has_call or code.functions[step.site.function].atomic or syntax.yields(statement)
         )

@@ -18,7 +18,7 @@ from ..values.inputs import subset
 from ..values.tree import nodes, size
 
 _SHORTEST_PAYLOAD = 60  # characters; anything shorter reads well as it is
-NO_DATA = (Phrase.IS_LIMIT, Phrase.IS_CONSTANT)
+_NO_DATA = (Phrase.IS_LIMIT, Phrase.IS_CONSTANT)
 
 
 class Unshrunk(NamedTuple):
@@ -38,7 +38,7 @@ def still_feeding(
     """`inputs` are those that were left whole, with the reasons. `shown` is what is left."""
     read = names_in_use(shown, code, inputs) if shown and code else inputs
     for name, why in inputs.items():
-        if name in read and getattr(why, "kind", None) not in NO_DATA and name[0] != "_":
+        if name in read and getattr(why, "kind", None) not in _NO_DATA and name[0] != "_":
             yield Unshrunk(name, why, sizes.get(name, 0))
     yield from (Unshrunk(name, why) for name, why in facts.left_whole.items() if name[0] != "_")
     yield from _files(task, facts, code, shown)

@@ -30,7 +30,10 @@ class Matcher:
     def set_original(self, original: Candidate) -> None:
         self._in_original, self._original = _mentions(original), original.key
 
-    def verdict(self, observation: Observation, candidate: Candidate | None) -> Verdict:
+    def verdict(
+        self, observation: Observation, candidate: Candidate | None, *, is_known: bool = False
+    ) -> Verdict:
+        """`is_known` says that it has reproduced before, so any new word comes from its process."""
         if observation.ending in (Ending.PASSED, Ending.SKIPPED):
             return Verdict.DOES_NOT
         if self._is_same_crash(observation):
@@ -38,6 +41,8 @@ class Matcher:
         if observation.ending is not Ending.FAILED:
             return Verdict.INCONCLUSIVE
         in_candidate = _mentions(candidate) if candidate else self._in_original
+
+        is_unchanged = is_known or candidate is None or candidate.key == self._original
 
         def same(old: Failure, new: Failure) -> bool:
             if old.phase != new.phase or not old.signature or not new.signature:
@@ -55,7 +60,7 @@ class Matcher:
         if nothing_new and any(
             same(self._failures[0], new)
             and self.has_wanted_message(new)
-            and self._saw_the_same(new.looked_at, candidate, in_candidate)
+            and self._saw_the_same(new.looked_at, is_unchanged, in_candidate)
             for new in observation.failures
         ):
             return Verdict.REPRODUCES
@@ -82,11 +87,8 @@ class Matcher:
         mentions = self._in_original
         return old.outside(test_files).matches(new.outside(test_files), mentions, _mentions(shown))
 
-    def _saw_the_same(
-        self, fields: Fields, candidate: Candidate | None, mentions: Mentions
-    ) -> bool:
+    def _saw_the_same(self, fields: Fields, is_unchanged: bool, mentions: Mentions) -> bool:
         """Less input may give fewer words, but no new one that is not its own."""
-        is_unchanged = candidate is None or candidate.key == self._original
         for name, words in fields.items():
             known = self._fields.setdefault(name, words) if is_unchanged else self._fields.get(name)
             if known is None or CUT_SHORT in known | words or not (new := words - known):

@@ -65,7 +65,8 @@ class Neighbours:
     def nearest_passing(self, most: int) -> list[Candidate]:
         """Of those that passed lately, the few that are most like the reproduction in size."""
         passing = {each.key: each for each in self._oracle.lately_passing}.values()
-        nearest = sorted(passing, key=lambda each: abs(each.size - self._best.size))
+        sizes = self._best.size, self._shrunk.smallest.size  # the search's lack what was put back
+        nearest = sorted(passing, key=lambda each: min(abs(each.size - size) for size in sizes))
         return list(map(self._oracle.completed, nearest[:most]))
 
     def put_back(self) -> Iterator[Remark]:

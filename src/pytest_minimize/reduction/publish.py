@@ -33,7 +33,6 @@ from ..values.inputs import subset
 from ..values.tree import Node
 from .baseline import edited_test
 from .finding import Finding, Reduced, Removed, Requirements, Stretch, Unreduced
-from .left_whole import NO_DATA
 from .oracle import Oracle, tries_to_show
 from .shrinking import Shrunk
 from .verify import Verified, offer_file, save_and_verify
@@ -176,7 +175,8 @@ def _inputs(task: Task, shrunk: Shrunk, saved: Saved) -> tuple[list[str], list[L
         if name not in used and name not in shown.in_the_code:
             inputs.append(ListedInput(name, Phrase.NOT_NEEDED()))
     for name, why in shrunk.baseline.left_whole.items():
-        if getattr(why, "kind", None) in NO_DATA and not name.startswith("_"):
+        is_listed = any(each.what == name for each in shrunk.left_whole)
+        if not is_listed and not name.startswith("_"):
             inputs.append(ListedInput(name, Phrase.LEFT_WHOLE(why=why)))
     return imports, inputs
 

@@ -92,7 +92,8 @@ def save_and_verify(
         return task.launchers.run_command(invocation.with_hash_seed(seed), arguments, task.deadline)
 
     def reproduces(seen: Observation) -> bool:
-        return oracle.matcher.verdict(seen, reproduction.turns[-1].candidate) is Verdict.REPRODUCES
+        candidate = reproduction.turns[-1].candidate
+        return oracle.matcher.verdict(seen, candidate, is_known=True) is Verdict.REPRODUCES
 
     def fault_of(version: Reproduction) -> Observation | None:
         """Tries it with the arguments that it must have, then with those that it might need."""

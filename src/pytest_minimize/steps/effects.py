@@ -56,6 +56,7 @@ class Effects:
     objects: set[str] = field(default_factory=set)  # the variables whose objects it changed
     hidden: set[str] = field(default_factory=set)  # ... or may have changed out of our sight
     globals: dict[str, tuple[int, int]] = field(default_factory=dict)  # digests, before and after
+    named: set[str] = field(default_factory=set)  # the globals that the code which ran can reach
     native: set[str] = field(default_factory=set)  # the modules whose native functions it called
     enters_project: bool = False  # or a library, which may be what is tested
     protects: bool = False  # it applied a patch, set up a mock, or began a transaction
@@ -73,6 +74,7 @@ class Effects:
             self.only_switches |= later.only_switches
         for name, (before, after) in later.globals.items():
             self.globals[name] = self.globals.get(name, (before,))[0], after
+        self.named |= later.named
         self.native |= later.native
         self.enters_project |= later.enters_project
         self.protects |= later.protects
