@@ -12,21 +12,19 @@ import os
 def unique(words):
     return list(dict.fromkeys(words) if "FIXED" in os.environ else set(words))
 """
+KEEPS_ORDER = """
+from app import unique
+
+@pytest.mark.parametrize("words", [[f"word{n}" for n in range(20)]], ids=[""])
+def test_order(words):
+    assert unique(words) == sorted(set(words), key=words.index)
+"""
 
 
 @pytest.mark.slow
 def test_command_keeps_the_hash_seed_that_shows_the_failure(project, isolation):
     project.environment["PYTHONHASHSEED"] = "random"
-    project.write(
-        """
-        from app import unique
-
-        @pytest.mark.parametrize("words", [[f"word{n}" for n in range(20)]], ids=[""])
-        def test_order(words):
-            assert unique(words) == sorted(set(words), key=words.index)
-        """,
-        app=UNIQUE,
-    )
+    project.write(KEEPS_ORDER, app=UNIQUE)
     failure = project.minimize().failure
     for seed in range(4):
         project.environment["PYTHONHASHSEED"] = str(seed)
@@ -38,17 +36,7 @@ def test_command_keeps_the_hash_seed_that_shows_the_failure(project, isolation):
 
 def test_seed_is_named_where_another_one_passes(project):
     project.environment["PYTHONHASHSEED"] = "1"
-    project.write(
-        """
-        from app import unique
-
-        def test_order():
-            unrelated = 1
-            assert unique(["a", "b"]) == ["a", "b"]
-            assert unique(["b", "a"]) == ["a", "b"] and False
-        """,
-        app=UNIQUE,
-    )
+    project.write(KEEPS_ORDER, app=UNIQUE)
     assert "the command runs with PYTHONHASHSEED=" in project.minimize().output
 
 

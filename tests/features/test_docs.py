@@ -163,7 +163,7 @@ def test_sample_of_the_steps_page(project):
 
 def test_sample_of_the_order_page(project):
     project.write(
-        app="mode = []\nchange = mode.append",
+        app="mode = []\ndef change(to): mode.append(to)",
         test_a="""
         import app
 

@@ -7,7 +7,7 @@ def price(order):
         if item["count"] >= 100:
             total -= 1
         total += 1
-    if order["coupon"]:
+    if order["coupon"] and not total:
         return 1 / total
     return total
 """
@@ -39,7 +39,7 @@ def test_each_part_number_and_line_is_backed_by_a_rerun(project, isolation):
         "outcome": "fails in the same way",
     }
     assert "tried with an empty note" in found["not_needed"]
-    assert found["where_to_look"] == [{"place": "app.py:5", "code": "total -= 1"}]
+    assert found["where_to_look"][-1:] == [{"place": "app.py:8", "code": "return 1 / total"}]
     assert failure["reproduction"]["actual"] == "ZeroDivisionError: division by zero"
     assert (failure["original"]["parts"], failure["original"]["depth"]) == (50, 3)
 

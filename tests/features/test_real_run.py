@@ -276,7 +276,8 @@ def test_options_of_the_project_reach_every_process_whatever_their_names(project
             parser.addini("console_host", "")
 
         def pytest_configure(config):
-            spy.note((config.option.db_profile, config.option.html, config.getini("console_host")))
+            given = config.option.db_profile, config.option.html, config.getini("console_host")
+            assert spy.note(given) is None
         """
     project.write(ONE_CULPRIT.replace("spy.note", "len([]) and print"), conftest=options)
     given = ["--db-profile", "scratch", "--html", "-o", "console_host=here"]

@@ -69,7 +69,7 @@ def test_connections_mocks_spies_and_tmp_path_are_left_alone(project):
     )
     run = project.minimize()
     assert run.shown().endswith("rows = [7]")
-    assert "calls: left whole (other code holds the same object)" in run.output
+    assert "calls: left whole (other code holds the same object; " in run.output
     assert "tmp_path" not in run.summary_of()
 
 

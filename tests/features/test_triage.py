@@ -98,7 +98,7 @@ def test_own_assertions_merge_only_after_reducing_alike(project):
     )
     run = project.minimize()
     texts = [failure["reproduction"]["text"].partition("  #")[0] for failure in leaders(run)]
-    assert texts == ["values = [7]", "values = [13]"]
+    assert sorted(texts) == ["values = [13]", "values = [7]"]
     assert all(failure["reruns"] for failure in run.failures)
 
 

@@ -48,7 +48,7 @@ class _Running:
     effects: Effects = field(default_factory=Effects)
     globals: dict[str, tuple[Global, Snapshot]] = field(default_factory=dict)
     entered: set[types.CodeType] = field(default_factory=set)
-    call: tuple[str, int, int] | None = None  # the one that is under way
+    calls: dict[types.CodeType, tuple[str, int, int]] = field(default_factory=dict)  # under way
     in_transaction: bool = False
 
 
@@ -73,6 +73,7 @@ class Watcher:
         self._seeded: set[object] = set()
         self._numpy = numpy_position()
         self._native_calls = 0
+        self._reached = Owner.TEST  # by all the calls that are under way
 
     @contextlib.contextmanager
     def hearing_native_calls(self) -> Iterator[None]:
@@ -142,7 +143,7 @@ class Watcher:
             return
         running.line = line = self._line_of(running.frame)
         running.effects, running.globals, running.entered = Effects(), {}, set()
-        running.call, running.in_transaction = None, False
+        running.calls, running.in_transaction = {}, False
         self._turns[line] += 1
         if self._turns[line] > _MOST_TURNS or self._snapshots.are_spent:
             running.variables, running.effects.is_unwatched = None, True
@@ -220,8 +221,10 @@ class Watcher:
             self._note_own_call(running, caller, lambda: self._owners.call_of(frame))
             if code.co_name == "__setattr__":
                 effects.protects |= str(frame.f_globals.get("__name__")).startswith(MOCKING)
-        if running.call and owner > (call := self.calls[running.call]).reach:
-            self.calls[running.call] = call._replace(reach=owner)
+        if owner > self._reached:
+            self._reached = owner
+            for key in (key for each in self._stack for key in each.calls.values()):
+                self.calls[key] = self.calls[key]._replace(reach=max(owner, self.calls[key].reach))
         if owner is Owner.LIBRARY and code.co_name in calls.ABOUT_TRANSACTIONS:
             self._note_transaction(running, code.co_name, caller)
         if code not in running.entered:
@@ -235,12 +238,14 @@ class Watcher:
     def _note_own_call(
         self, running: _Running, caller: types.FrameType, describe: Callable[[], Call]
     ) -> None:
-        end = calls.end_of_call(caller.f_code, caller.f_lasti)
-        running.call = end and (caller.f_code.co_filename, *end)
-        if running.call:
-            if running.call not in self.calls:
-                self.calls[running.call] = describe()
-            call = self.calls[running.call]
+        code = caller.f_code  # a lambda's calls lie inside one of the line's own
+        if caller is running.frame:
+            running.calls.clear()
+        running.calls.pop(code, None)
+        if end := calls.end_of_call(code, caller.f_lasti):
+            running.calls[code] = key = code.co_filename, *end
+            self._reached = Owner.TEST
+            call = self.calls[key] = self.calls.get(key) or describe()
             is_mocking = call.module.startswith(MOCKING) and not call.name.startswith("assert")
             is_setting = call.module == "builtins" and call.name in ("setattr", "delattr")
             running.effects.protects |= is_setting or (is_mocking and call.name != "__call__")

@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import dis
 import types
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from ..steps.syntax import FunctionDef, callee, dotted
@@ -25,20 +24,33 @@ def orders_a_set(
     functions_in: Callable[[str], Iterable[FunctionDef]],
 ) -> bool:
     """`known` are the names that were seen to hold a set."""
-    ran, suspect = defaultdict(set), set()
-    for code in codes:
-        ran[code.co_filename].add(code.co_name)
-        names = (*code.co_names, *code.co_varnames)
-        if _BUILDING in code.co_code[::2] or any(n in known or n in _MAKING for n in names):
-            suspect.add(code.co_filename)
-    for file in suspect:
-        functions = [each for each in functions_in(file) if each.name in ran[file]]
-        attributes = {name for each in functions for name in _given_sets(each, ast.Attribute)}
-        for function in functions:
-            sets = {*known, *attributes, *_given_sets(function, ast.Name)}
-            if any(_is_set(each, sets) for node in ast.walk(function) for each in _in_order(node)):
-                return True
-    return False
+    codes, shared = list(codes), set(known)
+
+    def suspects() -> list[FunctionDef]:
+        ran = {(code.co_filename, code.co_name) for code in codes}
+        files = {
+            code.co_filename
+            for code in codes
+            if _BUILDING in code.co_code[::2]
+            or not (shared | _MAKING).isdisjoint((*code.co_names, *code.co_varnames))
+        }
+        return [each for file in files for each in functions_in(file) if (file, each.name) in ran]
+
+    def sets_in(function: FunctionDef) -> set[str]:
+        return {*shared, *_given_sets(function, ast.Name)}
+
+    for function in suspects():  # attributes and results can reach other functions
+        shared.update(_given_sets(function, ast.Attribute))
+        results = (n.value for n in ast.walk(function) if isinstance(n, ast.Return) and n.value)
+        if any(_is_set(result, sets_in(function)) for result in results):
+            shared.add(function.name)
+    return any(
+        _is_set(part, sets)
+        for function in suspects()
+        for sets in [sets_in(function)]
+        for node in ast.walk(function)
+        for part in _in_order(node)
+    )
 
 
 def _given_sets(function: FunctionDef, kind: type[ast.AST]) -> Iterator[str]:
@@ -55,21 +67,21 @@ def _is_set(node: ast.AST, names: Collection[str]) -> bool:
         )
     if isinstance(node, ast.IfExp):
         return _is_set(node.body, names) or _is_set(node.orelse, names)
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        return node.func.attr in _SET_METHODS and _is_set(node.func.value, names)
-    if isinstance(node, ast.Name | ast.Attribute):
-        return dotted(node).rpartition(".")[2] in names
-    return isinstance(node, ast.Set | ast.SetComp) or callee(node) in _MAKING
+    if callee(node) in _SET_METHODS and isinstance(node, ast.Call):
+        return _is_set(getattr(node.func, "value", node.func), names)
+    if isinstance(node, ast.Name | ast.Attribute | ast.Call):
+        return dotted(node).rpartition(".")[2] in names or callee(node) in _MAKING
+    return isinstance(node, ast.Set | ast.SetComp)
 
 
 def _in_order(node: ast.AST) -> Iterator[ast.AST]:
     """The parts of it whose order may show."""
     if isinstance(node, ast.For | ast.comprehension):
         yield node.iter
-    elif (isinstance(node, ast.Starred | ast.Return | ast.YieldFrom) and node.value) or (
+    elif (isinstance(node, ast.Starred | ast.YieldFrom) and node.value) or (
         isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple)
     ):
-        yield from filter(None, [node.value])
+        yield node.value
     elif isinstance(node, ast.Call):
         if (name := callee(node)) == "pop" and isinstance(node.func, ast.Attribute):
             yield node.func.value

@@ -75,8 +75,13 @@ def is_protective(statement: ast.stmt, own_names: Collection[str]) -> bool:
     return isinstance(statement, ast.Global)
 
 
-def acts_on_import(statement: ast.stmt, namespace: Mapping[str, object]) -> bool:
-    """No rerun watches an import, so this goes by what the names in its calls are bound to."""
+def acts_on_import(
+    statement: ast.stmt, namespace: Mapping[str, object], *, is_early: bool = True
+) -> bool:
+    """No rerun watches an import, so this goes by what the names in its calls are bound to.
+
+    Any call of the project may be a set-up, if it `is_early` and comes before the tests.
+    """
     call = statement.value if isinstance(statement, ast.Expr) else None
     if not isinstance(call, ast.Call):
         return False
@@ -91,7 +96,7 @@ def acts_on_import(statement: ast.stmt, namespace: Mapping[str, object]) -> bool
     is_project = (
         isinstance(file, str) and not is_installed(file) and file != namespace.get("__file__")
     )
-    return is_project or module.startswith(MOCKING)
+    return (is_project and is_early) or module.startswith(MOCKING)
 
 
 def feeds_a_mock(statement: ast.stmt) -> bool:

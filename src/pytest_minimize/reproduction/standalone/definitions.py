@@ -28,6 +28,7 @@ class NoFile(Exception):
     """The message says why the reproduction cannot be written as source."""
 
 
+_EARLY_HOOKS = ("pytest_configure", "pytest_sessionstart")
 Edit = Callable[[str, ast.stmt], ast.stmt | None]
 
 
@@ -92,8 +93,12 @@ class Definitions:
         for statement in self.top_level(file):
             inner = [node for node in ast.walk(statement) if isinstance(node, ast.stmt)]
             if isinstance(statement, syntax.FunctionDef) and statement.name.startswith("pytest_"):
+                is_early = statement.name in _EARLY_HOOKS
                 local = {*own.binds, *names_in(statement.body).binds, *syntax.parameters(statement)}
-                if any(is_protective(s, local) or acts_on_import(s, namespace) for s in inner[1:]):
+                if any(
+                    is_protective(s, local) or acts_on_import(s, namespace, is_early=is_early)
+                    for s in inner[1:]
+                ):
                     self._run_hook(file, statement)
             elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
                 continue
@@ -109,9 +114,8 @@ class Definitions:
 
     def _run_hook(self, file: str, hook: syntax.FunctionDef) -> None:
         """Only one that runs once, before the tests, and needs nothing from pytest."""
-        is_early = hook.name in ("pytest_configure", "pytest_sessionstart")
         if (
-            not is_early
+            hook.name not in _EARLY_HOOKS
             or hook.decorator_list
             or free_names(hook.body) & {*syntax.parameters(hook)}
         ):
