@@ -213,3 +213,33 @@ def test_state_that_a_constructor_does_not_give_shrinks_and_is_written_out(proje
     failure = project.minimize().failure
     assert ".parts = [7]" in project.standalone(failure)
     project.assert_faithful(failure)
+
+
+@pytest.mark.slow
+def test_loop_and_branch_that_the_result_never_enters_go(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("rows, extras", [(list(range(20)), [30, 31])], ids=[""])
+        def test_total(rows, extras):
+            wanted = 0
+            for extra in extras:
+                rows.append(extra)
+            for row in rows:
+                if row > 15:
+                    wanted += 2 * row
+                else:
+                    wanted += row
+            assert app.total(rows) == wanted
+        """,
+        app="""
+        import os
+
+        def total(rows):
+            return sum(n * (1 + (n > 15)) + (n == 7 and "FIXED" not in os.environ) for n in rows)
+        """,
+    )
+    run = project.minimize()
+    assert run.steps()[:-1] == ["wanted = 0", "for row in rows:", "    wanted += row"]
+    project.assert_faithful(run.failure)

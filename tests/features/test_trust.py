@@ -24,9 +24,6 @@ def index(rows):
 def invert(rows):
     return [1 // (n - 7 * BUG) for n in rows]
 
-def dotted(names):
-    return "key is " + ".".join(name for name in names if not (BUG and name == "lost"))
-
 def status(rows):
     return 500 if BUG and 7 in rows else 200
 
@@ -267,16 +264,12 @@ def test_names_reused_for_a_second_check():
     expected = [7]
     assert result == expected
 
-def test_word_lost():
-    assert double([1]) == [2]
-    assert dotted(["tool", "lost", "name"]) == "key is tool.lost.name"
-
 def test_result_unused_where_an_error_is_expected():
     with pytest.raises(ValueError):
         verdict = validate([7])
 """,
     )
-    assert [faithful for _, _, faithful in results.values()] == [True] * 4, results
+    assert [faithful for _, _, faithful in results.values()] == [True] * 3, results
     assert len(run.steps("test_names_reused")) == 3
 
 
@@ -363,9 +356,6 @@ def test_expected_call_of_a_mock_fits_only_the_whole_input(project):
     project.assert_faithful(project.minimize().failure)
 
 
-SCHEMA = "id TEXT\nname TEXT NOT NULL\nage TEXT\ncity TEXT"
-
-
 def test_condition_that_no_variant_met_gets_a_caveat(project):
     project.write(
         """
@@ -379,17 +369,14 @@ def test_condition_that_no_variant_met_gets_a_caveat(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "check", ["'name TEXT NOT NULL' in schema", f"schema == {SCHEMA!r}"], ids=["in", "equal"]
-)
-def test_output_that_only_lacks_words_is_not_shrunk(project, check):
+def test_output_that_only_lacks_words_is_not_shrunk(project):
     project.write(
-        f"""
+        """
         import app
 
         def test_it():
-            schema = app.create(["id", "name", "age", "city"], required={{"name", "nickname"}})
-            assert {check}
+            schema = app.create(["id", "name", "age", "city"], required={"name", "nickname"})
+            assert "name TEXT NOT NULL" in schema
         """,
         app="""
         import os

@@ -13,7 +13,7 @@ from ..observe.operands import Seen
 from ..remarks import Remark
 from ..search.gate import Focus
 from ..search.view import View
-from ..steps.code import TestCode
+from ..steps.code import Line, TestCode
 from ..steps.dropping import Editor
 from ..steps.movable import Kept, Movable
 from ..steps.plan import Plan, Site, Step
@@ -61,6 +61,9 @@ class Reruns(Protocol):
 
     def chances(self, candidate: Candidate) -> set[str]:
         """Who reads a clock in it, or draws from a generator that it has not seeded."""
+
+    def lines_run(self, candidate: Candidate) -> Collection[Line]:
+        """Of test code."""
 
     def derive_expected(self, rule: ExpectedRule) -> None:
         """From now on, for every candidate whose comparison is PROBING."""

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..values.inputs import bundle
@@ -13,7 +12,6 @@ from ..values.source import source_of
 from ..values.tree import Node, Tree, identity
 
 _TOKEN = re.compile(r"\w+|\s+|[^\w\s]")
-_WORD = re.compile(r"[^\W\d]\w*")
 _MOST_TO_ALIGN = 20_000  # difflib is quadratic
 _FEWEST_AGREEING = 2  # with less around it, a wrong part is a wrong whole
 
@@ -53,15 +51,6 @@ def _joined(spans: list[tuple[slice, slice]], parts: Sequence[Any]) -> list[tupl
     return joined
 
 
-def _only_lacks_words(hunk: _Hunk) -> bool:
-    """As `name TEXT` does beside `name TEXT NOT NULL`."""
-    if not all(isinstance(part, str) for part in (*hunk.wrong, *hunk.right)):
-        return False
-    wrong, right = (re.findall(r"\w+|[^\w\s]", " ".join(parts)) for parts in hunk)
-    lacking = Counter(right) - Counter(wrong)
-    return not Counter(wrong) - Counter(right) and bool(lacking) and all(map(str.isalnum, lacking))
-
-
 def _is_blank(tree: Tree) -> bool:
     """What a missing input would give as well."""
     return not (tree.children if isinstance(tree, Node) else tree)
@@ -87,13 +76,6 @@ class Discrepancy:
         if corrected is None or identity(corrected[0]) == identity(actual):
             return None
         return corrected
-
-    def keeps_lost_words(self, inputs: Node) -> Callable[[Node], bool]:
-        """A word that the bug loses is not due once it has left the inputs."""
-        shown, given = _as_text(self.actual), _as_code(inputs)
-        expected = set(_WORD.findall(_as_text(self.expected))) - set(_WORD.findall(shown))
-        lost = [word for word in expected if word in given and word not in shown]
-        return lambda smaller: not lost or all(map(_as_code(smaller).__contains__, lost))
 
     def _corrected(self, now: Tree, actual: Tree, expected: Tree) -> tuple[Tree] | None:
         """None where we cannot tell what is right."""
@@ -137,7 +119,7 @@ class Discrepancy:
             return None
         right = set(keys[2])
         # A part that is right elsewhere, or one that is missing, proves nothing in a smaller case.
-        if not all(set(hunk.wrong) - right for hunk in hunks) or all(map(_only_lacks_words, hunks)):
+        if not all(set(hunk.wrong) - right for hunk in hunks):
             return None
         corrected: list[Any] = []
         position = 0

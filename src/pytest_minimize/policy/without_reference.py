@@ -33,6 +33,7 @@ from .constraints import (
     SearchEnd,
     Target,
 )
+from .dead_code import drop_dead_code
 from .discrepancy import Discrepancy
 from .failure import Manner
 from .reliance import with_needed_steps
@@ -159,7 +160,7 @@ def _round(target: Target, constraints: Constraints, *, with_values: bool) -> Ro
 
 
 def finish(target: Target, constraints: Constraints) -> Constraints:
-    return finish_steps(target, constraints)
+    return finish_steps(target, drop_dead_code(target, constraints))
 
 
 def to_show(target: Target, smallest: Candidate) -> list[Candidate]:
@@ -177,7 +178,8 @@ def doubts(target: Target, constraints: Constraints, end: SearchEnd) -> list[Rem
         constraints.doubtful and is_trimmed
     ):
         found.append(Doubt.NEEDS_DROPPED_STEPS(line=line))
-    if end.values_moved and not found and (not end.is_controlled or _were_all_refused(target)):
+    is_backed = target.has_rule or target.reruns.last_passing is not None
+    if end.values_moved and not found and not (end.is_controlled and is_backed):
         found.append(Doubt.NONE_PASSED())
     if count := sum(step.site in constraints.held for step in steps):
         found.append(Note.STEPS_KEPT(count=count, line=line))
@@ -207,9 +209,3 @@ def _is_general(found: Expectation, reruns: Reruns) -> bool:
     if found.kind is ExpectationKind.PROPERTY or found.holds_for_a_part or reruns.passed_with_data:
         return True
     return found.is_condition and reruns.last_passing is not None
-
-
-def _were_all_refused(target: Target) -> bool:
-    """No variant passed, and the failure is one that an invalid input can cause."""
-    is_open = target.failing.manner is Manner.ASSERTED or target.reruns.failed_in_other_places
-    return is_open and not (target.has_rule or target.reruns.last_passing)

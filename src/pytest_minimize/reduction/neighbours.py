@@ -56,7 +56,7 @@ class Neighbours:
             for step in _INTEGER_STEPS if isinstance(number, int) else _FLOAT_STEPS:
                 tree = edited(root, dict.fromkeys(places, round(number + step, 6)))
                 if tree and self._outcome(self._values.put(tree)) == Phrase.PASSES():
-                    named = dict.fromkeys(map(self._nameable, places))
+                    named = dict.fromkeys(map(self._assignable, places))
                     changes = [(self._name(place), _code(at(tree, place))) for place in named]
                     if len(changes) <= _MOST_NUMBERS and all(_fits(*each) for each in changes):
                         yield Clue.NEAR_NUMBER(changes=changes)
@@ -104,18 +104,19 @@ class Neighbours:
                 or "#" in self._name(place[:1])
             ):
                 continue
-            for change, smaller in self._smaller(self._name(place), tree):
+            for change, smaller in self._smaller(place, tree):
                 if new := edited(root, {place: smaller}):
                     yield change, self._values.put(new)
 
-    def _smaller(self, name: str, tree: Tree) -> Iterator[tuple[Remark, Tree]]:
+    def _smaller(self, place: Place, tree: Tree) -> Iterator[tuple[Remark, Tree]]:
+        name = self._name(place)
         if isinstance(tree, Node):
             shape = shape_of(tree)
             labels = shape.labels(tree, 0)
             for gone in range(min(len(labels), _MOST_PARTS)):
                 rest = [n for n in range(len(labels)) if n != gone]
                 if part := _part(tree, gone):
-                    yield Phrase.WITHOUT(part=name + part), shape.select(tree, 0, rest)
+                    yield Phrase.WITHOUT(part=self._name(place, part)), shape.select(tree, 0, rest)
         elif isinstance(tree, str) and len(lines := tree.splitlines(keepends=True)) > 1:
             for n, line in enumerate(lines):
                 change = Phrase.WITHOUT_LINE(line=_spelled(line), name=name)
@@ -175,14 +176,20 @@ class Neighbours:
             isinstance(number, int | float) and 0 < abs(number) < 1e15 and not self._is_key(place)
         )
 
-    def _name(self, place: Place) -> str:
+    def _name(self, place: Place, part: str = "") -> str:
         root = self._values.tree
         name: str = root.details["names"][place[0]]
-        if slot := self._values.slots.get(name):
-            line = self._shrunk.listing.line_of(slot.step)
-            name = f"{_spelled(slot.tree)} ({line.place})" if line else _spelled(slot.tree)
         steps = (_step_into(node_at(root, place[:n]), place[n]) for n in range(1, len(place)))
-        return name + "".join(filter(None, steps))
+        inside = "".join(filter(None, steps)) + part
+        if (slot := self._values.slots.get(name)) is None:
+            return name + inside
+        line = self._shrunk.listing.line_of(slot.step)
+        return _spelled(slot.tree) + inside + (f" ({line.place})" if line else "")
+
+    def _assignable(self, place: Place) -> Place:
+        """A literal is replaced as a whole."""
+        is_literal = self._values.tree.details["names"][place[0]] in self._values.slots
+        return place[:1] if is_literal else self._nameable(place)
 
     def _nameable(self, place: Place) -> Place:
         """The nearest place around it that Python has an expression for."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from ..inputs.candidate import Candidate
@@ -19,6 +19,7 @@ from ..runner.task import Task
 from ..search.flakiness import IntermittentGate, StrictGate
 from ..search.gate import Gate
 from ..search.oracle import Answer, Verdict
+from ..steps.code import Line
 from ..steps.plan import Expected, Form, Site, Step
 from ..values.passes.deletion import all_emptied
 from ..values.tree import Node
@@ -153,9 +154,10 @@ class Oracle:
         return self.last.operands if self._ask_here(Scenario(candidate), comparison) else Seen()
 
     def chances(self, candidate: Candidate) -> set[str]:
-        return set(
-            self.runner.run(Scenario(self.completed(candidate)), Watch(chances=True)).chances
-        )
+        return set(self._traced(candidate).chances)
+
+    def lines_run(self, candidate: Candidate) -> Collection[Line]:
+        return self._traced(candidate).lines
 
     def completed(self, candidate: Candidate) -> Candidate:
         """With the expected value that was found for it."""
@@ -184,6 +186,9 @@ class Oracle:
             yield Note.MISHAPS(
                 ending=ending, count=len(details), example=next(iter(details.values()))
             )
+
+    def _traced(self, candidate: Candidate) -> Observation:
+        return self.runner.run(Scenario(self.completed(candidate)), Watch(chances=True))
 
     def _ask_here(self, scenario: Scenario, comparison: Site | None = None) -> Answer | None:
         candidate = scenario.candidate

@@ -13,7 +13,7 @@ from ..policy.constraints import Constraints, Freedom, Policy, Round, Target, al
 from ..policy.discrepancy import Discrepancy
 from ..policy.failure import Manner
 from ..policy.values import Values, free_values
-from ..search.view import View, attempt
+from ..search.view import attempt
 from ..steps.dropping import (
     Editor,
     drop_fixtures,
@@ -153,9 +153,7 @@ class Passes:
                 delete_elements(values.view(gate))
 
     def _delete_elements(self, values: Values, discrepancy: Discrepancy) -> None:
-        is_sound = discrepancy.keeps_lost_words(values.tree)
-        view = View(values.view(self._gate), values.tree, lambda t: t if is_sound(t) else None)
-        delete_elements(view)
+        delete_elements(view := values.view(self._gate))
         if 2 * view.best.size > values.tree.size and not discrepancy.allows_new_parts:
             discrepancy.allows_new_parts = True  # a heading or a total may have changed
             self._gate.reconsider()

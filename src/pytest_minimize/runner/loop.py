@@ -156,8 +156,8 @@ class Loop:
                     lines = trace.hits
                 if watch.chances:
                     watcher = Watcher(is_test_code := variation.functions.sources.is_test_code)
-                    stack.enter_context(Trace(is_test_code, watcher=watcher).recording())
-                    chances = watcher.chances
+                    stack.enter_context((trace := Trace(is_test_code, watcher=watcher)).recording())
+                    chances, lines = watcher.chances, trace.hits
                 stage.guard.refusal = ""  # so far it has only torn down an earlier candidate
                 # With the parent as the next item, only function-scoped fixtures are torn down.
                 observation = stage.protocol.run(

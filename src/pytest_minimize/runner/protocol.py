@@ -132,7 +132,7 @@ class Watch:
     modules: bool = False
     lines: bool = False
     variables: bool = False
-    chances: bool = False
+    chances: bool = False  # with the lines of test code
     reads_since: int | None = None  # the files that it reads, if they have changed since this time
     # For a survey of a test that crashes. A first run counts the lines of test code in this file;
     # a second one stops short of the last.
