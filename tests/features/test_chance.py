@@ -45,8 +45,7 @@ def test_seed_is_named_where_another_one_passes(project):
 )
 def test_command_draws_what_the_failing_run_drew(project, isolation, generator):
     project.write(
-        f"""
-        import {generator}
+        """
         import app
 
         @pytest.fixture(scope="module")
@@ -61,7 +60,7 @@ def test_command_draws_what_the_failing_run_drew(project, isolation, generator):
             app.fail_with(app.draw(), first)
         """,
         app=f"""
-        import {generator}, spy
+        import {generator.partition(".")[0]}, spy
 
         def draw():
             return {generator}.random()
@@ -149,3 +148,26 @@ def test_global_that_a_polluter_leaves_changed_is_named(project):
         app=CODECS,
     )
     assert "test_polluter leaves app.CODECS changed" in project.minimize().failure["notes"]
+
+
+@pytest.mark.slow
+def test_later_test_that_would_touch_other_files_is_left_out(project):
+    project.write(
+        """
+        import pathlib
+        import app
+
+        def test_early():
+            assert app.CODECS["c"]
+
+        def test_writes():
+            pathlib.Path("output").write_text("x")
+            spy.note("wrote")
+
+        def test_enable():
+            app.enable("c")
+        """,
+        app=CODECS,
+    )
+    assert project.minimize().failure["passes_after"] == ["test_it.py::test_enable"]
+    assert project.calls == ["'wrote'"]

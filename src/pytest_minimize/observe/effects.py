@@ -12,7 +12,7 @@ import inspect
 import random
 import sys
 import types
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,6 +25,7 @@ from .changes import Global, Snapshot, Snapshots, globals_named_by
 from .generators import NUMPY, RANDOM, WORDS, numpy_position
 
 _MOST_TURNS = 40  # of one line, in which its changes are looked for
+_COLLECTIONS = (list, dict, set, deque)
 _MOST_NATIVE_CALLS = 300_000
 _CLOCKS = {
     *(f"{name}{unit}" for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")),
@@ -204,6 +205,8 @@ class Watcher:
             if self._snapshots.are_spent:
                 running.effects.is_unwatched = True
                 return
+            if frame is not running.frame:
+                running.effects.names_a_collection |= issubclass(type(found.value), _COLLECTIONS)
             if found.name not in running.globals:
                 running.globals[found.name] = pair = (
                     found,
@@ -220,7 +223,7 @@ class Watcher:
         if caller.f_code.co_filename == running.frame.f_code.co_filename:
             self._note_own_call(running, caller, lambda: self._owners.call_of(frame))
             if code.co_name == "__setattr__":
-                effects.protects |= str(frame.f_globals.get("__name__")).startswith(MOCKING)
+                effects.mocks |= str(frame.f_globals.get("__name__")).startswith(MOCKING)
         if owner > self._reached:
             self._reached = owner
             for key in (key for each in self._stack for key in each.calls.values()):
@@ -248,7 +251,8 @@ class Watcher:
             call = self.calls[key] = self.calls.get(key) or describe()
             is_mocking = call.module.startswith(MOCKING) and not call.name.startswith("assert")
             is_setting = call.module == "builtins" and call.name in ("setattr", "delattr")
-            running.effects.protects |= is_setting or (is_mocking and call.name != "__call__")
+            running.effects.protects |= is_setting
+            running.effects.mocks |= is_mocking and call.name != "__call__"
 
     def _note_transaction(self, running: _Running, name: str, caller: types.FrameType) -> None:
         owner = self._owners.of(caller)

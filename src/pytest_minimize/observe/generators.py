@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import array
+import contextlib
+import importlib
 import random
 import sys
 from collections.abc import Generator, Mapping
@@ -16,6 +18,13 @@ _BODY = "()"  # the test's own call; any other key names a fixture
 
 # For each fixture and the test's body, the generators that it drew from, as it found them.
 Draws: TypeAlias = Mapping[str, Mapping[str, tuple[Any, ...]]]
+
+
+def _load_numpy_random() -> None:
+    """numpy does so only at the first draw, which would be too late."""
+    if "numpy" in sys.modules and NUMPY not in sys.modules:
+        with contextlib.suppress(Exception):
+            importlib.import_module(NUMPY)
 
 
 def _numpy_state() -> Any:
@@ -46,7 +55,9 @@ def _restore(states: Mapping[str, tuple[Any, ...]]) -> None:
         words = array.array("I", content)
         if name == RANDOM:
             _set_state((3, (*words, position), spare))
-        elif numpy := sys.modules.get(NUMPY):
+            continue
+        _load_numpy_random()
+        if numpy := sys.modules.get(NUMPY):
             numpy.set_state(("MT19937", words, position, spare is not None, spare or 0.0))
 
 
@@ -83,6 +94,7 @@ class DrawLog(_AroundEachPart):
         self._latest.pop(_BODY, None)
 
     def _around(self, part: str) -> Generator[None, object, object]:
+        _load_numpy_random()
         before = _states()
         try:
             return (yield)

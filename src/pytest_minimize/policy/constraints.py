@@ -161,7 +161,7 @@ class Constraints:
     only_data: bool = False  # the test's own inputs move, or else its long literals
     literals_frozen: bool = False
     keeps_words: bool = False
-    # Asked of the values before and after they shrink. If it says no, only whole elements go.
+    # Asked of the values before and after they shrink. If it says no, no text is cut.
     is_valid: Callable[[Node, Values], bool] | None = None
     expectation: Expectation | None = None
     discrepancy: Discrepancy | None = None  # if the expected value is rebuilt for each candidate

@@ -14,11 +14,11 @@ from ..inputs.candidate import Candidate
 from ..remarks import Remark
 from ..steps import syntax
 from ..steps.code import TestCode, in_run_order
-from ..steps.effects import THIRD_PARTY
+from ..steps.effects import THIRD_PARTY, Owner, seen_call
 from ..steps.inlining import call_in
 from ..steps.movable import Kept
 from ..steps.plan import Plan, Site, Step, walk
-from ..steps.syntax import is_assertion
+from ..steps.syntax import is_assertion, names_in
 from .constraints import Constraints, Freedom, Round, SearchEnd, Target, never
 from .slicing import functions_called, relied_on
 from .values import with_names_restored
@@ -144,17 +144,25 @@ def _may_undo(code: TestCode, site: Site, leak: Site | None) -> bool:
         return True
     if isinstance(statement, ast.Delete) or (leaking and _stored(statement) & _stored(leaking)):
         return True
-    # A clean-up that does nothing may be the bug. It is given nothing, or what the leak was given.
-    call = call_in(statement) if isinstance(statement, ast.Expr) else None
-    if call is None or not (
-        effects.enters_project or effects.leaves_python or effects.is_unwatched
-    ):
+    return _may_be_a_failed_clean_up(code, site, leak)
+
+
+def _may_be_a_failed_clean_up(code: TestCode, site: Site, leak: Site | None) -> bool:
+    """That it does too little may be the bug. It is about state, and has no data of its own."""
+    statement, effects = code.statement(site), code.effects(site)
+    if not isinstance(statement, ast.Expr) or (call := call_in(statement)) is None:
         return False
-    given = {ast.dump(node) for node in syntax.header(leaking)} if leaking else set()
-    is_again = leaking is not None and functions_called(statement) & functions_called(leaking)
-    return bool(is_again) or all(
-        ast.dump(each) in given or isinstance(each, ast.Name) for each in call.args
-    )
+    leaking = code.statement(leak) if leak else ast.Pass()
+    if functions_called(statement) & functions_called(leaking):
+        return True
+    given = {ast.dump(node) for node in syntax.header(leaking)}
+    if not all(ast.dump(each) in given or isinstance(each, ast.Name) for each in call.args):
+        return False
+    if (seen := seen_call(call)) is None or seen.owner is not Owner.PROJECT:  # we see less there
+        return effects.enters_project or effects.leaves_python or effects.is_unwatched
+    own = code.functions[site.function].locals & names_in([statement]).reads
+    changes = effects.globals or effects.objects or effects.talks_to_others
+    return bool(changes or own or effects.names_a_collection)
 
 
 def _texts(statement: ast.stmt) -> set[str]:

@@ -17,9 +17,10 @@ from dataclasses import replace
 from ..inputs.candidate import Candidate
 from ..steps import syntax
 from ..steps.code import in_run_order
-from ..steps.dropping import drop_statements
-from ..steps.plan import Site, Step, walk
-from ..steps.syntax import is_assertion
+from ..steps.dropping import drop_statements, keep_parts
+from ..steps.literals import is_literal
+from ..steps.plan import Form, Site, Step, walk
+from ..steps.syntax import is_assertion, operands_in
 from ..values.passes.deletion import all_emptied
 from .common import passes_without, without_steps
 from .constraints import Constraints, ExpectationKind, Freedom, Target
@@ -78,6 +79,17 @@ class _Reliance:
         if checks and (self._failing.manner is Manner.RAISED or not reads_inputs):
             with self._gate.admitting(self._target.same_operands()):
                 drop_statements(self._target.editor(self._given.kept), is_check, dense=False)
+
+        def only_acts(step: Step) -> bool:
+            """Its call has to stay, while what it asserts need not."""
+            statement = code.statement(step.site)
+            calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
+            is_single = isinstance(statement, ast.Assert) and len(calls) == 1
+            is_earlier = step.site in relied and step.site not in code.around(code.failing)
+            is_free = step.form is Form.WRITTEN and not is_guard(code, step, assertions=True)
+            return is_single and is_earlier and is_free and _is_compared(statement, calls[0])
+
+        keep_parts(self._target.editor(self._given.kept), only_acts)
 
     def _for_exception(self, sites: list[Site], relied: set[Site]) -> Constraints:
         best, may_lack_setup = self._gate.best, self._failing.may_lack_setup
@@ -230,3 +242,11 @@ class _Reliance:
 
         kinds = {callee(site) for site in about_it if names_something(site)} - {""}
         return {s for s in sites - about_it if callee(s) in kinds and names_something(s)}
+
+
+def _is_compared(statement: ast.stmt, call: ast.Call) -> bool:
+    """With a literal, so that the call is all that there is to run."""
+    return any(
+        call is a and is_literal(b)
+        for a, b in itertools.permutations(operands_in(statement) or (), 2)
+    )

@@ -184,6 +184,17 @@ def _counterpart(now: Tree, original: Tree, place: Place, end: int) -> Tree:
     return original
 
 
+def keeping_texts_and_keys(search: Search[Node]) -> Search[Node]:
+    """Numbers and optional fields can still shrink, and texts can go, with what holds them."""
+
+    def parts(tree: Node) -> set[object]:
+        keys = (tuple(map(identity, n.children[::2])) for n in nodes(tree) if n.kind == "dict")
+        return {*_all_texts(tree), *keys}
+
+    known = parts(search.best)
+    return View(search, search.best, lambda tree: tree if parts(tree) <= known else None)
+
+
 def has_cut_an_element(values: Node, original: Node) -> bool:
     """A short text inside a collection, which would read well as it was."""
     known = set(_all_texts(original))

@@ -178,8 +178,7 @@ def doubts(target: Target, constraints: Constraints, end: SearchEnd) -> list[Rem
         constraints.doubtful and is_trimmed
     ):
         found.append(Doubt.NEEDS_DROPPED_STEPS(line=line))
-    is_backed = target.has_rule or target.reruns.last_passing is not None
-    if end.values_moved and not found and not (end.is_controlled and is_backed):
+    if end.values_moved and not found and (not end.is_controlled or _is_unbacked(target, end)):
         found.append(Doubt.NONE_PASSED())
     if count := sum(step.site in constraints.held for step in steps):
         found.append(Note.STEPS_KEPT(count=count, line=line))
@@ -209,3 +208,12 @@ def _is_general(found: Expectation, reruns: Reruns) -> bool:
     if found.kind is ExpectationKind.PROPERTY or found.holds_for_a_part or reruns.passed_with_data:
         return True
     return found.is_condition and reruns.last_passing is not None
+
+
+def _is_unbacked(target: Target, end: SearchEnd) -> bool:
+    """No variant passed, and an invalid value can cause this failure, or can hide behind it."""
+    if target.has_rule or target.reruns.last_passing:
+        return False
+    only_literals = not end.smallest.changed_from(target.gate.original)  # often names and settings
+    is_asserted = target.failing.manner is Manner.ASSERTED
+    return is_asserted or target.reruns.failed_in_other_places or only_literals

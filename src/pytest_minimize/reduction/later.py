@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ..remarks import Clue, Remark
 from ..runner.runner import Runner
@@ -13,10 +13,14 @@ from ..runner.task import Task
 from ..search.ddmin import fewest
 
 _RUNS_IN_A_SEARCH = 4  # of the first order: to try it, and to halve it
+_MOST_TRIES = 6
 
 
 def needed_later_tests(task: Task, alone: Runner, seconds: float) -> Iterator[Remark]:
-    """Of those that passed later in this run, as many as that time allows, the nearest first."""
+    """Of those that passed later in this run, as many as that time allows, the nearest first.
+
+    None has really run in such an order, so each may touch only what the failing test does.
+    """
     history, test = task.history, task.test
     if not alone.launcher.fresh:
         return
@@ -27,25 +31,23 @@ def needed_later_tests(task: Task, alone: Runner, seconds: float) -> Iterator[Re
     spent = itertools.accumulate(map(history.weigh, tests))
     tests = sorted(n for n, t in zip(tests, spent, strict=True) if t < seconds / _RUNS_IN_A_SEARCH)
 
-    def passes(order: Sequence[int]) -> bool:
-        return runner.run(ALONE.after(order)).passed
-
-    def passes_when_guarded(order: list[int]) -> bool:
+    def passes(order: list[int]) -> bool:
         return runner.run_guarded(ALONE.after(order)).passed
 
-    if not tests:
-        return
+    def enough(order: list[int]) -> list[int] | None:
+        """Without the tests that the guard stops, or that crash."""
+        for _ in range(_MOST_TRIES if order else 0):
+            seen = runner.run_guarded(ALONE.after(order))
+            if seen.stopped_at is None:
+                return order if seen.passed else None
+            stopped = history.address(order[seen.stopped_at]).function
+            order = [n for n in order if history.address(n).function != stopped]
+        return None
+
     alone.refresh()
     with contextlib.closing(runner):
         neighbours = [n for n in tests if history.items[n].path == test.item.path]
-        with runner.learning():  # each of these has really run, in this order
-            tries = dict.fromkeys(map(tuple, filter(None, [tests, neighbours])))
-            enough = next(filter(passes, tries), None)
-        if enough is None:
-            return
-        needed = fewest(enough, passes_when_guarded)
-        runs = range(task.settings.repeats)
-        if needed and all(
-            passes_when_guarded(needed) and not passes_when_guarded([]) for _ in runs
-        ):
+        found = enough(tests) or (enough(neighbours) if neighbours != tests else None)
+        needed = fewest(found, passes) if found else []
+        if needed and all(passes(needed) and not passes([]) for _ in range(task.settings.repeats)):
             yield Clue.PASSES_AFTER(names=list(map(task.name_of, needed)))

@@ -12,7 +12,7 @@ from ..inputs.candidate import Candidate
 from ..policy.constraints import Constraints, Freedom, Policy, Round, Target, always
 from ..policy.discrepancy import Discrepancy
 from ..policy.failure import Manner
-from ..policy.values import Values, free_values
+from ..policy.values import Values, free_values, keeping_texts_and_keys
 from ..search.view import attempt
 from ..steps.dropping import (
     Editor,
@@ -150,7 +150,8 @@ class Passes:
         if self._keeps_elements or not gate.tentatively(work, is_valid):
             self._keeps_elements = True
             with self._keeping_operands(is_steady):
-                delete_elements(values.view(gate))
+                delete_elements(view := values.view(gate))
+                shrink(keeping_texts_and_keys(view))
 
     def _delete_elements(self, values: Values, discrepancy: Discrepancy) -> None:
         delete_elements(view := values.view(self._gate))

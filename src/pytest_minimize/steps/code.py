@@ -179,9 +179,10 @@ class TestCode:
 
     def _protects(self, site: Site) -> bool:
         effects, statement = self.effects(site), self.statement(site)
-        if isinstance(statement, ast.Assert | ast.Import | ast.ImportFrom):
-            return False
-        return effects.protects or (effects.only_switches and site not in self.failing)
+        if isinstance(statement, ast.Assert | ast.Import | ast.ImportFrom | ast.Return):
+            return effects.protects
+        is_switch = effects.only_switches and site not in self.failing
+        return effects.protects or effects.mocks or is_switch
 
     def _free_slots(self, site: Site) -> set[int]:
         """A number in a statement that sleeps may say for how long."""

@@ -59,8 +59,10 @@ class Effects:
     named: set[str] = field(default_factory=set)  # the globals that the code which ran can reach
     native: set[str] = field(default_factory=set)  # the modules whose native functions it called
     enters_project: bool = False  # or a library, which may be what is tested
-    protects: bool = False  # it applied a patch, set up a mock, or began a transaction
+    protects: bool = False  # it applied a patch, or began a transaction
+    mocks: bool = False  # it made a mock, or set one up
     only_switches: bool = False  # all that it did was to replace a global setting
+    names_a_collection: bool = False  # the project's code did, among its globals
     hands_over_code: bool = False  # it stored a function of the test code
     seeds: bool = False
     sleeps: bool = False
@@ -78,6 +80,8 @@ class Effects:
         self.native |= later.native
         self.enters_project |= later.enters_project
         self.protects |= later.protects
+        self.mocks |= later.mocks
+        self.names_a_collection |= later.names_a_collection
         self.hands_over_code |= later.hands_over_code
         self.seeds |= later.seeds
         self.sleeps |= later.sleeps

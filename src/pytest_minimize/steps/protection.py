@@ -35,7 +35,8 @@ MOCKING = (
     *("pyfakefs", "moto.", "fakeredis", "mongomock", "dotenv"),
 )
 TRANSACTION = re.compile(
-    r"\s*(?:begin|start)(?: (?:deferred|immediate|exclusive|work|transaction\b[\w ,]*))*;?\s*"
+    r"\s*(?:begin|start(?= transaction))"
+    r"(?: (?:deferred|immediate|exclusive|work|transaction\b[\w ,]*))*;?\s*"
     r"|\s*(?:rollback|savepoint)(?: [\w ]+)?;?\s*",
     re.IGNORECASE,
 )
@@ -63,7 +64,7 @@ def is_protective(statement: ast.stmt, own_names: Collection[str]) -> bool:
     for node in header(statement):
         if isinstance(node, ast.Call):
             first = getattr(node.args[0], "value", None) if node.args else None
-            is_sql = isinstance(first, str) and TRANSACTION.fullmatch(first) and first != "start"
+            is_sql = isinstance(first, str) and TRANSACTION.fullmatch(first)
             if is_sql or any(is_switch(keyword.arg) for keyword in node.keywords):
                 return True
         elif _is_stored_into(node):
