@@ -182,6 +182,8 @@ class Phrase(RemarkKind):
     IS_SHARED = auto()
     IS_OPENED = auto()
     IS_PAYLOAD = auto()
+    IS_PROTECTIVE = auto()
+    COULD_MISLEAD = auto()
     DIFFERS_THERE = auto()
     CANNOT_TAKE_APART = auto()
     CANNOT_REBUILD = auto()

@@ -16,16 +16,23 @@ from ..steps.effects import THIRD_PARTY, Call, Owner
 from ..steps.protection import MOCKING, TRANSACTION
 from .signature import MACHINERY
 
-# A call of one of these, however far below a statement, makes that statement protective.
+# However far below a statement, these apply a patch or undo one. If one stays, it is protective.
 _PATCHING = {
-    "unittest.mock": ("_patch.__enter__", "_patch_dict._patch_dict", "_patch.decoration_helper"),
-    internals.MONKEYPATCH: ("MonkeyPatch.",),
-    "contextlib": ("chdir.__enter__",),
-    "django.test.utils": ("override_settings.enable",),
-    "freezegun.api": ("_freeze_time.start",),
-    "time_machine": ("travel.start",),
-    "responses": ("RequestsMock.start",),
+    "unittest.mock": {
+        **dict.fromkeys(("_patch.__enter__", "_patch_dict._patch_dict"), 1),
+        **dict.fromkeys(("_patch.__exit__", "_patch_dict._unpatch_dict"), -1),
+    },
+    internals.MONKEYPATCH: {
+        **{f"MonkeyPatch.{verb}{what}": 1 for verb in ("set", "del") for what in ("attr", "item")},
+        "MonkeyPatch.syspath_prepend": 1,
+    },
+    "contextlib": {"chdir.__enter__": 1, "chdir.__exit__": -1},
+    "django.test.utils": {"override_settings.enable": 1, "override_settings.disable": -1},
+    "freezegun.api": {"_freeze_time.start": 1, "_freeze_time.stop": -1},
+    "time_machine": {"travel.start": 1, "travel.stop": -1},
+    "responses": {"RequestsMock.start": 1, "RequestsMock.stop": -1},
 }
+ABOUT_PATCHES = {name.rpartition(".")[2] for names in _PATCHING.values() for name in names}
 # Functions of database libraries, and whether a transaction is open after each.
 _TRANSACTIONS = {
     **dict.fromkeys(("begin", "begin_nested", "atomic", "transaction", "savepoint"), True),
@@ -114,9 +121,8 @@ def native_module(function: Any) -> str:
     return package if package in sys.stdlib_module_names else THIRD_PARTY
 
 
-def applies_a_patch(frame: types.FrameType) -> bool:
-    patching = _PATCHING.get(frame.f_globals.get("__name__"))  # type: ignore[arg-type]
-    return bool(patching and frame.f_code.co_qualname.startswith(patching))
+def patches_added(frame: types.FrameType) -> int:
+    return _PATCHING.get(str(frame.f_globals.get("__name__")), {}).get(frame.f_code.co_qualname, 0)
 
 
 def leaves_a_transaction(name: str, caller: types.CodeType) -> bool | None:

@@ -50,6 +50,8 @@ class _Running:
     globals: dict[str, tuple[Global, Snapshot]] = field(default_factory=dict)
     entered: set[types.CodeType] = field(default_factory=set)
     calls: dict[types.CodeType, tuple[str, int, int]] = field(default_factory=dict)  # under way
+    databases: dict[Any, int] = field(default_factory=dict)  # their changes, as it found them
+    patches: int = 0  # that the line has applied, less those that it has undone
     in_transaction: bool = False
 
 
@@ -144,7 +146,8 @@ class Watcher:
             return
         running.line = line = self._line_of(running.frame)
         running.effects, running.globals, running.entered = Effects(), {}, set()
-        running.calls, running.in_transaction = {}, False
+        running.databases = {}
+        running.calls, running.patches, running.in_transaction = {}, 0, False
         self._turns[line] += 1
         if self._turns[line] > _MOST_TURNS or self._snapshots.are_spent:
             running.variables, running.effects.is_unwatched = None, True
@@ -164,8 +167,9 @@ class Watcher:
             self._numpy = position
         if running.line is None:
             return
-        effects.protects |= running.in_transaction
+        effects.protects |= running.in_transaction or running.patches != 0
         effects.is_unwatched |= not self.is_complete
+        effects.changes_rows |= any(_changes(db) != n for db, n in running.databases.items())
         if running.variables is not None:
             self._compare_variables(running, running.variables)
             self._compare_globals(running)
@@ -230,10 +234,11 @@ class Watcher:
                 self.calls[key] = self.calls[key]._replace(reach=max(owner, self.calls[key].reach))
         if owner is Owner.LIBRARY and code.co_name in calls.ABOUT_TRANSACTIONS:
             self._note_transaction(running, code.co_name, caller)
+        if code.co_name in calls.ABOUT_PATCHES:
+            running.patches += calls.patches_added(frame)
         if code not in running.entered:
             running.entered.add(code)
             effects.enters_project |= owner >= Owner.LIBRARY
-            effects.protects |= calls.applies_a_patch(frame)
             is_function = code.co_flags & inspect.CO_OPTIMIZED
             if owner is Owner.PROJECT and is_function and running.variables is not None:
                 self._note_globals(running, frame)
@@ -289,6 +294,9 @@ class Watcher:
         if owner is Owner.TEST:
             whose = Owner.LIBRARY if module == THIRD_PARTY else Owner.STANDARD
             self._note_own_call(running, frame, lambda: Call(whose, module, name))
+        if module == "sqlite3":
+            database = getattr(function.__self__, "connection", function.__self__)
+            running.databases.setdefault(database, _changes(database))
         if name in calls.ABOUT_TRANSACTIONS and module in ("sqlite3", THIRD_PARTY):
             self._note_transaction(running, name, frame)
 
@@ -302,3 +310,9 @@ class Watcher:
 
 def _changed_settings(old: Snapshot, new: Snapshot) -> set[str]:
     return {key for key, value in new.settings.items() if old.settings.get(key, ()) != value}
+
+
+def _changes(database: Any) -> int:
+    with contextlib.suppress(Exception):  # it may be closed
+        return int(database.total_changes)
+    return -1

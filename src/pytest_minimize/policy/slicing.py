@@ -121,11 +121,11 @@ def _has_effect(code: TestCode, step: Step, objects: set[str]) -> bool:
     checks = [code.statement(site) for site in code.failing]
     is_repeat = any(ast.dump(check) == ast.dump(statement) for check in checks)
     called = functions_called(statement)
-    if is_assertion(statement) and not is_repeat and not effects.talks_to_others:
+    if is_assertion(statement) and not is_repeat and not effects.may_change_others:
         if called and not called.difference(*map(functions_called, checks)):
             return False
     is_active = bool(called and effects.enters_project) or is_out_of_sight
-    return is_active and (bool(own & objects) or (has_call and effects.talks_to_others))
+    return is_active and (bool(own & objects) or (has_call and effects.may_change_others))
 
 
 def is_guard(code: TestCode, step: Step, *, assertions: bool) -> bool:

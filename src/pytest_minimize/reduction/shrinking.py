@@ -12,7 +12,7 @@ from ..policy import with_reference, without_reference
 from ..policy.constraints import ExpectationKind, Policy, SearchEnd, Target
 from ..policy.failure import Manner, read_failure
 from ..policy.values import free_values, slots
-from ..remarks import Caution, Doubt, Note, Reason, Remark, Status
+from ..remarks import Caution, Doubt, Note, Phrase, Reason, Remark, Status
 from ..reproduction.listing import Listing, inputs_in_use
 from ..runner.runner import SETBACKS
 from ..runner.scenario import Ending, Scenario
@@ -129,13 +129,29 @@ def shrink_alone(
         conclusion,
         shown,
         remarks=tuple(_noise(gate, oracle)),
-        left_whole=baseline.feeding(task, code, shown),
+        left_whole=[*baseline.feeding(task, code, shown), *_held_back(passes, original, shown)],
         fed=sum(each.size for each in baseline.feeding(task, code, original)),
         generators=_generators(task, baseline, shown),
     )
     if conclusion.standing is Standing.INCONCLUSIVE:
         return shrunk.given_up(disagreement(task, gate))
     return _judge(task, shrunk, needs_variables)
+
+
+def _held_back(passes: Passes, original: Candidate, shown: Candidate) -> Iterator[Unshrunk]:
+    """The inputs with data that were not free to shrink."""
+    target, constraints = passes.target, passes.constraints
+    free = names(free_values(target, constraints, literals=False).tree)
+    guarding = target.code.reads(
+        s for s in target.code.steps(shown.plan) if s.site in target.code.patches
+    )
+    for name in inputs_in_use(shown, target.code):
+        is_long = size(resolved(shown.inputs, name)) > _WORTH_REDUCING / 4
+        if is_long and name not in shown.changed_from(original) and "inputs" in target.only:
+            if name in guarding and name not in free:
+                yield Unshrunk(name, Phrase.IS_PROTECTIVE())
+            elif constraints.withheld and name in free:
+                yield Unshrunk(name, Phrase.COULD_MISLEAD())
 
 
 def _generators(task: Task, baseline: Baseline, shown: Candidate) -> list[str]:

@@ -373,6 +373,8 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Phrase.IS_SHARED: lambda: "other code holds the same object; hand the test a copy",
     Phrase.IS_OPENED: lambda: "the test opens it itself; pass its path as a parameter or a fixture",
     Phrase.IS_PAYLOAD: lambda: "it is in a step that sets up a mock; have a fixture return it",
+    Phrase.IS_PROTECTIVE: lambda: f"a step that is kept for safety reads it; {_LIFT}",
+    Phrase.COULD_MISLEAD: lambda: "a smaller one could mislead; --minimize-against lets it shrink",
     Phrase.DIFFERS_THERE: lambda: f"a rebuilt copy does not pass on the reference; {_TEACH}",
     Phrase.CANNOT_TAKE_APART: lambda error: f"taking it apart raised {error}; {_TEACH}",
     Phrase.CANNOT_REBUILD: lambda error: f"rebuilding it raised {error}; {_TEACH}",

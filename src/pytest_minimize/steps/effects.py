@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 _SEEN = "minimize_seen"
 _FILES_AND_THREADS = {"posix", "nt", "io", "_io", "_thread", "select"}
-_SERVERS = {"_socket", "sqlite3", "_sqlite3", "_posixsubprocess", "_winapi"}
+_SQLITE = {"sqlite3", "_sqlite3"}
+_SERVERS = {*_SQLITE, "_socket", "_posixsubprocess", "_winapi"}
 THIRD_PARTY = "a package"  # stands for the native code of every package
 
 
@@ -64,6 +65,7 @@ class Effects:
     only_switches: bool = False  # all that it did was to replace a global setting
     names_a_collection: bool = False  # the project's code did, among its globals
     hands_over_code: bool = False  # it stored a function of the test code
+    changes_rows: bool = False  # of a SQLite database
     seeds: bool = False
     sleeps: bool = False
     is_unwatched: bool = False  # it never ran, or ran past the limits of the watching
@@ -83,6 +85,7 @@ class Effects:
         self.mocks |= later.mocks
         self.names_a_collection |= later.names_a_collection
         self.hands_over_code |= later.hands_over_code
+        self.changes_rows |= later.changes_rows
         self.seeds |= later.seeds
         self.sleeps |= later.sleeps
         self.is_unwatched |= later.is_unwatched
@@ -91,6 +94,11 @@ class Effects:
     def talks_to_others(self) -> bool:
         """To a server, a database or another process."""
         return not self.native.isdisjoint(_SERVERS)
+
+    @property
+    def may_change_others(self) -> bool:
+        """Only SQLite tells us whether it was just asked something."""
+        return self.changes_rows or not self.native.isdisjoint(_SERVERS - _SQLITE)
 
     @property
     def leaves_python(self) -> bool:
