@@ -22,7 +22,7 @@ def render(results: list[Result], most_bytes: int | None = None) -> str:
     causes = by_cause(results)
     sections = [_joined(_overview(causes))]
     room = most_bytes - len(sections[0].encode()) - 200 if most_bytes else None
-    shown = [c for c in causes if c.result.command or c.result.explanation != Explanation()]
+    shown = [cause for cause in causes if _has_more_to_say(cause.result)]
     for number, cause in enumerate(shown):
         section = _joined(_section(cause, verbose=most_bytes is None))
         if room is not None and (room := room - len(section.encode())) < 0:
@@ -30,6 +30,11 @@ def render(results: list[Result], most_bytes: int | None = None) -> str:
             break
         sections.append(section)
     return "\n".join(sections)
+
+
+def _has_more_to_say(result: Result) -> bool:
+    is_explained = result.explanation != Explanation() or result.passes_after
+    return bool(result.command or is_explained or result.left_whole)
 
 
 def _overview(causes: list[Cause]) -> Iterator[str]:
@@ -115,12 +120,18 @@ def _evidence(result: Result) -> Iterator[str]:
             f"It passes with {values}, as in {_code(shortened(found.sibling, _LONGEST_CELL))}"
         )
     facts += (f"It needs the environment variable {_code(v.setting)}" for v in found.environment)
+    facts += (_text(fact[0].upper() + fact[1:]) for fact in found.surroundings)
+    if later := result.passes_after:
+        facts.append(f"It passes after {', '.join(map(_code, later))}, which ran later")
     if rows or facts:
         yield "### What is essential"
     if rows:
         yield _table(("Change", "The test"), rows)
     if facts:
         yield _list(facts)
+    if result.left_whole and not result.command:  # a reproduction lists them itself
+        yield "### What was left whole"
+        yield _list(f"{_code(each.what)}: {_text(each.why)}" for each in result.left_whole)
     if found.not_needed:
         yield "### What was removed"
         yield _list(map(_text, found.not_needed))

@@ -9,7 +9,7 @@ from pytest_minimize.remarks import Status
 from pytest_minimize.report import markdown
 from pytest_minimize.report.causes import by_cause
 from pytest_minimize.report.github import GitHub
-from pytest_minimize.report.result import Explanation, Input, Line, Result, Trial
+from pytest_minimize.report.result import Explanation, Input, Line, Result, Trial, Whole
 
 
 def elements(text):
@@ -55,3 +55,12 @@ def test_github_limits_hold_for_many_large_results(tmp_path):
 
 def test_markdown_without_failures_says_so():
     assert markdown.render([]) == "# Minimal reproductions\n\nNo failure was minimized.\n"
+
+
+def test_markdown_names_what_an_unreduced_test_needs_and_what_stayed_whole():
+    whole = [Whole("rows.txt", "it is opened")]
+    page = markdown.render(
+        [Result("t", Status.SKIPPED, "why", passes_after=["u"], left_whole=whole)]
+    )
+    assert "It passes after `u`" in page
+    assert "`rows.txt`: it is opened" in page
