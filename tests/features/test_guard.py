@@ -209,7 +209,7 @@ def test_other_processes_are_out_of_reach(project):
                 assert 7 not in rows
             """
         )
-        failure = project.minimize().failure
+        failure = project.minimize("--minimize-only=inputs").failure
         assert failure["status"] == "declined"
         assert "nothing could shrink: the guard stopped" in failure["reason"]
         assert bystander.poll() is None

@@ -110,3 +110,22 @@ def test_another_test_stands_for_a_cause_if_the_cheapest_cannot_shrink(project):
         app=APP,
     )
     assert project.minimize().statuses == {"test_quick": "duplicate", "test_slow[]": "minimal"}
+
+
+@pytest.mark.slow
+def test_no_failure_is_lost_among_stand_ins_that_end_alike(project):
+    (project.path / "rows.txt").write_text("7")
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("spare", ["one", "two", "three", "four"])
+        def test_it(spare):
+            unrelated = 1
+            app.check(app.load())
+        """,
+        app=APP,
+    )
+    run = project.minimize()
+    (first,) = (failure["nodeid"] for failure in run.failures if not failure["same_as"])
+    assert [failure["same_as"] for failure in run.failures].count(first) == 3

@@ -419,12 +419,15 @@ def test_inferred_value_has_its_caveat_also_where_only_an_argument_went(project)
         from app import Field
 
         def test_it():
-            def choices():
-                return list("abc")
+            choices = list("abc")
             field = Field(choices=choices)
             assert field == ["label", "a", "b", "c"]
         """,
-        app="def Field(choices=list): return ['wrong label', *choices()]",
+        app="""
+        class Field:
+            def __new__(cls, choices=()):
+                return ["wrong label", *choices]
+        """,
     )
     run = project.minimize()
     assert run.steps()[-1] == 'assert field == ["label"]  # expected value inferred'

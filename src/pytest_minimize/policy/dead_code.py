@@ -13,6 +13,7 @@ from ..steps.dropping import drop_statements
 from ..steps.movable import Kept
 from ..steps.plan import Block, Form, Step, walk
 from .constraints import Constraints, Target
+from .slicing import is_guard
 
 
 def drop_dead_code(target: Target, constraints: Constraints) -> Constraints:
@@ -26,6 +27,7 @@ def drop_dead_code(target: Target, constraints: Constraints) -> Constraints:
         if isinstance(code.statement(step.site), ast.For | ast.If)
         and step.form is Form.WRITTEN
         and step.site in constraints.kept.anchors - firm - code.teardown
+        and not is_guard(code, step, assertions=False)
         and not code.effects(step.site).enters_project
         and not code.header(step).names.reads & computed
     ]

@@ -68,7 +68,9 @@ def for_values(target: Target) -> Constraints:
         return constraints
     constraints = replace(constraints, expectation=found)
     if discrepancy := _infer_expected(target, found):
-        return replace(constraints, freedom=Freedom.INFERRED, discrepancy=discrepancy)
+        return replace(
+            constraints, freedom=Freedom.INFERRED, discrepancy=discrepancy, keeps_arguments=False
+        )
     if found.kind is not ExpectationKind.FIXED or target.has_rule:
         return constraints
     actual = found.seen.sides[1 - found.side]

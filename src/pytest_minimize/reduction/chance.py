@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..inputs.candidate import Candidate
-from ..remarks import Clue, Remark
+from ..remarks import Clue, Note, Remark
 from ..runner.runner import SETBACKS, Runner
 from ..runner.scenario import Scenario
 from ..runner.task import Task
@@ -24,7 +24,7 @@ _OF_LOCALES = {"_locale", "io", "_io", "time", "datetime"}
 
 class HashSeed(NamedTuple):
     seed: int
-    is_needed: bool  # a process with another seed has not shown the failure
+    note: Remark | None  # None if every seed that there was to try has shown the failure
 
 
 def find_hash_seed(
@@ -41,8 +41,15 @@ def find_hash_seed(
         # A flaky test would also fail with one seed and pass with another, but not each time.
         if shows and (misses or has_missed):
             is_steady = all(reproduces(shows[0]) for _ in range(task.settings.repeats))
-            return HashSeed(shows[0], is_needed=True) if is_steady else None
-    return HashSeed(shows[0], is_needed=False) if shows and not has_missed else None
+            return (
+                HashSeed(shows[0], Note.HASH_SEED(seed=shows[0], is_sure=True))
+                if is_steady
+                else None
+            )
+    if has_missed or not shows:
+        return None
+    note = Note.HASH_SEED(seed=shows[0], is_sure=False) if len(shows) < len(HASH_SEEDS) else None
+    return HashSeed(shows[0], note)
 
 
 def surroundings_needed(

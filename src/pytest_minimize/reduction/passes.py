@@ -69,7 +69,11 @@ class Passes:
                 self._try_steps(self._hint)
             for permissions in self.constraints.rounds:
                 self._until_still(permissions)
+        kept = self.constraints.kept
         self.constraints = self.policy.finish(target, self.constraints)
+        if self.constraints.kept != kept:  # a step that it has let go may have held a value
+            with gate.admitting(self.constraints.admits):
+                self._shrink_values(literals=True)
 
     @property
     def movable(self) -> Movable:

@@ -118,7 +118,7 @@ def save_and_verify(
             if found:
                 seed, fault = found.seed, None
                 saved.write(replace(version, hash_seed=seed))
-                remarks += [Note.HASH_SEED(seed=seed)] if found.is_needed else []
+                remarks += filter(None, [found.note])
     except Stopped:
         fault = None
         remarks.append(Doubt.UNCHECKED_COMMAND(was_interrupted=bool(task.run.interruption.cause)))

@@ -308,9 +308,9 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     ),
     Note.UNWRITABLE: lambda folder: f"{folder} cannot be written",
     Note.RECALLED: lambda: "saved by an earlier run on the same code, and checked again",
-    Note.HASH_SEED: lambda seed: (
-        f"it depends on the order of a set: the command runs with PYTHONHASHSEED={seed}, which a "
-        "standalone file needs too"
+    Note.HASH_SEED: lambda seed, is_sure: (
+        f"it {'depends' if is_sure else 'may depend'} on the order of a set: the command runs with "
+        f"PYTHONHASHSEED={seed}; set that for a standalone file too"
     ),
     Note.SAME_DRAWS: lambda generators: (
         f"it draws from {listed(generators)} with no seed, so the command restores the state that "

@@ -27,6 +27,7 @@ from .grouping import Family, Group, families
 
 _LEAST_SHARE = 2.0  # seconds; in less, a new pytest could not even check the command
 _MOST_STAND_INS = 3  # of a group, if the cheapest does not fail again or cannot shrink
+_SHORT_ENOUGH = 200  # characters
 _NO_ANSWER = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE, Status.ERROR)
 # Thousands of cases can fail one assertion. They are tried until they stop showing anything new.
 _MOST_FINDINGS, _MOST_IN_VAIN, _SECONDS_IN_VAIN = 10, 120, 30
@@ -103,7 +104,8 @@ def _rank(finding: Finding) -> int:
     if finding.status in _NO_ANSWER:
         return 3
     if isinstance(finding, Reduced):
-        return int(not finding.has_edits or bool(finding.left_whole))
+        is_stuck = not finding.has_edits and finding.size_after > _SHORT_ENOUGH
+        return int(is_stuck or bool(finding.left_whole))
     is_stuck = finding.is_for(Reason.NOTHING_TO_REDUCE, Reason.NO_SMALLER, Reason.LINE_FAILS)
     return 2 if is_stuck or finding.status is Status.DECLINED else 0
 
@@ -137,6 +139,7 @@ class _Schedule:
                 self._take_turn(turns, len(waiting) - number + has_more)
             waiting = [turns for turns in waiting if turns.family.groups]
         self._spend_the_rest()
+        self._point_at_leaders(failed)
         return self._findings
 
     def _take_turn(self, turns: _Turns, sharers: int) -> None:
@@ -149,7 +152,9 @@ class _Schedule:
             return
         group = family.groups.pop(0)
         tried = list(self._attempts(group, turns, sharers))
-        leader = min(tried, key=lambda test: _rank(findings[test.position]))
+        names = {test.item.nodeid for test in tried}
+        own = (test for test in tried if findings[test.position].same_as not in names)
+        leader = min(own, key=lambda test: _rank(findings[test.position]))
         finding = findings[leader.position]
         # One that gave no answer may have another cause, while one that could not shrink has not.
         apart = {t.position for t in tried if findings[t.position].status in _NO_ANSWER}
@@ -207,6 +212,14 @@ class _Schedule:
                 reruns=first.reruns + second.reruns,
                 seconds=first.seconds + second.seconds,
             )
+
+    def _point_at_leaders(self, failed: list[FailedTest]) -> None:
+        """A test that others were found to be like may since have given way to a better one."""
+        firsts = {test.item.nodeid: self._findings[test.position].same_as for test in failed}
+        for position, finding in self._findings.items():
+            if finding.same_as and (leader := firsts.get(finding.same_as)):
+                reason = Reason.SAME_PLACE(first=leader)
+                self._findings[position] = replace(finding, same_as=leader, reason=reason)
 
     @property
     def _left(self) -> float:

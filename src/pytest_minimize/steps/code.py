@@ -124,7 +124,7 @@ class TestCode:
             for function in (s for s in statements if isinstance(s, syntax.FunctionDef)):
                 names.binds.update(syntax.parameters(function))
             slots = self._renderer.slots
-            slots = slots if step.form is Form.TURN else slots & self._free_slots(step.site)
+            slots = slots if step.form is Form.TURN else slots & self._free_slots(step)
             self._headers[key] = Header(names, frozenset(slots))
         return self._headers[key]
 
@@ -184,9 +184,11 @@ class TestCode:
         is_switch = effects.only_switches and site not in self.failing
         return effects.protects or effects.mocks or is_switch
 
-    def _free_slots(self, site: Site) -> set[int]:
+    def _free_slots(self, step: Step) -> set[int]:
         """A number in a statement that sleeps may say for how long."""
-        free, sleeps = free_literals(self.statement(site), takes_a_limit), self.effects(site).sleeps
+        site, sleeps = step.site, self.effects(step.site).sleeps
+        is_checked = step.form is not Form.UNCHECKED
+        free = free_literals(self.statement(site), takes_a_limit, is_checked=is_checked)
         return {
             slot
             for slot, literal in enumerate(self.functions[site.function].literals(site.number))

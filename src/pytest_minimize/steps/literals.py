@@ -56,12 +56,14 @@ def numbered_literals(statement: ast.stmt) -> list[ast.expr]:
     return list(_literals(statement, lambda node: node in aside))
 
 
-def free_literals(statement: ast.stmt, is_fixed_call: Callable[[ast.AST], bool]) -> set[ast.expr]:
+def free_literals(
+    statement: ast.stmt, is_fixed_call: Callable[[ast.AST], bool], *, is_checked: bool = True
+) -> set[ast.expr]:
     """Never a timeout, a tolerance, or a literal that is only asserted."""
     targets = [*getattr(statement, "targets", ()), getattr(statement, "target", statement)]
     if any(is_limit(dotted(target).rpartition(".")[2]) for target in targets):
         return set()
-    compared = (comparison_in(statement) or ())[:2]
+    compared = (comparison_in(statement) or ())[:2] if is_checked else ()
 
     def is_fixed(node: ast.AST) -> bool:
         if isinstance(node, ast.keyword):
