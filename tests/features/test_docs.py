@@ -137,6 +137,7 @@ def test_examples_of_the_marker_are_accepted(project):
     assert f" {len(tests)} passed" in project.minimize("--strict-markers").output
 
 
+@pytest.mark.slow
 def test_sample_of_the_steps_page(project):
     project.write(
         conftest="""

@@ -45,6 +45,7 @@ def store(project):
     return lambda: state() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "action",
     [
@@ -67,6 +68,7 @@ def test_other_files_are_out_of_reach_even_if_the_test_swallows_it(project, stor
     assert run.failure["caveats"] == []
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize(
     "action",
@@ -209,7 +211,7 @@ def test_other_processes_are_out_of_reach(project):
                 assert 7 not in rows
             """
         )
-        failure = project.minimize("--minimize-only=inputs").failure
+        failure = project.minimize().failure
         assert failure["status"] == "declined"
         assert "nothing could shrink: the guard stopped" in failure["reason"]
         assert bystander.poll() is None

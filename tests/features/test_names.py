@@ -55,6 +55,7 @@ def test_bank():
 """
 
 
+@pytest.mark.slow
 def test_renaming_the_code_under_test_does_not_change_the_result(project):
     def result(names):
         roles = dict(zip(ROLES, names, strict=True))

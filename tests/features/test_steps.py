@@ -62,6 +62,7 @@ def test_steps_of_fixtures_and_body_in_the_order_that_they_run(project, isolatio
     project.assert_faithful(run.failure)
 
 
+@pytest.mark.slow
 def test_no_rerun_is_spent_on_an_undefined_name(project):
     project.write(
         """
@@ -127,6 +128,7 @@ def test_loops_unroll_branches_flatten_and_helpers_are_reduced_per_call(project)
     assert run.failure["reruns"] < 150
 
 
+@pytest.mark.slow
 def test_set_up_methods_factories_decorators_and_async(project):
     project.write(
         """
@@ -289,6 +291,7 @@ def test_fences_stay_unless_unguarded(project):
     assert unguarded == ["store = Store()", 'store.add("pinned")  # kept as asked', *NEEDED]
 
 
+@pytest.mark.slow
 def test_backup_of_a_file_that_the_test_overwrites_is_never_dropped(project):
     (project.path / "settings").write_text("irreplaceable")
     project.write(
@@ -319,6 +322,7 @@ def test_backup_of_a_file_that_the_test_overwrites_is_never_dropped(project):
     assert (project.path / "settings").read_text() == "irreplaceable"
 
 
+@pytest.mark.slow
 def test_function_whose_source_has_changed_is_left_whole(project):
     edit = """
     def pytest_collection_finish(session):
@@ -334,6 +338,7 @@ def test_function_whose_source_has_changed_is_left_whole(project):
     assert "not needed: samples" in run.output
 
 
+@pytest.mark.slow
 def test_replay_follows_edits_of_the_test_code(project):
     project.write(BODY, conftest=CONFTEST.format(scope="function"))
     failure = project.minimize().failure
@@ -367,7 +372,8 @@ def test_doctest_examples(project, isolation):
     project.standalone(run.failure)
 
 
-def test_value_that_a_fence_restores_from_is_no_input(project):
+@pytest.mark.slow
+def test_value_that_a_protective_step_restores_from_is_no_input(project):
     project.write(
         BODY,
         conftest=CONFTEST.format(scope="function")

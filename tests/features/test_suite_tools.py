@@ -162,6 +162,7 @@ def test_names_inside_a_comparing_function_do_not_make_a_property(project):
     project.assert_faithful(project.minimize().failure)
 
 
+@pytest.mark.slow
 def test_table_that_the_bug_never_reads_keeps_its_first_row(project):
     write(
         project,

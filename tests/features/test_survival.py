@@ -91,6 +91,7 @@ def test_platform_without_fork_or_alarm_signals(project):
     assert project.calls.count("'up'") == project.calls.count("'down'")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="measured only here")
 def test_memory_is_capped(project):
     hog = "hoard = [b'x' * 2**24 for _ in range(16)]; time.sleep(60)"

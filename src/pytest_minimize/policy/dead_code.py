@@ -17,7 +17,10 @@ from .slicing import is_guard
 
 
 def drop_dead_code(target: Target, constraints: Constraints) -> Constraints:
-    """Only where the test's own data decides what runs. The fix could change any other choice."""
+    """Only where the test's own data decides what runs. The fix could change any other choice.
+
+    A block that never ran stays, since it may say which inputs the test is meant for.
+    """
     code, gate = target.code, target.gate
     movable = target.movable.keeping(Kept(unseen=constraints.kept.unseen))
     computed, firm = _computed(target), movable.required
@@ -28,6 +31,7 @@ def drop_dead_code(target: Target, constraints: Constraints) -> Constraints:
         and step.form is Form.WRITTEN
         and step.site in constraints.kept.anchors - firm - code.teardown
         and not is_guard(code, step, assertions=False)
+        and all(code.hits(block[0].site) for block in step.blocks if block)
         and not code.effects(step.site).enters_project
         and not code.header(step).names.reads & computed
     ]
