@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 APP = """
 import os
 
