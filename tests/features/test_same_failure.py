@@ -243,3 +243,30 @@ def test_loop_and_branch_that_the_result_never_enters_go(project):
     run = project.minimize()
     assert run.steps()[:-1] == ["wanted = 0", "for row in rows:", "    wanted += row"]
     project.assert_faithful(run.failure)
+
+
+@pytest.mark.slow
+def test_docstring_that_a_decorator_reads_stays(project):
+    project.write(
+        """
+        import app
+
+        def test_help():
+            unrelated = 1
+
+            @app.command
+            def greet():
+                '''Says hello.'''
+
+            assert "hello" in greet
+        """,
+        app="""
+        import os
+
+        def command(function):
+            return (function.__doc__ or "") if "FIXED" in os.environ else ""
+        """,
+    )
+    failure = project.minimize().failure
+    project.assert_faithful(failure)
+    assert "Says hello." in project.standalone(failure)

@@ -118,6 +118,10 @@ class Renderer:
         optional = [getattr(statement, name, None) for name in ("orelse", "finalbody")]
         if isinstance(statement, syntax.Try) and not statement.handlers:
             optional = [statement.orelse]
+        if isinstance(statement, syntax.FunctionDef) and statement.decorator_list:
+            written: Any = self.functions[step.site.function].statements[step.site.number]
+            # It is no step, but a decorator may read it, as a command's help.
+            statement.body += map(copied, filter(syntax.is_docstring, written.body[:1]))
         for block, steps in zip(blocks, step.blocks, strict=True):
             block += self.block(steps)
             if not block and not any(block is other for other in optional):

@@ -202,14 +202,20 @@ def absolute(file: str, statement: ast.ImportFrom) -> str:
 
 
 def cleaned(statement: ast.stmt, file: str) -> ast.stmt:
-    """Without docstrings, and with what depends on the place of its file spelled out."""
+    """Without the docstrings that no decorator can read, and with its file's place spelled out."""
+
+    functions = (node for node in ast.walk(statement) if isinstance(node, syntax.FunctionDef))
+    may_be_read = [
+        function.body[0] for function in functions if function.decorator_list and function.body
+    ]
 
     def change(node: ast.AST) -> ast.AST | None:
         if isinstance(node, ast.Name) and node.id == "__file__":
             return ast.parse(f"os.path.abspath({os.path.relpath(file)!r})", mode="eval").body
         if isinstance(node, ast.ImportFrom) and node.level:
             return ast.ImportFrom(absolute(file, node), node.names, 0)
-        return None if isinstance(node, ast.stmt) and syntax.is_docstring(node) else node
+        is_docstring = isinstance(node, ast.stmt) and syntax.is_docstring(node)
+        return None if is_docstring and node not in may_be_read else node
 
     (clean,) = syntax.copied(ast.Module([statement], []), change).body or [ast.Pass()]
     for node in ast.walk(clean):
