@@ -7,8 +7,9 @@ from pytest_minimize.search.ddmin import ddmin
 from pytest_minimize.search.flakiness import IntermittentGate, StrictGate
 from pytest_minimize.search.gate import Conclusion, Standing
 from pytest_minimize.search.oracle import Answer, Stopped, Verdict
+from pytest_minimize.values.builder import Builder
+from pytest_minimize.values.originals import KeptOriginals
 from pytest_minimize.values.passes.schedule import shrink
-from pytest_minimize.values.rebuild import Builder, KeptOriginals
 from pytest_minimize.values.tree import simpler
 
 OTHER, INVALID = "fails in another way", "cannot be run"

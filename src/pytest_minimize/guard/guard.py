@@ -37,7 +37,6 @@ class Guard:
         self.unsaved = ""  # the refusal was for this path, which could not be saved
         # The lines that were running when the unchanged test changed its world.
         self.lines: set[tuple[str, int]] = set()
-        self.reads: dict[str, set[tuple[str, int]]] = {}  # ... or read each file, if asked for
         self._feeding: set[tuple[str, int]] = set()  # the lines that give a child its input
         self.life = life  # of the children that start now
         self.changes = rules.changes
@@ -191,9 +190,6 @@ class Guard:
 
     def _note_read(self, path: str) -> None:
         found = disk.status(path)
-        if found and not disk.is_folder(path) and not path.endswith((".py", ".pyc")):
-            if all(code is not Guard.save.__code__ for code, _ in _stack()):
-                self.reads.setdefault(path, set()).update(_lines())
         is_new = found and self._reads_since and found.st_mtime_ns >= self._reads_since
         if is_new and not disk.is_folder(path) and not self._rules.is_scratch(path):
             if not path.startswith(("/dev/", "/sys/")):

@@ -13,9 +13,10 @@ import pytest
 
 from .. import internals
 from ..observe.failure import is_hypothesis_test
+from ..values.builder import Builder
 from ..values.inputs import subset
 from ..values.intake import Intake, drop_unfaithful, take_in
-from ..values.rebuild import Builder, Held, KeptOriginals, Missing, require
+from ..values.originals import Held, KeptOriginals, Missing, require
 from ..values.shape import Splitter
 from .candidate import Candidate, Source, Survey
 from .source import Context, InputSource

@@ -20,6 +20,8 @@ class Source(enum.StrEnum):
     FIXTURE = "fixture"
     EXAMPLE = "example"  # an argument of a Hypothesis @example
     CONSTANT = "constant"  # of a module of test code
+    FILE = "file"  # or folder of the project, that is read while the test runs
+    PATCH = "patch"  # what a mock hands out, as a decorator of the test says
 
     @property
     def is_argument(self) -> bool:
@@ -95,6 +97,10 @@ class Candidate:
     @property
     def in_the_code(self) -> list[str]:
         return [name for name in self.names if self.sources[name].is_in_the_code]
+
+    @property
+    def files(self) -> list[str]:
+        return self.named(Source.FILE)
 
     def changed_from(self, original: Candidate) -> tuple[str, ...]:
         before, now = entries(original.inputs), entries(self.inputs)

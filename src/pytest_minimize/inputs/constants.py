@@ -6,14 +6,14 @@ import ast
 import contextlib
 import types
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import pytest
 
 from ..steps.literals import is_plain
 from ..steps.syntax import free_names, names_in
 from ..values.inputs import names, resolved
-from ..values.rebuild import Missing
+from ..values.originals import Missing
 from ..values.tree import Node, nodes
 from .arguments import Arguments
 from .candidate import Candidate, Source, Survey
@@ -89,7 +89,8 @@ class Constants(InputSource):
         """What the module assigns itself."""
         if file not in self._candidates:
             body = self.context.sources.module_tree(file).body
-            top = (s for s in body if isinstance(s, ast.Assign | ast.AnnAssign))
+            top: list[ast.stmt] = [s for s in body if isinstance(s, ast.Assign | ast.AnnAssign)]
+            top += (s.body[0] for s in body if _only_assigns(s))
             self._candidates[file] = names_in(top).binds
         return self._candidates[file]
 
@@ -102,3 +103,9 @@ def _is_data(inputs: Node, name: str) -> bool:
     kinds = {node.kind for node in nodes(inputs)}
     is_table = not kinds & {"opaque", "folder"} and getattr(tree, "kind", "") != "call"
     return is_table or is_plain(tree)
+
+
+def _only_assigns(statement: ast.stmt) -> TypeGuard[ast.With]:
+    """As in `with open(path) as file: ROWS = json.load(file)`."""
+    body = statement.body if isinstance(statement, ast.With) else []
+    return len(body) == 1 and isinstance(body[0], ast.Assign)

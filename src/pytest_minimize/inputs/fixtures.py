@@ -15,13 +15,17 @@ import pytest
 
 from .. import internals
 from ..remarks import Phrase
-from ..steps.code import TestCode
+from ..steps.code import Fixture, TestCode
 from ..steps.literals import is_plain
+from ..steps.plan import Site
+from ..values.builder import Builder
 from ..values.inputs import entries, names, resolved, subset
 from ..values.intake import Intake, drop_unfaithful, take_in
+from ..values.kinds.instances import has_loose_state
+from ..values.kinds.opaque import is_unspelled
+from ..values.originals import Held, KeptOriginals, Missing, require
 from ..values.passes.deletion import emptied
-from ..values.rebuild import Builder, Held, KeptOriginals, Missing, require
-from ..values.tree import ATOM_TYPES, Node, Tree, identity
+from ..values.tree import ATOM_TYPES, Node, Tree, identity, nodes
 from .candidate import Candidate, Source, Survey
 from .index import file_of, is_own
 from .source import Context, InputSource
@@ -31,6 +35,7 @@ _LONGEST_SEED = 40
 _GROWTH_FROM_SEED = 10
 _CALLBACKS = (types.MethodType, types.BuiltinMethodType, functools.partial)
 _SCAFFOLDING = (tuple, types.FrameType, types.GeneratorType, types.AsyncGeneratorType)
+_SMALLEST_OBJECTS = 200  # characters; a smaller object is set-up, and no data
 _MOST_PARTS = 20  # each one slows the scan of the heap
 
 
@@ -122,10 +127,13 @@ class FixtureValues(InputSource):
             self._set(name, candidate)
 
     def after_survey(self, survey: Survey) -> None:
+        code = TestCode(survey.facts, (), (), guarded=not self.context.settings.unguarded)
+        protective = code.protective_fixtures
+        for fixture in survey.facts.fixtures:
+            if fixture.name in self._found and self._is_known_by_its_steps(fixture, code):
+                del self._found[fixture.name]
         varied, fixtures = self._independent(survey.original.inputs)
         survey.original = survey.original.only(varied)
-        guarded = not self.context.settings.unguarded
-        protective = TestCode(survey.facts, (), (), guarded=guarded).protective_fixtures
         for name in fixtures:
             survey.add(inputs := self._found[name].inputs, self.source)
             if self._definitions[name].scope == "function":
@@ -164,6 +172,34 @@ class FixtureValues(InputSource):
             self._current[name] = value
         internals.set_fixture_value(fixture, value)
         return value
+
+    def _is_known_by_its_steps(self, fixture: Fixture, code: TestCode) -> bool:
+        """It stores what it returns, or makes objects, whose state says less than its steps do."""
+        intake, function = self._found[fixture.name], code.functions.get(fixture.function or "")
+        if function is None or not names(intake.inputs):
+            return False
+        sites = [Site(function.key, number) for number in range(len(function.statements))]
+        ran = [code.effects(s) for s in sites if code.hits(s) and s not in code.closing]
+        parts = list(nodes(intake.inputs))
+        is_path = any(node.kind in ("file", "folder") for node in parts)
+        others = {name for name in fixture.requests if name not in self._found}
+        if not is_path and any(each.may_change_others or each.objects & others for each in ran):
+            return fixture.name not in code.protective_fixtures
+        if any(map(is_unspelled, parts)) and any(each.leaves_python for each in ran):
+            return True
+        objects = [node for node in parts if "instance" in node.details]
+        if not objects:
+            # The file that it has parsed says the same more plainly than a library's objects do.
+            reads_a_file = any(not each.native.isdisjoint(("io", "_io")) for each in ran)
+            return reads_a_file and any(
+                name[:1] == "." for n in parts for name in n.details.get("fields", ())
+            )
+        is_built_up = any(each.objects and each.enters_project for each in ran)
+        is_small = intake.inputs.size < _SMALLEST_OBJECTS
+        if any(map(has_loose_state, objects)) and is_built_up:
+            return True
+        is_one = resolved(intake.inputs, fixture.name) == objects[0]
+        return is_one and (is_small or any(map(is_unspelled, parts)))
 
     def _only_makes_data(self, name: str, tree: Tree) -> bool:
         """Otherwise its steps may matter for their effects, and can go with no harm to it."""

@@ -23,9 +23,10 @@ from ..steps import syntax
 from ..steps.code import Facts, Fixture, Line
 from ..steps.effects import note_call
 from ..steps.function import KEEP_COMMENT, Function
+from ..steps.literals import expression_of
 from ..steps.plan import Block, Plan, Site, digest_of, walk
 from ..steps.render import Renderer
-from ..values.rebuild import Missing
+from ..values.originals import Missing
 from ..values.tree import Node
 from .index import LiveFunction, SourceIndex, Unusable, is_own, unwrapped, warnings_ignored
 from .source import LiveFixtures
@@ -55,13 +56,16 @@ class Functions:
 
     @contextlib.contextmanager
     def surveying(
-        self, entered: Callable[[types.FrameType], None], on_line: Callable[[], None] | None
+        self,
+        entered: Callable[[types.FrameType], None],
+        on_call: Callable[[types.FrameType, str, object], None],
+        on_line: Callable[[], None] | None,
     ) -> Iterator[None]:
         self._live.drop_all()  # a fixture that is still set up would not be seen to run
         self._set_up.clear()
         self._watcher = watcher = Watcher(self.sources.is_test_code, self._line_of)
         self._trace = Trace(self.sources.is_test_code, entered, watcher=watcher)
-        self._trace.on_line = on_line
+        self._trace.on_line, watcher.on_call = on_line, on_call
         with self._trace.recording():
             yield
 
@@ -208,7 +212,7 @@ class CodeSwap:
     def __init__(self, sources: SourceIndex) -> None:
         self.operands = Operands()
         self._sources = sources
-        self._compiled: dict[object, tuple[types.CodeType, list[Node]]] = {}
+        self._compiled: dict[object, tuple[types.CodeType, dict[bytes, Node]]] = {}
 
     @contextlib.contextmanager
     def applied(self, plan: Plan, watched: Site | None) -> Iterator[None]:
@@ -229,7 +233,7 @@ class CodeSwap:
                 self._compiled.clear()
             self._compiled[key] = self._compile(live, block, watched)
         code, expected = self._compiled[key]
-        self.operands.expected += expected
+        self.operands.values |= expected
         written, function.__code__ = function.__code__, code
         function.__globals__[_HELPER] = self.operands
         try:
@@ -240,8 +244,8 @@ class CodeSwap:
 
     def _compile(
         self, live: LiveFunction, block: Block, watched: Site | None
-    ) -> tuple[types.CodeType, list[Node]]:
-        expected: list[Node] = []
+    ) -> tuple[types.CodeType, dict[bytes, Node]]:
+        expected: dict[bytes, Node] = {}
 
         def helper(method: str, *arguments: ast.expr) -> ast.expr:
             return ast.Call(
@@ -249,13 +253,18 @@ class CodeSwap:
             )
 
         def spell(value: Node) -> ast.expr:
-            expected.append(value)
-            return helper("expect")
+            expected[value.digest] = value
+            return helper("value", ast.Constant(value.digest))
+
+        def record(site: Site, number: int, expression: ast.expr) -> ast.expr:
+            return helper(
+                "record", *map(expression_of, (site.function, site.number, number)), expression
+            )
 
         keys = {live.written.key, *(step.helper for step in walk(block) if step.helper)}
         functions = {key: self._sources.live(key).written for key in keys}
         renderer = Renderer(
-            functions, spell, watched, lambda side, e: helper("see", ast.Constant(side), e)
+            functions, spell, watched, lambda side, e: helper("see", ast.Constant(side), e), record
         )
         written = live.function.__code__
         node: Any = renderer.function(live.written.key, block)

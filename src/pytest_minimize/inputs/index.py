@@ -66,6 +66,9 @@ class SourceIndex:
         is_python = file.endswith(".py")  # a template can have frames too
         return is_python and (file in self._fixture_files or file in self._files)
 
+    def is_among_the_tests(self, file: str) -> bool:
+        return self._files.is_in_a_test_folder(file)
+
     def is_under_test(self, file: str) -> bool:
         is_own = Path(file).is_relative_to(self._root) and not is_installed(file)
         return is_own and not self.is_test_code(file)

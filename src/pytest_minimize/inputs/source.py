@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import types
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -20,10 +20,23 @@ from .index import SourceIndex
 class LiveFixtures:
     def __init__(self) -> None:
         self._requests: dict[pytest.FixtureDef[Any], pytest.FixtureRequest] = {}
+        self.being_set_up: list[str] = []
 
-    def note(self, fixture: pytest.FixtureDef[Any], request: pytest.FixtureRequest) -> None:
+    @contextlib.contextmanager
+    def setting_up(
+        self, fixture: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+    ) -> Iterator[None]:
+        outer = self.being_set_up
         if request.scope != "function":
             self._requests[fixture] = request
+            self.being_set_up = [*outer, fixture.argname]
+        try:
+            yield
+        finally:
+            self.being_set_up = outer
+
+    def any_set_up(self, names: Collection[str]) -> bool:
+        return any(f.argname in names and internals.is_set_up(f) for f in self._requests)
 
     def drop_stale(self, parameters: Mapping[str, Any]) -> None:
         """pytest would reuse one for an equal parameter, and would repeat a cached error."""
@@ -94,6 +107,9 @@ class InputSource:
     def survey_function(self, frame: types.FrameType) -> None:
         """A function of the test code is about to run for the first time."""
 
+    def survey_call(self, frame: types.FrameType, event: str, returned: object) -> None:
+        """Any function has been called, or has returned, while test code is running."""
+
     def survey_fixture(self, fixture: pytest.FixtureDef[Any], value: object) -> None:
         """A fixture of the unchanged test has just been set up."""
 
@@ -104,6 +120,10 @@ class InputSource:
 
     def after_survey(self, survey: Survey) -> None:
         """Add the inputs that the run has shown."""
+
+    def in_use(self) -> Collection[str]:
+        """Those that the last rerun was seen to read, where the test's source does not tell."""
+        return ()
 
     def discard_copies(self) -> None:
         """Remove the files that were made for the values."""

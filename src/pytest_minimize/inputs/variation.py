@@ -18,17 +18,19 @@ from .. import internals
 from ..marker import rule_arguments
 from ..options import Settings
 from ..steps.plan import Site
+from ..values.disk import DataFiles
 from ..values.inputs import bundle
-from ..values.kinds.files import DataFiles
 from ..values.kinds.opaque import Taught
-from ..values.rebuild import Missing, Spent
+from ..values.originals import Missing, Spent
 from ..values.shape import Splitter
 from .arguments import ExampleArguments, Parameters
 from .candidate import Candidate, Survey
 from .constants import Constants
+from .files import Files
 from .fixtures import FixtureValues
 from .functions import Functions
 from .index import SourceIndex, is_own
+from .patches import Patches
 from .source import Context, InputSource, LiveFixtures
 
 # What each finds and puts in place builds on those before it.
@@ -37,6 +39,8 @@ INPUT_SOURCES: tuple[type[InputSource], ...] = (
     ExampleArguments,
     FixtureValues,
     Constants,
+    Patches,
+    Files,
 )
 
 
@@ -54,6 +58,7 @@ class Variation:
         context = Context(item, settings, _splitters(item), SourceIndex(item), self._live)
         self.functions = Functions(item, context.sources, self._live)
         self._sources = [source(context) for source in INPUT_SOURCES]
+        self._hearing_calls = [s for s in self._sources if "survey_call" in vars(type(s))]
         known = [name for source in self._sources for name in source.names()]
         self._rule = rule_for(settings.valid, known, vars(getattr(item, "module", builtins)))
         self._candidate = Candidate(bundle({}), {})
@@ -113,7 +118,8 @@ class Variation:
                     stack.enter_context(source.applied(candidate, item))
                 stack.enter_context(self.functions.applied(candidate.plan, item, watched))
             if self._survey:
-                stack.enter_context(self.functions.surveying(self._survey_function, self._on_line))
+                hooks = self._survey_function, self._survey_call, self._on_line
+                stack.enter_context(self.functions.surveying(*hooks))
             yield
 
     @contextlib.contextmanager
@@ -127,6 +133,9 @@ class Variation:
         finally:
             plugins.unregister(self)
 
+    def in_use(self) -> frozenset[str]:
+        return frozenset(name for source in self._sources for name in source.in_use())
+
     def discard_copies(self) -> None:
         for source in self._sources:
             source.discard_copies()
@@ -134,6 +143,10 @@ class Variation:
     def _survey_function(self, frame: types.FrameType) -> None:
         for source in self._sources:
             source.survey_function(frame)
+
+    def _survey_call(self, frame: types.FrameType, event: str, returned: object) -> None:
+        for source in self._hearing_calls:
+            source.survey_call(frame, event, returned)
 
     def _check_rule_early(self) -> None:
         self._unchecked = None
@@ -157,8 +170,7 @@ class Variation:
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
     ) -> Generator[None, object, object]:
-        self._live.note(fixturedef, request)
-        with self.functions.setting_up(fixturedef):
+        with self._live.setting_up(fixturedef, request), self.functions.setting_up(fixturedef):
             result = yield
         if fixturedef.argname in self._candidate.plan.dropped:
             return result

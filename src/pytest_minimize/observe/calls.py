@@ -14,6 +14,8 @@ from .. import internals
 from ..paths import is_installed, is_standard
 from ..steps.effects import THIRD_PARTY, Call, Owner
 from ..steps.protection import MOCKING, TRANSACTION
+from ..steps.syntax import OWNERS
+from ..values.state import rough_size
 from .signature import MACHINERY
 
 # However far below a statement, these apply a patch or undo one. If one stays, it is protective.
@@ -89,6 +91,7 @@ class Owners:
             makes_an_object=name in _MAKING or (name == "__call__" and issubclass(kinds[0], type)),
             has_like_operands=len(kinds) > len(set(kinds)),
             is_given_an_error=any(map(_is_an_error, named.values())),
+            given_size=rough_size([v for key, v in named.items() if key not in OWNERS]),
             stand_ins=frozenset(key for key, each in named.items() if self.is_stand_in(each)),
         )
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..steps.syntax import OWNERS
-from ..values.state import CODE, attributes_of, state_of
+from ..values.state import CODE, MOST_OBJECTS, attributes_of, state_of
 
 _MOST_OBJECTS = 400_000  # in one run of a test
 _MOST_SETTINGS = 200
@@ -28,6 +28,7 @@ class Snapshot(NamedTuple):
     rest: int  # a digest of all else
     is_whole: bool
     stand_ins: frozenset[object]  # the settings that are mocks or test code
+    size: int
 
     @property
     def digest(self) -> int:
@@ -74,9 +75,11 @@ class Snapshots:
         rest = [pair for pair in held.items() if pair[0] not in found or pair[0] in stand_ins]
         is_plain = type(value) is dict or "" in held or not issubclass(type(value), Collection)
         state = state_of(rest if found and is_plain else value)
+        size = state.characters + sum(len(each) for each in found.values() if type(each) is str)
+        size += 0 if state.is_whole else MOST_OBJECTS
         self._left -= state.objects + len(held)
         settings = {k: v if type(v) in (str, bool) else id(v) for k, v in found.items()}
-        return Snapshot(id(value), settings, state.digest, state.is_whole, stand_ins)
+        return Snapshot(id(value), settings, state.digest, state.is_whole, stand_ins, size)
 
     def of_variables(self, frame: types.FrameType) -> dict[str, Snapshot]:
         """An attribute of `self` counts as a variable, since it does so in the steps."""

@@ -67,6 +67,7 @@ class Watcher:
         self.chances: set[str] = set()  # who read a clock, or drew from an unseeded generator
         self.own_code: set[types.CodeType] = set()  # of the project and its tests, that ran
         self.is_complete = True  # it has heard of every native call
+        self.on_call: Callable[[types.FrameType, str, object], None] | None = None  # or return
         self._line_of = line_of
         self._owners = calls.Owners(is_test_code)
         self._snapshots = Snapshots(self._owners.is_stand_in)
@@ -83,6 +84,8 @@ class Watcher:
         def profile(frame: types.FrameType, event: str, function: Any) -> None:
             if event == "c_call" and self._stack:
                 self.hear(frame, event, function)
+            elif self.on_call and self._stack and event[1] != "_":
+                self.on_call(frame, event, function)
 
         previous = sys.getprofile()
         sys.setprofile(profile)
@@ -179,6 +182,9 @@ class Watcher:
     def _compare_variables(self, running: _Running, before: dict[str, Snapshot]) -> None:
         effects = running.effects
         running.variables = after = self._snapshots.of_variables(running.frame)
+        for name, new in after.items():
+            if name not in before or before[name].identity != new.identity:
+                effects.assigned_size = max(effects.assigned_size, new.size)
         for name in before.keys() & after.keys():
             old, new = before[name], after[name]
             if not new.is_whole:

@@ -1,24 +1,20 @@
-"""What a comparison compared in one rerun, and the expected value that it is given."""
+"""What edited test code has compared or computed in one rerun, and the values that it is given."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import enum
-import functools
 import re
-import sys
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
+from ..steps.plan import Site
+from ..values.builder import Builder, NoOriginals
 from ..values.capture import capture
-from ..values.rebuild import Builder
-from ..values.shape import Fixed, Unbuildable
-from ..values.tree import Node
+from ..values.intake import as_expression
+from ..values.shape import Fixed
+from ..values.tree import Node, Tree
 
-_SNAPSHOT = re.compile(r"(?:syrupy|inline_snapshot|snapshottest)\.")
-_VALUE_MODULES = {"builtins", "collections", "datetime", "fractions", "numpy", "types"}
+SNAPSHOT = re.compile(r"(?:syrupy|inline_snapshot|snapshottest)\.")
 
 
 class Seen(NamedTuple):
@@ -26,6 +22,7 @@ class Seen(NamedTuple):
 
     sides: tuple[Node | None, Node | None] = (None, None)
     times: int = 0  # that it was reached
+    recorded: Mapping[tuple[Site, int], Tree] = {}  # of the expressions that ran just once
 
 
 class _Snapshot:
@@ -33,16 +30,18 @@ class _Snapshot:
 
 
 class Operands:
-    """Edited test code calls `see` and `expect`."""
+    """Edited test code calls `see`, `record` and `value`."""
 
     def __init__(self) -> None:
-        self.expected: list[Node] = []
+        self.values: dict[bytes, Node] = {}
+        self._recorded: dict[tuple[Site, int], Tree] = {}
         self._sides: list[Node | None] = [None, None]
         self._counts = [0, 0]
 
     @property
     def seen(self) -> Seen:
-        return Seen((self._sides[0], self._sides[1]), max(self._counts))
+        recorded = {key: tree for key, tree in self._recorded.items() if tree is not None}
+        return Seen((self._sides[0], self._sides[1]), max(self._counts), recorded)
 
     def see(self, side: int, value: object) -> object:
         self._counts[side] += 1
@@ -50,42 +49,20 @@ class Operands:
         with contextlib.suppress(Exception):
             is_approximate = type(value).__name__.startswith("Approx")
             exact = getattr(value, "expected", value) if is_approximate else value
-            if _SNAPSHOT.search(f"{type(value).__module__}.{type(value).__name__}"):
+            if SNAPSHOT.search(f"{type(value).__module__}.{type(value).__name__}"):
                 exact = Fixed(_Snapshot())
             self._sides[side] = capture({"value": exact}).inputs
         return value
 
-    def expect(self) -> object:
-        return Builder(self.expected[0], _ValueClasses()).make("value")
+    def record(self, function: str, statement: int, number: int, value: object) -> object:
+        key = Site(function, statement), number
+        is_first, self._recorded[key] = key not in self._recorded, None
+        with contextlib.suppress(Exception):
+            self._recorded[key] = as_expression(value) if is_first else None
+        return value
+
+    def value(self, digest: bytes) -> object:
+        return Builder(self.values[digest], NoOriginals()).make("value")
 
     def __repr__(self) -> str:
         return "minimize"
-
-
-class _ValueClasses:
-    """A replay file names these, so only classes that hold data, and are imported, will do."""
-
-    def class_of(self, node: Node) -> Any:
-        module, _, qualname = node.details["class"].partition(":")
-        with contextlib.suppress(KeyError, AttributeError):
-            kind = functools.reduce(getattr, qualname.split("."), sys.modules[module])
-            if isinstance(kind, type) and _holds_data(kind):
-                return kind
-        raise Unbuildable(f"an expected value cannot be a {qualname}")
-
-    def original(self, node: Node) -> Any:
-        raise Unbuildable("an expected value cannot hold an opaque object")
-
-    def rebuilder(self, node: Node) -> Callable[[Any], Any]:
-        raise Unbuildable("an expected value cannot hold a custom type")
-
-    def scratch(self) -> Path:
-        raise Unbuildable("an expected value cannot hold a file")
-
-
-def _holds_data(kind: type) -> bool:
-    if kind.__module__ in _VALUE_MODULES:
-        return kind.__module__ != "types" or kind.__name__ == "SimpleNamespace"
-    is_record = any(hasattr(kind, mark) for mark in ("__attrs_attrs__", "__fields_set__"))
-    is_container = issubclass(kind, tuple | list | dict | set | str | enum.Enum)
-    return is_record or is_container or dataclasses.is_dataclass(kind)

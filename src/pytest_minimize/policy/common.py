@@ -11,11 +11,19 @@ from ..inputs.candidate import Candidate
 from ..search.view import attempt
 from ..steps import syntax
 from ..steps.code import TestCode
-from ..steps.dropping import omit_rows, raising_parts, unchecked, unreached, without_unreached
+from ..steps.dropping import (
+    drop_statements,
+    omit_rows,
+    raising_parts,
+    unchecked,
+    unreached,
+    without_unreached,
+)
 from ..steps.flattening import restore_turns
+from ..steps.literals import is_literal
 from ..steps.movable import Kept
 from ..steps.plan import Form, Site, Step
-from ..steps.syntax import is_assertion, names_in
+from ..steps.syntax import comparison_in, is_assertion, names_in
 from ..values.passes.deletion import delete_elements
 from ..values.tree import Tree
 from .constraints import Constraints, Expectation, ExpectationKind, ExpectedRule, Target
@@ -46,11 +54,30 @@ def leave_out_unreached(target: Target, kept: Kept, *, drops_check: bool) -> Non
 def read_expectation(target: Target, constraints: Constraints) -> Expectation | None:
     """None unless a line of the test itself has failed."""
     failing = target.failing
+    _drop_earlier_totals(target, constraints.kept)
     if failing.manner not in (Manner.ASSERTED, Manner.STUMBLED) or failing.site is None:
         return None
     _delete_other_rows(target, constraints.kept)
     values = free_values(target, replace(constraints, only_data=True))
     return Assessor(target, failing.site, values).assess()
+
+
+def _drop_earlier_totals(target: Target, kept: Kept) -> None:
+    """A check such as `len(rows) == 400` has passed, and would fail for any smaller input."""
+    code = target.code
+    failing = code.around(code.failing)
+
+    def is_total(step: Step) -> bool:
+        compared = comparison_in(code.statement(step.site))
+        if step.site in failing or step.form is not Form.WRITTEN or compared is None:
+            return False
+        effects = code.effects(step.site)
+        only_looks = not (effects.enters_project or effects.objects or effects.is_unwatched)
+        return only_looks and compared.is_equality and any(map(is_literal, compared[:2]))
+
+    has_data = target.gate.best.names or any(step.computed for step in target.gate.best.plan.steps)
+    if has_data and "steps" in target.only:
+        drop_statements(target.editor(kept), is_total, dense=False)
 
 
 def _delete_other_rows(target: Target, kept: Kept) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
@@ -64,6 +64,12 @@ class Reruns(Protocol):
 
     def lines_run(self, candidate: Candidate) -> Collection[Line]:
         """Of test code."""
+
+    def recorded(self, candidate: Candidate) -> Mapping[tuple[Site, int], Tree]:
+        """The values of the expressions that its steps record."""
+
+    def files_read(self, candidate: Candidate) -> Collection[str]:
+        """Those of its inputs, as it last reproduced."""
 
     def derive_expected(self, rule: ExpectedRule) -> None:
         """From now on, for every candidate whose comparison is PROBING."""

@@ -78,12 +78,7 @@ class Assessor:
     def __init__(self, target: Target, site: Site, values: Values) -> None:
         self._target, self._site, self._values = target, site, values
         self._statement = target.code.statement(site)
-        functions = target.code.functions
-        literals = {
-            id(functions[step.site.function].literals(step.site.number)[number]): name
-            for name, (step, number) in values.slots.items()
-            if number < len(functions[step.site.function].literals(step.site.number))
-        }
+        literals = {id(slot.written(target.code)): name for name, slot in values.slots.items()}
         self._flow = Flow(target.code, target.gate.best.names, literals)
 
     def assess(self) -> Expectation:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 from collections import Counter
@@ -16,15 +17,19 @@ from ..steps.code import TestCode
 from ..steps.literals import literal_tree
 from ..steps.movable import Movable
 from ..steps.plan import Block, Form, Plan, Step
-from ..steps.protection import feeds_a_mock
+from ..steps.protection import feeds_a_mock, is_payload
 from ..values.inputs import bundle, edited, entries, resolved, subset
 from ..values.kinds import shape_of
+from ..values.kinds.files import FILES
 from ..values.passes.atoms import subtrees
 from ..values.passes.deletion import emptied
 from ..values.tree import Node, Place, Tree, identity, nodes, size
 from .constraints import Constraints, ExpectationKind, Freedom, Target
+from .failure import Manner
 
 _WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
+_NAME = re.compile(r"[\w./-]{1,60}", re.ASCII)
+_FIELD = re.compile(r'"[^"\n]*"|[^\s,;|:=<>{}\[\]"]+')
 _SHORT = 24  # characters; a shorter literal is more likely a setting or a name than data
 _LONGEST_NAME = 80
 _SEQUENCES = ("list", "tuple", "set", "frozenset", "array", "column")
@@ -37,6 +42,11 @@ _LARGEST_SMALL_NUMBER = 1000
 def is_word(tree: Tree) -> bool:
     """A key, a name or a setting. Shrinking it would cost reruns, and make it harder to read."""
     return isinstance(tree, str) and _WORD.fullmatch(tree) is not None
+
+
+def _is_a_name(tree: Tree) -> bool:
+    """Beside the test's data, "html.parser" is a setting, and would not be improved as "html"."""
+    return isinstance(tree, str) and _NAME.fullmatch(tree) is not None
 
 
 def is_data(tree: Tree) -> bool:
@@ -55,6 +65,26 @@ class Slot(NamedTuple):
     def tree(self) -> Tree:
         return self.step.literals[self.number]
 
+    @property
+    def is_computed(self) -> bool:
+        return self.number in self.step.computed_slots
+
+    def written(self, code: TestCode) -> ast.AST | None:
+        """What it stands for in the source. The variable of an unrolled loop has nothing there."""
+        function, number = code.functions[self.step.site.function], self.step.site.number
+        if self.is_computed:
+            return function.expressions(number)[
+                self.step.computed[self.number - len(self.step.literals)]
+            ]
+        return None if self.step.form is Form.TURN else function.literals(number)[self.number]
+
+    def is_handed_out(self, code: TestCode) -> bool:
+        """By a mock."""
+        node = self.written(code)
+        if node is None or node not in code.handed_out[0]:
+            return False
+        return self.is_computed or (isinstance(node, ast.expr) and is_payload(literal_tree(node)))
+
 
 def slots(movable: Movable, candidate: Candidate) -> Iterator[Slot]:
     """The literals that are still shown, and that nothing protects."""
@@ -62,8 +92,9 @@ def slots(movable: Movable, candidate: Candidate) -> Iterator[Slot]:
     for step in code.steps(candidate.plan):
         is_protected = any(step.site in s for s in (pinned, code.teardown, unseen))
         is_whole = step.site.function in code.whole_functions or step.turns is not None
-        if step.literals and not is_protected and not is_whole and step.form is not Form.VALUELESS:
-            yield from (Slot(step, number) for number in sorted(code.header(step).slots))
+        if step.literals and not is_whole and step.form is not Form.VALUELESS:
+            own = (Slot(step, number) for number in sorted(code.header(step).slots))
+            yield from (slot for slot in own if not is_protected or slot.is_handed_out(code))
 
 
 def loop_tables(movable: Movable, candidate: Candidate) -> list[Slot]:
@@ -71,9 +102,8 @@ def loop_tables(movable: Movable, candidate: Candidate) -> list[Slot]:
     code = movable.code
 
     def is_table(slot: Slot) -> bool:
-        function, number = code.functions[slot.step.site.function], slot.step.site.number
-        items = getattr(function.statements[number], "iter", None)
-        return slot.step.form is Form.WRITTEN and function.literals(number)[slot.number] is items
+        items = getattr(code.statement(slot.step.site), "iter", None)
+        return slot.step.form is Form.WRITTEN and slot.written(code) is items
 
     around = code.around(code.failing)
     return [s for s in slots(movable, candidate) if s.step.site in around and is_table(s)]
@@ -126,9 +156,13 @@ def free_values(
     """Those that may move, of the best candidate or of this one."""
     code, best, found = target.code, of or target.gate.best, constraints.expectation
     patches = [step for step in code.steps(best.plan) if step.site in code.patches]
-    protected = code.reads(patches)
+    protected = code.reads(patches) | guarding_files(code)
+    if target.failing.manner is Manner.ASSERTED:  # such a file is what the test expects
+        protected.update(name for name, use in code.facts.file_uses.items() if use.is_read_last)
     data = [name for name in best.names if is_data(resolved(best.inputs, name))]
-    written = list(slots(target.movable.keeping(constraints.kept), best)) if literals else []
+    every = list(slots(target.movable.keeping(constraints.kept), best))
+    made = [slot for slot in every if slot.is_computed or slot.is_handed_out(code)]
+    written = [slot for slot in every if slot not in made] if literals else []
     if constraints.freedom is Freedom.DATA:
         long = [slot for slot in written if is_data(slot.tree)]
         return Values(best, [name for name in data if name not in protected], long)
@@ -136,21 +170,29 @@ def free_values(
     # What a mock hands out is data like any other.
     firm = code.reads(s for s in patches if not feeds_a_mock(code.statement(s.site)))
     constants = best.in_the_code
-    handed_out = set(data).difference(firm, constants)
+    handed_out = set(data).difference(firm, constants, best.files) | code.handed_out[1] & {*data}
     names = [name for name in best.names if name not in protected or name in handed_out]
-    given = [name for name in names if name not in constants]
-    written = [slot for slot in written if not is_word(slot.tree)]
+    given = [name for name in names if name not in constants or name in handed_out]
+    has_data = bool(made or data)
+    written = [s for s in written if not (is_word(s.tree) or (has_data and _is_a_name(s.tree)))]
     if not literals or constraints.literals_frozen:
         names, written = given, []
     elif constraints.only_data:
-        has_inputs = len(constants) < len(best.names)
+        has_inputs = len(constants) < len(best.names) or bool(made)
         is_open = not has_inputs or found is None or constraints.freedom is Freedom.INFERRED
         tables = [name for name in names if name in constants and name in data]
-        names = given + [name for name in tables if is_open or (found and name in found.shared)]
+        tables = [name for name in tables if is_open or (found and name in found.shared)]
+        names = list(dict.fromkeys(given + tables))
         written = [slot for slot in written if is_data(slot.tree) and not has_inputs]
     if found and found.kind is ExpectationKind.FIXED and not constraints.discrepancy:
         names = [name for name in names if name not in found.holders] or names
-    return Values(best, names, written)
+    return Values(best, names, made + written)
+
+
+def guarding_files(code: TestCode) -> set[str]:
+    """Those that a protective step reads, other than to feed a mock."""
+    firm = {site for site in code.patches if not feeds_a_mock(code.statement(site))}
+    return {name for name, use in code.facts.file_uses.items() if code.sites_on(use.lines) & firm}
 
 
 def with_blanks_filled(values: Node, original: Node) -> Iterator[Node]:
@@ -189,7 +231,8 @@ def keeping_texts_and_keys(search: Search[Node]) -> Search[Node]:
 
     def parts(tree: Node) -> set[object]:
         keys = (tuple(map(identity, n.children[::2])) for n in nodes(tree) if n.kind == "dict")
-        return {*_all_texts(tree), *keys}
+        in_files = {node.children[0] for node in nodes(tree) if node.kind in FILES}
+        return {*_all_texts(tree), *keys} - in_files | _fields_in_files(tree)
 
     known = parts(search.best)
     return View(search, search.best, lambda tree: tree if parts(tree) <= known else None)
@@ -197,10 +240,17 @@ def keeping_texts_and_keys(search: Search[Node]) -> Search[Node]:
 
 def has_cut_an_element(values: Node, original: Node) -> bool:
     """A short text inside a collection, which would read well as it was."""
+    if _fields_in_files(values) - _fields_in_files(original):
+        return True
     known = set(_all_texts(original))
     cut = (p for p, t in subtrees(values) if len(p) > 1 and type(t) is str and t and t not in known)
     before = (_counterpart(values, original, place, 0) for place in cut)
     return any(isinstance(text, str) and _may_be_a_name(text) for text in before)
+
+
+def _fields_in_files(tree: Node) -> set[object]:
+    texts = (node.children[0] for node in nodes(tree) if node.kind in FILES)
+    return {f for text in texts if type(text) is str for f in _FIELD.findall(text)}
 
 
 def with_names_restored(candidate: Candidate, original: Candidate, code: TestCode) -> Candidate:
@@ -216,6 +266,25 @@ def with_names_restored(candidate: Candidate, original: Candidate, code: TestCod
     return replace(candidate, inputs=edited(candidate.inputs, edits) or candidate.inputs, plan=plan)
 
 
+def with_idle_files_restored(
+    candidate: Candidate, target: Target, smallest: Candidate
+) -> Candidate:
+    """Once the bug is fixed, the code may go on to need a file that did not matter so far."""
+    original, read = target.gate.original, target.reruns.files_read(smallest)
+    gone, trees = {name for name in candidate.files if name not in read}, entries(candidate.inputs)
+    for name in set(candidate.files) - gone:
+        before = entries(original.inputs)[name]
+        if identity(trees[name]) == identity(emptied(before)):
+            if not target.code.facts.file_uses[name].is_placed_by_the_test:
+                gone.add(name)
+            elif size(before) <= _LONGEST_LINE:
+                trees[name] = before
+    restored = candidate.with_inputs(bundle(trees))
+    return (
+        restored.only([name for name in candidate.names if name not in gone]) if gone else restored
+    )
+
+
 def with_headers_restored(candidate: Candidate, code: TestCode) -> Candidate:
     """The bug may strike before a table is read. After the fix, its header may be needed."""
     return replace(candidate, plan=_with_literals(candidate.plan, code, _first_row))
@@ -227,9 +296,9 @@ def _with_literals(plan: Plan, code: TestCode, restore: Callable[[Tree, Tree], T
     def change(step: Step) -> Block:
         function = code.functions[step.site.function]
         written = [literal_tree(literal) for literal in function.literals(step.site.number)]
-        if step.form is Form.TURN or len(written) != len(step.literals):
+        if step.form is Form.TURN or len(written) + len(step.computed) != len(step.literals):
             return (step,)
-        literals = tuple(map(restore, written, step.literals))
+        literals = (*map(restore, written, step.literals), *step.literals[len(written) :])
         is_same = list(map(identity, literals)) == list(map(identity, step.literals))
         return (step if is_same else replace(step, literals=literals),)
 

@@ -24,7 +24,7 @@ from .constraints import Constraints, Expectation, Round, SearchEnd, Target
 from .discrepancy import Discrepancy
 from .expectation import is_opaque
 from .failure import Manner
-from .values import with_names_restored
+from .values import with_idle_files_restored, with_names_restored
 
 
 def for_values(target: Target) -> Constraints:
@@ -75,7 +75,8 @@ def finish(target: Target, constraints: Constraints) -> Constraints:
 
 
 def to_show(target: Target, smallest: Candidate) -> list[Candidate]:
-    return [with_names_restored(smallest, target.gate.original, target.code)]
+    restored = with_names_restored(smallest, target.gate.original, target.code)
+    return [with_idle_files_restored(each, target, smallest) for each in (restored, smallest)]
 
 
 def doubts(target: Target, constraints: Constraints, end: SearchEnd) -> list[Remark]:

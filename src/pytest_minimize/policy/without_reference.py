@@ -11,8 +11,9 @@ from ..steps import syntax
 from ..steps.dropping import uncalled
 from ..steps.movable import Kept
 from ..steps.plan import Step
-from ..values.inputs import bundle
-from ..values.tree import Node
+from ..values.inputs import bundle, subset
+from ..values.kinds.instances import has_loose_state
+from ..values.tree import Node, nodes
 from .common import (
     finish_steps,
     is_unused_result,
@@ -43,6 +44,7 @@ from .values import (
     has_cut_an_element,
     with_blanks_filled,
     with_headers_restored,
+    with_idle_files_restored,
     with_names_restored,
 )
 
@@ -167,7 +169,8 @@ def finish(target: Target, constraints: Constraints) -> Constraints:
 
 def to_show(target: Target, smallest: Candidate) -> list[Candidate]:
     restored = with_names_restored(smallest, target.gate.original, target.code)
-    return [with_headers_restored(restored, target.code), restored]
+    forms = (with_headers_restored(restored, target.code), restored, smallest)
+    return [with_idle_files_restored(each, target, smallest) for each in forms]
 
 
 def doubts(target: Target, constraints: Constraints, end: SearchEnd) -> list[Remark]:
@@ -182,9 +185,23 @@ def doubts(target: Target, constraints: Constraints, end: SearchEnd) -> list[Rem
         found.append(Doubt.NEEDS_DROPPED_STEPS(line=line))
     if end.values_moved and not found and (not end.is_controlled or _is_unbacked(target, end)):
         found.append(Doubt.NONE_PASSED())
+    if not found and not target.has_rule and (names := _with_loose_state(target, end.smallest)):
+        found.append(Doubt.LOOSE_STATE(names=names))
     if count := sum(step.site in constraints.held for step in steps):
         found.append(Note.STEPS_KEPT(count=count, line=line))
     return found
+
+
+def _with_loose_state(target: Target, smallest: Candidate) -> list[str]:
+    """The inputs with an object whose attributes have changed, which might have had to agree."""
+    known = set(nodes(target.gate.original.inputs))
+    return [
+        name
+        for name in smallest.changed_from(target.gate.original)
+        if any(
+            has_loose_state(n) and n not in known for n in nodes(subset(smallest.inputs, [name]))
+        )
+    ]
 
 
 def _doubt_about_values(target: Target, constraints: Constraints) -> Remark | None:

@@ -39,9 +39,9 @@ class Baseline:
     surveyed: Observation
     whole_texts: WholeTexts | None = None
 
-    def feeding(self, task: Task, code: TestCode | None, shown: Candidate) -> list[Unshrunk]:
+    def feeding(self, code: TestCode | None, shown: Candidate) -> list[Unshrunk]:
         sizes = self.surveyed.survey.sizes if self.surveyed.survey else {}
-        return list(still_feeding(task, self.left_whole, sizes, self.facts, code, shown))
+        return list(still_feeding(self.left_whole, sizes, self.facts, code, shown))
 
 
 def establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
@@ -69,10 +69,16 @@ def _establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
     if survey is None or (surveyed.ending is Ending.CRASHED and not answer.reproduces):
         return _not_reproduced(task, surveyed)
     original, left_whole = survey.original, dict(survey.left_whole)
+    if original.files:
+        unread = _unread_files(oracle, original)
+        original = original.only([name for name in original.names if name not in unread])
+        oracle.matcher.set_original(original)
+        opened = (name for name in unread if survey.facts.file_uses[name].is_opened)
+        left_whole |= dict.fromkeys(opened, Phrase.CANNOT_REDIRECT())
     if not original.names and not original.plan.steps:
         if not answer.reproduces:
             return _not_reproduced(task, surveyed)
-        return nothing_to_reduce(list(still_feeding(task, left_whole, survey.sizes, survey.facts)))
+        return nothing_to_reduce(list(still_feeding(left_whole, survey.sizes, survey.facts)))
 
     gate = gate_for(task, oracle, Scenario(original))
     if oracle.runner.footprint.effects or not survey.portable:
@@ -86,7 +92,7 @@ def _establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
             fragile = [name for name in original.names if name not in intact.names]
             left_whole |= dict.fromkeys(fragile, Phrase.CHANGED_BY_REBUILDING())
             if not intact.names and not intact.plan.steps:
-                return nothing_to_reduce(list(still_feeding(task, left_whole, {}, survey.facts)))
+                return nothing_to_reduce(list(still_feeding(left_whole, {}, survey.facts)))
             gate = gate_for(task, oracle, Scenario(original := intact))
             standing = gate.baseline()
         elif answer.reproduces:
@@ -132,6 +138,22 @@ def _survey_crash(task: Task, oracle: Oracle, watch: Watch) -> Observation:
     if stopped.failures and (signature := stopped.failures[0].signature):
         task.test.log.failures[0] = task.test.failure.with_frames(signature.frames)
     return replace(crash, survey=stopped.survey, modules=stopped.modules)
+
+
+def _unread_files(oracle: Oracle, original: Candidate) -> set[str]:
+    """A copy that is not read would seem not to matter. A cache may be what keeps it unread."""
+
+    def unread() -> set[str]:
+        oracle.reproduces(original)
+        is_sound = oracle.last.ending.is_ordinary
+        return set(original.files) - oracle.last.files_read if is_sound else set()
+
+    if missed := unread():
+        oracle.refresh()
+        if (missed_afresh := unread()) < missed:
+            oracle.isolate()
+        return missed_afresh
+    return missed
 
 
 def _what_survives_rebuilding(original: Candidate, oracle: Oracle) -> Candidate | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..inputs.candidate import Candidate
@@ -22,7 +22,7 @@ from ..search.oracle import Answer, Verdict
 from ..steps.code import Line
 from ..steps.plan import Expected, Form, Site, Step
 from ..values.passes.deletion import all_emptied
-from ..values.tree import Node
+from ..values.tree import Node, Tree
 from .matcher import Matcher
 
 _MISHAPS = (Ending.BLOCKED, Ending.UNSAVED, Ending.HUNG, Ending.CRASHED)
@@ -48,6 +48,7 @@ class Oracle:
         self._may_run: Condition = always
         self._rule: ExpectedRule = lambda actual, there: None
         self._expected: dict[Hashable, Node] = {}
+        self._files_read: dict[Hashable, frozenset[str]] = {}
         self._there: dict[Hashable, Answer] = {}
         self._own_ends: dict[int, object] = {}  # of earlier tests, as they are written
         self._size, self._has_shrunk = 0, False
@@ -159,6 +160,13 @@ class Oracle:
     def lines_run(self, candidate: Candidate) -> Collection[Line]:
         return self._traced(candidate).lines
 
+    def recorded(self, candidate: Candidate) -> Mapping[tuple[Site, int], Tree]:
+        return self.runner.run(Scenario(candidate)).operands.recorded
+
+    def files_read(self, candidate: Candidate) -> Collection[str]:
+        """All of them, unless it has reproduced."""
+        return self._files_read.get(self.completed(candidate).key, candidate.files)
+
     def completed(self, candidate: Candidate) -> Candidate:
         """With the expected value that was found for it."""
         step = _probing(candidate)
@@ -208,6 +216,7 @@ class Oracle:
         if candidate:
             self._note_time(observation, verdict)
             if failure and verdict is Verdict.REPRODUCES:
+                self._files_read[candidate.key] = observation.files_read
                 self.failures[candidate.key] = replace(
                     failure, message=failure.message[:_LONGEST_MESSAGE]
                 )

@@ -5,15 +5,17 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..inputs.candidate import Candidate
+from ..policy.computed import computed_size, reads_shorter
 from ..policy.constraints import Constraints, Freedom, Policy, Round, Target, always
 from ..policy.discrepancy import Discrepancy
 from ..policy.failure import Manner
 from ..policy.values import Values, free_values, keeping_texts_and_keys
-from ..search.view import attempt
+from ..search.view import Impatient, Stalled, attempt
 from ..steps.dropping import (
     Editor,
     drop_fixtures,
@@ -25,10 +27,13 @@ from ..steps.dropping import (
 from ..steps.flattening import cut_turns, flatten, inline_helpers, unroll
 from ..steps.movable import Movable
 from ..steps.plan import Block, Form, Step
-from ..values.inputs import bundle, entries, names
+from ..values.inputs import bundle, entries
 from ..values.passes.deletion import delete_elements
 from ..values.passes.schedule import shrink
 from ..values.tree import Node
+
+_PATIENCE = 60  # proposals, in which a computed value has to halve
+_LONG = 400  # characters
 
 
 class Hint(NamedTuple):
@@ -42,10 +47,32 @@ class Passes:
     def __init__(self, target: Target, policy: Policy, hint: Hint | None = None) -> None:
         self.target, self.policy = target, policy
         self.constraints = Constraints()
+        self.computed_size = 0  # of the values that were written out, before they shrank
         self._gate, self._hint = target.gate, hint
         self._assessed_at: int | None = None  # the edits that the best candidate had by then
-        self._knows_steps = self._has_swept = False
+        self._knows_steps = self._has_swept = self._is_on_trial = False
         self._meets_chance = self._keeps_elements = False  # once an edit has shown the need
+
+    def run_with(self, written_out: Iterable[Candidate]) -> None:
+        """On the first of these that reproduces, if its values end shorter than what made them."""
+        gate, code = self._gate, self.target.code
+        go_back = gate.bookmark()
+        if gate.first(written_out) is None:
+            self.run()
+            return
+        self.computed_size, self._is_on_trial = computed_size(gate.best), True
+        is_done = True
+        try:
+            self.run()
+        except Stalled:
+            is_done = False
+        finally:
+            self._is_on_trial = False
+            if not (is_shorter := is_done and reads_shorter(code, gate.best)):
+                go_back()
+                self.computed_size, self._keeps_elements = 0, False
+        if not is_shorter:
+            self.run()
 
     def run(self) -> None:
         """After a rollback it runs again, with what it has learnt about the test."""
@@ -56,6 +83,8 @@ class Passes:
             self._knows_steps = self._has_swept = False
             self.constraints = self.policy.for_values(target)
             self._assessed_at = gate.best.edits
+            if not self._may_move_values and self._long_values(gate.best):
+                raise Stalled
         if not self._knows_steps:
             with gate.admitting(self.constraints.admits):
                 if self._hint:
@@ -142,10 +171,11 @@ class Passes:
             return
         is_steady = constraints.freedom is Freedom.STEADY
         keeps_words = constraints.keeps_words and not is_steady
+        impatient = Impatient(gate, self._long_values, _PATIENCE)
 
         def work() -> None:
             with self._keeping_operands(is_steady):
-                shrink(values.view(gate, keeping_words=keeps_words))
+                shrink(values.view(impatient, keeping_words=keeps_words))
 
         def is_valid(candidate: Candidate) -> bool:
             now = free_values(self.target, constraints, literals=literals, of=candidate)
@@ -154,8 +184,13 @@ class Passes:
         if self._keeps_elements or not gate.tentatively(work, is_valid):
             self._keeps_elements = True
             with self._keeping_operands(is_steady):
-                delete_elements(view := values.view(gate))
+                delete_elements(view := values.view(Impatient(gate, self._long_values, _PATIENCE)))
                 shrink(keeping_texts_and_keys(view))
+
+    def _long_values(self, candidate: Candidate) -> int | None:
+        """Their size, for as long as the expressions may yet be the better form."""
+        size = computed_size(candidate) if self._is_on_trial else 0
+        return size if size > _LONG else None
 
     def _delete_elements(self, values: Values, discrepancy: Discrepancy) -> None:
         delete_elements(view := values.view(self._gate))
@@ -167,8 +202,8 @@ class Passes:
     def _try_inputs(self, saved: Node) -> None:
         """Those of an earlier run, under the rules that any other proposal has to meet."""
         values, known = free_values(self.target, self.constraints, literals=False), entries(saved)
-        tree = bundle({name: known.get(name) for name in entries(values.tree)})
-        if self._may_move_values and known.keys() >= {*names(tree)}:
+        tree = bundle({name: known.get(name, now) for name, now in entries(values.tree).items()})
+        if self._may_move_values:
             with self._keeping_operands(self.constraints.freedom is Freedom.STEADY):
                 attempt(values.view(self._gate), tree)
 

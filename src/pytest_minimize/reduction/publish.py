@@ -107,7 +107,10 @@ def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
     offered = offer_file(task, shrunk, standalone_path(saved.path), reference, hash_seed)
     if isinstance(offered, Remark):
         return reduced.noting(offered)
-    footprint = oracle.runner.footprint
+    footprint, uses = oracle.runner.footprint, baseline.facts.file_uses
+    changed = set(shrunk.shown.changed_from(baseline.original)).intersection(shrunk.shown.files)
+    if names := sorted(name for name in changed if not uses[name].is_placed_by_the_test):
+        reduced = reduced.noting(Note.FILE_USES_ORIGINALS(names=names))
     if paths := footprint.overwritten.intersection(footprint.destroyed()):
         reduced = reduced.noting(Note.NOT_PUT_BACK(paths=task.relative(sorted(paths))))
     return replace(reduced, file=offered.name, runs_anywhere=offered.runs_anywhere)

@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 
 from ..inputs.candidate import Candidate
 from ..policy import with_reference, without_reference
+from ..policy.computed import with_computed_values
 from ..policy.constraints import ExpectationKind, Policy, SearchEnd, Target
 from ..policy.failure import Manner, read_failure
-from ..policy.values import free_values, slots
+from ..policy.values import free_values, guarding_files, slots
 from ..remarks import Caution, Doubt, Note, Phrase, Reason, Remark, Status
 from ..reproduction.listing import Listing, inputs_in_use
 from ..runner.runner import SETBACKS
@@ -80,6 +81,7 @@ class Shrunk:
         used = inputs_in_use(smallest, self.passes.target.code)
         changed = smallest.changed_from(self.baseline.original)
         # It makes no difference whether a value that does not matter was a number or a text.
+        used = [name for name in used if name not in {*smallest.files} - {*self.shown.files}]
         idle = [name for name in changed if resolved(smallest.inputs, name) in ("", b"", 0)]
         inputs = subset(smallest.inputs, [name for name in used if name not in idle])
         return inputs.digest, [line.code for line in self.listing.lines(smallest.plan)]
@@ -116,8 +118,9 @@ def shrink_alone(
     )
     policy: Policy = with_reference if oracle.reference else without_reference
     passes = Passes(target, policy, hint)
+    written_out = with_computed_values(target, has_reference=bool(oracle.reference))
     conclusion = gate.reduce(
-        lambda _: passes.run(),
+        lambda _: passes.run_with(written_out if gate.best is gate.original else ()),
         lambda best: list(map(Scenario, policy.to_show(target, edited_test(best)))),
     )
     shown = oracle.completed(edited_test(conclusion.result))
@@ -129,8 +132,8 @@ def shrink_alone(
         conclusion,
         shown,
         remarks=tuple(_noise(gate, oracle)),
-        left_whole=[*baseline.feeding(task, code, shown), *_held_back(passes, original, shown)],
-        fed=sum(each.size for each in baseline.feeding(task, code, original)),
+        left_whole=[*baseline.feeding(code, shown), *_held_back(passes, original, shown)],
+        fed=sum(each.size for each in baseline.feeding(code, original)) + passes.computed_size,
         generators=_generators(task, baseline, shown),
     )
     if conclusion.standing is Standing.INCONCLUSIVE:
@@ -145,12 +148,16 @@ def _held_back(passes: Passes, original: Candidate, shown: Candidate) -> Iterato
     guarding = target.code.reads(
         s for s in target.code.steps(shown.plan) if s.site in target.code.patches
     )
+
+    def is_expected(name: str) -> bool:
+        return name in shown.files and name in getattr(constraints.expectation, "holders", ())
+
     for name in inputs_in_use(shown, target.code):
         is_long = size(resolved(shown.inputs, name)) > _WORTH_REDUCING / 4
         if is_long and name not in shown.changed_from(original) and "inputs" in target.only:
-            if name in guarding and name not in free:
+            if (name in guarding or name in guarding_files(target.code)) and name not in free:
                 yield Unshrunk(name, Phrase.IS_PROTECTIVE())
-            elif constraints.withheld and name in free:
+            elif constraints.withheld and name in free and not is_expected(name):
                 yield Unshrunk(name, Phrase.COULD_MISLEAD())
 
 
@@ -179,7 +186,8 @@ def _noise(gate: Gate[Scenario], oracle: Oracle) -> Iterator[Remark]:
 def _judge(task: Task, shrunk: Shrunk, needs_variables: bool) -> Shrunk | Finding:
     baseline, conclusion, passes = shrunk.baseline, shrunk.conclusion, shrunk.passes
     original, best = baseline.original, shrunk.smallest
-    given = names(free_values(passes.target, passes.constraints, literals=False).tree)
+    free = names(free_values(passes.target, passes.constraints, literals=False).tree)
+    given = [name for name in free if name in original.names]
     values_moved = bool(best.changed_from(original)) or _literals_moved(shrunk)
     is_whole = not values_moved and not _steps_moved(shrunk)
     is_controlled = conclusion.standing is not Standing.UNCONTROLLED

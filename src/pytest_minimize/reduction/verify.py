@@ -13,7 +13,8 @@ import pytest
 
 from .. import internals
 from ..inputs.arguments import Examples
-from ..inputs.candidate import Candidate
+from ..inputs.candidate import Candidate, Source
+from ..inputs.files import tree_of
 from ..inputs.fixtures import project_fixtures
 from ..inputs.index import SourceIndex
 from ..paths import write_atomically
@@ -251,6 +252,7 @@ def _material(item: pytest.Item, shrunk: Shrunk) -> Material:
     if shown.example is not None:
         given |= Examples(item).arguments(shown.example)
     whole = {n: capture({n: value}).inputs for n, value in given.items() if n not in varied}
+    uses = target.code.facts.file_uses
     modules = (getattr(p, "__file__", "") for p in item.config.pluginmanager.get_plugins())
     conftests = [
         m for m in modules if str(m).endswith("conftest.py") and Path(m).parent in item.path.parents
@@ -267,6 +269,8 @@ def _material(item: pytest.Item, shrunk: Shrunk) -> Material:
         sorted(conftests, key=len),
         target.failing.manner is Manner.RAISED,
         shrunk.generators,
+        [tree_of(shown, name) for name in shown.files if uses[name].is_placed_by_the_test],
+        {name: shown.inputs for name in shown.named(Source.PATCH) if name in changed},
     )
 
 

@@ -20,6 +20,9 @@ from ..remarks import (
     shortened,
 )
 from ..reproduction.listing import Listed, ListedInput, ListedTest
+from ..values.inputs import bundle
+from ..values.kinds import databases
+from ..values.source import as_repetition, source_of
 from ..values.tree import Node
 from .result import (
     Earlier,
@@ -59,7 +62,10 @@ def describe(origin: Origin, finding: Finding) -> Result:
                 n for r in finding.remarks if r.kind is Clue.PASSES_AFTER for n in r.facts["names"]
             ],
             left_whole=[
-                Whole(each.what, worded(each.why) if isinstance(each.why, Remark) else each.why)
+                Whole(
+                    _plain_name(each.what),
+                    worded(each.why) if isinstance(each.why, Remark) else each.why,
+                )
                 for each in finding.left_whole
             ],
             size_before=finding.size_before,
@@ -165,17 +171,33 @@ def _line(line: Listed) -> Line:
 
 
 def _input(value: ListedInput) -> Input:
-    contents = (line for file in value.files for line in _contents(file))
-    code = None if value.code is None else "\n".join([value.code, *contents])
-    return Input(value.name, worded(value.change), code)
+    contents = [line for file in value.files for line in _contents(file)]
+    if contents[:1] == [f"# {_plain_name(value.name)} (utf-8) holds:"]:
+        del contents[0]  # the line above says so
+    code = None if value.code is None else "\n".join(filter(None, [value.code, *contents]))
+    return Input(_plain_name(value.name), worded(value.change), code)
+
+
+def _plain_name(name: str) -> str:
+    """Of an input, which may be a file."""
+    return name.removeprefix("./").replace("%23", "#") or name
 
 
 def _contents(file: Node) -> Iterator[str]:
     content, details = file.children[0], file.details
-    form = details.get("encoding", "binary") + (" with BOM" if details.get("bom") else "")
+    if not isinstance(content, Node):
+        form = details.get("encoding", "binary") + (" with BOM" if details.get("bom") else "")
+        parts = content.splitlines(keepends=True) if isinstance(content, str) else [content]
+        lines = [as_repetition(p) or repr(p) for p in parts or [""] if isinstance(p, str | bytes)]
+    elif content.kind == "database":
+        form, lines = "SQLite", "\n".join(databases.statements(content)).splitlines()
+    elif content.kind == "parquet":
+        code = source_of(bundle({"_": content.children[0]})).statements["_"]
+        form, lines = "Parquet", code.removeprefix("_ = ").splitlines()
+    else:
+        return  # its members follow
     yield f"# {details['name']} ({form}) holds:"
-    lines = content.splitlines(keepends=True) if isinstance(content, str) else [content]
-    yield from (f"#   {line!r}" for line in lines or [""])
+    yield from (f"#   {line}" for line in lines)
 
 
 def _explanation(finding: Finding) -> Explanation:

@@ -157,11 +157,15 @@ class Plain:
             yield f"{step.place:{width}} | {code}{remark}"
 
     def _code(self, value: Input) -> Iterator[str]:
-        if value.code is None:
+        if not value.code:
             yield f"# {value.name}: {value.remark}"
             return
         lines = value.code.split("\n")
-        if len(lines) == 1 and len(lines[0]) + len(value.remark) < _REMARK_FITS:
+        if (
+            len(lines) == 1
+            and lines[0][0] != "#"
+            and len(lines[0]) + len(value.remark) < _REMARK_FITS
+        ):
             yield f"{lines[0]}  # {value.remark}"
             return
         yield f"# {value.name}: {value.remark}"

@@ -260,6 +260,10 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Doubt.NEEDS_DROPPED_STEPS: lambda line: (
         f"line {line} may fail only because steps that it relies on were dropped; {_SETTLE}"
     ),
+    Doubt.LOOSE_STATE: lambda names: (
+        f"attributes of {listed(names)} shrank where no constructor checks them, so they may no "
+        "longer fit together"
+    ),
     Doubt.NONE_PASSED: lambda: "no variant of the test passed, so these values may be invalid ones",
     Doubt.NEEDS_EARLIER_TESTS: lambda: (
         "on its own, its check sees other values than it did in this run, so it may need earlier "
@@ -303,6 +307,9 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"the guard cannot see what {listed(programs)} did, nor undo it"
     ),
     Note.NO_FILE: lambda why: f"no standalone file: {why}",
+    Note.FILE_USES_ORIGINALS: lambda names: (
+        f"the standalone file uses the whole of {listed(names)}, which the code finds by itself"
+    ),
     Note.NOT_PUT_BACK: lambda paths: (
         f"the command puts {listed(paths)} back, but the standalone file does not"
     ),
@@ -367,12 +374,14 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Phrase.EXPECTED_VALUE: lambda reference: (
         f"expected value as on {reference}" if reference else "expected value inferred"
     ),
+    Phrase.COMPUTED: lambda code: f"from {shortened(code, 40)}",
     Phrase.IS_LIMIT: lambda: "a timeout or tolerance is never shrunk",
     Phrase.IS_CONSTANT: lambda value: f"is {value}",
     Phrase.IS_OPAQUE: lambda kind: f"a {kind} cannot be taken apart; {_TEACH}",
     Phrase.IS_SHARED: lambda: "other code holds the same object; hand the test a copy",
-    Phrase.IS_OPENED: lambda: "the test opens it itself; pass its path as a parameter or a fixture",
-    Phrase.IS_PAYLOAD: lambda: "it is in a step that sets up a mock; have a fixture return it",
+    Phrase.CANNOT_REDIRECT: lambda: (
+        "no copy can take its place where it is read; pass its path as a parameter or a fixture"
+    ),
     Phrase.IS_PROTECTIVE: lambda: f"a step that is kept for safety reads it; {_LIFT}",
     Phrase.COULD_MISLEAD: lambda: "a smaller one could mislead; --minimize-against lets it shrink",
     Phrase.DIFFERS_THERE: lambda: f"a rebuilt copy does not pass on the reference; {_TEACH}",

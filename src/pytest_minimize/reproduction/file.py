@@ -280,6 +280,7 @@ def _write_step(step: Step, writer: ValueWriter) -> dict[str, Any]:
         "literals": [writer.write(literal) for literal in step.literals] or None,
         "part": step.part,
         "omitted": step.omitted or None,
+        "computed": step.computed or None,
         "turns": step.turns,
         "helper": step.helper,
         "expected": expected,
@@ -295,7 +296,10 @@ def read_block(written: list[Any], function: str, reader: ValueReader) -> Block:
 
 def _read_step(written: dict[str, Any], function: str, reader: ValueReader) -> Step:
     literals = tuple(map(reader.read, written.get("literals", ())))
-    if not all(map(is_plain, literals)):
+    computed = tuple(map(int, written.get("computed", ())))
+    if len(computed) > len(literals) or not all(
+        map(is_plain, literals[: len(literals) - len(computed)])
+    ):
         raise ValueError("a literal is not plain data")
     expected, helper = written.get("expected"), written.get("helper")
     if expected is not None:
@@ -311,4 +315,5 @@ def _read_step(written: dict[str, Any], function: str, reader: ValueReader) -> S
         None if "turns" not in written else tuple(map(int, written["turns"])),
         helper,
         expected,
+        computed,
     )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..inputs.candidate import Candidate
+from ..inputs.candidate import Candidate, Source
 from ..inputs.tools import is_plumbing
 from ..remarks import Phrase, Remark
 from ..steps import syntax
@@ -18,6 +18,7 @@ from ..steps.plan import Block, Form, Plan, Site, Step, digest_of, walk
 from ..steps.render import Renderer, step_of
 from ..values.inputs import names, resolved, subset
 from ..values.kinds import shape_of
+from ..values.kinds.files import FILES
 from ..values.passes.deletion import emptied
 from ..values.source import source_of
 from ..values.tree import Node, Tree, identity, nodes, size
@@ -113,6 +114,7 @@ class Listing:
                 for starting, text in lines_of(self._as_assignment(top, statement), _WIDTH):
                     if starting is not None and (step := step_of(starting)):
                         remark = expected if step.expected and expected else self._remark(step.site)
+                        remark = self._computed(step) or remark
                         remark = Phrase.LEAKS() if step.site in leaks else remark
                         yield Listed(text, self._place(step.site, starting), remark)
                     elif text:
@@ -126,6 +128,11 @@ class Listing:
         assignment = syntax.assignment(syntax.store(names[0]), handed, statement)
         vars(assignment).update(vars(statement) | vars(assignment))
         return assignment
+
+    def _computed(self, step: Step) -> Remark | None:
+        expressions = self._code.functions[step.site.function].expressions(step.site.number)
+        written = [ast.unparse(expressions[number]) for number in step.computed]
+        return Phrase.COMPUTED(code=", ".join(written)) if written and not step.expected else None
 
     def _remark(self, site: Site) -> Remark | None:
         code = self._code
@@ -208,7 +215,8 @@ def names_in_use(candidate: Candidate, code: TestCode, names: Collection[str]) -
                 read.update([fixture.name, *fixture.requests])
             elif "request" in fixture.requests:
                 read.add(fixture.name)
-    constants = candidate.in_the_code
+    constants = {*candidate.in_the_code, *facts.file_uses}
+    read.update(candidate.files, candidate.named(Source.PATCH))
     return [n for n in names if n in read or ("request" in read and n not in constants)]
 
 
@@ -221,9 +229,11 @@ def listed_inputs(
     inputs = []
     for name, code in source.statements.items():
         before, least = resolved(original.inputs, name), resolved(smallest.inputs, name)
-        files = [node for node in nodes(subset(shown, [name])) if node.kind in ("file", "entry")]
-        inputs.append(ListedInput(name, _change(before, least), code, files))
-    return source.imports, inputs
+        files = [node for node in nodes(subset(shown, [name])) if node.kind in FILES]
+        is_path = name in original.files  # the test finds it by itself
+        inputs.append(ListedInput(name, _change(before, least), "" if is_path else code, files))
+    named = [name for name in source.statements if name not in original.files]
+    return source_of(subset(shown, named)).imports, inputs
 
 
 def _change(before: Tree, after: Tree) -> Remark:

@@ -17,8 +17,8 @@ from urllib.parse import quote, unquote_to_bytes
 from ..options import FOLDER_TAG
 from ..paths import write_atomically
 from ..runner.protocol import Address
+from ..values import disk
 from ..values.inputs import edited
-from ..values.kinds import files
 from ..values.tree import Node, Place, Tree, places
 from .file import Reproduction, Unreadable, dumps
 
@@ -82,7 +82,7 @@ class Saved:
         data = [(p, n) for p, n in places(inputs) if n.kind in ("file", "folder")]
         saved: dict[Place, Tree] = {}
         for number, (place, node) in enumerate(data, start=1):
-            path = files.write(node, folder / str(number) if len(data) > 1 else folder)
+            path = disk.write(node, folder / str(number) if len(data) > 1 else folder)
             saved[place] = node.with_children(node.children, saved=relative(path))
         return edited(inputs, saved) or inputs
 

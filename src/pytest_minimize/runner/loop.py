@@ -26,7 +26,7 @@ from ..observe.effects import Watcher
 from ..observe.generators import Draws, SameDraws
 from ..observe.trace import Tally, Trace, variables_noted
 from ..steps.code import Line
-from ..values.rebuild import Missing, PristineCopy
+from ..values.originals import Missing, PristineCopy
 from .descriptors import Released, writable
 from .pool import variables_of
 from .process import Channel
@@ -171,6 +171,7 @@ class Loop:
         if variation.refusal:
             return aborted(variation.refusal)
         operands = variation.functions.swap.operands.seen
+        observation = replace(observation, files_read=variation.in_use())
         return replace(
             observation, operands=operands, lines=lines, variables=variables, chances=chances
         )

@@ -122,6 +122,7 @@ class Observation:
     variables: Mapping[str, str] = field(default_factory=dict)
     chances: Collection[str] = ()  # who read a clock, or drew from an unseeded generator
 
+    files_read: frozenset[str] = frozenset()  # of the candidate's inputs
     # Of the earlier tests, counted from 0.
     edited: Mapping[int, Observation] = field(default_factory=dict)  # how each of those ended
     stopped_at: int | None = None  # the one that ended the rerun early

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable
@@ -18,9 +17,7 @@ from ..guard.guard import Guard
 from ..guard.journal import Journal
 from ..guard.rules import Footprint, ReplayGuard, Rules
 from ..inputs.variation import Invalid
-from ..paths import is_installed
-from ..steps.code import Line
-from ..values.rebuild import Missing, Spent
+from ..values.originals import Missing, Spent
 from .cleanup import Lasting
 from .descriptors import OpenFile, Released, writing_to
 from .protocol import Request
@@ -81,28 +78,10 @@ class Stage:
             observation = Observation(Ending.BLOCKED, self.guard.refusal)
         if observation.survey:
             observation.survey.facts.outside = self.guard.lines
-            observation.survey.facts.files_read = self._data_files()
         modules = _imported_files() if request.watch.modules else ()
         return replace(
             observation, footprint=self.guard.seen, held=self._lasting.files, modules=modules
         )
-
-    def _data_files(self) -> dict[str, set[Line]]:
-        """Those of the project that it has read and not written, with the lines that read each."""
-        root = Path(os.path.realpath(self._session.config.rootpath))
-
-        def is_data(path: Path) -> bool:
-            if (
-                not path.is_relative_to(root)
-                or path.suffix in (".py", ".pyc")
-                or is_installed(path)
-            ):
-                return False
-            is_hidden = any(part.startswith(".") for part in path.relative_to(root).parent.parts)
-            is_metadata = path.parent.suffix in (".egg-info", ".dist-info")
-            return not (is_hidden or is_metadata) and str(path) not in self.guard.seen.files
-
-        return {path: lines for path, lines in self.guard.reads.items() if is_data(Path(path))}
 
     def close(self, allowed: Footprint | None) -> bool:
         """Tear everything down. False if the guard had to step in."""

@@ -21,6 +21,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import enum
+import functools
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -289,6 +290,10 @@ class Focus(Generic[T]):
             return True
         self._gate.go_back(length)
         return False
+
+    def bookmark(self) -> Callable[[], None]:
+        """Calling it takes back all the edits since."""
+        return functools.partial(self._gate.go_back, len(self._gate.lineage))
 
     def reproduces(self, part: T) -> bool:
         return self._gate.reproduces(self._put(part))

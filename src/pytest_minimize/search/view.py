@@ -103,3 +103,38 @@ class _Rehearsal(Generic[T]):
 
     def expect(self, proposals: Iterable[T | None]) -> None:
         pass
+
+
+class Stalled(Exception):
+    """Many proposals have gone by, and what is left is still large."""
+
+
+class Impatient(Generic[T]):
+    """A search that raises Stalled unless `size` halves every so many proposals, or is None."""
+
+    def __init__(self, search: Search[T], size: Callable[[T], int | None], most: int) -> None:
+        self.width, self.expect = search.width, search.expect
+        self._search, self._size, self._most = search, size, most
+        self._goal, self._left = float("inf"), most
+
+    @property
+    def best(self) -> T:
+        return self._search.best
+
+    def first(self, proposals: Iterable[T | None]) -> int | None:
+        size = self._size(self.best)
+        if size is None:
+            return self._search.first(proposals)
+        if size <= self._goal:
+            self._goal, self._left = size / 2, self._most
+        # One at a time, so that the count does not depend on how many reruns go side by side.
+        for position, proposal in enumerate(proposals):
+            self._left -= proposal is not None
+            if self._left < 0:
+                raise Stalled
+            if self._search.first([proposal]) is not None:
+                return position
+        return None
+
+    def promising(self, proposals: Iterable[T | None]) -> list[bool]:
+        return self._search.promising(proposals)

@@ -22,6 +22,7 @@ from ..guard.journal import DATABASE_PARTS
 from ..guard.repair import OpenJournal
 from ..guard.rules import ReplayGuard, Rules
 from ..inputs.candidate import Candidate
+from ..inputs.files import has_changed, tree_of
 from ..inputs.variation import Invalid, Variation
 from ..observe.generators import SameDraws
 from ..options import run_settings
@@ -31,9 +32,9 @@ from ..reproduction.file import Unreadable, load
 from ..runner.descriptors import Connections, is_database, writable, writing_to
 from ..runner.invocation import HASH_SEED, Invocation
 from ..runner.protocol import Selection
-from ..values.rebuild import Missing
+from ..values.originals import Missing
 
-# Options that would send the test to another process, or deselect it.
+# Options that would send the test to another process, deselect it, or fail it for no reason.
 _OVERRULED = {
     "numprocesses": 0,
     "dist": "no",
@@ -47,6 +48,7 @@ _OVERRULED = {
     "stepwise": False,
     "pyargs": False,
     "maxfail": 0,
+    "warn_unused_snapshots": True,  # or syrupy would fail the run, once the comparison has gone
 }
 
 
@@ -67,6 +69,7 @@ class ReplayPlugin:
         self._cleanup = contextlib.ExitStack()
         self._replay_guard: ReplayGuard | None = None
         self._changed: list[str] = []
+        self._edited_files: list[str] = []
         config.pluginmanager.register(self._selection)
         config.pluginmanager.register(SameDraws(self._reproduction.draws))
         config.known_args_namespace.file_or_dir = list(map(str, self._reproduction.files))
@@ -136,6 +139,10 @@ class ReplayPlugin:
         if not self._reproduction.is_order and (key := alignment.lacks(candidate.plan)):
             raise self._usage_error(f"a statement that it runs is gone from {key}; minimize again")
         with self._explaining_misfits():
+            root = item.config.rootpath
+            edited = [n for n in candidate.files if has_changed(tree_of(candidate, n), root)]
+            candidate = candidate.only([name for name in candidate.names if name not in edited])
+            self._edited_files += edited
             self._variants[item] = variation, candidate.with_plan(alignment.plan(candidate.plan))
 
     @contextlib.contextmanager
@@ -148,7 +155,9 @@ class ReplayPlugin:
             raise self._usage_error("damaged: its steps do not fit the test") from None
 
     def pytest_report_collectionfinish(self) -> list[str]:
-        return [f"minimize: {key} has changed; its new statements run too" for key in self._changed]
+        lines = [f"{key} has changed; its new statements run too" for key in self._changed]
+        lines += (f"{name} has changed, so the test reads all of it" for name in self._edited_files)
+        return [printable(f"minimize: {line}") for line in lines]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:

@@ -31,6 +31,15 @@ class Fixture(NamedTuple):
     ran: bool = True
 
 
+class FileUse(NamedTuple):
+    """How a test came to read a data file, or the files of a folder."""
+
+    lines: set[Line]
+    is_opened: bool  # else its path was only handed to a library
+    is_read_last: bool  # by the test, once the code under test had done all its work
+    is_placed_by_the_test: bool  # else the project's code finds it beside itself
+
+
 @dataclass
 class Facts:
     functions: dict[str, Function] = field(default_factory=dict)  # in the order that they first ran
@@ -39,7 +48,7 @@ class Facts:
     hits: dict[Line, int] = field(default_factory=dict)  # in the order that they first ran
     effects: dict[Line, Effects] = field(default_factory=dict)
     outside: set[Line] = field(default_factory=set)  # running when files or variables changed
-    files_read: dict[str, set[Line]] = field(default_factory=dict)  # data, and who read it
+    file_uses: dict[str, FileUse] = field(default_factory=dict)  # by the name of the input
     orders_a_set: bool = False  # so the hash seed may matter
     still_changed: set[str] = field(default_factory=set)  # the globals, once the test was over
     chances: set[str] | None = None  # who read a clock or drew at random; None if unknown
@@ -87,6 +96,7 @@ class TestCode:
         outside = self.sites_on(facts.outside)
         self.patches = self._protective(patching) if guarded else set()
         self.protective = self._protective(patching | outside) if guarded else set()
+        self._acting = patching | outside
         # Without one, a variant runs on chance, and shrinks to values that fail only now.
         self.seeding = self._sites_where(lambda site: self.effects(site).seeds)
         self.whole_fixtures = set(keep)
@@ -117,7 +127,8 @@ class TestCode:
         return self._sites(lambda function: self._on_lines(function, lines))
 
     def header(self, step: Step) -> Header:
-        key = (step.site, step.form, step.part, step.omitted, step.expected and step.expected.side)
+        side = step.expected and step.expected.side
+        key = (step.site, step.form, step.part, step.omitted, step.computed, side)
         if key not in self._headers:
             statements = self._renderer.header(replace(step, turns=None))
             names = names_in(statements)
@@ -138,7 +149,7 @@ class TestCode:
         live = [key for key in plan.functions if key not in idle and key not in helpers]
         for key in live:  # the list grows meanwhile
             steps = (s for s in walk(plan.functions[key]) if s.form is not Form.INLINED)
-            called = {name for step in steps for name in self._mentioned(step.site)}
+            called = {name for step in steps for name in self._mentioned(step.site, step.computed)}
             live += (found := [h for h in helpers if self.functions[h].name in called])
             helpers.difference_update(found)
         return ((key, block) for key, block in plan.functions.items() if key in live)
@@ -194,16 +205,39 @@ class TestCode:
             for slot, literal in enumerate(self.functions[site.function].literals(site.number))
             if literal in free
             and not (sleeps and isinstance(getattr(literal, "value", None), int | float))
-        }
+        }.union(step.computed_slots)
 
-    def _find_mentioned(self, site: Site) -> set[str]:
-        nodes = syntax.header(self.statement(site))
+    def _find_mentioned(self, site: Site, computed: tuple[int, ...] = ()) -> set[str]:
+        expressions = self.functions[site.function].expressions(site.number)
+        gone = {node for number in computed for node in ast.walk(expressions[number])}
+        nodes = (node for node in syntax.header(self.statement(site)) if node not in gone)
         return {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
 
     @property
     def pinned(self) -> set[Site]:
         """The statements that are never dropped or shrunk."""
         return self.protective | self.asked
+
+    @functools.cached_property
+    def handed_out(self) -> tuple[set[ast.AST], set[str]]:
+        """The expressions and the names, in protective steps, that only give a mock its data."""
+        statements = {site: self.statement(site) for site in self.protective - self.asked}
+        given = (each for s in statements.values() for each in protection.payloads_in(s))
+        nodes = {node for each in given for node in ast.walk(each)}
+        while True:
+            read = [n for s in statements.values() for n in syntax.header(s) if _is_read(n)]
+            names = {ast.unparse(n) for n in read if n in nodes}
+            names -= {ast.unparse(n) for n in read if n not in nodes}
+            more = {
+                node
+                for site, statement in statements.items()
+                if isinstance(statement, ast.Assign) and site not in self._acting
+                if ast.unparse(statement.targets[0]) in names
+                for node in ast.walk(statement.value)
+            }
+            if more <= nodes:
+                return nodes, names
+            nodes |= more
 
     def is_structural(self, site: Site) -> bool:
         """It only goes together with the statement around it."""
@@ -295,6 +329,11 @@ class TestCode:
         targets = getattr(self.statement(site), "targets", ())
         filled = {syntax.dotted(t) for t in targets if isinstance(t, ast.Subscript)}
         return names.binds | filled
+
+
+def _is_read(node: ast.AST) -> bool:
+    is_own = isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in syntax.OWNERS
+    return (is_own or isinstance(node, ast.Name)) and isinstance(vars(node)["ctx"], ast.Load)
 
 
 def in_run_order(code: TestCode, plan: Plan) -> list[Step]:

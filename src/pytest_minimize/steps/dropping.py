@@ -201,7 +201,7 @@ def _optional(editor: Editor, step: Step) -> Iterator[int]:
     if step.form not in (Form.WRITTEN, Form.PART) or step.turns is not None:
         return
     shown = set(ast.walk(statement if step.part is None else expressions[step.part]))
-    shown.difference_update(*(ast.walk(expressions[n]) for n in step.omitted))
+    shown.difference_update(*(ast.walk(expressions[n]) for n in (*step.omitted, *step.computed)))
     for node in (node for node in expressions if node in shown and not is_literal(node)):
         parts: Sequence[ast.expr | ast.keyword] = ()
         if isinstance(node, ast.List) and isinstance(node.ctx, ast.Load):

@@ -36,6 +36,7 @@ class Call(NamedTuple):
     makes_an_object: bool = False  # it is a class
     has_like_operands: bool = False  # its first two arguments were of one type
     is_given_an_error: bool = False  # an exception's class, as pytest.raises is
+    given_size: int = 0  # of its arguments, roughly, in characters
     stand_ins: frozenset[str] = frozenset()  # the keywords that gave it a mock, or test code
 
 
@@ -66,6 +67,7 @@ class Effects:
     names_a_collection: bool = False  # the project's code did, among its globals
     hands_over_code: bool = False  # it stored a function of the test code
     changes_rows: bool = False  # of a SQLite database
+    assigned_size: int = 0  # of the values that it gave to variables, roughly, in characters
     seeds: bool = False
     sleeps: bool = False
     is_unwatched: bool = False  # it never ran, or ran past the limits of the watching
@@ -75,6 +77,7 @@ class Effects:
         if not is_callee:
             self.objects |= later.objects
             self.hidden |= later.hidden
+            self.assigned_size = max(self.assigned_size, later.assigned_size)
             self.only_switches |= later.only_switches
         for name, (before, after) in later.globals.items():
             self.globals[name] = self.globals.get(name, (before,))[0], after

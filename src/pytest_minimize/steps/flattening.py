@@ -29,7 +29,7 @@ def inline_helpers(editor: Editor) -> None:
     calls = {
         step: key
         for step in editor.movable.editable(plan)
-        if step.form is Form.WRITTEN and step.site not in code.failing
+        if step.form is Form.WRITTEN and step.site not in code.failing and not step.computed
         for key in helpers
         if can_inline(
             code.statement(step.site),
@@ -113,6 +113,7 @@ def _loops(editor: Editor) -> list[Step]:
         if isinstance(editor.code.statement(step.site), ast.For)
         and step.form is Form.WRITTEN
         and step.site not in pinned
+        and not step.computed
         and step.site not in editor.code.teardown
     ]
 

@@ -52,12 +52,19 @@ class Step:
     turns: tuple[int, ...] | None = None  # of a loop; None for all
     helper: str | None = None
     expected: Expected | None = None
+    computed: tuple[int, ...] = ()  # the expressions whose values stand last among its literals
+    recorded: tuple[int, ...] = ()  # ... or are to be noted in this rerun
+
+    @property
+    def computed_slots(self) -> range:
+        return range(len(self.literals) - len(self.computed), len(self.literals))
 
     @functools.cached_property
     def digest(self) -> bytes:
-        values = [v.digest if isinstance(v, Node) else (v,) for v in self.literals]
+        values: list[object] = [v.digest if isinstance(v, Node) else (v,) for v in self.literals]
         expected = self.expected and (self.expected.side, self.expected.value.digest)
         shape = (self.form, self.part, self.omitted, self.turns, self.helper, expected)
+        values += (self.computed, self.recorded)
         return _digest((*self.site, values, shape, [digest_of(b) for b in self.blocks]))
 
 

@@ -15,6 +15,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from ..paths import is_installed
 from ..values.state import CODE
+from ..values.tree import Tree, size
 from .effects import Owner, seen_call
 from .function import Function
 from .syntax import (
@@ -47,7 +48,9 @@ _SWITCHES = (
 )
 _SWITCH = re.compile(_SWITCHES, re.IGNORECASE)
 _SWITCH_KEY = re.compile(rf"(?:\w+_)?(?:{_SWITCHES}|(?:database|db)_ur[il]|databases?)", re.I)
-_MOCK_DATA = ("return_value", "side_effect", "read_data")
+MOCK_DATA = ("return_value", "side_effect", "read_data")
+_BODIES = ("json", "body", "text", "content", "html", "payload")  # as HTTP mocks take them
+_LONGEST_SETTING = 60  # characters; it may be an address or a name
 _OF_THE_PROCESS = (os.environ, os.chdir, os.putenv, sys.path, sys.modules, setattr, delattr)
 _CLEAN_UP_CALL = re.compile(r"addfinalizer|add(?:Async|Class|Module)?Cleanup")
 _TEARDOWN_FUNCTION = re.compile(r"(?:async)?tear_?down", re.IGNORECASE)
@@ -103,7 +106,7 @@ def acts_on_import(
 def feeds_a_mock(statement: ast.stmt) -> bool:
     """What it reads is data that a stand-in hands out, and not the place that is patched."""
     for node in header(statement):
-        if getattr(node, "arg", None) in _MOCK_DATA or getattr(node, "attr", None) in _MOCK_DATA:
+        if getattr(node, "arg", None) in MOCK_DATA or getattr(node, "attr", None) in MOCK_DATA:
             return True
         if seen := seen_call(node):
             makes_one = seen.makes_an_object and seen.owner is Owner.TEST
@@ -111,6 +114,24 @@ def feeds_a_mock(statement: ast.stmt) -> bool:
             if makes_one or seen.name == "setattr" or (is_mocking and seen.name != "patch"):
                 return True
     return False
+
+
+def payloads_in(statement: ast.stmt) -> list[ast.expr]:
+    """The expressions that give what a stand-in hands out."""
+    nodes = list(header(statement))
+    is_mocking = any(seen.module.startswith(MOCKING) for seen in map(seen_call, nodes) if seen)
+    names = (*MOCK_DATA, *(_BODIES if is_mocking else ()))
+    found = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg in names]
+    found += (node.body for node in nodes if isinstance(node, ast.Lambda))
+    if isinstance(statement, ast.Assign) and getattr(statement.targets[0], "attr", "") in MOCK_DATA:
+        found.append(statement.value)
+    return found
+
+
+def is_payload(tree: Tree) -> bool:
+    """As opposed to a path, an address or a few settings, whose value may keep the test safe."""
+    is_one_word = isinstance(tree, str) and len(tree.split()) == 1 and tree[:1] not in "[{<"
+    return size(tree) > _LONGEST_SETTING and not is_one_word
 
 
 def _is_stored_into(node: ast.AST) -> bool:

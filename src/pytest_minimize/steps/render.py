@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..values.inputs import bundle
 from ..values.tree import Node, identity
 from . import syntax
 from .function import Function
@@ -27,10 +28,11 @@ def step_of(statement: ast.AST) -> Step | None:
 @dataclass
 class Renderer:
     functions: Mapping[str, Function]
-    # An expected value need not be a literal.
+    # An expected or computed value need not be a literal.
     spell: Callable[[Node], ast.expr] = lambda value: ast.Constant(None)
     watched: Site | None = None  # a comparison whose operands go through `watch`
     watch: Callable[[int, ast.expr], ast.expr] = lambda side, operand: operand
+    record: Callable[[Site, int, ast.expr], ast.expr] = lambda site, number, expression: expression
     slots: set[int] = field(default_factory=set)  # the literals that the last header showed
 
     def function(self, key: str, block: Block) -> syntax.FunctionDef:
@@ -85,6 +87,7 @@ class Renderer:
         number = step.site.number
         slots = {id(node): slot for slot, node in enumerate(function.literals(number))}
         omitted = {id(function.expressions(number)[n]) for n in step.omitted}
+        numbers = {id(function.expressions(number)[n]): n for n in (*step.computed, *step.recorded)}
         operands = {}
         if step.expected or step.site == self.watched:
             compared = operands_in(function.statements[number]) or ()
@@ -102,6 +105,11 @@ class Renderer:
                 return placed(
                     self.watch(side, operand) if step.site == self.watched else operand, node
                 )
+            if (n := numbers.pop(id(node), None)) in step.computed:
+                self.slots.add(own := step.computed_slots[step.computed.index(n)])
+                return placed(self.spell(bundle({"value": step.literals[own]})), node)
+            if n is not None:
+                return placed(self.record(step.site, n, copied(ast.Expr(node), change).value), node)
             if (slot := slots.get(id(node))) is not None:
                 self.slots.add(slot)
                 if identity(step.literals[slot]) != identity(literal_tree(node)):

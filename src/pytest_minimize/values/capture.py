@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from .inputs import bundle, shared_label
-from .kinds import SPLITTERS, containers, opaque
+from .kinds import SPLITTERS, containers, instances, opaque
 from .kinds.hidden import with_hidden_state
 from .shape import (
     MOST_CHARACTERS,
@@ -47,13 +47,24 @@ def split(value: Any, extra: Sequence[Splitter] = (), *, may_construct: bool = T
         return parts
     if type(value) is Fixed:
         return opaque.split(value.value)
+    if type(value) is Parts:  # its parent has taken it apart already
+        return value
     for splitter in (*extra, *SPLITTERS):
         if (parts := splitter(value)) is not None:
             is_call = parts.kind == "call"
             return (
                 with_hidden_state(value, parts, may_construct=may_construct) if is_call else parts
             )
+    if may_construct and (parts := instances.split(value, lambda part: _is_known(part, extra))):
+        return with_hidden_state(value, parts, may_construct=True)
     return opaque.split(value)
+
+
+def _is_known(value: Any, extra: Sequence[Splitter]) -> bool:
+    if type(value) in (*ATOM_TYPES, list, tuple, dict, set, frozenset):
+        return True
+    is_split = any(splitter(value) for splitter in (*extra, *SPLITTERS))
+    return is_split or "code" in opaque.split(value).details
 
 
 def steps_of(parts: Parts) -> Sequence[int | str]:

@@ -137,6 +137,8 @@ class Fold(abc.ABC, Generic[T]):
             for child in remaining:
                 if not isinstance(child, Node):
                     made.append(self.atom(child))
+                elif shape_of(child).is_whole:
+                    made.append(self.whole(child, [], len(stack)))
                 elif child.flat and child.kind != "ref":
                     made.append(self.whole(child, self.atoms(child), len(stack)))
                 elif child.kind != "ref":
@@ -164,7 +166,7 @@ class Fold(abc.ABC, Generic[T]):
     def _frame(
         self, node: Node, label: str | None
     ) -> tuple[Node, str | None, Iterator[Tree], list[T]]:
-        if node.flat:
+        if node.flat or shape_of(node).is_whole:
             return node, label, iter(()), self.atoms(node)
         return node, label, iter(node.children), []
 

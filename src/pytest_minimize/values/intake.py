@@ -9,26 +9,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..remarks import Phrase, Remark
+from .builder import Builder, built
 from .capture import capture
-from .inputs import bundle, names, resolved, subset
+from .inputs import Fold, bundle, names, resolved, subset
+from .kinds import shape_of
+from .originals import KeptOriginals
 from .passes.atoms import is_limit
-from .rebuild import Builder, KeptOriginals
 from .shape import LeftWhole
-from .source import source_of
+from .source import DEEPEST, source_of
 from .state import state_of
-from .tree import Node, nodes, size
+from .tree import Atom, Node, Tree, nodes, size
 
-_ALWAYS_FAITHFUL = {
-    "inputs",
-    "list",
-    "tuple",
-    "dict",
-    "set",
-    "frozenset",
-    "opaque",
-    "file",
-    "array",
-}
+_PLAIN = {"list", "tuple", "dict", "set", "frozenset", "array"}
+_ALWAYS_FAITHFUL = {*_PLAIN, "inputs", "opaque"}
+_LARGEST_EXPRESSION = 5_000_000  # characters
 _MOST_TO_MEASURE = 20_000
 
 
@@ -103,7 +97,10 @@ def drop_unfaithful(intake: Intake, originals: KeptOriginals) -> None:
     """Leave whole what does not come back the same from being rebuilt."""
     for name in names(intake.inputs):
         own = subset(intake.inputs, [name])
-        if all(node.kind in _ALWAYS_FAITHFUL for node in nodes(own)):
+        is_file = (
+            shape_of(tree).is_whole if isinstance(tree := resolved(own, name), Node) else False
+        )
+        if is_file or all(node.kind in _ALWAYS_FAITHFUL for node in nodes(own)):
             continue
         try:
             with originals.without_copies():
@@ -115,3 +112,36 @@ def drop_unfaithful(intake: Intake, originals: KeptOriginals) -> None:
                 intake.leave(name, Phrase.CHANGED_BY_CONSTRUCTOR())
         except Exception as error:
             intake.leave(name, Phrase.CANNOT_REBUILD(error=repr(error)))
+
+
+def as_expression(value: object) -> Tree:
+    """A tree that needs no original and prints as one expression. None if there is none."""
+    inputs = capture({"value": value}).inputs
+    if inputs.size > _LARGEST_EXPRESSION:
+        return None
+    tree = _Unshared(inputs).make("value")
+    if any(shape_of(n).afterwards(n, [""] * len(n.children), "") for n in nodes(tree)):
+        return None
+    is_plain = all(node.kind in _PLAIN for node in nodes(tree))
+    own = bundle({"value": tree})
+    is_faithful = is_plain or source_of(capture({"value": built(tree)}).inputs) == source_of(own)
+    return tree if is_faithful else None
+
+
+class _Unshared(Fold[Tree]):
+    """Each place gets its own copy of what it shared. Raises LeftWhole."""
+
+    def atom(self, atom: Atom) -> Tree:
+        return atom
+
+    def whole(self, node: Node, children: list[Tree], depth: int) -> Tree:
+        new = node if node.flat else node.with_children(children)
+        if depth >= DEEPEST or new.size > _LARGEST_EXPRESSION:
+            raise LeftWhole("it is too large for an expression")
+        return new
+
+    def shell(self, node: Node) -> Tree:
+        raise LeftWhole("it contains itself")
+
+    def fill(self, shell: Tree, node: Node, children: list[Tree]) -> None:
+        raise LeftWhole("it contains itself")

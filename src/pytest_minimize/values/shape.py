@@ -84,8 +84,8 @@ class Originals(Protocol):
 
     def rebuilder(self, node: Node) -> Callable[[Any], Any]: ...
 
-    def scratch(self) -> Path:
-        """A new, empty folder for private copies."""
+    def copy_of(self, node: Node) -> Path:
+        """A new private copy of a file or a folder."""
 
 
 class Naming(Protocol):
@@ -103,6 +103,7 @@ class Unbuildable(Exception):
 
 class Shape:
     editable: ClassVar[bool] = True  # passes may edit the children
+    is_whole: ClassVar[bool] = False  # it is built and printed from its node, not child by child
 
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         raise NotImplementedError

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from dataclasses import dataclass
 
+from .encodings import is_binary
 from .inputs import Fold, names, references
 from .kinds import shape_of
-from .shape import WIDTH, indented, laid_out
+from .shape import WIDTH, Code, indented, laid_out
 from .tree import Atom, Node
 
-_DEEPEST = 30  # Python's parser gives up at 200 open brackets, and a level can take several
+DEEPEST = 30  # Python's parser gives up at 200 open brackets, and a level can take several
+_REPEATED = re.compile(r"(.{1,8}?)\1{7,}+", re.DOTALL)
+_SHORTEST_RUN, _MOST_PIECES, _LONGEST_SEARCHED = 60, 7, 2_000_000
 _LONGEST_DECIMAL_BITS = 4_000
 
 
@@ -50,18 +54,24 @@ class _Printer(Fold[str]):
         if isinstance(atom, int) and atom.bit_length() > _LONGEST_DECIMAL_BITS:
             return hex(atom)
         if isinstance(atom, str | bytes) and len(atom) > WIDTH // 2:
+            if repeated := as_repetition(atom):
+                return repeated
             lines = atom.splitlines(keepends=True)
-            if len(lines) > 1:
+            if len(lines) > 1 and not (
+                isinstance(atom, bytes) and is_binary(atom.decode("latin-1"))
+            ):
                 return indented("(", map(repr, lines), ")")
         return repr(atom)
 
     def whole(self, node: Node, children: list[str], depth: int) -> str:
         expression = laid_out(shape_of(node).code(node, children, self._name))
+        if node.kind in ("list", "cells") and node.flat:
+            expression = _with_runs(children) or expression
         if shape_of(node).afterwards(node, children, ""):
             variable = self._variable("part", expression)
             self._statements += shape_of(node).afterwards(node, children, variable)
             return variable
-        return self._variable("part", expression) if depth % _DEEPEST == 0 else expression
+        return self._variable("part", expression) if depth % DEEPEST == 0 else expression
 
     def share(self, label: str, made: str) -> str:
         return self._variable("shared", made) if self._uses[label] > 1 else made
@@ -72,7 +82,7 @@ class _Printer(Fold[str]):
 
     def fill(self, shell: str, node: Node, children: list[str]) -> None:
         call = shape_of(node).cycle_code(node, children, self._name)[1]
-        self._statements.append(f"{shell}.{laid_out(call)}")
+        self._statements += [f"{shell}.{laid_out(call)}"] if call.opening else []
         self._statements += shape_of(node).afterwards(node, children, shell)
 
     def _variable(self, stem: str, expression: str) -> str:
@@ -96,3 +106,33 @@ class _Printer(Fold[str]):
                 suffix = "" if alias == first else f" as {alias}"
                 self.imports.setdefault(module, []).append(first + suffix)
         return self._imported[module, first] + dot + rest
+
+
+def as_repetition(text: str | bytes) -> str | None:
+    """As in b"a" * 65536 + b"\\n", where that is much shorter."""
+    latin = text if isinstance(text, str) else text.decode("latin-1")
+    pieces, position = [], 0
+    for run in _REPEATED.finditer(latin) if len(latin) < _LONGEST_SEARCHED else ():
+        if len(run[0]) >= _SHORTEST_RUN:
+            pieces += [repr(text[position : run.start()])] * (position < run.start())
+            pieces.append(f"{text[slice(*run.span(1))]!r} * {len(run[0]) // len(run[1])}")
+            position = run.end()
+    pieces += [repr(text[position:])] * (position < len(text))
+    code = " + ".join(pieces)
+    return code if 2 * len(code) < len(text) and len(pieces) <= _MOST_PIECES else None
+
+
+def _with_runs(items: list[str]) -> str | None:
+    """As in [0] * 128 + [1]."""
+    pieces: list[tuple[list[str], int]] = []
+    for item, group in itertools.groupby(items):
+        count = len(list(group))
+        if count * (len(item) + 2) >= _SHORTEST_RUN and count > _MOST_PIECES:
+            pieces.append(([item], count))
+        elif pieces and pieces[-1][1] == 1:
+            pieces[-1][0].extend([item] * count)
+        else:
+            pieces.append(([item] * count, 1))
+    if len(pieces) > _MOST_PIECES or all(count == 1 for _, count in pieces):
+        return None
+    return " + ".join(laid_out(Code("[", own, "]")) + f" * {n}" * (n > 1) for own, n in pieces)

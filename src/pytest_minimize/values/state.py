@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from .tree import ATOM_TYPES
 
 MOST_OBJECTS = 1_000
+_GLANCE = 100  # objects
 _MOST_BYTES = 65_536
 _CHARACTERS_EACH = 4
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # a class written in Python has only the first flag
@@ -69,6 +70,12 @@ def state_of(value: Any, most: int = MOST_OBJECTS) -> State:
     characters = sum(len(t) for t in tokens if type(t) in (str, bytes))
     characters += _CHARACTERS_EACH * (len(pending) + beyond)
     return State(hash(tuple(tokens)), len(pending), characters, is_whole and not beyond)
+
+
+def rough_size(value: object) -> int:
+    """Quickly. What we cannot see into counts as large."""
+    state = state_of(value, _GLANCE)
+    return state.characters + (0 if state.is_whole else _MOST_BYTES)
 
 
 def attributes_of(thing: Any) -> dict[str, Any]:

@@ -27,8 +27,9 @@ from pytest_minimize.steps.function import Function
 from pytest_minimize.steps.movable import Movable
 from pytest_minimize.steps.plan import Plan
 from pytest_minimize.steps.render import Renderer
+from pytest_minimize.values.builder import Builder
 from pytest_minimize.values.capture import capture
-from pytest_minimize.values.rebuild import Builder, KeptOriginals
+from pytest_minimize.values.originals import KeptOriginals
 
 FILE = "/shop/test_it.py"  # nothing reads it
 KEY = "test_it.py::test"

@@ -20,9 +20,10 @@ from hypothesis import strategies as st
 from pytest_minimize.remarks import Phrase
 from pytest_minimize.reproduction.file import ValueReader, ValueWriter
 from pytest_minimize.values import shape
+from pytest_minimize.values.builder import Builder
 from pytest_minimize.values.capture import capture
 from pytest_minimize.values.intake import drop_unfaithful, take_in
-from pytest_minimize.values.rebuild import Builder, KeptOriginals
+from pytest_minimize.values.originals import KeptOriginals
 from pytest_minimize.values.source import source_of
 from simulation import smallest
 

@@ -19,6 +19,7 @@ import pytest
 from ...steps import syntax
 from ...steps.protection import acts_on_import, is_protective
 from ...steps.syntax import bound_by, free_names, names_in
+from .files import place_beside
 
 # These change what a test does. Other marks only select it, or feed it what is now written out.
 _ACTING = {"filterwarnings", "django_db", "urls", "timeout", "freeze_time", "time_machine", "vcr"}
@@ -36,6 +37,7 @@ class Definitions:
     def __init__(self, is_test_code: Callable[[str], bool], edit: Edit) -> None:
         """`edit` is given each definition with its file, and returns what to write."""
         self.provided: set[str] = set()  # by the reproduction itself
+        self.is_moved = False  # to a folder with its own data files
         self._is_test_code, self._edit = is_test_code, edit
         self._trees: dict[str, list[ast.stmt]] = {}
         self._imports: dict[str, tuple[str, str | None]] = {}  # module and member, by name
@@ -163,7 +165,7 @@ class Definitions:
     def _take(self, file: str, position: int, statement: ast.stmt) -> None:
         if position in self._taken.get(file, ()) or (edited := self._edit(file, statement)) is None:
             return
-        edited = cleaned(edited, file)
+        edited = cleaned(edited, file, is_moved=self.is_moved)
         self._taken.setdefault(file, {})[position] = edited
         self.need(file, [edited])
         self._taken[file] = self._taken.pop(file)  # after the files that it draws on
@@ -201,8 +203,12 @@ def absolute(file: str, statement: ast.ImportFrom) -> str:
         raise NoFile(f"a relative import in {Path(file).name} cannot be followed") from None
 
 
-def cleaned(statement: ast.stmt, file: str) -> ast.stmt:
-    """Without the docstrings that no decorator can read, and with its file's place spelled out."""
+def cleaned(statement: ast.stmt, file: str, *, is_moved: bool = False) -> ast.stmt:
+    """Without the docstrings that no decorator can read, and with its file's place spelled out.
+
+    If the test `is_moved` to another working folder, the places that it names move along.
+    """
+    namespace = next(namespaces_of(file), {"__file__": file}) if is_moved else None
 
     functions = (node for node in ast.walk(statement) if isinstance(node, syntax.FunctionDef))
     may_be_read = [
@@ -210,6 +216,8 @@ def cleaned(statement: ast.stmt, file: str) -> ast.stmt:
     ]
 
     def change(node: ast.AST) -> ast.AST | None:
+        if namespace and (place := place_beside(node, namespace)):
+            return syntax.placed(place, node)
         if isinstance(node, ast.Name) and node.id == "__file__":
             return ast.parse(f"os.path.abspath({os.path.relpath(file)!r})", mode="eval").body
         if isinstance(node, ast.ImportFrom) and node.level:

@@ -7,10 +7,11 @@ import re
 import sys
 import unittest
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...inputs.index import SourceIndex
+from ...inputs.patches import name_of_payload
 from ...steps import syntax
 from ...steps.code import Fixture, TestCode
 from ...steps.inlining import inlined
@@ -37,11 +38,14 @@ class Material:
     conftests: list[str]
     raised: bool  # as opposed to failing a check
     generators: Sequence[str] = ()  # the shared random ones that it draws from, unseeded
+    files: Sequence[Node] = ()  # that it has to write, for the test to find
+    patches: Mapping[str, Node] = field(default_factory=dict)
 
 
 class Remains:
     def __init__(self, material: Material) -> None:
         self.definitions = Definitions(material.sources.is_test_code, self._edit)
+        self.definitions.is_moved = bool(material.files)
         inputs = {**material.parameters, **material.fixture_values}
         self.values = ValueStatements(inputs, self.definitions, self._parameter)
         self.members: dict[str, syntax.FunctionDef] = {}  # the test and its fixtures, in a class
@@ -53,7 +57,20 @@ class Remains:
 
     def function(self, key: str) -> Any:
         function = self._renderer.function(key, self._material.plan.functions[key])
-        return cleaned(function, self._code.functions[key].file)
+        if key == self._code.facts.test:
+            self._hand_out(function.decorator_list)
+        return cleaned(
+            function, self._code.functions[key].file, is_moved=bool(self._material.files)
+        )
+
+    def _hand_out(self, decorators: list[ast.expr]) -> None:
+        values = ValueStatements(self._material.patches, self.definitions)
+        for call in (each for each in decorators if isinstance(each, ast.Call) and each.args):
+            texts = [each.value for each in call.args[:2] if isinstance(each, ast.Constant)]
+            for keyword in call.keywords if texts else ():
+                name = name_of_payload(str(texts[-1]).rpartition(".")[2], keyword.arg or "")
+                if name in self._material.patches:
+                    keyword.value = values.parameter(name)
 
     def add_module_hooks(self) -> None:
         for function in map(self._code.functions.__getitem__, self._running):

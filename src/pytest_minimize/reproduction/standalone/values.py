@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ... import internals
 from ...steps import syntax
 from ...steps.literals import is_literal
-from ...values.encodings import BOM
 from ...values.inputs import edited, entries, subset
 from ...values.source import source_of
-from ...values.tree import Node, Place, Tree, nodes, places
+from ...values.tree import Node, Place, Tree, places
 from .definitions import Definitions, NoFile
+from .files import FileWriting
 
 
 class ValueStatements:
@@ -26,6 +26,7 @@ class ValueStatements:
     ) -> None:
         """`inputs` gives, for each name, the tree of inputs that holds it."""
         self._inputs, self._definitions, self._as_written = inputs, definitions, as_written
+        self.files = FileWriting(definitions.add_import, self._import)
 
     def statements(self, wanted: list[str]) -> list[ast.stmt]:
         """Names of one tree are written together, so that they go on sharing what they share."""
@@ -42,7 +43,7 @@ class ValueStatements:
             for place, node in files.items():
                 is_named = len(place) == 1 and not node.details["as_text"]
                 path = list(entries(own))[place[0]] if is_named else f"({_place_of(node)})"
-                statements += ast.parse("\n".join(_writing(path, node))).body
+                statements += ast.parse("\n".join(self.files.at(path, node))).body
         return statements
 
     def expression(self, value: Node) -> ast.expr:
@@ -80,30 +81,6 @@ def _place_of(node: Node) -> str:
 def _path(node: Node) -> Node:
     code = f"str({_place_of(node)})" if node.details["as_text"] else _place_of(node)
     return Node("opaque", (), {"code": code.replace("{", "{{").replace("}", "}}"), "names": ()})
-
-
-def _writing(path: str, top: Node) -> Iterator[str]:
-    files = [node for node in nodes(top) if node.kind in ("file", "entry")]
-    if top.kind == "folder":
-        folders = {
-            "",
-            *top.details["empty"],
-            *(f.details["name"].rpartition("/")[0] for f in files),
-        }
-        for folder in sorted(folders):
-            yield f"({path} / {folder!r}).mkdir(parents=True)" if folder else f"{path}.mkdir()"
-    for file in files:
-        target = path if file is top else f"({path} / {file.details['name']!r})"
-        content, details = file.children[0], file.details
-        if isinstance(content, str):
-            encoding, text = details["encoding"], BOM * details["bom"] + content
-            options = (
-                f", encoding={encoding!r}" if not text.isascii() or encoding != "utf-8" else ""
-            )
-            options += ', newline=""' if "\r" in text else ""
-            yield f"{target}.write_text({text!r}{options})"
-        else:
-            yield f"{target}.write_bytes({content!r})"
 
 
 def as_written(item: Any, test: syntax.FunctionDef, name: str) -> ast.expr | None:

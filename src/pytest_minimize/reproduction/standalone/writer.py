@@ -6,6 +6,7 @@ import ast
 import re
 import unittest
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...steps import syntax
@@ -24,6 +25,13 @@ _INERT = re.compile(
     r"request|tmp_?(?:path|dir)\w*|cap(?:sys|fd|log)\w*|monkeypatch|mocker|cache|pytestconfig"
     r"|snapshot"
 )
+_DATA_FIXTURE = """
+@pytest.fixture(scope="module", autouse=True)
+def data_files(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("data")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        yield
+"""
 _DEFINITION = syntax.FunctionDef | ast.ClassDef
 
 
@@ -38,6 +46,7 @@ class Writer:
     def __init__(self, material: Material, style: Style) -> None:
         self._material, self._style, self._code = material, style, material.code
         self._remains = Remains(material)
+        self._first_steps: list[ast.stmt] = []
         self._definitions, self._values = self._remains.definitions, self._remains.values
 
     def write(self) -> Page:
@@ -57,11 +66,12 @@ class Writer:
         ]
         top = self._values.statements(shared)
         definitions.provided.update(shared)
+        fixtures_first = self._data_files(test, kept)
         test = self._test(test, file, pieces, kept, shared)
         for piece, fixture in zip(kept, fixtures, strict=True):
             definitions.need(piece.file, [fixture])
         self._remains.add_module_hooks()
-        ending: list[ast.stmt] = [f for f in fixtures if "self" not in syntax.parameters(f)]
+        ending = [*fixtures_first, *(f for f in fixtures if "self" not in syntax.parameters(f))]
         if "self" in syntax.parameters(test):
             self._remains.members = {
                 k: f
@@ -76,12 +86,32 @@ class Writer:
             ending.append(test)
         for module in (*material.conftests, str(material.item.path)):
             definitions.add_protection(module, next(material.sources.namespaces(module), {}))
-        if "pytest" in names_in([*fixtures, test]).reads:
+        if "pytest" in names_in([*fixtures_first, *fixtures, test]).reads:
             definitions.add_import("pytest")
         for generator in material.generators:
             definitions.add_import(generator.partition(".")[0])
             top += ast.parse(f"{generator}.seed({self._style.seed})").body
         return self._laid_out([*definitions.sections(), top, ending])
+
+    def _data_files(self, test: syntax.FunctionDef, kept: list[Piece]) -> list[ast.stmt]:
+        """They are written by the test, or by a fixture where something runs before that."""
+        material = self._material
+        if not material.files:
+            return []
+        root = material.item.config.rootpath
+        steps = self._values.files.in_a_new_project(material.files, root, Path.cwd())
+        lines = (
+            line for use in self._code.facts.file_uses.values() for line in use.lines or [None]
+        )
+        is_early = (
+            kept or None in lines or test.decorator_list[len(list(material.item.own_markers)) :]
+        )
+        if not is_early and not self._remains.needs_its_class(test):
+            self._first_steps = steps
+            return []
+        fixture: Any = ast.parse(_DATA_FIXTURE).body[0]
+        fixture.body[1].body[:0] = steps
+        return [fixture]
 
     def _laid_out(self, sections: list[list[ast.stmt]]) -> Page:
         failing = next(reversed(self._code.failing), None)
@@ -166,7 +196,7 @@ class Writer:
             name
             for name in dict.fromkeys(requests)
             if name in remaining
-            or (name in read and name in ("request", "tmp_path"))
+            or (name in read and name in ("request", "tmp_path", "monkeypatch"))
             or (name in installed and (name in read or not _INERT.fullmatch(name)))
         ]
 
@@ -201,14 +231,14 @@ class Writer:
             taken = later.reads | later.binds | earlier | known
             body = piece.inlined(taken, is_read=piece.fixture.name in later.reads) + body
         body = self._values.statements([n for n in given if n in names_in(body).reads]) + body
-        body = [s for s in body if not isinstance(s, ast.Pass)]
+        body = [s for s in self._first_steps + body if not isinstance(s, ast.Pass)]
         test.body = (tidied(body, known) if self._style.tidy else body) or [ast.Pass()]
         read = names_in(test.body).reads
         for home, names in needs:
             definitions.need(home, [syntax.load(name) for name in names & read])
         used = [piece for piece in kept if piece.fixture.name in read]
         is_method = self._remains.needs_its_class(test)
-        arguments = self._arguments([*requests, "tmp_path"], read, used)
+        arguments = self._arguments([*requests, "tmp_path", "monkeypatch"], read, used)
         owner = ["self"] if is_method else []
         set_parameters(test, [*owner, *injected, *arguments])
         test.returns = None

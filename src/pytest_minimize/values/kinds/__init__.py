@@ -4,11 +4,26 @@ from __future__ import annotations
 
 from ..shape import Shape, Splitter
 from ..tree import Node
-from . import arrays, calls, containers, files, frames, opaque, scalars
+from . import (
+    arrays,
+    calls,
+    containers,
+    databases,
+    files,
+    frames,
+    graphs,
+    images,
+    opaque,
+    scalars,
+    tables,
+)
 
 SPLITTERS: tuple[Splitter, ...] = (
     arrays.split,
     frames.split,
+    tables.split,
+    graphs.split,
+    images.split,
     scalars.split,
     calls.split_record,
     calls.split_wrapper,
@@ -16,7 +31,19 @@ SPLITTERS: tuple[Splitter, ...] = (
 SHAPES: dict[str, Shape] = {"inputs": Shape(), "ref": Shape()}
 
 
-for _kind in (arrays, calls, containers, files, frames, opaque, scalars):
+for _kind in (
+    arrays,
+    calls,
+    containers,
+    databases,
+    files,
+    frames,
+    graphs,
+    images,
+    opaque,
+    scalars,
+    tables,
+):
     SHAPES.update(_kind.SHAPES)
 
 

@@ -65,7 +65,8 @@ def _complete(value: object, node: Node, children: Sequence[Any]) -> None:
 class Call(Shape):
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         positional, named = _arguments(node, children)
-        value = originals.class_of(node)(*positional, **named)
+        kind = originals.class_of(node)
+        value = kind.__new__(kind) if "bare" in node.details else kind(*positional, **named)
         _complete(value, node, children)
         if node.origin:  # a replay file before format 4 takes such attributes from the original
             for name, attribute in vars(originals.original(node)).items():
@@ -73,6 +74,8 @@ class Call(Shape):
         return value
 
     def code(self, node: Node, children: list[str], name: Naming) -> Code:
+        if "bare" in node.details:
+            return Code(f"{name('builtins:object')}.__new__({name(node.details['class'])})")
         items, named = _arguments(node, children)
         for field, value in named.items():
             plain = field.isidentifier() and not keyword.iskeyword(field)
@@ -120,14 +123,14 @@ class Call(Shape):
 
     def fill(self, shell: Any, node: Node, children: list[Any]) -> None:
         positional, named = _arguments(node, children)
-        shell.__init__(*positional, **named)
+        if "bare" not in node.details:
+            shell.__init__(*positional, **named)
         _complete(shell, node, children)
 
     def cycle_code(self, node: Node, children: list[str], name: Naming) -> tuple[str, Code]:
         kind = name(node.details["class"])
-        return f"{kind}.__new__({kind})", Code(
-            "__init__(", self.code(node, children, name).items, ")"
-        )
+        filling = Code("__init__(", self.code(node, children, name).items, ")")
+        return f"{kind}.__new__({kind})", Code("") if "bare" in node.details else filling
 
 
 SHAPES = {"call": Call()}

@@ -6,7 +6,6 @@ import ast
 import importlib
 import sys
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from ..shape import Code, Naming, Originals, Parts, Shape, laid_out
@@ -15,14 +14,7 @@ from ..tree import ATOM_TYPES, Node, node_at
 _ROWS, _COLUMNS = 0, 1
 
 
-@dataclass(frozen=True)
-class _Column:
-    parts: Parts
-
-
 def split(value: Any) -> Parts | None:
-    if type(value) is _Column:
-        return value.parts
     pandas = sys.modules.get("pandas")
     if pandas is None or type(value) not in (pandas.DataFrame, pandas.Series):
         return None
@@ -68,7 +60,7 @@ def _is_plain(label: Any) -> bool:
     return type(label) in ATOM_TYPES - {bytes}
 
 
-def _column(pandas: Any, column: Any) -> _Column | None:
+def _column(pandas: Any, column: Any) -> Parts | None:
     dtype = column.dtype
     details: dict[str, Any] = {"dtype": str(dtype)}
     if is_category := details["dtype"] == "category":
@@ -79,7 +71,7 @@ def _column(pandas: Any, column: Any) -> _Column | None:
     cells = (column.astype(str) if is_time else column).tolist()
     if is_time or isinstance(dtype, pandas.api.extensions.ExtensionDtype):
         cells = [None if gone else c for c, gone in zip(cells, column.isna().tolist(), strict=True)]
-    return _Column(Parts("fixed column" if is_time or is_category else "column", cells, details))
+    return Parts("fixed column" if is_time or is_category else "column", cells, details)
 
 
 class Column(Shape):

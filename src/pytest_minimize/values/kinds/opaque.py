@@ -17,8 +17,8 @@ from ..tree import ATOM_TYPES, Node
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+| id='\d+'")
 _LONGEST_LABEL = 60
 # The repr of these is a call of the class with literals.
-_FAITHFUL_REPR = {"builtins", "decimal", "fractions", "pathlib", "uuid", "zoneinfo"}
-_FAITHFUL_BUILTINS = (range, slice)
+_FAITHFUL_REPR = {"decimal", "fractions", "pathlib", "uuid", "zoneinfo"}
+_FAITHFUL_CLASSES = (range, slice, datetime.timezone, datetime.timedelta)
 
 
 def without_addresses(text: str) -> str:
@@ -51,6 +51,16 @@ def split(value: Any) -> Parts:
     return Parts("opaque", (), details, immutable=True, needs_original=True)
 
 
+def has_a_faithful_repr(kind: object) -> bool:
+    module = kind.__module__.partition(".")[0] if isinstance(kind, type) else None
+    return module in _FAITHFUL_REPR or kind in _FAITHFUL_CLASSES
+
+
+def is_unspelled(node: Node) -> bool:
+    """No code makes it, so only the original will do."""
+    return node.kind == "opaque" and "code" not in node.details
+
+
 def _spelling(value: Any, text: str) -> tuple[str, ...] | None:
     """A format string that evaluates to the value, then the names that go into it."""
     kind = type(value)
@@ -65,9 +75,8 @@ def _spelling(value: Any, text: str) -> tuple[str, ...] | None:
         code = escaped.replace("datetime.timezone", "{0}").replace("datetime.timedelta", "{1}")
         return code, "datetime:timezone", "datetime:timedelta"
     module = kind.__module__.partition(".")[0]
-    faithful = kind in _FAITHFUL_BUILTINS if module == "builtins" else module in _FAITHFUL_REPR
     called, bracket, arguments = escaped.partition("(")
-    if faithful and called.endswith(kind.__name__) and "<" not in called:
+    if has_a_faithful_repr(kind) and called.endswith(kind.__name__) and "<" not in called:
         name = "Path" if called in ("PosixPath", "WindowsPath") else kind.__name__
         return "{0}" + bracket + arguments, f"{module}:{name}"
     return None

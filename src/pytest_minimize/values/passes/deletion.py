@@ -32,6 +32,8 @@ def emptied(tree: Tree, file_name: str = "") -> Tree:
         children = list(tree.children)
         children[position] = emptied(children[position], tree.details.get("name", ""))
         return tree.with_children(children)
+    if tree.kind == "database":
+        return tree.with_children(map(emptied, tree.children))
     return shape.select(tree, 0, []) if shape.labels(tree, 0) else tree
 
 
@@ -134,7 +136,7 @@ def _is_collection(node: Node) -> bool:
         count = len(shape_of(node).labels(node, 0))
         is_uniform = len({getattr(c, "kind", type(c)) for c in node.children}) == 1
         return count > _LARGEST_RECORD or (node.kind == "list" and is_uniform)
-    return node.kind != "call"
+    return node.kind not in ("call", "row", "cells", "entry", "file", "graph")
 
 
 def _delete_lines(search: Search[Any], texts: Texts, *, is_input: bool) -> None:
@@ -176,7 +178,7 @@ def _type(tree: Tree) -> object:
 
 def _can_stand_for(inner: Node, outer: Node) -> bool:
     """A row is a list, but cannot stand for the list of rows."""
-    if _type(inner) != _type(outer):
+    if _type(inner) != _type(outer) or "name" in outer.details:  # a file keeps its place
         return False
     if inner.kind in ("dict", "call") or _recurs(outer, inner):
         return True

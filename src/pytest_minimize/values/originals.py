@@ -1,4 +1,4 @@
-"""Making fresh values from a tree, so that no rerun sees what an earlier one did to them."""
+"""The test's own values, kept so that no rerun sees what an earlier one did to them."""
 
 from __future__ import annotations
 
@@ -14,38 +14,14 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from pathlib import Path
 from typing import Any
 
+from . import disk
 from .capture import Captured, capture, split, steps_of, unwrapped
-from .inputs import Fold
-from .kinds import shape_of
-from .shape import Originals, Parts, Splitter, Unbuildable
-from .tree import ATOM_TYPES, Atom, Node, Origin
+from .shape import Parts, Splitter, Unbuildable
+from .tree import ATOM_TYPES, Node, Origin
 
 _CONSTANT = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, enum.Enum)
 _PLAIN = ATOM_TYPES | {list, tuple, dict, set, frozenset}
 _NO_COPY = object()
-
-
-class Builder(Fold[Any]):
-    """Values made by one builder share what their trees share, and nothing with any other's."""
-
-    def __init__(self, inputs: Node, originals: Originals) -> None:
-        super().__init__(inputs)
-        self._originals = originals
-
-    def atom(self, atom: Atom) -> Any:
-        return atom
-
-    def atoms(self, node: Node) -> list[Any]:
-        return list(node.children)
-
-    def whole(self, node: Node, children: list[Any], depth: int) -> Any:
-        return shape_of(node).build(node, children, self._originals)
-
-    def shell(self, node: Node) -> Any:
-        return shape_of(node).shell(node, self._originals)
-
-    def fill(self, shell: Any, node: Node, children: list[Any]) -> None:
-        shape_of(node).fill(shell, node, children)
 
 
 class Missing(Unbuildable):
@@ -101,9 +77,9 @@ class KeptOriginals:
         finally:
             self._reused = reused
 
-    def scratch(self) -> Path:
+    def copy_of(self, node: Node) -> Path:
         self._folders.append(folder := Path(tempfile.mkdtemp(prefix="minimize-data-")))
-        return folder
+        return disk.write(node, folder)
 
     def discard_copies(self) -> None:
         while self._folders:

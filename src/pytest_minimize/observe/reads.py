@@ -1,0 +1,238 @@
+"""The data files of the project that a run reads, lists, or hands to native code."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+import sys
+import threading
+import traceback
+import types
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from ..paths import is_installed, is_standard
+from ..steps.code import Line
+from ..steps.effects import Owner
+from ..values import disk
+from ..values.shape import LeftWhole
+from .calls import Owners
+from .changes import globals_named_by
+from .operands import SNAPSHOT
+
+CODE_SUFFIXES = (".py", ".pyc", ".pyi", ".so", ".pyd", ".dll", ".dylib")
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_MOST_CALLS = 60  # from one function, whose arguments are looked at
+_MOST_WORDS = 30  # of a list, such as a command
+_EVENTS = {"open", "os.scandir", "os.listdir", "os.remove", "os.rename", "sqlite3.connect"}
+
+# An audit hook cannot be removed, so there is one, for whoever is recording.
+_recording: list[Reads] = []
+_installed: list[bool] = []
+_thread = threading.local()
+
+
+class Reader(NamedTuple):
+    """A function of a library that may open a path out of our sight."""
+
+    module: str
+    name: str  # dotted, for a method
+
+
+@dataclass
+class Read:
+    content: bytes | LeftWhole  # as it was first found
+    lines: set[Line] = field(default_factory=set)  # of test code
+    readers: set[Reader] = field(default_factory=set)
+    is_opened: bool = False  # else it was only named
+    lasting: set[str] = field(default_factory=set)  # the higher-scoped fixtures that read it
+    after: int | None = 0  # how many calls of the project came before; None if that read it
+
+
+class Reads:
+    """Paths here are relative to pytest's root, with forward slashes."""
+
+    def __init__(
+        self, root: Path, is_test_code: Callable[[str], bool], lasting: Callable[[], list[str]]
+    ) -> None:
+        """`lasting` gives the higher-scoped fixtures that are being set up."""
+        self._lasting = lasting
+        self.files: dict[str, Read] = {}
+        self.listed: set[str] = set()
+        self.placed_by_the_test: set[str] = set()  # files and folders
+        self.written: set[str] = set()
+        self.project_calls = 0
+        self._root, self._owners = root, Owners(is_test_code)
+        self._calls = Counter[int]()
+        self._places: dict[str, str | None] = {}
+        self._holders = defaultdict[int, set[str]](set)
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        if not _installed:
+            _installed.append(True)
+            sys.addaudithook(_hook)
+        _recording.append(self)
+        try:
+            yield
+        finally:
+            _recording.remove(self)
+
+    def hear_call(self, frame: types.FrameType, event: str, returned: object) -> None:
+        """Native code raises no event for what it opens, so we note who had a path in hand."""
+        owner, caller = self._owners.of(frame), frame.f_back
+        self.project_calls += owner is Owner.PROJECT
+        if event == "call" and _is_own(owner) and self._has_room(frame):
+            with _unheard():
+                named = [each.value for each in globals_named_by(frame, with_variables=False)]
+                self._note_values(frame, [*_arguments(frame), *frame.f_code.co_consts, *named])
+        if caller and _is_own(self._owners.of(caller)) and self._has_room(caller):
+            method = frame if event == "call" and owner is Owner.LIBRARY else None
+            with _unheard():
+                values = _arguments(frame) if event == "call" else [returned]
+                self._note_values(caller, values, method)
+
+    def hear_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        given = arguments[1 if event == "os.rename" else 0]
+        given = database_path(given) if event == "sqlite3.connect" else given
+        if not isinstance(given, str | bytes | os.PathLike) or not (stack := self._stack()):
+            return
+        if (place := place_in(self._root, given)) is None:
+            return
+        if event in ("os.scandir", "os.listdir"):
+            self.listed.add(place)
+        elif event in ("os.remove", "os.rename") or (event == "open" and arguments[2] & _WRITING):
+            self.written.add(place)
+        elif event == "open" or any(_is_own(owner) for _, owner in stack):
+            if read := self._read(place, given):
+                read.is_opened = True
+                read.lines.update(_lines(stack))
+                is_inside = read.after is None or any(o is Owner.PROJECT for _, o in stack)
+                read.after = None if is_inside else self.project_calls
+        else:
+            self.written.add(place)  # a plugin's database, which it keeps open
+
+    def _stack(self) -> list[tuple[types.FrameType, Owner]]:
+        """Nothing where Python imports, or a plugin reads for itself, as it does a snapshot."""
+        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(3))]
+        if frames and frames[0].f_code.co_filename.startswith("<frozen importlib"):
+            return []
+        stack = [(frame, self._owners.of(frame)) for frame in frames]
+        reader, owner = next(
+            (pair for pair in stack if pair[1] is not Owner.STANDARD), (None, None)
+        )
+        is_snapshot = reader and SNAPSHOT.match(f"{reader.f_globals.get('__name__')}.")
+        return [] if owner is Owner.FRAMEWORK or is_snapshot else stack
+
+    def _read(self, place: str, given: Any) -> Read | None:
+        if not os.path.isabs(given):
+            self.placed_by_the_test.add(place)
+        if place not in self.files and place not in self.written:
+            path = self._root / place
+            if not path.exists():
+                self.written.add(place)  # if it comes to be there
+            elif is_data(path, self._root):
+                try:
+                    self.files[place] = Read(disk.read(path))
+                except LeftWhole as limit:
+                    self.files[place] = Read(limit)
+        if read := self.files.get(place):
+            read.lasting.update(self._lasting())
+        return read
+
+    def _has_room(self, frame: types.FrameType) -> bool:
+        key = id(frame.f_code)
+        self._calls[key] += 1
+        return self._calls[key] <= _MOST_CALLS * (10 if self._owners.of(frame) is Owner.TEST else 1)
+
+    def _note_values(
+        self, frame: types.FrameType, values: list[Any], callee: types.FrameType | None = None
+    ) -> None:
+        words = [w for each in values if type(each) in (list, tuple) for w in each[:_MOST_WORDS]]
+        for value in (*values, *words):
+            is_text = type(value) is str and disk.looks_like_a_path(value)
+            if not is_text and not issubclass(type(value), PurePath):
+                continue
+            if (text := str(value)) not in self._places:
+                self._places[text] = place_in(self._root, text) if os.path.exists(text) else None
+            if (place := self._places[text]) is None:
+                continue
+            if self._owners.of(frame) is Owner.TEST:
+                self.placed_by_the_test.add(place)
+            if read := self._read(place, text):
+                if place not in self._holders[id(frame.f_code)]:
+                    self._holders[id(frame.f_code)].add(place)
+                    read.readers.update(_readers_named_by(frame))
+                if callee and "<" not in callee.f_code.co_qualname:
+                    module = str(callee.f_globals.get("__name__"))
+                    read.readers.add(Reader(module, callee.f_code.co_qualname))
+
+
+def _hook(event: str, arguments: tuple[Any, ...]) -> None:
+    if _recording and event in _EVENTS and not getattr(_thread, "is_unheard", False):
+        with _unheard():
+            _recording[-1].hear_event(event, arguments)
+
+
+@contextlib.contextmanager
+def _unheard() -> Iterator[None]:
+    """What goes wrong here must not fail the test."""
+    before, _thread.is_unheard = getattr(_thread, "is_unheard", False), True
+    try:
+        with contextlib.suppress(Exception):
+            yield
+    finally:
+        _thread.is_unheard = before
+
+
+def _is_own(owner: Owner) -> bool:
+    return owner is Owner.TEST or owner is Owner.PROJECT
+
+
+def _lines(stack: list[tuple[types.FrameType, Owner]]) -> Iterator[Line]:
+    return ((f.f_code.co_filename, f.f_lineno) for f, owner in stack if owner is Owner.TEST)
+
+
+def _arguments(frame: types.FrameType) -> list[Any]:
+    given = inspect.getargvalues(frame)
+    values = [given.locals.get(name) for name in given.args]
+    values += given.locals.get(given.varargs or "", ())
+    return [*values, *given.locals.get(given.keywords or "", {}).values()]
+
+
+def _readers_named_by(frame: types.FrameType) -> Iterator[Reader]:
+    for found in globals_named_by(frame, with_variables=False):
+        value: Any = found.value
+        if type(found.namespace) is not dict or not inspect.isroutine(value):
+            continue
+        module = str(getattr(value, "__module__", "")).partition(".")[0]
+        file = getattr(sys.modules.get(module), "__file__", None) or ""
+        is_library = is_installed(file) and not is_standard(file) and "pytest" not in module
+        if is_library or module == "subprocess":
+            yield Reader(found.name.rpartition(".")[0], found.key)
+
+
+def database_path(name: Any) -> Any:
+    is_address = isinstance(name, str) and name.startswith("file:")
+    return unquote(urlsplit(name).path) if is_address else name
+
+
+def place_in(root: Path, path: Any) -> str | None:
+    """A link to a file keeps its own name. `root` is resolved."""
+    folder, name = os.path.split(os.path.abspath(os.fsdecode(path)))
+    full = Path(os.path.realpath(folder), name)
+    return full.relative_to(root).as_posix() if full.is_relative_to(root) else None
+
+
+def is_data(path: Path, root: Path) -> bool:
+    """A hidden file holds settings or a cache."""
+    is_hidden = any(part.startswith((".", "__pycache__")) for part in path.relative_to(root).parts)
+    is_metadata = path.parent.suffix in (".egg-info", ".dist-info")
+    if is_hidden or is_metadata or path.suffix in CODE_SUFFIXES or is_installed(path):
+        return False
+    return path.is_file() and not disk.is_program(path)

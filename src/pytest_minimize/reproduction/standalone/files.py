@@ -1,0 +1,173 @@
+"""Statements that write a reproduction's data files into a temporary folder."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import os
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path, PurePath
+from typing import Any
+
+from ...steps.syntax import names_in
+from ...values.builder import built
+from ...values.contents import content_of
+from ...values.encodings import BOM
+from ...values.inputs import bundle
+from ...values.kinds import databases
+from ...values.source import as_repetition, source_of
+from ...values.tree import Node, node_at
+
+# What may stand in an expression that only finds a place beside the test.
+_ABOUT_PATHS = {
+    *("parent", "parents", "resolve", "absolute", "with_name", "with_suffix", "joinpath"),
+    *("Path", "path", "dirname", "join", "abspath", "realpath", "normpath"),
+}
+_PATH_MODULES = ("os", "os.path", "posixpath", "ntpath", "pathlib")
+_SIMPLE = ast.Name | ast.Constant | ast.Call | ast.Subscript | ast.BinOp | ast.Div | ast.Add
+
+
+class FileWriting:
+    def __init__(self, add_import: Callable[..., None], add_imports: Callable[[str], None]) -> None:
+        """The one takes a module and a member, and the other a line of code."""
+        self._add_import, self._add_imports = add_import, add_imports
+
+    def at(self, path: str, top: Node) -> Iterator[str]:
+        """`path` is the code for the place of this file or folder."""
+        if top.kind != "folder":
+            yield from self._file(path, top)
+            return
+        files = _parts(top)
+        folders = {"", *top.details["empty"], *(posixpath.dirname(_name(f)) for f in files)}
+        for folder in sorted(folders):
+            yield f"({path} / {folder!r}).mkdir(parents=True)" if folder else f"{path}.mkdir()"
+        for file in files:
+            yield from self._file(f"({path} / {_name(file)!r})", file)
+
+    def in_a_new_project(self, trees: Sequence[Node], root: Path, start: Path) -> list[ast.stmt]:
+        """The test then finds these where it found the originals, from the folder `start`."""
+        self._add_import("pathlib", "Path")
+        files: dict[str, Node] = {}
+        for tree in trees:
+            inner = [
+                (f"{_name(tree)}/{_name(f)}", f) for f in _parts(tree) if tree.kind == "folder"
+            ]
+            files |= dict(inner if tree.kind == "folder" else [(_name(tree), tree)])
+        places = {_relative(root / name, start): file for name, file in files.items()}
+        folders = {posixpath.dirname(place) for place in places}
+        folders |= {_relative(root / _name(tree), start) for tree in trees if tree.kind == "folder"}
+        # A path that goes up has to stay inside the temporary folder.
+        below = _relative(start, Path(os.path.commonpath([root, start])))
+        lines = ["monkeypatch.chdir(tmp_path)"]
+        if below != ".":
+            lines = [f"(tmp_path / {below!r}).mkdir(parents=True)"]
+            lines.append(f"monkeypatch.chdir(tmp_path / {below!r})")
+        for folder in sorted(folders - {"", "."}):
+            options = "parents=True" * ("/" in folder) + ", exist_ok=True" * folder.startswith("..")
+            lines.append(f"Path({folder!r}).mkdir({options.removeprefix(', ')})")
+        for place, file in places.items():
+            lines += self._file(f"Path({place!r})", file)
+        return ast.parse("\n".join(lines)).body
+
+    def _file(self, path: str, file: Node) -> Iterator[str]:
+        inside, details = file.children[0], file.details
+        if isinstance(inside, str):
+            encoding, text = details["encoding"], BOM * details["bom"] + inside
+            is_plain = text.isascii() and encoding == "utf-8"
+            options = f", encoding={encoding!r}" * (not is_plain) + ', newline=""' * ("\r" in text)
+            yield f"{path}.write_text({_spelled(text)}{options})"
+        elif not isinstance(inside, Node):
+            yield f"{path}.write_bytes({_spelled(inside)})"
+        elif inside.kind == "parquet":
+            yield from self._parquet(path, node_at(inside, (0,)))
+        elif inside.kind == "database":
+            self._add_import("sqlite3")
+            self._add_import("contextlib", "closing")
+            script = "".join(f"{statement};\n" for statement in databases.statements(inside))
+            yield f"with closing(sqlite3.connect({path})) as new: new.executescript({script!r})"
+        elif inside.kind == "archive":
+            yield from self._archive(path, inside, "")
+        else:
+            yield from self._compressed(path, inside.details["method"], node_at(inside, (0,)))
+
+    def _compressed(self, path: str, method: str, entry: Node) -> Iterator[str]:
+        inside = entry.children[0]
+        if isinstance(inside, Node) and inside.details.get("form") == "tar":
+            yield from self._archive(
+                path, inside, {"gzip": ":gz", "bz2": ":bz2"}.get(method, ":xz")
+            )
+        else:
+            self._add_import(method)
+            yield f"{path}.write_bytes({method}.compress({_spelled(content_of(entry, built))}))"
+
+    def _archive(self, path: str, archive: Node, compression: str) -> Iterator[str]:
+        members = [(_name(entry), content_of(entry, built)) for entry in _parts(archive)]
+        if archive.details["form"] == "zip":
+            self._add_import("zipfile")
+            yield f"with zipfile.ZipFile({path}, 'w') as archive:"
+            yield from (f"    archive.writestr({n!r}, {_spelled(c)})" for n, c in members)
+            yield from ["    pass"] * (not members)
+            return
+        self._add_import("io")
+        self._add_import("tarfile")
+        yield f"with tarfile.open({path}, 'w{compression}') as archive:"
+        yield f"    for name, content in {members!r}:"
+        yield "        member = tarfile.TarInfo(name)"
+        yield "        member.size = len(content)"
+        if any(name.endswith("/") for name, _ in members):
+            yield "        if name.endswith('/'): member.type, member.mode = tarfile.DIRTYPE, 0o755"
+        yield "        archive.addfile(member, io.BytesIO(content))"
+
+    def _parquet(self, path: str, table: Node) -> Iterator[str]:
+        source = source_of(bundle({"_": table}))
+        for line in source.imports:
+            self._add_imports(line)
+        code = source.statements["_"].removeprefix("_ = ")
+        if table.details["library"] == "polars":
+            yield f"{code}.write_parquet({path})"
+        else:
+            self._add_import("pyarrow.parquet", "write_table")
+            yield f"write_table({code}, {path})"
+
+
+def _parts(node: Node) -> list[Node]:
+    return [child for child in node.children if isinstance(child, Node)]
+
+
+def _name(node: Node) -> str:
+    return str(node.details["name"])
+
+
+def _spelled(content: Any) -> str:
+    return as_repetition(content) or repr(content)
+
+
+def _relative(path: PurePath | str, start: Path) -> str:
+    return Path(os.path.relpath(path, start)).as_posix()
+
+
+def place_beside(node: ast.AST, namespace: dict[str, Any]) -> ast.expr | None:
+    """For `Path(__file__).parent / "data"`, the same place from the working folder."""
+    if not isinstance(node, ast.expr) or "__file__" not in (read := names_in([node]).reads):
+        return None
+    for part in ast.walk(node):
+        is_attribute = isinstance(part, ast.Attribute) and part.attr in _ABOUT_PATHS
+        if not is_attribute and not isinstance(part, _SIMPLE | ast.Load):
+            return None
+    if not all(_is_about_paths(namespace.get(name)) for name in read - {"__file__", "str"}):
+        return None
+    with contextlib.suppress(Exception):
+        place = eval(ast.unparse(node), dict(namespace))
+        if isinstance(place, str | Path) and os.path.isabs(place):
+            text = repr(_relative(place, Path.cwd()))
+            maker = next((n for n in sorted(read) if namespace.get(n) is Path), "pathlib.Path")
+            code = text if isinstance(place, str) else f"{maker}({text})"
+            return ast.parse(code, mode="eval").body
+    return None
+
+
+def _is_about_paths(thing: object) -> bool:
+    name = getattr(thing, "__name__", "")
+    module = str(getattr(thing, "__module__", "")).partition(".")[0]
+    return name in _PATH_MODULES or (module in _PATH_MODULES and name in _ABOUT_PATHS)

@@ -1,0 +1,176 @@
+"""The bytes of a file as a tree, and back: text, or what a packed file holds.
+
+Members are only ever held in memory, so their names never become paths.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any
+
+from .encodings import BOM, decode
+from .kinds import databases, tables
+from .kinds.files import LONE_LINE_END
+from .shape import LeftWhole, Parts
+from .tree import Node, node_at
+
+MOST_MEMBERS = 5_000
+MOST_UNPACKED = 50_000_000  # bytes, of one file with all that is packed inside it
+_DEEPEST = 3
+_COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
+_TAR_MARK = slice(257, 262)
+_TOO_LARGE = f"it unpacks to more than {MOST_UNPACKED:,} bytes"
+
+Member = tuple[str, bytes]
+
+
+def file_parts(kind: str, name: str, content: bytes, **details: object) -> Parts:
+    """Raises LeftWhole."""
+    parts = _Unpacker().file(kind, name, content, 0)
+    parts.details |= details
+    return parts
+
+
+class _Unpacker:
+    def __init__(self) -> None:
+        self._room, self._members = MOST_UNPACKED, 0
+
+    def file(self, kind: str, name: str, content: bytes, depth: int) -> Parts:
+        if depth < _DEEPEST and (packed := self._unpacked(name, content, depth + 1)):
+            return Parts(kind, [packed], {"name": name})
+        if (decoded := decode(content)) is None:
+            return Parts(kind, [content], {"name": name})
+        is_crlf = "\r\n" in decoded.text and not LONE_LINE_END.search(decoded.text)
+        details = {"encoding": decoded.encoding, "bom": decoded.has_bom, "crlf": is_crlf}
+        return Parts(kind, [decoded.text], {"name": name} | details)
+
+    def _unpacked(self, name: str, content: bytes, depth: int) -> Parts | None:
+        """None also for a damaged one, whose very bytes may be what the test is about."""
+        method = next((m for start, m in _COMPRESSED.items() if content.startswith(start)), None)
+        try:
+            if method:
+                inner = self._read(importlib.import_module(method).open(io.BytesIO(content)))
+                entry = self.file("entry", name.rpartition(".")[0] or name, inner, depth)
+                return Parts("compressed", [entry], {"method": method})
+            if content.startswith(b"PK\3\4"):
+                return self._archive("zip", self._zip_members(content), depth)
+            if content[_TAR_MARK] == b"ustar":
+                return self._archive("tar", self._tar_members(content), depth)
+            if content.startswith(b"PAR1"):
+                return _read_parquet(content)
+            return databases.unpack(content) if content.startswith(databases.START) else None
+        except LeftWhole:
+            raise
+        except Exception:
+            return None
+
+    def _archive(self, form: str, members: Iterable[Member], depth: int) -> Parts:
+        entries = [self.file("entry", name, content, depth) for name, content in members]
+        return Parts("archive", entries, {"form": form})
+
+    def _zip_members(self, content: bytes) -> Iterator[Member]:
+        archive = importlib.import_module("zipfile").ZipFile(io.BytesIO(content))
+        self._count(len(members := archive.infolist()))
+        if sum(member.file_size for member in members) > self._room:
+            raise LeftWhole(_TOO_LARGE)
+        return ((member.filename, self._read(archive.open(member))) for member in members)
+
+    def _tar_members(self, content: bytes) -> Iterator[Member]:
+        archive = importlib.import_module("tarfile").TarFile(fileobj=io.BytesIO(content))
+        for member in archive:
+            self._count(1)
+            if member.isdir():
+                yield f"{member.name}/", b""
+            elif member.isfile():
+                yield member.name, self._read(archive.extractfile(member))
+            else:
+                raise LeftWhole("it holds a link or a device")
+
+    def _count(self, members: int) -> None:
+        self._members += members
+        if self._members > MOST_MEMBERS:
+            raise LeftWhole(f"it has more than {MOST_MEMBERS:,} members")
+
+    def _read(self, stream: IO[bytes]) -> bytes:
+        with stream:
+            content = stream.read(self._room + 1)
+        self._room -= len(content)
+        if self._room < 0:
+            raise LeftWhole(_TOO_LARGE)
+        return content
+
+
+def _read_parquet(content: bytes) -> Parts:
+    polars, arrow = sys.modules.get("polars"), sys.modules.get("pyarrow.parquet")
+    if arrow:
+        file = arrow.ParquetFile(io.BytesIO(content))
+        about = file.metadata
+        tables.check_size(about.num_rows, about.num_columns)
+        groups = map(about.row_group, range(about.num_row_groups))
+        if sum(group.total_byte_size for group in groups) > MOST_UNPACKED:
+            raise LeftWhole(_TOO_LARGE)
+        table = file.read().replace_schema_metadata()
+    elif polars:
+        lazy = polars.scan_parquet(io.BytesIO(content))
+        tables.check_size(lazy.select(polars.len()).collect().item(), len(lazy.collect_schema()))
+        table = lazy.collect()
+    else:
+        raise LeftWhole("the test has imported neither polars nor pyarrow.parquet to read it with")
+    if (parts := tables.split(table)) is None:
+        raise LeftWhole("one of its columns has a type that cannot be written down")
+    return Parts("parquet", [parts])
+
+
+def content_of(file: Node, build: Callable[[Node], Any]) -> bytes:
+    """`build` makes the table of a Parquet file."""
+    inside, details = file.children[0], file.details
+    if isinstance(inside, str):
+        return str(BOM * details["bom"] + inside).encode(details["encoding"])
+    if isinstance(inside, bytes):
+        return inside
+    assert isinstance(inside, Node)
+    if inside.kind == "database":
+        return databases.pack(inside)
+    parts = [node_at(inside, (n,)) for n in range(len(inside.children))]
+    if inside.kind == "parquet":
+        return _write_parquet(build(parts[0]))
+    members = [(part.details["name"], content_of(part, build)) for part in parts]
+    if inside.kind == "archive":
+        return _write_zip(members) if inside.details["form"] == "zip" else _write_tar(members)
+    (method,) = {*_COMPRESSED.values()} & {inside.details["method"]}
+    compress = importlib.import_module(method).compress
+    quick = functools.partial(compress, compresslevel=1, mtime=0) if method == "gzip" else compress
+    return bytes(quick(members[0][1]))
+
+
+def _write_parquet(table: Any) -> bytes:
+    buffer = io.BytesIO()
+    if hasattr(table, "write_parquet"):
+        table.write_parquet(buffer)
+    else:
+        importlib.import_module("pyarrow.parquet").write_table(table, buffer)
+    return buffer.getvalue()
+
+
+def _write_zip(members: list[Member]) -> bytes:
+    zipfile = importlib.import_module("zipfile")
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in members:
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return buffer.getvalue()
+
+
+def _write_tar(members: list[Member]) -> bytes:
+    tarfile = importlib.import_module("tarfile")
+    with tarfile.TarFile(mode="w", fileobj=(buffer := io.BytesIO())) as archive:
+        for name, content in members:
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            if name.endswith("/"):
+                member.type, member.mode = tarfile.DIRTYPE, 0o755
+            archive.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()

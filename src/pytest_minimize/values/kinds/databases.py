@@ -1,0 +1,101 @@
+"""SQLite files, by their rows. The schema stays as it is."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+from ..shape import LeftWhole, Parts, Shape
+from ..tree import Node, node_at
+
+START = b"SQLite format 3\0"
+_JOURNAL_MODES = slice(18, 20)  # in the header
+_MOST_ROWS = 1_000_000
+_SCHEMA = "select type, name, sql from sqlite_master where sql not null order by rowid"
+_PRAGMAS = ("user_version", "application_id")
+
+
+def unpack(content: bytes) -> Parts:
+    sqlite = importlib.import_module("sqlite3")
+    plain = bytearray(content)
+    plain[_JOURNAL_MODES] = b"\1\1"  # a database in memory has no write-ahead log
+    with contextlib.closing(sqlite.connect(":memory:")) as database:
+        database.deserialize(plain)
+        schema = [row for row in database.execute(_SCHEMA) if not row[1].startswith("sqlite_")]
+        if any(sql.upper().startswith("CREATE VIRTUAL") for _, _, sql in schema):
+            raise LeftWhole("it has a virtual table, whose rows depend on one another")
+        tables, room = [], _MOST_ROWS
+        for name, sql in ((name, sql) for kind, name, sql in schema if kind == "table"):
+            stored = database.execute("select name from pragma_table_info(?)", [name])
+            columns = ", ".join(_quoted(column) for (column,) in stored)
+            rows = database.execute(f"select {columns} from {_quoted(name)}").fetchmany(room + 1)
+            if (room := room - len(rows)) < 0:
+                raise LeftWhole(f"it has more than {_MOST_ROWS:,} rows")
+            details = {"name": name, "create": sql}
+            tables.append(Parts("rows", [Parts("row", row) for row in rows], details))
+        later = [sql for kind, _, sql in schema if kind != "table"]  # so that no trigger fires
+        for pragma in _PRAGMAS:
+            if number := database.execute(f"pragma {pragma}").fetchone()[0]:
+                later.append(f"PRAGMA {pragma} = {number}")
+    return Parts("database", tables, {"later": tuple(later)})
+
+
+def statements(node: Node) -> Iterator[str]:
+    """The SQL that makes it."""
+    for table in (node_at(node, (n,)) for n in range(len(node.children))):
+        yield table.details["create"]
+        for row in (node_at(table, (n,)) for n in range(len(table.children))):
+            cells = ", ".join(map(_literal, row.children))
+            yield f"INSERT INTO {_quoted(table.details['name'])} VALUES ({cells})"
+    yield from node.details["later"]
+
+
+def pack(node: Node) -> bytes:
+    sqlite = importlib.import_module("sqlite3")
+
+    def authorize(action: int, name: str | None, *_: object) -> int:
+        """A replay file may hold any SQL, which must not reach another file."""
+        is_pragma = action == sqlite.SQLITE_PRAGMA and name not in _PRAGMAS
+        is_refused = is_pragma or action == sqlite.SQLITE_ATTACH
+        return int(sqlite.SQLITE_DENY if is_refused else sqlite.SQLITE_OK)
+
+    with contextlib.closing(sqlite.connect(":memory:", isolation_level=None)) as database:
+        database.set_authorizer(authorize)
+        for statement in ("PRAGMA user_version = 0", "BEGIN", *statements(node), "COMMIT"):
+            database.execute(statement)
+        database.set_authorizer(None)
+        return bytes(database.serialize())
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _literal(cell: Any) -> str:
+    if isinstance(cell, bytes):
+        return f"x'{cell.hex()}'"
+    if isinstance(cell, str) and "\0" in cell:
+        return f"CAST({_literal(cell.encode())} AS TEXT)"
+    if isinstance(cell, str):
+        return "'" + cell.replace("'", "''") + "'"
+    return "NULL" if cell is None else repr(cell).replace("inf", "9e999")
+
+
+class Database(Shape):
+    """The children are its tables, which stay: the test may need one once the bug is fixed."""
+
+    def unit(self, node: Node) -> tuple[int, str]:
+        return sum(len(node_at(node, (n,)).children) for n in range(len(node.children))), "row"
+
+
+class Rows(Shape):
+    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
+        return range(len(node.children))
+
+    def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
+        return node.with_children(map(node.children.__getitem__, kept))
+
+
+SHAPES = {"database": Database(), "rows": Rows(), "row": Shape()}
