@@ -45,6 +45,20 @@ def project_fixtures(item: pytest.Item) -> dict[str, pytest.FixtureDef[Any]]:
     return {name: f for name, f in innermost.items() if is_own(f, item)}
 
 
+def _asked_of_plugins(
+    item: pytest.Item, own: Mapping[str, pytest.FixtureDef[Any]]
+) -> dict[str, pytest.FixtureDef[Any]]:
+    """One may be a folder of data, as `shared_datadir` is, unless a plugin works with it too."""
+    every = {name: chain[-1] for name, chain in internals.fixture_definitions(item).items()}
+    foreign = {name: f for name, f in every.items() if name not in own and f.scope == "function"}
+    shared = {wanted for fixture in foreign.values() for wanted in fixture.argnames}
+    return {
+        name: fixture
+        for name, fixture in foreign.items()
+        if name not in shared and internals.PACKAGE not in file_of(fixture).parts
+    }
+
+
 def may_differ_between_runners(fixture: pytest.FixtureDef[Any]) -> bool:
     """It may hand out the address of something that it, or another fixture, has started."""
     function = inspect.unwrap(fixture.func)
@@ -59,6 +73,8 @@ class FixtureValues(InputSource):
         super().__init__(context)
         self._item, self._splitters = context.item, context.splitters
         self._definitions = project_fixtures(context.item)
+        self._foreign = _asked_of_plugins(context.item, self._definitions)
+        self._definitions |= self._foreign
         self._found: dict[str, Intake] = {}
         self._originals: dict[str, KeptOriginals] = {}
         self._held = Held()
@@ -94,7 +110,8 @@ class FixtureValues(InputSource):
     def survey_fixture(self, fixture: pytest.FixtureDef[Any], value: object) -> None:
         """Take a fixture's value apart, before anything can change it."""
         name, keep = fixture.argname, self.context.settings.keep
-        if self._definitions.get(name) is not fixture:
+        is_folder = issubclass(type(value), Path) and Path(str(value)).is_dir()
+        if self._definitions.get(name) is not fixture or (name in self._foreign and not is_folder):
             return
         shared = is_held_elsewhere(
             value, {self._item.path, *map(file_of, self._definitions.values())}

@@ -27,7 +27,7 @@ from ..steps.literals import expression_of
 from ..steps.plan import Block, Plan, Site, digest_of, walk
 from ..steps.render import Renderer
 from ..values.originals import Missing
-from ..values.tree import Node
+from ..values.tree import Node, Tree
 from .index import LiveFunction, SourceIndex, Unusable, is_own, unwrapped, warnings_ignored
 from .source import LiveFixtures
 from .tools import is_plumbing, mark_comparisons
@@ -257,9 +257,8 @@ class CodeSwap:
             return helper("value", ast.Constant(value.digest))
 
         def record(site: Site, number: int, expression: ast.expr) -> ast.expr:
-            return helper(
-                "record", *map(expression_of, (site.function, site.number, number)), expression
-            )
+            place: list[Tree] = [site.function, site.number, number]
+            return helper("record", *map(expression_of, place), expression)
 
         keys = {live.written.key, *(step.helper for step in walk(block) if step.helper)}
         functions = {key: self._sources.live(key).written for key in keys}

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
+from ..observe.operands import SNAPSHOT
 from ..steps import syntax
 from ..steps.code import Facts
 from ..steps.effects import Call, Effects, Owner, seen_call
@@ -16,6 +17,7 @@ from ..steps.literals import free_literals, static_items, takes_a_limit
 from ..steps.syntax import comparison_in, is_assertion, mark_as_comparison, operands_in
 
 _MOST_STEPS = 7  # a longer run of plain statements is a scenario
+_SNAPSHOT_CHECKS = ("check", "assert_match")
 _LONGEST_SETTING = 40  # characters; a longer literal is data
 Definition = Callable[[Call], syntax.FunctionDef | None]
 
@@ -55,6 +57,13 @@ def mark_comparisons(facts: Facts, definition: Definition) -> set[syntax.Functio
         for statement in function.statements:
             call = statement.value if isinstance(statement, ast.Expr) else None
             seen = seen_call(call)
+            is_snapshot = seen and SNAPSHOT.match(seen.module) and seen.name in _SNAPSHOT_CHECKS
+            if (
+                isinstance(call, ast.Call)
+                and is_snapshot
+                and syntax.is_checked_by_an_object(statement)
+            ):
+                mark_as_comparison(call, is_equality=True)
             if not (isinstance(call, ast.Call) and seen and seen.owner is Owner.TEST):
                 continue
             effects = facts.effects.get((function.file, statement.lineno), Effects())

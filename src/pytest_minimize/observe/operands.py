@@ -14,7 +14,7 @@ from ..values.intake import as_expression
 from ..values.shape import Fixed
 from ..values.tree import Node, Tree
 
-SNAPSHOT = re.compile(r"(?:syrupy|inline_snapshot|snapshottest)\.")
+SNAPSHOT = re.compile(r"(?:syrupy|inline_snapshot|snapshottest|pytest_regressions)\.")
 
 
 class Seen(NamedTuple):

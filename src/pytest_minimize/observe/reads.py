@@ -47,11 +47,17 @@ class Reader(NamedTuple):
 @dataclass
 class Read:
     content: bytes | LeftWhole  # as it was first found
-    lines: set[Line] = field(default_factory=set)  # of test code
+    opened_at: set[Line] = field(default_factory=set)
+    named_at: set[Line] = field(default_factory=set)
     readers: set[Reader] = field(default_factory=set)
     is_opened: bool = False  # else it was only named
     lasting: set[str] = field(default_factory=set)  # the higher-scoped fixtures that read it
     after: int | None = 0  # how many calls of the project came before; None if that read it
+
+    @property
+    def lines(self) -> set[Line]:
+        """Of test code."""
+        return self.opened_at if self.is_opened else self.named_at
 
 
 class Reads:
@@ -111,7 +117,7 @@ class Reads:
         elif event == "open" or any(_is_own(owner) for _, owner in stack):
             if read := self._read(place, given):
                 read.is_opened = True
-                read.lines.update(_lines(stack))
+                read.opened_at.update(_lines(stack))
                 is_inside = read.after is None or any(o is Owner.PROJECT for _, o in stack)
                 read.after = None if is_inside else self.project_calls
         else:
@@ -119,7 +125,7 @@ class Reads:
 
     def _stack(self) -> list[tuple[types.FrameType, Owner]]:
         """Nothing where Python imports, or a plugin reads for itself, as it does a snapshot."""
-        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(3))]
+        frames = _callers(sys._getframe(3))
         if frames and frames[0].f_code.co_filename.startswith("<frozen importlib"):
             return []
         stack = [(frame, self._owners.of(frame)) for frame in frames]
@@ -168,6 +174,7 @@ class Reads:
                 if place not in self._holders[id(frame.f_code)]:
                     self._holders[id(frame.f_code)].add(place)
                     read.readers.update(_readers_named_by(frame))
+                read.named_at.update(_lines([(f, self._owners.of(f)) for f in _callers(frame)]))
                 if callee and "<" not in callee.f_code.co_qualname:
                     module = str(callee.f_globals.get("__name__"))
                     read.readers.add(Reader(module, callee.f_code.co_qualname))
@@ -192,6 +199,10 @@ def _unheard() -> Iterator[None]:
 
 def _is_own(owner: Owner) -> bool:
     return owner is Owner.TEST or owner is Owner.PROJECT
+
+
+def _callers(frame: types.FrameType) -> list[types.FrameType]:
+    return [each for each, _ in traceback.walk_stack(frame)]
 
 
 def _lines(stack: list[tuple[types.FrameType, Owner]]) -> Iterator[Line]:

@@ -22,7 +22,7 @@ from ..steps.dropping import (
 from ..steps.flattening import restore_turns
 from ..steps.literals import is_literal
 from ..steps.movable import Kept
-from ..steps.plan import Form, Site, Step
+from ..steps.plan import Form, Plan, Site, Step
 from ..steps.syntax import comparison_in, is_assertion, names_in
 from ..values.passes.deletion import delete_elements
 from ..values.tree import Tree
@@ -144,8 +144,14 @@ def finish_steps(target: Target, constraints: Constraints) -> Constraints:
     """Puts back the turns that read better whole, and finds one step to show as the trigger."""
     if "steps" not in target.only:
         return constraints
+
+    def times(plan: Plan, site: Site) -> int:
+        function = target.code.functions[site.function]
+        hits = target.reruns.lines_run(target.gate.best.with_plan(plan))
+        return hits.get((function.file, function.lines(site.number)[0]), 0)
+
     with target.gate.admitting(constraints.admits):
-        restore_turns(target.editor(constraints.kept))
+        restore_turns(target.editor(constraints.kept), times)
     best, kept = target.gate.best, constraints.kept
     sites = [step.site for step in target.movable.keeping(kept).droppable(best.plan)]
     known = tuple(site for site in sites if site in constraints.trigger)

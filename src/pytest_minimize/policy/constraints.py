@@ -62,8 +62,8 @@ class Reruns(Protocol):
     def chances(self, candidate: Candidate) -> set[str]:
         """Who reads a clock in it, or draws from a generator that it has not seeded."""
 
-    def lines_run(self, candidate: Candidate) -> Collection[Line]:
-        """Of test code."""
+    def lines_run(self, candidate: Candidate) -> Mapping[Line, int]:
+        """Of test code, with how often."""
 
     def recorded(self, candidate: Candidate) -> Mapping[tuple[Site, int], Tree]:
         """The values of the expressions that its steps record."""

@@ -93,7 +93,6 @@ def read_failure(failure: Failure, code: TestCode) -> Failing:
         manner = Manner.RAISED
     elif is_assertion_error:
         called = beyond[0].function.rpartition(".")[2] if beyond else "assert"
-        is_regression = bool(beyond) and "regression" in beyond[0].file  # pytest-regressions
         # An asserting function may be wrapped, as pandas' are.
         is_wrapped = (
             isinstance(statement, ast.Expr)
@@ -103,9 +102,7 @@ def read_failure(failure: Failure, code: TestCode) -> Failing:
             )
         )
         is_known = not beyond or is_installed(beyond[0].file)  # else its name says nothing
-        is_asserted = (
-            (is_known and _ASSERTING_FUNCTION.match(called)) or is_regression or is_wrapped
-        )
+        is_asserted = (is_known and _ASSERTING_FUNCTION.match(called)) or is_wrapped
         manner = Manner.ASSERTED if is_asserted else Manner.RAISED
     elif beyond or statement is None:
         manner = Manner.RAISED

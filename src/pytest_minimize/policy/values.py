@@ -255,12 +255,11 @@ def _fields_in_files(tree: Node) -> set[object]:
 
 def with_names_restored(candidate: Candidate, original: Candidate, code: TestCode) -> Candidate:
     """Once the bug is fixed, an emptied name can reach code like `rmtree(base / name)`."""
+    given = entries(original.inputs)
     edits: dict[Place, Tree] = {
         (position,): before
-        for position, (before, after) in enumerate(
-            zip(original.inputs.children, candidate.inputs.children, strict=True)
-        )
-        if after == "" and isinstance(before, str) and _may_be_a_name(before)
+        for position, (name, after) in enumerate(entries(candidate.inputs).items())
+        if after == "" and isinstance(before := given[name], str) and _may_be_a_name(before)
     }
     plan = _with_literals(candidate.plan, code, _if_short)
     return replace(candidate, inputs=edited(candidate.inputs, edits) or candidate.inputs, plan=plan)

@@ -12,6 +12,7 @@ from ..observe.looked_at import CODE_MARK, CUT_SHORT, Fields
 from ..observe.signature import Mentions
 from ..runner.scenario import Ending, Observation
 from ..search.oracle import Verdict
+from ..steps.code import Line
 from ..values.tree import nodes
 
 _ABORTS = ("builtins.SystemExit", "builtins.MemoryError")
@@ -23,6 +24,7 @@ class Matcher:
         self._match = match
         self.saw_other_words = False  # from the same exception in the same place
         self.saw_other_places = False  # for the same exception
+        self.check_by_an_object: Line | None = None  # which a plain assert may stand in for
         self._in_original: Mentions = lambda word: False
         self._original: bytes | None = None
         self._fields = dict(failures[0].looked_at) if failures else {}
@@ -47,6 +49,9 @@ class Matcher:
         def same(old: Failure, new: Failure) -> bool:
             if old.phase != new.phase or not old.signature or not new.signature:
                 return False
+            if self._is_plain_check(new, candidate):
+                last = new.signature.frames[-1]
+                return (last.file, last.line) == self.check_by_an_object
             matches = old.signature.matches(new.signature, self._in_original, in_candidate)
             self.saw_other_words |= not matches and old.signature.place == new.signature.place
             is_same_type = old.signature.exception == new.signature.exception
@@ -78,6 +83,8 @@ class Matcher:
         old, new = self._failures[0].signature, failure.signature
         if old is None or new is None or not self.has_wanted_message(failure):
             return False
+        if self._is_plain_check(failure, shown):
+            return True
         if (
             old.frames[:1]
             and not old.frames[0].columns
@@ -86,6 +93,10 @@ class Matcher:
             return failure.exception == "AssertionError"  # a doctest's output, now in an assert
         mentions = self._in_original
         return old.outside(test_files).matches(new.outside(test_files), mentions, _mentions(shown))
+
+    def _is_plain_check(self, failure: Failure, candidate: Candidate | None) -> bool:
+        is_open = self.check_by_an_object and failure.exception == "AssertionError"
+        return bool(is_open and candidate and any(step.expected for step in candidate.plan.steps))
 
     def _saw_the_same(self, fields: Fields, is_unchanged: bool, mentions: Mentions) -> bool:
         """Less input may give fewer words, but no new one that is not its own."""

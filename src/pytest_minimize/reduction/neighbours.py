@@ -207,7 +207,7 @@ def _step_into(node: Node, position: int) -> str | None:
         return f"[{key}]" if _fits("", key) else None
     if node.kind in ("list", "tuple") or (node.kind == "array" and len(node.details["shape"]) == 1):
         return f"[{position}]"
-    if shape_of(node).content(node) == position and node.kind != "custom":
+    if shape_of(node).content(node) == position and node.kind not in ("custom", "graph"):
         return ""
     if node.kind != "call" or node.details.get("aliased"):
         return None

@@ -157,7 +157,7 @@ class Oracle:
     def chances(self, candidate: Candidate) -> set[str]:
         return set(self._traced(candidate).chances)
 
-    def lines_run(self, candidate: Candidate) -> Collection[Line]:
+    def lines_run(self, candidate: Candidate) -> Mapping[Line, int]:
         return self._traced(candidate).lines
 
     def recorded(self, candidate: Candidate) -> Mapping[tuple[Site, int], Tree]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from ..policy.computed import computed_size, reads_shorter
 from ..policy.constraints import Constraints, Freedom, Policy, Round, Target, always
 from ..policy.discrepancy import Discrepancy
 from ..policy.failure import Manner
+from ..policy.stalled import prefer_generating_steps, shrink_tables_in_the_code
 from ..policy.values import Values, free_values, keeping_texts_and_keys
 from ..search.view import Impatient, Stalled, attempt
 from ..steps.dropping import (
@@ -27,13 +28,14 @@ from ..steps.dropping import (
 from ..steps.flattening import cut_turns, flatten, inline_helpers, unroll
 from ..steps.movable import Movable
 from ..steps.plan import Block, Form, Step
-from ..values.inputs import bundle, entries
+from ..values.inputs import bundle, entries, subset
+from ..values.kinds.opaque import is_unspelled
 from ..values.passes.deletion import delete_elements
 from ..values.passes.schedule import shrink
-from ..values.tree import Node
+from ..values.tree import Node, nodes
 
-_PATIENCE = 60  # proposals, in which a computed value has to halve
-_LONG = 400  # characters
+_PATIENCE = 80  # proposals, in which a large value has to halve
+_LONG, _LARGE = 400, 2_000  # characters, of computed values and of inputs
 
 
 class Hint(NamedTuple):
@@ -89,7 +91,7 @@ class Passes:
             with gate.admitting(self.constraints.admits):
                 if self._hint:
                     self._try_inputs(self._hint.candidate.inputs)
-                self._shrink_values(literals=False)
+                self._shrink_inputs()
             if with_steps:
                 self.constraints = self.policy.for_steps(target, self.constraints)
             self._knows_steps = True
@@ -107,6 +109,24 @@ class Passes:
     @property
     def movable(self) -> Movable:
         return self.target.movable.keeping(self.constraints.kept)
+
+    def _shrink_inputs(self) -> None:
+        """If much of them is needed, the code that makes or uses them may be what asks for it."""
+        is_open = "steps" in self.target.only and self.constraints.freedom is Freedom.ANY
+        for way_on in (shrink_tables_in_the_code, prefer_generating_steps) if is_open else ():
+            try:
+                self._shrink_values(literals=False, size=self._large_inputs)
+            except Stalled:
+                if self._long_values(self._gate.best):
+                    raise
+                way_on(self.target, self.constraints)
+            else:
+                return
+        self._shrink_values(literals=False)
+
+    def _large_inputs(self, candidate: Candidate) -> int | None:
+        size = candidate.size_of_inputs
+        return self._long_values(candidate) or (size if size > _LARGE else None)
 
     def _until_still(self, permissions: Round) -> None:
         gate, before = self._gate, None
@@ -142,7 +162,11 @@ class Passes:
         if permissions.only_drops:
             drop_statements(editor, permissions.may_go, dense=dense)
             return
-        replaced = set(self._gate.best.results) - target.code.protective_fixtures
+        inputs = self._gate.best.inputs
+        made = (
+            n for n in self._gate.best.results if any(map(is_unspelled, nodes(subset(inputs, [n]))))
+        )
+        replaced = set(self._gate.best.results).difference(target.code.protective_fixtures, made)
         drop_results(editor, replaced)
         drop_fixtures(editor)
         cut_turns(editor, permissions.may_lose_turns)
@@ -160,7 +184,10 @@ class Passes:
         with self._keeping_operands(constraints.keeps_arguments):
             omit_parts(editor, permissions.may_lose_arguments, ast.keyword, dense=dense)
 
-    def _shrink_values(self, *, literals: bool) -> None:
+    def _shrink_values(
+        self, *, literals: bool, size: Callable[[Candidate], int | None] | None = None
+    ) -> None:
+        """Raises Stalled unless their `size` goes on falling."""
         gate, constraints = self._gate, self.constraints
         values = free_values(self.target, constraints, literals=literals)
         if not self._may_move_values or not values.tree.children:
@@ -171,11 +198,11 @@ class Passes:
             return
         is_steady = constraints.freedom is Freedom.STEADY
         keeps_words = constraints.keeps_words and not is_steady
-        impatient = Impatient(gate, self._long_values, _PATIENCE)
+        impatient = functools.partial(Impatient, gate, size or self._long_values, _PATIENCE)
 
         def work() -> None:
             with self._keeping_operands(is_steady):
-                shrink(values.view(impatient, keeping_words=keeps_words))
+                shrink(values.view(impatient(), keeping_words=keeps_words))
 
         def is_valid(candidate: Candidate) -> bool:
             now = free_values(self.target, constraints, literals=literals, of=candidate)
@@ -184,7 +211,7 @@ class Passes:
         if self._keeps_elements or not gate.tentatively(work, is_valid):
             self._keeps_elements = True
             with self._keeping_operands(is_steady):
-                delete_elements(view := values.view(Impatient(gate, self._long_values, _PATIENCE)))
+                delete_elements(view := values.view(impatient()))
                 shrink(keeping_texts_and_keys(view))
 
     def _long_values(self, candidate: Candidate) -> int | None:

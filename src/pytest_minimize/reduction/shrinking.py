@@ -23,6 +23,7 @@ from ..search.gate import Conclusion, Focus, Gate, Standing
 from ..steps.code import TestCode
 from ..steps.movable import Movable
 from ..steps.plan import Form
+from ..steps.syntax import is_checked_by_an_object
 from ..values.inputs import names, resolved, subset
 from ..values.tree import size
 from .baseline import Baseline, disagreement, edited_test, nothing_to_reduce
@@ -116,6 +117,8 @@ def shrink_alone(
         read_failure(failure, code),
         baseline.has_rule,
     )
+    if (site := target.failing.site) and is_checked_by_an_object(check := code.statement(site)):
+        oracle.matcher.check_by_an_object = code.functions[site.function].file, check.lineno
     policy: Policy = with_reference if oracle.reference else without_reference
     passes = Passes(target, policy, hint)
     written_out = with_computed_values(target, has_reference=bool(oracle.reference))

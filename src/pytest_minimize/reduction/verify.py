@@ -271,6 +271,7 @@ def _material(item: pytest.Item, shrunk: Shrunk) -> Material:
         shrunk.generators,
         [tree_of(shown, name) for name in shown.files if uses[name].is_placed_by_the_test],
         {name: shown.inputs for name in shown.named(Source.PATCH) if name in changed},
+        shrunk.baseline.original.inputs,
     )
 
 

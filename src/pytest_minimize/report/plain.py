@@ -17,6 +17,7 @@ from .wording import worded
 
 _AS_EXPECTED = worded(Phrase.STILL_FAILS())
 _MOST_LINES = 20  # of one value, so that a failure fits on a screen
+_MOST_ESCAPES = 24
 _MOST_STEPS = 30
 _MOST_EARLIER = 10
 _MOST_PLACES = 3
@@ -152,7 +153,7 @@ class Plain:
         if len(shown) < len(steps):
             yield f"# {counted(len(steps) - len(shown), 'line')} before these; -v prints them all"
         for step in shown:
-            code = step.code if self._verbose else shortened(step.code, _LONGEST_LINE)
+            code = step.code if self._verbose else _cut(step.code)
             remark = f"  # {step.remark}" if step.remark else ""
             yield f"{step.place:{width}} | {code}{remark}"
 
@@ -169,10 +170,15 @@ class Plain:
             yield f"{lines[0]}  # {value.remark}"
             return
         yield f"# {value.name}: {value.remark}"
-        shown = [shortened(line, _LONGEST_LINE) for line in lines[:_MOST_LINES]]
+        shown = list(map(_cut, lines[:_MOST_LINES]))
         yield from lines if self._verbose else shown
         if shown != lines and not self._verbose:
             yield "# ... cut short; -v prints all of it"
+
+
+def _cut(line: str) -> str:
+    """No one reads on in binary data."""
+    return shortened(line, _REMARK_FITS if line.count("\\x") > _MOST_ESCAPES else _LONGEST_LINE)
 
 
 def _needs(result: Result) -> Iterator[str]:

@@ -102,6 +102,7 @@ class Listing:
             if not self._code.is_called_by_pytest(key):
                 function = self._code.functions[key].definition
                 title = f"def {function.name}({', '.join(syntax.parameters(function))}):"
+                title = "async " * isinstance(function, ast.AsyncFunctionDef) + title
                 yield Listed(title, self._place(Site(key, 0), function))
                 lines = (replace(line, code=f"    {line.code}") for line in lines)
             yield from lines

@@ -136,7 +136,7 @@ class Loop:
     ) -> Observation:
         stage, watch, original = self._stage, request.watch, self._items[-1]
         item = internals.clone(original, stage.protocol.class_for(original))
-        lines: Collection[Line] = ()
+        lines: dict[Line, int] = {}
         variables: dict[str, str] = {}
         chances: Collection[str] = ()
         if not self._render_tracebacks:

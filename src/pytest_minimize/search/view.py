@@ -127,14 +127,21 @@ class Impatient(Generic[T]):
             return self._search.first(proposals)
         if size <= self._goal:
             self._goal, self._left = size / 2, self._most
-        # One at a time, so that the count does not depend on how many reruns go side by side.
-        for position, proposal in enumerate(proposals):
-            self._left -= proposal is not None
-            if self._left < 0:
-                raise Stalled
-            if self._search.first([proposal]) is not None:
-                return position
-        return None
+        rest, costs = iter(proposals), list[bool]()
+
+        def allowed() -> Iterator[T | None]:
+            left = self._left
+            while left > 0 and (taken := list(itertools.islice(rest, 1))):
+                costs.append(taken[0] is not None)
+                left -= costs[-1]
+                yield taken[0]
+
+        position = self._search.first(allowed())
+        # Not those that were only taken in advance, or the result would depend on the width.
+        self._left -= sum(costs[:position])
+        if position is None and self._left <= 0:
+            raise Stalled
+        return position
 
     def promising(self, proposals: Iterable[T | None]) -> list[bool]:
         return self._search.promising(proposals)

@@ -108,6 +108,15 @@ class TestCode:
             f.name for f in facts.fixtures if guarded and self._is_protective(f)
         }
 
+    def set_steps_open(self, fixture: Fixture, *, is_open: bool) -> None:
+        """Of a fixture that only makes data: its steps shrink, or else its value does."""
+        if is_open:
+            self.facts.data.discard(fixture.name)
+            self.whole_functions.discard(fixture.function)
+        else:
+            self.facts.data.add(fixture.name)
+            self.whole_functions.add(fixture.function)
+
     def statement(self, site: Site) -> ast.stmt:
         return self.functions[site.function].statements[site.number]
 

@@ -14,7 +14,7 @@ from . import syntax
 from .dropping import Editor
 from .inlining import can_inline
 from .literals import is_plain, static_items
-from .plan import Block, Form, Plan, Step, fresh_copy, walk
+from .plan import Block, Form, Plan, Site, Step, fresh_copy, walk
 from .render import Renderer
 from .syntax import expects_an_error
 
@@ -93,11 +93,26 @@ def cut_turns(editor: Editor, allowed: Callable[[Step], bool]) -> None:
             _cut_turns(editor, loops[position])
 
 
-def restore_turns(editor: Editor) -> None:
-    """Skipping one or two turns of a computed loop takes more words than it saves."""
+def restore_turns(editor: Editor, times: Callable[[Plan, Site], int]) -> None:
+    """Skipping one or two turns of a computed loop takes more words than it saves.
+
+    `times` says how often a statement runs in a plan.
+    """
+
+    def whole(loop: Step) -> Block:
+        return (replace(loop, turns=None),)
+
+    def skips_few(loop: Step) -> bool:
+        if max(turns := loop.turns or ()) < _MOST_TURNS_TO_UNROLL:
+            return True
+        # What it runs over may have become shorter than its turns say.
+        return (
+            turns[0] == 0
+            and times(editor.plan.edited({loop: whole(loop)}), loop.site) <= len(turns) + 2
+        )
+
     cut = [loop for loop in _loops(editor) if loop.turns and _items(editor, loop) is None]
-    few = [loop for loop in cut if max(loop.turns or ()) < _MOST_TURNS_TO_UNROLL]
-    editor.change(few, lambda loop: (replace(loop, turns=None),))
+    editor.change(list(filter(skips_few, cut)), whole)
 
 
 def unroll(editor: Editor) -> None:

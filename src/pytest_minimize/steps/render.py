@@ -71,11 +71,15 @@ class Renderer:
                 ]
             case Form.UNCHECKED:
                 ignored = ast.ExceptHandler(load("AssertionError"), None, [ast.Pass()])
-                call = self._own_copy(step, function, written)
+                call: Any = self._own_copy(step, function, written)
                 made = [placed(ast.Try([call], [ignored], [], []), written)]
             case Form.VALUELESS:
                 bare = ast.Expr(ast.Yield(None)) if syntax.yields(written) else ast.Return(None)
                 made = [placed(bare, written)]
+            case _ if step.expected and syntax.is_checked_by_an_object(written):
+                call = self._own_copy(step, function, written)
+                test = ast.Compare(call.value.args[0], [ast.Eq()], [call.value.func.value])
+                made = [placed(ast.Assert(test, None), written)]
             case _:
                 made = [self._with_blocks(step, self._own_copy(step, function, written))]
         for statement in made:

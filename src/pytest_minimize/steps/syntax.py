@@ -321,3 +321,11 @@ def _test_of(statement: ast.stmt) -> ast.expr | None:
 def _exact(operand: ast.expr) -> ast.expr:
     is_approximate = isinstance(operand, ast.Call) and callee(operand) == "approx" and operand.args
     return operand.args[0] if is_approximate and isinstance(operand, ast.Call) else operand
+
+
+def is_checked_by_an_object(statement: ast.stmt) -> bool:
+    """As in `data_regression.check(actual)`, where that object knows what is expected."""
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    return (
+        isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and len(call.args) == 1
+    )

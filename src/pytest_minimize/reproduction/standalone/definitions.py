@@ -37,6 +37,7 @@ class Definitions:
     def __init__(self, is_test_code: Callable[[str], bool], edit: Edit) -> None:
         """`edit` is given each definition with its file, and returns what to write."""
         self.provided: set[str] = set()  # by the reproduction itself
+        self.texts: dict[str, str] = {}  # of its data files, by the names that they get
         self.is_moved = False  # to a folder with its own data files
         self._is_test_code, self._edit = is_test_code, edit
         self._trees: dict[str, list[ast.stmt]] = {}

@@ -6,11 +6,12 @@ import ast
 import contextlib
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from ...steps.syntax import names_in
+from ...steps.syntax import names_in, unused_name
 from ...values.builder import built
 from ...values.contents import content_of
 from ...values.encodings import BOM
@@ -24,14 +25,25 @@ _ABOUT_PATHS = {
     *("parent", "parents", "resolve", "absolute", "with_name", "with_suffix", "joinpath"),
     *("Path", "path", "dirname", "join", "abspath", "realpath", "normpath"),
 }
+_FEW_LINES = 6
+_VERBATIM = re.compile(r'(?:(?!"""|\\| \n|"\Z)[ -~\n])*')
 _PATH_MODULES = ("os", "os.path", "posixpath", "ntpath", "pathlib")
 _SIMPLE = ast.Name | ast.Constant | ast.Call | ast.Subscript | ast.BinOp | ast.Div | ast.Add
 
 
 class FileWriting:
-    def __init__(self, add_import: Callable[..., None], add_imports: Callable[[str], None]) -> None:
-        """The one takes a module and a member, and the other a line of code."""
+    def __init__(
+        self,
+        add_import: Callable[..., None],
+        add_imports: Callable[[str], None],
+        constants: dict[str, str],
+    ) -> None:
+        """The one takes a module and a member, and the other a line of code.
+
+        Texts of many lines go to `constants`, where they can stand as they are.
+        """
         self._add_import, self._add_imports = add_import, add_imports
+        self._constants = constants
 
     def at(self, path: str, top: Node) -> Iterator[str]:
         """`path` is the code for the place of this file or folder."""
@@ -75,8 +87,19 @@ class FileWriting:
         if isinstance(inside, str):
             encoding, text = details["encoding"], BOM * details["bom"] + inside
             is_plain = text.isascii() and encoding == "utf-8"
-            options = f", encoding={encoding!r}" * (not is_plain) + ', newline=""' * ("\r" in text)
-            yield f"{path}.write_text({_spelled(text)}{options})"
+            options = f", encoding={encoding!r}" * (not is_plain)
+            lines = text.replace("\r\n", "\n") if details["crlf"] else text
+            if lines.count("\n") > _FEW_LINES and _VERBATIM.fullmatch(lines) and is_plain:
+                stem = re.sub(r"\W|^(?=\d)", "_", posixpath.basename(_name(file)), flags=re.A)
+                name = unused_name(
+                    stem.upper() + "_TEXT" * ("." not in _name(file)), self._constants
+                )
+                self._constants[name] = lines
+                options += ', newline="\\r\\n"' * details["crlf"]
+                yield f"{path}.write_text({name}{options})"
+            else:
+                options += ', newline=""' * ("\r" in text)
+                yield f"{path}.write_text({_spelled(text)}{options})"
         elif not isinstance(inside, Node):
             yield f"{path}.write_bytes({_spelled(inside)})"
         elif inside.kind == "parquet":

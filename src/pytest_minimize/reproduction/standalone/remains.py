@@ -40,6 +40,7 @@ class Material:
     generators: Sequence[str] = ()  # the shared random ones that it draws from, unseeded
     files: Sequence[Node] = ()  # that it has to write, for the test to find
     patches: Mapping[str, Node] = field(default_factory=dict)
+    originals: Node | None = None  # the inputs before they shrank
 
 
 class Remains:
@@ -47,7 +48,7 @@ class Remains:
         self.definitions = Definitions(material.sources.is_test_code, self._edit)
         self.definitions.is_moved = bool(material.files)
         inputs = {**material.parameters, **material.fixture_values}
-        self.values = ValueStatements(inputs, self.definitions, self._parameter)
+        self.values = ValueStatements(inputs, self.definitions, self._parameter, material.originals)
         self.members: dict[str, syntax.FunctionDef] = {}  # the test and its fixtures, in a class
         # Attributes that may be members of that class. A base class may call what it overrides.
         self.mentioned = _methods_called(material)
@@ -79,7 +80,10 @@ class Remains:
 
     def _parameter(self, name: str) -> ast.expr | None:
         test = self._code.functions[self._code.facts.test or ""]
-        if name not in self._material.unchanged:
+        is_picked = name in self._material.parameters and name in self.values.picking_from(
+            self._material.parameters[name]
+        )
+        if name not in self._material.unchanged and not is_picked:
             return None
         if written := as_written(self._material.item, test.definition, name):
             self.definitions.need(test.file, [written])

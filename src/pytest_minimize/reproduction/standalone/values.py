@@ -10,9 +10,10 @@ from typing import Any
 from ... import internals
 from ...steps import syntax
 from ...steps.literals import is_literal
-from ...values.inputs import edited, entries, subset
+from ...values.inputs import edited, entries, names, resolved, subset
+from ...values.kinds.opaque import is_unspelled
 from ...values.source import source_of
-from ...values.tree import Node, Place, Tree, places
+from ...values.tree import Node, Place, Tree, nodes, places
 from .definitions import Definitions, NoFile
 from .files import FileWriting
 
@@ -23,10 +24,13 @@ class ValueStatements:
         inputs: Mapping[str, Node],
         definitions: Definitions,
         as_written: Callable[[str], ast.expr | None] = lambda name: None,
+        originals: Node | None = None,
     ) -> None:
         """`inputs` gives, for each name, the tree of inputs that holds it."""
         self._inputs, self._definitions, self._as_written = inputs, definitions, as_written
-        self.files = FileWriting(definitions.add_import, self._import)
+        self._originals = originals
+        self.made: set[str] = set()  # the inputs whose original values the file has made by then
+        self.files = FileWriting(definitions.add_import, self._import, definitions.texts)
 
     def statements(self, wanted: list[str]) -> list[ast.stmt]:
         """Names of one tree are written together, so that they go on sharing what they share."""
@@ -35,11 +39,12 @@ class ValueStatements:
             own = subset(inputs, [name for name in wanted if self._inputs[name] is inputs])
             files = {p: node for p, node in places(own) if node.kind in ("file", "folder")}
             paths: dict[Place, Tree] = {place: _path(node) for place, node in files.items()}
+            paths |= self._picked(own)
             source = source_of(edited(own, paths) or own)
             for line in source.imports:
                 self._import(line)
             for name, code in source.statements.items():
-                statements += self._parsed(name, code)
+                statements += self._parsed(name, code, is_picked=name in self.picking_from(own))
             for place, node in files.items():
                 is_named = len(place) == 1 and not node.details["as_text"]
                 path = list(entries(own))[place[0]] if is_named else f"({_place_of(node)})"
@@ -60,12 +65,49 @@ class ValueStatements:
         except NoFile:
             raise NoFile(f"{name} cannot be written as one expression") from None
 
-    def _parsed(self, name: str, code: str) -> list[ast.stmt]:
+    def picking_from(self, inputs: Node) -> set[str]:
+        """The inputs whose opaque parts are taken from the value as it was made."""
+        return {n.origin.input for n in nodes(inputs) if n.origin and self._access(n)}
+
+    def _picked(self, inputs: Node) -> dict[Place, Tree]:
+        found = ((place, self._access(node)) for place, node in places(inputs))
+        return {place: _as_code(code) for place, code in found if code}
+
+    def _access(self, node: Node) -> str | None:
+        """As in `orders[41].customer`."""
+        if not (is_unspelled(node) and node.origin and node.origin.steps and self._originals):
+            return None
+        if node.origin.input not in names(self._originals):
+            return None
+        code, tree = node.origin.input, resolved(self._originals, node.origin.input)
+        for step in node.origin.steps:
+            assert isinstance(tree, Node)
+            position = step if isinstance(step, int) else tree.details["fields"].index(step)
+            if (
+                tree.kind == "dict"
+                and position % 2
+                and not isinstance(tree.children[position - 1], Node)
+            ):
+                code += f"[{tree.children[position - 1]!r}]"
+            elif tree.kind in ("list", "tuple"):
+                code += f"[{position}]"
+            elif isinstance(step, str) and not tree.details.get("aliased"):
+                code += f".{step.removeprefix('.')}"
+            elif tree.kind != "call" or tree.details.get("content") != position:
+                return None
+            if isinstance(tree := tree.children[position], Node) and tree.kind == "ref":
+                tree = entries(self._originals)[tree.details["to"]]
+        return code
+
+    def _parsed(self, name: str, code: str, *, is_picked: bool) -> list[ast.stmt]:
+        statements = []
         with contextlib.suppress(SyntaxError):
-            return ast.parse(code).body
+            statements = ast.parse(code).body
+        if statements and (not is_picked or name in self.made):
+            return statements
         if (written := self._as_written(name)) is None:
             raise NoFile(f"{name} holds an object that cannot be written as source")
-        return [syntax.assignment(syntax.store(name), written, written)]
+        return [syntax.assignment(syntax.store(name), written, written), *statements]
 
     def _import(self, line: str) -> None:
         (statement,) = ast.parse(line).body
@@ -79,7 +121,10 @@ def _place_of(node: Node) -> str:
 
 
 def _path(node: Node) -> Node:
-    code = f"str({_place_of(node)})" if node.details["as_text"] else _place_of(node)
+    return _as_code(f"str({_place_of(node)})" if node.details["as_text"] else _place_of(node))
+
+
+def _as_code(code: str) -> Node:
     return Node("opaque", (), {"code": code.replace("{", "{{").replace("}", "}}"), "names": ()})
 
 

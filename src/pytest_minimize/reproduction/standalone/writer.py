@@ -14,6 +14,9 @@ from ...steps.layout import lines_of
 from ...steps.plan import Site
 from ...steps.render import step_of
 from ...steps.syntax import free_names, names_in
+from ...values.inputs import subset
+from ...values.kinds.opaque import is_unspelled
+from ...values.tree import nodes
 from . import remains
 from .definitions import NoFile, decorators_of_test
 from .remains import Material, Piece, Remains, set_parameters
@@ -117,7 +120,8 @@ class Writer:
         failing = next(reversed(self._code.failing), None)
         if failing and _mentions(self._code.statement(failing), self._material.item.path.stem):
             raise NoFile("its check names the test's own module")
-        return laid_out(sections, failing, self._definitions.imported_modules())
+        definitions = self._definitions
+        return laid_out(sections, failing, definitions.imported_modules(), definitions.texts)
 
     def _laid_out_doctest(self, test: syntax.FunctionDef) -> Page:
         item, raised = self._material.item, self._material.raised
@@ -128,16 +132,22 @@ class Writer:
         """The project's fixtures that still run, less those that only make an input's value."""
         material, code = self._material, self._code
         pieces = []
+        for name, inputs in material.fixture_values.items():
+            parts = nodes(subset(inputs, [name]))
+            self._values.made.update([name] if any(map(is_unspelled, parts)) else ())
         for fixture in code.facts.fixtures:
             name = fixture.name
-            if not fixture.is_own or name in material.plan.dropped or name in code.facts.data:
+            is_written_out = name in code.facts.data and name not in self._values.made
+            if not fixture.is_own or name in material.plan.dropped or is_written_out:
                 continue
             if fixture.function is None:
                 raise NoFile(f"the source of the fixture {name} cannot be used")
             function = self._with_parameter(self._remains.function(fixture.function), name)
             is_protective = name in code.protective_fixtures
             piece = Piece(fixture, code.functions[fixture.function].file, function, is_protective)
-            if name in material.fixture_values:
+            if name in self._values.made:
+                self._pick_from_value(piece)
+            elif name in material.fixture_values:
                 self._hand_on_value(piece)
             pieces.append(piece)
         return pieces
@@ -150,6 +160,17 @@ class Writer:
             return node
 
         return syntax.copied(function, change)
+
+    def _pick_from_value(self, piece: Piece) -> None:
+        """It makes its value as it always did, and keeps the parts that are needed."""
+        name, (steps, value) = piece.fixture.name, piece.result
+        if value is None:
+            raise NoFile(f"{name} holds an object that cannot be written as source")
+        if getattr(value, "id", None) != name:
+            steps.append(syntax.assignment(syntax.store(name), value, value))
+        last: Any = piece.function.body[-1]
+        (last if isinstance(last, ast.Return) else last.value).value = syntax.load(name)
+        piece.function.body = [*steps, *self._values.statements([name]), last]
 
     def _hand_on_value(self, piece: Piece) -> None:
         value = self._values.parameter(piece.fixture.name)
@@ -185,12 +206,14 @@ class Writer:
         material = self._material
         own = {f.name for f in self._code.facts.fixtures if not f.is_parameter}
         direct = [name for name in material.parameters if name not in own]
-        return [*direct, *(n for n in material.fixture_values if n in self._code.facts.data)]
+        data = self._code.facts.data - self._values.made
+        return [*direct, *(name for name in material.fixture_values if name in data)]
 
     def _arguments(self, requests: list[str], read: set[str], pieces: list[Piece]) -> list[str]:
         """The fixtures to go on asking for."""
         facts = self._code.facts
         installed = {f.name for f in facts.fixtures if not f.is_own and not f.is_parameter}
+        installed -= facts.data
         remaining = {piece.fixture.name for piece in pieces}
         return [
             name
@@ -260,13 +283,18 @@ class Page(NamedTuple):
     modules: set[str]  # that it imports
 
 
-def laid_out(sections: list[list[ast.stmt]], failing: Site | None, modules: set[str]) -> Page:
+def laid_out(
+    sections: list[list[ast.stmt]], failing: Site | None, modules: set[str], texts: dict[str, str]
+) -> Page:
     lines: list[tuple[Site | None, str]] = []
     after_definition = False
     for section in filter(None, sections):
         for position, statement in enumerate(section):
             is_definition = isinstance(statement, _DEFINITION)
             gap = 2 if is_definition or after_definition else int(position == 0)
+            while texts and not isinstance(statement, ast.Import | ast.ImportFrom):
+                text = f'\n{(name := next(iter(texts)))} = """\\\n{texts.pop(name)}"""'
+                lines += [(None, line) for line in text.split("\n")]
             lines += [(None, "")] * (gap if lines else 0)
             lines += _spaced_lines(ast.fix_missing_locations(statement))
             after_definition = is_definition

@@ -143,7 +143,7 @@ def _delete_lines(search: Search[Any], texts: Texts, *, is_input: bool) -> None:
     text: str = search.best
     format = texts.format_of(text)
     parts = text.splitlines(keepends=True)
-    if format.name in ("JSON", "XML") and len(text) > _SHORTEST_TEXT:
+    if format.name in ("JSON", "XML", "iCalendar") and len(text) > _SHORTEST_TEXT:
         texts.cut(search, "", dense=False)
         return
     if len(parts) == 1 and is_input:

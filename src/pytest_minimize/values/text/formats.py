@@ -15,7 +15,7 @@ from typing import Any
 from ...search.view import Search, View
 from ..encodings import is_binary
 from ..tree import collector_paused
-from . import brackets, lengths, lines, markup, python, tables
+from . import brackets, calendars, lengths, lines, markup, python, sql, tables
 from .moves import Pass, play
 
 _POLISH = (
@@ -129,6 +129,10 @@ def _guesses(text: str) -> Iterator[Format]:
     """Only formats that the text has some sign of: almost anything is valid YAML."""
     start = text[:1000].lstrip("\ufeff \t\r\n")[:1]
     several_lines = "\n" in text.strip() or "\r" in text.strip()
+    if sql.looks_like_sql(text):
+        yield Format("SQL", sql.accepting(text), PLAIN.structure, (sql.join_lines,))
+    if calendars.looks_like_a_calendar(text):
+        yield Format("iCalendar", calendars.accepting(text), (calendars.delete_parts,))
     if start in ("{", "["):
         yield from (JSON, JSON_LINES)
     if start == "<":
