@@ -88,11 +88,13 @@ def test_a_value_of_the_code_under_test_is_not_written_out(project):
         *(
             pytest.param(each, marks=slow)
             for each in [
-                f"def test_it():\n    with mock.patch('app.fetch', side_effect=[{ROWS}]):\n    STEP",
+                f"def test_it():\n    with mock.patch('app.fetch', side_effect=[{ROWS}]):"
+                "\n    STEP",
                 f"@mock.patch('app.fetch')\ndef test_it(f):\n    f.return_value = {ROWS}\nSTEP",
                 f"def test_it(monkeypatch):\n    rows = {ROWS}\n    PATCH lambda: rows)\nSTEP",
                 f"ROWS = {ROWS}\ndef test_it(monkeypatch):\n    PATCH lambda: ROWS)\nSTEP",
-                "def test_it(monkeypatch):\n    PATCH lambda: [{'id': n} for n in range(99)])\nSTEP",
+                "def test_it(monkeypatch):\n    PATCH lambda: [{'id': n} for n in range(99)])"
+                "\nSTEP",
             ]
         ),
     ],

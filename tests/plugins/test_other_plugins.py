@@ -1,23 +1,12 @@
 """Reruns beside the real packages. They are in the `plugins` dependency group."""
 
 import html
-import importlib.util
 import json
 import re
 
 import pytest
 
 from harness import ONE_CULPRIT, posix_only
-
-
-@pytest.fixture
-def using(project):
-    def load(module, entry_point):
-        if not importlib.util.find_spec(module):
-            pytest.skip(f"needs {module}")
-        project.load(entry_point)
-
-    return load
 
 
 @pytest.mark.parametrize(

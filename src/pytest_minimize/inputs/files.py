@@ -51,6 +51,7 @@ class Files(InputSource):
         self._reads: Reads | None = None
         self._written: dict[str, _Written] = {}
         self._used: set[str] = set()
+        self._ever_read: set[str] = set()
         self._lasting = defaultdict[str, set[str]](set)  # the higher-scoped fixtures that read each
         self._versions = itertools.count(1)
 
@@ -118,9 +119,13 @@ class Files(InputSource):
         while self._written:
             shutil.rmtree(self._written.popitem()[1].folder, ignore_errors=True)
 
-    def _note_use(self, name: str) -> None:
-        self._used.add(name)
-        self._lasting[name].update(self.context.live.being_set_up)
+    def _note_use(self, name: str, is_read: bool) -> None:
+        """A cache that has read the copy once may only look whether it has changed."""
+        if is_read:
+            self._ever_read.add(name)
+        if name in self._ever_read:
+            self._used.add(name)
+            self._lasting[name].update(self.context.live.being_set_up)
 
     def _renew(self, name: str, tree: Node | None) -> None:
         """A copy stays while it is right, and so do the higher-scoped fixtures that read it."""
@@ -128,6 +133,7 @@ class Files(InputSource):
         if old and old.tree == tree and old.state == _state(old.folder):
             return
         self.context.live.drop_named(self._lasting[name])
+        self._ever_read.discard(name)
         if old:
             shutil.rmtree(self._written.pop(name).folder, ignore_errors=True)
         if tree:
@@ -142,7 +148,8 @@ class Files(InputSource):
     def _is_placed_by_the_test(self, place: str, reads: Reads) -> bool:
         around = {place, *(folder.as_posix() for folder in Path(place).parents[:-1])}
         is_among_tests = self.context.sources.is_among_the_tests(str(self._root / place))
-        return is_among_tests or not around.isdisjoint(reads.placed_by_the_test)
+        is_named = not around.isdisjoint(reads.named_by_the_test)
+        return is_among_tests or is_named or not reads.files[place].is_absolute
 
     def _parts(self, place: str, files: dict[str, Read], reads: Reads) -> Parts:
         contents = {}

@@ -16,6 +16,7 @@ import pytest
 from .. import internals
 from ..remarks import Phrase
 from ..steps.code import Fixture, TestCode
+from ..steps.effects import THIRD_PARTY
 from ..steps.literals import is_plain
 from ..steps.plan import Site
 from ..values.builder import Builder
@@ -202,7 +203,9 @@ class FixtureValues(InputSource):
         others = {name for name in fixture.requests if name not in self._found}
         if not is_path and any(each.may_change_others or each.objects & others for each in ran):
             return fixture.name not in code.protective_fixtures
-        if any(map(is_unspelled, parts)) and any(each.leaves_python for each in ran):
+        if any(map(is_unspelled, parts)) and any(
+            e.talks_to_others or THIRD_PARTY in e.native for e in ran
+        ):
             return True
         objects = [node for node in parts if "instance" in node.details]
         if not objects:

@@ -28,10 +28,16 @@ class Copy(NamedTuple):
 
 class Redirection:
     def __init__(
-        self, root: Path, copies: Mapping[str, Copy], nowhere: Path, on_read: Callable[[str], None]
+        self,
+        root: Path,
+        copies: Mapping[str, Copy],
+        nowhere: Path,
+        on_use: Callable[[str, bool], None],
     ) -> None:
-        """`copies` go by their place below `root`. `on_read` is given the name of an input."""
-        self._root, self._copies, self._nowhere, self._on_read = root, copies, nowhere, on_read
+        """`copies` go by their place below `root`. `on_use` is told which input is used, and whether
+        it is read.
+        """
+        self._root, self._copies, self._nowhere, self._on_use = root, copies, nowhere, on_use
         self._names = {place.rpartition("/")[2] for place in copies}
 
     @contextlib.contextmanager
@@ -49,8 +55,7 @@ class Redirection:
     def path_for(self, path: Any, *, is_read: bool = True) -> Any:
         if (copy := self._copy_of(path)) is None:
             return path
-        if is_read:
-            self._on_read(copy.input)
+        self._on_use(copy.input, is_read)
         new = copy.path or self._nowhere / os.path.basename(os.fsdecode(path))
         if isinstance(path, Path):
             return new
@@ -59,7 +64,7 @@ class Redirection:
     def shows(self, path: Any) -> bool:
         """In a listing of its folder."""
         if (copy := self._copy_of(path)) is not None:
-            self._on_read(copy.input)
+            self._on_use(copy.input, True)
         return copy is None or copy.path is not None
 
     def _copy_of(self, path: Any) -> Copy | None:

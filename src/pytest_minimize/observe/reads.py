@@ -51,6 +51,7 @@ class Read:
     named_at: set[Line] = field(default_factory=set)
     readers: set[Reader] = field(default_factory=set)
     is_opened: bool = False  # else it was only named
+    is_absolute: bool = False  # its path does not depend on the working folder
     lasting: set[str] = field(default_factory=set)  # the higher-scoped fixtures that read it
     after: int | None = 0  # how many calls of the project came before; None if that read it
 
@@ -70,7 +71,7 @@ class Reads:
         self._lasting = lasting
         self.files: dict[str, Read] = {}
         self.listed: set[str] = set()
-        self.placed_by_the_test: set[str] = set()  # files and folders
+        self.named_by_the_test: set[str] = set()  # files and folders
         self.written: set[str] = set()
         self.project_calls = 0
         self._root, self._owners = root, Owners(is_test_code)
@@ -115,8 +116,8 @@ class Reads:
         elif event in ("os.remove", "os.rename") or (event == "open" and arguments[2] & _WRITING):
             self.written.add(place)
         elif event == "open" or any(_is_own(owner) for _, owner in stack):
-            if read := self._read(place, given):
-                read.is_opened = True
+            if read := self._read(place):
+                read.is_opened, read.is_absolute = True, os.path.isabs(given)
                 read.opened_at.update(_lines(stack))
                 is_inside = read.after is None or any(o is Owner.PROJECT for _, o in stack)
                 read.after = None if is_inside else self.project_calls
@@ -135,9 +136,7 @@ class Reads:
         is_snapshot = reader and SNAPSHOT.match(f"{reader.f_globals.get('__name__')}.")
         return [] if owner is Owner.FRAMEWORK or is_snapshot else stack
 
-    def _read(self, place: str, given: Any) -> Read | None:
-        if not os.path.isabs(given):
-            self.placed_by_the_test.add(place)
+    def _read(self, place: str) -> Read | None:
         if place not in self.files and place not in self.written:
             path = self._root / place
             if not path.exists():
@@ -169,8 +168,9 @@ class Reads:
             if (place := self._places[text]) is None:
                 continue
             if self._owners.of(frame) is Owner.TEST:
-                self.placed_by_the_test.add(place)
-            if read := self._read(place, text):
+                self.named_by_the_test.add(place)
+            if read := self._read(place):
+                read.is_absolute |= os.path.isabs(text) and not read.is_opened
                 if place not in self._holders[id(frame.f_code)]:
                     self._holders[id(frame.f_code)].add(place)
                     read.readers.update(_readers_named_by(frame))

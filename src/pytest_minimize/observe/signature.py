@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import itertools
 import linecache
+import os
 import re
 import types
 from collections.abc import Callable, Collection, Iterator
@@ -144,6 +145,8 @@ def _frame(step: types.TracebackType) -> Frame:
     file = "<generated>" if code.co_filename.startswith("<") else code.co_filename
     if file == "<generated>":  # code made from the input moves as the input shrinks
         return Frame(file, "", 0, ())
+    if not file.endswith((".py", ".pyx", ".pxi")):  # so do the lines of a template
+        return Frame(os.path.basename(file), "", 0, ())
     return Frame(file, code.co_qualname, step.tb_lineno or 0, next(positions, ())[2:])
 
 

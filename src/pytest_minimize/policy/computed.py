@@ -14,14 +14,15 @@ from ..steps.effects import Owner, seen_call
 from ..steps.literals import is_literal, static_items
 from ..steps.plan import Block, Form, Step, walk
 from ..steps.syntax import is_assertion, names_in, operands_in
+from ..values.builder import built
 from ..values.inputs import bundle
 from ..values.source import source_of
-from ..values.tree import Tree, size
+from ..values.tree import Node, Tree, size
 from .constraints import Target
 
 _SMALLEST = 100  # characters; less than that reads well as it is
 _ALWAYS_SHORT = 120
-_FEW_TURNS = 4
+_FEW_TURNS, _MOST_TURNS = 4, 100_000
 _LARGEST_PRINTED = 200_000
 
 
@@ -45,8 +46,10 @@ def with_computed_values(target: Target, *, has_reference: bool) -> Iterator[Can
         for step in {each.step for each in found}
     }
     recorded = target.reruns.recorded(best.with_plan(best.plan.edited(marked)))
-    values = {e: recorded.get((e.step.site, e.number)) for e in found}
-    large = {e: v for e, v in values.items() if size(v) > max(_SMALLEST, 2 * _length(e.node))}
+    values = {
+        e: _worth_writing_out(target.code, e, recorded.get((e.step.site, e.number))) for e in found
+    }
+    large = {each: value for each, value in values.items() if value is not None}
     if chosen := finder.sources({e: v for e, v in large.items() if not e.is_suspect}):
         yield _written_out(best, chosen)
     else:
@@ -75,6 +78,20 @@ def reads_shorter(code: TestCode, candidate: Candidate) -> bool:
         if code.is_helper(key) and key not in running
     ]
     return printed <= max(_ALWAYS_SHORT * len(trees), sum(map(_length, (*written, *idle))))
+
+
+def _worth_writing_out(code: TestCode, expression: _Expression, value: Tree) -> Tree:
+    """The range of a comprehension becomes a list, so that any of its turns can go."""
+    nodes = syntax.header(code.statement(expression.step.site))
+    is_iterated = any(getattr(node, "iter", None) is expression.node for node in nodes)
+    if is_iterated and isinstance(value, Node) and value.details.get("class") == "builtins:range":
+        turns = built(value)[:_MOST_TURNS]
+        return Node("list", turns) if _FEW_TURNS < len(turns) < _MOST_TURNS else None
+    return value if size(value) > max(_SMALLEST, 2 * _length(expression.node)) else None
+
+
+def _calls_beyond_the_test(node: ast.AST) -> bool:
+    return any(seen.reach >= Owner.LIBRARY for seen in map(seen_call, ast.walk(node)) if seen)
 
 
 def _length(node: ast.AST) -> int:
@@ -175,7 +192,7 @@ class _Finder:
                 parts = [node.value] if is_large or is_handed_out else []
             elif isinstance(node, ast.For) and self._code.hits(step.site) > _FEW_TURNS:
                 parts = [node.iter] if static_items(node.iter, 1) is None else []
-            elif isinstance(node, syntax.Comprehension) and self._is_suspect(node):
+            elif isinstance(node, syntax.Comprehension) and _calls_beyond_the_test(node):
                 parts = [node.generators[0].iter]
             elif isinstance(node, ast.Lambda):
                 parts = [node.body]

@@ -31,6 +31,7 @@ _WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
 _NAME = re.compile(r"[\w./-]{1,60}", re.ASCII)
 _FIELD = re.compile(r'"[^"\n]*"|[^\s,;|:=<>{}\[\]"]+')
 _SHORT = 24  # characters; a shorter literal is more likely a setting or a name than data
+_FEW = 6  # characters, which are not worth a name that no one knows
 _LONGEST_NAME = 80
 _SEQUENCES = ("list", "tuple", "set", "frozenset", "array", "column")
 _LONGEST_PATH = 1000
@@ -306,7 +307,11 @@ def _with_literals(plan: Plan, code: TestCode, restore: Callable[[Tree, Tree], T
 
 def _if_short(written: Tree, now: Tree) -> Tree:
     """A short literal that does not matter reads better, and is safer, as it was."""
-    return written if _is_short(written) and identity(now) == identity(emptied(written)) else now
+    is_clipped = (
+        isinstance(written, str) and _is_a_name(written) and len(written) - size(now) < _FEW
+    )
+    is_idle = _is_short(written) and identity(now) == identity(emptied(written))
+    return written if is_idle or is_clipped else now
 
 
 def _first_row(written: Tree, now: Tree) -> Tree:

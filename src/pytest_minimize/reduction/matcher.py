@@ -126,7 +126,11 @@ def _mentions(candidate: Candidate) -> Mentions:
     def text() -> str:
         pieces = (
             part.decode("latin-1") if isinstance(part, bytes) else part
-            for node in nodes(candidate.values)
+            for tree in (
+                candidate.values,
+                *(s.expected.value for s in candidate.plan.steps if s.expected),
+            )
+            for node in nodes(tree)
             for part in (*node.children, *map(str, node.details.values()))
             if isinstance(part, str | bytes)
         )

@@ -308,8 +308,8 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     ),
     Note.NO_FILE: lambda why: f"no standalone file: {why}",
     Note.FILE_USES_ORIGINALS: lambda names: (
-        f"the standalone file uses the whole of {listed([name[2:] for name in names])}, which the code "
-        "finds by itself"
+        f"the standalone file uses the whole of {listed([name[2:] for name in names])}, "
+        "which the code finds by itself"
     ),
     Note.NOT_PUT_BACK: lambda paths: (
         f"the command puts {listed(paths)} back, but the standalone file does not"

@@ -1,0 +1,88 @@
+"""The values and files of other libraries, and their readers in native code."""
+
+import subprocess
+import sys
+
+import pytest
+
+APP = """
+import os
+
+def check(names):
+    if "bad" in list(names) and "FIXED" not in os.environ:
+        raise LookupError("bad name")
+"""
+NAMES = '[*map(str, range(50)), "bad", "last"]'
+COLUMNS = f'{{"id": range(52), "name": {NAMES}, "tags": [["a"]] * 52}}'
+
+
+@pytest.mark.parametrize(
+    ("module", "value", "names", "shown"),
+    [
+        ("polars", f"polars.DataFrame({COLUMNS})", 'data["name"]', '{"name": ["bad"]}'),
+        ("pyarrow", f"pyarrow.table({COLUMNS})", 'data["name"].to_pylist()', '{"name": ["bad"]}'),
+        ("networkx", f"networkx.path_graph({NAMES})", "data", '"bad", {})])'),
+        (
+            "PIL.Image",
+            "PIL.Image.frombytes('L', (16, 16), bytes(range(256)))",
+            "['bad' for pixel in data.tobytes() if pixel == 65]",
+            'frombytes("L", (1, 1), b"A")',
+        ),
+    ],
+)
+def test_a_value_of_a_library(project, using, module, value, names, shown):
+    using(module.partition(".")[0])
+    project.write(
+        f"""
+        import app, {module}
+
+        @pytest.fixture
+        def data():
+            return {value}
+
+        def test_data(data):
+            app.check({names})
+        """,
+        app=APP,
+    )
+    text = project.standalone(project.minimize().failure)
+    assert shown in text.replace('("bad", "", {})])', '"bad", {})])')
+
+
+@pytest.mark.parametrize(
+    ("module", "writing", "reading"),
+    [
+        (
+            "polars",
+            f"polars.DataFrame({COLUMNS}).write_parquet(P)",
+            'polars.read_parquet(P)["name"]',
+        ),
+        (
+            "polars",
+            f"polars.DataFrame(dict(name={NAMES})).write_csv(P)",
+            'polars.read_csv(P)["name"]',
+        ),
+        (
+            "pyarrow.parquet",
+            f"pyarrow.parquet.write_table(pyarrow.table({COLUMNS}), P)",
+            'pyarrow.parquet.read_table(P)["name"].to_pylist()',
+        ),
+        (
+            "lxml.etree",
+            f"open(P, 'w').write('<a>%s</a>' % ''.join(map('<b>{{}}</b>'.format, {NAMES})))",
+            "lxml.etree.parse(P).getroot().itertext()",
+        ),
+    ],
+)
+def test_a_file_that_native_code_reads(project, using, module, writing, reading):
+    using(module.partition(".")[0])
+    program = f"import {module}; P = 'names.data'; {writing}"
+    subprocess.run([sys.executable, "-c", program], cwd=project.path, check=True)
+    project.write(
+        "import app\ndef test_file():\n    app.load('names')",
+        app=f"{APP}\nimport {module}\ndef load(name):\n"
+        f"    P = os.path.join('.', name + '.data')\n    check({reading})",
+    )
+    text = project.standalone(project.minimize().failure)
+    assert "bad" in text
+    assert "last" not in text
