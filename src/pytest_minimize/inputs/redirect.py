@@ -34,9 +34,7 @@ class Redirection:
         nowhere: Path,
         on_use: Callable[[str, bool], None],
     ) -> None:
-        """`copies` go by their place below `root`. `on_use` is told which input is used, and whether
-        it is read.
-        """
+        """`copies` go by their place below `root`. `on_use` gets an input, and if it is read."""
         self._root, self._copies, self._nowhere, self._on_use = root, copies, nowhere, on_use
         self._names = {place.rpartition("/")[2] for place in copies}
 
