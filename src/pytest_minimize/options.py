@@ -84,8 +84,8 @@ def add_options(parser: pytest.Parser) -> None:
         "against",
         "REF_OR_PYTHON",
         "string",
-        "A git revision, or the path of a Python, on which the test passes. The reproduction has "
-        "to pass there too, which lets tests with a fixed expected value shrink.",
+        "Where the test passes: a git revision, the path of a Python, auto or off. The "
+        "reproduction has to pass there too. Default: auto, which runs the test on earlier commits",
     )
     parser.addini(
         "minimize_junit_properties",
@@ -270,10 +270,10 @@ def _kinds(value: Any) -> frozenset[str]:
     return frozenset(kinds)
 
 
-def _reference(value: str) -> str:
-    if not value.strip() or value.startswith("-"):
+def _reference(value: str) -> str | None:
+    if value.startswith("-"):
         raise ValueError(f"expected a git revision or the path of a Python, not {value!r}")
-    return value
+    return value if value.strip() else None
 
 
 def _pattern(value: Any) -> re.Pattern[str]:

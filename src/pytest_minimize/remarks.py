@@ -126,6 +126,7 @@ class Note(RemarkKind):
     OTHERS_UNTRIED = auto()
     OTHER_POLLUTER = auto()
     NO_OTHER_POLLUTER = auto()
+    SHALLOW = auto()
 
 
 class Caution(RemarkKind):
@@ -142,6 +143,7 @@ class Detail(RemarkKind):
 
     ISOLATION = auto()
     FORK_FAILED = auto()
+    NO_REFERENCE = auto()
     TEXT = auto()
 
 
@@ -209,8 +211,12 @@ class Phrase(RemarkKind):
     FAILS_ON_REFERENCE = auto()
     NOT_SHOWN = auto()
     FAILS_THERE = auto()
-    ORDER_FAILS_THERE = auto()
-    TIME_RAN_OUT = auto()
+    FAILS_THERE_AGAIN = auto()
+    PASSES_IN_A_COPY = auto()
+    DIFFERS_IN_A_COPY = auto()
+    NONE_PASSED = auto()
+    NO_TIME_TO_LOOK = auto()
+    NAME_A_REFERENCE = auto()
     FILE_UNCHECKED = auto()
     FILE_FAULT = auto()
     FILE_ENDS_OTHERWISE = auto()

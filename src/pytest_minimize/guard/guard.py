@@ -21,10 +21,10 @@ from .audit import DESTRUCTIVE, FILE_VERBS, Action, Verb
 from .children import VARIABLE, ChildLog, Entry, Life, start_time, with_guard, without_guard
 from .disk import paths, real
 from .journal import CannotSave
-from .rules import OWN_PROCESS, PRIVATE, Effect, Footprint, Rules, read_rules, write_rules
+from .rules import LOOPBACK, OWN_PROCESS, PRIVATE, Effect, Footprint, Rules, read_rules, write_rules
 from .wrappers import wrapped
 
-_LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1?|0\.0\.0\.0|")
+_LOOPBACK = re.compile(LOOPBACK)
 _PYTEST_VARIABLE = "PYTEST_CURRENT_TEST"
 _FILLING = (Verb.WRITE, Verb.APPEND, Verb.OPEN_DATABASE)
 _for_life = contextlib.ExitStack()
@@ -304,3 +304,7 @@ def start_in_child() -> None:
     guard = Guard(read_rules(folder), Life(life))
     _for_life.enter_context(guard.watching_as_child())
     guard.report_guarded([os.getpid(), *([os.getppid()] if sys.platform == "win32" else [])])
+
+
+def stop_in_child() -> None:
+    _for_life.close()

@@ -55,6 +55,11 @@ class Journal(NamedTuple):
     def rewrite(self, image: Image) -> None:
         disk.write(paths.join(image.folder, "image"), dumps(image._asdict()).encode())
 
+    def forget(self, path: str) -> None:
+        """For a path in a private copy, which now holds another version."""
+        with contextlib.suppress(OSError):
+            disk.remove(self._home(key_of(path)))
+
     def all_changes(self) -> list[Changes]:
         return [Changes(self, name) for name in real.listdir(paths.join(self.folder, "changes"))]
 

@@ -18,6 +18,7 @@ from .journal import Changes, Journal
 
 PRIVATE = "\0"  # what follows in an effect may be secret, and is never shown
 OWN_PROCESS = (Verb.SET, Verb.UNSET, Verb.ENTER)
+LOOPBACK = r"localhost|127\.[\d.]+|::1?|0\.0\.0\.0|"
 _TOKEN = re.compile(r"(\w+)")
 _lstat = os.lstat
 
@@ -83,6 +84,22 @@ class Footprint:
         """The files and folders that the test deletes or overwrites."""
         verbs = DESTRUCTIVE | {Verb.OPEN_DATABASE}
         return sorted({target for verb, target in self.effects if verb in verbs})
+
+
+def on_this_machine(*footprints: Footprint) -> Footprint:
+    """For an older version that no one has asked for. It may touch files, which are put back.
+
+    Beyond loopback it reaches only the hosts that these do, and it starts only their programs.
+    """
+    effects = {effect for each in footprints for effect in each.effects}
+    patterns = {pattern for each in footprints for pattern in each.patterns}
+    patterns |= {Effect(verb, ".*") for verb in (*FILE_VERBS, Verb.LISTEN)}
+    patterns.add(Effect(Verb.CONNECT, rf"(?:{LOOPBACK}):\d+|[/'].*"))
+    for verb, target in effects:
+        if verb is Verb.START:
+            program = re.escape(os.path.basename(re.split(f"[ {PRIVATE}]", target)[0]))
+            patterns.add(Effect(verb, rf"(?:\S*[/\\])?{program}[ {PRIVATE}].*"))
+    return Footprint(effects, patterns, is_loose=True)
 
 
 def _pattern(old: Effect, new: Effect) -> Effect | None:

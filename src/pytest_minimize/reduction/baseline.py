@@ -7,13 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..guard.journal import CannotSave
 from ..inputs.candidate import Candidate
-from ..observe.failure import Failure, headline, is_hypothesis_test
+from ..observe.failure import Failure, is_hypothesis_test
 from ..policy.values import WholeTexts
-from ..remarks import Caution, Doubt, Phrase, Reason, Remark, Status
-from ..runner.checkout import Checkout, NoReference
-from ..runner.process import Broken, CannotStart
+from ..remarks import Doubt, Phrase, Reason, Remark, Status
+from ..runner.checkout import Checkout
 from ..runner.protocol import Watch
 from ..runner.scenario import ALONE, Ending, Observation, Scenario
 from ..runner.task import Task
@@ -24,6 +22,7 @@ from ..values.kinds.opaque import without_addresses
 from .finding import Unreduced, how_it_ended
 from .left_whole import Unshrunk, still_feeding
 from .oracle import Oracle, gate_for
+from .reference import FAULTS, how_it_ended_in, without_reference
 
 _RUNS_TO_BLAME_REBUILDING = 5
 
@@ -38,6 +37,11 @@ class Baseline:
     has_rule: bool
     surveyed: Observation
     whole_texts: WholeTexts | None = None
+
+    @property
+    def data_files(self) -> list[str]:
+        """From pytest's root."""
+        return [name.replace("%23", "#") for name in self.facts.file_uses]
 
     def feeding(self, code: TestCode | None, shown: Candidate) -> list[Unshrunk]:
         sizes = self.surveyed.survey.sizes if self.surveyed.survey else {}
@@ -211,25 +215,24 @@ def disagreement(task: Task, gate: Gate[Scenario]) -> Unreduced:
     return Unreduced(Status.INCONCLUSIVE, reason)
 
 
-def with_reference_if_any(task: Task, baseline: Baseline) -> tuple[Baseline, list[Remark]]:
-    """The unchanged test has to pass there first. If it does not, we go on without, and say why."""
-    if (reference := task.launchers.reference) is None:
-        return baseline, []
-    oracle, checkout = baseline.oracle, None
+def with_reference(
+    task: Task, baseline: Baseline, checkout: Checkout
+) -> tuple[Baseline, list[Remark]]:
+    """The test passes there as it is written. It also has to with its inputs rebuilt."""
+    oracle = baseline.oracle
     why: Remark | str | None
     try:
-        checkout = reference.checkout()
         with oracle.runner.learning():
             why = _fault_there(task, baseline, checkout)
             if why and (intact := _without_what_differs_there(task, baseline, checkout)):
                 baseline, why = intact, _fault_there(task, intact, checkout)
-    except (NoReference, CannotStart, CannotSave, Broken) as error:
+    except FAULTS as error:
         why = str(error)
-    if checkout and why:
-        oracle.runner.refresh(checkout)
-    elif checkout:
-        oracle.use_reference(checkout)
-    return baseline, [Caution.NO_REFERENCE(name=reference.given, why=why)] if why else []
+    if why:
+        oracle.runner.leave_checkout()
+        return baseline, [without_reference(None if checkout.is_unasked else checkout.name, why)]
+    oracle.use_reference(checkout)
+    return baseline, []
 
 
 def _without_what_differs_there(
@@ -264,13 +267,10 @@ def _fault_there(task: Task, baseline: Baseline, checkout: Checkout) -> Remark |
 
     for number in range(task.settings.repeats):
         there = run()
-        if not there.passed and number and baseline.oracle.runner.isolate_checkout(checkout):
+        if not there.passed and number and baseline.oracle.runner.isolate_checkouts():
             there = run()  # some tests pass just once in a process
-        if there.failures:
-            folder = Path(checkout.invocation.moved(task.invocation.folder))
-            return Phrase.FAILS_THERE(how=Phrase.FAILS(failure=headline(there.failures[0], folder)))
         if not there.passed:
-            return Phrase.FAILS_THERE(how=Phrase.ENDED(ending=there.ending, detail=""))
+            return Phrase.FAILS_THERE_AGAIN(how=how_it_ended_in(task, checkout, there))
     return None
 
 

@@ -107,6 +107,7 @@ class Reduced(Finding):
     headline: str
     requirements: Requirements
     reference: str | None = None  # where it passes
+    commit: str | None = None  # which that stands for
     file: str | None = None  # the standalone one
     runs_anywhere: bool = True  # that file needs nothing from beside the test
     has_edits: bool = True  # else it is the test as it was written

@@ -75,7 +75,9 @@ class Memory:
         oracle.refresh()
         if not all(oracle.reproduces(candidate) for _ in range(settings.repeats)):
             return None
-        if memo.has_reference != bool(oracle.reference):
+        if memo.reference != (
+            oracle.reference and (oracle.reference.commit or oracle.reference.name)
+        ):
             return None
         if oracle.reference and not oracle.holds_on_reference(candidate):
             return None
@@ -120,7 +122,7 @@ class Memory:
                 self._saved(),
                 finding.status is Status.MINIMAL,
                 bool(finding.file),
-                bool(finding.reference),
+                finding.commit or finding.reference,
                 finding.cause,
             )
             return replace(finding, memo=memo)

@@ -14,12 +14,10 @@ from ..marker import item_settings
 from ..observe.failure import Failure
 from ..policy import polluter
 from ..policy.constraints import Target
-from ..remarks import Caution, Doubt, Note, Phrase, Reason, Remark, Status
+from ..remarks import Doubt, Note, Reason, Remark, Status
 from ..reproduction.listing import ListedTest, Listing, inputs_in_use, listed_inputs
-from ..runner.checkout import NoReference
+from ..runner.checkout import Checkout
 from ..runner.orders import Orders
-from ..runner.process import Broken, CannotStart
-from ..runner.protocol import Watch
 from ..runner.runner import SETBACKS
 from ..runner.scenario import ALONE, Scenario
 from ..runner.task import Task
@@ -34,6 +32,7 @@ from .finding import Finding, Reduced, Unreduced, cut_short
 from .oracle import gate_for, tries_to_show
 from .passes import Passes
 from .publish import publish
+from .reference import Ends, find_reference
 from .suspects import Blocks, Suspects
 
 _MOST_POLLUTERS = 8
@@ -41,6 +40,7 @@ _MOST_POLLUTERS = 8
 
 class OrderSearch:
     def __init__(self, task: Task, suspects: Suspects, blocks: Blocks) -> None:
+        self.ends: Ends | None = None
         self._task, self._suspects, self._blocks = task, suspects, blocks
         self._oracle, self._orders = suspects.oracle, suspects.orders
         self._gate = gate = gate_for(task, self._oracle, ALONE.after(itertools.chain(*blocks)))
@@ -61,7 +61,11 @@ class OrderSearch:
         if refusal := self._refusal(conclusion, alone):
             return refusal
         is_confirmed, tries = conclusion.standing is Standing.CONFIRMED, tries_to_show(self._gate)
-        order, reference, remarks = self._held_against_reference(conclusion.result)
+        order, remarks = conclusion.result, list[Remark]()
+        with contextlib.suppress(Stopped):
+            self.ends, remarks = find_reference(task, self._oracle, ALONE.after(order.earlier))
+        if reference := self.ends and self.ends.reference:
+            order = self._held_against(reference, order)
         targets = {test: self._polluters[test].target for test in order.variants}
         edited = {n: v for n, v in order.variants.items() if v.key != targets[n].gate.original.key}
         published = publish(
@@ -83,7 +87,9 @@ class OrderSearch:
             remarks.append(Doubt.STATISTICAL_ORDER())
         if not is_confirmed:
             remarks.append(Doubt.UNCONFIRMED_ORDER())
-        reduced = self._listed(replace(published[0], reference=reference), order).noting(*remarks)
+        reduced = self._listed(published[0], order).noting(*remarks)
+        if reference:
+            reduced = replace(reduced, reference=reference.name, commit=reference.commit)
         if reduced.status is not Status.MINIMAL:
             return reduced
         with contextlib.suppress(*SETBACKS):
@@ -188,24 +194,16 @@ class OrderSearch:
             return cut_short(replace(alone, status=Status.SKIPPED), task)
         return self._suspects.too_long(alone)
 
-    def _held_against_reference(self, order: Scenario) -> tuple[Scenario, str | None, list[Remark]]:
+    def _held_against(self, reference: Checkout, order: Scenario) -> Scenario:
         """With its polluters shrunk if that passes there, or else with them whole."""
-        if (reference := self._task.launchers.reference) is None:
-            return order, None, []
-        why: Remark | str = Phrase.ORDER_FAILS_THERE()
-        try:
-            checkout, runner = reference.checkout(), self._oracle.runner
-            for each in [order, ALONE.after(order.earlier)] if order.variants else [order]:
-                with runner.learning():  # these tests have just run here, under the guard
-                    there = runner.run(replace(each, checkout=checkout), Watch(modules=True))
-                checkout.check_imports(there.modules)
-                if there.passed:
-                    return each, reference.given, []
-        except Stopped:
-            why = Phrase.TIME_RAN_OUT()
-        except (NoReference, CannotStart, Broken) as error:
-            why = str(error)
-        return order, None, [Caution.NO_REFERENCE(name=reference.given, why=why)]
+        runner = self._oracle.runner
+        with (
+            contextlib.suppress(*SETBACKS),
+            runner.learning(),
+        ):  # they have just run under the guard
+            if order.variants and runner.run(replace(order, checkout=reference)).passed:
+                return order
+        return ALONE.after(order.earlier)
 
     def _listed(self, reduced: Reduced, order: Scenario) -> Reduced:
         task, real = self._task, self._orders.real.earlier

@@ -24,6 +24,7 @@ from ..reproduction.alignment import fingerprints_of
 from ..reproduction.file import Reproduction, Turn
 from ..reproduction.listing import ListedInput, ListedTest, inputs_in_use, listed_inputs, safeguards
 from ..reproduction.store import Saved, standalone_path
+from ..runner.checkout import Checkout
 from ..runner.protocol import Address
 from ..runner.scenario import Scenario
 from ..runner.task import Task
@@ -77,7 +78,8 @@ def publish(
 
 def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
     baseline, oracle = shrunk.baseline, shrunk.baseline.oracle
-    reference, doubts = _confirm_on_reference(task, shrunk)
+    checkout, doubts = _confirm_on_reference(shrunk)
+    reference, commit = (checkout.name, checkout.commit) if checkout else (None, None)
     shrunk = replace(shrunk, remarks=(*shrunk.remarks, *doubts))
     oracle.runner.learn_teardown()
     unconditional = Unreduced(Status.UNCONDITIONAL, shrunk.unconditional)
@@ -103,7 +105,7 @@ def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
         reduced = reduced.noting(Doubt.UNCONFIRMED())
     if shrunk.generators:
         reduced = reduced.noting(Note.SAME_DRAWS(generators=shrunk.generators))
-    reduced = _listed(task, shrunk, replace(reduced, reference=reference), saved)
+    reduced = _listed(task, shrunk, replace(reduced, reference=reference, commit=commit), saved)
     offered = offer_file(task, shrunk, standalone_path(saved.path), reference, hash_seed)
     if isinstance(offered, Remark):
         return reduced.noting(offered)
@@ -116,21 +118,17 @@ def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
     return replace(reduced, file=offered.name, runs_anywhere=offered.runs_anywhere)
 
 
-def _confirm_on_reference(task: Task, shrunk: Shrunk) -> tuple[str | None, list[Remark]]:
-    """The reference as the user has named it, if the result passes there."""
-    oracle, reference = shrunk.baseline.oracle, task.launchers.reference
-    if not (reference and oracle.reference):
+def _confirm_on_reference(shrunk: Shrunk) -> tuple[Checkout | None, list[Remark]]:
+    """The reference, if the result passes there."""
+    oracle = shrunk.baseline.oracle
+    if not (reference := oracle.reference):
         return None, []
     try:
         holds = oracle.holds_on_reference(shrunk.shown)
     except Stopped:
         holds = False
-    oracle.runner.refresh(oracle.reference)
-    return (
-        (reference.given, [])
-        if holds
-        else (None, [Doubt.FAILED_ON_REFERENCE(name=reference.given)])
-    )
+    oracle.runner.refresh(reference)
+    return (reference, []) if holds else (None, [Doubt.FAILED_ON_REFERENCE(name=reference.name)])
 
 
 def _listed(task: Task, shrunk: Shrunk, reduced: Reduced, saved: Saved) -> Reduced:

@@ -16,7 +16,7 @@ from ..runner.runner import SETBACKS, Runner
 from ..runner.scenario import ALONE, Ending, Scenario
 from ..runner.task import Task
 from ..search.oracle import Stopped, Verdict
-from .baseline import Baseline, doubt_independence, establish, with_reference_if_any
+from .baseline import Baseline, doubt_independence, establish, with_reference
 from .chance import HASH_SEEDS
 from .explain import (
     explain_by_later_tests,
@@ -30,6 +30,7 @@ from .memory import Memory
 from .oracle import Oracle
 from .order import OrderSearch, names_in_order
 from .publish import publish_alone
+from .reference import find_reference
 from .shrinking import shrink_alone
 from .suspects import Blocks, Suspects, TooLong
 from .verify import expect_command, expect_file
@@ -76,6 +77,7 @@ class _Reduction:
         self.log: list[Remark] = []  # what holds however it ends
         self._task, self._known, self._family, self._is_first = task, known, family, is_first
         self._memory = Memory(task, known)
+        self._cleanup = contextlib.ExitStack()
         self._oracles: list[Oracle] = []  # one for each way to rerun the test alone that was tried
         self._other_files = [
             f for f in dict.fromkeys(task.history.files) if f != task.test.item.path
@@ -94,6 +96,7 @@ class _Reduction:
         self._task.launchers.standby.dismiss()
         for oracle in self._oracles:
             oracle.runner.close()
+        self._cleanup.close()
 
     def blind_spots(self, finding: Finding) -> Iterator[Remark]:
         """What the guard could not see, or no fresh process is free of."""
@@ -154,8 +157,11 @@ class _Reduction:
             return Unreduced(Status.SKIPPED, Reason.ONLY_ORDER())
         if self._is_first:
             self._expect_checks()
-        baseline, remarks = with_reference_if_any(task, baseline)
+        ends, remarks = find_reference(task, oracle, ALONE, baseline.data_files)
         self.log += remarks
+        if ends:
+            baseline, remarks = with_reference(task, baseline, ends.reference)
+            self.log += remarks
         if recalled := memory.recall_alone(baseline):
             return self._duplicate(recalled.cause, self._known.causes) or recalled
         remarks = [*doubt_independence(task, baseline), *explain_environment(task, oracle)]
@@ -214,6 +220,7 @@ class _Reduction:
         task, last = self._task, self._oracles[-1]
         launcher, footprint = last.runner.launcher, last.runner.footprint
         last.refresh()
+        last.runner.leave_checkout()
         if launcher.fresh and not last.fails_alone and alone.status in _NOT_ALONE:
             first = self._oracles[0]  # a fork will do, unless the test died in it
             has_died = first.last.ending in (Ending.HUNG, Ending.CRASHED)
@@ -240,6 +247,7 @@ class _Reduction:
 
     def _suspects(self, launcher: Launcher, known: Footprint) -> Suspects:
         suspects = Suspects(self._task, Oracle(self._task, Runner(self._task, launcher, known)))
+        self._cleanup.callback(suspects.oracle.runner.close)
         suspects.ask(ALONE)
         return suspects
 
@@ -261,7 +269,7 @@ class _Reduction:
 
     def _recall_order(self, suspects: Suspects, order: Scenario) -> Finding | None:
         task = self._task
-        if not self._memory.is_finished() or task.launchers.reference:
+        if not self._memory.is_finished() or task.launchers.references.may_have_one:
             return None
         expect_command(task)
         if suspects.holds(order, task.settings.repeats) and (

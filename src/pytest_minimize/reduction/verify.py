@@ -90,6 +90,7 @@ def save_and_verify(
     seed = reproduction.hash_seed
 
     def run(seed: int | None) -> Observation:
+        oracle.runner.take_turn(None)
         return task.launchers.run_command(invocation.with_hash_seed(seed), arguments, task.deadline)
 
     def reproduces(seen: Observation) -> bool:
@@ -207,6 +208,7 @@ def _run_file(
     hash_seed: int | None = None,
 ) -> Observation:
     invocation = checkout.invocation if checkout else task.invocation.with_hash_seed(hash_seed)
+    oracle.runner.take_turn(checkout)
     if (moved := Path(invocation.moved(path))) != path:
         write_atomically(moved, path.read_bytes())
     allowed = oracle.runner.allowed(checkout)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..reduction.finding import Finding, Origin, Recalled, Reduced, Removed
+from ..reduction.finding import Finding, Origin, Recalled, Reduced, Removed, Unreduced
 from ..remarks import (
     Caution,
     Clue,
@@ -38,15 +38,25 @@ from .result import (
     from_text,
 )
 from .text import counted, listed
-from .wording import worded
+from .wording import asks_for_a_reference, worded
 
 _MOST_MESSAGE_LINES = 12
 _LONGEST_LINE = 200
 
 
 def describe(origin: Origin, finding: Finding) -> Result:
+    def advised(remark: Remark) -> str:
+        text = worded(remark)
+        return "; ".join([text, *advice]) if asks_for_a_reference(text) else text
+
     def said(kind: type[RemarkKind]) -> list[str]:
-        return [worded(each) for each in finding.remarks if isinstance(each.kind, kind)]
+        return [advised(each) for each in finding.remarks if isinstance(each.kind, kind)]
+
+    kinds = {each.kind for each in finding.remarks}
+    is_advised = kinds.isdisjoint({Caution.NO_REFERENCE, Note.SHALLOW})
+    advice = [worded(Phrase.NAME_A_REFERENCE())] if is_advised else []
+    if Note.SHALLOW in kinds and isinstance(finding, Unreduced):  # whose notes only -v prints
+        advice = [worded(Note.SHALLOW())]
 
     if isinstance(finding, Recalled):
         (result,) = from_text(finding.result)
@@ -55,7 +65,7 @@ def describe(origin: Origin, finding: Finding) -> Result:
         result = Result(
             origin.nodeid,
             finding.status,
-            worded(finding.reason) if finding.reason else None,
+            advised(finding.reason) if finding.reason else None,
             same_as=finding.same_as,
             earlier=list(map(_earlier, finding.earlier)),
             passes_after=[
@@ -137,6 +147,7 @@ def _with_reproduction(result: Result, found: Reduced) -> Result:
         reductions=reductions,
         requirements=found.requirements,
         reference=found.reference,
+        commit=found.commit,
         replay=found.replay,
         file=found.file,
         file_hint="" if found.runs_anywhere else "copy it beside the test to run it",

@@ -92,7 +92,7 @@ def _reproduction(result: Result, verbose: bool) -> Iterator[str]:
     if "\n" not in result.actual:
         facts.append(f"Actual: {_code(result.actual)}")
     if result.reference:
-        facts.append(f"Passes on {_code(result.reference)}")
+        facts.append(f"Passes on {_code(result.passes_on)}")
     if result.file:
         facts.append(f"Standalone file: {_code(result.file)}")
     if needs := result.requirements:

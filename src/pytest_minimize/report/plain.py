@@ -71,7 +71,7 @@ class Plain:
         yield from (Styled(f"  {fact}") for fact in facts if fact)
         effort = f"{counted(result.reruns, 'rerun')} in {result.seconds:.1f} s"
         if result.reference:
-            effort += f"; passes on {result.reference}"
+            effort += f"; passes on {result.passes_on}"
         is_sure = result.status is Status.MINIMAL and not result.caveats
         status = result.status if result.is_smaller else "nothing could go; already minimal"
         yield Styled(f"  {status} after {effort}", "green" if is_sure else "yellow")

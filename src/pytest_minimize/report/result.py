@@ -132,6 +132,7 @@ class Result:
     requirements: Requirements | None = None
     explanation: Explanation = field(default_factory=Explanation)
     reference: str | None = None  # where the reproduction passes
+    commit: str | None = None  # which that stands for
     replay: str | None = None  # the name of the saved file
     file: str | None = None  # the standalone one
     file_hint: str = ""
@@ -144,6 +145,12 @@ class Result:
     def is_smaller(self) -> bool:
         """A reproduction may also be the test as it was."""
         return bool(self.command) and self.has_edits
+
+    @property
+    def passes_on(self) -> str:
+        """The reference, with its commit unless its name says that."""
+        name, commit = self.reference or "", (self.commit or "")[:7]
+        return name if name.startswith(commit) else f"{name} ({commit})"
 
     @property
     def after(self) -> list[str]:

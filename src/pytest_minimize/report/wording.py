@@ -20,7 +20,7 @@ from ..remarks import (
 from ..runner.scenario import Ending
 from .text import counted, listed
 
-_SETTLE = "with --minimize-against=REF, a revision where it passes would settle that"
+_SETTLE = "a version on which the test passes would settle that"
 _LIFT = "--minimize-unguarded lifts it"
 _TEACH = "the hook pytest_minimize_take_apart can teach how"
 _DUPLICATES = "--minimize-duplicates minimizes it too"
@@ -40,6 +40,10 @@ _ENDINGS = {
 
 def worded(remark: Remark) -> str:
     return WORDING[remark.kind](**{name: _fact(fact) for name, fact in remark.facts.items()})
+
+
+def asks_for_a_reference(text: str) -> bool:
+    return text.endswith(_SETTLE)
 
 
 def _fact(fact: object) -> Any:
@@ -314,6 +318,10 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Note.NOT_PUT_BACK: lambda paths: (
         f"the command puts {listed(paths)} back, but the standalone file does not"
     ),
+    Note.SHALLOW: lambda: (
+        "this clone is shallow: after git fetch --unshallow, a commit on which the test passes may "
+        "be found"
+    ),
     Note.UNWRITABLE: lambda folder: f"{folder} cannot be written",
     Note.RECALLED: lambda: "saved by an earlier run on the same code, and checked again",
     Note.HASH_SEED: lambda seed, is_sure: (
@@ -347,6 +355,7 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Caution.STAYED_ON_WORKER: lambda why: f"its files stayed on the worker: {why}",
     Detail.ISOLATION: lambda mode: f"reruns used --minimize-isolation={mode}",
     Detail.FORK_FAILED: lambda why: f"a forked runner did not do, since {why}",
+    Detail.NO_REFERENCE: lambda why: f"no reference: {_last_line(why)}",
     Detail.TEXT: lambda text: text,
     Clue.NEAR_NUMBER: lambda changes: " and ".join(
         f"{name} = {code}" if name[0].isalpha() or name[0] == "_" else f"{code} in place of {name}"
@@ -384,7 +393,9 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         "no copy can take its place where it is read; pass its path as a parameter or a fixture"
     ),
     Phrase.IS_PROTECTIVE: lambda: f"a step that is kept for safety reads it; {_LIFT}",
-    Phrase.COULD_MISLEAD: lambda: "a smaller one could mislead; --minimize-against lets it shrink",
+    Phrase.COULD_MISLEAD: lambda: (
+        "a smaller one could mislead, without a version on which the test passes"
+    ),
     Phrase.DIFFERS_THERE: lambda: f"a rebuilt copy does not pass on the reference; {_TEACH}",
     Phrase.CANNOT_TAKE_APART: lambda error: f"taking it apart raised {error}; {_TEACH}",
     Phrase.CANNOT_REBUILD: lambda error: f"rebuilding it raised {error}; {_TEACH}",
@@ -409,9 +420,28 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Phrase.PASSES: lambda: "passes",
     Phrase.FAILS_ON_REFERENCE: lambda: "also fails on the reference",
     Phrase.NOT_SHOWN: lambda: "does not show this failure",
-    Phrase.FAILS_THERE: lambda how: f"there, the unchanged test {how}",
-    Phrase.ORDER_FAILS_THERE: lambda: "there, the test does not pass in this order either",
-    Phrase.TIME_RAN_OUT: lambda: "the time ran out",
+    Phrase.FAILS_THERE: lambda how: (
+        f"there, the unchanged test {how}; name a version on which it passes"
+    ),
+    Phrase.FAILS_THERE_AGAIN: lambda how: (
+        f"it passed there once, but as a rerun it {how}; --minimize-keep leaves an input alone"
+    ),
+    Phrase.PASSES_IN_A_COPY: lambda: (
+        "set up in the same way, today's code passes too, so the cause is not in the code: it may "
+        "be a path, a database or what the run has left behind"
+    ),
+    Phrase.DIFFERS_IN_A_COPY: lambda how: f"in a copy of today's checkout, the test {how}",
+    Phrase.NONE_PASSED: lambda tried: (
+        f"the test does not pass on {listed(tried, 10)} either"
+        if tried
+        else "no earlier commit differs in anything that the test uses"
+    ),
+    Phrase.NO_TIME_TO_LOOK: lambda tried: (
+        "the time for looking ran out"
+        + (f" on {tried[-1]}" if tried else "")
+        + "; raise --minimize-budget, or name a revision"
+    ),
+    Phrase.NAME_A_REFERENCE: lambda: "if you know one, name it with --minimize-against",
     Phrase.FILE_UNCHECKED: lambda: "it was not checked in time",
     Phrase.FILE_FAULT: lambda error: f"writing it raised {error}",
     Phrase.FILE_ENDS_OTHERWISE: lambda how: f"on its own it {how}",

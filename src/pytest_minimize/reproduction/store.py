@@ -22,7 +22,7 @@ from ..values.inputs import edited
 from ..values.tree import Node, Place, Tree, places
 from .file import Reproduction, Unreadable, dumps
 
-MEMO_FORMAT = 3  # to be raised whenever the fields of a Result change
+MEMO_FORMAT = 4  # to be raised whenever the fields of a Result change
 
 
 def replay_path(folder: Path, address: Address, root: Path) -> Path:
@@ -115,7 +115,7 @@ class Memo:
     saved: dict[str, str]  # ... and of each that was saved
     is_minimal: bool
     has_file: bool
-    has_reference: bool
+    reference: str | None  # its commit, or else its name
     cause: str | None
     result: str = ""  # which only `report` can read
 

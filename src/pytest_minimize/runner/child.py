@@ -8,6 +8,7 @@ import os
 import pickle
 import socket
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,11 @@ import pytest
 
 from .. import internals, system
 from ..guard.rules import Footprint
+from ..observe import opened
 from .fork import park
 from .invocation import Need, sort_arguments
 from .loop import Loop, serve
+from .paused import wait_for_orders
 from .process import Channel
 from .protocol import Briefing, Job, Request, Selection
 from .quiet import isolated_io
@@ -30,8 +33,15 @@ from .stage import Stage
 class ChildPlugin:
     def __init__(self, config: pytest.Config, words: list[str], temp: Path) -> None:
         """Made before the first conftest loads. `words` is pytest's own list of arguments."""
-        self._temp = temp
-        self._request: ChildRequest = pickle.loads((temp / REQUEST_FILE).read_bytes())
+        request: ChildRequest = pickle.loads((temp / REQUEST_FILE).read_bytes())
+        if request.is_paused and request.server is not None:
+            temp, server = wait_for_orders(request.server)
+            request = replace(pickle.loads((temp / REQUEST_FILE).read_bytes()), server=server)
+        self._temp, self._request = temp, request
+        if request.databases:
+            config.pluginmanager.register(request.databases)
+        if isinstance(request.job, Job) and request.job.notes_opened:
+            opened.start_noting()
         self._channel = self._call_home()
         config.add_cleanup(self._channel.close)
         self._allowed: Footprint | None = self._channel.receive()  # it may come much later

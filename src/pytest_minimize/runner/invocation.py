@@ -9,6 +9,7 @@ import re
 import shlex
 import subprocess
 import sys
+import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,12 +22,21 @@ from ..options import BEFORE_CONFTESTS
 from ..paths import is_installed
 
 HASH_SEED = "PYTHONHASHSEED"
+_FIRST_UNUSED_WORKER = 400
 
 
 def started_as_module(config: pytest.Config) -> bool:
     """`python -m pytest` puts the current folder on the import path; `pytest` does not."""
     code = getattr(config, "workerinput", {}).get("mainargv", sys.argv)[:1]
     return not code or Path(code[0]).name not in ("pytest", "py.test", "pytest.exe")
+
+
+def variables_of(identity: dict[str, Any]) -> dict[str, str]:
+    return {
+        "PYTEST_XDIST_WORKER": identity["workerid"],
+        "PYTEST_XDIST_WORKER_COUNT": str(identity["workercount"]),
+        "PYTEST_XDIST_TESTRUNUID": identity["testrunuid"],
+    }
 
 
 class Invocation:
@@ -41,6 +51,9 @@ class Invocation:
         self.journal = Journal("", 0)  # until the minimizing opens one
         self.python = sys.executable
         self.moves: dict[str, str] = {}  # folders, and the copies that are used instead
+        self.databases: Path | None = None  # lists those that other versions of the code make
+        self.suffix: str | None = None  # of those that this one makes
+        self._run = uuid.uuid4().hex
         self._as_module = started_as_module(config)
         given = sort_arguments(config, config.invocation_params.args)
         self._arguments = [a for a in given if not a.option or a.option.dest != "randomly_seed"]
@@ -98,6 +111,17 @@ class Invocation:
     def with_hash_seed(self, seed: int | None) -> Invocation:
         other = copy.copy(self)
         other.environment = self.environment | ({} if seed is None else {HASH_SEED: str(seed)})
+        return other
+
+    def beside_this_run(self, *, as_worker: bool) -> Invocation:
+        """For another version. Its worker has a number whose database no user keeps."""
+        other = copy.copy(self)
+        own = self.workerinput or {"testrunuid": self._run, "mainargv": sys.argv}
+        number = _FIRST_UNUSED_WORKER + int(re.sub(r"\D", "", own.get("workerid", "")) or 0)
+        other.suffix = f"minimize{number}"
+        if as_worker:
+            other.workerinput = own | {"workerid": f"gw{number}", "workercount": number + 1}
+            other.environment = self.environment | variables_of(other.workerinput)
         return other
 
     def project_import_path(self) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -14,11 +13,10 @@ from ..guard.repair import OpenJournal
 from ..guard.rules import Footprint
 from ..options import Settings
 from .deadline import Deadline
+from .elsewhere import PausedPytests
 from .fork import ForkLauncher
 from .invocation import Invocation
-from .process import Check, OtherProcess
-from .protocol import Job
-from .reference import Reference
+from .references import References
 from .scenario import Ending, Observation
 from .spawn import SpawnLauncher, Standby
 
@@ -27,7 +25,8 @@ class Launchers:
     def __init__(self, invocation: Invocation, settings: Settings) -> None:
         self.fork: ForkLauncher | None = None
         self.spawn = SpawnLauncher(invocation)
-        self.reference: Reference | None = None
+        self.references = References(settings.against, invocation)
+        self.paused = PausedPytests()
         self.standby = Standby()
         self.startup_seconds = 1.0  # of a new pytest; a guess until one has been timed
         self._invocation, self._settings = invocation, settings
@@ -41,8 +40,7 @@ class Launchers:
         ):
             with contextlib.suppress(OSError):  # a new pytest will have to do
                 self.fork = ForkLauncher.of(session)
-        if self._settings.against:
-            self.reference = Reference(self._settings.against, self._invocation, session.items)
+        self.references.note_tests(session.items)
 
     @contextlib.contextmanager
     def saving_files(
@@ -59,6 +57,7 @@ class Launchers:
             yield
         finally:
             self.standby.dismiss()
+            self.paused.dismiss()
             if failed := journal.close():
                 lost(failed, journal.journal.folder)
 
@@ -93,32 +92,4 @@ class Launchers:
     def close(self) -> None:
         if self.fork:
             self.fork.close()
-        if self.reference:
-            self.reference.close()
-
-
-class ForkingSpawnLauncher:
-    """One new pytest in another checkout, which forks each process. It serves only one test."""
-
-    name = "fork"
-    fresh = True
-
-    def __init__(self, invocation: Invocation) -> None:
-        self._spawner = SpawnLauncher(invocation)
-        self._forks: ForkLauncher | None = None
-        self._cleanup = contextlib.ExitStack()
-
-    def start(self, job: Job, check: Check) -> OtherProcess:
-        if self._forks is None:
-            ours, theirs = socket.socketpair()
-            with ours, theirs:
-                child = self._spawner.child_for(job, theirs.fileno())
-                channel = child.connect(check)
-                self._forks = ForkLauncher(ours.dup(), child.state())
-            self._cleanup.callback(child.end, patient=True)
-            self._cleanup.callback(channel.close)
-            self._cleanup.callback(self._forks.close)
-        return self._forks.start(self._spawner.moved(job), check)
-
-    def close(self) -> None:
-        self._cleanup.close()
+        self.references.close()

@@ -28,7 +28,7 @@ from ..observe.trace import Tally, Trace, variables_noted
 from ..steps.code import Line
 from ..values.originals import Missing, PristineCopy
 from .descriptors import Released, writable
-from .pool import variables_of
+from .invocation import variables_of
 from .process import Channel
 from .protocol import Address, Job, Request
 from .quiet import isolated_io
@@ -61,9 +61,9 @@ class Loop:
         self._tally: Tally | None = None
         self._copies: dict[int, PristineCopy] = {}
         self._draws = SameDraws(draws or {})
+        self._config.pluginmanager.register(self._draws)
         if self._variation:
             stage.keep_fixtures_alive()
-            self._config.pluginmanager.register(self._draws)
             self._config.pluginmanager.register(self._variation)
 
     def run(self, request: Request) -> Observation:
@@ -81,7 +81,7 @@ class Loop:
         is_tidy = self._stage.close(allowed)
         if self._variation:
             self._config.pluginmanager.unregister(self._variation)
-            self._config.pluginmanager.unregister(self._draws)
+        self._config.pluginmanager.unregister(self._draws)
         return is_tidy
 
     def _run(self, request: Request) -> Observation:

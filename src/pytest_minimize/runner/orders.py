@@ -81,7 +81,8 @@ class Orders:
     ) -> Observation:
         """`last` takes the place of the failing test."""
         task, deadline, began = self._task, self._deadline, time.monotonic()
-        if len(order.earlier) <= _FEW and not self._listed.issuperset(order.earlier):
+        is_new = len(order.earlier) <= _FEW and not self._listed.issuperset(order.earlier)
+        if is_new and order.checkout is None:
             self._listed.update(order.earlier)
             watch = replace(watch, modules=True)
         request = Request((*map(order.variants.get, order.tests), None), watch, allowed)
@@ -96,7 +97,7 @@ class Orders:
         raise_for_faults(observation, allowed)
         if observation.ending is not Ending.INVALID:
             deadline.count_rerun()
-        if not order.earlier and last is None:
+        if order == ALONE and last is None:
             self._alone = time.monotonic() - began
         if order.checkout is None:
             self.footprint.learn(observation.footprint)
@@ -116,6 +117,8 @@ class Orders:
             run.invocation.journal,
             frozenset(self._history.items[n].path for n in (*order.variants, *surveyed)),
             examples=test.examples if last is None else None,
+            draws=test.draws if order.checkout and not order.earlier and last is None else {},
+            notes_opened=watch.opened,
         )
 
     def may_run(self, position: int) -> bool:

@@ -237,11 +237,3 @@ def identities(config: pytest.Config, jobs: int) -> list[dict[str, Any]]:
     first = max(real["workercount"], number + 1) + number * (jobs - 1)
     count = real["workercount"] * jobs
     return [real | {"workerid": f"gw{first + n}", "workercount": count} for n in range(jobs - 1)]
-
-
-def variables_of(identity: dict[str, Any]) -> dict[str, str]:
-    return {
-        "PYTEST_XDIST_WORKER": identity["workerid"],
-        "PYTEST_XDIST_WORKER_COUNT": str(identity["workercount"]),
-        "PYTEST_XDIST_TESTRUNUID": identity["testrunuid"],
-    }

@@ -100,6 +100,7 @@ class Job:
     examples: tuple[Any, ...] | None = None  # of a doctest; on a reference, its module has others
     draws: Draws = field(default_factory=dict)
     identity: dict[str, Any] | None = None  # as an xdist worker, if not this process's own
+    notes_opened: bool = False  # the files, from before the project is imported
 
 
 class Ran(NamedTuple):
@@ -130,6 +131,7 @@ class Watch:
     example: int | None = None  # the @example to survey
     comparison: Site | None = None  # its operands
     modules: bool = False
+    opened: bool = False  # for a test as it is written, in a checkout
     lines: bool = False
     variables: bool = False
     chances: bool = False  # with the lines of test code

@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 OUTPUT = "output.txt"
@@ -65,21 +66,27 @@ def main(temp: str, *command: str) -> None:
                 close_fds=sys.platform == "win32",  # a fork server is handed its socket
                 **in_own_group(),
             )
+    except BaseException:
+        remove_tree(temp)
+        raise
+    watch(temp, child.pid, child.wait)
 
+
+def watch(temp: str, pid: int, wait: Callable[[], int]) -> None:
+    def report_exit() -> None:
+        code = wait()
+        kill_group(pid)
+        with contextlib.suppress(OSError):
+            os.write(1, b"%d\n" % code)
+
+    try:
         if sys.platform != "win32":
             os.closerange(3, _MOST_DESCRIPTORS)  # our copy would keep that socket open
-
-        def report_exit() -> None:
-            code = child.wait()
-            kill_group(child.pid)
-            with contextlib.suppress(OSError):
-                os.write(1, b"%d\n" % code)
-
         reporter = threading.Thread(target=report_exit)
         reporter.start()
         os.read(0, 1)
-        if child.returncode is None:
-            kill_group(child.pid)
+        if reporter.is_alive():
+            kill_group(pid)
         reporter.join()
     finally:
         remove_tree(temp)

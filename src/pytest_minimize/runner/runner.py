@@ -10,7 +10,8 @@ What always holds:
   where no test can freeze them.
 - A process that hung, crashed or cannot be tidied up is never used again.
 - An observation answers one request, even if it was started before anyone asked for it.
-- Each checkout has its own processes and its own footprint.
+- Checkouts have processes and a footprint apart from today's. Only one of them is alive at a time,
+  and it takes turns with today's if the two could meet at a server, a port or a file.
 - A fault of ours is an exception, and never an observation that could pass for a verdict.
 - Nothing outside sets a runner's state. It only ever becomes more careful, and when it is asked to.
 """
@@ -23,24 +24,26 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..guard.audit import Verb
 from ..guard.journal import CannotSave
-from ..guard.rules import Footprint
+from ..guard.rules import OWN_PROCESS, Footprint, on_this_machine
 from ..inputs.candidate import Candidate
 from ..remarks import Phrase, Remark
 from ..search.oracle import Stopped
 from .checkout import Checkout
-from .launchers import ForkingSpawnLauncher
+from .elsewhere import CheckoutLauncher
 from .orders import Orders
 from .pool import Lane, Pool, identities, try_side_by_side
 from .process import Broken, CannotStart, Check, Launcher, Limits, Process, raise_for_faults
 from .protocol import Address, Job, Request, Watch
 from .reaper import remove_tree
-from .scenario import Ending, Observation, Scenario
-from .spawn import SpawnLauncher
+from .scenario import ALONE, Ending, Observation, Scenario
+from .spawn import Session
 from .task import Task
 
 _INTERRUPTED_TEARDOWN_SECONDS = 3
 _NOTHING_MORE = Watch()
+_UNCONTESTED = {*OWN_PROCESS, Verb.LOOK_UP, Verb.CREATE}
 
 # What can end an optional rerun without being anyone's verdict.
 SETBACKS = (Stopped, Broken, CannotStart, CannotSave)
@@ -48,7 +51,7 @@ SETBACKS = (Stopped, Broken, CannotStart, CannotSave)
 
 @dataclass
 class _Side:
-    """The reruns in one checkout."""
+    """The reruns on today's code, or those in checkouts."""
 
     launcher: Launcher
     footprint: Footprint = field(default_factory=Footprint)
@@ -67,7 +70,10 @@ class Runner:
         self.narrowed: Remark | None = None  # why there is one lane, though more were asked for
         self._task, self._deadline = task, task.deadline
         self._here = _Side(launcher)
-        self._sides: dict[Checkout | None, _Side] = {None: self._here}
+        self._there = _Side(launcher)  # which gets its launcher with its checkout
+        self._checkout: Checkout | None = None
+        self._session = Footprint(is_loose=True)  # of new pytests in checkouts, outside their tests
+        self._takes_turns = self._ran_there_last = False
         self._pool: Pool | None = None
         self._is_learning = self._is_patient = self._teardown_was_refused = False
         self._original: Candidate | None = None
@@ -82,7 +88,7 @@ class Runner:
         return self._task.settings.jobs if self._pool else 1
 
     def allowed(self, checkout: Checkout | None = None) -> Footprint | None:
-        return self._allowed(self._sides[checkout])
+        return self._allowed(self._there if checkout else self._here)
 
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:
@@ -97,16 +103,48 @@ class Runner:
     def run(self, scenario: Scenario, watch: Watch = _NOTHING_MORE) -> Observation:
         """Raises one of SETBACKS if there is no observation to be had."""
         self._deadline.check()
-        side = self._side(scenario)
+        self.take_turn(scenario.checkout)
+        side = self._there if scenario.checkout else self._here
         if scenario.candidate or watch.survey:
             observation = self._run_in_a_lane(side, scenario, watch)
-        elif scenario.variants or self._is_learning:
+        elif scenario.variants or scenario.checkout or self._is_learning:
             observation = self.orders.run(side.launcher, scenario, watch, self._allowed(side))
         else:
             observation = self.orders.run_unedited(side.launcher, scenario)
         if self._is_learning:
             side.footprint.learn(observation.footprint)
+        if self._is_learning and scenario.checkout:
+            here = self.footprint.effects | self.orders.footprint.effects
+            shared = {effect.verb for effect in here & side.footprint.effects}
+            self._takes_turns |= observation.may_share_a_database or bool(shared - _UNCONTESTED)
         return observation
+
+    def run_in_a_new_pytest(self, scenario: Scenario) -> Observation:
+        """A test as it is written, in a checkout, with nothing forked."""
+        assert scenario.checkout
+        self.take_turn(scenario.checkout)
+        launcher = CheckoutLauncher(scenario.checkout, None, self._rules_of_a_session)
+        return self.orders.run(launcher, scenario, _NOTHING_MORE, self._allowed(self._there))
+
+    def take_turn(self, checkout: Checkout | None) -> None:
+        """Before anything runs there. It ends the processes that could get in the way."""
+        if checkout and checkout is not self._checkout:
+            self.leave_checkout()
+            may_fork = self.launcher is self._task.launchers.fork
+            paused = self._task.launchers.paused if may_fork else None
+            self._there.launcher = CheckoutLauncher(checkout, paused, self._rules_of_a_session)
+            self._checkout = checkout
+        if self._takes_turns or self._is_learning:
+            self._refresh(self._here if checkout else self._there)
+        if checkout:
+            checkout.lay_out()
+        self._ran_there_last = bool(checkout)
+
+    def leave_checkout(self) -> None:
+        self._refresh(self._there)
+        if isinstance(self._there.launcher, CheckoutLauncher):
+            self._there.launcher.close()
+        self._there.lanes, self._checkout = [], None
 
     def run_guarded(self, order: Scenario) -> Observation:
         """An order that is no part of the real one, so that the guard has nothing more to learn."""
@@ -165,9 +203,9 @@ class Runner:
         was_isolated, self.is_isolated = self.is_isolated, True
         return not was_isolated
 
-    def isolate_checkout(self, checkout: Checkout) -> bool:
+    def isolate_checkouts(self) -> bool:
         """False if it is so already."""
-        side = self._sides[checkout]
+        side = self._there
         was_isolated, side.is_isolated = self.is_isolated or side.is_isolated, True
         return not was_isolated
 
@@ -187,30 +225,40 @@ class Runner:
 
     def refresh(self, checkout: Checkout | None = None) -> None:
         """End the processes in that checkout, so that its next rerun has a fresh one."""
-        if self._pool and checkout is None:
-            self._pool.drain()
-        for lane in self._sides[checkout].lanes if checkout in self._sides else ():
-            lane.close()
+        self._refresh(self._there if checkout else self._here)
 
     def close(self) -> None:
-        for checkout, side in list(self._sides.items()):
-            self.refresh(checkout)
-            if isinstance(side.launcher, ForkingSpawnLauncher):
-                side.launcher.close()
+        self.refresh()
+        self.leave_checkout()
+        if self._takes_turns and self._ran_there_last:
+            # A database that both have used is left as today's code leaves it.
+            launchers, self._ran_there_last = self._task.launchers, False
+            with contextlib.suppress(*SETBACKS):
+                self.orders.run(launchers.fork or launchers.spawn, ALONE, _NOTHING_MORE, None)
+
+    def _refresh(self, side: _Side) -> None:
+        if self._pool and side is self._here:
+            self._pool.drain()
+        for lane in side.lanes:
+            lane.close()
 
     def _narrow(self, why: Remark) -> None:
         self.refresh()
         self._pool, self.narrowed = None, why
 
-    def _side(self, scenario: Scenario) -> _Side:
-        if (checkout := scenario.checkout) and checkout not in self._sides:
-            forks = scenario.candidate and self.launcher is self._task.launchers.fork
-            launcher = ForkingSpawnLauncher if forks else SpawnLauncher
-            self._sides[checkout] = _Side(launcher(checkout.invocation))
-        return self._sides[checkout]
-
     def _allowed(self, side: _Side) -> Footprint | None:
-        return None if self._is_learning or self._task.settings.unguarded else side.footprint
+        if self._task.settings.unguarded:
+            return None
+        if not self._is_learning:
+            return side.footprint
+        if side is self._there and self._checkout and self._checkout.is_unasked:
+            return on_this_machine(self.footprint, self.orders.footprint)
+        return None
+
+    def _rules_of_a_session(self) -> Session:
+        """Code that nobody wrote is held to what the real versions have done as they started."""
+        is_mix = bool(self._checkout and self._checkout.is_mix)
+        return Session(self._session, is_mix and not self._task.settings.unguarded)
 
     def _lane(self, side: _Side, identity: dict[str, Any] | None = None) -> Lane:
         test, run = self._task.test, self._task.run

@@ -118,6 +118,8 @@ class Observation:
     survey: Survey | None = None
     operands: Seen = field(default_factory=Seen)
     modules: tuple[str, ...] = ()  # the files of all that is imported
+    opened: frozenset[str] = frozenset()
+    may_share_a_database: bool = False  # with the modules
     lines: Mapping[Line, int] = field(default_factory=dict)  # in the order that they first ran
     variables: Mapping[str, str] = field(default_factory=dict)
     chances: Collection[str] = ()  # who read a clock, or drew from an unseeded generator

@@ -12,18 +12,20 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..guard.children import Life, with_guard
+from ..guard.audit import Verb
+from ..guard.children import ChildLog, Entry, Life, with_guard
 from ..guard.disk import Image
 from ..guard.journal import CannotSave, Journal
-from ..guard.rules import Footprint, Rules, write_rules
+from ..guard.rules import Effect, Footprint, Rules, write_rules
 from ..options import CHILD_VARIABLE
 from ..paths import make_temp
 from . import reaper
 from .cleanup import Cleanup
-from .invocation import Invocation
-from .pool import variables_of
+from .databases import OwnDatabases
+from .invocation import Invocation, variables_of
+from .paused import Paused
 from .process import TICK, CannotStart, Channel, Check, OtherProcess, dumps
 from .protocol import Briefing, Job
 
@@ -46,6 +48,27 @@ class ChildRequest:
     workerinput: dict[str, Any] | None  # so that it uses this xdist worker's database
     job: Job | Briefing | None  # None to run what the command line says
     server: int | None = None  # a descriptor; with one, it forks the job's runners on demand
+    is_paused: bool = False  # it forks at the server's orders, before it imports the project
+    databases: OwnDatabases | None = None
+
+
+class Session(NamedTuple):
+    """What new pytests do around their tests, as they import the project."""
+
+    footprint: Footprint
+    is_held: bool  # to that footprint; otherwise they add to it
+
+
+class Start(NamedTuple):
+    """How a child is to start."""
+
+    server: int | None = None
+    is_paused: bool = False
+    source: Paused | None = None  # to fork it from
+    session: Session | None = None
+
+
+_PLAINLY = Start()
 
 
 class Child:
@@ -56,39 +79,59 @@ class Child:
         invocation: Invocation,
         arguments: Sequence[str],
         job: Job | Briefing | None,
-        server: int | None = None,
+        start: Start = _PLAINLY,
     ) -> None:
         self._temp = make_temp()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._token = os.urandom(32)
         self._code: int | None = None
         self._has_begun = False
+        self._has_exited = threading.Event()
+        self._session = session = start.session
         identity = job.identity if isinstance(job, Job) else None
         worker = identity or invocation.workerinput
-        variables = invocation.environment | (variables_of(identity) if identity else {})
         self._journal = journal = invocation.journal
-        port = self._listener.getsockname()[1]
-        request = ChildRequest(os.getpid(), port, self._token, journal, worker, job, server)
+        port, temp = self._listener.getsockname()[1], str(self._temp)
+        request = ChildRequest(os.getpid(), port, self._token, journal, worker, job, *start[:2])
+        if invocation.suffix and invocation.databases:
+            request = replace(
+                request, databases=OwnDatabases(invocation.suffix, invocation.databases)
+            )
         (self._temp / REQUEST_FILE).write_bytes(dumps(request))
-        temp = str(self._temp)
         # What it does around its tests, as it imports and reports, is saved from its very start.
         root = os.path.realpath(invocation.moved(invocation.config.rootpath))
-        write_rules(rules := Rules(journal, f"{self._temp.name}-session", (temp,), None, (root,)))
-        variables = with_guard(variables, rules.changes.folder, Life.RUNNER)
+        allowed = session.footprint if session and session.is_held else None
+        name = f"{self._temp.name}-session"
+        write_rules(rules := Rules(journal, name, (temp,), allowed, (root,), frozenset([port])))
+        self._session_log = ChildLog(rules.changes.folder)
+        variables = invocation.environment | (variables_of(identity) if identity else {})
+        variables = with_guard(variables, rules.changes.folder, Life.RUNNER) | {"TMPDIR": temp}
         self._session_cleanup = Cleanup(journal, rules.name)
         self._test_cleanup = Cleanup(journal, self._temp.name)
-        self._reaper = subprocess.Popen(
-            [sys.executable, "-I", "-S", reaper.__file__, temp, *invocation.to_run(arguments)],
-            cwd=invocation.moved(invocation.folder),
-            env=variables | {CHILD_VARIABLE: temp, "TMPDIR": temp},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            pass_fds=() if server is None else (server,),
-            **reaper.in_own_group(),
-        )
+        (commands, self._commands), (self._replies, replies) = os.pipe(), os.pipe()
+        self._reaper: subprocess.Popen[bytes] | None = None
         self._watcher = threading.Thread(target=self._await_exit, daemon=True)
         self._watcher.start()
+        handed = [] if start.server is None else [start.server]
+        with contextlib.ExitStack() as undo, contextlib.ExitStack() as theirs:
+            undo.callback(self.end, patient=False)
+            theirs.callback(os.close, commands)
+            theirs.callback(os.close, replies)
+            if start.source:
+                start.source.fork(self._temp, variables, [commands, replies, *handed])
+            else:
+                command = invocation.to_run(arguments)
+                self._reaper = subprocess.Popen(
+                    [sys.executable, "-I", "-S", reaper.__file__, temp, *command],
+                    cwd=invocation.moved(invocation.folder),
+                    env=variables | {CHILD_VARIABLE: temp},
+                    stdin=commands,
+                    stdout=replies,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=handed,
+                    **reaper.in_own_group(),
+                )
+            undo.pop_all()
 
     def connect(self, check: Check, allowed: Footprint | None = None) -> Channel:
         """Let it go on, and wait until it has collected its tests. `allowed` guards those."""
@@ -103,8 +146,10 @@ class Child:
                     self._check_alive(check, lambda: channel.is_ready(0))
                 channel.receive()
             except (EOFError, OSError):
-                self._watcher.join(_EXIT_SECONDS)
+                self._has_exited.wait(_EXIT_SECONDS)
                 raise self._did_not_start() from None
+            if refusal := self._hear_of_its_session():
+                raise CannotStart(f"the guard stopped it as it was about to {refusal}")
             undo.pop_all()
         return channel
 
@@ -132,30 +177,43 @@ class Child:
             self._check_alive(check, lambda: False)
 
     def _check_alive(self, check: Check, has_spoken: Callable[[], bool]) -> None:
-        if not self._watcher.is_alive() and not has_spoken():
+        if self._has_exited.is_set() and not has_spoken():
             raise self._did_not_start()
         check()
 
     def end(self, *, patient: bool) -> int | None:
-        self._watcher.join(_EXIT_SECONDS if patient else TICK if self._has_begun else 0)
+        if self._listener.fileno() < 0:  # it has been ended before
+            return self._code
+        self._has_exited.wait(_EXIT_SECONDS if patient else TICK if self._has_begun else 0)
         self._listener.close()
-        assert self._reaper.stdin
-        assert self._reaper.stdout
-        with contextlib.suppress(OSError):
-            self._reaper.stdin.write(b".")  # a process that a test forked may hold the pipe open
-            self._reaper.stdin.close()
-        self._reaper.wait()
+        with contextlib.suppress(OSError), open(self._commands, "wb") as commands:
+            commands.write(b".")  # a process that a test forked may hold the pipe open
         self._watcher.join()
-        self._reaper.stdout.close()
+        if self._reaper:
+            self._reaper.wait()
+        self._hear_of_its_session()
         self._test_cleanup.finish()
         self._session_cleanup.finish()
         reaper.remove_tree(self._temp)
         return self._code
 
     def _await_exit(self) -> None:
-        assert self._reaper.stdout
-        with contextlib.suppress(ValueError):
-            self._code = int(self._reaper.stdout.readline())
+        """Of the command, and then of its reaper."""
+        with open(self._replies, "rb") as replies:
+            with contextlib.suppress(ValueError):
+                self._code = int(replies.readline())
+            self._has_exited.set()
+            replies.read()
+
+    def _hear_of_its_session(self) -> str | None:
+        """Returns what the guard has refused, if anything."""
+        if self._session is None:
+            return None
+        news = self._session_log.news()
+        effects = {Effect(Verb(f[0]), f[1]) for entry, *f in news if entry == Entry.EFFECT}
+        if not self._session.is_held:
+            self._session.footprint.learn(Footprint(effects))
+        return next((fields[0] for entry, *fields in news if entry == Entry.REFUSED), None)
 
     def _did_not_start(self) -> Exception:
         if unsaved := self._session_cleanup.unsaved():
@@ -174,11 +232,11 @@ class Standby:
         self._waiting: dict[object, Child] = {}
 
     def start(self, invocation: Invocation, arguments: Sequence[str]) -> None:
-        if (key := _key(invocation, arguments)) not in self._waiting:
+        if (key := key_of(invocation, arguments)) not in self._waiting:
             self._waiting[key] = Child(invocation, arguments, None)
 
     def take(self, invocation: Invocation, arguments: Sequence[str]) -> Child:
-        waiting = self._waiting.pop(_key(invocation, arguments), None)
+        waiting = self._waiting.pop(key_of(invocation, arguments), None)
         return waiting or Child(invocation, arguments, None)
 
     def dismiss(self) -> None:
@@ -186,7 +244,7 @@ class Standby:
             self._waiting.popitem()[1].end(patient=False)
 
 
-def _key(invocation: Invocation, arguments: Sequence[str]) -> object:
+def key_of(invocation: Invocation, arguments: Sequence[str]) -> object:
     return (*invocation.to_run(arguments), *invocation.environment.items(), *invocation.moves)
 
 
@@ -201,11 +259,12 @@ class SpawnLauncher:
     def start(self, job: Job, check: Check) -> OtherProcess:
         return self.child_for(job).as_runner(self.moved(job), check)
 
-    def child_for(self, job: Job, server: int | None = None) -> Child:
-        arguments = self._invocation.arguments(job.addresses[-1].path, optional=True)
-        return Child(
-            self._invocation.with_hash_seed(self.hash_seed), arguments, self.moved(job), server
-        )
+    def child_for(self, job: Job, start: Start = _PLAINLY) -> Child:
+        invocation = self._invocation.with_hash_seed(self.hash_seed)
+        return Child(invocation, self.arguments(job), self.moved(job), start)
+
+    def arguments(self, job: Job) -> list[str]:
+        return self._invocation.arguments(job.addresses[-1].path, optional=True)
 
     def moved(self, job: Job) -> Job:
         def path(old: Path) -> Path:

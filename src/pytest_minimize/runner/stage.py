@@ -17,7 +17,9 @@ from ..guard.guard import Guard
 from ..guard.journal import Journal
 from ..guard.rules import Footprint, ReplayGuard, Rules
 from ..inputs.variation import Invalid
+from ..observe import opened
 from ..values.originals import Missing, Spent
+from . import databases
 from .cleanup import Lasting
 from .descriptors import OpenFile, Released, writing_to
 from .protocol import Request
@@ -78,10 +80,14 @@ class Stage:
             observation = Observation(Ending.BLOCKED, self.guard.refusal)
         if observation.survey:
             observation.survey.facts.outside = self.guard.lines
-        modules = _imported_files() if request.watch.modules else ()
-        return replace(
-            observation, footprint=self.guard.seen, held=self._lasting.files, modules=modules
-        )
+        if request.watch.modules:
+            observation = replace(
+                observation,
+                modules=_imported_files(),
+                opened=opened.noted(),
+                may_share_a_database=databases.may_share_one(self._session.config),
+            )
+        return replace(observation, footprint=self.guard.seen, held=self._lasting.files)
 
     def close(self, allowed: Footprint | None) -> bool:
         """Tear everything down. False if the guard had to step in."""

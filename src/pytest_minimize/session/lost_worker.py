@@ -24,8 +24,7 @@ from ..report.result import Result, from_text, to_text
 from ..report.wording import worded
 from ..runner.child import ChildPlugin
 from ..runner.deadline import Deadline
-from ..runner.invocation import Invocation
-from ..runner.pool import variables_of
+from ..runner.invocation import Invocation, variables_of
 from ..runner.process import CannotStart
 from ..runner.protocol import Briefing, Ran
 from ..runner.runner import SETBACKS, Runner

@@ -72,7 +72,8 @@ def test_rows_survive(rows):
         database.execute('create table "odd ""name" (a, b)')
         database.executemany('insert into "odd ""name" values (?, ?)', rows)
         database.commit()
-        assert tree_of(content := database.serialize()).children[0].kind == "database"
+        content = database.serialize()
+        assert tree_of(content).children[0].kind == "database"
         database.deserialize(repacked(content))
         assert database.execute('select * from "odd ""name"').fetchall() == rows
 

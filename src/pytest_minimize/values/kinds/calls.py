@@ -5,6 +5,8 @@ from __future__ import annotations
 import array
 import collections
 import dataclasses
+import functools
+import inspect
 import keyword
 import sys
 import types
@@ -57,6 +59,21 @@ def _is_attribute(field: str) -> bool:
     return field.startswith(".") and field[1:].isidentifier()
 
 
+def _made(kind: Any, positional: list[Any], named: dict[str, Any]) -> Any:
+    """In another version of the code, a record may lack some of the fields."""
+    if dataclasses.is_dataclass(kind) or hasattr(kind, "__attrs_attrs__"):
+        known = _parameters(kind)
+        named = named if known is None else {n: part for n, part in named.items() if n in known}
+    return kind(*positional, **named)
+
+
+@functools.lru_cache(1024)
+def _parameters(kind: Any) -> Collection[str] | None:
+    """None if it takes any."""
+    found = inspect.signature(kind.__init__).parameters
+    return None if any(each.kind is each.VAR_KEYWORD for each in found.values()) else found
+
+
 def _complete(value: object, node: Node, children: Sequence[Any]) -> None:
     for name, child in _attributes(node, children).items():
         (object.__setattr__ if node.details.get("frozen") else setattr)(value, name, child)
@@ -66,7 +83,7 @@ class Call(Shape):
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         positional, named = _arguments(node, children)
         kind = originals.class_of(node)
-        value = kind.__new__(kind) if "bare" in node.details else kind(*positional, **named)
+        value = kind.__new__(kind) if "bare" in node.details else _made(kind, positional, named)
         _complete(value, node, children)
         if node.origin:  # a replay file before format 4 takes such attributes from the original
             for name, attribute in vars(originals.original(node)).items():

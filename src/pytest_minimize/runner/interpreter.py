@@ -1,4 +1,4 @@
-"""Where the test passes: another revision of the project, or another Python."""
+"""Another Python as a checkout: today's code and tests, with that environment's packages."""
 
 from __future__ import annotations
 
@@ -6,16 +6,12 @@ import json
 import os
 import shutil
 import subprocess
-import sys
-from collections.abc import Collection, Iterator
 from pathlib import Path
 
-import pytest
-
-from ..paths import make_temp
-from .checkout import Checkout, NoReference, old_revision
+from ..versions.copy import Copy
+from ..versions.git import NoReference
+from .checkout import Checkout
 from .invocation import Invocation
-from .reaper import remove_tree
 
 _OLDEST_PYTHON, _OLDEST_PYTEST = [3, 11], [8, 4]
 _PROBE = """
@@ -37,7 +33,7 @@ def is_interpreter(given: str, folder: Path) -> bool:
 def other_python(given: str, invocation: Invocation, temp: Path) -> Checkout:
     python = os.path.abspath(invocation.folder / os.path.expanduser(given))  # a venv's is a link
     _check(python, invocation)
-    package = Path(__file__).parents[1]
+    package, temp = Path(__file__).parents[1], temp / "plugin"
     shutil.copytree(package, temp / package.name, ignore=shutil.ignore_patterns("__pycache__"))
     (metadata := temp / "pytest_minimize-0.dist-info").mkdir()
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: pytest-minimize\nVersion: 0\n")
@@ -47,7 +43,13 @@ def other_python(given: str, invocation: Invocation, temp: Path) -> Checkout:
     # A test that starts `python` or a script of its packages has to get that environment's.
     path = [os.path.dirname(python), there.environment.get("PATH", "")]
     there.environment["PATH"] = os.pathsep.join(path)
-    return Checkout(there)
+    return Checkout(there, name=given)
+
+
+def this_python(invocation: Invocation, temp: Path) -> Checkout:
+    """Its copy is empty, and comes before the installed packages on the import path."""
+    (folder := temp / "site-packages").mkdir()
+    return Checkout(invocation.with_import_path([str(folder)]), Copy(folder, temp))
 
 
 def _check(python: str, invocation: Invocation) -> None:
@@ -66,43 +68,3 @@ def _check(python: str, invocation: Invocation) -> None:
         raise NoReference("it is Python {}.{}, and 3.11 or later is needed".format(*version))
     if pytest_version < _OLDEST_PYTEST:
         raise NoReference("it needs pytest 8.4 or later to be installed")
-
-
-class Reference:
-    def __init__(self, given: str, invocation: Invocation, items: Collection[pytest.Item]) -> None:
-        self.given = given
-        self._invocation, self._items = invocation, items
-        self._temp: Path | None = None
-        self._checkout: Checkout | NoReference | None = None
-
-    def checkout(self) -> Checkout:
-        """Raises NoReference."""
-        if self._checkout is None:
-            self._temp = temp = make_temp()
-            try:
-                if is_interpreter(self.given, self._invocation.folder):
-                    self._checkout = other_python(self.given, self._invocation, temp)
-                else:
-                    tests = set(_test_files(self._items))
-                    self._checkout = old_revision(self.given, self._invocation, temp, tests)
-            except (NoReference, OSError) as error:
-                self._checkout = NoReference(str(error))
-        if isinstance(self._checkout, NoReference):
-            raise self._checkout
-        return self._checkout
-
-    def close(self) -> None:
-        if self._temp:
-            remove_tree(self._temp)
-
-
-def _test_files(items: Collection[pytest.Item]) -> Iterator[Path]:
-    """Wherever pytest has found them. A module with a doctest is code under test."""
-    for item in items:
-        if not (isinstance(item, pytest.DoctestItem) and item.path.suffix == ".py"):
-            yield item.path
-    functions = [item for item in items if isinstance(item, pytest.Function)]
-    # A test can be inherited or imported from a file that is not collected.
-    for name in {getattr(each.function, "__module__", None) for each in functions}:
-        if file := getattr(sys.modules.get(name or ""), "__file__", None):
-            yield Path(file)

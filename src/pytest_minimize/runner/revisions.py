@@ -1,0 +1,142 @@
+"""Git revisions as checkouts: their code, with today's tests, in one private copy."""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import os
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ..paths import TestFiles, is_installed
+from ..versions.copy import Copy
+from ..versions.export import Export
+from ..versions.git import NoReference
+from ..versions.repository import Commit, Difference, Repository
+from .checkout import Checkout
+from .invocation import Invocation
+
+_OF_THE_TESTS = (
+    *("*.ambr", "pytest.ini", ".pytest.ini", "pytest.toml"),
+    *("pyproject.toml", "tox.ini", "setup.cfg"),
+)
+
+
+class Revisions:
+    def __init__(
+        self,
+        invocation: Invocation,
+        items: Collection[pytest.Item],
+        folders: tuple[Path, Path | None],
+        check: Callable[[], None],
+    ) -> None:
+        """Raises NoReference. The `folders` are its own, and any that xdist workers share."""
+        self._invocation, (self._temp, self._shared) = invocation, folders
+        config, self._check = invocation.config, check
+        self.repository = Repository(config.rootpath, invocation.environment, self._temp, check)
+        self.root = self.repository.root
+        self._tests = set(_test_files(items))
+        inside = {test for test in map(Path.resolve, self._tests) if self.root in test.parents}
+        self._test_files = TestFiles(inside, self.root, config.getini("python_files"))
+
+    @functools.cached_property
+    def today(self) -> Checkout:
+        folder = self._temp / "copy" / (self.root.name or "checkout")
+        own = (Path(file).resolve() for _, file in _modules() if not is_installed(file))
+        imported_from = {each for file in (*own, *self._tests) for each in file.parents}
+        Export(self.repository, imported_from, self._check).into(folder, self._shared)
+
+        there = self._invocation.with_import_path([])
+        places = [there.config.rootpath, there.folder, *{test.parent for test in self._tests}]
+        there.moves = _moves(self.root, folder, [*places, *sys.path])
+        there.environment = {
+            name: value if name in ("PATH", "VIRTUAL_ENV") else there.moved(value)
+            for name, value in there.environment.items()
+        }
+        Path(there.moved(there.folder)).mkdir(parents=True, exist_ok=True)
+        there = there.with_import_path(list(dict.fromkeys(_roots(self.root))))
+        return Checkout(there, Copy(folder, self._temp, self.root))
+
+    def named(self, name: str) -> Commit:
+        if commit := self.repository.named(name):
+            return commit
+        if self.repository.is_shallow:
+            raise NoReference("this clone is shallow and lacks it; fetch it first")
+        raise NoReference("it is neither a revision here nor an executable file")
+
+    def differences(self, commit: str) -> dict[str, Difference]:
+        """Less the tests, which stay today's."""
+        found = self.repository.differences(commit)
+        return {name: each for name, each in found.items() if not self.is_test(name, each)}
+
+    def is_test(self, name: str, difference: Difference) -> bool:
+        path, files = self.root / name, self._test_files
+        is_theirs = any(fnmatch.fnmatch(path.name, pattern) for pattern in _OF_THE_TESTS)
+        return is_theirs or str(path) in files or files.is_named_as_test(path.name)
+
+    def extras(self, commit: str) -> set[str]:
+        """New data files and scripts, which today's test may need. A package's modules are none."""
+
+        def is_script(name: str) -> bool:
+            package = f"{name.rpartition('/')[0]}/__init__.py".removeprefix("/")
+            return not (self.root / package).exists() and package not in differences
+
+        differences = self.differences(commit)
+        new = (name for name, each in differences.items() if each.then is None)
+        return {name for name in new if not name.endswith(".py") or is_script(name)}
+
+    def checkout(self, today: Checkout, commit: Commit, kept: Collection[str]) -> Checkout:
+        """The `kept` files stay today's."""
+        older = {n: each.then for n, each in self.differences(commit.id).items() if n not in kept}
+        contents = self.repository.contents({name: blob for name, blob in older.items() if blob})
+        files = {name: contents.get(name) for name in older}
+        return replace(today, files=files, name=commit.name, commit=commit.id)
+
+
+def _modules() -> Iterator[tuple[str, str]]:
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and name != "__main__":
+            yield name, file
+
+
+def _test_files(items: Collection[pytest.Item]) -> Iterator[Path]:
+    """Wherever pytest has found them. A module with a doctest is code under test."""
+    for item in items:
+        if not (isinstance(item, pytest.DoctestItem) and item.path.suffix == ".py"):
+            yield item.path
+    functions = [item for item in items if isinstance(item, pytest.Function)]
+    # A test can be inherited or imported from a file that is not collected.
+    for name in {getattr(each.function, "__module__", None) for each in functions}:
+        if file := getattr(sys.modules.get(name or ""), "__file__", None):
+            yield Path(file)
+
+
+def _moves(checkout: Path, copy: Path, paths: Iterable[str | Path]) -> dict[str, str]:
+    """The checkout comes first. It has a further name for each link that leads into it."""
+    moves = {str(checkout): str(copy)}
+    for path in (Path(os.path.abspath(each)) for each in paths):
+        for folder in () if path.is_relative_to(checkout) else (*reversed(path.parents), path):
+            if (real := folder.resolve()).is_relative_to(checkout):
+                moves[str(folder)] = str(copy / real.relative_to(checkout))
+                break
+    return moves
+
+
+def _roots(checkout: Path) -> Iterator[str]:
+    """The folders from which the project's packages are imported, however they are installed."""
+    for name, file in _modules():
+        if name.startswith("pytest_minimize"):
+            continue
+        if not is_installed(path := Path(file)):
+            depth = name.count(".") + (path.stem == "__init__")
+            for home in (folder.resolve() for folder in path.parents[depth : depth + 1]):
+                if home.is_relative_to(checkout):
+                    yield str(home)
+        elif "." not in name and "site-packages" in path.parts:  # an installed copy of the project
+            homes = (checkout / "src", checkout)
+            yield from (str(home) for home in homes if (home / name / "__init__.py").exists())
