@@ -26,6 +26,8 @@ SCHEMA = json.loads((Path(__file__).parents[1] / "docs" / "report.schema.json").
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processes")
 
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+
 NOTE = re.compile(r"^ *spy\.note\(.*\)$", re.MULTILINE)  # as a step, it would be dropped
 STEP = re.compile(r"(?:\S+:\d+)? +\| (.*)")
 
@@ -102,6 +104,32 @@ class Project:
     def load(self, *plugins):
         self._plugins += plugins
 
+    def git(self, *words):
+        return git(self.path, *words).decode().strip()
+
+    def commit(self, subject, files=None):
+        """Of all files, once these are written. Returns its short id."""
+        if not (self.path / ".git").exists():
+            self.git("init", "-q", "-b", "main")
+            (self.path / ".gitignore").write_text("__pycache__\n.report.json\n")
+        self.save(files or {})
+        self.git("add", "--all")
+        self.git("commit", "-q", "--allow-empty", "-m", subject)
+        return self.git("rev-parse", "--short", "HEAD")
+
+    def save(self, files):
+        """None deletes a file."""
+        for name, content in files.items():
+            (path := self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            if content is None:
+                path.unlink()
+            else:
+                path.write_bytes(
+                    textwrap.dedent(content).encode() if isinstance(content, str) else content
+                )
+        for cache in list(self.path.rglob("__pycache__")):  # two edits may fall in one second
+            shutil.rmtree(cache)
+
     def fix_bug(self):
         self.environment["FIXED"] = "1"
 
@@ -114,7 +142,11 @@ class Project:
 
     def start_python(self, *arguments, **options):
         environment = {
-            **{k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "GITHUB_"))},
+            **{
+                k: v
+                for k, v in os.environ.items()
+                if not k.startswith(("PYTEST_", "GITHUB_", "CI_", "GIT_"))
+            },
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_ADDOPTS": " ".join(f"-p {plugin}" for plugin in self._plugins),
             "SPY_LOG": str(self.spy_log),
@@ -199,6 +231,12 @@ class Project:
                     os.kill(pid, signal.SIGKILL)
             with process:
                 process.kill()
+
+
+def git(folder, *words):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    done = subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True)
+    return done.stdout
 
 
 def checked_report(file):

@@ -2,15 +2,13 @@
 
 import os
 import re
-import shutil
-import subprocess
 import sysconfig
 import venv
 from pathlib import Path
 
 import pytest
 
-from harness import posix_only
+from harness import git, needs_git, posix_only
 
 APP = """
 def export(rows):
@@ -34,13 +32,6 @@ TESTS = """
         with pytest.raises(ValueError):
             app.validate(rows)
     """
-needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-
-
-def git(folder, *words):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
-    done = subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True)
-    return done.stdout
 
 
 def write_app(path, *, bug):
@@ -213,7 +204,7 @@ def test_order_is_held_against_the_reference(project, was_tidy):
     failure = project.minimize("--minimize-against=HEAD").failure
     assert failure["after"] == ["test_it.py::test_visit"]
     assert failure["passes_on"] == ("HEAD" if was_tidy else None)
-    assert ("does not pass in this order either" in str(failure["warnings"])) != was_tidy
+    assert ("there, the unchanged test fails" in str(failure["warnings"])) != was_tidy
 
 
 @needs_git

@@ -73,7 +73,7 @@ def test_every_rerun_starts_from_what_the_real_run_left(project, isolation):
         "spy.note(pathlib.Path('log').read_text()); logging.warning(len(rows))",
         "import spy; logging.root.addHandler(logging.FileHandler('log'))",
     )
-    assert project.minimize().shown() == "rows = [7]"
+    assert project.minimize("--minimize-keep=log").shown() == "rows = [7]"
     assert (project.calls[0], set(project.calls[1:])) == ("''", {r"'9\n'"})
     assert files_of(project) == {"log": "9\n"}
 
@@ -118,7 +118,7 @@ def test_rows_of_a_database_survive_reruns_and_the_command(project, isolation, m
     query(f"pragma journal_mode={mode}; create table user(name); insert into user values ('ann')")
     project.environment["PYTHONWARNINGS"] = "error,ignore::ResourceWarning"
     project.write(DATABASE.format(**{"module": "", "fixture": "", "connect": ""} | where))
-    failure = project.minimize("--minimize-only=inputs").failure
+    failure = project.minimize("--minimize-only=inputs", "--minimize-keep=dev.db").failure
     assert (failure["status"], query()) == ("minimal", ["ann", "tmp_new"])
 
     (replay,) = project.path.glob(".minimize/*.json")

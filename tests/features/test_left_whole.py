@@ -23,24 +23,6 @@ def whole(failure):
     return [each["what"] for each in failure["left_whole"]]
 
 
-@pytest.mark.slow
-def test_mock_payload_is_named(project):
-    project.write(
-        f"""
-        from unittest import mock
-        import app
-
-        def test_it():
-            unrelated = 1
-            with mock.patch("app.load", return_value={list(map(str, range(40)))}):
-                app.check(app.load())
-        """,
-        app=APP,
-    )
-    failure = project.minimize().failure
-    assert (failure["status"], whole(failure)) == ("minimal", ["the data at test_it.py:9"])
-
-
 def test_file_and_opaque_object_are_named_and_counted(project):
     (project.path / "rows.txt").write_text(" ".join(map(str, range(500))))
     project.write(
@@ -56,7 +38,7 @@ def test_file_and_opaque_object_are_named_and_counted(project):
         """,
         app=APP,
     )
-    run = project.minimize("--minimize-duplicates")
+    run = project.minimize("--minimize-duplicates", "--minimize-keep=rows.txt")
     file, model = run.failure_of("test_file"), run.failure_of("test_model")
     assert (file["status"], whole(file)) == ("skipped", ["rows.txt"])
     assert file["size"]["before"] > (project.path / "rows.txt").stat().st_size

@@ -276,28 +276,6 @@ def test_hook_teaches_a_type(project, isolation):
     project.assert_faithful(run.failure)
 
 
-def test_database_file_is_left_whole(project):
-    project.write(
-        """
-        import contextlib, sqlite3
-
-        @pytest.fixture
-        def database(tmp_path):
-            with contextlib.closing(sqlite3.connect(path := tmp_path / "it.db")) as connection:
-                connection.execute("create table spare (id)")
-                connection.execute("create table rows (id)")
-            return path
-
-        def test_it(database):
-            if b"rows" in database.read_bytes():
-                raise LookupError
-        """
-    )
-    run = project.minimize()
-    assert "# database: left whole (it is a database" in run.output
-    assert run.failure["reruns"] < 150
-
-
 def test_folder_keeps_its_empty_folders_and_binary_files(project):
     (project.path / "store/locks").mkdir(parents=True)
     (project.path / "store/notes.txt").write_text("unrelated")

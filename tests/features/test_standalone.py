@@ -166,7 +166,7 @@ def test_protective_steps_come_along(project):
 @pytest.mark.parametrize(
     ("conftest", "value", "reason"),
     [
-        ("", "[object(), 'bad']", "rows holds an object that cannot be written as source"),
+        ("", "[*map(iter, ['a']), 'bad']", "rows holds an object that cannot be written as source"),
         ("import app\narmed = app.arm()", "[1, 'bad']", "on its own it passed"),
         (
             "import os\ndef pytest_configure(config): os.environ['DB'] = config.rootpath.name",

@@ -10,12 +10,6 @@ BUG = 'import os\nBUG = "FIXED" not in os.environ\n'
 USERS = [{"id": n, "address": None if n == 7 else {"city": "Oslo"}} for n in range(12)]
 
 
-def save(project, files):
-    for name, text in files.items():
-        (path := project.path / name).parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(textwrap.dedent(text))
-
-
 @pytest.fixture
 def shop(project, using):
     using("pytest_django", "django")
@@ -41,8 +35,7 @@ def shop(project, using):
         "shop/__init__.py": "",
         "shop/models.py": BUG + textwrap.dedent(models),
     }
-    save(
-        project,
+    project.save(
         {**files, "pytest.ini": "[pytest]\nDJANGO_SETTINGS_MODULE = settings\npythonpath = ."},
     )
 
@@ -79,7 +72,7 @@ def test_django_rows_from_a_factory(project, shop, using, make):
 
 def test_django_fixture_files(project, shop):
     rows = [{"model": "shop.product", "pk": n, "fields": {"count": n - 41}} for n in range(1, 60)]
-    save(project, {"shop/fixtures/products.json": json.dumps(rows)})
+    project.save({"shop/fixtures/products.json": json.dumps(rows)})
     project.write(
         """
         from django.test import TestCase
@@ -200,7 +193,7 @@ def test_a_cassette(project, using):
 
     exchanges = [*(exchange(f"/{n}", n) for n in range(9)), exchange("/users", USERS)]
     cassette = pytest.importorskip("yaml").dump({"interactions": exchanges, "version": 1})
-    save(project, {"cassettes/users.yaml": cassette})
+    project.save({"cassettes/users.yaml": cassette})
     project.write(
         """
         import vcr, app
@@ -219,7 +212,7 @@ def test_a_cassette(project, using):
 
 def test_a_shared_data_folder(project, using):
     using("pytest_datadir", "pytest_datadir.plugin")
-    save(project, {f"data/{n}.txt": f"{n}\n{n + 9}\n" for n in range(9)})
+    project.save({f"data/{n}.txt": f"{n}\n{n + 9}\n" for n in range(9)})
     project.write(
         """
         import app
@@ -243,7 +236,7 @@ def test_a_template_folder(project, using):
         "page.html": rows + '{% include "price.html" %}',
         "price.html": rows + "{{ 5 | money }}",
     }
-    save(project, {f"templates/{name}": text for name, text in pages.items()})
+    project.save({f"templates/{name}": text for name, text in pages.items()})
     project.write(
         "import app\ndef test_page():\n    app.pages.get_template('page.html').render()",
         app=f"""{BUG}
@@ -274,7 +267,7 @@ def test_a_golden_file_is_taken_from_the_reference(project, using, module, plugi
     project.environment["PYTHONWARNINGS"] = ""
     fixture = "snapshot" if module == "syrupy" else "data_regression"
     app = "import html\ndef page(lines):\n    return {'lines': list(map(html.escape, lines))}"
-    save(project, {"page.txt": "\n".join([*map(str, range(50)), "salt & pepper"])})
+    project.save({"page.txt": "\n".join([*map(str, range(50)), "salt & pepper"])})
     project.write(
         f"""
         import pathlib, app

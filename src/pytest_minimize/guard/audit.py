@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from .. import system
+from .. import events, system
 from .children import without_guard
 from .disk import is_folder, paths, real
 
@@ -60,10 +60,8 @@ def refuse(message: str) -> NoReturn:
 
 Listener = Callable[[Action], None]
 
-# An audit hook cannot be removed, so there is one, shared by all who ever listen.
 _listeners: list[tuple[Listener, bool]] = []
 _checks: list[Listener] = []
-_installed: list[bool] = []
 _thread = threading.local()
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _NULL = re.compile(r"(?:\\\\[.?]\\)?nul", re.IGNORECASE)  # realpath may add that prefix
@@ -73,11 +71,8 @@ _IS_WINDOWS = sys.platform == "win32"
 @contextlib.contextmanager
 def listening(listener: Listener, *, reads: bool = False) -> Iterator[None]:
     """Only the latest listener hears."""
-    if not _installed:
-        _installed.append(True)
-        sys.addaudithook(_hook)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=lambda: announce("forked"))
+    if events.subscribe(_READERS, _hook) and hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: announce("forked"))
     _listeners.append(entry := (listener, reads))
     try:
         yield
@@ -230,7 +225,7 @@ def _start_python(*_: object) -> Iterator[Action]:
 
 def _create_process(program: Any, command: Any, folder: Any) -> Iterator[Action]:
     """Popen has an event of its own, so this is only for multiprocessing."""
-    if sys._getframe(2).f_globals.get("__name__", "").startswith("multiprocessing."):
+    if sys._getframe(3).f_globals.get("__name__", "").startswith("multiprocessing."):
         yield from _start_python()
 
 

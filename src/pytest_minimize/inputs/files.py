@@ -82,9 +82,8 @@ class Files(InputSource):
         with Redirection(self._root, copies, nowhere, self._note_use).in_effect(readers):
             yield
 
-    def survey_call(self, frame: types.FrameType, event: str, returned: object) -> None:
-        if self._reads:
-            self._reads.hear_call(frame, event, returned)
+    def survey_call(self, frame: types.FrameType, event: str, returned: object) -> bool:
+        return self._reads is not None and self._reads.hear_call(frame, event, returned)
 
     def after_survey(self, survey: Survey) -> None:
         reads, self._reads = self._reads, None

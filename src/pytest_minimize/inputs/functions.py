@@ -58,7 +58,7 @@ class Functions:
     def surveying(
         self,
         entered: Callable[[types.FrameType], None],
-        on_call: Callable[[types.FrameType, str, object], None],
+        on_call: Callable[[types.FrameType, str, object], bool],
         on_line: Callable[[], None] | None,
     ) -> Iterator[None]:
         self._live.drop_all()  # a fixture that is still set up would not be seen to run

@@ -107,8 +107,12 @@ class InputSource:
     def survey_function(self, frame: types.FrameType) -> None:
         """A function of the test code is about to run for the first time."""
 
-    def survey_call(self, frame: types.FrameType, event: str, returned: object) -> None:
-        """Any function has been called, or has returned, while test code is running."""
+    def survey_call(self, frame: types.FrameType, event: str, returned: object) -> bool:
+        """Any function has been called, or has returned, while test code is running.
+
+        False if it need not hear of that function and its caller again during this line.
+        """
+        return False
 
     def survey_fixture(self, fixture: pytest.FixtureDef[Any], value: object) -> None:
         """A fixture of the unchanged test has just been set up."""

@@ -144,9 +144,9 @@ class Variation:
         for source in self._sources:
             source.survey_function(frame)
 
-    def _survey_call(self, frame: types.FrameType, event: str, returned: object) -> None:
-        for source in self._hearing_calls:
-            source.survey_call(frame, event, returned)
+    def _survey_call(self, frame: types.FrameType, event: str, returned: object) -> bool:
+        wishes = [source.survey_call(frame, event, returned) for source in self._hearing_calls]
+        return any(wishes)
 
     def _check_rule_early(self) -> None:
         self._unchecked = None

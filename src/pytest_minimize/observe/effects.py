@@ -33,6 +33,7 @@ _CLOCKS = {
 }
 _DRAWS = ("random", "getrandbits", "urandom")
 _DRAWING_MODULES = ("random", "secrets", "uuid")
+_NOTABLE = {"seed", "setstate", *_DRAWS, *calls.ABOUT_TRANSACTIONS, *calls.ABOUT_PATCHES}
 _SEEDING = (random.Random.seed.__code__, random.Random.setstate.__code__)
 _SHARED_GENERATOR = id(getattr(random.random, "__self__", None))
 _RESUMED = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -67,7 +68,11 @@ class Watcher:
         self.chances: set[str] = set()  # who read a clock, or drew from an unseeded generator
         self.own_code: set[types.CodeType] = set()  # of the project and its tests, that ran
         self.is_complete = True  # it has heard of every native call
-        self.on_call: Callable[[types.FrameType, str, object], None] | None = None  # or return
+        # It hears of returns too. False says that it needs no more like this during the line.
+        self.on_call: Callable[[types.FrameType, str, object], bool] | None = None
+        self.known: set[object] = set()  # functions that can show nothing new during this line
+        self._heard: set[object] = set()  # native calls, in the same way
+        self._in_vain: set[object] = set()
         self._line_of = line_of
         self._owners = calls.Owners(is_test_code)
         self._snapshots = Snapshots(self._owners.is_stand_in)
@@ -81,11 +86,20 @@ class Watcher:
 
     @contextlib.contextmanager
     def hearing_native_calls(self) -> Iterator[None]:
+        stack, on_call, heard, in_vain = self._stack, self.on_call, self._heard, self._in_vain
+
         def profile(frame: types.FrameType, event: str, function: Any) -> None:
-            if event == "c_call" and self._stack:
-                self.hear(frame, event, function)
-            elif self.on_call and self._stack and event[1] != "_":
-                self.on_call(frame, event, function)
+            if event == "c_call":
+                self._native_calls += 1
+                if self._native_calls > _MOST_NATIVE_CALLS:
+                    self.is_complete = False
+                    sys.setprofile(None)
+                if stack and (place_of(frame), function.__name__) not in heard:
+                    self.hear(frame, event, function)
+            elif event[1] != "_" and on_call and stack:
+                key = event, place_of(frame), frame.f_back and place_of(frame.f_back)
+                if key not in in_vain and not on_call(frame, event, function):
+                    in_vain.add(key)
 
         previous = sys.getprofile()
         sys.setprofile(profile)
@@ -129,22 +143,32 @@ class Watcher:
             self.own_code.add(code)
         if self._stack:
             self._note_call(self._stack[-1], frame, owner)
+        if owner is not Owner.TEST and code.co_name not in _NOTABLE and "<" not in code.co_filename:
+            self.known.add(place_of(frame))
         is_example = code.co_filename.startswith("<doctest ") and code.co_name == "<module>"
         if owner is not Owner.TEST or not (
             is_example or "<" not in code.co_name + code.co_filename
         ):
             return False
+        self._forget()
         self._stack.append(running := _Running(frame))
         if code.co_flags & _RESUMED:  # it may be in the middle of a line
             self._begin_line(running)
         return True
 
     def _leave(self) -> None:
+        self._forget()
         self._end_line(running := self._stack.pop())
         if self._stack:
             self._stack[-1].effects.add(running.total, is_callee=True)
 
+    def _forget(self) -> None:
+        self.known.clear()
+        self._heard.clear()
+        self._in_vain.clear()
+
     def _begin_line(self, running: _Running) -> None:
+        self._forget()
         if self._line_of is None:
             return
         running.line = line = self._line_of(running.frame)
@@ -259,6 +283,7 @@ class Watcher:
         if end := calls.end_of_call(code, caller.f_lasti):
             running.calls[code] = key = code.co_filename, *end
             self._reached = Owner.TEST
+            self.known.clear()
             call = self.calls[key] = self.calls.get(key) or describe()
             is_mocking = call.module.startswith(MOCKING) and not call.name.startswith("assert")
             is_setting = call.module == "builtins" and call.name in ("setattr", "delattr")
@@ -281,14 +306,13 @@ class Watcher:
         effects.seeds |= frame.f_back is not None and frame.f_back.f_code.co_name != "__init__"
 
     def _note_native(self, frame: types.FrameType, function: Any) -> None:
-        self._native_calls += 1
-        if self._native_calls > _MOST_NATIVE_CALLS:
-            self.is_complete = False
-            sys.setprofile(None)
         if (owner := self._owners.of(frame)) is Owner.FRAMEWORK:
+            self._heard.add((place_of(frame), function.__name__))
             return
         running, module, name = self._stack[-1], calls.native_module(function), function.__name__
         running.effects.native.add(module)
+        if owner is not Owner.TEST and name not in _NOTABLE and module != "sqlite3":
+            self._heard.add((place_of(frame), name))
         if module in ("time", "datetime"):
             running.effects.sleeps |= name == "sleep"
             if name in _CLOCKS and owner is not Owner.STANDARD:
@@ -312,6 +336,11 @@ class Watcher:
         if (owner := self._owners.of(frame)) not in (Owner.STANDARD, Owner.FRAMEWORK):
             self.chances.add(frame.f_code.co_qualname if owner > Owner.TEST else "a draw")
             self.chances.update([RANDOM] if id(generator) == _SHARED_GENERATOR else ())
+
+
+def place_of(frame: types.FrameType) -> object:
+    """It is asked for each call, so it does without `f_code` and `id`, which raise audit events."""
+    return frame.f_globals.get("__name__"), frame.f_lineno
 
 
 def _changed_settings(old: Snapshot, new: Snapshot) -> set[str]:

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 from ..steps.protection import MOCKING
 from ..steps.syntax import OWNERS
 from ..values.state import CODE, attributes_of, slots_of
-from .signature import MACHINERY
+from .signature import MACHINERY, traceback_steps
 
 Fields: TypeAlias = Mapping[str, frozenset[str]]  # the words in each
 CUT_SHORT = "..."  # among the words of a field that was too large to read
@@ -30,6 +30,7 @@ _WORD = re.compile(r"[A-Za-z][a-z]{2,}(?:[_-][a-z]+)*|[A-Z]{3,12}")
 _MOST_PARTS, _MOST_CHARACTERS, _DEEPEST = 2_000, 50_000, 4
 _CONTAINERS = (list, tuple, set, frozenset, dict)
 _NO_RESULTS, _OF_THE_RUN = (*CODE, type(os.environ)), (*MACHINERY, *MOCKING)
+INDEXED = "indexed"
 _DATA, _STDERR = "data", "standard error"
 
 
@@ -43,7 +44,22 @@ def looked_at(
             texts[name].append(value)
     if stderr is not None:
         texts[_STDERR].append(stderr)
-    return {name: _words(name, values) for name, values in texts.items()}
+    fields = {name: _words(name, values) for name, values in texts.items()}
+    return fields | ({INDEXED: _empty_ones(error)} if type(error) is IndexError else {})
+
+
+def _empty_ones(error: BaseException) -> frozenset[str]:
+    """Of the sequences in the expression that raised. An empty one has no right index at all."""
+    found: set[str] = set()
+    for step in list(traceback_steps(error.__traceback__))[-1:]:
+        code, variables = step.tb_frame.f_code, step.tb_frame.f_locals
+        line, _, start, end = next(itertools.islice(code.co_positions(), step.tb_lasti // 2, None))
+        source = linecache.getline(code.co_filename, line or 0).encode()[start:end]
+        names = re.findall(r"(?<![\w.])(\w+)\[", source.decode(errors="replace"))
+        found.update(
+            n for n in names if type(variables.get(n)) in (list, tuple) and not variables[n]
+        )
+    return frozenset(f"<empty {name}>" for name in found)
 
 
 def _named_at(step: types.TracebackType) -> Iterator[object]:

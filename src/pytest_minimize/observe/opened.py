@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 from typing import Any
+
+from .. import events
 
 _paths: set[str] = set()
 
@@ -15,11 +16,10 @@ def start_noting() -> None:
     absolute, decode = os.path.abspath, os.fsdecode
 
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in ("open", "sqlite3.connect"):
-            with contextlib.suppress(TypeError, OSError):
-                _paths.add(absolute(decode(arguments[0])))
+        with contextlib.suppress(TypeError, OSError):
+            _paths.add(absolute(decode(arguments[0])))
 
-    sys.addaudithook(hear)
+    events.subscribe(("open", "sqlite3.connect"), hear)
 
 
 def noted() -> frozenset[str]:

@@ -16,6 +16,7 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from .. import events
 from ..paths import is_installed, is_standard
 from ..steps.code import Line
 from ..steps.effects import Owner
@@ -31,9 +32,7 @@ _MOST_CALLS = 60  # from one function, whose arguments are looked at
 _MOST_WORDS = 30  # of a list, such as a command
 _EVENTS = {"open", "os.scandir", "os.listdir", "os.remove", "os.rename", "sqlite3.connect"}
 
-# An audit hook cannot be removed, so there is one, for whoever is recording.
 _recording: list[Reads] = []
-_installed: list[bool] = []
 _thread = threading.local()
 
 
@@ -81,20 +80,22 @@ class Reads:
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
-        if not _installed:
-            _installed.append(True)
-            sys.addaudithook(_hook)
+        events.subscribe(_EVENTS, _hook)
         _recording.append(self)
         try:
             yield
         finally:
             _recording.remove(self)
 
-    def hear_call(self, frame: types.FrameType, event: str, returned: object) -> None:
-        """Native code raises no event for what it opens, so we note who had a path in hand."""
+    def hear_call(self, frame: types.FrameType, event: str, returned: object) -> bool:
+        """Native code raises no event for what it opens, so we note who had a path in hand.
+
+        False if further calls between these two functions can show nothing.
+        """
         owner, caller = self._owners.of(frame), frame.f_back
         self.project_calls += owner is Owner.PROJECT
-        if event == "call" and _is_own(owner) and self._has_room(frame):
+        is_open = _is_own(owner) and (event != "call" or self._has_room(frame))
+        if is_open and event == "call":
             with _unheard():
                 named = [each.value for each in globals_named_by(frame, with_variables=False)]
                 self._note_values(frame, [*_arguments(frame), *frame.f_code.co_consts, *named])
@@ -103,6 +104,8 @@ class Reads:
             with _unheard():
                 values = _arguments(frame) if event == "call" else [returned]
                 self._note_values(caller, values, method)
+            return True
+        return is_open
 
     def hear_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         given = arguments[1 if event == "os.rename" else 0]
@@ -126,7 +129,7 @@ class Reads:
 
     def _stack(self) -> list[tuple[types.FrameType, Owner]]:
         """Nothing where Python imports, or a plugin reads for itself, as it does a snapshot."""
-        frames = _callers(sys._getframe(3))
+        frames = _callers(sys._getframe(4))
         if frames and frames[0].f_code.co_filename.startswith("<frozen importlib"):
             return []
         stack = [(frame, self._owners.of(frame)) for frame in frames]
@@ -181,7 +184,7 @@ class Reads:
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if _recording and event in _EVENTS and not getattr(_thread, "is_unheard", False):
+    if _recording and not getattr(_thread, "is_unheard", False):
         with _unheard():
             _recording[-1].hear_event(event, arguments)
 

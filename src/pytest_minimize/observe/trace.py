@@ -38,11 +38,21 @@ class Trace:
         self._is_watched, self._with_expressions = is_watched, with_expressions
         self._entered, self._watcher = entered, watcher
         self._files: dict[str, bool] = {}
+        self._modules: set[object] = set()  # of the watched files
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
+        known, ours = self._watcher.known if self._watcher else set(), self._modules
+
+        def call(frame: types.FrameType, event: str, argument: object) -> Any:
+            """This runs for each of millions of calls, so `place_of` is written out."""
+            if (frame.f_globals.get("__name__"), frame.f_lineno) in known:
+                if frame.f_back and frame.f_back.f_globals.get("__name__") not in ours:
+                    return None
+            return self._call(frame, event, argument)
+
         previous = sys.gettrace()
-        sys.settrace(self._call)
+        sys.settrace(call)
         try:
             with (
                 self._watcher.hearing_native_calls() if self._watcher else contextlib.nullcontext()
@@ -57,6 +67,7 @@ class Trace:
             is_ours = self._files[code.co_filename] = self._is_watched(code.co_filename)
         if is_ours and code not in self.codes:
             self.codes[code] = None
+            self._modules.add(frame.f_globals.get("__name__"))
             self._entered(frame)
         is_wanted = self._watcher is not None and self._watcher.hear(frame, event)
         if not is_ours:

@@ -124,6 +124,7 @@ class _Finder:
         given = {name for name in best.names if name not in best.in_the_code}
         read_at = code.sites_on({n for f in best.files for n in code.facts.file_uses[f].lines})
         suspects: set[str] = set()
+        as_written: set[str] = set()  # they hold a literal, which shrinks where it stands
         for position, step in enumerate(self._steps):
             function, names = code.functions[step.site.function], code.header(step).names
             if code.is_helper(function.key) and function.key not in dict(list(code.failing)):
@@ -132,13 +133,18 @@ class _Finder:
             numbered = function.expressions(step.site.number)
             for node in self._places(step, position) if step.site not in read_at else ():
                 reads = names_in([node]).reads
+                if isinstance(node, ast.Name) and node.id in as_written:
+                    continue
                 if node in numbered and not reads & follows and self._is_free(step, node):
                     is_suspect = bool(reads & suspects) or self._is_suspect(node)
                     yield _Expression(step, numbered.index(node), node, is_suspect)
             touched = names.binds | code.effects(step.site).objects
+            statement = code.statement(step.site)
+            is_written = isinstance(statement, ast.Assign) and is_literal(statement.value)
+            as_written = as_written - touched | (names.binds if is_written else set())
             if names.reads & follows or step.site in read_at:
                 given |= touched
-            if names.reads & suspects or self._is_suspect(code.statement(step.site)):
+            if names.reads & suspects or self._is_suspect(statement):
                 suspects |= touched | code.effects(step.site).hidden & names.reads
 
     def sources(self, values: dict[_Expression, Tree]) -> dict[_Expression, Tree]:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from ..inputs.candidate import Candidate
 from ..observe.failure import Failure
-from ..observe.looked_at import CODE_MARK, CUT_SHORT, Fields
+from ..observe.looked_at import CODE_MARK, CUT_SHORT, INDEXED, Fields
 from ..observe.signature import Mentions
 from ..runner.scenario import Ending, Observation
 from ..search.oracle import Verdict
@@ -28,6 +28,10 @@ class Matcher:
         self._in_original: Mentions = lambda word: False
         self._original: bytes | None = None
         self._fields = dict(failures[0].looked_at) if failures else {}
+
+    def rely_on_a_reference(self) -> None:
+        """It tells whether an empty sequence is the same bug."""
+        self._fields[INDEXED] = frozenset([CUT_SHORT])
 
     def set_original(self, original: Candidate) -> None:
         self._in_original, self._original = _mentions(original), original.key

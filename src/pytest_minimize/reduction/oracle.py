@@ -55,6 +55,7 @@ class Oracle:
 
     def use_reference(self, checkout: Checkout) -> None:
         self.reference = checkout
+        self.matcher.rely_on_a_reference()
 
     def run_only(self, condition: Condition) -> None:
         """Any other candidate counts as invalid."""
