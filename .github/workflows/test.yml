@@ -20,7 +20,7 @@ jobs:
         python: ["3.11", "3.12", "3.13", "3.14", "3.15"]
         env: [tests]
         include:
-          - {os: ubuntu-latest, python: "3.11", env: "lint,isolations,oldest,bare,plugins,installed"}
+          - {os: ubuntu-latest, python: "3.11", env: "lint,isolations,oldest,bare,plugins,databases,installed"}
           - {os: macos-latest, python: "3.11", env: "oldest,bare,installed"}
           - {os: windows-latest, python: "3.11", env: "oldest,bare,installed"}
           - {os: ubuntu-latest, python: "3.14", env: coverage}

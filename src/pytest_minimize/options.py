@@ -21,7 +21,7 @@ ENV_IS_UNGUARDED = "env needs --minimize-unguarded: without a variable, a test m
 BEFORE_CONFTESTS = pytest.StashKey[set[str]]()  # the options that exist without them, by dest
 _LONGEST_NAME = 255
 REPORT_FORMATS = {".json": "json", ".md": "markdown"}  # modules of `report` that have `render`
-KINDS = ("inputs", "steps", "order", "env")
+KINDS = ("inputs", "steps", "order", "change", "env")
 _ISOLATIONS = ("auto", "fork", "spawn", "none")
 
 
@@ -101,8 +101,8 @@ def add_options(parser: pytest.Parser) -> None:
         "KINDS",
         "string",
         "What may shrink, with commas between: inputs (values and data files), steps (statements "
-        "and fixtures), order (earlier tests), env (environment variables; needs "
-        "--minimize-unguarded). Default: all but env",
+        "and fixtures), order (earlier tests), change (the edits since the reference), env "
+        "(environment variables; needs --minimize-unguarded). Default: all but env",
     )
     setting(
         "keep",

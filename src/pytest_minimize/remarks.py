@@ -68,7 +68,7 @@ class Reason(RemarkKind):
     HUNG_ALONE = auto()
     OTHERWISE_ALONE = auto()
     DISAGREED = auto()
-    ONLY_ORDER = auto()
+    LEFT_OUT = auto()
     WITHHELD = auto()
     ALL_STOPPED = auto()
     LINE_FAILS = auto()
@@ -127,6 +127,7 @@ class Note(RemarkKind):
     OTHER_POLLUTER = auto()
     NO_OTHER_POLLUTER = auto()
     SHALLOW = auto()
+    NO_CHANGE = auto()
 
 
 class Caution(RemarkKind):
@@ -217,6 +218,9 @@ class Phrase(RemarkKind):
     NONE_PASSED = auto()
     NO_TIME_TO_LOOK = auto()
     NAME_A_REFERENCE = auto()
+    NO_TIME_FOR_THE_CHANGE = auto()
+    MIXES_DISAGREED = auto()
+    NOT_THE_PACKAGES = auto()
     FILE_UNCHECKED = auto()
     FILE_FAULT = auto()
     FILE_ENDS_OTHERWISE = auto()
@@ -234,6 +238,7 @@ class Phrase(RemarkKind):
     SECOND_DEATH = auto()
     SHRINKING = auto()
     HALVING = auto()
+    UNDOING = auto()
     CHECKING = auto()
     RECOVERING = auto()
 

@@ -25,7 +25,7 @@ _HARMLESS_VALUE = re.compile(
 _SHORTEST_TO_MASK = 6
 _SHORTEST_END = 4  # of a secret that was cut short, beside the "..." that says so
 _SHORTEST_PIECE = 8  # of a secret's middle, as a diff shows it
-_VERBATIM = {"nodeid", "same_as", "command", "file", "replay", "cause", "status", "name"}
+_VERBATIM = {"nodeid", "same_as", "command", "file", "replay", "cause", "status", "name", "undo"}
 
 
 def shown_value(name: str, value: str) -> str | None:

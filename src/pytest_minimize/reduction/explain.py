@@ -74,7 +74,7 @@ def explain_by_siblings(task: Task, oracle: Oracle) -> list[Remark]:
     return clues
 
 
-def explain_reproduction(task: Task, shrunk: Shrunk) -> list[Remark]:
+def explain_reproduction(task: Task, shrunk: Shrunk, *, with_lines: bool) -> list[Remark]:
     """One run is taken as evidence here, so a test that has shown any noise gets none."""
     is_noisy = task.settings.intermittent or shrunk.baseline.gate.ledger.disagreements
     if not shrunk.is_confirmed or is_noisy:
@@ -84,7 +84,8 @@ def explain_reproduction(task: Task, shrunk: Shrunk) -> list[Remark]:
         yield from neighbours.without_each_part()
         yield from neighbours.passing_numbers()
         passing = neighbours.nearest_passing(_MOST_NEIGHBOURS if task.test.seconds < _QUICK else 1)
-        yield from _only_when_failing(task, shrunk.baseline.oracle, shrunk.shown, passing)
+        if with_lines:
+            yield from _only_when_failing(task, shrunk.baseline.oracle, shrunk.shown, passing)
         yield from neighbours.put_back()
 
     return _within(task, _allowance(task), clues(Neighbours(shrunk)))

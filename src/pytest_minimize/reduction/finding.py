@@ -10,10 +10,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from ..change.summary import Change
 from ..observe.failure import Failure, headline
 from ..remarks import Phrase, Reason, Remark, Status
 from ..reproduction.listing import Listed, ListedTest
 from ..reproduction.store import Memo
+from ..runner.checkout import Checkout
 from ..runner.scenario import Observation, Scenario
 from ..runner.task import FailedTest, Task
 from .left_whole import Unshrunk
@@ -69,6 +71,12 @@ class Requirements:
     configuration: str | None  # pytest's own file
 
 
+class FoundChange(NamedTuple):
+    change: Change
+    undone: Checkout
+    today: Checkout
+
+
 @dataclass(frozen=True)
 class Finding:
     status: Status
@@ -85,6 +93,7 @@ class Finding:
     cause: str | None = None  # findings that share it are duplicates, in whichever process
     same_as: str | None = None
     order: Scenario | None = None  # a settled one, to try first for other victims
+    change: FoundChange | None = None
     wants_more_time: bool = False  # its share of the total budget was too small
 
     def is_for(self, *reasons: Reason) -> bool:
@@ -120,6 +129,7 @@ class Reduced(Finding):
     depth: int = 0
     earlier_tests: int = 0  # in the real run
     memo: Memo | None = None
+    scenario: Scenario | None = None  # what the command runs
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -73,6 +73,7 @@ def publish(
         failure=failure,
         headline=headline(failure, task.invocation.folder),
         requirements=_requirements(task),
+        scenario=scenario,
     ), verified
 
 

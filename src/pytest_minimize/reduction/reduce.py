@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ..guard.journal import CannotSave
 from ..guard.rules import Footprint
 from ..remarks import Clue, Detail, Doubt, Note, Reason, Remark, Status
+from ..reproduction.store import patch_path
 from ..runner.invocation import HASH_SEED
 from ..runner.process import Broken, CannotStart, Launcher
 from ..runner.runner import SETBACKS, Runner
@@ -18,6 +19,7 @@ from ..runner.task import Task
 from ..search.oracle import Stopped, Verdict
 from .baseline import Baseline, doubt_independence, establish, with_reference
 from .chance import HASH_SEEDS
+from .change import ChangeSearch, wants_the_change
 from .explain import (
     explain_by_later_tests,
     explain_by_siblings,
@@ -25,17 +27,18 @@ from .explain import (
     explain_reproduction,
     explain_surroundings,
 )
-from .finding import Finding, Known, KnownOrder, Origin, Unreduced, cut_short, digest
+from .finding import Finding, Known, KnownOrder, Origin, Reduced, Unreduced, cut_short, digest
 from .memory import Memory
 from .oracle import Oracle
 from .order import OrderSearch, names_in_order
 from .publish import publish_alone
-from .reference import find_reference
+from .reference import Ends, find_reference
 from .shrinking import shrink_alone
 from .suspects import Blocks, Suspects, TooLong
-from .verify import expect_command, expect_file
+from .verify import expect_command, expect_file, saved_path
 
 _OF_THE_TEST = (Clue.VARIABLE, Clue.TIME_ZONE, Clue.LOCALE)  # and not of a reproduction
+_SHARE_OF_THE_CHANGE = 0.4  # of the time left, before the test is shrunk
 _NOT_ALONE = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
 
 
@@ -50,9 +53,11 @@ def reduce(
     finding: Finding
     try:
         with contextlib.closing(reduction):
-            finding = reduction.run()
-    except Stopped:
-        finding = cut_short(Unreduced(Status.SKIPPED), task)
+            try:
+                finding = reduction.run()
+            except Stopped:
+                finding = cut_short(Unreduced(Status.SKIPPED), task)
+            finding = reduction.with_change(finding)
     except CannotSave as error:
         finding = Unreduced(Status.DECLINED, Reason.CANNOT_SAVE(path=str(error)))
     except CannotStart as error:
@@ -79,17 +84,36 @@ class _Reduction:
         self._memory = Memory(task, known)
         self._cleanup = contextlib.ExitStack()
         self._oracles: list[Oracle] = []  # one for each way to rerun the test alone that was tried
+        self._change: ChangeSearch | None = None
         self._other_files = [
             f for f in dict.fromkeys(task.history.files) if f != task.test.item.path
         ]
 
     def run(self) -> Finding:
         self.log += self._memory.load()
+        with contextlib.suppress(OSError):
+            patch_path(saved_path(self._task.test)).unlink()
         baseline = self._establish()
-        finding = self._alone(baseline) if isinstance(baseline, Baseline) else baseline
+        if isinstance(baseline, Baseline):
+            finding = self._alone(baseline)
+        elif (finding := baseline).status is Status.SKIPPED and wants_the_change(
+            self._task.settings
+        ):
+            if self._oracles[-1].fails_alone:  # the change can shrink, though the test cannot
+                self._look_back(self._oracles[-1])
         is_final = finding.is_for(Reason.SAME_REDUCTION, Reason.NOTHING_YET)
         return (
             self._explain(finding) if isinstance(finding, Unreduced) and not is_final else finding
+        )
+
+    def with_change(self, finding: Finding) -> Finding:
+        """The search for it gets the time that is left."""
+        if (search := self._change) is None:
+            return finding
+        search.run(1)
+        found = search.outcome(finding.scenario if isinstance(finding, Reduced) else None)
+        return (
+            finding.noting(found) if isinstance(found, Remark) else replace(finding, change=found)
         )
 
     def close(self) -> None:
@@ -153,13 +177,13 @@ class _Reduction:
 
     def _alone(self, baseline: Baseline) -> Finding:
         task, oracle, memory = self._task, baseline.oracle, self._memory
-        if task.settings.only == {"order"}:
-            return Unreduced(Status.SKIPPED, Reason.ONLY_ORDER())
+        if task.settings.only <= {"order", "change"}:
+            if wants_the_change(self._task.settings):
+                self._look_back(oracle, baseline.data_files)
+            return Unreduced(Status.SKIPPED, Reason.LEFT_OUT(kinds=sorted(task.settings.only)))
         if self._is_first:
             self._expect_checks()
-        ends, remarks = find_reference(task, oracle, ALONE, baseline.data_files)
-        self.log += remarks
-        if ends:
+        if ends := self._look_back(oracle, baseline.data_files):
             baseline, remarks = with_reference(task, baseline, ends.reference)
             self.log += remarks
         if recalled := memory.recall_alone(baseline):
@@ -181,12 +205,26 @@ class _Reduction:
             if duplicate := self._duplicate(cause, self._known.causes):
                 return duplicate
             self._expect_checks()
-            remarks += [*explain_reproduction(task, shrunk), *explain_by_siblings(task, oracle)]
+            remarks += [
+                *explain_reproduction(
+                    task, shrunk, with_lines=not (self._change and self._change.has_found_one)
+                ),
+                *explain_by_siblings(task, oracle),
+            ]
             remarks += explain_by_later_tests(task, oracle)
         remarks += explain_surroundings(task, baseline, shrunk.shown)
         oracle.refresh()
         finding = replace(publish_alone(task, shrunk).noting(first=remarks), cause=cause)
         return memory.with_memo(finding, baseline.surveyed.modules, baseline.original)
+
+    def _look_back(self, oracle: Oracle, data_files: Iterable[str] = ()) -> Ends | None:
+        """For a reference, and for what has changed since."""
+        ends, remarks = find_reference(self._task, oracle, ALONE, data_files)
+        self.log += remarks
+        if ends and wants_the_change(self._task.settings):
+            self._change = ChangeSearch(self._task, oracle.runner, ends)
+            self._change.run(_SHARE_OF_THE_CHANGE)
+        return ends
 
     def _expect_checks(self) -> None:
         expect_command(self._task)
@@ -315,6 +353,9 @@ class _Reduction:
             suspects = self._suspects(self._task.launchers.spawn, suspects.orders.footprint)
             if suspects.reproduces(blocks := (self._other_files, search.tests)):
                 return self._narrow(suspects, blocks, alone)
+        self._change = None  # any earlier one took the test to fail on its own
+        if search.ends and wants_the_change(self._task.settings) and isinstance(finding, Reduced):
+            self._change = ChangeSearch(self._task, suspects.oracle.runner, search.ends)
         if finding.order:
             names = [each.name for each in finding.earlier]
             finding = replace(finding, cause=self._known.cause_of_victim(names, self._origin))

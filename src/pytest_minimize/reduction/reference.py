@@ -39,6 +39,7 @@ class Ends:
     reference: Checkout
     today: Checkout
     control: Observation  # of today's code, in the same surroundings as the reference
+    passing: Observation  # of the reference
 
 
 def find_reference(
@@ -122,7 +123,7 @@ class _Search:
             raise _Refused(Phrase.FAILS_THERE(how=how_it_ended_in(self._task, reference, seen)))
         if control.passed and not self._task.settings.intermittent:
             raise _Refused(Phrase.PASSES_IN_A_COPY())
-        return Ends(self._order, reference, today, control)
+        return Ends(self._order, reference, today, control, seen)
 
     def in_the_history(self) -> Ends:
         revisions = self._references.revisions
@@ -145,7 +146,7 @@ class _Search:
             self._outcomes[self._essence(commit.id)] = seen
             if seen.passed:
                 self._references.share(_REFERENCES, commit.id)
-                return Ends(self._order, reference, today, control)
+                return Ends(self._order, reference, today, control, seen)
         raise _Refused(Phrase.NONE_PASSED(tried=self.tried))
 
     def _commits(self, head: Commit) -> Iterator[Commit]:

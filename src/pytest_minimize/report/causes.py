@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..remarks import Status, shortened
@@ -38,12 +39,23 @@ def merged(results: list[Result]) -> list[Result]:
 
 
 def by_cause(results: list[Result]) -> list[Cause]:
-    """Those with a reproduction first, and among them the widest."""
+    """Those with a reproduction first, and among them the widest changes and causes."""
     duplicates = defaultdict(list)
     for result in results:
         duplicates[result.same_as].append(result)
     causes = [Cause(result, duplicates[result.nodeid]) for result in duplicates[None]]
-    return sorted(causes, key=lambda cause: (not cause.result.command, -len(cause.duplicates)))
+    explained = failures_by_change(causes)
+
+    def rank(cause: Cause) -> tuple[bool, int, str, int]:
+        change = cause.result.change.identity if cause.result.change else ""
+        return not cause.result.command, -explained[change], change, -len(cause.duplicates)
+
+    return sorted(causes, key=rank)
+
+
+def failures_by_change(causes: Iterable[Cause]) -> Counter[str]:
+    results = (each for cause in causes for each in (cause.result, *cause.duplicates))
+    return Counter(each.change.identity for each in results if each.change)
 
 
 def tally(causes: list[Cause]) -> str:
@@ -53,14 +65,20 @@ def tally(causes: list[Cause]) -> str:
     reduced = sum(cause.result.is_smaller for cause in causes)
     left = sum(len(cause.duplicates) + 1 for cause in skipped)
     found = f"{counted(len(causes) - len(skipped), 'cause')}, {reduced:,} reduced"
+    if changes := failures_by_change(causes):
+        rest = tests - changes.total()
+        others = f" (and none found for {rest:,})" if rest else ""
+        found = f"{counted(len(changes), 'change')}{others}, {found}"
     return f"{counted(tests, 'failure')}, {found}" + (f"; {left:,} skipped" if left else "")
 
 
 def next_steps(result: Result) -> list[str]:
     needed = listed(result.passes_after) if result.passes_after else ""
     own_state = [f"Make it set up what {needed} leaves behind."] if needed else []
+    hunks = result.change.hunks if result.change else []
+    start = [f"Start reading at {hunks[0].file}:{hunks[0].line}."] if hunks else []
     if not result.command:
-        return [result.reason or "", *own_state]
+        return [result.reason or "", *start, *own_state]
     steps = ["Run the command until it passes; add --pdb to stop at the failure."]
     if result.caveats:
         steps[0] = "Read the caveats, then run the command; add --pdb to stop at the failure."
@@ -70,6 +88,7 @@ def next_steps(result: Result) -> list[str]:
         steps.append(f"Make {where} leave nothing behind, or make this test set up its own state.")
     elif lines := result.explanation.where_to_look:
         steps.append(f"Start reading at {lines[0].place}.")
+    steps += start
     if result.status is Status.PARTIAL:
         steps.append("Run --minimize again: the search goes on from this reproduction.")
     if result.file:
@@ -80,6 +99,8 @@ def next_steps(result: Result) -> list[str]:
 def last_word(causes: list[Cause]) -> str:
     """For the end of the summary."""
     reduced = [cause for cause in causes if cause.result.command]
+    if not reduced and failures_by_change(causes):
+        return "next: start with the change above"
     if not reduced:
         return "next: nothing was reduced; each line above gives the reason"
     if len(reduced) == 1:

@@ -89,8 +89,11 @@ def describe(origin: Origin, finding: Finding) -> Result:
         )
     if isinstance(finding, Reduced):
         result = _with_reproduction(result, finding)
+    if change := finding.change and finding.change.change:  # which says more than those lines do
+        result = replace(result, explanation=replace(result.explanation, where_to_look=[]))
     return replace(
         result,
+        change=change,
         nodeid=origin.nodeid,
         command=finding.command if isinstance(finding, Reduced | Recalled) else None,
         reruns=finding.reruns,
@@ -116,6 +119,7 @@ def as_duplicate(result: Result, first: Result) -> Result:
         seconds=result.seconds,
         original=result.original,
         failure=result.failure,
+        change=result.change,
     )
 
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from ..remarks import shortened
 from . import markdown
-from .causes import Cause
+from .causes import Cause, failures_by_change
 from .plain import as_text
 from .result import Result
 from .text import printable
 
 _MOST_ANNOTATIONS = 10  # of one level, in one step
+_MOST_HUNKS = 2  # of one change
 _LONGEST_MESSAGE = 4000
 _LONGEST_TITLE = 200
 _LARGEST_SUMMARY = 2**20  # beyond it, the whole upload fails
@@ -41,15 +43,34 @@ class GitHub:
 
     def annotations(self, causes: list[Cause]) -> Iterator[str]:
         """As notices, since other plugins spend the quota for errors on the failures."""
-        for cause in causes[:_MOST_ANNOTATIONS] if self.is_running else ():
-            result = cause.result
-            file = self._root / result.original.file
-            with contextlib.suppress(ValueError):
-                file = file.resolve().relative_to(self._workspace.resolve())
-            kind = "Minimal reproduction" if result.command else "Not reduced"
-            title = shortened(f"{kind}: {result.nodeid}", _LONGEST_TITLE)
-            place = f"file={_property(file.as_posix())},line={result.original.line}"
-            yield f"::notice {place},title={_property(title)}::{_escaped(_message(cause))}"
+        notices = itertools.chain(self._on_changed_lines(causes), map(self._on_a_test, causes))
+        return itertools.islice(notices, _MOST_ANNOTATIONS if self.is_running else 0)
+
+    def _on_changed_lines(self, causes: list[Cause]) -> Iterator[str]:
+        """These show in the diff of a pull request. A package's lines are not in it."""
+        counts, seen = failures_by_change(causes), set[str]()
+        for cause in causes:
+            change = cause.result.change
+            if change and not change.upgrades and change.identity not in seen:
+                seen.add(change.identity)
+                others = counts[change.identity] - 1
+                tests = cause.result.nodeid + (f" and {others:,} more" if others else "")
+                for hunk in change.hunks[:_MOST_HUNKS]:
+                    title = f"Passes with this undone: {tests}"
+                    yield self._notice(hunk.file, hunk.line, title, cause)
+
+    def _on_a_test(self, cause: Cause) -> str:
+        result = cause.result
+        title = f"{'Minimal reproduction' if result.command else 'Not reduced'}: {result.nodeid}"
+        return self._notice(result.original.file, result.original.line, title, cause)
+
+    def _notice(self, name: str, line: int, title: str, cause: Cause) -> str:
+        file = self._root / name
+        with contextlib.suppress(ValueError):
+            file = file.resolve().relative_to(self._workspace.resolve())
+        place = f"file={_property(file.as_posix())},line={line}"
+        title = _property(shortened(title, _LONGEST_TITLE))
+        return f"::notice {place},title={title}::{_escaped(_message(cause))}"
 
     def add_to_summary(self, results: list[Result]) -> None:
         if self.is_running and self._summary and results:

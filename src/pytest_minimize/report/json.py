@@ -31,6 +31,7 @@ def entry(result: Result) -> dict[str, Any]:
         "command": result.command,
         "file": result.file,
         "passes_on": result.reference,
+        "change": result.change and asdict(result.change),
         "warnings": list(result.warnings),
         "size": {"before": result.size_before, "after": result.size_after},
         "reruns": result.reruns,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..paths import write_atomically
 from .causes import Cause, by_cause
+from .change import diff_lines, heading
 from .plain import as_text
 from .result import Result
 from .text import printable
@@ -43,6 +44,7 @@ def amend(
 
 
 def _properties(result: Result, cause: Cause) -> dict[str, str | None]:
+    change = result.change
     return {
         "status": result.status,
         "reason": result.reason,
@@ -50,6 +52,8 @@ def _properties(result: Result, cause: Cause) -> dict[str, str | None]:
         "command": cause.result.command,
         "file": cause.result.file,
         "caveats": "; ".join(cause.result.caveats),
+        "change": "\n".join([*heading(change), *diff_lines(change)]) if change else None,
+        "undo": change.undo if change else None,
         "reproduction": as_text(cause) if result.command else None,
     }
 
@@ -64,6 +68,6 @@ def _add_properties(case: ET.Element, properties: dict[str, str | None]) -> None
         case.insert(0, holder := ET.Element("properties"))
     for name, value in properties.items():
         if value:
-            lines = value.split("\n") if name == "reproduction" else [value]
+            lines = value.split("\n") if name in ("reproduction", "change") else [value]
             value = "\n".join(map(printable, lines))
             ET.SubElement(holder, "property", name=f"minimize_{name}", value=value)

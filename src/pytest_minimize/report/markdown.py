@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..change.summary import Change
 from ..remarks import shortened
+from . import change as changes
 from .causes import Cause, by_cause, next_steps, tally
 from .plain import Plain
 from .result import Explanation, Result
@@ -34,7 +36,7 @@ def render(results: list[Result], most_bytes: int | None = None) -> str:
 
 def _has_more_to_say(result: Result) -> bool:
     is_explained = result.explanation != Explanation() or result.passes_after
-    return bool(result.command or is_explained or result.left_whole)
+    return bool(result.command or is_explained or result.left_whole or result.change)
 
 
 def _overview(causes: list[Cause]) -> Iterator[str]:
@@ -69,6 +71,8 @@ def _section(cause: Cause, *, verbose: bool) -> Iterator[str]:
     yield from (f"> **Warning:** {_text(warning)}" for warning in result.warnings)
     if result.command:
         yield from _reproduction(result, verbose)
+    if result.change:
+        yield from _change(result.change, verbose)
     yield from _evidence(result)
     if result.command:
         yield from _process(result)
@@ -104,6 +108,16 @@ def _reproduction(result: Result, verbose: bool) -> Iterator[str]:
         yield _fenced(result.actual.split("\n"), "text")
     else:
         yield _list(facts)
+
+
+def _change(change: Change, verbose: bool) -> Iterator[str]:
+    yield "### The change"
+    yield from (_text(f"It {line}") for line in changes.heading(change))
+    if lines := list(changes.diff_lines(change)):
+        shown = lines if verbose else [shortened(n, _LONGEST_CELL) for n in lines[:_MOST_ROWS]]
+        yield _fenced(shown + ["..."] * (len(shown) < len(lines)), "diff")
+    if facts := list(filter(None, [*changes.remarks(change), changes.how_to_undo(change)])):
+        yield _list(_text(fact[0].upper() + fact[1:]) for fact in facts)
 
 
 def _evidence(result: Result) -> Iterator[str]:

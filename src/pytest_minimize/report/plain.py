@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import pytest
 
 from ..remarks import Phrase, Status, shortened
-from .causes import Cause, last_word, tally
+from . import change as changes
+from .causes import Cause, failures_by_change, last_word, tally
 from .result import Earlier, Explanation, Input, Line, Result
 from .text import counted, listed, printable
 from .wording import worded
@@ -40,11 +42,17 @@ def as_text(cause: Cause) -> str:
 
 
 class Plain:
-    def __init__(self, *, verbose: bool) -> None:
+    def __init__(self, *, verbose: bool, causes: Sequence[Cause] = ()) -> None:
+        """With the `causes` of a whole run, it says how many failures a change explains."""
         self._verbose = verbose
+        self._explained_by = failures_by_change(causes)
+        self._changes: dict[str, str] = {}  # the first test that each was shown for
 
     def lines(self, cause: Cause) -> Iterator[Styled]:
         return self._reduced(cause) if cause.result.command else self._unreduced(cause)
+
+    def has_a_new_change(self, result: Result) -> bool:
+        return bool(result.change and result.change.identity not in self._changes)
 
     def title(self, name: str) -> str:
         return name if self._verbose else shortened(name, _LONGEST_NODEID)
@@ -63,6 +71,9 @@ class Plain:
             yield Styled("")
             yield from (Styled(f"    {line}") for line in paragraph)
         yield Styled("")
+        if result.change:
+            yield from self._change(result)
+            yield Styled("")
         facts = [result.dropped]
         for step in result.passes_without:
             place = f"{step.place} {step.remark}".strip()
@@ -87,10 +98,32 @@ class Plain:
         yield Styled(f"{self.title(result.nodeid)} - {result.status}: {result.reason}")
         yield from self._duplicates(cause)
         yield from (Styled(f"    {line}") for line in self._values(result))
+        yield from self._change(result)
         facts = [*self._explained(result.explanation), *_needs(result)]
         facts += result.notes if self._verbose else ()
         yield from (Styled(f"  {fact}") for fact in facts)
         yield from self._details(result)
+
+    def _change(self, result: Result) -> Iterator[Styled]:
+        if (change := result.change) is None:
+            return
+        if first := self._changes.get(change.identity):
+            yield Styled(f"  passes with the same change undone as {self.title(first)}")
+            said = replace(change, calls=[], restores=[], is_minimal=True)
+            yield from (Styled(f"  {remark}") for remark in changes.remarks(said))
+            return
+        self._changes[change.identity] = result.nodeid
+        yield from (Styled(f"  {line}") for line in changes.heading(change))
+        lines = list(changes.diff_lines(change))
+        for line in lines if self._verbose else lines[:_MOST_LINES]:
+            style = {"-": "red", "+": "green"}.get(line[0], "")
+            yield Styled(f"    {line if self._verbose else _cut(line)}", style)
+        if len(lines) > _MOST_LINES and not self._verbose:
+            yield Styled(f"    ... {len(lines) - _MOST_LINES:,} more lines; -v prints them all")
+        facts = [*changes.remarks(change), changes.how_to_undo(change)]
+        if (count := self._explained_by[change.identity]) > 1:
+            facts.insert(0, f"{count:,} failing tests pass with that undone")
+        yield from (Styled(f"  {fact}") for fact in facts if fact)
 
     def _duplicates(self, cause: Cause) -> Iterator[Styled]:
         if count := len(cause.duplicates):
@@ -193,13 +226,14 @@ def write_summary(terminal: pytest.TerminalReporter, causes: list[Cause], verbos
 
 
 def _lines(causes: list[Cause], verbose: bool) -> Iterator[Styled]:
-    plain = Plain(verbose=verbose)
+    plain = Plain(verbose=verbose, causes=causes)
     reduced = [cause for cause in causes if cause.result.command]
-    if len(causes) > _FEW_ALIKE or any(cause.duplicates for cause in causes):
+    is_shared = any(count > 1 for count in failures_by_change(causes).values())
+    if len(causes) > _FEW_ALIKE or is_shared or any(cause.duplicates for cause in causes):
         yield Styled(tally(causes))
         yield Styled("")
     for position, cause in enumerate(reduced):
-        if verbose or position < _MOST_IN_FULL:
+        if verbose or position < _MOST_IN_FULL or plain.has_a_new_change(cause.result):
             yield from plain.lines(cause)
         else:
             yield from _in_brief(cause, plain)
@@ -220,8 +254,11 @@ def _in_brief(cause: Cause, plain: Plain) -> Iterator[Styled]:
 def _unreduced(causes: list[Cause], plain: Plain, verbose: bool) -> Iterator[Styled]:
     by_reason = defaultdict(list)
     for cause in causes:
-        by_reason[cause.result.status, cause.result.reason].append(cause)
-    groups = list(by_reason.values())
+        change = cause.result.change
+        by_reason[cause.result.status, cause.result.reason, change and change.identity].append(
+            cause
+        )
+    groups = sorted(by_reason.values(), key=lambda alike: not alike[0].result.change)
     for alike in groups[: None if verbose else _MOST_REASONS]:
         shown = alike if verbose or len(alike) <= _FEW_ALIKE else alike[:1]
         for cause in shown:

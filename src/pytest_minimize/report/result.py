@@ -10,6 +10,7 @@ import typing
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..change.summary import Change
 from ..reduction.finding import Requirements
 from ..remarks import Status
 
@@ -133,6 +134,7 @@ class Result:
     explanation: Explanation = field(default_factory=Explanation)
     reference: str | None = None  # where the reproduction passes
     commit: str | None = None  # which that stands for
+    change: Change | None = None
     replay: str | None = None  # the name of the saved file
     file: str | None = None  # the standalone one
     file_hint: str = ""

@@ -222,7 +222,7 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"on its own, the test {how}: it may need something that is gone by now"
     ),
     Reason.DISAGREED: _disagreed,
-    Reason.ONLY_ORDER: lambda: "it fails on its own, and only its order may shrink",
+    Reason.LEFT_OUT: lambda kinds: f"it fails on its own, and only its {listed(kinds)} may shrink",
     Reason.WITHHELD: lambda why: f"{why}; {_SETTLE}",
     Reason.ALL_STOPPED: lambda count, example: (
         f"nothing could shrink: the guard stopped {counted(count, 'candidate')} "
@@ -321,6 +321,9 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Note.SHALLOW: lambda: (
         "this clone is shallow: after git fetch --unshallow, a commit on which the test passes may "
         "be found"
+    ),
+    Note.NO_CHANGE: lambda since, why: (
+        f"the change since {since} was not reduced: {_last_line(why)}"
     ),
     Note.UNWRITABLE: lambda folder: f"{folder} cannot be written",
     Note.RECALLED: lambda: "saved by an earlier run on the same code, and checked again",
@@ -442,6 +445,12 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         + "; raise --minimize-budget, or name a revision"
     ),
     Phrase.NAME_A_REFERENCE: lambda: "if you know one, name it with --minimize-against",
+    Phrase.NO_TIME_FOR_THE_CHANGE: lambda: "the time ran out; raise --minimize-budget",
+    Phrase.MIXES_DISAGREED: lambda: "reruns disagreed on which edits matter",
+    Phrase.NOT_THE_PACKAGES: lambda python: (
+        "with those packages in this Python, the test does not pass"
+        + (f"; that one is Python {python}" if python else "")
+    ),
     Phrase.FILE_UNCHECKED: lambda: "it was not checked in time",
     Phrase.FILE_FAULT: lambda error: f"writing it raised {error}",
     Phrase.FILE_ENDS_OTHERWISE: lambda how: f"on its own it {how}",
@@ -464,6 +473,9 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     ),
     Phrase.HALVING: lambda suspects, reruns, left: (
         f"{counted(suspects, 'suspect')}, {counted(reruns, 'rerun')}, {left:.0f} s left"
+    ),
+    Phrase.UNDOING: lambda count, reruns, left: (
+        f"{counted(count, 'change')} undone, {counted(reruns, 'rerun')}, {left:.0f} s left"
     ),
     Phrase.CHECKING: lambda reruns, left: "checking the reproduction",
     Phrase.RECOVERING: lambda reruns, left: "its worker was lost",

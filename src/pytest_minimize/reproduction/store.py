@@ -22,7 +22,7 @@ from ..values.inputs import edited
 from ..values.tree import Node, Place, Tree, places
 from .file import Reproduction, Unreadable, dumps
 
-MEMO_FORMAT = 4  # to be raised whenever the fields of a Result change
+MEMO_FORMAT = 5  # to be raised whenever the fields of a Result change
 
 
 def replay_path(folder: Path, address: Address, root: Path) -> Path:
@@ -32,7 +32,21 @@ def replay_path(folder: Path, address: Address, root: Path) -> Path:
 
 
 def standalone_path(replay: Path) -> Path:
-    return replay.with_name(f"repro_{replay.stem.removeprefix('test_').replace('-', '_')}.py")
+    return replay.with_name(f"repro_{_short_name(replay)}.py")
+
+
+def patch_path(replay: Path) -> Path:
+    return replay.with_name(f"undo_{_short_name(replay)}.patch")
+
+
+def _short_name(replay: Path) -> str:
+    return replay.stem.removeprefix("test_").replace("-", "_")
+
+
+def save_patch(replay: Path, content: bytes) -> Path:
+    _prepare(replay.parent)
+    write_atomically(path := patch_path(replay), content)
+    return path
 
 
 def saved_files(replay: Path) -> list[Path]:
@@ -41,12 +55,12 @@ def saved_files(replay: Path) -> list[Path]:
     return [path for path in paths if path.is_file()]
 
 
-def contents(replays: Iterable[Path]) -> dict[str, bytes]:
+def contents(folder: Path, replays: Iterable[str], others: Iterable[str]) -> dict[str, bytes]:
     """For another machine. Names are quoted, since xdist cannot send every character."""
+    files = [file for replay in replays for file in saved_files(folder / replay)]
     return {
-        quote(os.fsencode(file.relative_to(replay.parent).as_posix())): file.read_bytes()
-        for replay in replays
-        for file in saved_files(replay)
+        quote(os.fsencode(file.relative_to(folder).as_posix())): file.read_bytes()
+        for file in (*files, *(folder / name for name in others))
     }
 
 

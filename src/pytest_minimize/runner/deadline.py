@@ -140,8 +140,12 @@ class Deadline:
         if unchanged and fresh and not may_hang:
             seconds = max(seconds, _SHARE_OF_FIRST_RERUN * self.left)
         left = self._deadline - self.elapsed
-        memory = None if unchanged else 2 * self._memory + _MEMORY_ALLOWANCE
+        memory = None if unchanged else self.most_memory
         return Limits(min(seconds, max(left, floor)), max(floor, 2 * usual), memory)
+
+    @property
+    def most_memory(self) -> int:
+        return 2 * self._memory + _MEMORY_ALLOWANCE
 
     @property
     def teardown_seconds(self) -> float:

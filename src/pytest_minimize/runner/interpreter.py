@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from ..versions.copy import Copy
 from ..versions.git import NoReference
@@ -20,9 +21,15 @@ try:
     from pytest import version_tuple
 except Exception:
     version_tuple = ()
-print(json.dumps([sys.version_info[:2], version_tuple[:2]]))
+print(json.dumps([sys.version_info[:2], version_tuple[:2], sys.path[1:]]))
 """
 _PROBE_SECONDS = 60
+
+
+class Interpreter(NamedTuple):
+    file: str
+    version: tuple[int, ...]
+    import_path: list[str]
 
 
 def is_interpreter(given: str, folder: Path) -> bool:
@@ -30,9 +37,7 @@ def is_interpreter(given: str, folder: Path) -> bool:
     return path.is_file() and os.access(path, os.X_OK)
 
 
-def other_python(given: str, invocation: Invocation, temp: Path) -> Checkout:
-    python = os.path.abspath(invocation.folder / os.path.expanduser(given))  # a venv's is a link
-    _check(python, invocation)
+def other_python(given: str, python: str, invocation: Invocation, temp: Path) -> Checkout:
     package, temp = Path(__file__).parents[1], temp / "plugin"
     shutil.copytree(package, temp / package.name, ignore=shutil.ignore_patterns("__pycache__"))
     (metadata := temp / "pytest_minimize-0.dist-info").mkdir()
@@ -52,7 +57,9 @@ def this_python(invocation: Invocation, temp: Path) -> Checkout:
     return Checkout(invocation.with_import_path([str(folder)]), Copy(folder, temp))
 
 
-def _check(python: str, invocation: Invocation) -> None:
+def probed(given: str, invocation: Invocation) -> Interpreter:
+    """Raises NoReference unless it can run the tests."""
+    python = os.path.abspath(invocation.folder / os.path.expanduser(given))  # a venv's is a link
     try:
         probe = subprocess.run(
             [python, "-c", _PROBE],
@@ -61,10 +68,11 @@ def _check(python: str, invocation: Invocation) -> None:
             timeout=_PROBE_SECONDS,
             env=invocation.environment,
         )
-        version, pytest_version = json.loads(probe.stdout.splitlines()[-1])
+        version, pytest_version, path = json.loads(probe.stdout.splitlines()[-1])
     except (OSError, ValueError, TypeError, IndexError, subprocess.TimeoutExpired):
         raise NoReference("it is not a Python interpreter that runs") from None
     if version < _OLDEST_PYTHON:
         raise NoReference("it is Python {}.{}, and 3.11 or later is needed".format(*version))
     if pytest_version < _OLDEST_PYTEST:
         raise NoReference("it needs pytest 8.4 or later to be installed")
+    return Interpreter(python, tuple(version), path)

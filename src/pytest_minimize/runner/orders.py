@@ -88,6 +88,8 @@ class Orders:
         request = Request((*map(order.variants.get, order.tests), None), watch, allowed)
         expected = self.seconds(order) + task.test.seconds + self._history.setup_seconds
         limits = Limits(_SLACK * expected + 2 * deadline.cold_seconds + _ALLOWANCE, _ALLOWANCE)
+        if order.checkout and order.checkout.is_mix:
+            limits = replace(limits, memory=deadline.most_memory)
         deadline.check()
         process = launcher.start(self._job(order, watch, last), deadline.check)
         try:
@@ -95,6 +97,8 @@ class Orders:
         finally:
             process.close(allowed, _ALLOWANCE)
         raise_for_faults(observation, allowed)
+        if order.checkout and not order.checkout.is_mix:
+            deadline.note_memory(process.memory)
         if observation.ending is not Ending.INVALID:
             deadline.count_rerun()
         if order == ALONE and last is None:
@@ -104,7 +108,7 @@ class Orders:
             self.modules.update(observation.modules)
             for file, number in observation.writers.items():
                 self.writers.setdefault(file, order.tests[number])
-        return replace(observation, is_first=True)
+        return replace(observation, is_first=True, seconds=time.monotonic() - began)
 
     def _job(self, order: Scenario, watch: Watch, last: int | None) -> Job:
         test, run = self._task.test, self._task.run

@@ -128,6 +128,7 @@ class Watch:
 
     survey: bool = False  # what the test is made of
     survey_earlier: int | None = None  # ... or this one of the earlier tests, counted from 0
+    each_earlier: bool = False  # how it ends
     example: int | None = None  # the @example to survey
     comparison: Site | None = None  # its operands
     modules: bool = False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import sys
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
@@ -12,10 +13,11 @@ from pathlib import Path
 import pytest
 
 from ..paths import make_temp
+from ..versions.distributions import Package, differing
 from ..versions.git import NoReference
 from . import databases
 from .checkout import Checkout
-from .interpreter import is_interpreter, other_python, this_python
+from .interpreter import Interpreter, is_interpreter, other_python, probed, this_python
 from .invocation import Invocation
 from .process import Check
 from .reaper import remove_tree
@@ -75,7 +77,16 @@ class References:
     @functools.cached_property
     def other_python(self) -> Checkout:
         """Raises NoReference."""
-        return other_python(self.named or "", self._invocation, self._temp)
+        return other_python(self.named or "", self.interpreter.file, self._invocation, self._temp)
+
+    @functools.cached_property
+    def interpreter(self) -> Interpreter:
+        return probed(self.named or "", self._invocation)
+
+    @functools.cached_property
+    def packages(self) -> list[Package]:
+        """Those in which the other Python differs from this one."""
+        return differing(self.interpreter.import_path, sys.path)
 
     @functools.cached_property
     def today(self) -> Checkout:

@@ -75,10 +75,11 @@ class StrictGate(Gate[C]):
         oracle: Oracle[C],
         repeats: int,
         is_slow: Callable[[C], bool] = lambda candidate: False,
+        confirmation: Callable[[], str] = lambda: CONFIRMATION,
     ) -> None:
         """A slow candidate is taken on one run, which leaves it to the final confirmation."""
         super().__init__(original, oracle)
-        self._is_slow = is_slow
+        self._is_slow, self._confirmation = is_slow, confirmation
         self._repeats = repeats
         self._rejections = 0
         self._noisy = False
@@ -152,7 +153,7 @@ class StrictGate(Gate[C]):
         self._oracle.refresh()
         if (control := self._control) is None:
             return self._confirm_alone(result)
-        for role in _CONFIRMATION_AFTER_NOISE if self._noisy else CONFIRMATION:
+        for role in _CONFIRMATION_AFTER_NOISE if self._noisy else self._confirmation():
             if role == "C":
                 if self.ledger.run(control).reproduces:
                     return self._break_tie(result, control)

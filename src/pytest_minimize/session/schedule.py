@@ -12,11 +12,13 @@ from dataclasses import dataclass, replace
 import pytest
 
 from ..observe.failure import is_hypothesis_test
+from ..reduction.change import wants_the_change
 from ..reduction.finding import Finding, Known, Origin, Reduced, Unreduced
 from ..reduction.matcher import Matcher
 from ..reduction.reduce import fault, reduce
+from ..reduction.same_change import mended_by
 from ..reduction.verify import saved_path
-from ..remarks import Detail, Phrase, Reason, Remark, Status
+from ..remarks import Detail, Note, Phrase, Reason, Remark, Status
 from ..report.describe import describe
 from ..report.result import Result, to_text
 from ..reproduction.listing import ListedInput, ListedTest
@@ -140,6 +142,7 @@ class _Schedule:
             waiting = [turns for turns in waiting if turns.family.groups]
         self._spend_the_rest()
         self._point_at_leaders(failed)
+        self._try_known_changes(eligible)
         return self._findings
 
     def _take_turn(self, turns: _Turns, sharers: int) -> None:
@@ -188,7 +191,11 @@ class _Schedule:
         finding = reduce(Task(test, run, share), self._known, family, is_first=is_first)
         self._known.add(origin, finding)
         if isinstance(finding, Reduced) and finding.memo:
-            lasting = tuple(each for each in finding.remarks if not isinstance(each.kind, Detail))
+            lasting = tuple(
+                each
+                for each in finding.remarks
+                if not isinstance(each.kind, Detail) and each.kind is not Note.NO_CHANGE
+            )
             result = run.secrets.masked(describe(origin, replace(finding, remarks=lasting)))
             with contextlib.suppress(OSError):
                 write_memo(replace(finding.memo, result=to_text([result])), saved_path(test))
@@ -220,6 +227,20 @@ class _Schedule:
             if finding.same_as and (leader := firsts.get(finding.same_as)):
                 reason = Reason.SAME_PLACE(first=leader)
                 self._findings[position] = replace(finding, same_as=leader, reason=reason)
+
+    def _try_known_changes(self, tests: list[FailedTest]) -> None:
+        findings = self._findings
+        changes = {f.change.change.identity: f.change for f in findings.values() if f.change}
+        untried = [
+            test
+            for test in tests
+            if findings[test.position].is_for(Reason.SAME_PLACE, Reason.ENOUGH_ALIKE)
+            and wants_the_change(test.settings)
+        ]
+        seconds = min(self._left, self._run.settings.budget)
+        for position, found in mended_by(list(changes.values()), untried, self._run, seconds):
+            change = replace(found.change, mends_reproduction=None)
+            findings[position] = replace(findings[position], change=found._replace(change=change))
 
     @property
     def _left(self) -> float:

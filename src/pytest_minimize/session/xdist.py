@@ -47,7 +47,9 @@ def hand_over(config: Any, settings: Settings, results: list[Result]) -> None:
     config.workeroutput[RESULTS] = to_text(results)
     if LAYOUT in config.workerinput:
         directory = mirrored(config, settings)[1].directory
-        config.workeroutput[FILES] = contents(directory / r.replay for r in results if r.replay)
+        patches = (Path(r.change.undo).name for r in results if r.change and r.change.undo)
+        replays = (result.replay for result in results if result.replay)
+        config.workeroutput[FILES] = contents(directory, replays, patches)
 
 
 class XdistController:

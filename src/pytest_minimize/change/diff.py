@@ -1,0 +1,161 @@
+"""All that differs between an old version of some files and today's, and any mix of the two."""
+
+from __future__ import annotations
+
+import functools
+import io
+import itertools
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from ..values.encodings import BOM, decode
+from ..versions.copy import Files
+from .edit import Edit, Kind, in_order, words_of
+from .lines import line_edits
+from .python import Comparison
+from .statements import is_valid, parse
+
+_LARGEST_TEXT = 2_000_000  # bytes; a larger file is one edit
+
+
+class Versions(NamedTuple):
+    """Of one file. None where it does not exist."""
+
+    old: Path | None
+    today: Path | None
+
+
+class Text(NamedTuple):
+    lines: list[str]
+    encoding: str
+    bom: str
+
+    @property
+    def line_end(self) -> str:
+        return "\r\n" if self.lines and self.lines[0].endswith("\r\n") else "\n"
+
+    def encoded(self, lines: list[str]) -> bytes:
+        ended = (line if line.endswith("\n") else line + self.line_end for line in lines[:-1])
+        return "".join([self.bom, *ended, *lines[-1:]]).encode(self.encoding)
+
+
+class Diff:
+    def __init__(self, versions: Mapping[str, Versions], beside: Files) -> None:
+        """`beside` are the files that every mix has to bring along."""
+        self.versions, self._beside = versions, beside
+        self.text = functools.cache(_text)
+        self._edits: dict[str, list[Edit]] = {}
+        self._restoring: defaultdict[str, list[Edit]] = defaultdict(list)  # by name
+        self._words = functools.cache(self._old_words)
+        self._mixed = functools.lru_cache(2 * len(versions))(self._mix)
+        for name, (_, today) in versions.items():
+            if today is None:
+                self.edits(name)
+
+    def whole(self, name: str) -> Edit:
+        (old, today), path = self.versions[name], PurePosixPath(name)
+        if old and today:
+            return Edit(name)
+        stem = path.parent.name if path.stem == "__init__" else path.stem
+        restores = frozenset(words_of(stem)[-1:] if old else ())
+        return Edit(name, kind=Kind.FILE, restores=restores)
+
+    def edits(self, name: str) -> list[Edit]:
+        if name not in self._edits:
+            self._edits[name] = edits = self.between(name, self.versions[name].old)
+            for edit in edits:
+                for restored in edit.restores:
+                    self._restoring[restored].append(edit)
+        return self._edits[name]
+
+    def between(self, name: str, old_file: Path | None, *, exactly: bool = False) -> list[Edit]:
+        """With `exactly`, even layout, comments and line ends make edits."""
+        old, today = self.text(old_file), self.text(self.versions[name].today)
+        if not (old and today):
+            return [self.whole(name)]
+        if exactly:
+            return list(line_edits(name, old.lines, today.lines))
+        lines = with_line_end(old.lines, today.line_end)
+        if name.endswith(".py") and (before := parse(lines)) is not None:
+            if (now := parse(today.lines)) is not None:
+                return list(Comparison(name, lines, today.lines).of_modules(before, now))
+        keys = lines, with_line_end(today.lines, today.line_end)
+        return list(line_edits(name, lines, today.lines, keys))
+
+    def completed(self, edits: Iterable[Edit], *, supplies: bool) -> frozenset[Edit]:
+        """With what they need. `supplies` adds what their old lines name and today's code lacks."""
+        found, pending = set[Edit](), list(edits)
+        while pending:
+            if (edit := pending.pop()) not in found:
+                found.add(edit)
+                pending += edit.needs
+                pending += self._named_by(edit) if supplies else ()
+        return frozenset(found)
+
+    def changed_files(self, undone: Collection[Edit]) -> Files | None:
+        """None if a file would not parse, or could not be written in its encoding."""
+        files: dict[str, Path | bytes | None] = {}
+        for name, group in itertools.groupby(in_order(undone), lambda edit: edit.file):
+            edits = tuple(group)
+            if any(edit.old is None for edit in edits):
+                files[name] = self.versions[name].old
+            elif (content := self._mixed(edits)) is None:
+                return None
+            else:
+                files[name] = content
+        return files
+
+    def files(self, undone: Collection[Edit]) -> Files | None:
+        changed = self.changed_files(undone)
+        return None if changed is None else {**self._beside, **changed}
+
+    def old_lines(self, edit: Edit) -> list[str]:
+        if edit.old is not None:
+            return list(edit.old)
+        return text.lines if (text := self.text(self.versions[edit.file].old)) else []
+
+    def new_lines(self, edit: Edit) -> list[str]:
+        lines = text.lines if (text := self.text(self.versions[edit.file].today)) else []
+        return lines if edit.old is None else lines[edit.start : edit.end]
+
+    def _old_words(self, edit: Edit) -> frozenset[str]:
+        is_code = edit.kind is not Kind.DOCSTRING
+        return frozenset(words_of(self.old_lines(edit)) if is_code else ())
+
+    def _named_by(self, edit: Edit) -> Iterator[Edit]:
+        """An import in another file is of use only to an import."""
+        is_importing = edit.kind in (Kind.IMPORT, Kind.FILE)
+        for name in self._words(edit) & self._restoring.keys():
+            for each in self._restoring[name]:
+                if each.kind is not Kind.IMPORT or each.file == edit.file or is_importing:
+                    yield each
+
+    def _mix(self, edits: tuple[Edit, ...]) -> bytes | None:
+        name, position, lines = edits[0].file, 0, list[str]()
+        text = self.text(self.versions[name].today)
+        assert text
+        for edit in edits:
+            if edit.start >= position:  # or else it lies within a definition that has gone
+                lines += (*text.lines[position : edit.start], *(edit.old or ()))
+                position = edit.end
+        try:
+            content = text.encoded(lines + text.lines[position:])
+        except UnicodeError:
+            return None
+        return content if not name.endswith(".py") or is_valid(content) else None
+
+
+def with_line_end(lines: Iterable[str], end: str) -> list[str]:
+    return [line.removesuffix("\n").removesuffix("\r") + end for line in lines]
+
+
+def _text(path: Path | None) -> Text | None:
+    if path is None or path.is_symlink() or os.path.getsize(path) > _LARGEST_TEXT:
+        return None
+    if (decoded := decode(path.read_bytes())) is None:
+        return None
+    lines = io.StringIO(decoded.text, newline="\n").readlines()
+    return Text(lines, decoded.encoding, BOM if decoded.has_bom else "")

@@ -1,0 +1,93 @@
+"""Following a function or a file that has moved, or has a new name.
+
+At first it seems that the callers broke the test. The edits inside it tell more.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from .alignment import ALIKE, similarity
+from .diff import Diff, with_line_end
+from .edit import Edit, Kind, in_order, words_of
+from .python import Comparison
+from .statements import Statement, parse
+
+
+class Definition(NamedTuple):
+    """A function or a class that only today's code has."""
+
+    file: str
+    statement: Statement
+
+
+def new_definitions(diff: Diff, names: Collection[str]) -> Iterator[Definition]:
+    """In those files."""
+    for name in (name for name in names if name.endswith(".py")):
+        deleted = [e for e in diff.edits(name) if e.kind is Kind.DEFINITION and not e.old]
+        text, starts = diff.text(diff.versions[name].today), {edit.start for edit in deleted}
+        is_new = diff.versions[name].old is None
+        for top in (parse(text.lines) or ()) if text and (deleted or is_new) else ():
+            for each in top.walk():
+                if each.name and (is_new or each.first in starts):
+                    yield Definition(name, each)
+
+
+def at_their_new_places(
+    diff: Diff, chosen: Sequence[Edit], undone: Collection[Edit], names: Collection[str]
+) -> list[Edit] | None:
+    """The edits inside what has moved, in the place of those that bring the old one back."""
+    inner: list[Edit] = []
+    followed: set[str] = set()
+    restored = in_order(edit for edit in undone if edit.restores)
+    definitions = list(new_definitions(diff, names)) if restored else []
+    for edit in restored:
+        if found := _in_a_new_file(diff, edit, names) or list(_inside(diff, edit, definitions)):
+            inner += found
+            followed |= edit.restores
+    files = {edit.file for edit in inner}
+
+    def stays(edit: Edit) -> bool:
+        is_deletion = edit.kind in (Kind.FILE, Kind.DEFINITION) and not edit.restores
+        names_it = not followed.isdisjoint([*edit.restores, *words_of(diff.old_lines(edit))])
+        return not names_it and not (is_deletion and edit.file in files)
+
+    return [*filter(stays, chosen), *dict.fromkeys(inner)] if inner else None
+
+
+def _in_a_new_file(diff: Diff, edit: Edit, names: Collection[str]) -> list[Edit]:
+    def score(name: str) -> float:
+        return similarity(words_of(diff.old_lines(edit)), words_of(diff.new_lines(Edit(name))))
+
+    new = [name for name in names if diff.versions[name].old is None]
+    if edit.kind is Kind.FILE and new and score(name := max(new, key=score)) >= ALIKE:
+        return diff.between(name, diff.versions[edit.file].old)
+    return []
+
+
+def _inside(diff: Diff, edit: Edit, definitions: list[Definition]) -> Iterator[Edit]:
+    lines = diff.old_lines(edit)
+    lines = ["if 1:\n", *lines] if lines and lines[0][0].isspace() else lines
+    is_python = edit.file.endswith(".py") and definitions
+
+    def outermost(source: list[str]) -> list[Statement]:
+        tops = parse(source) or []
+        return tops[0].body if tops and source[0] == "if 1:\n" else tops
+
+    for number, old in enumerate(outermost(lines) if is_python else ()):
+
+        def score(new: Definition, old: Statement = old) -> float:
+            bonus = ALIKE * (old.name == new.statement.name)
+            return similarity(old.all_words, new.statement.all_words) + bonus
+
+        if old.name and score(new := max(definitions, key=score)) >= ALIKE:
+            today = diff.text(diff.versions[new.file].today)
+            assert today
+            renamed = (re.sub(rf"\b{old.name}\b", new.statement.name, line) for line in lines)
+            before = with_line_end(renamed, today.line_end)
+            comparison = Comparison(new.file, before, today.lines)
+            yield from comparison.of_statements(
+                outermost(with_line_end(before, "\n"))[number], new.statement
+            )

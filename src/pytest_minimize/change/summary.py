@@ -1,0 +1,121 @@
+"""A reduced change as plain data, for reports."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+
+from .diff import Diff
+from .edit import Edit, in_order, words_of
+from .lines import line_edits
+from .moves import new_definitions
+
+
+@dataclass(frozen=True)
+class Hunk:
+    file: str
+    line: int  # in today's file: the first added one, or where the removed ones stood
+    removed: list[str]
+    added: list[str]
+    within: str = ""  # the function or class
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A commit that made some of the edits."""
+
+    id: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """An installed package. A version is None where it is not installed."""
+
+    name: str
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True)
+class Change:
+    since: str
+    hunks: list[Hunk] = field(default_factory=list)
+    edits: int = 0  # in the files that the test uses
+    undone: int = 0  # of those
+    restores: list[str] = field(default_factory=list)  # what the old lines need, and today lacks
+    calls: list[str] = field(default_factory=list)  # new functions that the added lines use
+    commits: list[Origin] = field(default_factory=list)
+    upgrades: list[Upgrade] = field(default_factory=list)
+    differing_packages: int = 0
+    undo: str | None = None  # the patch
+    is_minimal: bool = True
+    mends_reproduction: bool | None = None  # None unless it was tried
+
+    @property
+    def identity(self) -> str:
+        """The same for all the failures that it explains, in whichever process."""
+        return ascii((self.hunks, self.upgrades))
+
+
+def with_edits(
+    change: Change,
+    diff: Diff,
+    undone: Collection[Edit],
+    used: Collection[str],
+    shown: Callable[[str], str],
+) -> Change:
+    """`used` are the files that the test uses, and `shown` gives the name to print for a file."""
+    essential = essential_edits(diff, undone)
+    named = set(words_of(line for edit in essential for line in diff.new_lines(edit)))
+    calls = [
+        f"{each.statement.name} ({shown(each.file)}:{each.statement.start + 1})"
+        for each in new_definitions(diff, used)
+        if each.statement.name in named
+        and not any(e.file == each.file and e.start <= each.statement.start < e.end for e in undone)
+        and diff.whole(each.file) not in undone
+    ]
+    supplied = in_order(set(undone).difference(essential))
+    restores = (shown(e.file) if e.old is None else ", ".join(sorted(e.restores)) for e in supplied)
+    return replace(
+        change,
+        hunks=[replace(hunk, file=shown(hunk.file)) for hunk in hunks_of(diff, essential)],
+        edits=max(sum(len(diff.edits(name)) for name in used), len(essential)),
+        undone=len(essential),
+        restores=list(dict.fromkeys(filter(None, restores))),
+        calls=calls,
+    )
+
+
+def essential_edits(diff: Diff, undone: Collection[Edit]) -> list[Edit]:
+    """Less the old definitions, imports and files that come back only for the others' sake."""
+    own = [edit for edit in undone if not edit.restores or edit.end > edit.start]
+    supplied = diff.completed(own, supplies=True).difference(own)
+    return in_order(set(undone) - supplied)
+
+
+def hunks_of(diff: Diff, edits: list[Edit]) -> Iterator[Hunk]:
+    """Edits that touch each other make one."""
+    for _, group in itertools.groupby(edits, lambda edit: edit.file):
+        runs: list[list[Edit]] = []
+        for edit in itertools.chain.from_iterable(_in_lines(diff, each) for each in group):
+            if runs and runs[-1][-1].end == edit.start:
+                runs[-1].append(edit)
+            else:
+                runs.append([edit])
+        for run in runs:
+            removed, added = (
+                [line.rstrip("\r\n") for edit in run for line in side(edit)]
+                for side in (diff.old_lines, diff.new_lines)
+            )
+            yield Hunk(run[0].file, run[0].start + 1, removed, added, run[0].within)
+
+
+def _in_lines(diff: Diff, edit: Edit) -> list[Edit]:
+    """A whole file, as far as it can be shown by the lines that differ."""
+    old, new = diff.old_lines(edit), diff.new_lines(edit)
+    is_whole = edit.old is None and old and new
+    return (
+        (list(line_edits(edit.file, old, new)) or [Edit(edit.file, old=())]) if is_whole else [edit]
+    )

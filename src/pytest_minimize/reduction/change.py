@@ -1,0 +1,234 @@
+"""Finding the edits that broke a test: the fewest whose undoing makes it pass as it is written."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import pickle
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..change.passes import TODAY, Mix, Passes, Stage, drop_singly
+from ..change.summary import Change
+from ..options import Settings
+from ..remarks import Note, Phrase, Remark
+from ..runner.checkout import Checkout
+from ..runner.process import CannotStart
+from ..runner.runner import Runner
+from ..runner.scenario import Ending, Observation, Scenario
+from ..runner.task import Task
+from ..search.flakiness import CONFIRMATION, StrictGate
+from ..search.gate import Standing
+from ..search.oracle import Answer, Stopped, Verdict
+from ..values.kinds.opaque import without_addresses
+from .finding import FoundChange
+from .past import past_of
+from .reference import FAULTS, Ends, course_of
+
+_SHORT_CONFIRMATION = "RCRRC"
+_QUICK, _SLOW = 0.1, 1.0  # seconds for one trial
+_SLACK, _SHORTEST_LIMIT = 4, 3.0  # a mix may loop for ever, also as it is imported
+_PASSES = Answer(Verdict.REPRODUCES, fresh=True)
+_FAILS = Answer(Verdict.DOES_NOT, fresh=True)
+
+
+def wants_the_change(settings: Settings) -> bool:
+    """One lucky run of an intermittent test would pass for a cure."""
+    return "change" in settings.only and not settings.intermittent
+
+
+class Trials:
+    """An oracle for mixes. What has to reproduce here is that the test passes."""
+
+    width = 1
+
+    def __init__(self, task: Task, runner: Runner, ends: Ends) -> None:
+        self.until = 0.0  # on the deadline's clock
+        self.confirmation = CONFIRMATION
+        self.seconds = ends.control.seconds  # of the latest trial that ran to its end
+        self._task, self._runner, self._ends = task, runner, ends
+        self._slowest = max(ends.control.seconds, ends.passing.seconds)
+
+    def checkout(self, mix: Mix) -> Checkout | None:
+        files = mix.files()
+        is_mix = bool(mix.key)
+        return None if files is None else replace(self._ends.today, files=files, is_mix=is_mix)
+
+    def run(self, scenario: Scenario, *, in_a_new_pytest: bool = False) -> Observation:
+        deadline, began = self._task.deadline, time.monotonic()
+        run = self._runner.run_in_a_new_pytest if in_a_new_pytest else self._runner.run
+        startup = self._task.launchers.startup_seconds
+        try:
+            with deadline.limited_to(max(_SLACK * self._slowest + startup, _SHORTEST_LIMIT)):
+                seen = run(scenario)
+        except CannotStart as error:
+            return Observation(Ending.BROKEN, str(error))
+        except Stopped:
+            deadline.check()
+            return Observation(Ending.HUNG)
+        if seen.ending.is_ordinary:
+            self.seconds = time.monotonic() - began
+            self._slowest = max(self._slowest, self.seconds)
+        return seen
+
+    def ask(self, mix: Mix) -> Answer | None:
+        if (checkout := self.checkout(mix)) is None:
+            return None
+        seen, control = self.run(replace(self._ends.order, checkout=checkout)), self._ends.control
+        if seen.passed:
+            return _PASSES
+        is_alike = seen.ending is control.ending and _failure(seen) == _failure(control)
+        return _FAILS if is_alike else Answer(Verdict.INCONCLUSIVE, fresh=True)
+
+    def has_time_to_search(self, best: Mix) -> bool:
+        deadline = self._task.deadline
+        deadline.check(Phrase.UNDOING(count=best.size))
+        return deadline.elapsed + self.reserve < self.until
+
+    @property
+    def reserve(self) -> float:
+        return (len(self.confirmation) + 2) * self.seconds + self._task.launchers.startup_seconds
+
+    # Each trial has a fresh process, and they run one at a time.
+
+    def expect(self, candidates: Sequence[Mix], *, soon: bool) -> None:
+        pass
+
+    def change_course(self) -> None:
+        pass
+
+    def refresh(self) -> None:
+        pass
+
+    def isolate(self) -> bool:
+        return False
+
+
+def _failure(seen: Observation) -> object:
+    """The same exception from the same function is often another failure, so the words count."""
+    messages = [without_addresses(each.message) for each in seen.failures[:1]]
+    return course_of(seen.failures), messages
+
+
+class ChangeSearch:
+    """It can be given time twice: before the test is shrunk, and with what that leaves."""
+
+    def __init__(self, task: Task, runner: Runner, ends: Ends) -> None:
+        self._task, self._runner, self._ends = task, runner, ends
+        self._trials = Trials(task, runner, ends)
+        self._past = past_of(task, ends)
+        self._passes = Passes(self._past.diff, self._past.is_used, task.deadline.check)
+        self._references = task.launchers.references
+        self._topic = f"changes since {ends.reference.commit or ends.reference.name}"
+        self._gate: StrictGate[Mix] | None = None
+        self._found: tuple[Mix, Change] | None = None
+        self._why: Remark | str = Phrase.NO_TIME_FOR_THE_CHANGE()
+        self._is_done = False
+
+    @property
+    def has_found_one(self) -> bool:
+        return self._found is not None
+
+    def run(self, share: float) -> None:
+        """For that share of the time that is left."""
+        deadline, trials = self._task.deadline, self._trials
+        trials.until = deadline.elapsed + share * deadline.left
+        if self._is_done or deadline.elapsed + trials.reserve / 2 > trials.until:
+            return
+        self._runner.refresh()  # its fixtures may have changed files
+        try:
+            with contextlib.suppress(Stopped):
+                if self._gate or not any(map(self._explains, self._known())):
+                    self._search()
+        except FAULTS as error:
+            self._why, self._is_done = str(error), True
+        finally:
+            self._runner.leave_checkout()
+
+    def outcome(self, reproduction: Scenario | None) -> FoundChange | Remark:
+        """The reproduction is tried with the change undone."""
+        if self._found is None:
+            return Note.NO_CHANGE(since=self._ends.reference.name, why=self._why)
+        mix, change = self._found
+        checkout = self._trials.checkout(mix)
+        assert checkout
+        if reproduction:
+            with contextlib.suppress(Stopped, *FAULTS), self._task.deadline.checking():
+                seen = self._trials.run(replace(reproduction, checkout=checkout))
+                change = replace(change, mends_reproduction=seen.passed)
+            self._runner.leave_checkout()
+        return FoundChange(change, checkout, self._ends.today)
+
+    def _known(self) -> Iterator[tuple[Mix, Change]]:
+        """What other failures of this run have led to, in files that this test uses."""
+        for line in self._references.shared(self._topic):
+            stage, names, edits, change = pickle.loads(base64.b64decode(line))
+            packages = self._past.packages_named(names)
+            diff = None if stage is Stage.PACKAGES else self._past.diff(packages)
+            if diff is None or {e.file for e in edits} <= {*self._passes.used_files(diff)}:
+                yield Mix(stage, packages, diff, edits), change
+
+    def _explains(self, known: tuple[Mix, Change]) -> bool:
+        """This test may need only a part of it."""
+        mix, change = known
+        self._trials.confirmation = _SHORT_CONFIRMATION
+        if not (gate := self._gate_for(mix)).reproduces(mix):
+            return False
+        gate.reproduces(TODAY)
+        conclusion = gate.reduce(drop_singly)
+        if conclusion.standing is not Standing.CONFIRMED or conclusion.result.key != mix.key:
+            return False
+        self._found, self._is_done = (mix, self._past.saved(change, mix)), True
+        return True
+
+    def _search(self) -> None:
+        trials = self._trials
+        if self._gate is None:
+            trials.confirmation = CONFIRMATION
+            gate = self._gate_for(start := self._past.start())
+            if start.diff:  # which is the reference itself
+                gate.ledger.record(start, _PASSES)
+            elif not gate.reproduces(start):
+                self._why, self._is_done = self._past.unexplained(), True
+                return
+            self._gate = gate
+
+        def shrink(search: object) -> None:
+            assert self._gate
+            self._gate.reproduces(TODAY)
+            self._passes.run(self._gate)
+
+        conclusion = self._gate.reduce(shrink)
+        mix, standing = conclusion.result, conclusion.standing
+        if standing in (Standing.INCONCLUSIVE, Standing.UNCONTROLLED):
+            self._why, self._is_done, self._found = Phrase.MIXES_DISAGREED(), True, None
+        elif standing is Standing.CONFIRMED:
+            self._accept(mix, is_minimal=conclusion.complete)
+
+    def _accept(self, mix: Mix, *, is_minimal: bool) -> None:
+        scenario = replace(self._ends.order, checkout=self._trials.checkout(mix))
+        if not self._trials.run(scenario, in_a_new_pytest=True).passed:
+            self._why, self._is_done, self._found = Phrase.MIXES_DISAGREED(), True, None
+            return
+        used = self._passes.used_files(mix.diff) if mix.diff else []
+        change = replace(self._past.described(mix, used), is_minimal=is_minimal)
+        self._found, self._is_done = (mix, self._past.saved(change, mix)), is_minimal
+        if is_minimal:
+            plain = mix.stage, [each.name for each in mix.packages], mix.chosen, change
+            self._references.share(self._topic, base64.b64encode(pickle.dumps(plain)).decode())
+
+    def _gate_for(self, start: Mix) -> StrictGate[Mix]:
+        trials = self._trials
+
+        def is_slow(_: Mix) -> bool:
+            if trials.seconds > _SLOW:
+                trials.confirmation = _SHORT_CONFIRMATION
+            return trials.seconds > _QUICK and not gate.ledger.disagreements
+
+        repeats = self._task.settings.repeats
+        gate: StrictGate[Mix] = StrictGate(
+            start, trials, repeats, is_slow, lambda: trials.confirmation
+        )
+        gate.ledger.record(TODAY, _FAILS)  # today's code, as the control has shown
+        return gate

@@ -1,0 +1,140 @@
+"""What lies between the reference and today: commits of the project, or releases of packages."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import filecmp
+import functools
+import os
+import sys
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from ..change.diff import Diff, Versions
+from ..change.passes import Mix, Stage
+from ..change.summary import Change, Origin, Upgrade, essential_edits, hunks_of, with_edits
+from ..remarks import Phrase, Remark
+from ..reproduction.store import save_patch
+from ..runner.task import Task
+from ..versions import patch
+from ..versions.distributions import Package, is_source
+from ..versions.git import NoReference
+from .reference import Ends
+from .verify import saved_path
+
+_MOST_BLAMED = 20  # hunks
+
+
+def past_of(task: Task, ends: Ends) -> Past:
+    return (_Releases if task.launchers.references.is_python else _Commits)(task, ends)
+
+
+class Past(abc.ABC):
+    def __init__(self, task: Task, ends: Ends) -> None:
+        self._task, self._ends = task, ends
+        self._references = task.launchers.references
+        self.diff = functools.cache(self._diff)
+        files = {file for s in (ends.control, ends.passing) for file in (*s.modules, *s.opened)}
+        paths = (Path(file).parts for file in files)
+        self._used = {"/".join(parts[start:]) for parts in paths for start in range(len(parts))}
+
+    def is_used(self, name: str) -> bool:
+        """The test has imported or opened it, on one side at least."""
+        return name in self._used
+
+    @abc.abstractmethod
+    def start(self) -> Mix:
+        """With everything undone."""
+
+    @abc.abstractmethod
+    def _diff(self, packages: tuple[Package, ...]) -> Diff: ...
+
+    @abc.abstractmethod
+    def described(self, mix: Mix, used: Collection[str]) -> Change: ...
+
+    def packages_named(self, names: Collection[str]) -> tuple[Package, ...]:
+        return tuple(p for p in self._references.packages if p.name in names) if names else ()
+
+    def unexplained(self) -> Remark:
+        """Why the test may fail even with the old packages."""
+        version = self._references.interpreter.version
+        return Phrase.NOT_THE_PACKAGES(
+            python="{}.{}".format(*version) if version != sys.version_info[:2] else None
+        )
+
+    def saved(self, change: Change, mix: Mix) -> Change:
+        """With its patch, if that can be written."""
+        if mix.diff and (files := mix.diff.changed_files(mix.undone)):
+            today = {name: mix.diff.versions[name].today for name in files}
+            with contextlib.suppress(NoReference, OSError):
+                content = patch.patch(today, files, lambda: None)
+                path = save_patch(saved_path(self._task.test), content)
+                return replace(change, undo=self._task.invocation.relative(path))
+        return change
+
+
+class _Commits(Past):
+    def start(self) -> Mix:
+        diff = self.diff(())
+        return Mix(Stage.FILES, (), diff, tuple(map(diff.whole, diff.versions)))
+
+    def _diff(self, packages: tuple[Package, ...]) -> Diff:
+        def versions(name: str, old: Path | bytes | None) -> Versions:
+            assert not isinstance(old, bytes)
+            today = self._references.revisions.root / name
+            return Versions(old, today if today.is_symlink() or today.is_file() else None)
+
+        files = sorted(self._ends.reference.files.items())
+        return Diff({name: versions(name, old) for name, old in files}, {})
+
+    def described(self, mix: Mix, used: Collection[str]) -> Change:
+        assert mix.diff
+        root = self._task.invocation.config.rootpath.resolve()
+
+        def shown(name: str) -> str:
+            return Path(os.path.relpath(self._references.revisions.root / name, root)).as_posix()
+
+        change = with_edits(Change(self._ends.reference.name), mix.diff, mix.undone, used, shown)
+        git = self._references.revisions.repository.git
+        commits = dict.fromkeys(filter(None, self._commits(mix.diff, mix)))
+        return replace(change, commits=[Origin(*patch.described(git, each)) for each in commits])
+
+    def _commits(self, diff: Diff, mix: Mix) -> Iterator[str]:
+        git, since = self._references.revisions.repository.git, self._ends.reference.commit or ""
+        for hunk in list(hunks_of(diff, essential_edits(diff, mix.undone)))[:_MOST_BLAMED]:
+            if hunk.added:
+                lines = range(hunk.line, hunk.line + len(hunk.added))
+                yield from patch.commits_adding(git, since, hunk.file, lines)
+            else:
+                text = max((line.strip() for line in hunk.removed), key=len, default="")
+                yield patch.commit_removing(git, since, hunk.file, text)
+
+
+class _Releases(Past):
+    def start(self) -> Mix:
+        def is_used(package: Package) -> bool:
+            names = (name for side in package.sides for name in side)
+            return any(self.is_used(name) for name in names if "-info/" not in name)
+
+        return Mix(Stage.PACKAGES, tuple(filter(is_used, self._references.packages)))
+
+    def _diff(self, packages: tuple[Package, ...]) -> Diff:
+        old, new = ({n: f for p in packages for n, f in p.sides[side].items()} for side in (0, 1))
+        pairs = {name: Versions(old.get(name), new.get(name)) for name in sorted({*old, *new})}
+        versions = {
+            name: Versions(was, now)
+            for name, (was, now) in pairs.items()
+            if is_source(name) and not (was and now and filecmp.cmp(was, now, shallow=False))
+        }
+        return Diff(versions, new)
+
+    def described(self, mix: Mix, used: Collection[str]) -> Change:
+        upgrades = [
+            Upgrade(p.name, *(side.version if side else None for side in (p.old, p.new)))
+            for p in mix.packages
+        ]
+        differing = len(self._references.packages)
+        change = Change(self._ends.reference.name, upgrades=upgrades, differing_packages=differing)
+        return with_edits(change, mix.diff, mix.undone, used, str) if mix.diff else change

@@ -1,0 +1,71 @@
+"""The installed packages in which another environment differs from this one."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.metadata import Distribution
+from pathlib import Path, PurePosixPath
+
+from .copy import Files
+
+_COMPILED = {".so", ".pyd", ".dll", ".dylib"}
+_MISSING = 'raise ModuleNotFoundError("No module named {0!r}", name={0!r})\n'
+
+
+@dataclass(frozen=True, eq=False)
+class Package:
+    """A distribution. It is None on the side where it is not installed."""
+
+    name: str
+    old: Distribution | None
+    new: Distribution | None
+
+    @functools.cached_property
+    def sides(self) -> tuple[dict[str, Path], dict[str, Path]]:
+        """The old files and the new ones, by their names in site-packages."""
+        return dict(_files(self.old)), dict(_files(self.new))
+
+    def old_files(self) -> Files:
+        """Before site-packages on the import path, they make it look as it did."""
+        old, new = self.sides
+        if self.old:
+            return old
+        paths = (PurePosixPath(name) for name in new)
+        tops = (p for p in paths if len(p.parts) == 1 + (p.name == "__init__.py"))
+        modules = {p.parts[0].partition(".")[0] for p in tops if p.suffix in (".py", *_COMPILED)}
+        return {f"{name}.py": _MISSING.format(name).encode() for name in modules}
+
+
+def differing(old_path: Sequence[str], new_path: Sequence[str]) -> list[Package]:
+    """Between two import paths."""
+    old, new = _installed(old_path), _installed(new_path)
+    names = sorted({*old, *new} - {"pytest-minimize"})
+    packages = (Package(name, old.get(name), new.get(name)) for name in names)
+    return [each for each in packages if _release(each.old) != _release(each.new)]
+
+
+def is_source(name: str) -> bool:
+    """As opposed to compiled code, and to what the installer has recorded."""
+    path = PurePosixPath(name)
+    return _COMPILED.isdisjoint(path.suffixes) and not path.parts[0].endswith("-info")
+
+
+def _installed(path: Sequence[str]) -> dict[str, Distribution]:
+    found = reversed(list(importlib.metadata.distributions(path=list(path))))
+    named = (((each.metadata.get_all("Name") or [""])[0], each) for each in found)
+    return {re.sub(r"[-_.]+", "-", name).lower(): each for name, each in named if name}
+
+
+def _release(distribution: Distribution | None) -> object:
+    return distribution and (distribution.version, distribution.read_text("direct_url.json"))
+
+
+def _files(distribution: Distribution | None) -> Iterator[tuple[str, Path]]:
+    for file in (distribution.files if distribution else None) or ():
+        is_inside = not file.is_absolute() and {"..", "__pycache__"}.isdisjoint(file.parts)
+        if is_inside and (path := Path(file.locate())).is_file():
+            yield file.as_posix(), path.resolve()  # an installer may link to its cache

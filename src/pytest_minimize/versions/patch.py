@@ -1,0 +1,60 @@
+"""Writing a patch, and asking git which commits made the lines in it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from .copy import Files
+from .git import Git
+
+_PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--no-prefix", "-U3")
+
+
+def patch(today: Mapping[str, Path | None], wanted: Files, check: Callable[[], None]) -> bytes:
+    """From today's files to the wanted ones. Raises NoReference if git is missing."""
+    with tempfile.TemporaryDirectory(prefix="minimize-") as folder:
+        for name, content in wanted.items():
+            before, after = Path(folder, "a", name), Path(folder, "b", name)
+            for path in (before, after):
+                path.parent.mkdir(parents=True, exist_ok=True)
+            if model := today[name]:
+                shutil.copy(model, before, follow_symlinks=False)
+            if isinstance(content, bytes):
+                after.write_bytes(content)
+                shutil.copymode(before, after)
+            elif content:
+                shutil.copy(content, after, follow_symlinks=False)
+        # The user's settings could convert line ends.
+        unset = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
+        git = Git(Path(folder), {**os.environ, **unset}, check)
+        git("--version")
+        git.or_nothing("diff", "--no-index", "--binary", *_PLAIN, "--output=patch", "a", "b")
+        return Path(folder, "patch").read_bytes()
+
+
+def commits_adding(git: Git, since: str, file: str, lines: range) -> Iterator[str]:
+    """Today's lines, counted from 1. Uncommitted ones have none."""
+    span = f"-L{lines[0]},{lines[-1]}"
+    blame = git.or_nothing(
+        "blame", "--no-textconv", "-wls", "--root", span, f"^{since}", "--", file
+    )
+    commits = (line.partition(" ")[0] for line in blame.split("\n"))
+    return (each for each in commits if each.strip("0") and not each.startswith("^"))
+
+
+def commit_removing(git: Git, since: str, file: str, text: str) -> str:
+    """The latest, if that text is missing in HEAD. With no text, it is the file that changed."""
+    wanted = [f"-S{text}"] if text else []
+    options = ("--no-textconv", "--no-show-signature", "-n1", "--format=%H")
+    return git.or_nothing("log", *options, *wanted, f"{since}..HEAD", "--", file)
+
+
+def described(git: Git, commit: str) -> tuple[str, str]:
+    """Its short id and its subject."""
+    text = git("log", "--no-show-signature", "-n1", "--encoding=UTF-8", "--format=%h %s", commit)
+    short, _, subject = text.partition(" ")
+    return short, subject
