@@ -28,6 +28,12 @@ DOCTEST_GLOBALS = pytest.StashKey[dict[str, Any]]()
 COLLECTED = pytest.StashKey[list[pytest.Item]]()
 
 
+def stop_rewriting_our_modules(config: pytest.Config) -> None:
+    """pytest would compile each anew, in every process that cannot cache the result."""
+    hook = config.pluginmanager.rewrite_hook
+    getattr(hook, "_must_rewrite", set()).discard(__package__)
+
+
 def parameters(item: pytest.Item) -> Mapping[str, Any]:
     return getattr(getattr(item, "callspec", None), "params", {})
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from . import hookspecs, marker, options
+from . import hookspecs, internals, marker, options
 
 if TYPE_CHECKING:
     from .report.result import Result
@@ -35,6 +35,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None]:
+    internals.stop_rewriting_our_modules(early_config)
     if child := os.environ.pop(options.CHILD_VARIABLE, None):
         from .runner.child import ChildPlugin
 

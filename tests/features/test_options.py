@@ -148,7 +148,7 @@ def test_when_off_nothing_is_forked_or_imported(project):
         conftest="import os, spy\nos.fork = lambda: spy.note('fork')",
     )
     project.pytest()
-    assert project.calls == ["['hookspecs', 'marker', 'options', 'plugin']"]
+    assert project.calls == ["['hookspecs', 'internals', 'marker', 'options', 'plugin']"]
 
 
 def test_report_has_the_documented_fields(project):

@@ -7,7 +7,8 @@ import io
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -49,7 +50,8 @@ class Diff:
         self.text = functools.cache(_text)
         self._edits: dict[str, list[Edit]] = {}
         self._restoring: defaultdict[str, list[Edit]] = defaultdict(list)  # by name
-        self._words = functools.cache(self._old_words)
+        self._old_words = functools.cache(functools.partial(_words, self.old_lines))
+        self._new_words = functools.cache(functools.partial(_words, self.new_lines))
         self._mixed = functools.lru_cache(2 * len(versions))(self._mix)
         for name, (_, today) in versions.items():
             if today is None:
@@ -60,8 +62,8 @@ class Diff:
         if old and today:
             return Edit(name)
         stem = path.parent.name if path.stem == "__init__" else path.stem
-        restores = frozenset(words_of(stem)[-1:] if old else ())
-        return Edit(name, kind=Kind.FILE, restores=restores)
+        edit, module = Edit(name, kind=Kind.FILE), frozenset(words_of(stem)[-1:])
+        return replace(edit, restores=module) if old else replace(edit, defines=module)
 
     def edits(self, name: str) -> list[Edit]:
         if name not in self._edits:
@@ -95,6 +97,22 @@ class Diff:
                 pending += self._named_by(edit) if supplies else ()
         return frozenset(found)
 
+    def without_those_in_use(self, undone: frozenset[Edit]) -> frozenset[Edit]:
+        """A new definition stays while a changed line that stays names it."""
+        defining = defaultdict(list)
+        for edit in undone:
+            for name in edit.defines:
+                defining[name].append(edit)
+        known = (edit for edits in self._edits.values() for edit in edits)
+        pending, kept = [e for e in known if e not in undone] if defining else [], set[Edit]()
+        while pending:
+            edit = pending.pop()
+            for name in defining.keys() & self._new_words(edit):
+                used = {each for each in defining[name] if _reaches(edit, each)} - kept
+                kept |= used
+                pending += used
+        return undone - kept - {edit for edit in undone if not kept.isdisjoint(edit.needs)}
+
     def changed_files(self, undone: Collection[Edit]) -> Files | None:
         """None if a file would not parse, or could not be written in its encoding."""
         files: dict[str, Path | bytes | None] = {}
@@ -121,17 +139,9 @@ class Diff:
         lines = text.lines if (text := self.text(self.versions[edit.file].today)) else []
         return lines if edit.old is None else lines[edit.start : edit.end]
 
-    def _old_words(self, edit: Edit) -> frozenset[str]:
-        is_code = edit.kind is not Kind.DOCSTRING
-        return frozenset(words_of(self.old_lines(edit)) if is_code else ())
-
     def _named_by(self, edit: Edit) -> Iterator[Edit]:
-        """An import in another file is of use only to an import."""
-        is_importing = edit.kind in (Kind.IMPORT, Kind.FILE)
-        for name in self._words(edit) & self._restoring.keys():
-            for each in self._restoring[name]:
-                if each.kind is not Kind.IMPORT or each.file == edit.file or is_importing:
-                    yield each
+        for name in self._old_words(edit) & self._restoring.keys():
+            yield from (each for each in self._restoring[name] if _reaches(edit, each))
 
     def _mix(self, edits: tuple[Edit, ...]) -> bytes | None:
         name, position, lines = edits[0].file, 0, list[str]()
@@ -146,6 +156,16 @@ class Diff:
         except UnicodeError:
             return None
         return content if not name.endswith(".py") or is_valid(content) else None
+
+
+def _words(lines_of: Callable[[Edit], list[str]], edit: Edit) -> frozenset[str]:
+    return frozenset(() if edit.kind is Kind.DOCSTRING else words_of(lines_of(edit)))
+
+
+def _reaches(edit: Edit, definition: Edit) -> bool:
+    """An import in another file is of use only to an import."""
+    is_importing = edit.kind in (Kind.IMPORT, Kind.FILE)
+    return definition.kind is not Kind.IMPORT or definition.file == edit.file or is_importing
 
 
 def with_line_end(lines: Iterable[str], end: str) -> list[str]:

@@ -32,6 +32,7 @@ class Edit:
     groups: tuple[object, ...] = field(default=(), compare=False)  # around it, the widest first
     within: str = field(default="", compare=False)  # the name of its function or class
     restores: frozenset[str] = field(default=frozenset(), compare=False)  # names that are gone
+    defines: frozenset[str] = field(default=frozenset(), compare=False)  # names that are new
     needs: tuple[Edit, ...] = field(default=(), compare=False)  # or the result would not parse
 
 

@@ -7,32 +7,30 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ..search.ddmin import ddmin, sweep
-from ..search.view import Search, attempt
+from ..search.view import Impatient, Search, Stalled, attempt
 from ..versions.copy import Files
 from ..versions.distributions import Package
 from .diff import Diff
 from .edit import Edit, Kind, in_order
 from .moves import at_their_new_places
+from .nearest import nearest_first
 
 _MOST_TRIED_ALONE = 8  # groups; it helps where edits depend on each other, and none can go singly
-# The kinds of edit that are left in place at first. A rerun shows whether that is right.
-_UNLIKELY: tuple[set[Kind], ...] = (
-    {Kind.DOCSTRING, Kind.DEFINITION, Kind.IMPORT, Kind.FILE},
-    {Kind.DOCSTRING, Kind.IMPORT, Kind.FILE},
-    set(),
-)
+_MANY, _PATIENCE = 32, 6  # so many edits should halve every so many proposals
+_UNLIKELY = (Kind.IMPORT, Kind.FILE)  # left in place at first; a rerun shows whether that is right
 
 
 class Stage(enum.IntEnum):
     PACKAGES = enum.auto()
     FILES = enum.auto()
-    EDITS = enum.auto()  # old definitions and imports come back wherever an old line names them
+    EDITS = enum.auto()  # a definition or an import of either version is there if a line names it
     MOVED = enum.auto()
     EXPLICIT = enum.auto()  # nothing comes back unless it is chosen
 
@@ -48,8 +46,11 @@ class Mix:
 
     @functools.cached_property
     def undone(self) -> frozenset[Edit]:
-        supplies = self.stage in (Stage.EDITS, Stage.MOVED)
-        return self.diff.completed(self.chosen, supplies=supplies) if self.diff else frozenset()
+        if self.diff is None:
+            return frozenset()
+        if self.stage not in (Stage.EDITS, Stage.MOVED):
+            return self.diff.completed(self.chosen, supplies=False)
+        return self.diff.without_those_in_use(self.diff.completed(self.chosen, supplies=True))
 
     @property
     def key(self) -> frozenset[Any]:
@@ -91,10 +92,15 @@ class Passes:
         self,
         diff_of: Callable[[tuple[Package, ...]], Diff],
         is_used: Callable[[str], bool],
+        lines_run: Callable[[tuple[str, ...]], Sequence[tuple[str, int]]],
         check: Callable[[], None],
     ) -> None:
-        """`is_used` says whether the test imports or opens a file. `check` raises to end it."""
+        """`is_used` says whether the test imports or opens a file. `check` raises to end it.
+
+        `lines_run` reruns today's code, and gives the lines that it runs in those files.
+        """
         self._diff_of, self._is_used, self._check = diff_of, is_used, check
+        self._lines_run = functools.cache(lines_run)
 
     def used_files(self, diff: Diff) -> list[str]:
         """The test may have looked for one that is gone."""
@@ -106,13 +112,14 @@ class Passes:
         if search.best.stage <= Stage.FILES:
             self._from_files_to_edits(search)
         if search.best.stage is Stage.EDITS:
-            _narrow(search)
+            self._narrow_from_both_ends(search)
             self._follow_moves(search)
         if search.best.stage is Stage.MOVED:
             _narrow(search)
         if (best := search.best).stage >= Stage.EDITS:
             supplied = in_order(best.undone.difference(best.chosen))
-            attempt(search, best.of([*best.chosen, *supplied], Stage.EXPLICIT))
+            chosen = [edit for edit in best.chosen if edit in best.undone]
+            attempt(search, best.of([*chosen, *supplied], Stage.EXPLICIT))
             ddmin(search, search.best.chosen, search.best.of)
 
     def _from_files_to_edits(self, search: Search[Mix]) -> None:
@@ -134,15 +141,32 @@ class Passes:
         for name in names:
             self._check()
             edits += files.diff.edits(name)
-        mixes = (files.of((e for e in edits if e.kind not in k), Stage.EDITS) for k in _UNLIKELY)
-        if search.first(mixes) is None:
+        likely = [edit for edit in edits if edit.kind not in _UNLIKELY]
+        if not attempt(search, files.of(likely, Stage.EDITS), files.of(edits, Stage.EDITS)):
             return False
-        # Without a new definition, none of today's lines that use it could be tried.
-        best = search.best
-        lines = [edit for edit in best.chosen if edit.kind is Kind.LINES]
-        others = [edit for edit in best.chosen if edit.kind is not Kind.LINES]
-        sweep(search, others, lambda kept: best.of([*lines, *kept]))
+        others = [edit for edit in search.best.chosen if edit.kind in _UNLIKELY]
+        sweep(search, others, lambda kept: files.of([*likely, *kept], Stage.EDITS))
         return True
+
+    def _narrow_from_both_ends(self, search: Search[Mix]) -> None:
+        """Where edits depend on each other, no half of them works. One definition may, alone."""
+        start, patience = search.best, _PATIENCE
+
+        def groups() -> Iterator[list[Edit]]:
+            assert start.diff
+            files = tuple(dict.fromkeys(edit.file for edit in start.chosen))
+            yield from nearest_first(start.diff, self._lines_run(files))
+
+        def size(mix: Mix) -> int | None:
+            return len(mix.chosen) if len(mix.chosen) > _MANY else None
+
+        nearest = groups()
+        while True:
+            try:
+                return _narrow(Impatient(search, size, patience))
+            except Stalled:
+                search.first(map(start.of, itertools.islice(nearest, patience)))
+                patience *= 2
 
     def _follow_moves(self, search: Search[Mix]) -> None:
         best = search.best

@@ -61,9 +61,10 @@ class Comparison:
                 continue
             chain = chain if either.is_clause else number
             here = place._replace(groups=(*place.groups, chain))
-            gone = frozenset(_bound(before, place) - bound if before else ())
+            gone = _called_by_name(before, place) - bound if before else frozenset()
             if today and (before := namesakes.get(today, before)):
-                yield from (replace(e, restores=gone) for e in self._pair(before, today, here))
+                for edit in self._pair(before, today, here):
+                    yield replace(edit, restores=edit.restores | gone)
             elif today:
                 yield from self._deleted(today, here)
             else:
@@ -96,7 +97,8 @@ class Comparison:
     def _deleted(self, new: Statement, place: _Place) -> Iterator[Edit]:
         inside = place.inside(new)
         if new.name or not new.body:
-            yield self._edit(new.first, new.last, (), inside, _kind(new, place))
+            edit = self._edit(new.first, new.last, (), inside, _kind(new, place))
+            yield replace(edit, defines=_called_by_name(new, place))
             return
         body = [edit for each in new.body for edit in self._deleted(each, inside)]
         yield replace(self._edit(new.start, new.end, (), inside), needs=tuple(body))
@@ -168,6 +170,12 @@ def _bound(statement: Statement, place: _Place) -> set[str]:
     target = statement.target if len(statement.target) == 1 and not place.is_local else ()
     imported = (name.rpartition(".")[2] for name in statement.imports)
     return {statement.name, *imported, *target} - {""}
+
+
+def _called_by_name(statement: Statement, place: _Place) -> frozenset[str]:
+    """Python finds a special method on its own, and a line that names one may mean any class's."""
+    names = _bound(statement, place)
+    return frozenset(name for name in names if not (place.within and name.endswith("__")))
 
 
 def _kind(statement: Statement, place: _Place) -> Kind:

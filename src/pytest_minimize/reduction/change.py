@@ -6,8 +6,9 @@ import base64
 import contextlib
 import pickle
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ..change.passes import TODAY, Mix, Passes, Stage, drop_singly
 from ..change.summary import Change
@@ -15,6 +16,7 @@ from ..options import Settings
 from ..remarks import Note, Phrase, Remark
 from ..runner.checkout import Checkout
 from ..runner.process import CannotStart
+from ..runner.protocol import Watch
 from ..runner.runner import Runner
 from ..runner.scenario import Ending, Observation, Scenario
 from ..runner.task import Task
@@ -55,22 +57,34 @@ class Trials:
         is_mix = bool(mix.key)
         return None if files is None else replace(self._ends.today, files=files, is_mix=is_mix)
 
+    def lines_run(self, names: tuple[str, ...]) -> list[tuple[str, int]]:
+        """By today's code, in these files."""
+        today = replace(self._ends.order, checkout=self._ends.today)
+        watch = Watch(lines_in=tuple(f"/{name}" for name in names))
+        lines = self._within_limits(lambda: self._runner.run(today, watch)).lines
+        paths = {file: Path(file).as_posix() for file, _ in lines}
+        named = {f: max((n for n in names if p.endswith(n)), key=len) for f, p in paths.items()}
+        return [(named[file], line) for file, line in lines]
+
     def run(self, scenario: Scenario, *, in_a_new_pytest: bool = False) -> Observation:
-        deadline, began = self._task.deadline, time.monotonic()
         run = self._runner.run_in_a_new_pytest if in_a_new_pytest else self._runner.run
+        began = time.monotonic()
+        if (seen := self._within_limits(lambda: run(scenario))).ending.is_ordinary:
+            self.seconds = time.monotonic() - began
+            self._slowest = max(self._slowest, self.seconds)
+        return seen
+
+    def _within_limits(self, run: Callable[[], Observation]) -> Observation:
+        deadline = self._task.deadline
         startup = self._task.launchers.startup_seconds
         try:
             with deadline.limited_to(max(_SLACK * self._slowest + startup, _SHORTEST_LIMIT)):
-                seen = run(scenario)
+                return run()
         except CannotStart as error:
             return Observation(Ending.BROKEN, str(error))
         except Stopped:
             deadline.check()
             return Observation(Ending.HUNG)
-        if seen.ending.is_ordinary:
-            self.seconds = time.monotonic() - began
-            self._slowest = max(self._slowest, self.seconds)
-        return seen
 
     def ask(self, mix: Mix) -> Answer | None:
         if (checkout := self.checkout(mix)) is None:
@@ -118,7 +132,9 @@ class ChangeSearch:
         self._task, self._runner, self._ends = task, runner, ends
         self._trials = Trials(task, runner, ends)
         self._past = past_of(task, ends)
-        self._passes = Passes(self._past.diff, self._past.is_used, task.deadline.check)
+        self._passes = Passes(
+            self._past.diff, self._past.is_used, self._trials.lines_run, task.deadline.check
+        )
         self._references = task.launchers.references
         self._topic = f"changes since {ends.reference.commit or ends.reference.name}"
         self._gate: StrictGate[Mix] | None = None

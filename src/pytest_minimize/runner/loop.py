@@ -101,8 +101,11 @@ class Loop:
                 return replace(observation, survey=None)
         if self._variation:
             return self._run_again(self._variation, request)
-        observation = stage.protocol.run_original(self._items[-1], None)
-        return replace(observation, edited=edited, writers=writers)
+        ends = request.watch.lines_in
+        trace = Trace(lambda file: Path(file).as_posix().endswith(ends))
+        with trace.recording() if ends else contextlib.nullcontext():
+            observation = stage.protocol.run_original(self._items[-1], None)
+        return replace(observation, edited=edited, writers=writers, lines=trace.hits)
 
     def _run_edited(
         self, candidate: Candidate | None, item: pytest.Item, successor: pytest.Item

@@ -80,7 +80,7 @@ def _imported() -> Iterator[str]:
     """Each file from its import root on."""
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and not is_standard(file):
+        if isinstance(file, str) and not is_standard(file) and name != "__main__":
             depth = name.count(".") + (Path(file).stem == "__init__") + 1
             yield "/".join(Path(file).parts[-depth:])
 

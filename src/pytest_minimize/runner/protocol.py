@@ -134,6 +134,7 @@ class Watch:
     modules: bool = False
     opened: bool = False  # for a test as it is written, in a checkout
     lines: bool = False
+    lines_in: tuple[str, ...] = ()  # for a test as it is written: how those files' paths end
     variables: bool = False
     chances: bool = False  # with the lines of test code
     reads_since: int | None = None  # the files that it reads, if they have changed since this time
