@@ -87,6 +87,7 @@ class Project:
         self.path = pytester.path
         self.temp = temp
         self.spy_log = temp / "pytest-calls"
+        self.python = sys.executable
         self.arguments = []
         self.environment = {}
         self._pytester = pytester
@@ -157,7 +158,7 @@ class Project:
         }
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, **options}
         process = subprocess.Popen(
-            [sys.executable, *arguments],
+            [self.python, *arguments],
             env=environment,
             stderr=subprocess.STDOUT,
             encoding="utf-8",

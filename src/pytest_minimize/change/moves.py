@@ -15,6 +15,8 @@ from .edit import Edit, Kind, in_order, words_of
 from .python import Comparison
 from .statements import Statement, parse
 
+_ANY_BLOCK = "if 1:\n"  # so that indented lines parse
+
 
 class Definition(NamedTuple):
     """A function or a class that only today's code has."""
@@ -41,17 +43,19 @@ def at_their_new_places(
     """The edits inside what has moved, in the place of those that bring the old one back."""
     inner: list[Edit] = []
     followed: set[str] = set()
-    restored = in_order(edit for edit in undone if edit.restores)
+    restored = in_order(e for e in undone if e.restores or (e.kind is Kind.DEFINITION and e.old))
     definitions = list(new_definitions(diff, names)) if restored else []
     for edit in restored:
         if found := _in_a_new_file(diff, edit, names) or list(_inside(diff, edit, definitions)):
             inner += found
-            followed |= edit.restores
+            # An import may have taken the place of the definition, so that no name is gone.
+            followed |= edit.restores or {each.name for each in _outermost(diff.old_lines(edit))}
     files = {edit.file for edit in inner}
 
     def stays(edit: Edit) -> bool:
         is_deletion = edit.kind in (Kind.FILE, Kind.DEFINITION) and not edit.restores
-        names_it = not followed.isdisjoint([*edit.restores, *words_of(diff.old_lines(edit))])
+        names = (*edit.restores, *edit.defines, *words_of(diff.old_lines(edit)))
+        names_it = not followed.isdisjoint(names)
         return not names_it and not (is_deletion and edit.file in files)
 
     return [*filter(stays, chosen), *dict.fromkeys(inner)] if inner else None
@@ -69,14 +73,8 @@ def _in_a_new_file(diff: Diff, edit: Edit, names: Collection[str]) -> list[Edit]
 
 def _inside(diff: Diff, edit: Edit, definitions: list[Definition]) -> Iterator[Edit]:
     lines = diff.old_lines(edit)
-    lines = ["if 1:\n", *lines] if lines and lines[0][0].isspace() else lines
     is_python = edit.file.endswith(".py") and definitions
-
-    def outermost(source: list[str]) -> list[Statement]:
-        tops = parse(source) or []
-        return tops[0].body if tops and source[0] == "if 1:\n" else tops
-
-    for number, old in enumerate(outermost(lines) if is_python else ()):
+    for number, old in enumerate(_outermost(lines) if is_python else ()):
 
         def score(new: Definition, old: Statement = old) -> float:
             bonus = ALIKE * (old.name == new.statement.name)
@@ -86,8 +84,17 @@ def _inside(diff: Diff, edit: Edit, definitions: list[Definition]) -> Iterator[E
             today = diff.text(diff.versions[new.file].today)
             assert today
             renamed = (re.sub(rf"\b{old.name}\b", new.statement.name, line) for line in lines)
-            before = with_line_end(renamed, today.line_end)
+            before = with_line_end(_as_a_module(list(renamed)), today.line_end)
             comparison = Comparison(new.file, before, today.lines)
             yield from comparison.of_statements(
-                outermost(with_line_end(before, "\n"))[number], new.statement
+                _outermost(with_line_end(before, "\n"))[number], new.statement
             )
+
+
+def _as_a_module(lines: list[str]) -> list[str]:
+    return [_ANY_BLOCK, *lines] if lines and lines[0][0].isspace() else lines
+
+
+def _outermost(lines: list[str]) -> list[Statement]:
+    tops = parse(lines := _as_a_module(lines)) or []
+    return tops[0].body if tops and lines[0] == _ANY_BLOCK else tops

@@ -78,7 +78,9 @@ class Past(abc.ABC):
 class _Commits(Past):
     def start(self) -> Mix:
         diff = self.diff(())
-        return Mix(Stage.FILES, (), diff, tuple(map(diff.whole, diff.versions)))
+        return Mix(
+            Stage.FILES, (), diff, tuple(map(diff.whole, sorted(self._ends.reference.files)))
+        )
 
     def _diff(self, packages: tuple[Package, ...]) -> Diff:
         def versions(name: str, old: Path | bytes | None) -> Versions:
@@ -86,7 +88,9 @@ class _Commits(Past):
             today = self._references.revisions.root / name
             return Versions(old, today if today.is_symlink() or today.is_file() else None)
 
-        files = sorted(self._ends.reference.files.items())
+        # The reference has kept some new files, and old code may have moved into one.
+        kept = self._references.revisions.extras(self._ends.reference.commit or "")
+        files = sorted({**dict.fromkeys(kept), **self._ends.reference.files}.items())
         return Diff({name: versions(name, old) for name, old in files}, {})
 
     def described(self, mix: Mix, used: Collection[str]) -> Change:

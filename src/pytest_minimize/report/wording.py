@@ -475,7 +475,7 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"{counted(suspects, 'suspect')}, {counted(reruns, 'rerun')}, {left:.0f} s left"
     ),
     Phrase.UNDOING: lambda count, reruns, left: (
-        f"{counted(count, 'change')} undone, {counted(reruns, 'rerun')}, {left:.0f} s left"
+        f"{counted(count, 'edit')} undone, {counted(reruns, 'rerun')}, {left:.0f} s left"
     ),
     Phrase.CHECKING: lambda reruns, left: "checking the reproduction",
     Phrase.RECOVERING: lambda reruns, left: "its worker was lost",

@@ -1,0 +1,279 @@
+"""With a reference, the plugin names the edits whose undoing makes the test pass."""
+
+import re
+import subprocess
+import sysconfig
+import textwrap
+import venv
+import xml.etree.ElementTree as ET
+from pathlib import Path
+
+import pytest
+
+from harness import MARKUP, needs_git, posix_only
+
+pytestmark = needs_git
+
+CART = """\
+RATE = 9
+
+def label(name):
+    return name.title()
+
+def line_cents(cents, count):
+    total = cents * count
+    if count >= 10:
+        total = total * RATE // 10
+    return total
+"""
+REFACTORED = CART.replace("name", "title").replace("RATE", "BULK_RATE")
+BROKEN = REFACTORED.replace(">= 10", "> 10")
+TEST = """
+    import cart
+
+    def test_bulk():
+        assert cart.label("pen") == "Pen"
+        assert cart.line_cents(10, 10) == 90
+    """
+CULPRIT = [("cart.py", ["    if count >= 10:"], ["    if count > 10:"])]
+
+
+@pytest.fixture
+def cart(project):
+    project.write(TEST)
+    project.commit("Passing", {"cart.py": CART})
+    project.arguments.append("--minimize-only=change")
+
+
+def hunks(failure):
+    return [(each["file"], each["removed"], each["added"]) for each in failure["change"]["hunks"]]
+
+
+def assert_the_patch_mends(project, failure):
+    project.git("apply", failure["change"]["undo"])
+    project.save({})
+    assert project.pytest().code == 0
+
+
+def test_one_line_among_uncommitted_edits(project, isolation):
+    project.write(TEST)
+    project.commit("Passing", {"cart.py": CART})
+    project.save({"cart.py": BROKEN})
+    run = project.minimize()
+    assert hunks(run.failure) == CULPRIT
+    assert "edits since HEAD):\n    cart.py:8, in line_cents\n    -    if count >=" in run.output
+    assert "runs only when it fails" not in run.output
+    assert run.failure["change"]["mends_reproduction"]
+    assert (project.path / "cart.py").read_text() == BROKEN
+    assert_the_patch_mends(project, run.failure)
+
+
+@pytest.mark.usefixtures("cart")
+def test_commit_that_made_the_line_is_named(project):
+    project.commit("Rename", {"cart.py": REFACTORED})
+    culprit = project.commit("Rework discounts", {"cart.py": BROKEN})
+    project.commit("Add a fee", {"cart.py": f"{BROKEN}FEE = 1\n"})
+    failure = project.minimize("--minimize-against=HEAD~3").failure
+    assert failure["change"]["commits"] == [{"id": culprit, "subject": "Rework discounts"}]
+    assert failure["reruns"] <= 40
+
+
+@pytest.mark.usefixtures("cart")
+def test_edits_that_are_needed_together(project):
+    project.save({"cart.py": BROKEN.replace(".title()", ".upper()")})
+    failure = project.minimize().failure
+    added = {line.strip() for _, _, lines in hunks(failure) for line in lines}
+    assert added == {"def label(title):", "return title.upper()", "if count > 10:"}
+    assert_the_patch_mends(project, failure)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("old", "new", "lines"),
+    [
+        (b"a=1\nrate=9\nz=1\n", b"a=2\nrate=8\nz=2\n", (["rate=9"], ["rate=8"])),
+        (
+            "\ufeffé=1\r\nrate=9\r\n".encode(),
+            "\ufeffé=2\r\nrate=8\r\n".encode(),
+            (["rate=9"], ["rate=8"]),
+        ),
+        (
+            "é=1\nrate=9".encode("latin-1"),
+            "é=2\nrate=8".encode("latin-1"),
+            (["rate=9"], ["rate=8"]),
+        ),
+        (b"\0rate=9", b"\0rate=8", ([], [])),
+        (None, b"rate=8\n", ([], ["rate=8"])),
+    ],
+    ids=["plain", "bom-crlf", "latin-1", "binary", "untracked"],
+)
+def test_files_that_are_not_python(project, old, new, lines):
+    project.write(
+        """
+        from pathlib import Path
+
+        def test_rate():
+            file = Path("shop.cfg")
+            assert not file.exists() or b"rate=9" in file.read_bytes()
+        """
+    )
+    project.commit("Passing", {"shop.cfg": old} if old else {})
+    project.save({"shop.cfg": new})
+    failure = project.minimize("--minimize-only=change").failure
+    assert hunks(failure) == [("shop.cfg", *lines)]
+    assert_the_patch_mends(project, failure)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("cart")
+@pytest.mark.parametrize("layout", ["{imports}{rest}", "{rest}{imports}"])
+def test_function_that_has_moved_is_followed(project, layout):
+    head, _, rest = CART.partition("def line_cents")
+    moved = f"RATE = 9\n\ndef line_cents{rest}".replace(">= 10", "> 10")
+    left = layout.format(imports="from prices import line_cents\n", rest=head)
+    project.save({"cart.py": left, "prices.py": moved})
+    failure = project.minimize().failure
+    assert hunks(failure) == [("prices.py", *CULPRIT[0][1:])]
+    assert_the_patch_mends(project, failure)
+
+
+@pytest.mark.slow
+def test_new_and_removed_methods_are_found(project):
+    base = "class Base:\n    def cents(self): return {}\n\nclass Cart(Base):\n    size = 1\n"
+    project.write("import cart\ndef test_cents(): assert cart.Cart().cents() == 1")
+    override = "    def cents(self): return {}\n"
+    project.commit("Passing", {"cart.py": base.format(1)})
+    project.save({"cart.py": base.format(1) + override.format(2)})
+    assert hunks(project.minimize().failure) == [("cart.py", [], [override.format(2)[:-1]])]
+    project.commit("Passing again", {"cart.py": base.format(2) + override.format(1)})
+    project.save({"cart.py": base.format(2)})
+    assert hunks(project.minimize().failure) == [("cart.py", [override.format(1)[:-1]], [])]
+
+
+@pytest.mark.usefixtures("cart")
+def test_changed_test_is_not_blamed(project):
+    project.save({"cart.py": BROKEN})
+    project.write(TEST.replace("(10, 10) == 90", "(20, 10) == 180"))
+    assert hunks(project.minimize().failure) == CULPRIT
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "misdeed", ["while True: pass", "os._exit(0)", "os.remove(os.environ['PRECIOUS'])"]
+)
+def test_mix_that_misbehaves_is_inconclusive(project, tmp_path_factory, misdeed):
+    (precious := tmp_path_factory.mktemp("outside") / "precious").write_text("kept")
+    project.environment["PRECIOUS"] = str(precious)
+    code = "import os\nA = {0}\nB = {0}\nif A != B:\n    {1}\ndef works(): return A == 1\n"
+    project.write("import app\ndef test_works(): assert app.works()")
+    project.commit("Passing", {"app.py": code.format(1, misdeed)})
+    project.save({"app.py": code.format(2, misdeed)})
+    failure = project.minimize("--minimize-only=change").failure
+    assert hunks(failure) == [("app.py", ["A = 1", "B = 1"], ["A = 2", "B = 2"])]
+    assert precious.read_text() == "kept"
+
+
+@pytest.mark.slow
+def test_mix_that_passes_only_now_and_then_is_not_taken(project):
+    code = """
+        import spy
+        A = {0}
+        B = {0}
+        def works():
+            if A == B:
+                return A == 1
+            spy.note()
+            return spy.count() % 3 == 1
+        """
+    project.write("import app\ndef test_works(): assert app.works()")
+    project.commit("Passing", {"app.py": code.format(1)})
+    project.save({"app.py": code.format(2)})
+    failure = project.minimize("--minimize-only=change").failure
+    assert project.calls
+    assert hunks(failure) == [("app.py", ["A = 1", "B = 1"], ["A = 2", "B = 2"])]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [0, 2])
+def test_failures_are_grouped_by_their_change(project, workers):
+    project.load("xdist")
+    tests = [
+        f"def test_bulk_{n}(): assert cart.line_cents({n}0, 10) == {n * 90}" for n in (1, 2, 3)
+    ]
+    tests += [
+        "def test_label(): assert cart.label('pen') == 'Pen'",
+        "@pytest.mark.parametrize('n', range(1, 5))",
+        "def test_each(n): cart.check(n)",
+    ]
+    check = "def check(n):\n    if line_cents(n * 10, 10) != n * 90: raise ValueError\n"
+    project.write("import cart\n" + "\n".join(tests))
+    project.commit("Passing", {"cart.py": CART + check})
+    broken = CART.replace(">= 10", "> 10").replace(".title()", ".upper()")
+    project.save({"cart.py": broken + check})
+    run = project.minimize(f"-n{workers}")
+    assert "8 failures, 2 changes" in run.output
+    assert "7 failing tests pass with that undone" in run.output
+    assert run.output.count("+    if count > 10:") == 1
+
+
+@pytest.mark.slow
+def test_change_that_makes_an_earlier_test_leak(project):
+    code = "SEEN = []\ndef use():\n    SEEN.append(1)\n    SEEN.clear()\n"
+    project.write("import app\ndef test_use(): app.use()\ndef test_clean(): assert not app.SEEN")
+    project.commit("Passing", {"app.py": code})
+    project.save({"app.py": code.replace("    SEEN.clear()\n", "") + "OTHER = 1\n"})
+    failure = project.minimize().failure
+    assert failure["after"] == ["test_it.py::test_use"]
+    assert hunks(failure) == [("app.py", ["    SEEN.clear()"], [])]
+
+
+@pytest.mark.usefixtures("cart")
+def test_every_report_has_it_as_text(project):
+    comment = "".join(each for each in MARKUP if each.isprintable() and "##" not in each)
+    project.save({"cart.py": BROKEN.replace("> 10:", f"> 10:  # \x1b[2J{comment}")})
+    project.environment["GITHUB_ACTIONS"] = "true"
+    run = project.minimize("--minimize-report=report.md", "--junitxml=out.xml")
+    assert "\x1b" not in run.output
+    assert "::notice file=cart.py,line=8,title=Passes with this undone" in run.output
+    found = ET.parse(project.path / "out.xml").find(".//property[@name='minimize_change']")
+    assert comment in found.get("value")
+    page = (project.path / "report.md").read_text("utf-8")
+    assert comment in re.search(r"^(`{3,})diff\n(.*?)^\1$", page, re.MULTILINE | re.DOTALL)[2]
+
+
+def python_with(home, packages):
+    """A Python that has pytest, and these made-up distributions."""
+    venv.create(home, symlinks=True)
+    (site,) = home.glob("lib/*/site-packages")
+    wanted = re.compile(
+        r"_?(pytest|pluggy|iniconfig|packaging|pygments|py\.py|.*pytest_minimize).*"
+    )
+    for path in Path(sysconfig.get_path("purelib")).iterdir():
+        if wanted.fullmatch(path.name):
+            (site / path.name).symlink_to(path)
+    for name, (version, code) in packages.items():
+        (site / name).mkdir()
+        (site / name / "__init__.py").write_text(textwrap.dedent(code))
+        (info := site / f"{name}-{version}.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        (info / "RECORD").write_text(f"{name}/__init__.py,,\n{info.name}/METADATA,,\n")
+    return str(home / "bin/python"), site
+
+
+@pytest.mark.slow
+@posix_only
+def test_upgrade_names_the_package_and_then_the_line(project, tmp_path_factory):
+    old, _ = python_with(
+        tmp_path_factory.mktemp("old"), {"cart": ("1.0", CART), "other": ("1.0", "A = 1")}
+    )
+    project.python, site = python_with(
+        tmp_path_factory.mktemp("new"), {"cart": ("2.0", BROKEN), "other": ("1.1", "A = 2")}
+    )
+    project.write(f"\n    import other{TEST}")
+    run = project.minimize(f"--minimize-against={old}")
+    assert "passes with cart 1.0 in place of 2.0, of 2 packages that differ" in run.output
+    assert hunks(run.failure) == [("cart/__init__.py", *CULPRIT[0][1:])]
+    assert (site / "cart/__init__.py").read_text() == BROKEN
+    patch = project.path / run.failure["change"]["undo"]
+    subprocess.run(["git", "apply", patch], cwd=site, check=True)
+    assert project.pytest().code == 0
