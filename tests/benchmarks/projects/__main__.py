@@ -1,6 +1,6 @@
 """Breaks published projects, minimizes their own suites' failures, and judges the results.
 
-    python tests/benchmarks/projects WORKPLACE [--seed N] [--unseen] [PROJECT ...]
+    python tests/benchmarks/projects WORKPLACE [--seed N] [--tuned] [PROJECT ...]
 
 Needs Linux, git, PyPI and Python 3.13. WORKPLACE keeps the projects, the breaks and every summary.
 """
@@ -10,8 +10,9 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from bisection import beside_bisect
 from breaks import five_breaks
-from catalog import PROJECTS, UNSEEN
+from catalog import FIELD, TUNED
 from checkout import Checkout
 from tally import table
 from trial import try_break
@@ -21,9 +22,9 @@ parser.add_argument("workplace", type=Path)
 parser.add_argument("projects", nargs="*", metavar="PROJECT")
 parser.add_argument("--seed", type=int, default=0, help="picks the breaks")
 parser.add_argument("--jobs", type=int, default=2, help="projects at once")
-parser.add_argument("--unseen", action="store_true", help="the projects that shaped no rule")
+parser.add_argument("--tuned", action="store_true", help="the projects that shaped the rules")
 options = parser.parse_intermixed_args()
-catalog = UNSEEN if options.unseen else PROJECTS
+catalog = TUNED if options.tuned else FIELD
 if unknown := set(options.projects) - {project.name for project in catalog}:
     parser.error(f"unknown project {unknown.pop()}")
 
@@ -33,7 +34,9 @@ def measure(project):
     checkout.prepare()
     records = []
     for number, change in enumerate(five_breaks(checkout, options.seed)):
-        records += try_break(checkout, change, f"{options.seed}-{number}")
+        plain, off = try_break(checkout, change, f"{options.seed}-{number}")
+        nodeids = [cause["nodeid"] for cause in plain["causes"]]
+        records += [plain | {"bisection": beside_bisect(checkout, change, nodeids)}, off]
         (checkout.home / f"records-{options.seed}.json").write_text(json.dumps(records))
     return records
 

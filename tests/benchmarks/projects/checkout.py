@@ -1,4 +1,7 @@
-"""A project's sdist as a git repository, with an environment that has this plugin."""
+"""A project's sdist as a git repository, with an environment that has this plugin.
+
+Its one commit has the package of an earlier release. Today's release is staged work on top of it.
+"""
 
 import contextlib
 import io
@@ -38,7 +41,7 @@ class Checkout:
     def prepare(self):
         self._scratch.mkdir(parents=True, exist_ok=True)
         if not (self.root / ".git").exists():
-            self._unpack()
+            self._unpack(self.project.version, self.root)
             subprocess.run([sys.executable, "-m", "venv", self._bin.parent], check=True)
             self._install("-e", self.root, "pytest", *self.project.needs)
             if (run := self.suite()).code != 0:
@@ -56,9 +59,16 @@ class Checkout:
         run.outcomes = [sorted({part.tag for part in case} - {"properties"}) for case in cases]
         return run
 
+    def command_for(self, *arguments):
+        """Of a pytest that runs only these tests, and trusts no cached bytecode of the project."""
+        options = [word for word in self.project.arguments if word.startswith("-")]
+        caches = f"find {self.project.package} -name '*.pyc' -delete"
+        return f"{caches}; {shlex.join(['python', '-m', 'pytest', '-q', *options, *arguments])}"
+
     def run(self, command, seconds=120):
         environment = {
             **{k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "PYTHON"))},
+            **self.project.variables,
             "PATH": f"{self._bin}{os.pathsep}{os.environ['PATH']}",
             # Broken code then finds nothing of ours at home, or among the temporary files.
             **dict.fromkeys(("HOME", "TMPDIR"), str(self._scratch)),
@@ -92,38 +102,48 @@ class Checkout:
             _write_module(path, sound)
 
     def changed_files(self):
-        return self._git("status", "--porcelain").splitlines()
+        return self.git("status", "--porcelain").splitlines()
 
     def clean(self):
         shutil.rmtree(self.root / ".minimize", ignore_errors=True)
-        self._git("checkout", ".")
-        self._git("clean", "-fd")
+        self.git("checkout", ".")
+        self.git("clean", "-fd")
 
-    def _unpack(self):
+    def _unpack(self, version, folder):
         page = f"{INDEX}/{self.project.name}/"
         with urllib.request.urlopen(page) as listing:
             links = re.findall(r'href="([^"]+)"', listing.read().decode())
-        link = next(link for link in links if f"-{self.project.version}.tar.gz" in link)
+        link = next(link for link in links if f"-{version}.tar.gz" in link)
         with urllib.request.urlopen(urllib.parse.urljoin(page, link)) as download:
             archive = io.BytesIO(download.read())
-        shutil.rmtree(self.root, ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
         with tarfile.open(fileobj=archive) as sdist:
             sdist.extractall(self.home, filter="data")
-            (self.home / sdist.getnames()[0].partition("/")[0]).rename(self.root)
+            (self.home / sdist.getnames()[0].partition("/")[0]).rename(folder)
 
     def _commit(self):
-        self._git("init")
+        self.git("init")
         (self.root / ".git" / "info").mkdir(exist_ok=True)
         (self.root / ".git" / "info" / "exclude").write_text("__pycache__\n.coverage*\nhtmlcov\n")
-        self._git("add", "--all")
-        self._git("-c", "user.name=benchmark", "-c", "user.email=", "commit", "-m", "The sdist")
+        self._unpack(self.project.before, before := self.home / "before")
+        package = self.root / self.project.package
+        today = package.rename(self.home / "today")
+        (before / self.project.package).rename(package)
+        self.git("add", "--all")
+        self.git("commit", "-m", f"Release {self.project.before}")
+        shutil.rmtree(package)
+        today.rename(package)
+        self.git("add", "--all")
 
     def _install(self, *arguments):
         subprocess.run([self._bin / "pip", "install", "-qq", *arguments], check=True)
 
-    def _git(self, *arguments):
+    def git(self, *arguments):
         return subprocess.check_output(
-            ["git", *arguments], cwd=self.root, text=True, stderr=subprocess.DEVNULL
+            ["git", "-c", "user.name=benchmark", "-c", "user.email=", *arguments],
+            cwd=self.root,
+            text=True,
+            stderr=subprocess.DEVNULL,
         )
 
 

@@ -1,66 +1,55 @@
 """Sorting the causes by what became of them."""
 
 from collections import Counter, defaultdict
+from statistics import median
 
 from trial import MODES
 
-USEFUL = 0.8  # of its size, at most
-COLUMNS = (
-    "reduced",
-    "barely smaller",
-    "declined",
-    "no reproduction",
-    "misleading, with a caveat",
-    "misleading",
-    "error",
-)
+MOST_TO_READ, MOST_CHANGED = 15, 6  # lines
+FATES = ("useful", "too long", "nothing", "misleading, with a caveat", "misleading", "error")
 
 
 def fate(cause):
+    change = cause["change"]
+    if change and not change["mends"]:
+        return "misleading"
     if cause["faithful"] is False:
         return "misleading, with a caveat" if cause["caveats"] else "misleading"
+    if change and change["holds"] and change["lines"] <= MOST_CHANGED:
+        return "useful"
     if cause["faithful"]:
-        size = cause["size"]
-        return "reduced" if size["after"] <= USEFUL * size["before"] else "barely smaller"
-    return cause["status"] if cause["status"] in COLUMNS else "no reproduction"
-
-
-def tried(record):
-    """Past ten findings in one place, the plugin leaves the rest."""
-    return [c for c in record["causes"] if not (c["reason"] or "").startswith("not tried")]
-
-
-def has_room(cause, against):
-    """False if even with the reference, no edit of the plugin's takes a fifth off."""
-    nodeid = against["duplicates"].get(cause["nodeid"], cause["nodeid"])
-    best = next((each for each in against["causes"] if each["nodeid"] == nodeid), cause)
-    is_least = best["status"] == "minimal" and best["passes_on"] and fate(best) == "barely smaller"
-    is_bare = (cause["reason"] or "").startswith("nothing to reduce")
-    return fate(cause) == "reduced" or not (is_least or is_bare)
+        return "useful" if cause["lines"] <= MOST_TO_READ else "too long"
+    return "error" if cause["status"] == "error" else "nothing"
 
 
 def table(records):
-    against = {r["break"]: r for r in records if r["mode"] == "against"}
     rows = defaultdict(Counter)
     for record in records:
-        counts = Counter(map(fate, causes := tried(record)))
-        counts["causes"] = len(causes)
-        counts["room"] = sum(has_room(cause, against[record["break"]]) for cause in causes)
         for name in (record["project"], "All"):
-            rows[record["mode"], name].update(counts)
-    names = [*dict.fromkeys(record["project"] for record in records), "All"]
+            rows[record["mode"], name].update(map(fate, record["causes"]))
     for mode in MODES:
         yield f"\n{mode}\n"
-        yield f"| Project | causes | {' | '.join(COLUMNS)} | reduced, of those with room |"
-        yield "|---" * (len(COLUMNS) + 3) + "|"
-        for name in names:
+        yield f"| Project | causes | {' | '.join(FATES)} |"
+        yield "|---" * (len(FATES) + 2) + "|"
+        for name in [*dict.fromkeys(record["project"] for record in records), "All"]:
             counts = rows[mode, name]
-            cells = " | ".join(str(counts[column]) for column in ("causes", *COLUMNS))
-            share = counts["reduced"] / max(counts["room"], 1)
-            yield f"| {name} | {cells} | {share:.0%} of {counts['room']} |"
-    failures = sum(len(r["causes"]) + len(r["duplicates"]) for r in against.values())
-    yield f"\n{len(against)} breaks, {failures} failures"
+            useful = f"{counts['useful']} ({counts['useful'] / max(counts.total(), 1):.0%})"
+            cells = [name, counts.total(), useful, *(counts[each] for each in FATES[1:])]
+            yield f"| {' | '.join(map(str, cells))} |"
+        seconds = median(c["seconds"] for r in records if r["mode"] == mode for c in r["causes"])
+        yield f"\nmedian seconds for a cause: {seconds:.1f}"
+    plain = [record for record in records if record["mode"] == "plain"]
+    yield f"\n{len(plain)} breaks, {sum(record['failures'] for record in plain)} failures"
     yield f"runs that changed an outcome or a file: {sum(not r['harmless'] for r in records)}"
-    for mode in MODES:
-        seconds = sorted(c["seconds"] for r in records if r["mode"] == mode for c in tried(r))
-        yield f"median seconds for a cause, {mode}: {seconds[len(seconds) // 2]:.1f}"
+    yield from _beside_bisect([record["bisection"] for record in plain if record["bisection"]])
+
+
+def _beside_bisect(pairs):
+    edits = median(pair["ours"]["edits"] for pair in pairs)
+    yield f"\n{len(pairs)} breaks with a reference, among a median of {edits} edits\n"
+    yield "| | Holds the break | Median lines | Most lines | Median runs |\n|---|---|---|---|---|"
+    for side in ("ours", "bisect"):
+        found = [pair[side] for pair in pairs]
+        lines = [each["lines"] for each in found if each["holds"]] or [0]
+        runs, holds = median(e["trials"] for e in found), sum(e["holds"] for e in found)
+        yield f"| {side} | {holds} | {median(lines)} | {max(lines)} | {runs} |"
