@@ -101,6 +101,7 @@ class Passes:
         """
         self._diff_of, self._is_used, self._check = diff_of, is_used, check
         self._lines_run = functools.cache(lines_run)
+        self.is_stuck = False  # as in a rewrite, where hardly an edit can be undone on its own
 
     def used_files(self, diff: Diff) -> list[str]:
         """The test may have looked for one that is gone."""
@@ -158,13 +159,16 @@ class Passes:
             yield from nearest_first(start.diff, self._lines_run(files))
 
         def size(mix: Mix) -> int | None:
+            self.is_stuck &= 4 * len(mix.chosen) > len(start.chosen)
             return len(mix.chosen) if len(mix.chosen) > _MANY else None
 
         nearest = groups()
         while True:
             try:
-                return _narrow(Impatient(search, size, patience))
+                _narrow(Impatient(search, size, patience))
+                return
             except Stalled:
+                self.is_stuck = patience > _PATIENCE
                 search.first(map(start.of, itertools.islice(nearest, patience)))
                 patience *= 2
 

@@ -47,8 +47,8 @@ class Trials:
 
     def __init__(self, task: Task, runner: Runner, ends: Ends) -> None:
         self.until = 0.0  # on the deadline's clock
-        self.confirmation = CONFIRMATION
-        self.seconds = ends.control.seconds  # of the latest trial that ran to its end
+        self.is_known = False  # another failure has already confirmed the mix
+        self.seconds = ends.control.seconds  # of a trial, lately
         self._task, self._runner, self._ends = task, runner, ends
         self._slowest = max(ends.control.seconds, ends.passing.seconds)
 
@@ -70,8 +70,9 @@ class Trials:
         run = self._runner.run_in_a_new_pytest if in_a_new_pytest else self._runner.run
         began = time.monotonic()
         if (seen := self._within_limits(lambda: run(scenario))).ending.is_ordinary:
-            self.seconds = time.monotonic() - began
-            self._slowest = max(self._slowest, self.seconds)
+            seconds = time.monotonic() - began
+            self._slowest = max(self._slowest, seconds)
+            self.seconds = min(seconds, 2 * self.seconds)  # new files are slow only once
         return seen
 
     def _within_limits(self, run: Callable[[], Observation]) -> Observation:
@@ -99,6 +100,10 @@ class Trials:
         deadline = self._task.deadline
         deadline.check(Phrase.UNDOING(count=best.size))
         return deadline.elapsed + self.reserve < self.until
+
+    @property
+    def confirmation(self) -> str:
+        return _SHORT_CONFIRMATION if self.is_known or self.seconds > _SLOW else CONFIRMATION
 
     @property
     def reserve(self) -> float:
@@ -150,7 +155,8 @@ class ChangeSearch:
         """For that share of the time that is left."""
         deadline, trials = self._task.deadline, self._trials
         trials.until = deadline.elapsed + share * deadline.left
-        if self._is_done or deadline.elapsed + trials.reserve / 2 > trials.until:
+        is_hopeless = self._passes.is_stuck and self.has_found_one
+        if self._is_done or is_hopeless or deadline.elapsed + trials.reserve / 2 > trials.until:
             return
         self._runner.refresh()  # its fixtures may have changed files
         try:
@@ -188,7 +194,7 @@ class ChangeSearch:
     def _explains(self, known: tuple[Mix, Change]) -> bool:
         """This test may need only a part of it."""
         mix, change = known
-        self._trials.confirmation = _SHORT_CONFIRMATION
+        self._trials.is_known = True
         if not (gate := self._gate_for(mix)).reproduces(mix):
             return False
         gate.reproduces(TODAY)
@@ -201,7 +207,7 @@ class ChangeSearch:
     def _search(self) -> None:
         trials = self._trials
         if self._gate is None:
-            trials.confirmation = CONFIRMATION
+            trials.is_known = False
             gate = self._gate_for(start := self._past.start())
             if start.diff:  # which is the reference itself
                 gate.ledger.record(start, _PASSES)
@@ -238,8 +244,6 @@ class ChangeSearch:
         trials = self._trials
 
         def is_slow(_: Mix) -> bool:
-            if trials.seconds > _SLOW:
-                trials.confirmation = _SHORT_CONFIRMATION
             return trials.seconds > _QUICK and not gate.ledger.disagreements
 
         repeats = self._task.settings.repeats

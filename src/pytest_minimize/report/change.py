@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from ..change.summary import Change, Hunk, Upgrade
@@ -10,6 +11,7 @@ from .text import counted, listed
 
 _LONGEST_SUBJECT = 60
 _MOST_COMMITS = 3
+_MOST_HUNKS = 20
 
 
 def heading(change: Change) -> Iterator[str]:
@@ -40,6 +42,14 @@ def diff_lines(change: Change) -> Iterator[str]:
         yield place(hunk)
         yield from (f"-{line.expandtabs(4)}" for line in hunk.removed)
         yield from (f"+{line.expandtabs(4)}" for line in hunk.added)
+
+
+def short_lines(change: Change) -> list[str]:
+    """The start of a long diff says nothing, so it gives the files in its place."""
+    if len(change.hunks) <= _MOST_HUNKS:
+        return list(diff_lines(change))
+    places = Counter(hunk.file for hunk in change.hunks)
+    return [f"{file}, in {counted(count, 'place')}" for file, count in places.most_common()]
 
 
 def remarks(change: Change) -> Iterator[str]:

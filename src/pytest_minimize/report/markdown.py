@@ -113,7 +113,7 @@ def _reproduction(result: Result, verbose: bool) -> Iterator[str]:
 def _change(change: Change, verbose: bool) -> Iterator[str]:
     yield "### The change"
     yield from (_text(f"It {line}") for line in changes.heading(change))
-    if lines := list(changes.diff_lines(change)):
+    if lines := list(changes.diff_lines(change)) if verbose else changes.short_lines(change):
         shown = lines if verbose else [shortened(n, _LONGEST_CELL) for n in lines[:_MOST_ROWS]]
         yield _fenced(shown + ["..."] * (len(shown) < len(lines)), "diff")
     if facts := list(filter(None, [*changes.remarks(change), changes.how_to_undo(change)])):

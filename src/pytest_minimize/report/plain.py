@@ -114,7 +114,7 @@ class Plain:
             return
         self._changes[change.identity] = result.nodeid
         yield from (Styled(f"  {line}") for line in changes.heading(change))
-        lines = list(changes.diff_lines(change))
+        lines = list(changes.diff_lines(change)) if self._verbose else changes.short_lines(change)
         for line in lines if self._verbose else lines[:_MOST_LINES]:
             style = {"-": "red", "+": "green"}.get(line[0], "")
             yield Styled(f"    {line if self._verbose else _cut(line)}", style)
