@@ -12,12 +12,20 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+import answers
 import costs
+import history
 import order
 import peers
 import scaling
 
 GROUPS = {
+    "waits": answers.waits,
+    "large": answers.large,
+    "opaque": answers.opaque,
+    "slow": answers.slow,
+    "export": history.export,
+    "change": history.change,
     "overhead": costs.overhead,
     "rerun": costs.rerun,
     "jobs": costs.jobs,
