@@ -72,7 +72,8 @@ class Run:
 
     def shown(self, test=""):
         """The code that the summary prints for a test, without its comments."""
-        lines = [line[4:] for line in self.summary_of(test).splitlines() if line.startswith("    ")]
+        summary = self.summary_of(test).partition("  passes with this undone")[0]
+        lines = [line[4:] for line in summary.splitlines() if line.startswith("    ")]
         values = (line for line in lines if not line.startswith("#") and not STEP.match(line))
         return "\n".join(line.partition("  # ")[0] for line in values)
 

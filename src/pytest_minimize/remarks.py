@@ -221,6 +221,7 @@ class Phrase(RemarkKind):
     NO_TIME_FOR_THE_CHANGE = auto()
     MIXES_DISAGREED = auto()
     NOT_THE_PACKAGES = auto()
+    FILE_TOO_LARGE = auto()
     FILE_UNCHECKED = auto()
     FILE_FAULT = auto()
     FILE_ENDS_OTHERWISE = auto()

@@ -16,6 +16,7 @@ import pytest
 
 from .. import internals
 from ..marker import rule_arguments
+from ..observe.trace import untraced
 from ..options import Settings
 from ..steps.plan import Site
 from ..values.disk import DataFiles
@@ -176,7 +177,8 @@ class Variation:
             return result
         for source in self._sources if internals.is_set_up(fixturedef) else ():
             if self._survey:
-                source.survey_fixture(fixturedef, result)
+                with untraced():
+                    source.survey_fixture(fixturedef, result)
             else:
                 with self._noting_refusal(), _invalid_if_unbuildable():
                     source.vary_fixture(fixturedef, result, self._candidate)

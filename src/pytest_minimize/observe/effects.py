@@ -25,6 +25,7 @@ from .changes import Global, Snapshot, Snapshots, globals_named_by
 from .generators import NUMPY, RANDOM, WORDS, numpy_position
 
 _MOST_TURNS = 40  # of one line, in which its changes are looked for
+_MOST_CALLS = 200  # from one place, of which it is seen whose code they reach
 _COLLECTIONS = (list, dict, set, deque)
 _MOST_NATIVE_CALLS = 300_000
 _CLOCKS = {
@@ -73,6 +74,8 @@ class Watcher:
         self.known: set[object] = set()  # functions that can show nothing new during this line
         self._heard: set[object] = set()  # native calls, in the same way
         self._in_vain: set[object] = set()
+        self._seeded_draws: set[object] = set()  # methods of generators, in the same way
+        self._calls_made = Counter[object]()  # from each place
         self._line_of = line_of
         self._owners = calls.Owners(is_test_code)
         self._snapshots = Snapshots(self._owners.is_stand_in)
@@ -87,17 +90,21 @@ class Watcher:
     @contextlib.contextmanager
     def hearing_native_calls(self) -> Iterator[None]:
         stack, on_call, heard, in_vain = self._stack, self.on_call, self._heard, self._in_vain
+        seeded = self._seeded_draws
 
         def profile(frame: types.FrameType, event: str, function: Any) -> None:
+            """This runs for each of millions of calls, so `place_of` is written out."""
             if event == "c_call":
                 self._native_calls += 1
                 if self._native_calls > _MOST_NATIVE_CALLS:
                     self.is_complete = False
                     sys.setprofile(None)
-                if stack and (place_of(frame), function.__name__) not in heard:
+                place = frame.f_globals.get("__name__"), frame.f_lineno
+                if stack and (place, function.__name__) not in heard and function not in seeded:
                     self.hear(frame, event, function)
-            elif event[1] != "_" and on_call and stack:
-                key = event, place_of(frame), frame.f_back and place_of(frame.f_back)
+            elif event != "c_return" and event != "c_exception" and on_call and stack:
+                place, caller = (frame.f_globals.get("__name__"), frame.f_lineno), frame.f_back
+                key = event, place, caller and (caller.f_globals.get("__name__"), caller.f_lineno)
                 if key not in in_vain and not on_call(frame, event, function):
                     in_vain.add(key)
 
@@ -166,6 +173,7 @@ class Watcher:
         self.known.clear()
         self._heard.clear()
         self._in_vain.clear()
+        self._seeded_draws.clear()
 
     def _begin_line(self, running: _Running) -> None:
         self._forget()
@@ -282,8 +290,10 @@ class Watcher:
         running.calls.pop(code, None)
         if end := calls.end_of_call(code, caller.f_lasti):
             running.calls[code] = key = code.co_filename, *end
-            self._reached = Owner.TEST
-            self.known.clear()
+            self._calls_made[key] += 1
+            if self._calls_made[key] <= _MOST_CALLS:
+                self._reached = Owner.TEST
+                self.known.clear()
             call = self.calls[key] = self.calls.get(key) or describe()
             is_mocking = call.module.startswith(MOCKING) and not call.name.startswith("assert")
             is_setting = call.module == "builtins" and call.name in ("setattr", "delattr")
@@ -301,6 +311,7 @@ class Watcher:
         generator, seed = (frame.f_locals[name] for name in frame.f_code.co_varnames[:2])
         if seed is None:
             self._seeded.discard(id(generator))
+            self._seeded_draws.clear()
             return
         self._seeded.add(id(generator))
         effects.seeds |= frame.f_back is not None and frame.f_back.f_code.co_name != "__init__"
@@ -319,6 +330,8 @@ class Watcher:
                 self.chances.add(frame.f_code.co_qualname if owner > Owner.TEST else name)
         elif name in _DRAWS and id(function.__self__) not in self._seeded:
             self._note_draw(frame, function.__self__)
+        elif name in _DRAWS and owner is not Owner.TEST:
+            self._seeded_draws.add(function)
         if running.line is None:
             return
         if owner is Owner.TEST:

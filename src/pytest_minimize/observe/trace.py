@@ -13,6 +13,7 @@ from typing import Any
 
 import pytest
 
+from ..paths import is_standard
 from ..steps.code import Line
 from .effects import Watcher
 
@@ -39,14 +40,18 @@ class Trace:
         self._entered, self._watcher = entered, watcher
         self._files: dict[str, bool] = {}
         self._modules: set[object] = set()  # of the watched files
+        self._other_modules: set[object] = set()  # of which no one has to hear
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
         known, ours = self._watcher.known if self._watcher else set(), self._modules
+        others = self._other_modules
 
         def call(frame: types.FrameType, event: str, argument: object) -> Any:
             """This runs for each of millions of calls, so `place_of` is written out."""
-            if (frame.f_globals.get("__name__"), frame.f_lineno) in known:
+            if (module := frame.f_globals.get("__name__")) in others:
+                return None
+            if (module, frame.f_lineno) in known:
                 if frame.f_back and frame.f_back.f_globals.get("__name__") not in ours:
                     return None
             return self._call(frame, event, argument)
@@ -65,6 +70,8 @@ class Trace:
         code = frame.f_code
         if (is_ours := self._files.get(code.co_filename)) is None:
             is_ours = self._files[code.co_filename] = self._is_watched(code.co_filename)
+            if not is_ours and not self._watcher and is_standard(code.co_filename):
+                self._other_modules.add(frame.f_globals.get("__name__"))
         if is_ours and code not in self.codes:
             self.codes[code] = None
             self._modules.add(frame.f_globals.get("__name__"))
@@ -85,6 +92,19 @@ class Trace:
         if self._watcher:
             self._watcher.hear(frame, event)
         return self._line
+
+
+@contextlib.contextmanager
+def untraced() -> Iterator[None]:
+    """For our own work in the middle of a watched rerun, which would be five times slower."""
+    trace, profile = sys.gettrace(), sys.getprofile()
+    sys.settrace(None)
+    sys.setprofile(None)
+    try:
+        yield
+    finally:
+        sys.setprofile(profile if callable(profile) else None)
+        sys.settrace(trace)
 
 
 @contextlib.contextmanager

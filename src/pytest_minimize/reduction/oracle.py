@@ -9,7 +9,8 @@ from dataclasses import replace
 from ..inputs.candidate import Candidate
 from ..observe.failure import Failure
 from ..observe.operands import Seen
-from ..policy.constraints import Condition, ExpectedRule, always, never
+from ..options import Settings
+from ..policy.constraints import Condition, ExpectedRule, always
 from ..remarks import Note, Phrase, Remark
 from ..runner.checkout import Checkout
 from ..runner.protocol import Watch
@@ -28,6 +29,9 @@ from .matcher import Matcher
 _MISHAPS = (Ending.BLOCKED, Ending.UNSAVED, Ending.HUNG, Ending.CRASHED)
 _LONGEST_MESSAGE = 2000
 _MOST_REMEMBERED = 12
+_LARGE = (
+    20_000  # characters; what is derived from such a candidate is soon smaller, and rerun in full
+)
 _REFERENCE_RUNS = 3  # to confirm the result there
 
 
@@ -283,8 +287,16 @@ def _probing(candidate: Candidate) -> Step | None:
 def gate_for(task: Task, oracle: Oracle, original: Scenario) -> Gate[Scenario]:
     if task.settings.intermittent:
         return IntermittentGate(original, oracle)
-    is_slow = never if original.candidate else oracle.runner.orders.is_slow
-    return StrictGate(original, oracle, task.settings.repeats, is_slow)
+    repeats = task.settings.repeats
+    if not original.candidate:
+        return StrictGate(original, oracle, repeats, oracle.runner.orders.is_slow)
+
+    def is_slow(scenario: Scenario) -> bool:
+        is_costly = task.deadline.has_few_reruns or scenario.size > _LARGE
+        return is_costly and repeats <= Settings.repeats and not gate.ledger.disagreements
+
+    gate: Gate[Scenario] = StrictGate(original, oracle, repeats, is_slow)
+    return gate
 
 
 def tries_to_show(gate: Gate[Scenario]) -> int:

@@ -42,6 +42,7 @@ from .shrinking import Shrunk
 
 # From the one that reads best to the one that is closest to the original.
 _STYLES = (Style(), Style(tidy=False, sync=False), Style(False, False, False))
+_LARGEST_FILE = 300_000  # characters of data; laying out more as source takes minutes
 _SEEDS = 4  # that a file may try, in place of a random generator's long state
 
 
@@ -146,6 +147,9 @@ def offer_file(
 ) -> Offered | Remark:
     """Or else a note on why there is none. A fault here costs only the file."""
     item, why = task.test.item, list[Remark | str]()
+    if shrunk.shown.size > _LARGEST_FILE:
+        path.unlink(missing_ok=True)
+        return Note.NO_FILE(why=Phrase.FILE_TOO_LARGE())
     try:
         for page in _drafts(_material(item, shrunk)):
             write_atomically(path, page.text.encode())

@@ -451,6 +451,7 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         "with those packages in this Python, the test does not pass"
         + (f"; that one is Python {python}" if python else "")
     ),
+    Phrase.FILE_TOO_LARGE: lambda: "its data is still too large to be written as source",
     Phrase.FILE_UNCHECKED: lambda: "it was not checked in time",
     Phrase.FILE_FAULT: lambda error: f"writing it raised {error}",
     Phrase.FILE_ENDS_OTHERWISE: lambda how: f"on its own it {how}",

@@ -16,6 +16,7 @@ from .signals import Interruption
 
 _SLACK = 5  # a rerun may take this many times what recent ones took
 _TRACING = 5  # how much slower a test can get while its lines are watched
+_SLOW, _PLENTY = 0.25, 200  # seconds, and reruns
 _SHORTEST_LIMIT = 1.0
 _SHORTEST_AFTER_HANGS = 0.4  # once hangs are known to be real, each should cost little
 _HANGS_TO_BE_SURE = 3
@@ -100,6 +101,11 @@ class Deadline:
     def cold_seconds(self) -> float:
         """The most that the test took in a fresh runner."""
         return max(self._first_rerun, self._survey)
+
+    @property
+    def has_few_reruns(self) -> bool:
+        """The test is so slow that the budget holds too few of them to run everything twice."""
+        return min(self._recent, default=0) > max(_SLOW, self.budget / _PLENTY)
 
     def note_start(self, seconds: float) -> None:
         self._runner_start = seconds

@@ -19,7 +19,8 @@ from typing import Any, Protocol
 from .. import system
 from ..guard.journal import CannotSave
 from ..guard.rules import Footprint
-from ..values.tree import collector_paused
+from ..values.transfer import Elements
+from ..values.tree import Node, collector_paused
 from .cleanup import Cleanup
 from .protocol import Job, Request
 from .scenario import Ending, Observation
@@ -169,25 +170,34 @@ def _path(text: str) -> Path:
 _REDUCERS: Any = {**copyreg.dispatch_table, type(Path()): lambda path: (_path, (str(path),))}
 
 
-def dumps(message: object) -> bytes:
+def dumps(message: object, reducers: Any = _REDUCERS) -> bytes:
     pickler = Pickler(buffer := BytesIO(), protocol=5)
-    pickler.dispatch_table = _REDUCERS
+    pickler.dispatch_table = reducers
     pickler.dump(message)
     return buffer.getvalue()
+
+
+class _Loader(pickle.Unpickler):
+    elements: Elements
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return self.elements.unpack if found is Elements.unpack else found
 
 
 class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
         connection.settimeout(_STALL_SECONDS)
-        # Bound now, since a test may patch these modules.
-        self._loads = pickle.loads
+        self._elements = Elements()
+        self._reducers = {**_REDUCERS, Node: self._elements.pack}
+        # Made now, since a test may patch this module.
         self._poll = select.poll() if hasattr(select, "poll") else None
         if self._poll:
             self._poll.register(connection, select.POLLIN)
 
     def send(self, message: object) -> None:
-        payload = dumps(message)
+        payload = dumps(message, self._reducers)
         self.connection.sendall(_LENGTH.pack(len(payload)) + payload)
 
     def is_ready(self, seconds: float | None) -> bool:
@@ -204,8 +214,10 @@ class Channel:
         """Raises EOFError or OSError once the other side is gone."""
         self.is_ready(None)
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
+        loader = _Loader(BytesIO(self._read(length)))
+        loader.elements = self._elements
         with collector_paused():
-            return self._loads(self._read(length))
+            return loader.load()
 
     def close(self) -> None:
         self.connection.close()

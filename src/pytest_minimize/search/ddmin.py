@@ -32,7 +32,7 @@ _LIKELY_NEEDED = 3
 # With fewer parts left than this, a needed part right after another suggests that all are.
 _FEW = 32
 # More parts than this are first deleted in whole blocks.
-_MANY, _BLOCKS = 100_000, 32
+_MANY, _BLOCKS = 10_000, 32
 
 _CROWDED = 32  # with this many pieces all needed, most single parts probably are
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import operator
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,8 @@ from .spelled import evaluate
 from .tree import Atom, Node, Tree
 
 _VALUE_MODULES = {"builtins", "collections", "datetime", "fractions", "numpy"}
+_MANY = 16
+_FORM, _CHILDREN = operator.attrgetter("kind", "flat"), operator.attrgetter("children")
 _NAMESPACE = ("types", "SimpleNamespace")
 
 
@@ -32,6 +35,17 @@ class Builder(Fold[Any]):
 
     def atoms(self, node: Node) -> list[Any]:
         return list(node.children)
+
+    def records(self, node: Node) -> list[Any] | None:
+        rows: Any = node.children
+        if len(rows) < _MANY or set(map(type, rows)) != {Node}:
+            return None
+        if len(forms := set(map(_FORM, rows))) > 1 or not rows[0].flat or rows[0].kind == "ref":
+            return None
+        if forms == {("dict", True)}:
+            return [dict(zip(parts, parts)) for parts in map(iter, map(_CHILDREN, rows))]  # noqa: B905
+        shape, originals = shape_of(rows[0]), self._originals
+        return None if shape.is_whole else [shape.build(r, [*r.children], originals) for r in rows]
 
     def whole(self, node: Node, children: list[Any], depth: int) -> Any:
         return shape_of(node).build(node, children, self._originals)

@@ -124,6 +124,10 @@ class Fold(abc.ABC, Generic[T]):
     def atoms(self, node: Node) -> list[T]:
         return [self.atom(child) for child in node.children if not isinstance(child, Node)]
 
+    def records(self, node: Node) -> list[T] | None:
+        """All of its children at once, if there is a quick way."""
+        return None
+
     def share(self, label: str, made: T) -> T:
         return made
 
@@ -141,6 +145,8 @@ class Fold(abc.ABC, Generic[T]):
                     made.append(self.whole(child, [], len(stack)))
                 elif child.flat and child.kind != "ref":
                     made.append(self.whole(child, self.atoms(child), len(stack)))
+                elif (records := self.records(child)) is not None:
+                    made.append(self.whole(child, records, len(stack)))
                 elif child.kind != "ref":
                     stack.append(self._frame(child, None))
                     break

@@ -108,7 +108,7 @@ def drop_unfaithful(intake: Intake, originals: KeptOriginals) -> None:
             rebuilt = capture(
                 {name: value}, originals.splitters, may_construct=originals.may_construct
             ).inputs
-            if source_of(rebuilt) != source_of(own):
+            if rebuilt != own and source_of(rebuilt) != source_of(own):
                 intake.leave(name, Phrase.CHANGED_BY_CONSTRUCTOR())
         except Exception as error:
             intake.leave(name, Phrase.CANNOT_REBUILD(error=repr(error)))

@@ -6,6 +6,7 @@ import contextlib
 import copy
 import enum
 import hashlib
+import itertools
 import pickle
 import shutil
 import tempfile
@@ -16,12 +17,15 @@ from typing import Any
 
 from . import disk
 from .capture import Captured, capture, split, steps_of, unwrapped
-from .shape import Parts, Splitter, Unbuildable
+from .kinds import containers
+from .shape import Parts, Splitter, Unbuildable, qualified_name
+from .state import References
 from .tree import ATOM_TYPES, Node, Origin
 
 _CONSTANT = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, enum.Enum)
 _PLAIN = ATOM_TYPES | {list, tuple, dict, set, frozenset}
 _NO_COPY = object()
+_FIRST_FEW = 20
 
 
 class Missing(Unbuildable):
@@ -110,6 +114,8 @@ class KeptOriginals:
     def class_of(self, node: Node) -> Any:
         name = node.details["class"]
         if name not in self.classes:
+            self._look_for(name)
+        if name not in self.classes:
             for input_name in self.values:
                 with contextlib.suppress(Exception):
                     self.classes |= self.capture([input_name]).classes
@@ -120,6 +126,16 @@ class KeptOriginals:
                 raise Missing(f"the test's inputs no longer hold a {qualname}")
             self.classes[name] = moved[0]
         return self.classes[name]
+
+    def _look_for(self, name: str) -> None:
+        """Among the first few parts, which spares taking all of a long list apart."""
+        pending = list(self.values.values())
+        for value in itertools.islice(pending, _FIRST_FEW):
+            if qualified_name(type(value)) == name:
+                self.classes[name] = type(value)
+                return
+            if parts := containers.split(value):
+                pending += parts.children[:_FIRST_FEW]
 
     def _split(self, value: Any) -> Parts:
         if id(value) not in self._parts:
@@ -159,6 +175,14 @@ class _Fingerprinter(pickle.Pickler):
         return int, (id(value),)  # a lock, a connection or code: its state is out of sight
 
 
+def _is_out_of_sight(value: Any) -> bool:
+    try:
+        value.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
+    except Exception:
+        return not isinstance(value, Iterator)
+    return False
+
+
 def fingerprint(value: object) -> bytes | None:
     """Changes when the value does. None if using it may change it unseen, as with a generator."""
     digest = hashlib.blake2b()
@@ -177,6 +201,7 @@ class PristineCopy:
         self._constant = type(value) in ATOM_TYPES or isinstance(value, _CONSTANT)
         self._handed_out = False
         self._fingerprint = None if self._constant else fingerprint(value)
+        self._references = self._fingerprint and References.inside(value, _is_out_of_sight)
         try:
             self._copy = value if self._constant else copy.deepcopy(value)
         except Exception:
@@ -184,7 +209,7 @@ class PristineCopy:
 
     def take(self) -> object:
         first, self._handed_out = not self._handed_out, True
-        if first or self._constant:
+        if first or self._constant or (self._references and self._references.are_the_same()):
             return self._value
         if self._fingerprint is not None and fingerprint(self._value) == self._fingerprint:
             return self._value

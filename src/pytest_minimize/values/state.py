@@ -8,13 +8,16 @@ import enum
 import functools
 import gc
 import itertools
+import operator
 import pathlib
 import types
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .tree import ATOM_TYPES
 
 MOST_OBJECTS = 1_000
+_MARK = [object()]
 _GLANCE = 100  # objects
 _MOST_BYTES = 65_536
 _CHARACTERS_EACH = 4
@@ -76,6 +79,42 @@ def rough_size(value: object) -> int:
     """Quickly. What we cannot see into counts as large."""
     state = state_of(value, _GLANCE)
     return state.characters + (0 if state.is_whole else _MOST_BYTES)
+
+
+class References:
+    """Who refers to what, inside an object. It is far quicker to compare than a digest."""
+
+    def __init__(self, holders: list[Any]) -> None:
+        # An element that moves from one holder to the next has to pass the mark between them.
+        self._holders = [each for holder in holders for each in (holder, _MARK)]
+        self._dicts = [each for each in holders if isinstance(each, dict)]
+        self._held = self._now()
+
+    @classmethod
+    def inside(cls, value: Any, is_ignored: Callable[[Any], bool]) -> References | None:
+        """None if it is large, or has a native part that can change and is not to be ignored."""
+        holders: dict[int, Any] = {}
+        pending = [value]
+        for thing in pending:
+            kind: Any = type(thing)
+            if kind in ATOM_TYPES or id(thing) in holders:
+                continue
+            if (look := _look_at(kind)) is _Look.PARTS:
+                holders[id(thing)] = thing
+                pending += _parts(thing, MOST_OBJECTS)[1]
+            if len(pending) > MOST_OBJECTS or (look is _Look.BUFFER and not is_ignored(thing)):
+                return None
+        return cls(list(holders.values()))
+
+    def are_the_same(self) -> bool:
+        now = self._now()
+        return len(now) == len(self._held) and all(map(operator.is_, now, self._held))
+
+    def _now(self) -> list[Any]:
+        held = gc.get_referents(*self._holders)
+        for each in self._dicts:
+            held += dict.keys(each)
+        return held
 
 
 def attributes_of(thing: Any) -> dict[str, Any]:

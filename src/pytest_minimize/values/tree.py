@@ -6,6 +6,7 @@ import contextlib
 import gc
 import hashlib
 import marshal
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,6 +16,7 @@ Place: TypeAlias = tuple[int, ...]  # child positions, from the root down
 
 ATOM_TYPES = frozenset({bool, int, float, str, bytes, type(None)})
 _NO_DETAILS: dict[str, Any] = {}
+_DIGEST, _SIZE = operator.attrgetter("digest"), operator.attrgetter("size")
 _STABLE_MARSHAL = 2  # later versions record which objects are shared
 
 
@@ -39,12 +41,16 @@ class Node:
         details: dict[str, Any] = _NO_DETAILS,
         origin: Origin | None = None,
     ) -> None:
-        self.kind, self.details, self.origin = kind, details, origin
+        self.kind, self.details, self.origin = kind, details or _NO_DETAILS, origin
         self.children = parts = tuple(children)
         types = set(map(type, parts))
         self.flat = Node not in types
         self.size = _total_size(parts, types) + 2 * len(parts) + _label_size(details)
-        keys = parts if self.flat else [(p.digest,) if isinstance(p, Node) else p for p in parts]
+        keys: object = parts
+        if len(types) == 1 and not self.flat:
+            keys = b"".join(map(_DIGEST, parts))
+        elif not self.flat:
+            keys = [(part.digest,) if isinstance(part, Node) else part for part in parts]
         content: Any = (kind, keys, details, origin and tuple(origin))
         self.digest = hashlib.blake2b(
             marshal.dumps(content, _STABLE_MARSHAL), digest_size=16
@@ -81,14 +87,19 @@ def size(tree: Tree) -> int:
 
 def _total_size(parts: tuple[Any, ...], types: set[type]) -> int:
     if len(parts) > 50:  # these loops run in C, which is what makes a million elements quick
+        if types == {Node}:
+            return sum(map(_SIZE, parts))
         if types <= {str, bytes}:
             return sum(map(len, parts)) + 2 * len(parts)
         if types.isdisjoint((str, bytes, Node)):
             with contextlib.suppress(ValueError):
                 return len(repr(parts)) - 2 * len(parts)
-    return sum(
-        [len(p) + 2 if type(p) is str else p.size if type(p) is Node else size(p) for p in parts]
-    )
+    total = 0
+    for part in parts:
+        kind = type(part)
+        is_small = kind is int and part.bit_length() < 64
+        total += len(part) + 2 if kind is str else len(str(part)) if is_small else size(part)
+    return total
 
 
 def _label_size(details: Mapping[str, Any]) -> int:
@@ -170,31 +181,34 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-_Row: TypeAlias = tuple[str, tuple[Any, ...], dict[str, Any], Origin | None, bool, int, bytes]
+Row: TypeAlias = tuple[str, Any, dict[str, Any], Origin | None, bool, int, bytes]
+
+
+def row_of(node: Node) -> Row:
+    """A child node is written as Ellipsis."""
+    parts: tuple[Any, ...] = node.children
+    if not node.flat:
+        parts = tuple([... if isinstance(part, Node) else part for part in parts])
+    return node.kind, parts, node.details, node.origin, node.flat, node.size, node.digest
+
+
+def from_row(row: Row, made: list[Node]) -> Node:
+    """Its child nodes are taken from the end of `made`."""
+    node = Node.__new__(Node)
+    node.kind, parts, node.details, node.origin, node.flat, node.size, node.digest = row
+    node.children = parts if node.flat else tuple([made.pop() if p is ... else p for p in parts])
+    return node
 
 
 @collector_paused()
-def _flatten(root: Node) -> list[_Row]:
-    """Rows with children first, since pickle recurses. A child node is written as Ellipsis."""
-    rows: list[_Row] = []
-    for node in nodes(root):
-        parts: tuple[Any, ...] = node.children
-        if not node.flat:
-            parts = tuple([... if isinstance(part, Node) else part for part in parts])
-        rows.append(
-            (node.kind, parts, node.details, node.origin, node.flat, node.size, node.digest)
-        )
-    return rows[::-1]
+def _flatten(root: Node) -> list[Row]:
+    """Children come first, since pickle recurses."""
+    return list(map(row_of, nodes(root)))[::-1]
 
 
 @collector_paused()
-def _unflatten(rows: list[_Row]) -> Node:
+def _unflatten(rows: list[Row]) -> Node:
     made: list[Node] = []
     for row in rows:
-        node = Node.__new__(Node)
-        node.kind, parts, node.details, node.origin, node.flat, node.size, node.digest = row
-        node.children = (
-            parts if node.flat else tuple([made.pop() if p is ... else p for p in parts])
-        )
-        made.append(node)
+        made.append(from_row(row, made))
     return made.pop()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import copy
 import dataclasses
+import functools
 import sys
 import types
 from typing import Any
@@ -65,16 +66,18 @@ def _own_names(kind: type) -> set[str]:
 
 def _state(value: Any) -> dict[str, Any]:
     """Less what a cached property has stored, which would be stale in a smaller value."""
+    kind: Any = type(value)
     slots = slots_of(value)
     state = attributes_of(value) | slots | (slots.get(_PRIVATE) or {})
     return {
         name: each
         for name, each in state.items()
-        if name.isidentifier() and not name.startswith("__") and not _is_cached(type(value), name)
+        if name.isidentifier() and not name.startswith("__") and not _is_cached(kind, name)
     }
 
 
-def _is_cached(kind: type, name: str) -> bool:
+@functools.lru_cache(4096)
+def _is_cached(kind: Any, name: str) -> bool:
     found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
     is_descriptor = hasattr(type(found), "__get__") and not hasattr(type(found), "__set__")
     return is_descriptor and not isinstance(found, types.FunctionType)
