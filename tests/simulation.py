@@ -87,12 +87,12 @@ def delete_items(search):
     ddmin(search, search.best.key, lambda kept: Items(tuple(kept)))
 
 
-def reduce_items(count, oracle, repeats=2, intermittent=False):
+def reduce_items(count, oracle, repeats=2, intermittent=False, slow=False):
     original = Items(tuple(range(count)))
     gate = (
         IntermittentGate(original, oracle)
         if intermittent
-        else StrictGate(original, oracle, repeats)
+        else StrictGate(original, oracle, repeats, lambda _: slow and not gate.ledger.disagreements)
     )
     standing = gate.baseline()
     if standing is not Standing.CONFIRMED:

@@ -66,7 +66,9 @@ def simulate(noise, trials, **mode):
 def main(trials):
     print("| Noise | Wrong | Exact | Larger | No answer | Median reruns |\n" + "|---" * 6 + "|")
     worst = 0
-    for noises, mode in ((NOISES, {}), (INTERMITTENT, {"intermittent": True})):
+    slow = {f"slow test, {name}": noise for name, noise in NOISES.items()}
+    modes = (NOISES, {}), (slow, {"slow": True}), (INTERMITTENT, {"intermittent": True})
+    for noises, mode in modes:
         for name, noise in noises.items():
             tally, reruns = simulate(noise, trials, **mode)
             counts = (tally[key] for key in ("wrong", "exact", "larger", "no answer"))

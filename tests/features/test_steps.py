@@ -521,3 +521,25 @@ def test_switches_for_testing_stay(project):
     assert 'settings["TESTING"] = True  # kept for safety' in steps
     assert 'app.run("prepare", dry_run=True)  # kept for safety' in steps
     assert "unrelated" not in str(steps)
+
+
+def test_finally_keeps_only_what_cleans_up(project):
+    project.write(
+        """
+        import app
+
+        def test_rows():
+            notes = []
+            app.OPEN.append("file")
+            try:
+                app.use()
+            finally:
+                notes.append("done")
+                notes.append("really")
+                app.OPEN.clear()
+        """,
+        app="OPEN = []\ndef use():\n    if OPEN: raise LookupError",
+    )
+    steps = "\n".join(project.minimize().steps())
+    assert "app.OPEN.clear()" in steps
+    assert "notes" not in steps

@@ -6,7 +6,7 @@ import dataclasses
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus, unquote
 
@@ -61,7 +61,8 @@ class Secrets:
             pieces = (word[n : n + _SHORTEST_PIECE] for n in range(len(word) - _SHORTEST_PIECE + 1))
             self._pieces.update(piece for piece in pieces if _looks_random(piece))
 
-    def found_in(self, text: str) -> list[str]:
+    def found_in(self, texts: Iterable[str]) -> list[str]:
+        text = "\0".join(texts) if self._values else ""
         return sorted((value for value in self._values if value in text), key=len, reverse=True)
 
     def masked(self, thing: T) -> T:

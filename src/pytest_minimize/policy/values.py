@@ -337,7 +337,7 @@ class WholeTexts:
 
     def __init__(self, original: Candidate, secrets: Secrets, *, short_ones: bool) -> None:
         self._short_ones = short_ones
-        self._secrets = secrets.found_in("\0".join(_all_texts(original.values)))
+        self._secrets = secrets.found_in(_all_texts(original.values))
 
     def allows(self, best: Candidate, candidate: Candidate) -> bool:
         """An edit that both loses such a text and makes a new one may have cut it."""

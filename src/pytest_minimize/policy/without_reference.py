@@ -194,12 +194,12 @@ def doubts(target: Target, constraints: Constraints, end: SearchEnd) -> list[Rem
 
 def _with_loose_state(target: Target, smallest: Candidate) -> list[str]:
     """The inputs with an object whose attributes have changed, which might have had to agree."""
-    known = set(nodes(target.gate.original.inputs))
+    known = functools.cache(lambda: set(nodes(target.gate.original.inputs)))
     return [
         name
         for name in smallest.changed_from(target.gate.original)
         if any(
-            has_loose_state(n) and n not in known for n in nodes(subset(smallest.inputs, [name]))
+            has_loose_state(n) and n not in known() for n in nodes(subset(smallest.inputs, [name]))
         )
     ]
 

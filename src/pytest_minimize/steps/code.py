@@ -90,7 +90,8 @@ class TestCode:
         self._headers: dict[object, Header] = {}
         self.failing = dict(self._failing(traceback))  # from the outermost call inwards
         self.asked = self._sites(lambda s: self._on_lines(s, {(s.file, n) for n in s.kept_lines}))
-        self.closing = self._sites(protection.teardown)
+        idle = filter(self._cleans_up_nothing, self._sites(protection.in_a_finally))
+        self.closing = self._sites(protection.teardown).difference(idle)
         self.teardown = self.closing if guarded else set()  # goes only with what it tears down
         patching = self._sites(protection.protective) | self._sites_where(self._protects)
         outside = self.sites_on(facts.outside)
@@ -196,6 +197,17 @@ class TestCode:
             found.add(each)
         found.is_unwatched |= not seen
         return found
+
+    def _cleans_up_nothing(self, site: Site) -> bool:
+        """It was seen to change no more than what ends with its function."""
+        function, effects = self.functions[site.function], self.effects(site)
+        used = names_in([self.statement(site)]).reads
+        changed = effects.objects | (effects.hidden & used)
+        reaches_out = effects.globals or effects.leaves_python or effects.protects or effects.mocks
+        lines = ((function.file, line) for line in function.lines(site.number))
+        is_seen = not effects.is_unwatched and self.facts.outside.isdisjoint(lines)
+        is_test = site.function == self.facts.test
+        return is_test and is_seen and not reaches_out and changed <= protection.made_by(function)
 
     def _protects(self, site: Site) -> bool:
         effects, statement = self.effects(site), self.statement(site)

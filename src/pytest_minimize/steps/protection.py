@@ -155,6 +155,25 @@ def _inside(function: Function, holder: int) -> Iterator[int]:
     return (number for number in later if holder in function.lineage(number))
 
 
+def in_a_finally(function: Function) -> Iterator[int]:
+    """The simple statements."""
+    for number, statement in enumerate(function.statements):
+        if isinstance(statement, Try) and not function.atomic:
+            yield from (each for each in function.inner[number][-1] if not function.inner[each])
+
+
+def made_by(function: Function) -> set[str]:
+    """The variables that only ever hold an object which this function has made."""
+    made, others = set[str](), set(parameters(function.definition))
+    for statement in function.statements:
+        value = getattr(statement, "value", None) if isinstance(statement, ast.Assign) else None
+        call = seen_call(value)
+        is_new = isinstance(value, ast.List | ast.Dict | ast.Set) or (call and call.makes_an_object)
+        names = (node for node in header(statement) if isinstance(node, ast.Name))
+        (made if is_new else others).update(n.id for n in names if isinstance(n.ctx, ast.Store))
+    return made - others
+
+
 def teardown(function: Function) -> Iterator[int]:
     """What follows a `yield`, sits in a `finally`, or is registered to run later."""
     after_yield = bool(_TEARDOWN_FUNCTION.match(function.name))

@@ -60,7 +60,7 @@ class _Unpacker:
                 return self._archive("zip", self._zip_members(content), depth)
             if content[_TAR_MARK] == b"ustar":
                 return self._archive("tar", self._tar_members(content), depth)
-            if content.startswith(b"PAR1"):
+            if content.startswith(b"PAR1") and content[8:].endswith(b"PAR1"):
                 return _read_parquet(content)
             return databases.unpack(content) if content.startswith(databases.START) else None
         except LeftWhole:

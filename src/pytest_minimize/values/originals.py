@@ -99,17 +99,17 @@ class KeptOriginals:
     def pristine(self, value: Any) -> Any:
         if not self._reused:
             return value
-        if id(value) not in self._handed_out:
-            if id(value) not in self._copies:
-                self._copies[id(value)] = PristineCopy(value)
-            self._handed_out[id(value)] = self._copies[id(value)].take()
-        return self._handed_out[id(value)]
+        if (key := id(value)) not in self._handed_out:
+            if key not in self._copies:
+                self._copies[key] = PristineCopy(value)
+            self._handed_out[key] = self._copies[key].take()
+        return self._handed_out[key]
 
     def original(self, node: Node) -> Any:
         assert node.origin
-        if node.origin not in self._objects:
-            self._objects[node.origin] = self._locate(node.origin)
-        return self.pristine(self._objects[node.origin])
+        if (found := self._objects.get(node.origin, _NO_COPY)) is _NO_COPY:
+            found = self._objects[node.origin] = self._locate(node.origin)
+        return self.pristine(found)
 
     def class_of(self, node: Node) -> Any:
         name = node.details["class"]

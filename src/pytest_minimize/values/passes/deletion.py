@@ -193,7 +193,7 @@ def _nearest_of_same_type(top: Node, most: int) -> list[Node]:
         if node is not top and _can_stand_for(node, top):
             found.append(node)
         elif not node.flat and shape_of(node).editable:
-            pending.extend(child for child in node.children if isinstance(child, Node))
+            pending.extend(c for c in node.children[:_SAMPLE] if isinstance(c, Node))
     return sorted(found, key=lambda node: node.size) if len(found) <= most else []
 
 

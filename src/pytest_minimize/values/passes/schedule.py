@@ -9,11 +9,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from ...search.ddmin import FEW_PARTS, sweep
-from ...search.view import Search, attempt, foresee
+from ...search.view import Search, View, attempt, foresee
 from ..inputs import edited
 from ..kinds import shape_of
 from ..text.formats import Texts
-from ..tree import Node, Place, at, identity, node_at
+from ..tree import Node, Place, Tree, at, identity, node_at
 from . import atoms
 from .atoms import equal_atoms, focus
 from .deletion import (
@@ -27,6 +27,8 @@ from .deletion import (
     hoist_leaf,
     level_branches,
 )
+from .pairs import delete_pairs
+from .renaming import delete_and_rename
 
 _HOISTS_BEFORE_DELETING = 4
 _HOISTS_AFTER_DELETING = 32
@@ -100,13 +102,30 @@ class _Schedule:
         for place, _ in self._nodes():
             if place:
                 hoist(search, place, _HOISTS_BEFORE_DELETING)
+                self._on_elements(delete_pairs, place)
                 delete_parts(search, [place], dense=self._again("delete", place))
+                self._on_elements(delete_and_rename, place)
                 hoist(search, place, _HOISTS_AFTER_DELETING)
             groups = alike(search.best, child_places(search.best, place))
             while groups:
                 group = groups.pop()
                 delete_parts(search, group, dense=self._again("delete", *group))
                 groups += alike_below(search.best, group)
+
+    def _on_elements(self, edit: Callable[[Search[Sequence[Tree]]], None], place: Place) -> None:
+        root = self._search.best
+        if (node := node_at(root, place)).kind in ("list", "tuple"):
+
+            def put(elements: Sequence[Tree]) -> Node | None:
+                return edited(root, {place: node.with_children(elements)})
+
+            edit(View(self._search, node.children, put))
+
+    def _on_lines(self, edit: Callable[[Search[Sequence[Tree]]], None]) -> None:
+        for places in self._groups(str):
+            name = _file_name(self._search.best, places[0])
+            if lines := self._texts.as_lines(focus(self._search, places), name):
+                edit(lines)
 
     def _simplify_nodes(self) -> None:
         for place, node in self._nodes():
@@ -165,7 +184,9 @@ class _Schedule:
             atoms.lower(self._search, places)
 
     def _cut_texts(self) -> None:
+        self._on_lines(delete_pairs)
         self._each_text(self._texts.cut)
+        self._on_lines(delete_and_rename)
 
     def _polish_texts(self) -> None:
         self._each_text(self._texts.polish)

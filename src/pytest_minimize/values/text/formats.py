@@ -172,6 +172,23 @@ class Texts:
             self._formats[hash(value)] = _recognize(value, file_name)
         return self._formats[hash(value)]
 
+    def as_lines(self, search: Search[str], file_name: str) -> Search[Any] | None:
+        """None unless the text has several, and no other structure."""
+        format = self.format_of(text := search.best, file_name)
+        if (
+            lines.delete_statements not in format.structure
+            or len(found := lines.lines_of(text)) < 2
+        ):
+            return None
+
+        def put(parts: list[str]) -> str | None:
+            if not format.accepts(new := "".join(parts)):
+                return None
+            self._formats[hash(new)] = format
+            return new
+
+        return View(search, found, put)
+
     def cut(self, search: Search[Any], file_name: str, *, dense: bool) -> None:
         self._run(search, file_name, dense, lambda format: format.structure)
 
