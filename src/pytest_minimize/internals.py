@@ -156,6 +156,16 @@ def is_direct_parameter(fixture: Any) -> bool:
     return bool(getattr(fixture.func, "__name__", "") == "get_direct_param_fixture_func")
 
 
+def is_autouse(item: Any, fixture: str) -> bool:
+    return fixture in item.session._fixturemanager._getautousenames(item)
+
+
+def module_loaded_by(load: Callable[[], object], path: Path, parent: pytest.Collector) -> object:
+    module: Any = pytest.Module.from_parent(parent, path=path)
+    module._getobj = load
+    return module
+
+
 def stub_fixture(fixture: Any, request: Any) -> None:
     fixture.cached_result = (None, fixture.cache_key(request), None)
 

@@ -144,6 +144,7 @@ class Detail(RemarkKind):
 
     ISOLATION = auto()
     FORK_FAILED = auto()
+    NO_REGRESSION_TEST = auto()
     NO_REFERENCE = auto()
     TEXT = auto()
 

@@ -118,6 +118,7 @@ class Reduced(Finding):
     reference: str | None = None  # where it passes
     commit: str | None = None  # which that stands for
     file: str | None = None  # the standalone one
+    regression_test: str | None = None
     runs_anywhere: bool = True  # that file needs nothing from beside the test
     has_edits: bool = True  # else it is the test as it was written
     is_check: bool = False  # it is the test's own assertion that fails

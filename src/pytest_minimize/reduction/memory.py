@@ -18,10 +18,11 @@ from ..reproduction.store import Memo, memo_path, read_memo, saved_files, standa
 from ..runner.process import CannotStart
 from ..runner.task import Task
 from .baseline import Baseline
+from .files import still_fails
 from .finding import Finding, Known, Recalled, Reduced, Unreduced, digest
 from .oracle import Oracle
 from .passes import Hint
-from .verify import save_and_verify, saved_path, still_fails
+from .verify import save_and_verify, saved_path
 
 
 class Memory:

@@ -23,7 +23,7 @@ from ..remarks import Doubt, Note, Phrase, Remark, Status
 from ..reproduction.alignment import fingerprints_of
 from ..reproduction.file import Reproduction, Turn
 from ..reproduction.listing import ListedInput, ListedTest, inputs_in_use, listed_inputs, safeguards
-from ..reproduction.store import Saved, standalone_path
+from ..reproduction.store import Saved, regression_path
 from ..runner.checkout import Checkout
 from ..runner.protocol import Address
 from ..runner.scenario import Scenario
@@ -33,10 +33,11 @@ from ..steps.code import TestCode
 from ..values.inputs import subset
 from ..values.tree import Node
 from .baseline import edited_test
+from .files import offer_regression_test, offer_standalone
 from .finding import Finding, Reduced, Removed, Requirements, Stretch, Unreduced
 from .oracle import Oracle, tries_to_show
 from .shrinking import Shrunk
-from .verify import Verified, offer_file, save_and_verify
+from .verify import Verified, save_and_verify
 
 _MOST_STRETCHES = 8
 
@@ -107,7 +108,15 @@ def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
     if shrunk.generators:
         reduced = reduced.noting(Note.SAME_DRAWS(generators=shrunk.generators))
     reduced = _listed(task, shrunk, replace(reduced, reference=reference, commit=commit), saved)
-    offered = offer_file(task, shrunk, standalone_path(saved.path), reference, hash_seed)
+    offered = offer_standalone(task, shrunk, saved.path, reference, hash_seed)
+    regression_path(saved.path).unlink(missing_ok=True)
+    if reduced.has_edits:  # or else the test itself is one
+        test = offer_regression_test(task, shrunk, saved.path, reference, hash_seed)
+        reduced = (
+            reduced.noting(test)
+            if isinstance(test, Remark)
+            else replace(reduced, regression_test=test.name)
+        )
     if isinstance(offered, Remark):
         return reduced.noting(offered)
     footprint, uses = oracle.runner.footprint, baseline.facts.file_uses

@@ -27,6 +27,7 @@ from .explain import (
     explain_reproduction,
     explain_surroundings,
 )
+from .files import expect_files
 from .finding import Finding, Known, KnownOrder, Origin, Reduced, Unreduced, cut_short, digest
 from .memory import Memory
 from .oracle import Oracle
@@ -35,7 +36,7 @@ from .publish import publish_alone
 from .reference import Ends, find_reference
 from .shrinking import shrink_alone
 from .suspects import Blocks, Suspects, TooLong
-from .verify import expect_command, expect_file, saved_path
+from .verify import expect_command, saved_path
 
 _OF_THE_TEST = (Clue.VARIABLE, Clue.TIME_ZONE, Clue.LOCALE)  # and not of a reproduction
 _SHARE_OF_THE_CHANGE = 0.4  # of the time left, before the test is shrunk
@@ -228,7 +229,7 @@ class _Reduction:
 
     def _expect_checks(self) -> None:
         expect_command(self._task)
-        expect_file(self._task)
+        expect_files(self._task)
 
     def _duplicate(self, key: str | None, firsts: Mapping[str, str]) -> Unreduced | None:
         if key and self._family and (first := firsts.get(key)):

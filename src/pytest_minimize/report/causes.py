@@ -91,8 +91,12 @@ def next_steps(result: Result) -> list[str]:
     steps += start
     if result.status is Status.PARTIAL:
         steps.append("Run --minimize again: the search goes on from this reproduction.")
+    if result.regression_test:
+        steps.append(
+            f"Copy {result.regression_test} beside the test, to keep it as a regression test."
+        )
     if result.file:
-        steps.append(f"Keep {result.file} as a regression test.")
+        steps.append(f"Attach {result.file} to a bug report.")
     return [*steps, *own_state]
 
 

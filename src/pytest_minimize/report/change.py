@@ -57,6 +57,10 @@ def remarks(change: Change) -> Iterator[str]:
         yield f"those lines use the new {listed(change.calls)}"
     if change.restores:
         yield f"the old lines also need {listed(change.restores, 5)}, which the patch brings back"
+    yield from doubts(change)
+
+
+def doubts(change: Change) -> Iterator[str]:
     if not change.is_minimal:
         yield "fewer edits may be enough: the search was cut short; raise --minimize-budget"
     if change.mends_reproduction is False:

@@ -154,6 +154,7 @@ def _with_reproduction(result: Result, found: Reduced) -> Result:
         commit=found.commit,
         replay=found.replay,
         file=found.file,
+        regression_test=found.regression_test,
         file_hint="" if found.runs_anywhere else "copy it beside the test to run it",
     )
 

@@ -30,6 +30,7 @@ def entry(result: Result) -> dict[str, Any]:
         "left_whole": list(map(asdict, result.left_whole)),
         "command": result.command,
         "file": result.file,
+        "regression_test": result.regression_test,
         "passes_on": result.reference,
         "change": result.change and asdict(result.change),
         "warnings": list(result.warnings),

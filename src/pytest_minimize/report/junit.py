@@ -51,6 +51,7 @@ def _properties(result: Result, cause: Cause) -> dict[str, str | None]:
         "same_as": result.same_as,
         "command": cause.result.command,
         "file": cause.result.file,
+        "regression_test": cause.result.regression_test,
         "caveats": "; ".join(cause.result.caveats),
         "change": "\n".join([*heading(change), *diff_lines(change)]) if change else None,
         "undo": change.undo if change else None,

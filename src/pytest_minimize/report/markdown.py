@@ -97,6 +97,8 @@ def _reproduction(result: Result, verbose: bool) -> Iterator[str]:
         facts.append(f"Actual: {_code(result.actual)}")
     if result.reference:
         facts.append(f"Passes on {_code(result.passes_on)}")
+    if result.regression_test:
+        facts.append(f"Regression test, to copy beside the test: {_code(result.regression_test)}")
     if result.file:
         facts.append(f"Standalone file: {_code(result.file)}")
     if needs := result.requirements:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,9 @@ from .wording import worded
 _AS_EXPECTED = worded(Phrase.STILL_FAILS())
 _MOST_LINES = 20  # of one value, so that a failure fits on a screen
 _MOST_ESCAPES = 24
-_MOST_STEPS = 30
+_MOST_STEPS, _LAST_STEPS = 30, 8  # a long result keeps its start, and the line that fails
+_FEWEST_SHARED = 3
+_MOST_IN_BRIEF = 12
 _MOST_EARLIER = 10
 _MOST_PLACES = 3
 _MOST_WHOLE = 5
@@ -46,6 +49,7 @@ class Plain:
         """With the `causes` of a whole run, it says how many failures a change explains."""
         self._verbose = verbose
         self._explained_by = failures_by_change(causes)
+        self.set_up = _shared_set_up([cause.result for cause in causes])
         self._changes: dict[str, str] = {}  # the first test that each was shown for
 
     def lines(self, cause: Cause) -> Iterator[Styled]:
@@ -59,8 +63,35 @@ class Plain:
 
     def paragraphs(self, result: Result) -> list[list[str]]:
         """The reproduction itself."""
-        parts = (self._earlier(result.earlier), self._values(result), self._steps(result.steps))
+        steps = result.steps[len(self.set_up) :] if self.set_up else result.steps
+        parts = (self._earlier(result.earlier), self._values(result), self._steps(steps))
         return [lines for lines in map(list, parts) if lines]
+
+    def shared(self) -> Iterator[Styled]:
+        if self.set_up:
+            yield Styled("the steps of every reproduction below start with these:")
+            yield from (Styled(f"    {line}") for line in self._steps(self.set_up))
+            yield Styled("")
+
+    def brief(self, cause: Cause) -> Iterator[Styled]:
+        """For -q: what failed, the small test, the change and the command."""
+        result = cause.result
+        more = f" (and {len(cause.duplicates):,} more)" if cause.duplicates else ""
+        yield Styled(f"{self.title(result.nodeid)}{more} - {result.status}", "bold")
+        yield Styled(f"  {result.failure if result.command else result.reason}")
+        code = [line for paragraph in self.paragraphs(result) for line in paragraph]
+        yield from (Styled(f"    {line}") for line in _first(code if result.command else []))
+        if change := result.change:
+            first = self._changes.setdefault(change.identity, result.nodeid)
+            if first != result.nodeid:
+                yield Styled(f"  passes with the same change undone as {self.title(first)}")
+            else:
+                yield from (Styled(f"  {line}") for line in changes.heading(change))
+                yield from (Styled(f"    {_cut(n)}") for n in _first(changes.short_lines(change)))
+            yield from (Styled(f"  {doubt}", "yellow") for doubt in changes.doubts(change))
+        yield from self._details(result)
+        if result.command:
+            yield Styled(f"  {result.command}")
 
     def _reduced(self, cause: Cause) -> Iterator[Styled]:
         result = cause.result
@@ -88,7 +119,9 @@ class Plain:
         yield Styled(f"  {status} after {effort}", "green" if is_sure else "yellow")
         yield from (Styled(f"  {remark}") for remark in (result.reason, *result.notes) if remark)
         yield from self._details(result)
-        if result.file:
+        if result.regression_test:
+            yield Styled(f"  to keep, copy beside the test: {result.regression_test}")
+        if result.file and (self._verbose or not (result.regression_test and result.file_hint)):
             hint = f" ({result.file_hint})" if result.file_hint else ""
             yield Styled(f"  standalone file: {result.file}{hint}")
         yield Styled(f"  {result.command}", "bold")
@@ -181,11 +214,12 @@ class Plain:
         return lines
 
     def _steps(self, steps: list[Line]) -> Iterator[str]:
-        shown = steps if self._verbose or len(steps) <= _MOST_STEPS else steps[-_MOST_STEPS:]
+        is_whole = self._verbose or len(steps) <= _MOST_STEPS
+        shown = steps if is_whole else [*steps[: _MOST_STEPS - _LAST_STEPS], *steps[-_LAST_STEPS:]]
         width = max((len(step.place) for step in shown), default=0)
-        if len(shown) < len(steps):
-            yield f"# {counted(len(steps) - len(shown), 'line')} before these; -v prints them all"
-        for step in shown:
+        for number, step in enumerate(shown):
+            if not is_whole and number == _MOST_STEPS - _LAST_STEPS:
+                yield f"# ... {counted(len(steps) - len(shown), 'more line')}; -v prints them all"
             code = step.code if self._verbose else _cut(step.code)
             remark = f"  # {step.remark}" if step.remark else ""
             yield f"{step.place:{width}} | {code}{remark}"
@@ -209,6 +243,23 @@ class Plain:
             yield "# ... cut short; -v prints all of it"
 
 
+def _shared_set_up(results: list[Result]) -> list[Line]:
+    """The statements with which the steps of all start. Each keeps one of its own."""
+    listed = [result.steps for result in results if result.steps]
+    if len(listed) < 2:
+        return []
+    rows = zip(*(steps[:-1] for steps in listed), strict=False)
+    count = len(list(itertools.takewhile(lambda row: len({*row}) == 1, rows)))
+    while count and any(not steps[count].place or steps[count].code[:1] == " " for steps in listed):
+        count -= 1
+    return listed[0][:count] if count >= _FEWEST_SHARED else []
+
+
+def _first(lines: list[str]) -> list[str]:
+    rest = len(lines) - _MOST_IN_BRIEF
+    return [*lines[:_MOST_IN_BRIEF], f"# ... {rest:,} more lines"] if rest > 1 else lines
+
+
 def _cut(line: str) -> str:
     """No one reads on in binary data."""
     return shortened(line, _REMARK_FITS if line.count("\\x") > _MOST_ESCAPES else _LONGEST_LINE)
@@ -221,8 +272,19 @@ def _needs(result: Result) -> Iterator[str]:
 
 def write_summary(terminal: pytest.TerminalReporter, causes: list[Cause], verbosity: int) -> None:
     terminal.section("minimal reproductions")
-    for text, style in _lines(causes, verbosity > 0):
+    for text, style in _lines(causes, verbosity > 0) if verbosity >= 0 else _quiet_lines(causes):
         terminal.write_line(printable(text), **{style: True} if style else {})
+
+
+def _quiet_lines(causes: list[Cause]) -> Iterator[Styled]:
+    plain = Plain(verbose=False)
+    shown = [cause for cause in causes if cause.result.command or cause.result.change]
+    if len(causes) > 1 or causes[0].duplicates:
+        yield Styled(tally(causes))
+    for cause in shown:
+        yield from plain.brief(cause)
+    rest = [cause for cause in causes if not (cause.result.command or cause.result.change)]
+    yield from _unreduced(rest, plain, verbose=False)
 
 
 def _lines(causes: list[Cause], verbose: bool) -> Iterator[Styled]:
@@ -232,6 +294,7 @@ def _lines(causes: list[Cause], verbose: bool) -> Iterator[Styled]:
     if len(causes) > _FEW_ALIKE or is_shared or any(cause.duplicates for cause in causes):
         yield Styled(tally(causes))
         yield Styled("")
+    yield from plain.shared()
     for position, cause in enumerate(reduced):
         if verbose or position < _MOST_IN_FULL or plain.has_a_new_change(cause.result):
             yield from plain.lines(cause)

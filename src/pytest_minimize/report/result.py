@@ -138,6 +138,7 @@ class Result:
     replay: str | None = None  # the name of the saved file
     file: str | None = None  # the standalone one
     file_hint: str = ""
+    regression_test: str | None = None  # to be copied beside the test
     notes: list[str] = field(default_factory=list)  # what happened on the way
     warnings: list[str] = field(default_factory=list)  # an option that had no effect, and why
     details: list[str] = field(default_factory=list)  # for -v

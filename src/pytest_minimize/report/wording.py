@@ -358,6 +358,7 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Caution.STAYED_ON_WORKER: lambda why: f"its files stayed on the worker: {why}",
     Detail.ISOLATION: lambda mode: f"reruns used --minimize-isolation={mode}",
     Detail.FORK_FAILED: lambda why: f"a forked runner did not do, since {why}",
+    Detail.NO_REGRESSION_TEST: lambda why: f"no regression test: {why}",
     Detail.NO_REFERENCE: lambda why: f"no reference: {_last_line(why)}",
     Detail.TEXT: lambda text: text,
     Clue.NEAR_NUMBER: lambda changes: " and ".join(

@@ -22,7 +22,7 @@ from ..values.inputs import edited
 from ..values.tree import Node, Place, Tree, places
 from .file import Reproduction, Unreadable, dumps
 
-MEMO_FORMAT = 5  # to be raised whenever the fields of a Result change
+MEMO_FORMAT = 6  # to be raised whenever the fields of a Result change
 
 
 def replay_path(folder: Path, address: Address, root: Path) -> Path:
@@ -33,6 +33,10 @@ def replay_path(folder: Path, address: Address, root: Path) -> Path:
 
 def standalone_path(replay: Path) -> Path:
     return replay.with_name(f"repro_{_short_name(replay)}.py")
+
+
+def regression_path(replay: Path) -> Path:
+    return replay.with_name(f"test_{_short_name(replay)}.py")
 
 
 def patch_path(replay: Path) -> Path:
@@ -51,7 +55,8 @@ def save_patch(replay: Path, content: bytes) -> Path:
 
 def saved_files(replay: Path) -> list[Path]:
     """All that belongs to one reproduction."""
-    paths = (replay, standalone_path(replay), *sorted(replay.with_suffix("").rglob("*")))
+    data = sorted(replay.with_suffix("").rglob("*"))
+    paths = (replay, standalone_path(replay), regression_path(replay), *data)
     return [path for path in paths if path.is_file()]
 
 

@@ -17,6 +17,7 @@ import pytest
 from .. import internals, system
 from ..guard.rules import Footprint
 from ..observe import opened
+from . import stand_in
 from .fork import park
 from .invocation import Need, sort_arguments
 from .loop import Loop, serve
@@ -38,6 +39,8 @@ class ChildPlugin:
             temp, server = wait_for_orders(request.server)
             request = replace(pickle.loads((temp / REQUEST_FILE).read_bytes()), server=server)
         self._temp, self._request = temp, request
+        if file := os.environ.pop(stand_in.VARIABLE, None):
+            config.pluginmanager.register(stand_in.StandIn(Path(file)))
         if request.databases:
             config.pluginmanager.register(request.databases)
         if isinstance(request.job, Job) and request.job.notes_opened:

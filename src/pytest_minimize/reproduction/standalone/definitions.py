@@ -19,6 +19,7 @@ import pytest
 from ...steps import syntax
 from ...steps.protection import acts_on_import, is_protective
 from ...steps.syntax import bound_by, free_names, names_in
+from ...values.tree import ATOM_TYPES
 from .files import place_beside
 
 # These change what a test does. Other marks only select it, or feed it what is now written out.
@@ -34,12 +35,16 @@ Edit = Callable[[str, ast.stmt], ast.stmt | None]
 
 
 class Definitions:
-    def __init__(self, is_test_code: Callable[[str], bool], edit: Edit) -> None:
-        """`edit` is given each definition with its file, and returns what to write."""
+    def __init__(self, is_copied: Callable[[str], bool], edit: Edit, home: Path | None) -> None:
+        """`edit` is given each definition with its file, and returns what to write.
+
+        `is_copied` says which files are not imported from. `home` is the folder that it is for.
+        """
+        self.home = home
         self.provided: set[str] = set()  # by the reproduction itself
         self.texts: dict[str, str] = {}  # of its data files, by the names that they get
         self.is_moved = False  # to a folder with its own data files
-        self._is_test_code, self._edit = is_test_code, edit
+        self._is_copied, self._edit = is_copied, edit
         self._trees: dict[str, list[ast.stmt]] = {}
         self._imports: dict[str, tuple[str, str | None]] = {}  # module and member, by name
         self._owners: dict[str, str] = {}
@@ -78,7 +83,7 @@ class Definitions:
 
     def add_import(self, module: str, member: str | None = None, name: str | None = None) -> None:
         file = getattr(sys.modules.get(module), "__file__", None) or ""
-        if member and self._is_test_code(file) and _can_be_copied(module, member):
+        if member and self._is_copied(file) and _can_be_copied(module, member):
             if name not in (None, member):
                 raise NoFile(f"{member} is imported from test code under another name")
             self.need_name(file, member)
@@ -112,7 +117,7 @@ class Definitions:
                 if not is_for_a_script and any(
                     is_protective(s, own.binds) or acts_on_import(s, namespace) for s in inner
                 ):
-                    self._set_up.append(cleaned(statement, file))
+                    self._set_up.append(cleaned(statement, file, self.home))
                     self.need(file, [statement])
 
     def _run_hook(self, file: str, hook: syntax.FunctionDef) -> None:
@@ -126,7 +131,7 @@ class Definitions:
         function: Any
         function, call = ast.parse("def prepare(): pass\nprepare()").body
         function.body = hook.body
-        self._set_up += cleaned(function, file), call
+        self._set_up += cleaned(function, file, self.home), call
         self.need(file, [function])
 
     def top_level(self, file: str) -> list[ast.stmt]:
@@ -166,7 +171,7 @@ class Definitions:
     def _take(self, file: str, position: int, statement: ast.stmt) -> None:
         if position in self._taken.get(file, ()) or (edited := self._edit(file, statement)) is None:
             return
-        edited = cleaned(edited, file, is_moved=self.is_moved)
+        edited = cleaned(edited, file, self.home, is_moved=self.is_moved)
         self._taken.setdefault(file, {})[position] = edited
         self.need(file, [edited])
         self._taken[file] = self._taken.pop(file)  # after the files that it draws on
@@ -204,7 +209,9 @@ def absolute(file: str, statement: ast.ImportFrom) -> str:
         raise NoFile(f"a relative import in {Path(file).name} cannot be followed") from None
 
 
-def cleaned(statement: ast.stmt, file: str, *, is_moved: bool = False) -> ast.stmt:
+def cleaned(
+    statement: ast.stmt, file: str, home: Path | None, *, is_moved: bool = False
+) -> ast.stmt:
     """Without the docstrings that no decorator can read, and with its file's place spelled out.
 
     If the test `is_moved` to another working folder, the places that it names move along.
@@ -220,7 +227,7 @@ def cleaned(statement: ast.stmt, file: str, *, is_moved: bool = False) -> ast.st
         if namespace and (place := place_beside(node, namespace)):
             return syntax.placed(place, node)
         if isinstance(node, ast.Name) and node.id == "__file__":
-            return ast.parse(f"os.path.abspath({os.path.relpath(file)!r})", mode="eval").body
+            return ast.parse(_place_of(file, home), mode="eval").body
         if isinstance(node, ast.ImportFrom) and node.level:
             return ast.ImportFrom(absolute(file, node), node.names, 0)
         is_docstring = isinstance(node, ast.stmt) and syntax.is_docstring(node)
@@ -231,6 +238,14 @@ def cleaned(statement: ast.stmt, file: str, *, is_moved: bool = False) -> ast.st
         if isinstance(node, ast.stmt) and getattr(node, "body", None) == []:
             vars(node)["body"] = [ast.Pass()]
     return clean
+
+
+def _place_of(file: str, home: Path | None) -> str:
+    if home is None:
+        return f"os.path.abspath({os.path.relpath(file)!r})"
+    way = Path(os.path.relpath(file, home))
+    is_beside = len(way.parts) == 1
+    return "__file__" if is_beside else f"os.path.abspath(__file__ + {f'/../{way.as_posix()}'!r})"
 
 
 def _can_be_copied(module: str, member: str) -> bool:
@@ -269,6 +284,7 @@ def _changed_names(statement: ast.stmt) -> Iterator[str]:
 
 _ACTING |= {"block_network", "disable_socket"}
 _ASYNC = {"asyncio", "anyio", "trio"}
+_OF_THE_ORIGINAL = {"parametrize", "usefixtures", "minimize", "xfail", "skipif", "hypothesis"}
 
 
 def decorators_of_test(
@@ -277,12 +293,18 @@ def decorators_of_test(
     own = without_marks(test.decorator_list, file)
     definitions.need(file, own)
     wanted = _ACTING | (_ASYNC if isinstance(test, ast.AsyncFunctionDef) else set())
+    if definitions.home:  # the project's fixtures and hooks may read any
+        wanted |= {mark.name for mark in item.iter_markers() if _is_plain(mark)} - _OF_THE_ORIGINAL
     marks = [_spelled(mark) for mark in item.iter_markers() if mark.name in wanted]
     return [*(ast.parse(mark, mode="eval").body for mark in dict.fromkeys(marks)), *own]
 
 
 def without_marks(decorators: list[ast.expr], file: str) -> list[ast.expr]:
     return [node for node in decorators if not _is_left_out(_looked_up(node, file))]
+
+
+def _is_plain(mark: pytest.Mark) -> bool:
+    return all(type(each) in ATOM_TYPES for each in (*mark.args, *mark.kwargs.values()))
 
 
 def _spelled(mark: pytest.Mark) -> str:

@@ -8,7 +8,7 @@ import sys
 import unittest
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...inputs.index import SourceIndex
 from ...inputs.patches import name_of_payload
@@ -41,11 +41,21 @@ class Material:
     files: Sequence[Node] = ()  # that it has to write, for the test to find
     patches: Mapping[str, Node] = field(default_factory=dict)
     originals: Node | None = None  # the inputs before they shrank
+    project: Project | None = None  # for a file that is to lie beside the test
+
+
+class Project(NamedTuple):
+    """What a file beside the test can use as it is."""
+
+    fixtures: Collection[str]
+    edited_files: Collection[str]  # all other test code can be imported
 
 
 class Remains:
     def __init__(self, material: Material) -> None:
-        self.definitions = Definitions(material.sources.is_test_code, self._edit)
+        project = material.project
+        is_copied = project.edited_files.__contains__ if project else material.sources.is_test_code
+        self.definitions = Definitions(is_copied, self._edit, project and material.item.path.parent)
         self.definitions.is_moved = bool(material.files)
         inputs = {**material.parameters, **material.fixture_values}
         self.values = ValueStatements(inputs, self.definitions, self._parameter, material.originals)
@@ -60,9 +70,8 @@ class Remains:
         function = self._renderer.function(key, self._material.plan.functions[key])
         if key == self._code.facts.test:
             self._hand_out(function.decorator_list)
-        return cleaned(
-            function, self._code.functions[key].file, is_moved=bool(self._material.files)
-        )
+        file, definitions = self._code.functions[key].file, self.definitions
+        return cleaned(function, file, definitions.home, is_moved=definitions.is_moved)
 
     def _hand_out(self, decorators: list[ast.expr]) -> None:
         values = ValueStatements(self._material.patches, self.definitions)

@@ -50,6 +50,7 @@ class Writer:
         self._material, self._style, self._code = material, style, material.code
         self._remains = Remains(material)
         self._first_steps: list[ast.stmt] = []
+        self._given_fixtures = material.project.fixtures if material.project else ()
         self._definitions, self._values = self._remains.definitions, self._remains.values
 
     def write(self) -> Page:
@@ -87,7 +88,7 @@ class Writer:
             )
         else:
             ending.append(test)
-        for module in (*material.conftests, str(material.item.path)):
+        for module in (*(() if material.project else material.conftests), str(material.item.path)):
             definitions.add_protection(module, next(material.sources.namespaces(module), {}))
         if "pytest" in names_in([*fixtures_first, *fixtures, test]).reads:
             definitions.add_import("pytest")
@@ -138,7 +139,8 @@ class Writer:
         for fixture in code.facts.fixtures:
             name = fixture.name
             is_written_out = name in code.facts.data and name not in self._values.made
-            if not fixture.is_own or name in material.plan.dropped or is_written_out:
+            is_given = not fixture.is_own or name in self._given_fixtures
+            if is_given or name in material.plan.dropped or is_written_out:
                 continue
             if fixture.function is None:
                 raise NoFile(f"the source of the fixture {name} cannot be used")
@@ -206,7 +208,7 @@ class Writer:
         material = self._material
         own = {f.name for f in self._code.facts.fixtures if not f.is_parameter}
         direct = [name for name in material.parameters if name not in own]
-        data = self._code.facts.data - self._values.made
+        data = self._code.facts.data.difference(self._values.made, self._given_fixtures)
         return [*direct, *(name for name in material.fixture_values if name in data)]
 
     def _arguments(self, requests: list[str], read: set[str], pieces: list[Piece]) -> list[str]:
@@ -214,7 +216,7 @@ class Writer:
         facts = self._code.facts
         installed = {f.name for f in facts.fixtures if not f.is_own and not f.is_parameter}
         installed -= facts.data
-        remaining = {piece.fixture.name for piece in pieces}
+        remaining = {*(piece.fixture.name for piece in pieces), *self._given_fixtures}
         return [
             name
             for name in dict.fromkeys(requests)

@@ -1,0 +1,250 @@
+"""The standalone file and the regression test. Each has to fail in a fresh process first."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from .. import internals
+from ..inputs.arguments import Examples
+from ..inputs.candidate import Candidate, Source
+from ..inputs.files import tree_of
+from ..inputs.fixtures import project_fixtures
+from ..inputs.index import SourceIndex
+from ..options import FOLDER_TAG
+from ..paths import write_atomically
+from ..policy.failure import Manner
+from ..remarks import Detail, Note, Phrase, Remark
+from ..reproduction.standalone.definitions import NoFile
+from ..reproduction.standalone.metadata import as_a_script
+from ..reproduction.standalone.regression import beside_the_test
+from ..reproduction.standalone.remains import Material
+from ..reproduction.standalone.writer import Page, Style, Writer
+from ..reproduction.store import regression_path, standalone_path
+from ..runner import stand_in
+from ..runner.checkout import Checkout
+from ..runner.invocation import Invocation
+from ..runner.process import CannotStart
+from ..runner.scenario import Observation
+from ..runner.spawn import PytestDidNotStart
+from ..runner.task import Task
+from ..search.oracle import Stopped
+from ..values.capture import capture
+from .baseline import Baseline
+from .finding import how_it_ended
+from .oracle import Oracle, tries_to_show
+from .shrinking import Shrunk
+from .verify import saved_path
+
+# From the one that reads best to the one that is closest to the original.
+_STYLES = (Style(), Style(tidy=False, sync=False), Style(False, False, False))
+_STYLES_BESIDE_THE_TEST = (Style(sync=False), Style(False, False, False))
+_LARGEST_FILE = 300_000  # characters of data; laying out more as source takes minutes
+_SEEDS = 4  # that a file may try, in place of a random generator's long state
+
+
+class Offered(NamedTuple):
+    name: str
+    runs_anywhere: bool
+
+
+def expect_files(task: Task) -> None:
+    """So that Python and pytest load while the search runs."""
+    for path in (standalone_path, regression_path):
+        task.launchers.standby.start(*_command(task, task.invocation, path(saved_path(task.test))))
+
+
+def offer_standalone(
+    task: Task, shrunk: Shrunk, replay: Path, reference: str | None, hash_seed: int | None
+) -> Offered | Remark:
+    """Or else a note on why there is none."""
+    item, signature = task.test.item, task.test.failure.signature
+    passed = [frame.file for frame in signature.frames] if signature else []
+
+    def pages() -> Iterator[Page]:
+        styles = _STYLES[1:] if _has_own_loop(item) else _STYLES
+        for page in _drafts([_material(item, shrunk)], styles):
+            yield as_a_script(page, item, passed)
+
+    path = standalone_path(replay)
+    page = _first_to_fail(task, shrunk, path, pages, reference, hash_seed)
+    if not isinstance(page, Page):
+        return Note.NO_FILE(why=page)
+    needs_its_place = _imports_from_beside(item, page) or _has_own_loop(item)
+    return Offered(task.invocation.relative(path), not needs_its_place)
+
+
+def offer_regression_test(
+    task: Task, shrunk: Shrunk, replay: Path, reference: str | None, hash_seed: int | None
+) -> Offered | Remark:
+    original, path = shrunk.baseline.original, regression_path(replay)
+    changed = shrunk.shown.changed_from(original)
+    may_differ = bool(reference) or not shrunk.has_new_expectation
+
+    def pages() -> Iterator[Page]:
+        if not (path.parent / FOLDER_TAG).exists():
+            raise NoFile("pytest would collect it, in a --minimize-dir that holds other files")
+        material = _material(task.test.item, shrunk)
+        materials = beside_the_test(material, original.plan, changed, may_differ=may_differ)
+        return _drafts(materials, _STYLES_BESIDE_THE_TEST)
+
+    page = _first_to_fail(task, shrunk, path, pages, reference, hash_seed)
+    if not isinstance(page, Page):
+        return Detail.NO_REGRESSION_TEST(why=page)
+    return Offered(task.invocation.relative(path), runs_anywhere=False)
+
+
+def _first_to_fail(
+    task: Task,
+    shrunk: Shrunk,
+    path: Path,
+    pages: Callable[[], Iterable[Page]],
+    reference: str | None,
+    hash_seed: int | None,
+) -> Page | Remark | str:
+    """It is left in that file. Or else why none does: a fault here costs only the file."""
+    why = list[Remark | str]([Phrase.FILE_TOO_LARGE()] * (shrunk.shown.size > _LARGEST_FILE))
+    try:
+        for page in () if why else pages():
+            write_atomically(path, page.text.encode())
+            if (fault := _fault_of_file(task, shrunk, path, page, reference, hash_seed)) is None:
+                return page
+            why.append(fault)
+    except NoFile as error:
+        why.append(str(error))
+    except Stopped:
+        why = [Phrase.FILE_UNCHECKED()]
+    except Exception as error:
+        why = [Phrase.FILE_FAULT(error=repr(error))]
+    path.unlink(missing_ok=True)
+    return why[0]
+
+
+def still_fails(
+    task: Task, baseline: Baseline, shown: Candidate, path: Path, hash_seed: int | None
+) -> bool:
+    """For a file that an earlier run wrote and checked."""
+    try:
+        seen = _run_file(task, baseline.oracle, path, hash_seed=hash_seed)
+        return _is_same_failure(seen, path, baseline, shown)
+    except CannotStart:
+        return False
+
+
+def _fault_of_file(
+    task: Task, shrunk: Shrunk, path: Path, page: Page, reference: str | None, hash_seed: int | None
+) -> Remark | None:
+    baseline, oracle = shrunk.baseline, shrunk.baseline.oracle
+
+    def fails_alike(seen: Observation) -> bool:
+        signatures = filter(None, (failure.signature for failure in seen.failures[:1]))
+        lines = {f.line for each in signatures for f in each.frames if f.file == str(path)}
+        has_raised = shrunk.passes.target.failing.manner is Manner.RAISED
+        is_in_place = has_raised or not page.failing_lines or bool(lines & page.failing_lines)
+        return _is_same_failure(seen, path, baseline, shrunk.shown) and is_in_place
+
+    try:
+        for _ in range(tries_to_show(baseline.gate)):
+            if fails_alike(seen := _run_file(task, oracle, path, hash_seed=hash_seed)):
+                break
+        else:
+            return Phrase.FILE_ENDS_OTHERWISE(how=how_it_ended(seen, task.invocation.folder))
+        if reference and not _run_file(task, oracle, path, oracle.reference).passed:
+            return Phrase.FILE_FAILS_THERE(reference=reference)
+    except PytestDidNotStart as error:
+        return Phrase.FILE_DOES_NOT_RUN(complaint=error.complaint)
+    return None
+
+
+def _run_file(
+    task: Task,
+    oracle: Oracle,
+    path: Path,
+    checkout: Checkout | None = None,
+    *,
+    hash_seed: int | None = None,
+) -> Observation:
+    invocation = checkout.invocation if checkout else task.invocation.with_hash_seed(hash_seed)
+    oracle.runner.take_turn(checkout)
+    if (moved := Path(invocation.moved(path))) != path:
+        write_atomically(moved, path.read_bytes())
+    allowed = oracle.runner.allowed(checkout)
+    return task.launchers.run_command(*_command(task, invocation, path), task.deadline, allowed)
+
+
+def _is_same_failure(seen: Observation, path: Path, baseline: Baseline, shown: Candidate) -> bool:
+    facts = baseline.facts
+    files = {*facts.files, *(function.file for function in facts.functions.values()), str(path)}
+    return baseline.oracle.matcher.is_same_elsewhere(seen, files, shown)
+
+
+def _command(task: Task, invocation: Invocation, path: Path) -> tuple[Invocation, list[str]]:
+    invocation = invocation.with_import_path(invocation.project_import_path())
+    invocation.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+    if path.name == regression_path(saved_path(task.test)).name:
+        test = task.test.item.path
+        invocation.environment[stand_in.VARIABLE] = invocation.moved(path)
+        return invocation, [*invocation.arguments(test, optional=True), str(test)]
+    arguments = [*invocation.arguments_for_another_file(), "--noconftest"]
+    return invocation, [*arguments, f"--rootdir={invocation.config.rootpath}", str(path)]
+
+
+def _has_own_loop(item: pytest.Item) -> bool:
+    """Once the bug is fixed, the test may need it, so asyncio.run() would not do."""
+    hook = getattr(item.ihook, "pytest_asyncio_loop_factories", None)
+    own = project_fixtures(item).keys() & {"event_loop", "event_loop_policy", "anyio_backend"}
+    return bool(own or (hook and hook.get_hookimpls()))
+
+
+def _drafts(materials: Iterable[Material], styles: Sequence[Style]) -> Iterator[Page]:
+    seen = set()
+    for material in materials:
+        for seed, style in itertools.product(range(_SEEDS if material.generators else 1), styles):
+            page = Writer(material, style._replace(seed=seed)).write()
+            if page.text not in seen:
+                seen.add(page.text)
+                yield page
+
+
+def _material(item: pytest.Item, shrunk: Shrunk) -> Material:
+    shown, target = shrunk.shown, shrunk.passes.target
+    changed = shown.changed_from(shrunk.baseline.original)
+    varied = dict.fromkeys(shown.arguments, shown.inputs)
+    in_steps = target.code.protective_fixtures.difference(changed)
+    given = dict(internals.parameters(item))
+    if shown.example is not None:
+        given |= Examples(item).arguments(shown.example)
+    whole = {n: capture({n: value}).inputs for n, value in given.items() if n not in varied}
+    uses = target.code.facts.file_uses
+    modules = (getattr(p, "__file__", "") for p in item.config.pluginmanager.get_plugins())
+    conftests = [
+        m for m in modules if str(m).endswith("conftest.py") and Path(m).parent in item.path.parents
+    ]
+    return Material(
+        item,
+        target.code,
+        shown.plan,
+        whole | varied,
+        given.keys() - changed,
+        {name: shown.inputs for name in shown.results if name not in in_steps},
+        {name: shown.inputs for name in shown.in_the_code if name in changed},
+        SourceIndex(item),
+        sorted(conftests, key=len),
+        target.failing.manner is Manner.RAISED,
+        shrunk.generators,
+        [tree_of(shown, name) for name in shown.files if uses[name].is_placed_by_the_test],
+        {name: shown.inputs for name in shown.named(Source.PATCH) if name in changed},
+        shrunk.baseline.original.inputs,
+    )
+
+
+def _imports_from_beside(item: pytest.Item, page: Page) -> bool:
+    """Such a module is found only because pytest puts the test's folder on the import path."""
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in page.modules)
+    homes = {Path(f).parents[Path(f).stem == "__init__"] for f in files if f}
+    return not homes.isdisjoint(item.path.parents)

@@ -1,0 +1,164 @@
+"""What the user keeps: a regression test, a script for a maintainer, and a summary to read."""
+
+import re
+import shutil
+import tomllib
+from importlib import metadata
+
+import pytest
+
+from harness import ONE_CULPRIT, STORE, needs_git
+
+CONFTEST = """
+    import pytest
+    from app import Store
+
+    @pytest.fixture
+    def store(request):
+        assert request.node.get_closest_marker("shop")
+        return Store()
+    """
+
+
+def kept(project, failure, folder="."):
+    """The regression test's text, once it has failed beside the test, and passed after the fix."""
+    copy = shutil.copy(project.path / failure["regression_test"], project.path / folder)
+    name = failure["regression_test"].rpartition("/")[2].removesuffix(".py")
+    assert " 1 failed" in project.pytest("-k", name).output
+    project.fix_bug()
+    assert " 1 passed" in project.pytest("-k", name, f"--rootdir={project.path}").output
+    with open(copy, encoding="utf-8") as file:
+        return file.read()
+
+
+def test_regression_test_uses_the_projects_fixtures_and_helpers(project, isolation):
+    project.write(app=STORE)
+    project.save(
+        {
+            "pytest.ini": "[pytest]\nmarkers = shop\npythonpath = .",
+            "tests/conftest.py": CONFTEST,
+            "tests/helpers.py": "def stock(store, name):\n    store.add(name)",
+            "tests/shop/names.txt": "logo",
+            "tests/shop/test_shop.py": """
+                from pathlib import Path
+                import pytest
+                from helpers import stock
+
+                @pytest.mark.shop
+                def test_sizes(store):
+                    name = Path(__file__).with_name("names.txt").read_text()
+                    stock(store, "notes")
+                    stock(store, name)
+                    store.tag("notes", "draft")
+                    store.tag(name, "blue")
+                    store.rename(name, "brand")
+                    store.sizes()
+                """,
+        }
+    )
+    run = project.minimize("--minimize-only=steps")
+    assert f"copy beside the test: {run.failure['regression_test']}" in run.output
+    assert not list(project.path.glob("tests/shop/test_sizes*"))
+    text = kept(project, run.failure, "tests/shop")
+    assert "def test_sizes(store):" in text
+    assert "from helpers import stock" in text
+    assert "Store" not in text
+    assert "notes" not in text
+    assert "with_name(" in text
+
+
+@needs_git
+def test_regression_test_asserts_what_the_reference_gives(project):
+    code = "import os\ndef total(rows): return sum(n for n in rows if {})"
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("rows", [list(range(20))], ids=[""])
+        def test_total(rows):
+            assert app.total(rows) == 190
+        """
+    )
+    project.commit("Passing", {"app.py": code.format("True")})
+    project.save({"app.py": code.format("n != 7 or 'FIXED' in os.environ")})
+    text = kept(project, project.minimize("--minimize-only=inputs,steps").failure)
+    assert "[7]" in text
+    assert ") == 7\n" in text
+
+
+def test_no_regression_test_where_pytest_would_collect_it(project):
+    project.write(ONE_CULPRIT)
+    project.save({"saved/notes.txt": "mine"})
+    run = project.minimize("--minimize-dir=saved", "-v")
+    assert run.failure["regression_test"] is None
+    assert "no regression test: pytest would collect it" in run.output
+    assert " 1 failed in" in project.pytest().output
+
+
+@pytest.mark.parametrize("fixture", ["", "tmp_path"])
+def test_file_about_a_dependency_runs_as_a_script(project, fixture):
+    iniconfig = pytest.importorskip("iniconfig")
+    project.write(
+        f"""
+        import iniconfig
+
+        def test_read({fixture}):
+            text = "[a]\\nb = 1\\n[c]\\nd = 2\\n[a]\\ne = 3\\n" + "# comment\\n" * 9
+            iniconfig.IniConfig({fixture or "'name'"}, text)
+        """
+    )
+    file = project.path / project.minimize("--minimize-only=inputs").failure["file"]
+    header = re.match(r"# /// script\n((?:#.*\n)+?)# ///\n", file.read_text())[1]
+    wanted = [f"iniconfig=={metadata.version(iniconfig.__name__)}", *["pytest"] * bool(fixture)]
+    assert tomllib.loads(re.sub("(?m)^# ", "", header)) == {"dependencies": wanted}
+    run = project.finish(project.start_python(file, cwd=project.temp))
+    assert run.code == 1
+    assert "duplicate section" in run.output
+
+
+def test_set_up_that_all_share_is_shown_once(project):
+    project.write(
+        """
+        import app
+
+        @pytest.fixture
+        def shop():
+            shop = app.Shop()
+            shop.hire()
+            shop.open()
+            shop.sweep()
+            return shop
+
+        def test_sell(shop):
+            shop.sweep()
+            shop.sell()
+
+        def test_buy(shop):
+            shop.sweep()
+            shop.buy()
+        """,
+        app="""
+        class Shop:
+            def hire(self): self.staff = 1
+            def open(self): self.till = self.staff
+            def sweep(self): self.dust = 0
+            def sell(self): return self.till / 0
+            def buy(self): return [][self.till]
+        """,
+    )
+    run = project.minimize("--tb=no")
+    assert run.output.count("shop.open()") == 1
+    assert run.steps("test_buy") == ["shop.buy()"]
+    assert all("shop.open()" in each["reproduction"]["text"] for each in run.failures)
+
+
+def test_quiet_summary_is_one_short_block(project):
+    project.write(ONE_CULPRIT)
+    run = project.minimize("-q", "--tb=no")
+    block = run.output.partition(" minimal reproductions ")[2].splitlines()[1:-3]
+    assert block == [
+        "test_it.py::test_rows[big] - minimal",
+        f"  {run.failure['failure']}",
+        "    rows = [77]  # 200 -> 1 item",
+        f"  {run.failure['command']}",
+    ]
