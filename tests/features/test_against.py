@@ -207,6 +207,7 @@ def test_order_is_held_against_the_reference(project, was_tidy):
     assert ("there, the unchanged test fails" in str(failure["warnings"])) != was_tidy
 
 
+@pytest.mark.slow
 @needs_git
 def test_intended_change_in_a_record_is_not_taken_for_the_bug(project):
     app = """
@@ -240,6 +241,7 @@ def commit_everything(project, ignored=""):
     git(project.path, "commit", "-qm", "Passing")
 
 
+@pytest.mark.slow
 @needs_git
 @pytest.mark.parametrize("home", ["checks", "base"])
 def test_todays_test_runs_there_whatever_its_file_is_called(project, home):

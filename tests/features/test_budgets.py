@@ -42,6 +42,7 @@ def test_failure_that_is_slow_only_on_its_own_is_reproduced(project):
     assert project.minimize("--minimize-budget=100").shown() == "rows = [7]"
 
 
+@pytest.mark.slow
 def test_search_that_stops_early_says_when_and_why(project):
     project.write(
         """

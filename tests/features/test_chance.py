@@ -34,6 +34,7 @@ def test_command_keeps_the_hash_seed_that_shows_the_failure(project, isolation):
     project.assert_faithful(failure)
 
 
+@pytest.mark.slow
 def test_seed_is_named_where_another_one_passes(project):
     project.environment["PYTHONHASHSEED"] = "1"
     project.write(KEEPS_ORDER, app=UNIQUE)
@@ -111,6 +112,7 @@ def enable(name):
 """
 
 
+@pytest.mark.slow
 def test_later_test_whose_state_it_needs_is_named(project):
     project.write(
         """

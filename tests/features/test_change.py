@@ -68,6 +68,7 @@ def test_one_line_among_uncommitted_edits(project, isolation):
     assert_the_patch_mends(project, run.failure)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("cart")
 def test_commit_that_made_the_line_is_named(project):
     project.commit("Rename", {"cart.py": REFACTORED})
@@ -78,6 +79,7 @@ def test_commit_that_made_the_line_is_named(project):
     assert failure["reruns"] <= 40
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("cart")
 def test_edits_that_are_needed_together(project):
     project.save({"cart.py": BROKEN.replace(".title()", ".upper()")})
@@ -150,6 +152,7 @@ def test_new_and_removed_methods_are_found(project):
     assert hunks(project.minimize().failure) == [("cart.py", [override.format(1)[:-1]], [])]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("cart")
 def test_changed_test_is_not_blamed(project):
     project.save({"cart.py": BROKEN})
@@ -227,6 +230,7 @@ def test_change_that_makes_an_earlier_test_leak(project):
     assert hunks(failure) == [("app.py", ["    SEEN.clear()"], [])]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("cart")
 def test_every_report_has_it_as_text(project):
     comment = "".join(each for each in MARKUP if each.isprintable() and "##" not in each)

@@ -118,6 +118,7 @@ def test_steps_and_lists_that_feed_another_program_stay(project, precious):
     assert precious.exists()
 
 
+@pytest.mark.slow
 @posix_only
 def test_program_that_gets_no_data_is_only_named(project, precious):
     project.write(TEST, app=APP.format(start="subprocess.run(['true'])"))

@@ -181,6 +181,7 @@ def test_sample_of_the_order_page(project):
     assert_shown(examples("order.md", "text")[0], project.minimize().output)
 
 
+@pytest.mark.slow
 def test_sample_of_the_trust_page(project):
     project.write(
         """

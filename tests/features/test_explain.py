@@ -1,5 +1,7 @@
 """What is said about a failure, beyond its smallest form."""
 
+import pytest
+
 APP = """
 def price(order):
     total = 0
@@ -44,6 +46,7 @@ def test_each_part_number_and_line_is_backed_by_a_rerun(project, isolation):
     assert (failure["original"]["parts"], failure["original"]["depth"]) == (50, 3)
 
 
+@pytest.mark.slow
 def test_passing_siblings_show_the_parameter_that_matters(project, isolation):
     project.write(
         """

@@ -42,6 +42,7 @@ def files_of(project):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("work", "left"),
     [
@@ -67,6 +68,7 @@ def test_it_shrinks_and_files_end_as_after_a_plain_run(project, isolation, work,
     assert files_of(project) == {"data/log": "old"} | left
 
 
+@pytest.mark.slow
 def test_every_rerun_starts_from_what_the_real_run_left(project, isolation):
     write(
         project,
@@ -128,6 +130,7 @@ def test_rows_of_a_database_survive_reruns_and_the_command(project, isolation, m
     assert "minimize: put back dev.db" in run.output
 
 
+@pytest.mark.slow
 def test_command_leaves_new_files_and_what_is_added_to_a_log(project):
     work = "pathlib.Path('out').write_text(str(rows)); print(len(rows), file=open('log', 'a'))"
     project.environment["PYTHONWARNINGS"] = "error,ignore::ResourceWarning"

@@ -42,6 +42,7 @@ def runs_in_copies(project):
     return sum(str(project.path) not in call for call in project.calls)
 
 
+@pytest.mark.slow
 def test_uncommitted_work_is_held_against_head(project, good, isolation):
     project.save({"app.py": BAD})
     (project.path / "spy.py").touch()  # which a git diff would note in the index
@@ -100,6 +101,7 @@ def test_it_may_pass_only_between_two_steps(project):
     assert project.minimize().failure["passes_on"] == good
 
 
+@pytest.mark.slow
 def test_new_test_of_an_old_bug_costs_little_and_warns_of_nothing(project):
     project.write(TEST)
     busy_commits(project, 8)

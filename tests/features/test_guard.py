@@ -103,6 +103,7 @@ def test_unguarded_lifts_it_but_files_are_still_put_back(project, store):
     assert store()
 
 
+@pytest.mark.slow
 def test_name_that_does_not_matter_keeps_its_value_for_the_code_after_the_bug(project, store):
     action = "path.mkdir(exist_ok=True); shutil.rmtree(path)"
     project.write(IN_STORE.format(action=action, before="", after="act(STORE / name)"))
@@ -307,6 +308,7 @@ def test_file_that_every_run_changes_ends_as_after_a_plain_run(project, isolatio
     assert (project.minimize().shown(), count.read_text()) == ("rows = [7]", "1")
 
 
+@pytest.mark.slow
 def test_file_that_a_module_fixture_has_swapped_stays_swapped_between_reruns(project, isolation):
     (settings := project.path / "settings").write_text("real")
     project.write(

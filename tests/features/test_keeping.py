@@ -31,6 +31,7 @@ def kept(project, failure, folder="."):
         return file.read()
 
 
+@pytest.mark.slow
 def test_regression_test_uses_the_projects_fixtures_and_helpers(project, isolation):
     project.write(app=STORE)
     project.save(
@@ -67,6 +68,7 @@ def test_regression_test_uses_the_projects_fixtures_and_helpers(project, isolati
     assert "with_name(" in text
 
 
+@pytest.mark.slow
 @needs_git
 def test_regression_test_asserts_what_the_reference_gives(project):
     code = "import os\ndef total(rows): return sum(n for n in rows if {})"
@@ -95,6 +97,7 @@ def test_no_regression_test_where_pytest_would_collect_it(project):
     assert " 1 failed in" in project.pytest().output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixture", ["", "tmp_path"])
 def test_file_about_a_dependency_runs_as_a_script(project, fixture):
     iniconfig = pytest.importorskip("iniconfig")
@@ -116,6 +119,7 @@ def test_file_about_a_dependency_runs_as_a_script(project, fixture):
     assert "duplicate section" in run.output
 
 
+@pytest.mark.slow
 def test_set_up_that_all_share_is_shown_once(project):
     project.write(
         """

@@ -23,6 +23,7 @@ def whole(failure):
     return [each["what"] for each in failure["left_whole"]]
 
 
+@pytest.mark.slow
 def test_file_and_opaque_object_are_named_and_counted(project):
     (project.path / "rows.txt").write_text(" ".join(map(str, range(500))))
     project.write(
@@ -75,6 +76,7 @@ def test_result_in_which_nothing_went_says_so(project):
     assert "nothing could go; already minimal" in project.minimize().output
 
 
+@pytest.mark.slow
 def test_another_test_stands_for_a_cause_if_the_cheapest_cannot_shrink(project):
     project.write(
         """

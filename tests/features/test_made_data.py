@@ -48,6 +48,7 @@ ROWS = str([{"id": n} for n in range(70, 80)])
 slow = pytest.mark.slow
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [
@@ -66,6 +67,7 @@ def test_a_computed_value_is_written_out(project, isolation, body):
     project.assert_faithful(failure)
 
 
+@pytest.mark.slow
 def test_an_expression_stays_where_it_reads_shorter(project):
     project.write("import app\ndef test_long():\n    app.send(bytes(range(256)) * 99)", app=APP)
     run = project.minimize()
@@ -73,6 +75,7 @@ def test_an_expression_stays_where_it_reads_shorter(project):
     assert run.failure["reruns"] < 300
 
 
+@pytest.mark.slow
 def test_a_value_of_the_code_under_test_is_not_written_out(project):
     project.write("import app\ndef test_rows():\n    app.refuse(app.numbered(200))", app=APP)
     run = project.minimize()
@@ -80,6 +83,7 @@ def test_a_value_of_the_code_under_test_is_not_written_out(project):
     project.assert_faithful(run.failure)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "test",
     [
@@ -153,6 +157,7 @@ def test_ordinary_objects_shrink_by_their_state(project, lines, shown, has_cavea
     assert bool(failure["caveats"]) == has_caveat
 
 
+@pytest.mark.slow
 def test_opaque_parts_keep_the_code_that_made_them(project):
     project.write(
         """
@@ -171,6 +176,7 @@ def test_opaque_parts_keep_the_code_that_made_them(project):
     assert 'rows = [{"id": 77, "lock": rows[77]["lock"]}]' in text
 
 
+@pytest.mark.slow
 def test_a_fixture_that_stores_what_it_returns_shrinks_by_its_steps(project):
     project.write(
         """

@@ -183,6 +183,7 @@ def test_number_that_says_how_long_to_wait_stays(project):
     assert project.minimize().steps() == ["app.settle(7, [2])"]
 
 
+@pytest.mark.slow
 def test_file_in_format_3_numbers_fewer_literals(project):
     project.write(
         """

@@ -207,6 +207,7 @@ def test_seeds_and_clocks_stay(project, arguments, step, act, kept):
     assert "disagreed" not in run.output
 
 
+@pytest.mark.slow
 def test_fixture_that_only_seeds_stays(project):
     project.write(
         """

@@ -63,6 +63,7 @@ def test_a_file_shrinks_however_its_path_is_made(project, isolation, body):
     assert times() == before
 
 
+@pytest.mark.slow
 def test_whole_files_go_from_a_listed_folder_even_those_not_yet_read(project):
     project.write(
         """
@@ -81,6 +82,7 @@ def test_whole_files_go_from_a_listed_folder_even_those_not_yet_read(project):
     assert project.standalone(run.failure).count("write_text") == 1
 
 
+@pytest.mark.slow
 def test_an_included_file_that_is_no_longer_read_is_not_shown(project):
     project.write(
         """
@@ -104,6 +106,7 @@ def include(path):
     assert project.standalone(run.failure).count("write_text") == 2
 
 
+@pytest.mark.slow
 def test_a_read_in_set_up_class_is_repeated_for_each_copy(project):
     project.write(
         """
@@ -141,6 +144,7 @@ def test_a_read_at_import_shrinks_as_a_constant(project):
     assert 'WORDS = ["bad"]' in project.standalone(project.minimize().failure)
 
 
+@pytest.mark.slow
 def test_a_cache_does_not_make_a_file_seem_idle(project):
     project.write(
         """

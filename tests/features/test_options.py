@@ -32,6 +32,7 @@ MARKED = """
     """
 
 
+@pytest.mark.slow
 def test_marker_needs_no_flag_and_the_closest_one_wins(project):
     project.write(MARKED)
     run = project.minimize("--strict-markers", flag=False)

@@ -17,6 +17,7 @@ def test_rows(rows, tmp_path, request):
 """
 
 
+@pytest.mark.slow
 def test_result_does_not_depend_on_who_answers_first_and_each_runner_has_its_own(
     project, isolation
 ):
@@ -52,6 +53,7 @@ def test_test_that_cannot_stand_company_gets_one_runner(project, extra, why):
     assert why in failure["warnings"][0]
 
 
+@pytest.mark.slow
 def test_files_of_made_up_workers_do_not_stay(project):
     worker = "getattr(request.config, 'workerinput', {}).get('workerid')"
     project.write(SCATTERED.format(extra=f"open('db-%s' % {worker}, 'w').close()"))

@@ -16,6 +16,7 @@ def test_summary_shows_the_smallest_input_and_a_faithful_command(project, isolat
     project.assert_faithful(run.failure)
 
 
+@pytest.mark.slow
 def test_parameters_of_every_origin(project, isolation):
     project.write(
         """
@@ -67,6 +68,7 @@ def test_parameters_of_every_origin(project, isolation):
     assert "LookupError in teardown" in run.summary_of("TestClass")
 
 
+@pytest.mark.slow
 def test_teardown_of_a_module_fixture(project, isolation):
     project.write(
         """
@@ -100,6 +102,7 @@ def test_several_parameters_shrink_together(project):
     assert run.failure["reruns"] < 100
 
 
+@pytest.mark.slow
 def test_function_fixtures_are_fresh_and_higher_scopes_stay_alive(project, isolation):
     project.write(
         """
@@ -121,7 +124,7 @@ def test_function_fixtures_are_fresh_and_higher_scopes_stay_alive(project, isola
         """
     )
     assert project.minimize().shown() == "rows = [77]"
-    assert len(project.calls) == 5  # the real run, the search, the confirmation, command, file
+    assert len(project.calls) == 6  # the real run, search, confirmation, command and two files
 
 
 def test_every_rerun_gets_unmutated_values(project, isolation):
@@ -176,6 +179,7 @@ def test_timeouts_and_tolerances_are_never_shrunk(project):
     assert project.minimize().shown() == "errors = [500]"
 
 
+@pytest.mark.slow
 def test_id_that_is_new_in_every_run_still_replays(project):
     project.write(ONE_CULPRIT.replace('"big"', "os.urandom(8).hex()"))
     project.assert_faithful(project.minimize().failure)

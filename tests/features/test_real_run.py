@@ -22,6 +22,7 @@ NOISY = """
     """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [[], ["-xs", "-o", "log_cli=true"]], ids=["all", "x-s-live"])
 def test_everything_observable_is_as_after_a_plain_run(project, isolation, arguments):
     project.write(NOISY)
@@ -79,6 +80,7 @@ def test_interrupted_run_is_not_minimized(project):
     assert (run.code, run.failure["status"], len(project.calls)) == (2, "skipped", 1)
 
 
+@pytest.mark.slow
 def test_read_only_checkout_saves_to_a_temporary_folder(project):
     # Permissions do not stop root, so refuse the writes in a way that stops anyone.
     read_only = """
@@ -108,6 +110,7 @@ def test_xdist_workers_minimize_and_the_controller_prints(project, isolation):
     project.assert_faithful(run.failures[0])
 
 
+@pytest.mark.slow
 def test_marker_works_under_xdist_with_no_flag(project):
     project.load("xdist")
     project.write(ONE_CULPRIT + "\npytestmark = pytest.mark.minimize")
@@ -191,6 +194,7 @@ def test_parked_copy_holds_no_socket_pipe_or_lock(project):
     assert project.pytest().code == 0
 
 
+@pytest.mark.slow
 @posix_only
 def test_test_that_uses_a_connection_from_import_gets_a_new_pytest(project):
     project.write(
@@ -210,6 +214,7 @@ def test_test_that_uses_a_connection_from_import_gets_a_new_pytest(project):
     assert "use a connection that was opened before the first test" in run.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opening", ["", "os.path.exists('outcomes') and os.remove('outcomes')"])
 def test_report_that_a_conftest_opens_at_import(project, isolation, opening):
     report = f"""

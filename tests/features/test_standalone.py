@@ -15,6 +15,7 @@ def check(value):
 """
 
 
+@pytest.mark.slow
 def test_fixtures_are_inlined_and_only_needed_definitions_come_along(project):
     project.write(
         '''

@@ -349,6 +349,7 @@ def test_replay_follows_edits_of_the_test_code(project):
     assert project.calls == ["{'c': 1}"]
 
 
+@pytest.mark.slow
 def test_doctest_examples(project, isolation):
     (project.path / "guide.txt").write_text(
         """
@@ -396,6 +397,7 @@ def test_value_that_a_protective_step_restores_from_is_no_input(project):
     assert "a rather long value" in text
 
 
+@pytest.mark.slow
 def test_branch_for_other_cases_and_unreached_inner_generator_go(project):
     project.write(
         """

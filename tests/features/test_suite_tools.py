@@ -76,6 +76,7 @@ def test_own_comparing_function_counts_as_one_assertion(project):
     project.assert_faithful(run.failure)
 
 
+@pytest.mark.slow
 def test_exception_inside_a_comparison_leaves_its_expected_value_unchecked(project):
     write(
         project,

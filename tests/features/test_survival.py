@@ -72,6 +72,7 @@ def test_exits_are_inconclusive(project, isolation, mishap):
     assert_survived(project.minimize(), "1 candidate crashed (it raised")
 
 
+@pytest.mark.slow
 def test_hang_is_ended_so_that_teardown_runs(project, isolation):
     project.write(
         with_mishap("re.match('(a+)+$', 'a' * 99 + '!') if os.name == 'posix' else time.sleep(99)")

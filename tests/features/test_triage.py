@@ -35,6 +35,7 @@ def leaders(run):
     return [failure for failure in run.failures if failure["status"] != "duplicate"]
 
 
+@pytest.mark.slow
 def test_failures_that_die_in_one_place_are_one_cause(project):
     project.write(
         """
@@ -182,6 +183,7 @@ def test_xdist_merges_a_cause_across_workers(project):
     project.assert_faithful(leader)
 
 
+@pytest.mark.slow
 def test_later_run_rechecks_what_was_saved(project):
     project.write(ONE_CULPRIT)
     first, second = project.minimize().failure, project.minimize().failure

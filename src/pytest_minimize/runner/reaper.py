@@ -3,7 +3,8 @@
     python reaper.py TEMP COMMAND...
 
 It prints the command's exit code. Once its stdin closes, it kills the command's process group and
-removes TEMP. It runs as a script, so it imports only the standard library.
+removes TEMP. With no command, it only removes TEMP. It runs as a script, so it imports only the
+standard library.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 OUTPUT = "output.txt"
@@ -54,8 +55,29 @@ def outlast_signals() -> dict[int, Any]:
     return {number: signal.signal(number, lambda *_: None) for number in numbers if number}
 
 
+@contextlib.contextmanager
+def removing(temp: os.PathLike[str]) -> Iterator[None]:
+    """At the end, or once this process is gone."""
+    with subprocess.Popen(
+        [sys.executable, "-I", "-S", __file__, temp],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        **in_own_group(),
+    ) as reaper:
+        try:
+            yield
+        finally:
+            reaper.communicate(b".")  # a process that a test forked may hold the pipe open
+            remove_tree(temp)
+
+
 def main(temp: str, *command: str) -> None:
     outlast_signals()
+    if not command:
+        os.read(0, 1)
+        remove_tree(temp)
+        return
     try:
         with open(os.path.join(temp, OUTPUT), "wb") as output:
             child = subprocess.Popen(

@@ -20,7 +20,7 @@ from .checkout import Checkout
 from .interpreter import Interpreter, is_interpreter, other_python, probed, this_python
 from .invocation import Invocation
 from .process import Check
-from .reaper import remove_tree
+from .reaper import remove_tree, removing
 from .revisions import Revisions
 
 _AUTO, _OFF = "auto", "off"
@@ -113,7 +113,7 @@ class References:
 
     @functools.cached_property
     def _temp(self) -> Path:
-        self._cleanup.callback(remove_tree, temp := make_temp())
+        self._cleanup.enter_context(removing(temp := make_temp()))
         self._invocation.databases = temp / "databases"
         self._cleanup.callback(databases.drop, self._invocation.config, temp / "databases")
         return temp
