@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import ONE_CULPRIT, SCHEMA, STORE
+from harness import ONE_CULPRIT, SCHEMA, STORE, needs_git
 from pytest_minimize import hookspecs
 from pytest_minimize.remarks import Status
 
@@ -52,16 +52,19 @@ def test_architecture_names_only_files_that_exist():
 
 
 @pytest.mark.slow
-def test_commands_of_the_ci_recipes_run_where_the_base_commit_is_missing(project):
+@needs_git
+def test_commands_of_the_ci_recipes_find_the_change(project):
     github, gitlab = map(yaml.safe_load, examples("ci.md", "yaml"))
     lines = [step.get("run", "") for step in github["jobs"]["test"]["steps"]]
     commands = [line for line in lines + gitlab["test"]["script"] if line.startswith("pytest")]
     assert len(commands) == 2
-    project.write(ONE_CULPRIT)
+    project.write("import app\ndef test_rate(): assert app.RATE == 1")
+    project.commit("Passing", {"app.py": "RATE = 1\n"})
+    project.commit("Raise the rate", {"app.py": "RATE = 2\n"})
     for command in commands:
-        run = project.pytest(*shlex.split(command.replace("$BASE", "0" * 40))[1:])
-        assert (run.code, run.shown()) == (1, "rows = [77]")
-        assert "was not used" in run.output
+        run = project.pytest(*shlex.split(command)[1:])
+        assert run.code == 1
+        assert '"Raise the rate"):\n    app.py:1\n    -RATE = 1\n    +RATE = 2' in run.output
 
 
 def test_examples_of_the_hooks(project):
@@ -87,10 +90,11 @@ def test_examples_of_the_hooks(project):
 
 
 def assert_shown(sample, output):
-    """Counts of reruns and seconds may differ."""
+    """Counts of reruns, seconds and the ids of commits may differ."""
+    varying = r"\d+ reruns in [\d.]+ s|\([0-9a-f]{7}\)"
     for line in sample.splitlines():
-        line = re.sub(r"\d+ reruns in [\d.]+ s", "", line).replace("  pytest --", "pytest --")
-        assert line in re.sub(r"\d+ reruns in [\d.]+ s", "", output), output
+        line = re.sub(varying, "", line).replace("  pytest --", "pytest --")
+        assert line in re.sub(varying, "", output), output
 
 
 @pytest.mark.slow
@@ -116,7 +120,7 @@ def test_tutorial_from_start_to_end(project):
                 subprocess.run(["git", *identity, *words], cwd=project.path, check=True)
             else:
                 output = project.pytest(*words).output
-    assert "passes on HEAD" in output
+    assert_shown(examples("../README.md", "text")[0], output)
 
 
 @pytest.mark.slow
@@ -182,7 +186,7 @@ def test_sample_of_the_order_page(project):
 
 
 @pytest.mark.slow
-def test_sample_of_the_trust_page(project):
+def test_sample_of_the_page_on_doing_without_a_reference(project):
     project.write(
         """
         from app import Sessions
@@ -202,4 +206,4 @@ def test_sample_of_the_trust_page(project):
             def logout(self, user): self.by_user.clear()
         """,
     )
-    assert_shown(examples("trust.md", "text")[0], project.minimize().output)
+    assert_shown(examples("without-a-reference.md", "text")[0], project.minimize().output)
