@@ -215,7 +215,7 @@ def test_failures_are_grouped_by_their_change(project, workers):
     project.save({"cart.py": broken + check})
     run = project.minimize(f"-n{workers}")
     assert "8 failures, 2 changes" in run.output
-    assert "7 failing tests pass with that undone" in run.output
+    assert "7 failing tests pass with that undone" in run.output, run.output
     assert run.output.count("+    if count > 10:") == 1
 
 

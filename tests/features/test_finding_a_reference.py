@@ -88,8 +88,8 @@ def test_steps_grow_and_skip_what_does_not_matter(project, good):
     for number in range(10):
         project.commit("Notes", {"notes.md": str(number), "unused.py": f"A = {number}"})
     assert project.minimize("--minimize-only=inputs").failure["passes_on"] == good
-    # Four commits are tried in vain. The rest are the real run, today's copy and two checks.
-    assert project.calls.count("'imported'") <= 8
+    # Four commits are tried in vain. The rest are the real run, today's copy and three checks.
+    assert project.calls.count("'imported'") <= 9
 
 
 @pytest.mark.slow

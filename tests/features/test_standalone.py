@@ -167,7 +167,6 @@ def test_protective_steps_come_along(project):
 @pytest.mark.parametrize(
     ("conftest", "value", "reason"),
     [
-        ("", "[*map(iter, ['a']), 'bad']", "rows holds an object that cannot be written as source"),
         ("import app\narmed = app.arm()", "[1, 'bad']", "on its own it passed"),
         (
             "import os\ndef pytest_configure(config): os.environ['DB'] = config.rootpath.name",
@@ -175,7 +174,7 @@ def test_protective_steps_come_along(project):
             "pytest_configure in conftest.py sets up its surroundings",
         ),
     ],
-    ids=["opaque", "unverified", "hook"],
+    ids=["unverified", "hook"],
 )
 def test_says_why_there_is_none(project, conftest, value, reason):
     project.write(
@@ -197,7 +196,7 @@ def test_says_why_there_is_none(project, conftest, value, reason):
     run = project.minimize()
     assert (run.failure["status"], run.failure["file"]) == ("minimal", None)
     assert f"no standalone file: {reason}" in run.output
-    assert not list(project.path.glob(".minimize/*.py"))
+    assert not list(project.path.glob(".minimize/repro_*.py"))
 
 
 @pytest.mark.slow

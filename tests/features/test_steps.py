@@ -238,7 +238,8 @@ def test_only_selects_the_kinds(project):
     assert (steps.shown(), "spare" in "".join(steps.steps())) == ("", False)
     assert (inputs.shown(), "steps" in inputs.summary_of()) == ("names = ['b']", False)
     assert (
-        "expected any of inputs,steps,order,env" in project.pytest("--minimize-only=stairs").output
+        "expected any of inputs,steps,order,change,env"
+        in project.pytest("--minimize-only=stairs").output
     )
 
 

@@ -50,6 +50,7 @@ class Trials:
         self.is_known = False  # another failure has already confirmed the mix
         self.seconds = ends.control.seconds  # of a trial, lately
         self._task, self._runner, self._ends = task, runner, ends
+        self._passed: set[object] = set()  # these do not hang, though a busy machine may stall
         self._slowest = max(ends.control.seconds, ends.passing.seconds)
 
     def checkout(self, mix: Mix) -> Checkout | None:
@@ -66,20 +67,24 @@ class Trials:
         named = {f: max((n for n in names if p.endswith(n)), key=len) for f, p in paths.items()}
         return [(named[file], line) for file, line in lines]
 
-    def run(self, scenario: Scenario, *, in_a_new_pytest: bool = False) -> Observation:
+    def run(
+        self, scenario: Scenario, *, in_a_new_pytest: bool = False, patience: int = 1
+    ) -> Observation:
         run = self._runner.run_in_a_new_pytest if in_a_new_pytest else self._runner.run
         began = time.monotonic()
-        if (seen := self._within_limits(lambda: run(scenario))).ending.is_ordinary:
+        if (seen := self._within_limits(lambda: run(scenario), patience)).ending.is_ordinary:
             seconds = time.monotonic() - began
             self._slowest = max(self._slowest, seconds)
             self.seconds = min(seconds, 2 * self.seconds)  # new files are slow only once
         return seen
 
-    def _within_limits(self, run: Callable[[], Observation]) -> Observation:
+    def _within_limits(self, run: Callable[[], Observation], patience: int = 1) -> Observation:
         deadline = self._task.deadline
         startup = self._task.launchers.startup_seconds
         try:
-            with deadline.limited_to(max(_SLACK * self._slowest + startup, _SHORTEST_LIMIT)):
+            with deadline.limited_to(
+                patience * max(_SLACK * self._slowest + startup, _SHORTEST_LIMIT)
+            ):
                 return run()
         except CannotStart as error:
             return Observation(Ending.BROKEN, str(error))
@@ -90,8 +95,10 @@ class Trials:
     def ask(self, mix: Mix) -> Answer | None:
         if (checkout := self.checkout(mix)) is None:
             return None
-        seen, control = self.run(replace(self._ends.order, checkout=checkout)), self._ends.control
+        scenario, control = replace(self._ends.order, checkout=checkout), self._ends.control
+        seen = self.run(scenario, patience=_SLACK if mix.key in self._passed else 1)
         if seen.passed:
+            self._passed.add(mix.key)
             return _PASSES
         is_alike = seen.ending is control.ending and _failure(seen) == _failure(control)
         return _FAILS if is_alike else Answer(Verdict.INCONCLUSIVE, fresh=True)
@@ -230,7 +237,7 @@ class ChangeSearch:
 
     def _accept(self, mix: Mix, *, is_minimal: bool) -> None:
         scenario = replace(self._ends.order, checkout=self._trials.checkout(mix))
-        if not self._trials.run(scenario, in_a_new_pytest=True).passed:
+        if not self._trials.run(scenario, in_a_new_pytest=True, patience=_SLACK).passed:
             self._why, self._is_done, self._found = Phrase.MIXES_DISAGREED(), True, None
             return
         used = self._passes.used_files(mix.diff) if mix.diff else []

@@ -1,6 +1,6 @@
 """Breaks published projects, minimizes their own suites' failures, and judges the results.
 
-    python tests/benchmarks/projects WORKPLACE [--seed N] [--tuned] [PROJECT ...]
+    python tests/benchmarks/projects WORKPLACE [--seed N] [--tuned] [--change] [PROJECT ...]
 
 Needs Linux, git, PyPI and Python 3.13. WORKPLACE keeps the projects, the breaks and every summary.
 """
@@ -10,11 +10,11 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bisection import beside_bisect
+import bisection
+import tally
 from breaks import five_breaks
 from catalog import FIELD, TUNED
 from checkout import Checkout
-from tally import table
 from trial import try_break
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -23,6 +23,7 @@ parser.add_argument("projects", nargs="*", metavar="PROJECT")
 parser.add_argument("--seed", type=int, default=0, help="picks the breaks")
 parser.add_argument("--jobs", type=int, default=2, help="projects at once")
 parser.add_argument("--tuned", action="store_true", help="the projects that shaped the rules")
+parser.add_argument("--change", action="store_true", help="only the change, beside git bisect")
 options = parser.parse_intermixed_args()
 catalog = TUNED if options.tuned else FIELD
 if unknown := set(options.projects) - {project.name for project in catalog}:
@@ -34,9 +35,10 @@ def measure(project):
     checkout.prepare()
     records = []
     for number, change in enumerate(five_breaks(checkout, options.seed)):
-        plain, off = try_break(checkout, change, f"{options.seed}-{number}")
-        nodeids = [cause["nodeid"] for cause in plain["causes"]]
-        records += [plain | {"bisection": beside_bisect(checkout, change, nodeids)}, off]
+        if options.change:
+            records.append(bisection.beside_bisect(checkout, change))
+        else:
+            records += try_break(checkout, change, f"{options.seed}-{number}")
         (checkout.home / f"records-{options.seed}.json").write_text(json.dumps(records))
     return records
 
@@ -44,4 +46,4 @@ def measure(project):
 chosen = [p for p in catalog if p.name in options.projects or not options.projects]
 with ThreadPoolExecutor(options.jobs) as pool:
     records = [record for some in pool.map(measure, chosen) for record in some]
-print("\n".join(table(records)))
+print("\n".join((bisection if options.change else tally).table(records)))

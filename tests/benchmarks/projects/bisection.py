@@ -7,21 +7,26 @@ each file, which is about as much help as real commits would be.
 import json
 import re
 import shlex
+from statistics import median
 
 from trial import judged
 
 
-def beside_bisect(checkout, change, nodeids):
-    """On the first of these tests that passes on the earlier release. None if there is none."""
+def beside_bisect(checkout, change):
+    """On the first failing test that passes on the earlier release. None if there is none."""
     report = checkout.home / "change.json"
-    for nodeid in nodeids[:3]:
+    with checkout.broken(change):
+        output = checkout.suite("-rf", "--tb=no").output
+    for nodeid in re.findall(r"^FAILED (.+?)(?: - .*)?$", output, re.MULTILINE)[:3]:
+        checkout.clean()
+        report.unlink(missing_ok=True)
         with checkout.broken(change):
             options = ["--minimize", "--minimize-only=change", f"--minimize-report={report}"]
             checkout.run(checkout.command_for(nodeid, *options))
-        failures = json.loads(report.read_text())["failures"]
+        failures = json.loads(report.read_text())["failures"] if report.exists() else []
         if failures and failures[0]["reruns"] and (ours := judged(checkout, change, failures[0])):
             ours |= {"trials": failures[0]["reruns"], "seconds": failures[0]["seconds"]}
-            return {"ours": ours, "bisect": _bisect(checkout, change, nodeid)}
+            return {"break": str(change), "ours": ours, "bisect": _bisect(checkout, change, nodeid)}
     return None
 
 
@@ -49,3 +54,15 @@ def _bisect(checkout, change, nodeid):
         checkout.git("reset", "-q", "--hard", start)
         checkout.git("read-tree", "--reset", "-u", today)
         checkout.run(f"find {checkout.project.package} -name '*.pyc' -delete")
+
+
+def table(records):
+    pairs = list(filter(None, records))
+    edits = median(pair["ours"]["edits"] for pair in pairs)
+    yield f"{len(pairs)} of {len(records)} breaks with a change, among a median of {edits} edits\n"
+    yield "| | Holds the break | Median lines | Most lines | Median runs |\n|---|---|---|---|---|"
+    for side in ("ours", "bisect"):
+        found = [pair[side] for pair in pairs]
+        lines = [each["lines"] for each in found if each["holds"]] or [0]
+        runs, holds = median(e["trials"] for e in found), sum(e["holds"] for e in found)
+        yield f"| {side} | {holds} | {median(lines)} | {max(lines)} | {runs} |"

@@ -41,15 +41,3 @@ def table(records):
     plain = [record for record in records if record["mode"] == "plain"]
     yield f"\n{len(plain)} breaks, {sum(record['failures'] for record in plain)} failures"
     yield f"runs that changed an outcome or a file: {sum(not r['harmless'] for r in records)}"
-    yield from _beside_bisect([record["bisection"] for record in plain if record["bisection"]])
-
-
-def _beside_bisect(pairs):
-    edits = median(pair["ours"]["edits"] for pair in pairs)
-    yield f"\n{len(pairs)} breaks with a reference, among a median of {edits} edits\n"
-    yield "| | Holds the break | Median lines | Most lines | Median runs |\n|---|---|---|---|---|"
-    for side in ("ours", "bisect"):
-        found = [pair[side] for pair in pairs]
-        lines = [each["lines"] for each in found if each["holds"]] or [0]
-        runs, holds = median(e["trials"] for e in found), sum(e["holds"] for e in found)
-        yield f"| {side} | {holds} | {median(lines)} | {max(lines)} | {runs} |"
