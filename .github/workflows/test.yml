@@ -25,7 +25,7 @@ jobs:
           - {os: windows-latest, python: "3.11", env: "oldest,bare,installed"}
           - {os: ubuntu-latest, python: "3.14", env: coverage}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: actions/setup-python@v6

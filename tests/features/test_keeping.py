@@ -1,5 +1,6 @@
 """What the user keeps: a regression test, a script for a maintainer, and a summary to read."""
 
+import ast
 import re
 import shutil
 import tomllib
@@ -166,3 +167,17 @@ def test_quiet_summary_is_one_short_block(project):
         "    rows = [77]  # 200 -> 1 item",
         f"  {run.failure['command']}",
     ]
+
+
+def test_value_stays_the_same_in_a_terminal_that_lacks_its_characters(project):
+    project.write(
+        """
+        @pytest.mark.parametrize("rows", [["a", "\\u4e2d\\t", "b"]], ids=[""])
+        def test_rows(rows):
+            if "\\u4e2d\\t" in rows:
+                raise LookupError
+        """
+    )
+    project.environment["PYTHONIOENCODING"] = "cp1252"
+    shown = project.minimize("--minimize-only=inputs", "--tb=no").shown()
+    assert ast.literal_eval(shown.removeprefix("rows = ")) == ["\u4e2d\t"]

@@ -270,3 +270,25 @@ def test_docstring_that_a_decorator_reads_stays(project):
     failure = project.minimize().failure
     project.assert_faithful(failure)
     assert "Says hello." in project.standalone(failure)
+
+
+@pytest.mark.slow
+def test_list_that_is_read_from_its_end_keeps_its_earlier_elements(project):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("cells", [["a", "b", "c", "same", *"defghijk"]], ids=[""])
+        def test_fill(cells):
+            app.fill(cells)
+        """,
+        app="""
+        import os
+
+        def fill(given):
+            cells, width = [], 2 if "FIXED" in os.environ else 4
+            for cell in given:
+                cells.append(cells[-width] if cell == "same" else cell)
+        """,
+    )
+    project.assert_faithful(project.minimize().failure)

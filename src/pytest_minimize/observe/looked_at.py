@@ -30,6 +30,7 @@ _WORD = re.compile(r"[A-Za-z][a-z]{2,}(?:[_-][a-z]+)*|[A-Z]{3,12}")
 _MOST_PARTS, _MOST_CHARACTERS, _DEEPEST = 2_000, 50_000, 4
 _CONTAINERS = (list, tuple, set, frozenset, dict)
 _NO_RESULTS, _OF_THE_RUN = (*CODE, type(os.environ)), (*MACHINERY, *MOCKING)
+_FEW = 5  # elements; all longer sequences count as alike
 INDEXED = "indexed"
 _DATA, _STDERR = "data", "standard error"
 
@@ -45,21 +46,23 @@ def looked_at(
     if stderr is not None:
         texts[_STDERR].append(stderr)
     fields = {name: _words(name, values) for name, values in texts.items()}
-    return fields | ({INDEXED: _empty_ones(error)} if type(error) is IndexError else {})
+    return fields | ({INDEXED: _lengths(error)} if type(error) is IndexError else {})
 
 
-def _empty_ones(error: BaseException) -> frozenset[str]:
-    """Of the sequences in the expression that raised. An empty one has no right index at all."""
+def _lengths(error: BaseException) -> frozenset[str]:
+    """Of the sequences in the expression that raised, where less input would imitate the error.
+
+    An empty one has no right index at all. One that is read from its end needs earlier elements.
+    """
     found: set[str] = set()
     for step in list(traceback_steps(error.__traceback__))[-1:]:
         code, variables = step.tb_frame.f_code, step.tb_frame.f_locals
         line, _, start, end = next(itertools.islice(code.co_positions(), step.tb_lasti // 2, None))
         source = linecache.getline(code.co_filename, line or 0).encode()[start:end]
-        names = re.findall(r"(?<![\w.])(\w+)\[", source.decode(errors="replace"))
-        found.update(
-            n for n in names if type(variables.get(n)) in (list, tuple) and not variables[n]
-        )
-    return frozenset(f"<empty {name}>" for name in found)
+        for name, minus in re.findall(r"(?<![\w.])(\w+)\[(-?)", source.decode(errors="replace")):
+            if type(value := variables.get(name)) in (list, tuple) and (minus or not value):
+                found.add(f"<{name} holds {min(len(value), _FEW)}>")  # type: ignore[arg-type]
+    return frozenset(found)
 
 
 def _named_at(step: types.TracebackType) -> Iterator[object]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -272,8 +273,11 @@ def _needs(result: Result) -> Iterator[str]:
 
 def write_summary(terminal: pytest.TerminalReporter, causes: list[Cause], verbosity: int) -> None:
     terminal.section("minimal reproductions")
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     for text, style in _lines(causes, verbosity > 0) if verbosity >= 0 else _quiet_lines(causes):
-        terminal.write_line(printable(text), **{style: True} if style else {})
+        # pytest would escape such a line as a whole, which doubles the backslashes that it has.
+        line = printable(text).encode(encoding, "backslashreplace").decode(encoding)
+        terminal.write_line(line, **{style: True} if style else {})
 
 
 def _quiet_lines(causes: list[Cause]) -> Iterator[Styled]:

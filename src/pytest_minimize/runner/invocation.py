@@ -31,6 +31,13 @@ def started_as_module(config: pytest.Config) -> bool:
     return not code or Path(code[0]).name not in ("pytest", "py.test", "pytest.exe")
 
 
+def quoted_for_windows(word: str) -> str:
+    """The standard library quotes only around spaces, which leaves `&` and `|` to the shell."""
+    if re.fullmatch(r"[\w./\\:=+-]+", word):
+        return word
+    return subprocess.list2cmdline([f" {word}"]).replace('" ', '"', 1)
+
+
 def variables_of(identity: dict[str, Any]) -> dict[str, str]:
     return {
         "PYTEST_XDIST_WORKER": identity["workerid"],
@@ -89,7 +96,7 @@ class Invocation:
 
     def to_type(self, arguments: Sequence[str]) -> str:
         words = [*(("python", "-m") if self._as_module else ()), "pytest", *arguments]
-        return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+        return " ".join(map(quoted_for_windows if sys.platform == "win32" else shlex.quote, words))
 
     def to_run(self, arguments: Sequence[str]) -> list[str]:
         start = [self.python, *(() if self._as_module else ("-P",)), "-m", "pytest"]

@@ -201,8 +201,9 @@ class Channel:
         self.connection.sendall(_LENGTH.pack(len(payload)) + payload)
 
     def is_ready(self, seconds: float | None) -> bool:
+        seconds = None if seconds is None else max(seconds, 0)
         if self._poll:  # select() refuses descriptors above 1,023
-            return bool(self._poll.poll(None if seconds is None else 1000 * max(seconds, 0)))
+            return bool(self._poll.poll(None if seconds is None else 1000 * seconds))
         return bool(select.select([self.connection], [], [], seconds)[0])
 
     def await_message(self, check: Check) -> Any:

@@ -51,6 +51,11 @@ def _takes_only_a_generator(node: ast.AST) -> bool:
     return is_single and isinstance(getattr(node, "args", [node])[0], ast.GeneratorExp)
 
 
+def _takes_only_a_display(call: ast.Call) -> bool:
+    """Their brackets then share a line."""
+    return len(call.args) == 1 and not call.keywords and type(call.args[0]) in _BRACKETS
+
+
 def _requoted(node: Any) -> Any:
     if getattr(node, _BARE, False):
         return load(ast.unparse(copied(node, _requoted))[1:-1])
@@ -106,6 +111,9 @@ def _pieces(node: Any, width: int) -> tuple[str, list[str], str]:
     if isinstance(node, ast.Constant):
         text: Any = node.value
         return "(", [_line(ast.Constant(line)) for line in text.splitlines(keepends=True)], ")"
+    if isinstance(node, ast.Call) and _takes_only_a_display(node):
+        opening, lines, closing = _pieces(node.args[0], width)
+        return _line(ast.Call(node.func, [], []))[:-1] + opening, lines, f"{closing})"
     if isinstance(node, ast.Call):
         items = [_wrapped(part, width - 1) for part in (*node.args, *node.keywords)]
         opening, closing = _line(ast.Call(node.func, [], []))[:-1], ")"

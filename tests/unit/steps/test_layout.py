@@ -17,7 +17,7 @@ literals = st.recursive(
 @given(literals, literals)
 def test_layout_never_changes_what_code_means(one, other):
     tree = ast.parse(
-        f"if a:\n x = f({one!r}, k={other!r})[0].g(y for y in {one!r})\n assert x == {other!r}"
+        f"if a:\n x = f({one!r}, k={other!r})[0].g(y for y in {one!r})\n assert x == h({other!r})"
     )
     text = "\n".join(line for _, line in lines_of(tree.body[0]))
     assert ast.dump(ast.parse(text)) == ast.dump(tree)

@@ -17,7 +17,6 @@ from ...paths import is_installed
 from .writer import Page
 
 _WITH_PYTEST = "raise SystemExit(pytest.main([__file__]))"
-_IMPORT = re.compile(r"^(?:import|from) (?!__future__)", re.MULTILINE)
 _distributions = functools.cache(importlib.metadata.packages_distributions)
 
 
@@ -27,9 +26,7 @@ def as_a_script(page: Page, item: pytest.Item, files: Iterable[str]) -> Page:
     homes = [getattr(sys.modules.get(name), "__file__", None) or "" for name in imported]
     if not imported or not all(map(is_installed, homes)):
         return page
-    passed = {
-        re.split(r"-packages[/\\]([^/\\.]+)", file)[-2] for file in files if is_installed(file)
-    }
+    passed = {name for file in files for name in re.findall(r"-packages[/\\](\w+)", file)}
     modules = imported | (passed & _distributions().keys()) - {"_pytest", "pluggy"}
     names = {_distributions().get(module, [""])[0] for module in modules}
     names |= _plugins_named_in(page.text, item)
@@ -44,7 +41,8 @@ def as_a_script(page: Page, item: pytest.Item, files: Iterable[str]) -> Page:
     start = f"{getattr(test, 'name', '')}()" if is_plain else _WITH_PYTEST
     text = page.text
     if not is_plain and "import pytest\n" not in text:
-        text = _IMPORT.sub(lambda first: f"import pytest\n{first[0]}", text, count=1)
+        first = rf"^(?=(?:import|from) (?:{'|'.join(imported)})\b)"
+        text = re.sub(first, "import pytest\n", text, count=1, flags=re.MULTILINE)
     added = header.count("\n") + text.count("\n") - page.text.count("\n")
     return Page(
         f'{header}{text}\n\nif __name__ == "__main__":\n    {start}\n',
