@@ -281,3 +281,15 @@ def test_upgrade_names_the_package_and_then_the_line(project, tmp_path_factory):
     patch = project.path / run.failure["change"]["undo"]
     subprocess.run(["git", "apply", patch], cwd=site, check=True)
     assert project.pytest().code == 0
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("cart")
+def test_search_that_is_cut_short_is_no_error_and_names_only_what_mends(project):
+    project.save({"cart.py": f"import time\ntime.sleep(0.5)\n{BROKEN}"})
+    failure = project.minimize("--minimize-against=HEAD", "--minimize-budget=7").failure
+    assert failure["status"] == "skipped"
+    if failure["change"]:
+        assert_the_patch_mends(project, failure)
+    else:
+        assert "raise --minimize-budget" in "".join([failure["reason"], *failure["notes"]])

@@ -321,6 +321,8 @@ class Watcher:
             self._heard.add((place_of(frame), function.__name__))
             return
         running, module, name = self._stack[-1], calls.native_module(function), function.__name__
+        if frame.f_code.co_name == "_write_to_self":  # asyncio wakes its loop through a socket
+            return
         running.effects.native.add(module)
         if owner is not Owner.TEST and name not in _NOTABLE and module != "sqlite3":
             self._heard.add((place_of(frame), name))

@@ -21,7 +21,7 @@ from ..runner.runner import Runner
 from ..runner.scenario import Ending, Observation, Scenario
 from ..runner.task import Task
 from ..search.flakiness import CONFIRMATION, StrictGate
-from ..search.gate import Standing
+from ..search.gate import SearchCut, Standing
 from ..search.oracle import Answer, Stopped, Verdict
 from ..values.kinds.opaque import without_addresses
 from .finding import FoundChange
@@ -108,6 +108,12 @@ class Trials:
         deadline.check(Phrase.UNDOING(count=best.size))
         return deadline.elapsed + self.reserve < self.until
 
+    def check(self) -> None:
+        """For long work between two trials."""
+        self._task.deadline.check()
+        if self._task.deadline.elapsed + self.reserve >= self.until:
+            raise SearchCut
+
     @property
     def confirmation(self) -> str:
         return _SHORT_CONFIRMATION if self.is_known or self.seconds > _SLOW else CONFIRMATION
@@ -145,7 +151,7 @@ class ChangeSearch:
         self._trials = Trials(task, runner, ends)
         self._past = past_of(task, ends)
         self._passes = Passes(
-            self._past.diff, self._past.is_used, self._trials.lines_run, task.deadline.check
+            self._past.diff, self._past.is_used, self._trials.lines_run, self._trials.check
         )
         self._references = task.launchers.references
         self._topic = f"changes since {ends.reference.commit or ends.reference.name}"
@@ -167,7 +173,7 @@ class ChangeSearch:
             return
         self._runner.refresh()  # its fixtures may have changed files
         try:
-            with contextlib.suppress(Stopped):
+            with contextlib.suppress(Stopped, SearchCut):
                 if self._gate or not any(map(self._explains, self._known())):
                     self._search()
         except FAULTS as error:

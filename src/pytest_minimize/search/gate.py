@@ -48,7 +48,7 @@ class Conclusion(Generic[C]):
     complete: bool  # the search ran until no edit was left
 
 
-class _SearchCut(Exception):
+class SearchCut(Exception):
     """The time left is needed for the confirmation."""
 
 
@@ -77,7 +77,7 @@ class Gate(abc.ABC, Generic[C]):
     def first(self, proposals: Iterable[C | None]) -> int | None:
         for position, candidate in enumerate(self._announced(proposals, spare_for_repeats=True)):
             if not self._oracle.has_time_to_search(self.best):
-                raise _SearchCut
+                raise SearchCut
             if candidate is None or not candidate.simpler_than(self.best):
                 continue
             if not self._accepts(candidate):
@@ -92,7 +92,7 @@ class Gate(abc.ABC, Generic[C]):
         found = []
         for candidate in self._announced(proposals, spare_for_repeats=False):
             if not self._oracle.has_time_to_search(self.best):
-                raise _SearchCut
+                raise SearchCut
             if candidate is not None and self._is_new(candidate):
                 self.ledger.run(candidate)
             verdict = candidate and self.ledger.verdict(candidate)
@@ -150,7 +150,7 @@ class Gate(abc.ABC, Generic[C]):
     def reproduces(self, candidate: C) -> bool:
         """Ask about a candidate without taking it."""
         if not self._oracle.has_time_to_search(self.best):
-            raise _SearchCut
+            raise SearchCut
         if not (accepted := self._accepts(candidate)):
             self._consider_as_control(candidate)
         return accepted
@@ -214,7 +214,7 @@ class Gate(abc.ABC, Generic[C]):
         self._complete = False
         try:
             shrink(self)
-        except _SearchCut:
+        except SearchCut:
             if len(self._lineage) == 1:
                 raise Stopped from None  # there is nothing to confirm
             return
