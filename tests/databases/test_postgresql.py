@@ -87,7 +87,7 @@ def test_django(project, server, django_shop, options):
     options = [*options.split(), *["--dist=each"] * ("-n2" in options)]
     assert project.pytest(*options).code == 1
     after_a_plain_run = server.contents()
-    run = project.minimize(*options)
+    run = project.minimize(*options, "--minimize-budget=300")  # each runner makes a database
     assert run.failure["passes_on"] == "HEAD", run.output
     assert run.failure["status"] == "minimal"
     assert server.contents() == after_a_plain_run

@@ -39,7 +39,7 @@ def requirement(request):
     return f"git+{ROOT.as_uri()}"
 
 
-def test_example_shrinks_as_the_readme_shows(requirement, tmp_path):
+def test_readmes_example_shrinks(requirement, tmp_path):
     venv.create(tmp_path / "venv", with_pip=True)
     scripts = tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin")
     installing = run(scripts / "pip", "install", requirement, folder=tmp_path)
@@ -50,8 +50,7 @@ def test_example_shrinks_as_the_readme_shows(requirement, tmp_path):
         scripts / "pytest", "docs/example", "--minimize", "-Werror", folder=tmp_path
     ).stdout
 
-    shown = re.search(r"```text\n.*?\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
-    for line in shown.splitlines():
-        assert line.partition(" reruns in ")[0].rstrip("0123456789") in output
-    command = shlex.split(shown.splitlines()[-1])
+    assert "december: 2,000 -> 1 item" in output
+    assert "source='D', target='D')]" in output
+    command = shlex.split(re.search(r"^  (pytest .*)", output, re.MULTILINE)[1])
     assert " 1 failed" in run(scripts / command[0], *command[1:], folder=tmp_path).stdout

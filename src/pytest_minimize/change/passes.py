@@ -133,8 +133,11 @@ class Passes:
             return  # the cause is in compiled code, or in what is installed at all
         names = [edit.file for edit in ddmin(search, search.best.chosen, search.best.of)]
         if not self._into_edits(search, files, names):
-            exact = (diff.between(name, diff.versions[name].old, exactly=True) for name in names)
-            attempt(search, files.of((e for edits in exact for e in edits), Stage.EDITS))
+            exact: list[Edit] = []
+            for name in names:
+                self._check()
+                exact += diff.between(name, diff.versions[name].old, exactly=True)
+            attempt(search, files.of(exact, Stage.EDITS))
 
     def _into_edits(self, search: Search[Mix], files: Mix, names: Collection[str]) -> bool:
         assert files.diff

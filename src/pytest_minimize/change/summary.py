@@ -11,6 +11,8 @@ from .edit import Edit, in_order, words_of
 from .lines import line_edits
 from .moves import new_definitions
 
+_MOST_FILES = 20  # whole ones; comparing the lines of more could take minutes
+
 
 @dataclass(frozen=True)
 class Hunk:
@@ -78,11 +80,15 @@ def with_edits(
     ]
     supplied = in_order(set(undone).difference(essential))
     restores = (shown(e.file) if e.old is None else ", ".join(sorted(e.restores)) for e in supplied)
+    undone_count = sum(
+        len(diff.edits(edit.file)) or 1 if edit.old is None and edit.file in used else 1
+        for edit in essential
+    )
     return replace(
         change,
         hunks=[replace(hunk, file=shown(hunk.file)) for hunk in hunks_of(diff, essential)],
-        edits=max(sum(len(diff.edits(name)) for name in used), len(essential)),
-        undone=len(essential),
+        edits=max(sum(len(diff.edits(name)) for name in used), undone_count),
+        undone=undone_count,
         restores=list(dict.fromkeys(filter(None, restores))),
         calls=calls,
     )
@@ -97,9 +103,10 @@ def essential_edits(diff: Diff, undone: Collection[Edit]) -> list[Edit]:
 
 def hunks_of(diff: Diff, edits: list[Edit]) -> Iterator[Hunk]:
     """Edits that touch each other make one."""
+    is_long = sum(edit.old is None for edit in edits) > _MOST_FILES
     for _, group in itertools.groupby(edits, lambda edit: edit.file):
         runs: list[list[Edit]] = []
-        for edit in itertools.chain.from_iterable(_in_lines(diff, each) for each in group):
+        for edit in itertools.chain.from_iterable(_in_lines(diff, each, is_long) for each in group):
             if runs and runs[-1][-1].end == edit.start:
                 runs[-1].append(edit)
             else:
@@ -112,8 +119,10 @@ def hunks_of(diff: Diff, edits: list[Edit]) -> Iterator[Hunk]:
             yield Hunk(run[0].file, run[0].start + 1, removed, added, run[0].within)
 
 
-def _in_lines(diff: Diff, edit: Edit) -> list[Edit]:
+def _in_lines(diff: Diff, edit: Edit, is_long: bool) -> list[Edit]:
     """A whole file, as far as it can be shown by the lines that differ."""
+    if is_long and edit.old is None:
+        return [Edit(edit.file, old=())]
     old, new = diff.old_lines(edit), diff.new_lines(edit)
     is_whole = edit.old is None and old and new
     return (
