@@ -8,11 +8,14 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import struct
 import subprocess
 import sys
 import threading
 from pathlib import Path
 from typing import IO
+
+_MAY_QUERY_PROCESS = 0x1000  # PROCESS_QUERY_LIMITED_INFORMATION, on Windows
 
 
 def can_fork() -> bool:
@@ -81,9 +84,26 @@ def is_own_process(pid: int) -> bool:
     return False
 
 
+def own_pids() -> list[int]:
+    """On Windows, the Python of a virtual environment is a launcher and its child."""
+    has_launcher = sys.platform == "win32" and sys.prefix != sys.base_prefix
+    return [os.getpid(), os.getppid()] if has_launcher else [os.getpid()]
+
+
 def resident_bytes(pid: int) -> int:
     """0 where it cannot be measured."""
     with contextlib.suppress(OSError, ValueError, IndexError):
+        if sys.platform == "win32":
+            import _winapi
+            import ctypes
+
+            process = _winapi.OpenProcess(_MAY_QUERY_PROCESS, False, pid)
+            # PROCESS_MEMORY_COUNTERS: two 32-bit numbers, the peak, the working set and six more.
+            counters = ctypes.create_string_buffer(struct.calcsize("II8N"))
+            ask = ctypes.windll.psapi.GetProcessMemoryInfo
+            ask(ctypes.c_void_p(process), counters, len(counters))
+            _winapi.CloseHandle(process)
+            return int(struct.unpack("II8N", counters)[3])
         if sys.platform == "linux":
             pages = Path(f"/proc/{pid}/statm").read_bytes().split()[1]
             return int(pages) * os.sysconf("SC_PAGE_SIZE")

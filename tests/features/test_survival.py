@@ -93,7 +93,7 @@ def test_platform_without_fork_or_alarm_signals(project):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="measured only here")
+@pytest.mark.skipif(sys.platform == "darwin", reason="it has not been tried there")
 def test_memory_is_capped(project):
     hog = "hoard = [b'x' * 2**24 for _ in range(16)]; time.sleep(60)"
     # Filling the usual gigabyte can take a busy machine longer than a rerun is given.

@@ -16,6 +16,7 @@ import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn
 
+from .. import system
 from . import audit, disk
 from .audit import DESTRUCTIVE, FILE_VERBS, Action, Verb
 from .children import VARIABLE, ChildLog, Entry, Life, start_time, with_guard, without_guard
@@ -303,7 +304,7 @@ def start_in_child() -> None:
     os.environ.update(plain)
     guard = Guard(read_rules(folder), Life(life))
     _for_life.enter_context(guard.watching_as_child())
-    guard.report_guarded([os.getpid(), *([os.getppid()] if sys.platform == "win32" else [])])
+    guard.report_guarded(system.own_pids())
 
 
 def stop_in_child() -> None:
