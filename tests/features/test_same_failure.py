@@ -100,6 +100,32 @@ def test_emptied_element_does_not_take_the_place_of_the_bug(project):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("guard", ["True", "price"], ids=["empty is refused", "empty is skipped"])
+def test_value_that_the_error_quotes_is_not_replaced_by_nonsense(project, guard):
+    project.write(
+        "import app\ndef test_total(): assert app.total('prices.txt') > 0",
+        app=f"""
+        import os
+
+        def total(path):
+            with open(path) as file:
+                prices = [line.strip().partition(";")[2] for line in file]
+            if "FIXED" in os.environ:
+                prices = [price.replace(",", "") for price in prices]
+            return sum(float(price) for price in prices if {guard})
+        """,
+    )
+    lines = [f"nut;{n}.5\n" for n in range(30)]
+    lines[17] = "bolt;1,200.50\n"
+    (project.path / "prices.txt").write_text("".join(lines))
+    run = project.minimize()
+    shown = run.failure["reproduction"]["text"]
+    assert ";1,200.50" in shown
+    assert "nut" not in shown
+    project.assert_faithful(run.failure)
+
+
+@pytest.mark.slow
 def test_arguments_that_tie_objects_together_stay(project):
     project.write(
         """

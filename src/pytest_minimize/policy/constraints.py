@@ -59,6 +59,9 @@ class Reruns(Protocol):
 
     def operands(self, candidate: Candidate, comparison: Site) -> Seen: ...
 
+    def message(self, candidate: Candidate) -> str:
+        """With which it reproduced."""
+
     def chances(self, candidate: Candidate) -> set[str]:
         """Who reads a clock in it, or draws from a generator that it has not seeded."""
 
@@ -169,6 +172,8 @@ class Constraints:
     keeps_words: bool = False
     # Asked of the values before and after they shrink. If it says no, no text is cut.
     is_valid: Callable[[Node, Values], bool] | None = None
+    # Given the values before they shrink. What it returns is asked of each smaller candidate.
+    admits_values: Callable[[Values], Condition] = lambda values: always
     expectation: Expectation | None = None
     discrepancy: Discrepancy | None = None  # if the expected value is rebuilt for each candidate
 

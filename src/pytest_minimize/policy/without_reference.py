@@ -37,6 +37,7 @@ from .constraints import (
 from .dead_code import drop_dead_code
 from .discrepancy import Discrepancy
 from .failure import Manner
+from .refusal import quotes_what_was_refused
 from .reliance import with_needed_steps
 from .slicing import is_guard, may_be_picked_by_the_bug
 from .values import (
@@ -64,6 +65,9 @@ def for_values(target: Target) -> Constraints:
         is_valid=None if target.has_rule else functools.partial(_is_still_valid, target),
         keeps_arguments=True,  # a default, or an object that a factory makes up, may be wrong too
     )
+    if failing.manner in (Manner.RAISED, Manner.STUMBLED) and not target.has_rule:
+        admits = functools.partial(quotes_what_was_refused, target)
+        constraints = replace(constraints, admits_values=admits)
     if failing.manner is Manner.NOT_REFUSED and not target.has_rule:
         return replace(constraints, freedom=Freedom.NONE, withheld=Phrase.LETS_THROUGH())
     if (found := read_expectation(target, constraints)) is None:

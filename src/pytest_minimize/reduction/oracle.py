@@ -159,6 +159,10 @@ class Oracle:
     def operands(self, candidate: Candidate, comparison: Site) -> Seen:
         return self.last.operands if self._ask_here(Scenario(candidate), comparison) else Seen()
 
+    def message(self, candidate: Candidate) -> str:
+        failure = self.failures.get(self.completed(candidate).key)
+        return failure.message if failure else ""
+
     def chances(self, candidate: Candidate) -> set[str]:
         return set(self._traced(candidate).chances)
 

@@ -208,11 +208,12 @@ class Passes:
             now = free_values(self.target, constraints, literals=literals, of=candidate)
             return constraints.is_valid is None or constraints.is_valid(values.tree, now)
 
-        if self._keeps_elements or not gate.tentatively(work, is_valid):
-            self._keeps_elements = True
-            with self._keeping_operands(is_steady):
-                delete_elements(view := values.view(impatient()))
-                shrink(keeping_texts_and_keys(view))
+        with gate.admitting(constraints.admits_values(values)):
+            if self._keeps_elements or not gate.tentatively(work, is_valid):
+                self._keeps_elements = True
+                with self._keeping_operands(is_steady):
+                    delete_elements(view := values.view(impatient()))
+                    shrink(keeping_texts_and_keys(view))
 
     def _long_values(self, candidate: Candidate) -> int | None:
         """Their size, for as long as the expressions may yet be the better form."""
