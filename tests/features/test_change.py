@@ -220,6 +220,22 @@ def test_failures_are_grouped_by_their_change(project, workers):
 
 
 @pytest.mark.slow
+def test_new_test_that_no_commit_passes_gets_the_change_of_another(project):
+    project.write(
+        TEST
+        + """
+    def test_euros(): assert cart.euros(10, 10) == 0.9
+    def test_unrelated(): assert cart.euros(10, 1) == 7
+    """
+    )
+    project.commit("Passing", {"cart.py": CART})
+    project.save({"cart.py": BROKEN + "def euros(*line): return line_cents(*line) / 100\n"})
+    _, euros, unrelated = project.minimize().failures
+    assert hunks(euros) == CULPRIT
+    assert unrelated["change"] is None
+
+
+@pytest.mark.slow
 def test_change_that_makes_an_earlier_test_leak(project):
     code = "SEEN = []\ndef use():\n    SEEN.append(1)\n    SEEN.clear()\n"
     project.write("import app\ndef test_use(): app.use()\ndef test_clean(): assert not app.SEEN")

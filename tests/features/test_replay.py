@@ -63,11 +63,11 @@ def test_command_carries_only_the_arguments_that_it_needs(project):
         "--maxfail=5",
         "test_it.py",
     ]
-    run = project.minimize("--backend", "my sql", "-W", "error", *noise)
+    run = project.minimize("--backend", "my sql", "-W", "error", "-Wignore:slow", *noise)
     commands = [failure["command"].partition(" --minimize-replay")[0] for failure in run.failures]
     assert commands == [
-        "python -m pytest --backend 'my sql'",
-        "python -m pytest --backend 'my sql' -W error",
+        "python -m pytest --backend 'my sql' -Wignore:slow",
+        "python -m pytest --backend 'my sql' -W error -Wignore:slow",
     ]
 
 

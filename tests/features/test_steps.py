@@ -546,3 +546,26 @@ def test_finally_keeps_only_what_cleans_up(project):
     steps = "\n".join(project.minimize().steps())
     assert "app.OPEN.clear()" in steps
     assert "notes" not in steps
+
+
+@pytest.mark.slow
+def test_other_branch_of_a_fixture_is_no_teardown(project):
+    project.write(
+        """
+        import sys, warnings
+
+        @pytest.fixture(autouse=True)
+        def quiet():
+            if hasattr(sys, "audit"):
+                with warnings.catch_warnings():
+                    yield
+            else:
+                yield
+
+        def test_it():
+            rows = []
+            rows.append(3)
+            assert 3 not in rows
+        """
+    )
+    assert project.minimize().steps() == ["rows = []", "rows.append(3)", "assert 3 not in rows"]

@@ -57,6 +57,10 @@ class Reruns(Protocol):
     def failed_in_other_places(self) -> bool:
         """A candidate raised the same exception somewhere else."""
 
+    @property
+    def failed_otherwise(self) -> bool:
+        """A candidate failed, but not as the test did."""
+
     def operands(self, candidate: Candidate, comparison: Site) -> Seen: ...
 
     def message(self, candidate: Candidate) -> str:

@@ -239,4 +239,4 @@ def _is_unbacked(target: Target, end: SearchEnd) -> bool:
         return False
     only_literals = not end.smallest.changed_from(target.gate.original)  # often names and settings
     is_asserted = target.failing.manner is Manner.ASSERTED
-    return is_asserted or target.reruns.failed_in_other_places or only_literals
+    return is_asserted or target.reruns.failed_otherwise or only_literals

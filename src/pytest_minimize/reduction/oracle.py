@@ -84,6 +84,10 @@ class Oracle:
     def failed_in_other_places(self) -> bool:
         return self.matcher.saw_other_places
 
+    @property
+    def failed_otherwise(self) -> bool:
+        return bool(self.other_failures)
+
     def refresh(self) -> None:
         self.runner.refresh()
 

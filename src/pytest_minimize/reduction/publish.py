@@ -188,7 +188,9 @@ def _inputs(task: Task, shrunk: Shrunk, saved: Saved) -> tuple[list[str], list[L
     for name, why in shrunk.baseline.left_whole.items():
         is_listed = any(each.what == name for each in shrunk.left_whole)
         if not is_listed and not name.startswith("_"):
-            inputs.append(ListedInput(name, Phrase.LEFT_WHOLE(why=why)))
+            if isinstance(why, str) or why.kind is not Phrase.IS_CONSTANT:
+                why = Phrase.LEFT_WHOLE(why=why)
+            inputs.append(ListedInput(name, why))
     return imports, inputs
 
 

@@ -1,4 +1,4 @@
-"""Trying a change on the failures that had no search of their own, all in one process."""
+"""Trying a change on the failures for which none was found, all in one process."""
 
 from __future__ import annotations
 

@@ -81,14 +81,14 @@ class Plain:
         yield Styled(f"{self.title(result.nodeid)}{more} - {result.status}", "bold")
         yield Styled(f"  {result.failure if result.command else result.reason}")
         code = [line for paragraph in self.paragraphs(result) for line in paragraph]
-        yield from (Styled(f"    {line}") for line in _first(code if result.command else []))
+        yield from (Styled(f"    {line}") for line in _ends(code if result.command else []))
         if change := result.change:
             first = self._changes.setdefault(change.identity, result.nodeid)
             if first != result.nodeid:
                 yield Styled(f"  passes with the same change undone as {self.title(first)}")
             else:
                 yield from (Styled(f"  {line}") for line in changes.heading(change))
-                yield from (Styled(f"    {_cut(n)}") for n in _first(changes.short_lines(change)))
+                yield from (Styled(f"    {_cut(n)}") for n in _ends(changes.short_lines(change)))
             yield from (Styled(f"  {doubt}", "yellow") for doubt in changes.doubts(change))
         yield from self._details(result)
         if result.command:
@@ -256,9 +256,10 @@ def _shared_set_up(results: list[Result]) -> list[Line]:
     return listed[0][:count] if count >= _FEWEST_SHARED else []
 
 
-def _first(lines: list[str]) -> list[str]:
-    rest = len(lines) - _MOST_IN_BRIEF
-    return [*lines[:_MOST_IN_BRIEF], f"# ... {rest:,} more lines"] if rest > 1 else lines
+def _ends(lines: list[str]) -> list[str]:
+    """The line that fails is among the last."""
+    rest, half = len(lines) - _MOST_IN_BRIEF, _MOST_IN_BRIEF // 2
+    return [*lines[:half], f"# ... {rest:,} more lines", *lines[-half:]] if rest > 1 else lines
 
 
 def _cut(line: str) -> str:

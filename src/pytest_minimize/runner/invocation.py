@@ -252,6 +252,8 @@ def _need(option: internals.Option, value: str) -> Need:
         return Need.NEVER
     if option.dest == "plugins" and value.strip() in _OUTPUT_PLUGINS:
         return Need.NEVER
-    if option.dest in _ALWAYS:
+    # The failure may come before a warning that, once it is fixed, only this filter lets pass.
+    is_lenient = option.dest == "pythonwarnings" and not value.startswith("error")
+    if option.dest in _ALWAYS or is_lenient:
         return Need.ALWAYS
     return Need.MAYBE if option.dest in _MAYBE else Need.NEVER

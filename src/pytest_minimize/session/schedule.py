@@ -112,6 +112,20 @@ def _rank(finding: Finding) -> int:
     return 2 if is_stuck or finding.status is Status.DECLINED else 0
 
 
+def _lacks_a_change(finding: Finding) -> bool:
+    """It had no search of its own, or is a test that no commit passes, as a new one may be."""
+    if finding.change or finding.earlier or finding.is_for(Reason.CANNOT_SAVE):
+        return False
+    fails_alone = finding.status in (Status.MINIMAL, Status.PARTIAL, Status.DECLINED)
+    return fails_alone or finding.is_for(
+        Reason.SAME_PLACE,
+        Reason.SAME_REDUCTION,
+        Reason.ENOUGH_ALIKE,
+        Reason.NOTHING_TO_REDUCE,
+        Reason.LINE_FAILS,
+    )
+
+
 def _stand_ins(tests: list[FailedTest]) -> list[FailedTest]:
     """The cheapest first. Another case of the same function is likely to end as that one did."""
     firsts = {Address.of(test.item).function: test for test in reversed(tests)}
@@ -234,13 +248,16 @@ class _Schedule:
         untried = [
             test
             for test in tests
-            if findings[test.position].is_for(Reason.SAME_PLACE, Reason.ENOUGH_ALIKE)
-            and wants_the_change(test.settings)
+            if _lacks_a_change(findings[test.position]) and wants_the_change(test.settings)
         ]
         seconds = min(self._left, self._run.settings.budget)
         for position, found in mended_by(list(changes.values()), untried, self._run, seconds):
             change = replace(found.change, mends_reproduction=None)
-            findings[position] = replace(findings[position], change=found._replace(change=change))
+            finding = findings[position]
+            remarks = tuple(each for each in finding.remarks if each.kind is not Note.NO_CHANGE)
+            findings[position] = replace(
+                finding, change=found._replace(change=change), remarks=remarks
+            )
 
     @property
     def _left(self) -> float:

@@ -89,6 +89,15 @@ class Function:
             yield number
             number = self.parents[number]
 
+    def are_alternatives(self, one: int, other: int) -> bool:
+        """They are in different branches of one `if` or `match`."""
+        ones, others = set(self.lineage(one)), set(self.lineage(other))
+        return any(
+            isinstance(self.statements[fork], ast.If | ast.Match)
+            and any(ones.intersection(b) and not others.intersection(b) for b in self.inner[fork])
+            for fork in ones & others - {one, other}
+        )
+
     def is_nested(self, number: int) -> bool:
         """It is inside an inner function."""
         around = list(self.lineage(number))[1:]

@@ -176,7 +176,8 @@ def made_by(function: Function) -> set[str]:
 
 def teardown(function: Function) -> Iterator[int]:
     """What follows a `yield`, sits in a `finally`, or is registered to run later."""
-    after_yield = bool(_TEARDOWN_FUNCTION.match(function.name))
+    is_all = bool(_TEARDOWN_FUNCTION.match(function.name))
+    pauses: list[int] = []
     final: set[int] = set()
     for number, statement in enumerate(function.statements):
         if isinstance(statement, Try) and not function.atomic:
@@ -191,13 +192,13 @@ def teardown(function: Function) -> Iterator[int]:
             _CLEAN_UP_CALL.search(dotted(d)) for d in getattr(statement, "decorator_list", ())
         ):
             yield from _inside(function, number)
-        if after_yield or final.intersection(function.lineage(number)):
+        after_yield = not all(function.are_alternatives(pause, number) for pause in pauses)
+        if is_all or after_yield or final.intersection(function.lineage(number)):
             yield number
         elif yields(statement) and not function.is_nested(number):
             following = function.statements[number + 1 : number + 2]
             leaves = function.parents[number] is not None and any(
                 isinstance(s, ast.Return) for s in following
             )
-            after_yield = not (
-                leaves or isinstance(statement, With) or function.name.startswith("test")
-            )
+            if not (leaves or isinstance(statement, With) or function.name.startswith("test")):
+                pauses.append(number)
