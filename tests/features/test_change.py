@@ -236,6 +236,30 @@ def test_new_test_that_no_commit_passes_gets_the_change_of_another(project):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="new in pytest 9")
+@pytest.mark.parametrize("skipped_before", ["gpu", "gpu cpu"])
+def test_subtest_that_is_always_skipped_does_not_hide_a_pass(project, skipped_before):
+    project.write(
+        """
+        import unittest
+        import cart
+
+        class TestCart(unittest.TestCase):
+            def test_bulk(self):
+                for backend, count in (("plain", 1), ("gpu", 10), ("cpu", 10)):
+                    with self.subTest(backend):
+                        if backend in cart.MISSING:
+                            self.skipTest(backend)
+                        assert cart.line_cents(10, count) in (10, 90)
+        """
+    )
+    project.commit("Passing", {"cart.py": f"{CART}MISSING = '{skipped_before}'\n"})
+    project.save({"cart.py": f"{BROKEN}MISSING = 'gpu'\n"})
+    failure = project.minimize("--minimize-only=change").failure
+    assert (failure["change"] and hunks(failure)) == (CULPRIT if skipped_before == "gpu" else None)
+
+
+@pytest.mark.slow
 def test_change_that_makes_an_earlier_test_leak(project):
     code = "SEEN = []\ndef use():\n    SEEN.append(1)\n    SEEN.clear()\n"
     project.write("import app\ndef test_use(): app.use()\ndef test_clean(): assert not app.SEEN")

@@ -605,3 +605,44 @@ def test_example_that_is_wrongly_refused_stays_as_it_is_written(project):
     run = project.minimize()
     assert run.steps() == ["app.clean([1, 2])"]
     project.assert_faithful(run.failure)
+
+
+@pytest.mark.slow
+def test_arguments_of_what_a_loop_runs_over_are_no_rows(project):
+    project.write(
+        """
+        import app
+
+        def test_it():
+            for spec in app.specs(["*", "!keep"]):
+                assert len(spec.ignored(["junk", "keep"])) == 1
+                assert spec.rules
+        """,
+        app="""
+        import os
+
+        class Spec:
+            def __init__(self, rules): self.rules = rules
+            def ignored(self, names):
+                kept = [rule[1:] for rule in self.rules if "FIXED" in os.environ]
+                return [name for name in names if "*" in self.rules and name not in kept]
+
+        def specs(rules): return [Spec(rules), Spec(rules[::-1])]
+        """,
+    )
+    failure = project.minimize().failure
+    assert '["*", "!keep"]' in failure["reproduction"]["text"]
+    project.assert_faithful(failure)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [3, 30])
+def test_example_beside_its_check_stays_whole_or_gets_a_caveat(project, count):
+    choices = [f"choice no. {n}" for n in range(count)]
+    project.write(
+        f"import app\ndef test_it():\n    rows = {choices}\n    assert app.status(rows) == 200",
+        app="def status(choices): return 400 if 'choice no. 2' in choices else 200",
+    )
+    failure = project.minimize().failure
+    is_whole = "choice no. 0" in failure["reproduction"]["text"]
+    assert (is_whole, "may not hold" in "".join(failure["caveats"])) == (count == 3, count == 30)

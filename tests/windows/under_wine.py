@@ -23,6 +23,7 @@ def install_python(folder):
     channel = ("--override-channels", "--channel=conda-forge", "--platform=win-64")
     run("micromamba", "create", "-qy", f"--prefix={folder}", *channel, f"python={VERSION}")
     shutil.rmtree(folder / "lib", ignore_errors=True)  # Windows would confuse it with Lib
+    (folder / "DLLs" / "_wmi.pyd").unlink()  # Wine 8 crashes in it, and `platform` can do without
 
 
 def install_plugin(folder):
@@ -31,7 +32,7 @@ def install_plugin(folder):
         f"--target={folder / 'Lib' / 'site-packages'}",
         "--python-platform=x86_64-pc-windows-msvc",
         f"--python-version={VERSION}",
-        *(ROOT, "jsonschema", "markdown-it-py"),
+        *(ROOT, "hypothesis", "jsonschema", "markdown-it-py", "pyyaml"),
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -65,6 +66,7 @@ class FailureLog:
         self._stderr = stderr
         self.failures: list[Failure] = []
         self.skipped = False
+        self.subtests = Counter[str]()  # by outcome
         self._made: dict[str, Failure] = {}
 
     def report_made(
@@ -89,6 +91,8 @@ class FailureLog:
 
     def report_logged(self, report: pytest.TestReport) -> None:
         self.skipped |= report.skipped
+        if hasattr(report, "context"):
+            self.subtests[report.outcome] += 1
         if report.failed:
             if made := self._made.pop(report.when, None):
                 self.failures.append(made)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from ..inputs.candidate import Candidate
@@ -23,7 +24,7 @@ from ..steps.flattening import restore_turns
 from ..steps.literals import is_literal
 from ..steps.movable import Kept
 from ..steps.plan import Form, Plan, Site, Step
-from ..steps.syntax import comparison_in, is_assertion, names_in
+from ..steps.syntax import comparison_in, is_assertion
 from ..values.passes.deletion import delete_elements
 from ..values.tree import Tree
 from .constraints import Constraints, Expectation, ExpectationKind, ExpectedRule, Target
@@ -85,15 +86,28 @@ def _delete_other_rows(target: Target, kept: Kept) -> None:
     code, best = target.code, target.gate.best
     around = {site: code.statement(site) for site in code.around(code.failing)}
     tables = {site: loop.iter for site, loop in around.items() if isinstance(loop, ast.For)}
-    read = names_in(tables.values()).reads
-    sources = {s.site for s in best.plan.steps if code.header(s).names.binds & read}
+    parts = {part for table in tables.values() for part in _walked_through(table)}
+    read = {syntax.dotted(part) for part in parts}
+    for step in best.plan.steps:
+        if code.header(step).names.binds & read:
+            parts.update(_walked_through(code.statement(step.site)))
     written = slots(target.movable.keeping(kept), best)
-    literals = [slot for slot in written if slot.step.site in tables.keys() | sources]
+    literals = [slot for slot in written if slot.written(code) in parts]
     rows = Values(best, read.intersection(best.names), literals)
     is_zipped = any(syntax.callee(table) == "zip" for table in tables.values())
     if rows.tree.children and "inputs" in target.only and not is_zipped:
         with target.gate.admitting(target.same_operands()):
             delete_elements(rows.view(target.gate), top_only=True)
+
+
+def _walked_through(node: ast.AST) -> Iterator[ast.AST]:
+    """Less the arguments of a function, which may make one row of them all. Python's own do not."""
+    yield node
+    if isinstance(node, ast.Call) and not hasattr(builtins, syntax.dotted(node.func)):
+        yield from _walked_through(node.func)
+    else:
+        for child in ast.iter_child_nodes(node):
+            yield from _walked_through(child)
 
 
 def omit_other_rows(target: Target, kept: Kept) -> None:

@@ -42,12 +42,15 @@ from .reliance import with_needed_steps
 from .slicing import is_guard, may_be_picked_by_the_bug
 from .values import (
     Values,
+    free_values,
     has_cut_an_element,
     with_blanks_filled,
     with_headers_restored,
     with_idle_files_restored,
     with_names_restored,
 )
+
+_SHORT_EXAMPLE = 200  # characters; to shrink less than that is not worth a caveat
 
 
 def for_values(target: Target) -> Constraints:
@@ -77,6 +80,9 @@ def for_values(target: Target) -> Constraints:
         return replace(
             constraints, freedom=Freedom.INFERRED, discrepancy=discrepancy, keeps_arguments=False
         )
+    if _checks_an_example(target, found) and not (found.is_condition or target.gate.best.names):
+        is_short = free_values(target, constraints).tree.size <= _SHORT_EXAMPLE
+        constraints = replace(constraints, literals_frozen=is_short or constraints.literals_frozen)
     if found.kind is not ExpectationKind.FIXED or target.has_rule:
         return constraints
     actual = found.seen.sides[1 - found.side]
@@ -181,7 +187,7 @@ def doubts(target: Target, constraints: Constraints, end: SearchEnd) -> list[Rem
     line, steps = target.failing.line, target.code.steps(end.smallest.plan)
     found: list[Remark] = []
     if end.values_moved or end.has_new_expectation:
-        found += filter(None, [_doubt_about_values(target, constraints)])
+        found += filter(None, [_doubt_about_values(target, constraints, end)])
     is_trimmed = any(s.turns is not None or s.omitted for s in end.smallest.plan.steps)
     if constraints.doubtful - {step.site for step in steps} or (
         constraints.doubtful and is_trimmed
@@ -208,7 +214,7 @@ def _with_loose_state(target: Target, smallest: Candidate) -> list[str]:
     ]
 
 
-def _doubt_about_values(target: Target, constraints: Constraints) -> Remark | None:
+def _doubt_about_values(target: Target, constraints: Constraints, end: SearchEnd) -> Remark | None:
     failing, reruns, found = target.failing, target.reruns, constraints.expectation
     if constraints.freedom is Freedom.INFERRED:
         return Doubt.INFERRED(line=failing.line)
@@ -222,9 +228,20 @@ def _doubt_about_values(target: Target, constraints: Constraints) -> Remark | No
         return Doubt.ALSO_REJECTS(what=Phrase.LINE_NUMBER(line=failing.line))
     if failing.own_exception and (failing.is_refusal or reruns.failed_in_other_places):
         return Doubt.ALSO_REJECTS(what=failing.own_exception)
-    if found and (constraints.freedom is Freedom.STEADY or not _is_general(found, reruns)):
+    only_literals = not end.smallest.changed_from(target.gate.original)
+    if found and (
+        constraints.freedom is Freedom.STEADY
+        or not _is_general(found, reruns)
+        or (only_literals and _checks_an_example(target, found))
+    ):
         return Doubt.MAY_NOT_HOLD(line=failing.line, holders=_holders(found))
     return None
+
+
+def _checks_an_example(target: Target, found: Expectation) -> bool:
+    """Values that are written beside such a check were chosen for it, even if others pass too."""
+    is_checked = target.failing.manner is Manner.ASSERTED and not target.has_rule
+    return is_checked and found.kind is not ExpectationKind.PROPERTY
 
 
 def _is_general(found: Expectation, reruns: Reruns) -> bool:

@@ -36,7 +36,10 @@ def mended_by(
         for _ in range(_RUNS):
             if found:
                 seen = runner.run(scenario, Watch(each_earlier=True, modules=True))
-                endings = {earlier[n]: each.ending for n, each in seen.edited.items()}
+                endings = {
+                    earlier[n]: each.excusing(tests[n].log.subtests["skipped"]).ending
+                    for n, each in seen.edited.items()
+                }
                 endings[last] = seen.ending if seen.stopped_at is None else Ending.BROKEN
                 found = {position for position in found if endings.get(position) is wanted}
         return found

@@ -24,6 +24,7 @@ from ..values.source import source_of
 from ..values.tree import Node, Tree, identity, nodes, size
 
 _WIDTH = 76
+_LONGEST_REPEATED = 200  # characters of a file that the user already has
 _LONGEST_NUMBER = 1000  # digits
 
 
@@ -232,6 +233,8 @@ def listed_inputs(
         before, least = resolved(original.inputs, name), resolved(smallest.inputs, name)
         files = [node for node in nodes(subset(shown, [name])) if node.kind in FILES]
         is_path = name in original.files  # the test finds it by itself
+        if is_path and identity(before) == identity(least) and size(least) > _LONGEST_REPEATED:
+            files = []
         inputs.append(ListedInput(name, _change(before, least), "" if is_path else code, files))
     named = [name for name in source.statements if name not in original.files]
     return source_of(subset(shown, named)).imports, inputs

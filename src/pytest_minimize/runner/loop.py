@@ -93,7 +93,7 @@ class Loop:
             else:
                 observation = stage.protocol.run_original(item, successor)
                 if request.watch.each_earlier:
-                    edited[number] = Observation(observation.ending)
+                    edited[number] = replace(observation, failures=())
             if len(touched := stage.guard.seen.files) > len(writers):
                 writers = dict.fromkeys(touched, number) | writers
             if not observation.ending.is_ordinary or stage.alarm.rang or stage.guard.refusal:

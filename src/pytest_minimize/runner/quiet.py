@@ -94,7 +94,11 @@ class QuietProtocol:
             return exited(self._exit)
         if self._log.failures:
             return Observation(Ending.FAILED, failures=tuple(self._log.failures))
-        return Observation(Ending.SKIPPED if self._log.skipped else Ending.PASSED)
+        subtests = self._log.subtests
+        return Observation(
+            Ending.SKIPPED if self._log.skipped else Ending.PASSED,
+            skipped_subtests=subtests["skipped"] if subtests["passed"] else 0,
+        )
 
     def close(self) -> None:
         self._stderr.close()

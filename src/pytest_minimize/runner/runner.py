@@ -117,14 +117,18 @@ class Runner:
             here = self.footprint.effects | self.orders.footprint.effects
             shared = {effect.verb for effect in here & side.footprint.effects}
             self._takes_turns |= observation.may_share_a_database or bool(shared - _UNCONTESTED)
-        return observation
+        return self._excused(observation)
 
     def run_in_a_new_pytest(self, scenario: Scenario) -> Observation:
         """A test as it is written, in a checkout, with nothing forked."""
         assert scenario.checkout
         self.take_turn(scenario.checkout)
         launcher = CheckoutLauncher(scenario.checkout, None, self._rules_of_a_session)
-        return self.orders.run(launcher, scenario, _NOTHING_MORE, self._allowed(self._there))
+        allowed = self._allowed(self._there)
+        return self._excused(self.orders.run(launcher, scenario, _NOTHING_MORE, allowed))
+
+    def _excused(self, observation: Observation) -> Observation:
+        return observation.excusing(self._task.test.log.subtests["skipped"])
 
     def take_turn(self, checkout: Checkout | None) -> None:
         """Before anything runs there. It ends the processes that could get in the way."""

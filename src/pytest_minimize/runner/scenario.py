@@ -106,6 +106,7 @@ class Observation:
     ending: Ending
     detail: str = ""
     failures: tuple[Failure, ...] = ()
+    skipped_subtests: int = 0  # beside others that passed
     seconds: float = 0.0
     is_first: bool = False  # nothing had run in its process before
     is_last: bool = False  # its process can serve no other
@@ -133,6 +134,11 @@ class Observation:
     @property
     def passed(self) -> bool:
         return self.ending is Ending.PASSED
+
+    def excusing(self, skipped_subtests: int) -> Observation:
+        """As a pass, if it skipped no more subtests than the real run did."""
+        is_excused = self.ending is Ending.SKIPPED and 0 < self.skipped_subtests <= skipped_subtests
+        return replace(self, ending=Ending.PASSED) if is_excused else self
 
     @property
     def place(self) -> object:
