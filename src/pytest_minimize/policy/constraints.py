@@ -59,7 +59,7 @@ class Reruns(Protocol):
 
     @property
     def failed_otherwise(self) -> bool:
-        """A candidate failed, but not as the test did."""
+        """A candidate raised another exception, or the same one somewhere else."""
 
     def operands(self, candidate: Candidate, comparison: Site) -> Seen: ...
 

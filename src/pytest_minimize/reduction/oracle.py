@@ -86,7 +86,8 @@ class Oracle:
 
     @property
     def failed_otherwise(self) -> bool:
-        return bool(self.other_failures)
+        own = self._task.test.failure.exception
+        return self.failed_in_other_places or bool({*self.other_failures.values()} - {own})
 
     def refresh(self) -> None:
         self.runner.refresh()
