@@ -7,6 +7,7 @@ import contextlib
 import os
 import signal
 import sqlite3
+import sys
 
 import pytest
 
@@ -121,6 +122,9 @@ def test_rows_of_a_database_survive_reruns_and_the_command(project, isolation, m
     project.environment["PYTHONWARNINGS"] = "error,ignore::ResourceWarning"
     project.write(DATABASE.format(**{"module": "", "fixture": "", "connect": ""} | where))
     failure = project.minimize("--minimize-only=inputs", "--minimize-keep=dev.db").failure
+    if (sys.platform, mode) == ("win32", "wal"):
+        assert (failure["status"], query()) == ("declined", ["ann", "tmp_new"])
+        return
     assert (failure["status"], query()) == ("minimal", ["ann", "tmp_new"])
 
     (replay,) = project.path.glob(".minimize/*.json")

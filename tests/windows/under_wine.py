@@ -32,7 +32,7 @@ def install_plugin(folder):
         f"--target={folder / 'Lib' / 'site-packages'}",
         "--python-platform=x86_64-pc-windows-msvc",
         f"--python-version={VERSION}",
-        *(ROOT, "hypothesis", "jsonschema", "markdown-it-py", "pyyaml"),
+        *(ROOT, "hypothesis", "jsonschema", "markdown-it-py", "numpy", "pyyaml"),
     )
 
 
@@ -47,6 +47,7 @@ def main(workplace, *arguments):
         "WINEPREFIX": str(prefix),
         "WINEPATH": f"Z:{python};Z:{python}/Library/bin".replace("/", "\\"),
         "WINEDEBUG": "-all",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # the tests' own pytests name the plugins they need
         # No offer to download .NET or a browser, and no debugger's window after a crash.
         "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe=",
     }

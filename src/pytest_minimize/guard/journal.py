@@ -12,6 +12,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 from json import dumps, loads
@@ -211,7 +212,16 @@ def _at_stake(action: Action, is_scratch: Callable[[str], bool]) -> Iterator[tup
     if verb is Verb.CREATE and other:  # a hard link, through which the other can be changed
         yield other, Verb.WRITE
     if verb is Verb.OPEN_DATABASE:
+        if sys.platform == "win32" and not is_scratch(path) and _is_in_wal_mode(path):
+            raise CannotSave("Windows keeps the log of a database in WAL mode while it is open")
         yield from ((path + part, Verb.DELETE) for part in DATABASE_PARTS)
+
+
+def _is_in_wal_mode(path: str) -> bool:
+    with contextlib.suppress(OSError), disk.opened(path) as file:
+        header = real.read(file, 19)
+        return bool(header.startswith(b"SQLite format 3") and header[18:] == b"\2")
+    return False
 
 
 def _within_limits(folder: str) -> list[str]:

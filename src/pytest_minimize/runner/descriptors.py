@@ -10,7 +10,7 @@ import signal
 import socket
 import stat
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pytest
@@ -21,6 +21,7 @@ from ..guard.audit import Action, Verb
 from ..guard.disk import Image, is_inside, real
 
 _HEADER = b"SQLite format 3\0"
+_NO_DESCRIPTOR = -1
 
 
 class OpenFile(NamedTuple):
@@ -64,10 +65,22 @@ def writable(config: pytest.Config) -> list[OpenFile]:
     root = str(config.rootpath.resolve())
     return [
         file
-        for file in open_files(config)
+        for file in (_held_by_objects() if sys.platform == "win32" else open_files(config))
         if file.flags & (os.O_WRONLY | os.O_RDWR)
         and (not file.flags & os.O_APPEND or is_inside(file.path, root))
     ]
+
+
+def _held_by_objects() -> Iterator[OpenFile]:
+    """Windows does not list descriptors, so Python's files and connections are asked."""
+    for file in (each for each in gc.get_objects() if type(each) is io.FileIO):
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            number, path = file.fileno(), os.path.realpath(file.name)
+            if file.writable() and os.path.samestat(os.fstat(number), os.stat(path)):
+                flags = os.O_WRONLY | os.O_APPEND * ("a" in file.mode)
+                yield OpenFile(number, path, flags, file.tell())
+    for path in filter(None, map(_file_of, _connections())):
+        yield OpenFile(_NO_DESCRIPTOR, path, os.O_RDWR, 0)
 
 
 def writing_to(file: OpenFile) -> Action:
@@ -79,7 +92,7 @@ class Rewinder:
     """For a process that goes on to use its open files after the reruns."""
 
     def __init__(self, files: Collection[OpenFile]) -> None:
-        numbers = {file.descriptor for file in files}
+        numbers = {file.descriptor for file in files} - {_NO_DESCRIPTOR}
         buffered = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
         self._streams = []
         for stream in (
@@ -178,11 +191,9 @@ class Connections:
     def release(self, saved: Mapping[str, Image]) -> None:
         """Before these files are put back. An earlier connection stays open if it can."""
         for connection in _connections() if any(map(is_database, saved)) else ():
-            with contextlib.suppress(Exception):  # it is closed, or belongs to another thread
-                (cursor := connection.cursor()).row_factory = None
-                _, _, file = cursor.execute("pragma database_list").fetchall()[0]
-                if (path := os.path.realpath(file)) not in saved:
-                    continue
+            if (path := _file_of(connection)) not in saved:
+                continue
+            with contextlib.suppress(Exception):
                 log = saved.get(f"{path}-wal")
                 has_new_log = log and not log.mode and disk.status(log.path)
                 if has_new_log or id(connection) not in self._earlier:
@@ -195,6 +206,14 @@ def _connections() -> list[Any]:
     if (sqlite := sys.modules.get("_sqlite3")) is None:
         return []
     return [each for each in gc.get_objects() if issubclass(type(each), sqlite.Connection)]
+
+
+def _file_of(connection: Any) -> str:
+    with contextlib.suppress(Exception):  # it is closed, or belongs to another thread
+        (cursor := connection.cursor()).row_factory = None
+        _, _, file = cursor.execute("pragma database_list").fetchall()[0]
+        return str(file and os.path.realpath(file))
+    return ""
 
 
 def _in_transaction(connection: Any) -> bool:
