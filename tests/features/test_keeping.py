@@ -1,6 +1,8 @@
 """What the user keeps: a regression test, a script for a maintainer, and a summary to read."""
 
 import ast
+import contextlib
+import os
 import re
 import shutil
 import tomllib
@@ -8,7 +10,7 @@ from importlib import metadata
 
 import pytest
 
-from harness import ONE_CULPRIT, STORE, needs_git
+from harness import ONE_CULPRIT, STORE, needs_git, posix_only
 
 CONFTEST = """
     import pytest
@@ -181,3 +183,27 @@ def test_value_stays_the_same_in_a_terminal_that_lacks_its_characters(project):
     project.environment["PYTHONIOENCODING"] = "cp1252"
     shown = project.minimize("--minimize-only=inputs", "--tb=no").shown()
     assert ast.literal_eval(shown.removeprefix("rows = ")) == ["\u4e2d\t"]
+
+
+@pytest.mark.slow
+@posix_only
+def test_terminal_gets_sentences_broken_between_words(project):
+    project.write(
+        """
+        @pytest.mark.parametrize("rows", [list(range(30))], ids=[""])
+        def test_rows(rows): assert sum(rows) == 870
+        """
+    )
+    reason = project.minimize().failure["reason"]
+    project.environment["COLUMNS"] = "50"
+    screen, terminal = os.openpty()
+    process = project.start_minimizing("--color=no", "--tb=no", stdout=terminal)
+    os.close(terminal)
+    shown = b""
+    with open(screen, "rb", buffering=0) as stream, contextlib.suppress(OSError):
+        while chunk := stream.read(4096):
+            shown += chunk
+    assert process.wait() == 1
+    text = shown.decode()
+    assert reason in " ".join(text.split())
+    assert max(map(len, text[text.index("declined:") : text.index("# rows")].splitlines())) <= 50

@@ -32,7 +32,7 @@ def install_plugin(folder):
         f"--target={folder / 'Lib' / 'site-packages'}",
         "--python-platform=x86_64-pc-windows-msvc",
         f"--python-version={VERSION}",
-        *(ROOT, "hypothesis", "jsonschema", "markdown-it-py", "numpy", "pyyaml"),
+        *(ROOT, "hypothesis", "jsonschema", "markdown-it-py", "pyyaml"),
     )
 
 

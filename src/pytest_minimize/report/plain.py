@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import shutil
 import sys
 import textwrap
 from collections import defaultdict
@@ -39,6 +40,7 @@ _FEW_ALIKE = 3
 class Styled(NamedTuple):
     text: str
     style: str = ""  # one of pytest's markup names
+    is_prose: bool = False  # so a terminal may break it between words
 
 
 def as_text(cause: Cause) -> str:
@@ -85,7 +87,7 @@ class Plain:
         if change := result.change:
             first = self._changes.setdefault(change.identity, result.nodeid)
             if first != result.nodeid:
-                yield Styled(f"  passes with the same change undone as {self.title(first)}")
+                yield self._same_change(first)
             else:
                 yield from (Styled(f"  {line}") for line in changes.heading(change))
                 yield from (Styled(f"    {_cut(n)}") for n in _ends(changes.short_lines(change)))
@@ -118,7 +120,8 @@ class Plain:
         is_sure = result.status is Status.MINIMAL and not result.caveats
         status = result.status if result.is_smaller else "nothing could go; already minimal"
         yield Styled(f"  {status} after {effort}", "green" if is_sure else "yellow")
-        yield from (Styled(f"  {remark}") for remark in (result.reason, *result.notes) if remark)
+        remarks = filter(None, (result.reason, *result.notes))
+        yield from (Styled(f"  {remark}", is_prose=True) for remark in remarks)
         yield from self._details(result)
         if result.regression_test:
             yield Styled(f"  to keep, copy beside the test: {result.regression_test}")
@@ -129,7 +132,8 @@ class Plain:
 
     def _unreduced(self, cause: Cause) -> Iterator[Styled]:
         result = cause.result
-        yield Styled(f"{self.title(result.nodeid)} - {result.status}: {result.reason}")
+        headline = f"{self.title(result.nodeid)} - {result.status}: {result.reason}"
+        yield Styled(headline, is_prose=True)
         yield from self._duplicates(cause)
         yield from (Styled(f"    {line}") for line in self._values(result))
         yield from self._change(result)
@@ -142,7 +146,7 @@ class Plain:
         if (change := result.change) is None:
             return
         if first := self._changes.get(change.identity):
-            yield Styled(f"  passes with the same change undone as {self.title(first)}")
+            yield self._same_change(first)
             said = replace(change, calls=[], restores=[], is_minimal=True)
             yield from (Styled(f"  {remark}") for remark in changes.remarks(said))
             return
@@ -158,6 +162,9 @@ class Plain:
         if (count := self._explained_by[change.identity]) > 1:
             facts.insert(0, f"{count:,} failing tests pass with that undone")
         yield from (Styled(f"  {fact}") for fact in facts if fact)
+
+    def _same_change(self, first: str) -> Styled:
+        return Styled(f"  passes with the same change undone as {self.title(first)}", is_prose=True)
 
     def _duplicates(self, cause: Cause) -> Iterator[Styled]:
         if count := len(cause.duplicates):
@@ -190,7 +197,7 @@ class Plain:
 
     def _details(self, result: Result) -> Iterator[Styled]:
         for doubt in (*result.warnings, *(f"caveat: {caveat}" for caveat in result.caveats)):
-            yield Styled(f"  {doubt}", "yellow")
+            yield Styled(f"  {doubt}", "yellow", is_prose=True)
         for detail in result.details if self._verbose else ():
             yield from (
                 Styled(line, "light") for line in textwrap.indent(detail, "  ").splitlines()
@@ -275,9 +282,20 @@ def _needs(result: Result) -> Iterator[str]:
 def write_summary(terminal: pytest.TerminalReporter, causes: list[Cause], verbosity: int) -> None:
     terminal.section("minimal reproductions")
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    for text, style in _lines(causes, verbosity > 0) if verbosity >= 0 else _quiet_lines(causes):
+    # In a log, a sentence stays on one line, where it can be searched for.
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 0
+    lines = _lines(causes, verbosity > 0) if verbosity >= 0 else _quiet_lines(causes)
+    for text, style, is_prose in lines:
         # pytest would escape such a line as a whole, which doubles the backslashes that it has.
         line = printable(text).encode(encoding, "backslashreplace").decode(encoding)
+        if is_prose and width:
+            line = textwrap.fill(
+                line,
+                width,
+                subsequent_indent="    ",
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
         terminal.write_line(line, **{style: True} if style else {})
 
 
@@ -309,7 +327,7 @@ def _lines(causes: list[Cause], verbose: bool) -> Iterator[Styled]:
     if unreduced := causes[len(reduced) :]:
         yield from _unreduced(unreduced, plain, verbose)
         yield Styled("")
-    yield Styled(last_word(causes))
+    yield Styled(last_word(causes), is_prose=True)
 
 
 def _in_brief(cause: Cause, plain: Plain) -> Iterator[Styled]:
