@@ -215,7 +215,10 @@ def test_test_that_uses_a_connection_from_import_gets_a_new_pytest(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("opening", ["", "os.path.exists('outcomes') and os.remove('outcomes')"])
+@pytest.mark.parametrize(
+    "opening",
+    ["", pytest.param("os.path.exists('outcomes') and os.remove('outcomes')", marks=posix_only)],
+)
 def test_report_that_a_conftest_opens_at_import(project, isolation, opening):
     report = f"""
         import atexit, os, pytest

@@ -74,9 +74,9 @@ def test_exits_are_inconclusive(project, isolation, mishap):
 
 @pytest.mark.slow
 def test_hang_is_ended_so_that_teardown_runs(project, isolation):
-    project.write(
-        with_mishap("re.match('(a+)+$', 'a' * 99 + '!') if os.name == 'posix' else time.sleep(99)")
-    )
+    # Windows interrupts only Python code.
+    hang = "re.match('(a+)+$', 'a' * 99 + '!')" if os.name == "posix" else "while True: pass"
+    project.write(with_mishap(hang))
     assert_survived(project.minimize(), "1 candidate ran out of time")
     assert project.calls.count("'up'") == project.calls.count("'down'")
 

@@ -33,6 +33,8 @@ def in_own_group() -> dict[str, Any]:
 def kill_group(leader: int) -> None:
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(leader)], capture_output=True)
+        with contextlib.suppress(OSError):  # if that failed, we would wait for it for ever
+            os.kill(leader, signal.SIGTERM)
         return
     with contextlib.suppress(OSError):
         os.killpg(leader, signal.SIGKILL)
