@@ -23,7 +23,8 @@ TEST = f"""
 import ctypes, os, random, subprocess, sys, time
 import pytest
 
-log = os.open("mishaps", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+# Outside the project, or it would be put back after each rerun.
+log = os.open("../mishaps", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 
 def sleep():
     time.sleep(600)
@@ -109,7 +110,7 @@ def main(isolation):
             "no descriptor left": json.loads((project / "descriptors.json").read_text()) == 0,
             "no folder left": all(p.name.startswith("pytest-of-") for p in temp.iterdir()),
         }
-        mishaps = Counter((project / "mishaps").read_text().split())
+        mishaps = Counter(Path(home, "mishaps").read_text().split())
         checks["at least 20 mishaps"] = mishaps.total() >= 20
     print(f"{result['reruns']:,} reruns in {result['seconds']:.0f} s; mishaps: {dict(mishaps)}")
     for name, held in checks.items():
