@@ -89,7 +89,8 @@ class Project:
         self.temp = temp
         self.spy_log = temp / "pytest-calls"
         self.python = sys.executable
-        self.arguments = []
+        # There, Python can take seconds to start, and some searches start one for each rerun.
+        self.arguments = ["--minimize-budget=240"] if sys.platform == "win32" else []
         self.environment = {}
         self._pytester = pytester
         self._started = []
@@ -170,7 +171,7 @@ class Project:
         return process
 
     def finish(self, process, keys=""):
-        output, _ = process.communicate(keys, timeout=120)
+        output, _ = process.communicate(keys, timeout=300 if sys.platform == "win32" else 120)
         report = self.path / ".report.json"
         failures = checked_report(report)["failures"] if report.exists() else []
         report.unlink(missing_ok=True)

@@ -75,8 +75,9 @@ def test_exits_are_inconclusive(project, isolation, mishap):
 @pytest.mark.slow
 def test_hang_is_ended_so_that_teardown_runs(project, isolation):
     # Windows interrupts only Python code.
-    hang = "re.match('(a+)+$', 'a' * 99 + '!')" if os.name == "posix" else "while True: pass"
-    project.write(with_mishap(hang))
+    in_c = "re.match('(a+)+$', 'a' * 99 + '!')"
+    in_python = "[time.sleep(0.01) for _ in range(9999)]"
+    project.write(with_mishap(in_c if os.name == "posix" else in_python))
     assert_survived(project.minimize(), "1 candidate ran out of time")
     assert project.calls.count("'up'") == project.calls.count("'down'")
 
