@@ -135,7 +135,8 @@ def test_examples_of_the_marker_are_accepted(project):
     (markers,) = examples("reference.md", "python")
     each = [m for m in re.split(r"^(?=@)", markers, flags=re.MULTILINE) if m]
     tests = [f"{marker}def test_{n}(rows, schema): ...\n" for n, marker in enumerate(each)]
-    tests += [*examples("inputs.md", "python"), *examples("safety.md", "python")]
+    others = [*examples("inputs.md", "python"), *examples("safety.md", "python")]
+    tests += [example for example in others if example.startswith("@")]
     fixtures = "rows = pytest.fixture(lambda: [], name='rows')\n"
     project.write(fixtures + fixtures.replace("rows", "schema") + "".join(tests))
     assert f" {len(tests)} passed" in project.minimize("--strict-markers").output

@@ -64,7 +64,7 @@ class Reduction:
     """The oracle, and all else that a policy is given."""
 
     width = 1
-    passed_with_data = failed_in_other_words = failed_in_other_places = False
+    passed_with_data = failed_in_other_words = failed_in_other_places = failed_otherwise = False
     last_passing = None
 
     def __init__(self, policy, source, **inputs):
@@ -116,6 +116,9 @@ class Reduction:
     def operands(self, candidate, comparison):
         self._run(candidate, watched=comparison, operands=(operands := Operands()))
         return operands.seen
+
+    def message(self, candidate):
+        return self._run(candidate).message
 
     def chances(self, candidate):
         return set()
