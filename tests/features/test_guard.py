@@ -172,7 +172,7 @@ def test_temporary_files_own_servers_and_own_children_are_free(project, isolatio
         """
     )
     run = project.minimize()
-    assert run.shown() == "rows = [7]"
+    assert run.shown() == "rows = [7]", run.output
     assert "guard" not in run.summary_of()
 
 

@@ -204,7 +204,7 @@ def test_seeds_and_clocks_stay(project, arguments, step, act, kept):
     assert run.failure["status"] == "minimal"
     assert kept in "\n".join(run.steps())
     assert "unrelated" not in "\n".join(run.steps())
-    assert "disagreed" not in run.output
+    assert project.replay(run.failure).code == 1
 
 
 @pytest.mark.slow

@@ -107,12 +107,15 @@ def _pattern(old: Effect, new: Effect) -> Effect | None:
     ours, theirs = _TOKEN.split(old.target), _TOKEN.split(new.target)
     if old.verb is not new.verb or len(ours) != len(theirs) or ours[::2] != theirs[::2]:
         return None
-    pieces = []
-    for one, other in zip(ours, theirs, strict=True):
+    pieces, pairs = [], list(zip(ours, theirs, strict=True))
+    # A part of a UUID is all digits only by chance.
+    has_letters = any(one != other and not (one + other).isdigit() for one, other in pairs)
+    for one, other in pairs:
         if one == other:
             pieces.append(re.escape(one))
         elif one.isdigit() and other.isdigit():
-            pieces.append(rf"\d{{{min(len(one), len(other))},}}")
+            digit = "[0-9a-f]" if has_letters else r"\d"
+            pieces.append(f"{digit}{{{min(len(one), len(other))},}}")
         elif len(one) == len(other):
             differs_at = next(n for n in range(len(one)) if one[n] != other[n])
             stem = one[:differs_at].rpartition("_")[0]
