@@ -142,7 +142,7 @@ class OtherProcess:
         while not self._channel.is_ready(min(TICK, deadline - time.monotonic())):
             if time.monotonic() >= deadline:
                 return _SILENT
-            self.memory = max(self.memory, system.resident_bytes(self._pid) if self._pid else 0)
+            self._note_memory()
             if memory is not None and self.memory > memory:
                 return _GONE
             check()
@@ -151,7 +151,12 @@ class OtherProcess:
         except (EOFError, OSError):
             return _GONE
         self._busy = False
+        if memory is None:  # the cap follows from this run, which may have ended within one tick
+            self._note_memory()
         return answer
+
+    def _note_memory(self) -> None:
+        self.memory = max(self.memory, system.resident_bytes(self._pid) if self._pid else 0)
 
     def _abandon(self) -> str:
         """Whatever it says from here on is lost with its channel."""
