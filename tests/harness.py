@@ -192,6 +192,18 @@ class Project:
         assert not (self.path / ".minimize-journal").exists()
         return run
 
+    def minimize_in_a_terminal(self, *arguments):
+        """All the bytes that it shows there."""
+        screen, terminal = os.openpty()
+        process = self.start_minimizing(*arguments, stdout=terminal)
+        os.close(terminal)
+        shown = b""
+        with open(screen, "rb", buffering=0) as stream, contextlib.suppress(OSError):
+            while chunk := stream.read(4096):
+                shown += chunk
+        assert process.wait() == 1
+        return shown
+
     def replay(self, failure, *arguments, **options):
         words = shlex.split(failure["command"])
         assert words[:3] == ["python", "-m", "pytest"]

@@ -1,8 +1,6 @@
 """What the user keeps: a regression test, a script for a maintainer, and a summary to read."""
 
 import ast
-import contextlib
-import os
 import re
 import shutil
 import tomllib
@@ -196,14 +194,7 @@ def test_terminal_gets_sentences_broken_between_words(project):
     )
     reason = project.minimize().failure["reason"]
     project.environment["COLUMNS"] = "50"
-    screen, terminal = os.openpty()
-    process = project.start_minimizing("--color=no", "--tb=no", stdout=terminal)
-    os.close(terminal)
-    shown = b""
-    with open(screen, "rb", buffering=0) as stream, contextlib.suppress(OSError):
-        while chunk := stream.read(4096):
-            shown += chunk
-    assert process.wait() == 1
+    shown = project.minimize_in_a_terminal("--color=no", "--tb=no")
     text = shown.decode()
     assert reason in " ".join(text.split())
     assert max(map(len, text[text.index("declined:") : text.index("# rows")].splitlines())) <= 50

@@ -1,6 +1,5 @@
 """Candidates that hang, crash or exit, and signals to pytest itself."""
 
-import contextlib
 import os
 import signal
 import sys
@@ -212,13 +211,6 @@ def test_terminal_gets_a_live_progress_line(project):
     project.write(
         ONE_CULPRIT.replace("    spy.note", "    __import__('time').sleep(0.03); spy.note")
     )
-    screen, terminal = os.openpty()
-    process = project.start_minimizing(stdout=terminal)
-    os.close(terminal)
-    shown = b""
-    with open(screen, "rb", buffering=0) as stream, contextlib.suppress(OSError):
-        while chunk := stream.read(4096):
-            shown += chunk
-    assert process.wait() == 1
+    shown = project.minimize_in_a_terminal()
     assert b"\r\x1b[Kminimizing test_it.py::test_rows[big]: size " in shown
     assert b" s left" in shown

@@ -24,6 +24,7 @@ from .disk import MOST_BYTES, Image, paths, real
 
 MOST_FILES = 20_000  # in one folder that is moved or deleted
 DATABASE_PARTS = ("-journal", "-wal", "-shm")  # SQLite makes these with no audit event
+DATABASE_HEADER = b"SQLite format 3\0"
 _KEEP_CONTENT = (Verb.APPEND, Verb.ALTER)
 
 
@@ -220,7 +221,7 @@ def _at_stake(action: Action, is_scratch: Callable[[str], bool]) -> Iterator[tup
 def _is_in_wal_mode(path: str) -> bool:
     with contextlib.suppress(OSError), disk.opened(path) as file:
         header = real.read(file, 19)
-        return bool(header.startswith(b"SQLite format 3") and header[18:] == b"\2")
+        return bool(header.startswith(DATABASE_HEADER) and header[18:] == b"\2")
     return False
 
 

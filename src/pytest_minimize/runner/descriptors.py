@@ -19,8 +19,8 @@ from .. import internals, system
 from ..guard import disk
 from ..guard.audit import Action, Verb
 from ..guard.disk import Image, is_inside, real
+from ..guard.journal import DATABASE_HEADER
 
-_HEADER = b"SQLite format 3\0"
 _NO_DESCRIPTOR = -1
 
 
@@ -178,7 +178,7 @@ def _point(descriptor: int, target: int) -> None:
 def is_database(path: str) -> bool:
     if disk.paths.isfile(path):
         with contextlib.suppress(OSError), disk.opened(path) as file:
-            return bool(disk.real.read(file, len(_HEADER)) == _HEADER)
+            return bool(disk.real.read(file, len(DATABASE_HEADER)) == DATABASE_HEADER)
     return False
 
 
