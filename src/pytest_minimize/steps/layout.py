@@ -51,9 +51,13 @@ def _takes_only_a_generator(node: ast.AST) -> bool:
     return is_single and isinstance(getattr(node, "args", [node])[0], ast.GeneratorExp)
 
 
-def _takes_only_a_display(call: ast.Call) -> bool:
-    """Their brackets then share a line."""
-    return len(call.args) == 1 and not call.keywords and type(call.args[0]) in _BRACKETS
+def _ends_in_a_display(node: ast.AST) -> bool:
+    """With at most names before it, as in set(map(f, [1, 2])). The brackets then share a line."""
+    if not isinstance(node, ast.Call) or node.keywords or not node.args:
+        return False
+    *names, last = node.args
+    is_plain = all(isinstance(name, ast.Name) for name in names)
+    return is_plain and (type(last) in _BRACKETS or _ends_in_a_display(last))
 
 
 def _requoted(node: Any) -> Any:
@@ -111,9 +115,10 @@ def _pieces(node: Any, width: int) -> tuple[str, list[str], str]:
     if isinstance(node, ast.Constant):
         text: Any = node.value
         return "(", [_line(ast.Constant(line)) for line in text.splitlines(keepends=True)], ")"
-    if isinstance(node, ast.Call) and _takes_only_a_display(node):
-        opening, lines, closing = _pieces(node.args[0], width)
-        return _line(ast.Call(node.func, [], []))[:-1] + opening, lines, f"{closing})"
+    if _ends_in_a_display(node):
+        opening, lines, closing = _pieces(node.args[-1], width)
+        start = _line(ast.Call(node.func, [*node.args[:-1], load(_HOLE)], [])).partition(_HOLE)[0]
+        return start + opening, lines, f"{closing})"
     if isinstance(node, ast.Call):
         items = [_wrapped(part, width - 1) for part in (*node.args, *node.keywords)]
         opening, closing = _line(ast.Call(node.func, [], []))[:-1], ")"

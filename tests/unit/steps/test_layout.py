@@ -21,3 +21,10 @@ def test_layout_never_changes_what_code_means(one, other):
     )
     text = "\n".join(line for _, line in lines_of(tree.body[0]))
     assert ast.dump(ast.parse(text)) == ast.dump(tree)
+
+
+def test_nested_calls_share_the_lines_of_their_last_brackets():
+    (statement,) = ast.parse(f"x = set(map(f, {list(range(30))}))").body
+    lines = [line for _, line in lines_of(statement)]
+    assert (lines[0], lines[-1]) == ("x = set(map(f, [", "]))")
+    assert ast.dump(ast.parse("\n".join(lines)).body[0]) == ast.dump(statement)
