@@ -227,3 +227,22 @@ def test_fixture_that_only_seeds_stays(project):
     run = project.minimize()
     assert run.steps() == ["random.seed(0)", "Lottery().draw(85)"]
     assert "random.seed(0)" in project.standalone(run.failure)
+
+
+def test_step_that_only_gives_a_loop_its_turn_is_not_what_sets_the_failure_off(project):
+    project.write(
+        """
+        import app
+
+        def test_modes():
+            modes = []
+            modes.append("fast")
+            print("checking")
+            for mode in modes:
+                assert app.works(mode)
+        """,
+        app="def works(mode): return False",
+    )
+    run = project.minimize()
+    assert 'print("checking")' not in run.steps()
+    assert "passes without" not in run.output

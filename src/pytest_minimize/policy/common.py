@@ -154,6 +154,22 @@ def passes_without(
     return twin is not None and target.gate.passes(twin)
 
 
+def set_it_off(target: Target, kept: Kept, sites: Collection[Site]) -> bool:
+    """The best candidate passes without these steps, and not just as a loop then has no turns."""
+    code, best = target.code, target.gate.best
+    if not passes_without(target, kept, best, sites):
+        return False
+    is_in_a_loop = any(
+        isinstance(code.statement(site), ast.For | ast.While) for site in code.around(code.failing)
+    )
+    twin, failing = without_steps(target, kept, best, sites), target.failing.site
+    if not (is_in_a_loop and twin and failing) or any(
+        code.effects(s).enters_project for s in sites
+    ):
+        return True
+    return failing in code.sites_on(target.reruns.lines_run(twin))
+
+
 def finish_steps(target: Target, constraints: Constraints) -> Constraints:
     """Puts back the turns that read better whole, and finds one step to show as the trigger."""
     if "steps" not in target.only:
@@ -170,5 +186,8 @@ def finish_steps(target: Target, constraints: Constraints) -> Constraints:
     sites = [step.site for step in target.movable.keeping(kept).droppable(best.plan)]
     known = tuple(site for site in sites if site in constraints.trigger)
     tries = itertools.islice(dict.fromkeys([*known, *reversed(sites)]), _MOST_TRIGGERS)
-    found = (site for site in tries if passes_without(target, kept, best, [site]))
-    return replace(constraints, trigger=tuple(itertools.islice(found, 1)) or known)
+    found = (site for site in tries if set_it_off(target, kept, [site]))
+    trigger = tuple(itertools.islice(found, 1))
+    if not trigger and known[1:] and set_it_off(target, kept, known):
+        trigger = known
+    return replace(constraints, trigger=trigger)

@@ -166,6 +166,11 @@ class Discrepancy:
         )
 
 
+def sides_that_differ(actual: Tree, expected: Tree) -> set[tuple[bool, bool]]:
+    """For each difference, whether either side has a part in it: too much, too little, or other."""
+    return {(bool(wrong), bool(right)) for wrong, right in _differences(actual, expected)}
+
+
 def _as_text(tree: Tree) -> str:
     if isinstance(tree, str | bytes):
         return tree if isinstance(tree, str) else tree.decode("latin-1")

@@ -22,7 +22,7 @@ from ..steps.literals import is_literal
 from ..steps.plan import Form, Site, Step, walk
 from ..steps.syntax import is_assertion, operands_in
 from ..values.passes.deletion import all_emptied
-from .common import passes_without, without_steps
+from .common import passes_without, set_it_off, without_steps
 from .constraints import Constraints, ExpectationKind, Freedom, Target
 from .expectation import variants
 from .failure import Manner
@@ -142,17 +142,20 @@ class _Reliance:
 
     def _find_trigger(self, sites: list[Site]) -> tuple[Site, ...]:
         """Few of these steps, without which the best candidate passes. The later, the better."""
+        step = 1 if len(sites) <= _MOST_PROBES else len(sites) // _BLOCKS + 1
+        tries = [sites, *([site] for site in reversed(sites[-_MOST_PROBES:]))]
+        if step > 1:
+            tries += [sites[n : n + step] for n in range(0, len(sites), step)][::-1]
+        found = map(self._fewest_of, filter(self._passes_without, tries))
+        return next(
+            (each for each in found if set_it_off(self._target, self._given.kept, each)), ()
+        )
 
-        def passes(gone: list[Site]) -> bool:
-            return passes_without(self._target, self._given.kept, self._gate.best, set(gone))
+    def _passes_without(self, gone: list[Site]) -> bool:
+        return passes_without(self._target, self._given.kept, self._gate.best, set(gone))
 
-        gone = sites
-        if not passes(gone):
-            step = 1 if len(sites) <= _MOST_PROBES else len(sites) // _BLOCKS + 1
-            tries = [[site] for site in reversed(sites[-_MOST_PROBES:])]
-            if step > 1:
-                tries += [sites[n : n + step] for n in range(0, len(sites), step)][::-1]
-            gone = next(filter(passes, tries), [])
+    def _fewest_of(self, gone: list[Site]) -> tuple[Site, ...]:
+        passes = self._passes_without
         low, high = 0, len(gone)  # the shortest end of them that will do
         while high - low > 1:
             middle = (low + high) // 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection
 from dataclasses import replace
 
 from ..inputs.candidate import Candidate
@@ -35,7 +36,7 @@ from .constraints import (
     Target,
 )
 from .dead_code import drop_dead_code
-from .discrepancy import Discrepancy
+from .discrepancy import Discrepancy, sides_that_differ
 from .failure import Manner
 from .refusal import quotes_what_was_refused
 from .reliance import with_needed_steps
@@ -50,7 +51,8 @@ from .values import (
     with_names_restored,
 )
 
-_SHORT_EXAMPLE = 200  # characters; to shrink less than that is not worth a caveat
+_SHORT_EXAMPLE = 1000  # characters; to shrink less than that is not worth a caveat
+_SHORT_CONSTANTS = 200
 
 
 def for_values(target: Target) -> Constraints:
@@ -80,9 +82,8 @@ def for_values(target: Target) -> Constraints:
         return replace(
             constraints, freedom=Freedom.INFERRED, discrepancy=discrepancy, keeps_arguments=False
         )
-    if _checks_an_example(target, found) and not (found.is_condition or target.gate.best.names):
-        is_short = free_values(target, constraints).tree.size <= _SHORT_EXAMPLE
-        constraints = replace(constraints, literals_frozen=is_short or constraints.literals_frozen)
+    if _are_like_literals(target, target.gate.best.names):
+        constraints = _for_literals(target, constraints, found)
     if found.kind is not ExpectationKind.FIXED or target.has_rule:
         return constraints
     actual = found.seen.sides[1 - found.side]
@@ -92,12 +93,31 @@ def for_values(target: Target) -> Constraints:
     return replace(constraints, freedom=Freedom.NONE, withheld=why)
 
 
+def _for_literals(target: Target, constraints: Constraints, found: Expectation) -> Constraints:
+    if _checks_an_example(target, found) and not found.is_condition:
+        is_short = free_values(target, constraints).tree.size <= _SHORT_EXAMPLE
+        return replace(constraints, literals_frozen=is_short or constraints.literals_frozen)
+    if found.kind is ExpectationKind.PROPERTY and found.operands and constraints.is_valid:
+        return replace(constraints, is_valid=functools.partial(_differs_alike, target, found))
+    return constraints
+
+
 def _is_still_valid(target: Target, original: Node, values: Values) -> bool:
     """Else we may have made an element that fails for a reason of its own, and always will."""
     if _refuses(target) and has_cut_an_element(values.tree, original):
         return False
     filled = dict.fromkeys(with_blanks_filled(values.tree, original))
     return not any(target.gate.passes(values.put(tree)) for tree in filled)
+
+
+def _differs_alike(target: Target, found: Expectation, original: Node, values: Values) -> bool:
+    """An example can look like a property. A part that has gone may rightly get a default."""
+    assert target.failing.site
+    assert found.operands
+    seen = target.reruns.operands(values.put(values.tree), target.failing.site)
+    now = replace(found, seen=seen).operands
+    is_alike = not now or sides_that_differ(*now) <= sides_that_differ(*found.operands)
+    return is_alike and _is_still_valid(target, original, values)
 
 
 def _refuses(target: Target) -> bool:
@@ -228,7 +248,7 @@ def _doubt_about_values(target: Target, constraints: Constraints, end: SearchEnd
         return Doubt.ALSO_REJECTS(what=Phrase.LINE_NUMBER(line=failing.line))
     if failing.own_exception and (failing.is_refusal or reruns.failed_in_other_places):
         return Doubt.ALSO_REJECTS(what=failing.own_exception)
-    only_literals = not end.smallest.changed_from(target.gate.original)
+    only_literals = _are_like_literals(target, end.smallest.changed_from(target.gate.original))
     if found and (
         constraints.freedom is Freedom.STEADY
         or not _is_general(found, reruns)
@@ -242,6 +262,13 @@ def _checks_an_example(target: Target, found: Expectation) -> bool:
     """Values that are written beside such a check were chosen for it, even if others pass too."""
     is_checked = target.failing.manner is Manner.ASSERTED and not target.has_rule
     return is_checked and found.kind is not ExpectationKind.PROPERTY
+
+
+def _are_like_literals(target: Target, names: Collection[str]) -> bool:
+    """Any such inputs are short constants of the test's module."""
+    original = target.gate.original
+    is_short = subset(original.inputs, names).size <= _SHORT_CONSTANTS
+    return not names or (is_short and {*names} <= {*original.in_the_code})
 
 
 def _is_general(found: Expectation, reruns: Reruns) -> bool:
