@@ -145,6 +145,7 @@ class Detail(RemarkKind):
     ISOLATION = auto()
     FORK_FAILED = auto()
     NO_REGRESSION_TEST = auto()
+    NO_CHANGE = auto()
     NO_REFERENCE = auto()
     TEXT = auto()
 
@@ -217,6 +218,8 @@ class Phrase(RemarkKind):
     PASSES_IN_A_COPY = auto()
     DIFFERS_IN_A_COPY = auto()
     NONE_PASSED = auto()
+    NO_MIX_PASSED = auto()
+    TOO_SHORT_TO_RISK = auto()
     NO_TIME_TO_LOOK = auto()
     NAME_A_REFERENCE = auto()
     NO_TIME_FOR_THE_CHANGE = auto()

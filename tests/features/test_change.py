@@ -28,6 +28,7 @@ def line_cents(cents, count):
 """
 REFACTORED = CART.replace("name", "title").replace("RATE", "BULK_RATE")
 BROKEN = REFACTORED.replace(">= 10", "> 10")
+EUROS = "def euros(*line): return line_cents(*line) / 100\n"
 TEST = """
     import cart
 
@@ -229,10 +230,69 @@ def test_new_test_that_no_commit_passes_gets_the_change_of_another(project):
     """
     )
     project.commit("Passing", {"cart.py": CART})
-    project.save({"cart.py": BROKEN + "def euros(*line): return line_cents(*line) / 100\n"})
+    project.save({"cart.py": BROKEN + EUROS})
     _, euros, unrelated = project.minimize().failures
     assert hunks(euros) == CULPRIT
     assert unrelated["change"] is None
+
+
+BASKET = """
+    from cart import euros, label
+
+    @pytest.mark.parametrize("counts", [list(range(40))], ids=[""])
+    def test_basket(counts):
+        assert label("pen", "!") == "Pen!"
+        assert round(sum(euros(10, count) for count in counts)) == TOTAL
+    """
+
+
+def with_a_new_feature(text):
+    return text.replace("(title):", "(title, end):").replace("title()", "title() + end") + EUROS
+
+
+@pytest.mark.slow
+def test_test_that_needs_new_code_is_held_against_that_code_less_the_change(project, isolation):
+    project.write(BASKET.replace("TOTAL", "71"))
+    project.commit("Passing", {"cart.py": CART})
+    project.save({"cart.py": with_a_new_feature(REFACTORED.replace(">= 10", ">= 20"))})
+    run = project.minimize()
+    assert hunks(run.failure) == [("cart.py", ["    if count >= 10:"], ["    if count >= 20:"])]
+    assert (run.failure["passes_on"], run.failure["caveats"]) == (None, [])
+    assert "expected value as on the code without the change" in run.output
+    assert run.failure["size"]["after"] < run.failure["size"]["before"] / 2
+    assert project.replay(run.failure).code == 1
+    assert_the_patch_mends(project, run.failure)
+    assert project.replay(run.failure).code == 0
+
+
+@pytest.mark.slow
+def test_new_code_that_is_wrong_by_itself_gets_no_change(project):
+    project.write(BASKET.replace("TOTAL", "7"))
+    project.commit("Passing", {"cart.py": CART})
+    project.save({"cart.py": with_a_new_feature(REFACTORED)})
+    run = project.minimize("-v")
+    assert (run.failure["change"], run.failure["notes"]) == (None, [])
+    assert "no change since HEAD was found" in run.output
+
+
+@pytest.mark.slow
+def test_reproduction_does_not_move_on_to_an_intended_change(project):
+    project.write(
+        """
+        import words
+
+        @pytest.mark.parametrize("number", [57], ids=[""])
+        def test_spelled(number):
+            assert words.spelled(number) == "57th"
+        """
+    )
+    text = 'def spelled(n):\n    text = f"{n}th"\n    return text\n'
+    project.commit("Passing", {"words.py": text})
+    intended = '    if n == 0:\n        return "none"\n    return'
+    project.save({"words.py": text.replace("    return", intended).replace("}th", "}st")})
+    run = project.minimize()
+    assert (run.failure["passes_on"], run.shown()) == ("HEAD", "number = 1")
+    assert run.failure["change"]["mends_reproduction"] is True
 
 
 @pytest.mark.slow
@@ -256,7 +316,7 @@ def test_subtest_that_is_always_skipped_does_not_hide_a_pass(project, skipped_be
     project.commit("Passing", {"cart.py": f"{CART}MISSING = '{skipped_before}'\n"})
     project.save({"cart.py": f"{BROKEN}MISSING = 'gpu'\n"})
     failure = project.minimize("--minimize-only=change").failure
-    assert (failure["change"] and hunks(failure)) == (CULPRIT if skipped_before == "gpu" else None)
+    assert hunks(failure) == CULPRIT  # and not the line that would skip the failing subtest
 
 
 @pytest.mark.slow

@@ -157,6 +157,77 @@ def test_set_up_that_all_share_is_shown_once(project):
     assert all("shop.open()" in each["reproduction"]["text"] for each in run.failures)
 
 
+SETTINGS = "".join(f"\n            settings.append(settings[-1] + {n})" for n in range(12))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unneeded", [0, 1, 9])
+def test_long_result_only_names_set_up_that_may_run_as_written(project, unneeded):
+    project.write(
+        f"""
+        import app
+
+        @pytest.fixture
+        def shop():
+            settings = [0]{SETTINGS}
+            shop = app.Shop(settings)
+            {"; ".join(["shop.sweep()"] * unneeded)}
+            return shop
+
+        def test_sell(shop):
+            shop.sweep()
+            shop.sell()
+        """,
+        app="""
+        import os
+
+        class Shop:
+            def __init__(self, settings): self.count = len(settings)
+            def sweep(self): pass
+            def sell(self): return 1 / (self.count - 13 * ("FIXED" not in os.environ))
+        """,
+    )
+    run = project.minimize("--minimize-only=steps")
+    texts, is_named = run.failure["reproduction"], unneeded < 9
+    assert ("# with shop as written" in run.output) == is_named
+    assert (run.steps() == ["shop.sell()"]) == is_named
+    assert ("app.Shop(" in texts["short_text"]) != is_named
+    assert "app.Shop(" in texts["text"]
+    assert "app.Shop(" in project.minimize("-v", "--minimize-only=steps").summary_of()
+    project.assert_faithful(run.failure)
+    assert "shop.sell()" in kept(project, run.failure)
+
+
+@pytest.mark.slow
+def test_set_up_is_shown_if_the_small_test_would_pass_with_it_as_written(project):
+    project.write(
+        f"""
+        import app
+
+        @pytest.fixture
+        def shop():
+            settings = [0]{SETTINGS}
+            shop = app.Shop(settings)
+            shop.open()
+            return shop
+
+        def test_sell(shop):
+            shop.close()
+            shop.sell()
+        """,
+        app="""
+        class Shop:
+            def __init__(self, settings): self.count, self.is_open = len(settings), False
+            def open(self): self.is_open = True
+            def close(self): self.is_open = False
+            def sell(self): return 1 / (self.count - 13 + self.is_open)
+        """,
+    )
+    run = project.minimize("--minimize-only=steps")
+    assert "shop.close()" not in run.steps()
+    assert "as written" not in run.output
+
+
 def test_quiet_summary_is_one_short_block(project):
     project.write(ONE_CULPRIT)
     run = project.minimize("-q", "--tb=no")

@@ -364,7 +364,7 @@ def test_condition_that_no_variant_met_gets_a_caveat(project):
             assert (names[0] + " ".join(names[1:])).lower().count("Grace")
         """
     )
-    (caveat,) = project.minimize().failure["caveats"]
+    (caveat,) = project.minimize("--minimize-only=inputs").failure["caveats"]
     assert "may not hold for this input" in caveat
 
 
@@ -472,7 +472,8 @@ def test_exception_gets_a_caveat_if_all_other_inputs_are_refused_too(project):
             raise LookupError(name)
         """,
     )
-    assert "no variant of the test passed" in project.minimize().failure["caveats"][0]
+    (caveat,) = project.minimize("--minimize-only=inputs").failure["caveats"]
+    assert "no variant of the test passed" in caveat
 
 
 def test_exception_of_the_project_gets_a_caveat_if_it_also_refuses_other_inputs(project):
@@ -493,7 +494,7 @@ def test_exception_of_the_project_gets_a_caveat_if_it_also_refuses_other_inputs(
                 raise Unexpected("stray bracket")
         """,
     )
-    (caveat,) = project.minimize().failure["caveats"]
+    (caveat,) = project.minimize("--minimize-only=inputs").failure["caveats"]
     assert caveat.startswith("Unexpected also rejects malformed inputs")
 
 
@@ -512,7 +513,7 @@ def test_error_that_is_named_for_invalid_input_gets_a_caveat(project):
             if literal: raise InvalidString
         """,
     )
-    (caveat,) = project.minimize().failure["caveats"]
+    (caveat,) = project.minimize("--minimize-only=inputs").failure["caveats"]
     assert caveat.startswith("InvalidString also rejects malformed inputs")
 
 
@@ -636,7 +637,7 @@ def test_arguments_of_what_a_loop_runs_over_are_no_rows(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("count", [3, 30])
+@pytest.mark.parametrize("count", [3, 80])
 def test_example_beside_its_check_stays_whole_or_gets_a_caveat(project, count):
     choices = [f"choice no. {n}" for n in range(count)]
     project.write(
@@ -645,4 +646,52 @@ def test_example_beside_its_check_stays_whole_or_gets_a_caveat(project, count):
     )
     failure = project.minimize().failure
     is_whole = "choice no. 0" in failure["reproduction"]["text"]
-    assert (is_whole, "may not hold" in "".join(failure["caveats"])) == (count == 3, count == 30)
+    assert (is_whole, "may not hold" in "".join(failure["caveats"])) == (count == 3, count == 80)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("length", [20, 2000])
+def test_short_values_stay_whole_where_smaller_ones_would_need_a_caveat(project, length):
+    project.write(
+        f"""
+        import app
+
+        @pytest.mark.parametrize("url", ["ftp://" + "h" * {length}], ids=[""])
+        def test_accepted(url):
+            app.check(url)
+        """,
+        app="""
+        import os
+
+        class ValidationError(Exception): pass
+
+        def check(url):
+            if url and not ("://" in url and "FIXED" in os.environ):
+                raise ValidationError
+        """,
+    )
+    run = project.minimize()
+    assert bool(run.failure["caveats"]) == (length == 2000)
+    if length == 20:
+        assert "its values stay whole: they are short" in run.output
+        project.assert_faithful(run.failure)
+
+
+@pytest.mark.slow
+def test_example_of_a_round_trip_keeps_the_part_that_comes_back_wrong(project):
+    project.write(
+        """
+        import app
+
+        def test_form():
+            data = [{"street": "A long and winding road, which leads to no door at all"}]
+            assert app.filled(data) == data
+        """,
+        app="""
+        import os
+
+        def filled(rows):
+            return [{"street": r.get("street") if "FIXED" in os.environ else None} for r in rows]
+        """,
+    )
+    project.assert_faithful(project.minimize().failure)

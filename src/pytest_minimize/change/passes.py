@@ -8,22 +8,24 @@ from __future__ import annotations
 import enum
 import functools
 import itertools
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ..search.ddmin import ddmin, sweep
+from ..search.oracle import Verdict
 from ..search.view import Impatient, Search, Stalled, attempt
 from ..versions.copy import Files
 from ..versions.distributions import Package
 from .diff import Diff
 from .edit import Edit, Kind, in_order
 from .moves import at_their_new_places
-from .nearest import nearest_first
+from .nearest import nearest_first, within_reach
 
 _MOST_TRIED_ALONE = 8  # groups; it helps where edits depend on each other, and none can go singly
 _MANY, _PATIENCE = 32, 6  # so many edits should halve every so many proposals
+_MOST_GUESSES = 40  # at a mix that passes, where the old version does not
 _UNLIKELY = (Kind.IMPORT, Kind.FILE)  # left in place at first; a rerun shows whether that is right
 
 
@@ -106,6 +108,26 @@ class Passes:
     def used_files(self, diff: Diff) -> list[str]:
         """The test may have looked for one that is gone."""
         return [n for n, (_, today) in diff.versions.items() if not today or self._is_used(n)]
+
+    def one_that_passes(self, diff: Diff, ask: Callable[[Mix], Verdict | None]) -> Mix | None:
+        """For a test that needs some of today's edits, so that not all of them can be undone.
+
+        A group whose undoing leaves the failure as it is has no part in it. Any other is halved.
+        """
+        names = tuple(self.used_files(diff))
+        reached = (e for name in names for e in within_reach(diff, name, self._lines_run(names)))
+        unlikely = (*_UNLIKELY, Kind.DOCSTRING)
+        waiting = deque([[e for e in reached if not e.defines and e.kind not in unlikely]])
+        for _ in range(_MOST_GUESSES):
+            if not (waiting and (edits := waiting.popleft())):
+                break
+            self._check()
+            mix = Mix(Stage.EDITS, (), diff, tuple(edits))
+            if (verdict := ask(mix)) is Verdict.REPRODUCES:
+                return mix
+            if verdict is not Verdict.DOES_NOT and len(edits) > 1:
+                waiting += _halves(edits)
+        return None
 
     def run(self, search: Search[Mix]) -> None:
         if search.best.stage is Stage.PACKAGES:
@@ -199,6 +221,13 @@ def _narrow(search: Search[Mix]) -> None:
                     search.first(of([group]) for group in sorted(groups, key=len))
                 tried = len(_grouped(search.best.chosen, depth))
             depth += 1
+
+
+def _halves(edits: list[Edit]) -> list[list[Edit]]:
+    """Between the widest groups that there are several of."""
+    groups = next(g for depth in itertools.count() if len(g := _grouped(edits, depth)) > 1)
+    middle = len(groups) // 2
+    return [list(itertools.chain(*half)) for half in (groups[:middle], groups[middle:])]
 
 
 def _grouped(edits: Iterable[Edit], depth: int) -> list[list[Edit]]:

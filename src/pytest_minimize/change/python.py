@@ -23,7 +23,7 @@ class _Place(NamedTuple):
 
     def inside(self, statement: Statement) -> _Place:
         name = ".".join(filter(None, (self.within, statement.name)))
-        is_local = self.is_local or "def" in statement.words[:2]
+        is_local = self.is_local or statement.is_function
         return _Place((*self.groups, statement.start), name, is_local)
 
 

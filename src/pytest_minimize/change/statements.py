@@ -55,6 +55,10 @@ class Statement:
         return rest[0] if keyword in ("def", "class") and rest else ""
 
     @property
+    def is_function(self) -> bool:
+        return "def" in self.words[:2]
+
+    @property
     def target(self) -> tuple[str, ...]:
         """What it assigns to, if anything."""
         for position, word in enumerate(() if self.body or self.name else self.words):

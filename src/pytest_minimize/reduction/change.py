@@ -13,7 +13,7 @@ from pathlib import Path
 from ..change.passes import TODAY, Mix, Passes, Stage, drop_singly
 from ..change.summary import Change
 from ..options import Settings
-from ..remarks import Note, Phrase, Remark
+from ..remarks import Detail, Note, Phrase, Remark
 from ..runner.checkout import Checkout
 from ..runner.process import CannotStart
 from ..runner.protocol import Watch
@@ -23,14 +23,15 @@ from ..runner.task import Task
 from ..search.flakiness import CONFIRMATION, StrictGate
 from ..search.gate import SearchCut, Standing
 from ..search.oracle import Answer, Stopped, Verdict
-from ..values.kinds.opaque import without_addresses
 from .finding import FoundChange
 from .past import past_of
-from .reference import FAULTS, Ends, course_of
+from .reference import FAULTS, Ends, failure_of
 
 _SHORT_CONFIRMATION = "RCRRC"
 _QUICK, _SLOW = 0.1, 1.0  # seconds for one trial
 _SLACK, _SHORTEST_LIMIT = 4, 3.0  # a mix may loop for ever, also as it is imported
+_SHARE_OF_GUESSES = 1 / 5  # of the budget; they may well be in vain
+_UNDONE = "the code without the change"
 _PASSES = Answer(Verdict.REPRODUCES, fresh=True)
 _FAILS = Answer(Verdict.DOES_NOT, fresh=True)
 
@@ -51,7 +52,7 @@ class Trials:
         self.seconds = ends.control.seconds  # of a trial, lately
         self._task, self._runner, self._ends = task, runner, ends
         self._passed: set[object] = set()  # these do not hang, though a busy machine may stall
-        self._slowest = max(ends.control.seconds, ends.passing.seconds)
+        self._slowest = max(ends.control.seconds, ends.there.seconds)
 
     def checkout(self, mix: Mix) -> Checkout | None:
         files = mix.files()
@@ -100,7 +101,7 @@ class Trials:
         if seen.passed:
             self._passed.add(mix.key)
             return _PASSES
-        is_alike = seen.ending is control.ending and _failure(seen) == _failure(control)
+        is_alike = failure_of(seen) == failure_of(control)
         return _FAILS if is_alike else Answer(Verdict.INCONCLUSIVE, fresh=True)
 
     def has_time_to_search(self, best: Mix) -> bool:
@@ -137,12 +138,6 @@ class Trials:
         return False
 
 
-def _failure(seen: Observation) -> object:
-    """The same exception from the same function is often another failure, so the words count."""
-    messages = [without_addresses(each.message) for each in seen.failures[:1]]
-    return course_of(seen.failures), messages
-
-
 class ChangeSearch:
     """It can be given time twice: before the test is shrunk, and with what that leaves."""
 
@@ -154,15 +149,22 @@ class ChangeSearch:
             self._past.diff, self._past.is_used, self._trials.lines_run, self._trials.check
         )
         self._references = task.launchers.references
-        self._topic = f"changes since {ends.reference.commit or ends.reference.name}"
+        self._topic = f"changes since {ends.older.commit or ends.older.name}"
         self._gate: StrictGate[Mix] | None = None
         self._found: tuple[Mix, Change] | None = None
+        self._mended: dict[object, bool] = {}
         self._why: Remark | str = Phrase.NO_TIME_FOR_THE_CHANGE()
         self._is_done = False
 
     @property
     def has_found_one(self) -> bool:
         return self._found is not None
+
+    @property
+    def undone(self) -> Checkout | None:
+        """Today's code, less the change as far as it is known."""
+        checkout = self._found and self._trials.checkout(self._found[0])
+        return checkout and replace(checkout, name=_UNDONE)
 
     def run(self, share: float) -> None:
         """For that share of the time that is left."""
@@ -180,20 +182,27 @@ class ChangeSearch:
             self._why, self._is_done = str(error), True
         finally:
             self._runner.leave_checkout()
+            self._is_done |= not (self._gate or self._ends.reference)
 
     def outcome(self, reproduction: Scenario | None) -> FoundChange | Remark:
         """The reproduction is tried with the change undone."""
-        if self._found is None:
-            return Note.NO_CHANGE(since=self._ends.reference.name, why=self._why)
-        mix, change = self._found
-        checkout = self._trials.checkout(mix)
-        assert checkout
-        if reproduction:
+        if not (self._found and (checkout := self.undone)):
+            # Where no commit passes, there may be no change to find.
+            kind = Note.NO_CHANGE if self._gate or self._ends.reference else Detail.NO_CHANGE
+            return kind(since=self._ends.older.name, why=self._why)
+        mends = self.mends(reproduction) if reproduction else None
+        change = replace(self._found[1], mends_reproduction=mends)
+        return FoundChange(change, checkout, self._ends.today)
+
+    def mends(self, reproduction: Scenario) -> bool | None:
+        """None if it could not be tried."""
+        key = self._found and self._found[0].key, reproduction.key
+        if key not in self._mended and (checkout := self.undone):
             with contextlib.suppress(Stopped, *FAULTS), self._task.deadline.checking():
                 seen = self._trials.run(replace(reproduction, checkout=checkout))
-                change = replace(change, mends_reproduction=seen.passed)
+                self._mended[key] = seen.passed
             self._runner.leave_checkout()
-        return FoundChange(change, checkout, self._ends.today)
+        return self._mended.get(key)
 
     def _known(self) -> Iterator[tuple[Mix, Change]]:
         """What other failures of this run have led to, in files that this test uses."""
@@ -221,8 +230,11 @@ class ChangeSearch:
         trials = self._trials
         if self._gate is None:
             trials.is_known = False
-            gate = self._gate_for(start := self._past.start())
-            if start.diff:  # which is the reference itself
+            if (start := self._start()) is None:
+                self._why = Phrase.NO_MIX_PASSED()
+                return
+            gate = self._gate_for(start)
+            if start.diff:  # it has been seen to pass
                 gate.ledger.record(start, _PASSES)
             elif not gate.reproduces(start):
                 self._why, self._is_done = self._past.unexplained(), True
@@ -240,6 +252,17 @@ class ChangeSearch:
             self._why, self._is_done, self._found = Phrase.MIXES_DISAGREED(), True, None
         elif standing is Standing.CONFIRMED:
             self._accept(mix, is_minimal=conclusion.complete)
+
+    def _start(self) -> Mix | None:
+        def verdict(mix: Mix) -> Verdict | None:
+            answer = self._trials.ask(mix)
+            return answer.verdict if answer else None
+
+        if self._ends.reference:
+            return self._past.start()
+        deadline = self._task.deadline
+        with deadline.limited_to(_SHARE_OF_GUESSES * deadline.budget):
+            return self._passes.one_that_passes(self._past.diff(()), verdict)
 
     def _accept(self, mix: Mix, *, is_minimal: bool) -> None:
         scenario = replace(self._ends.order, checkout=self._trials.checkout(mix))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,8 +81,14 @@ def offer_standalone(
 
 
 def offer_regression_test(
-    task: Task, shrunk: Shrunk, replay: Path, reference: str | None, hash_seed: int | None
+    task: Task,
+    shrunk: Shrunk,
+    short: Candidate,
+    replay: Path,
+    reference: str | None,
+    hash_seed: int | None,
 ) -> Offered | Remark:
+    """`short` is the reproduction with more of the project's fixtures and helpers as they are."""
     original, path = shrunk.baseline.original, regression_path(replay)
     changed = shrunk.shown.changed_from(original)
     may_differ = bool(reference) or not shrunk.has_new_expectation
@@ -89,8 +96,12 @@ def offer_regression_test(
     def pages() -> Iterator[Page]:
         if not (path.parent / FOLDER_TAG).exists():
             raise NoFile("pytest would collect it, in a --minimize-dir that holds other files")
-        material = _material(task.test.item, shrunk)
-        materials = beside_the_test(material, original.plan, changed, may_differ=may_differ)
+        materials = (
+            each
+            for shown in (short, shrunk.shown)
+            for material in [_material(task.test.item, replace(shrunk, shown=shown))]
+            for each in beside_the_test(material, original.plan, changed, may_differ=may_differ)
+        )
         return _drafts(materials, _STYLES_BESIDE_THE_TEST)
 
     page = _first_to_fail(task, shrunk, path, pages, reference, hash_seed)

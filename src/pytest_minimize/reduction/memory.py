@@ -76,9 +76,8 @@ class Memory:
         oracle.refresh()
         if not all(oracle.reproduces(candidate) for _ in range(settings.repeats)):
             return None
-        if memo.reference != (
-            oracle.reference and (oracle.reference.commit or oracle.reference.name)
-        ):
+        named = oracle.reference if oracle.reference and not oracle.reference.is_mix else None
+        if memo.reference != (named and (named.commit or named.name)):
             return None
         if oracle.reference and not oracle.holds_on_reference(candidate):
             return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -54,12 +55,22 @@ class Oracle:
         self._expected: dict[Hashable, Node] = {}
         self._files_read: dict[Hashable, frozenset[str]] = {}
         self._there: dict[Hashable, Answer] = {}
+        self._second: Checkout | None = None
         self._own_ends: dict[int, object] = {}  # of earlier tests, as they are written
         self._size, self._has_shrunk = 0, False
 
     def use_reference(self, checkout: Checkout) -> None:
         self.reference = checkout
         self.matcher.rely_on_a_reference()
+
+    @contextlib.contextmanager
+    def also_passing_on(self, checkout: Checkout) -> Iterator[None]:
+        """Meanwhile, it is a second reference."""
+        self._second = checkout
+        try:
+            yield
+        finally:
+            self._second = None
 
     def run_only(self, condition: Condition) -> None:
         """Any other candidate counts as invalid."""
@@ -127,8 +138,9 @@ class Oracle:
             self.lately_passing.append(candidate)
             if not self.passed_with_data:
                 self.passed_with_data = candidate.inputs != all_emptied(candidate.inputs)
-        if answer and answer.reproduces and self.reference:
-            if not self._passes_there(complete, afresh=answer.fresh):
+        if answer and answer.reproduces:
+            references = filter(None, (self.reference, self._second))
+            if not all(self._passes_on(each, complete, afresh=answer.fresh) for each in references):
                 return replace(answer, verdict=Verdict.DOES_NOT)
         return answer
 
@@ -252,17 +264,14 @@ class Oracle:
                 observation.seconds, fresh=observation.is_first, reproduced=reproduced
             )
 
-    def _passes_there(self, candidate: Candidate, *, afresh: bool) -> bool:
+    def _passes_on(self, checkout: Checkout, candidate: Candidate, *, afresh: bool) -> bool:
         """State can leak there too, so a verdict counts as fresh only if both its halves are."""
-        assert self.reference
-        known = self._there.get(candidate.key)
+        known = self._there.get(key := (checkout, candidate.key))
         if known is None or (afresh and not known.fresh):
             if afresh:
-                self.runner.refresh(self.reference)
-            there = self.run_there(self.reference, candidate, Watch())
-            self._there[candidate.key] = known = Answer(
-                Verdict.DOES_NOT, there.passed, there.is_first
-            )
+                self.runner.refresh(checkout)
+            there = self.run_there(checkout, candidate, Watch())
+            self._there[key] = known = Answer(Verdict.DOES_NOT, there.passed, there.is_first)
         return known.passed
 
     def _lacking_its_expected(self, candidate: Candidate) -> Step | None:

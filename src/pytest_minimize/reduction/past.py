@@ -36,7 +36,7 @@ class Past(abc.ABC):
         self._task, self._ends = task, ends
         self._references = task.launchers.references
         self.diff = functools.cache(self._diff)
-        files = {file for s in (ends.control, ends.passing) for file in (*s.modules, *s.opened)}
+        files = {file for s in (ends.control, ends.there) for file in (*s.modules, *s.opened)}
         paths = (Path(file).parts for file in files)
         self._used = {"/".join(parts[start:]) for parts in paths for start in range(len(parts))}
 
@@ -78,9 +78,7 @@ class Past(abc.ABC):
 class _Commits(Past):
     def start(self) -> Mix:
         diff = self.diff(())
-        return Mix(
-            Stage.FILES, (), diff, tuple(map(diff.whole, sorted(self._ends.reference.files)))
-        )
+        return Mix(Stage.FILES, (), diff, tuple(map(diff.whole, sorted(self._ends.older.files))))
 
     def _diff(self, packages: tuple[Package, ...]) -> Diff:
         def versions(name: str, old: Path | bytes | None) -> Versions:
@@ -89,8 +87,8 @@ class _Commits(Past):
             return Versions(old, today if today.is_symlink() or today.is_file() else None)
 
         # The reference has kept some new files, and old code may have moved into one.
-        kept = self._references.revisions.extras(self._ends.reference.commit or "")
-        files = sorted({**dict.fromkeys(kept), **self._ends.reference.files}.items())
+        kept = self._references.revisions.extras(self._ends.older.commit or "")
+        files = sorted({**dict.fromkeys(kept), **self._ends.older.files}.items())
         return Diff({name: versions(name, old) for name, old in files}, {})
 
     def described(self, mix: Mix, used: Collection[str]) -> Change:
@@ -100,13 +98,13 @@ class _Commits(Past):
         def shown(name: str) -> str:
             return Path(os.path.relpath(self._references.revisions.root / name, root)).as_posix()
 
-        change = with_edits(Change(self._ends.reference.name), mix.diff, mix.undone, used, shown)
+        change = with_edits(Change(self._ends.older.name), mix.diff, mix.undone, used, shown)
         git = self._references.revisions.repository.git
         commits = dict.fromkeys(filter(None, self._commits(mix.diff, mix)))
         return replace(change, commits=[Origin(*patch.described(git, each)) for each in commits])
 
     def _commits(self, diff: Diff, mix: Mix) -> Iterator[str]:
-        git, since = self._references.revisions.repository.git, self._ends.reference.commit or ""
+        git, since = self._references.revisions.repository.git, self._ends.older.commit or ""
         for hunk in list(hunks_of(diff, essential_edits(diff, mix.undone)))[:_MOST_BLAMED]:
             if hunk.added:
                 lines = range(hunk.line, hunk.line + len(hunk.added))
@@ -140,5 +138,5 @@ class _Releases(Past):
             for p in mix.packages
         ]
         differing = len(self._references.packages)
-        change = Change(self._ends.reference.name, upgrades=upgrades, differing_packages=differing)
+        change = Change(self._ends.older.name, upgrades=upgrades, differing_packages=differing)
         return with_edits(change, mix.diff, mix.undone, used, str) if mix.diff else change

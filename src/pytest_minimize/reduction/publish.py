@@ -32,6 +32,7 @@ from ..search.oracle import Stopped
 from ..steps.code import TestCode
 from ..values.inputs import subset
 from ..values.tree import Node
+from .as_written import AsWritten, as_written
 from .baseline import edited_test
 from .files import offer_regression_test, offer_standalone
 from .finding import Finding, Reduced, Removed, Requirements, Stretch, Unreduced
@@ -80,8 +81,9 @@ def publish(
 
 def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
     baseline, oracle = shrunk.baseline, shrunk.baseline.oracle
+    short = AsWritten(shrunk.shown) if shrunk.unconditional else as_written(shrunk)
     checkout, doubts = _confirm_on_reference(shrunk)
-    reference, commit = (checkout.name, checkout.commit) if checkout else (None, None)
+    reference = checkout.name if checkout else None
     shrunk = replace(shrunk, remarks=(*shrunk.remarks, *doubts))
     oracle.runner.learn_teardown()
     unconditional = Unreduced(Status.UNCONDITIONAL, shrunk.unconditional)
@@ -107,11 +109,15 @@ def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
         reduced = reduced.noting(Doubt.UNCONFIRMED())
     if shrunk.generators:
         reduced = reduced.noting(Note.SAME_DRAWS(generators=shrunk.generators))
-    reduced = _listed(task, shrunk, replace(reduced, reference=reference, commit=commit), saved)
+    if checkout and not checkout.is_mix:  # which nobody could check out
+        reduced = replace(reduced, reference=reference, commit=checkout.commit)
+    reduced = _listed(task, shrunk, short, reduced, saved, reference)
     offered = offer_standalone(task, shrunk, saved.path, reference, hash_seed)
     regression_path(saved.path).unlink(missing_ok=True)
     if reduced.has_edits:  # or else the test itself is one
-        test = offer_regression_test(task, shrunk, saved.path, reference, hash_seed)
+        test = offer_regression_test(
+            task, shrunk, short.candidate, saved.path, reference, hash_seed
+        )
         reduced = (
             reduced.noting(test)
             if isinstance(test, Remark)
@@ -141,13 +147,22 @@ def _confirm_on_reference(shrunk: Shrunk) -> tuple[Checkout | None, list[Remark]
     return (reference, []) if holds else (None, [Doubt.FAILED_ON_REFERENCE(name=reference.name)])
 
 
-def _listed(task: Task, shrunk: Shrunk, reduced: Reduced, saved: Saved) -> Reduced:
+def _listed(
+    task: Task,
+    shrunk: Shrunk,
+    short: AsWritten,
+    reduced: Reduced,
+    saved: Saved,
+    reference: str | None,
+) -> Reduced:
     original, shown, listing = shrunk.baseline.original, shrunk.shown, shrunk.listing
     code, failing = shrunk.passes.target.code, shrunk.passes.target.failing
     trigger, plan = shrunk.passes.constraints.trigger, shown.plan
     is_listed = plan.key != original.plan.key or not shown.changed_from(original) or bool(trigger)
-    expected = Phrase.EXPECTED_VALUE(reference=reduced.reference)
-    steps = listing.lines(plan, expected if shrunk.has_new_expectation else None)
+    expected = Phrase.EXPECTED_VALUE(reference=reference)
+    remark = expected if shrunk.has_new_expectation else None
+    steps = listing.lines(plan, remark, optional=short.functions)
+    trigger = tuple(site for site in trigger if site.function not in short.functions)
     imports, inputs = _inputs(task, shrunk, saved)
     removed = Removed(
         listing.count(original.plan),

@@ -11,6 +11,7 @@ from ..guard.journal import CannotSave
 from ..guard.rules import Footprint
 from ..remarks import Clue, Detail, Doubt, Note, Reason, Remark, Status
 from ..reproduction.store import patch_path
+from ..runner.checkout import Checkout
 from ..runner.invocation import HASH_SEED
 from ..runner.process import Broken, CannotStart, Launcher
 from ..runner.runner import SETBACKS, Runner
@@ -33,7 +34,8 @@ from .memory import Memory
 from .oracle import Oracle
 from .order import OrderSearch, names_in_order
 from .publish import publish_alone
-from .reference import Ends, find_reference
+from .reference import find_reference
+from .second_search import more_trusted
 from .shrinking import shrink_alone
 from .suspects import Blocks, Suspects, TooLong
 from .verify import expect_command, saved_path
@@ -184,8 +186,8 @@ class _Reduction:
             return Unreduced(Status.SKIPPED, Reason.LEFT_OUT(kinds=sorted(task.settings.only)))
         if self._is_first:
             self._expect_checks()
-        if ends := self._look_back(oracle, baseline.data_files):
-            baseline, remarks = with_reference(task, baseline, ends.reference)
+        if reference := self._look_back(oracle, baseline.data_files):
+            baseline, remarks = with_reference(task, baseline, reference)
             self.log += remarks
         if recalled := memory.recall_alone(baseline):
             return self._duplicate(recalled.cause, self._known.causes) or recalled
@@ -195,10 +197,15 @@ class _Reduction:
         )
         needs_variables = any(each.kind is Clue.VARIABLE for each in remarks)
         shrunk = shrink_alone(
-            task, baseline, memory.hint(baseline), needs_variables=needs_variables
+            task,
+            baseline,
+            memory.hint(baseline),
+            task.settings.only,
+            needs_variables=needs_variables,
         )
         if isinstance(shrunk, Finding):
             return shrunk.noting(first=remarks)
+        shrunk = more_trusted(task, shrunk, self._change, needs_variables=needs_variables)
         cause = None
         if not shrunk.unconditional:
             if shrunk.conclusion.complete and self._family:
@@ -218,14 +225,15 @@ class _Reduction:
         finding = replace(publish_alone(task, shrunk).noting(first=remarks), cause=cause)
         return memory.with_memo(finding, baseline.surveyed.modules, baseline.original)
 
-    def _look_back(self, oracle: Oracle, data_files: Iterable[str] = ()) -> Ends | None:
-        """For a reference, and for what has changed since."""
+    def _look_back(self, oracle: Oracle, data_files: Iterable[str] = ()) -> Checkout | None:
+        """For what has changed, and for a reference: a commit, or else today's code less that."""
         ends, remarks = find_reference(self._task, oracle, ALONE, data_files)
-        self.log += remarks
         if ends and wants_the_change(self._task.settings):
             self._change = ChangeSearch(self._task, oracle.runner, ends)
             self._change.run(_SHARE_OF_THE_CHANGE)
-        return ends
+        reference = (ends and ends.reference) or (self._change.undone if self._change else None)
+        self.log += [] if reference else remarks
+        return reference
 
     def _expect_checks(self) -> None:
         expect_command(self._task)

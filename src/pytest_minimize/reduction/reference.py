@@ -19,6 +19,7 @@ from ..runner.protocol import Watch
 from ..runner.scenario import Ending, Observation, Scenario
 from ..runner.task import Task
 from ..search.oracle import Stopped
+from ..values.kinds.opaque import without_addresses
 from ..versions.git import NoReference
 from ..versions.repository import Commit, Difference
 from .chance import HASH_SEEDS
@@ -36,10 +37,15 @@ class Ends:
     """The two versions that a failure lies between."""
 
     order: Scenario  # the test as it is written, after any tests that break it
-    reference: Checkout
+    older: Checkout
     today: Checkout
-    control: Observation  # of today's code, in the same surroundings as the reference
-    passing: Observation  # of the reference
+    control: Observation  # of today's code, in the same surroundings as the older
+    there: Observation  # of the older
+
+    @property
+    def reference(self) -> Checkout | None:
+        """None if the test needs something that the older version lacks."""
+        return self.older if self.there.passed else None
 
 
 def find_reference(
@@ -67,7 +73,7 @@ def find_reference(
         why.append(Phrase.NO_TIME_TO_LOOK(tried=search.tried))
     oracle.runner.leave_checkout()
     remarks = [without_reference(references.named, why[0])]
-    return None, remarks + ([Note.SHALLOW()] if search.has_run_out_of_commits else [])
+    return search.too_old, remarks + [Note.SHALLOW()] * search.has_run_out_of_commits
 
 
 def without_reference(named: str | None, why: Remark | str) -> Remark:
@@ -89,6 +95,12 @@ def course_of(failures: Collection[Failure]) -> object:
     return first and (first.phase, first.exception, [frame.function for frame in frames])
 
 
+def failure_of(seen: Observation) -> object:
+    """The same exception from the same function is often another failure, so the words count."""
+    messages = [without_addresses(each.message) for each in seen.failures[:1]]
+    return seen.ending, course_of(seen.failures), messages
+
+
 class _Refused(Exception):
     def __init__(self, why: Remark) -> None:
         self.why = why
@@ -100,6 +112,7 @@ class _Search:
     ) -> None:
         self.tried: list[str] = []
         self.has_run_out_of_commits = False
+        self.too_old: Ends | None = None  # the nearest commit on which it fails in another way
         self._task, self._oracle, self._order = task, oracle, order
         self._references = task.launchers.references
         root = task.invocation.config.rootpath.resolve()
@@ -147,6 +160,9 @@ class _Search:
             if seen.passed:
                 self._references.share(_REFERENCES, commit.id)
                 return Ends(self._order, reference, today, control, seen)
+            is_nearer = not self.too_old or len(reference.files) <= len(self.too_old.older.files)
+            if is_nearer and failure_of(seen) != failure_of(control):
+                self.too_old = Ends(self._order, reference, today, control, seen)
         raise _Refused(Phrase.NONE_PASSED(tried=self.tried))
 
     def _commits(self, head: Commit) -> Iterator[Commit]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..inputs.candidate import Candidate
@@ -70,6 +70,10 @@ class Shrunk:
         return min(self.measure(self.shown) + still, self.size_before)
 
     @property
+    def values_moved(self) -> bool:
+        return bool(self.smallest.changed_from(self.baseline.original)) or _literals_moved(self)
+
+    @property
     def has_new_expectation(self) -> bool:
         found = self.passes.constraints.expectation
         written = found and found.seen.sides[found.side]
@@ -94,7 +98,12 @@ class Shrunk:
 
 
 def shrink_alone(
-    task: Task, baseline: Baseline, hint: Hint | None, *, needs_variables: bool
+    task: Task,
+    baseline: Baseline,
+    hint: Hint | None,
+    only: Collection[str],
+    *,
+    needs_variables: bool,
 ) -> Shrunk | Finding:
     """A Finding if there is nothing to show."""
     gate, oracle, original, settings = (
@@ -113,7 +122,7 @@ def shrink_alone(
         Focus(gate, original, edited_test, Scenario),
         oracle,
         Movable(code, original.plan),
-        settings.only,
+        only,
         read_failure(failure, code),
         baseline.has_rule,
     )
@@ -191,7 +200,7 @@ def _judge(task: Task, shrunk: Shrunk, needs_variables: bool) -> Shrunk | Findin
     original, best = baseline.original, shrunk.smallest
     free = names(free_values(passes.target, passes.constraints, literals=False).tree)
     given = [name for name in free if name in original.names]
-    values_moved = bool(best.changed_from(original)) or _literals_moved(shrunk)
+    values_moved = shrunk.values_moved
     is_whole = not values_moved and not _steps_moved(shrunk)
     is_controlled = conclusion.standing is not Standing.UNCONTROLLED
     was_cut = not conclusion.complete or not shrunk.is_confirmed

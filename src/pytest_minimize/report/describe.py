@@ -183,7 +183,7 @@ def _earlier(test: ListedTest) -> Earlier:
 
 
 def _line(line: Listed) -> Line:
-    return Line(line.code, line.place, worded(line.remark) if line.remark else "")
+    return Line(line.code, line.place, worded(line.remark) if line.remark else "", line.optional_in)
 
 
 def _input(value: ListedInput) -> Input:

@@ -51,9 +51,13 @@ def entry(result: Result) -> dict[str, Any]:
 
 
 def _reproduction(result: Result) -> dict[str, Any]:
-    paragraphs = Plain(verbose=True).paragraphs(result)
+    def text(*, is_short: bool) -> str:
+        paragraphs = Plain(verbose=True).paragraphs(result, is_short=is_short)
+        return "\n\n".join(map("\n".join, paragraphs))
+
     return {
-        "text": "\n\n".join(map("\n".join, paragraphs)),
+        "text": text(is_short=False),
+        "short_text": text(is_short=True),
         "expected": result.expected,
         "actual": result.actual,
         "requirements": result.requirements and asdict(result.requirements),

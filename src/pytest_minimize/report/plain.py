@@ -52,7 +52,7 @@ class Plain:
         """With the `causes` of a whole run, it says how many failures a change explains."""
         self._verbose = verbose
         self._explained_by = failures_by_change(causes)
-        self.set_up = _shared_set_up([cause.result for cause in causes])
+        self.set_up = _shared_set_up([_to_read(cause.result.steps, verbose) for cause in causes])
         self._changes: dict[str, str] = {}  # the first test that each was shown for
 
     def lines(self, cause: Cause) -> Iterator[Styled]:
@@ -64,10 +64,14 @@ class Plain:
     def title(self, name: str) -> str:
         return name if self._verbose else shortened(name, _LONGEST_NODEID)
 
-    def paragraphs(self, result: Result) -> list[list[str]]:
-        """The reproduction itself."""
-        steps = result.steps[len(self.set_up) :] if self.set_up else result.steps
-        parts = (self._earlier(result.earlier), self._values(result), self._steps(steps))
+    def paragraphs(self, result: Result, *, is_short: bool = False) -> list[list[str]]:
+        """The reproduction itself. If it `is_short`, even -v only names its optional steps."""
+        is_whole = self._verbose and not is_short
+        steps = list(self._steps(_to_read(result.steps, is_whole)[len(self.set_up) :]))
+        names = list(dict.fromkeys(step.optional_in for step in result.steps if step.optional_in))
+        if names and not is_whole:
+            steps.insert(0, f"# with {listed(names, 6)} as written")
+        parts = (self._earlier(result.earlier), self._values(result), steps)
         return [lines for lines in map(list, parts) if lines]
 
     def shared(self) -> Iterator[Styled]:
@@ -251,9 +255,13 @@ class Plain:
             yield "# ... cut short; -v prints all of it"
 
 
-def _shared_set_up(results: list[Result]) -> list[Line]:
+def _to_read(steps: list[Line], is_whole: bool) -> list[Line]:
+    return [step for step in steps if is_whole or not step.optional_in]
+
+
+def _shared_set_up(all_steps: list[list[Line]]) -> list[Line]:
     """The statements with which the steps of all start. Each keeps one of its own."""
-    listed = [result.steps for result in results if result.steps]
+    listed = list(filter(None, all_steps))
     if len(listed) < 2:
         return []
     rows = zip(*(steps[:-1] for steps in listed), strict=False)

@@ -29,6 +29,7 @@ class Line:
     code: str
     place: str = ""  # its file and line; none where a statement goes on
     remark: str = ""
+    optional_in: str = ""  # the name of its function, if that may just as well run as it is written
 
 
 @dataclass(frozen=True)

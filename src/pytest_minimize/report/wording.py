@@ -359,6 +359,7 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Detail.ISOLATION: lambda mode: f"reruns used --minimize-isolation={mode}",
     Detail.FORK_FAILED: lambda why: f"a forked runner did not do, since {why}",
     Detail.NO_REGRESSION_TEST: lambda why: f"no regression test: {why}",
+    Detail.NO_CHANGE: lambda since, why: f"no change since {since} was found: {_last_line(why)}",
     Detail.NO_REFERENCE: lambda why: f"no reference: {_last_line(why)}",
     Detail.TEXT: lambda text: text,
     Clue.NEAR_NUMBER: lambda changes: " and ".join(
@@ -440,6 +441,8 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         if tried
         else "no earlier commit differs in anything that the test uses"
     ),
+    Phrase.TOO_SHORT_TO_RISK: lambda: "they are short, and smaller ones may fail without the bug",
+    Phrase.NO_MIX_PASSED: lambda: "the test still fails with each part of it undone that was tried",
     Phrase.NO_TIME_TO_LOOK: lambda tried: (
         "the time for looking ran out"
         + (f" on {tried[-1]}" if tried else "")

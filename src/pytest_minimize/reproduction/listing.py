@@ -35,6 +35,7 @@ class Listed:
     code: str
     place: str = ""  # its file and line; none where a statement goes on
     remark: Remark | None = None
+    optional_in: str = ""  # the name of its function, if that may just as well run as it is written
 
 
 @dataclass(frozen=True)
@@ -93,20 +94,26 @@ class Listing:
         return None
 
     def lines(
-        self, plan: Plan, expected: Remark | None = None, leaks: Collection[Site] = ()
+        self,
+        plan: Plan,
+        expected: Remark | None = None,
+        leaks: Collection[Site] = (),
+        optional: Collection[str] = (),
     ) -> Iterator[Listed]:
         """`expected` is said of a step that has a new expected value."""
+        fixtures = {fixture.function: fixture.name for fixture in self._code.facts.fixtures}
         for key, steps in itertools.groupby(
             steps_to_list(self._code, plan), lambda step: step.site.function
         ):
             lines = self._lines_of(steps, expected, leaks)
+            function = self._code.functions[key].definition
             if not self._code.is_called_by_pytest(key):
-                function = self._code.functions[key].definition
                 title = f"def {function.name}({', '.join(syntax.parameters(function))}):"
                 title = "async " * isinstance(function, ast.AsyncFunctionDef) + title
-                yield Listed(title, self._place(Site(key, 0), function))
-                lines = (replace(line, code=f"    {line.code}") for line in lines)
-            yield from lines
+                body = (replace(line, code=f"    {line.code}") for line in lines)
+                lines = itertools.chain([Listed(title, self._place(Site(key, 0), function))], body)
+            name = fixtures.get(key, function.name) if key in optional else ""
+            yield from (replace(line, optional_in=name) for line in lines)
 
     def _lines_of(
         self, steps: Iterable[Step], expected: Remark | None, leaks: Collection[Site]

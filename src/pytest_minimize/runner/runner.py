@@ -253,9 +253,10 @@ class Runner:
     def _allowed(self, side: _Side) -> Footprint | None:
         if self._task.settings.unguarded:
             return None
-        if not self._is_learning:
+        checkout = self._checkout if side is self._there else None
+        if not self._is_learning or (checkout and checkout.is_mix):
             return side.footprint
-        if side is self._there and self._checkout and self._checkout.is_unasked:
+        if checkout and checkout.is_unasked:
             return on_this_machine(self.footprint, self.orders.footprint)
         return None
 

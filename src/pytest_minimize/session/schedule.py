@@ -254,7 +254,8 @@ class _Schedule:
         for position, found in mended_by(list(changes.values()), untried, self._run, seconds):
             change = replace(found.change, mends_reproduction=None)
             finding = findings[position]
-            remarks = tuple(each for each in finding.remarks if each.kind is not Note.NO_CHANGE)
+            outdated = (Note.NO_CHANGE, Detail.NO_CHANGE)
+            remarks = tuple(each for each in finding.remarks if each.kind not in outdated)
             findings[position] = replace(
                 finding, change=found._replace(change=change), remarks=remarks
             )

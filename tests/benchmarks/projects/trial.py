@@ -71,7 +71,7 @@ def _passes_now(checkout, cause):
 
 def _lines_to_read(checkout, cause):
     """Where the summary lists no statements, the user reads those of the test."""
-    lines = cause["reproduction"]["text"].splitlines()
+    lines = cause["reproduction"]["short_text"].splitlines()
     if not any(" | " in line for line in lines):
         name = cause["nodeid"].partition("[")[0].rpartition("::")[2]
         tree = ast.parse((checkout.root / cause["original"]["file"]).read_bytes())
