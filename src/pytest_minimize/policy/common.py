@@ -159,15 +159,12 @@ def set_it_off(target: Target, kept: Kept, sites: Collection[Site]) -> bool:
     code, best = target.code, target.gate.best
     if not passes_without(target, kept, best, sites):
         return False
-    is_in_a_loop = any(
-        isinstance(code.statement(site), ast.For | ast.While) for site in code.around(code.failing)
-    )
-    twin, failing = without_steps(target, kept, best, sites), target.failing.site
-    if not (is_in_a_loop and twin and failing) or any(
-        code.effects(s).enters_project for s in sites
-    ):
+    around = map(code.statement, code.around(code.failing))
+    is_in_a_loop = any(isinstance(each, ast.For | ast.While) for each in around)
+    acts = any(code.effects(site).enters_project for site in sites)
+    if acts or not is_in_a_loop or not (twin := without_steps(target, kept, best, sites)):
         return True
-    return failing in code.sites_on(target.reruns.lines_run(twin))
+    return target.failing.site in code.sites_on(target.reruns.lines_run(twin))
 
 
 def finish_steps(target: Target, constraints: Constraints) -> Constraints:

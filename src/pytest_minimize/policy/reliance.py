@@ -147,9 +147,8 @@ class _Reliance:
         if step > 1:
             tries += [sites[n : n + step] for n in range(0, len(sites), step)][::-1]
         found = map(self._fewest_of, filter(self._passes_without, tries))
-        return next(
-            (each for each in found if set_it_off(self._target, self._given.kept, each)), ()
-        )
+        real = (each for each in found if set_it_off(self._target, self._given.kept, each))
+        return next(real, ())
 
     def _passes_without(self, gone: list[Site]) -> bool:
         return passes_without(self._target, self._given.kept, self._gate.best, set(gone))

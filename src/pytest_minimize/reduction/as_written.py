@@ -35,9 +35,8 @@ def as_written(shrunk: Shrunk) -> AsWritten:
     needed = {code.facts.test, failing.function if failing else None}
     needed.update(fixture.function for fixture in code.facts.fixtures if fixture.name in changed)
     listed = {step.site.function for step in steps_to_list(code, plan)}
-    plain = {
-        k for k, b in plan.functions.items() if not _has_lost_much(code, written[k], b)
-    } - needed
+    others = plan.functions.keys() - needed
+    plain = {key for key in others if not _has_lost_much(code, written[key], plan.functions[key])}
     untouched = {key for key in plain if digest_of(written[key]) == digest_of(plan.functions[key])}
 
     oracle = shrunk.baseline.oracle
