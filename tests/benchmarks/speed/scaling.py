@@ -54,7 +54,7 @@ WATCHED = """
 import app, os, pytest
 from conftest import kilobytes
 
-PYTEST, LOG = os.getpid(), os.open("log", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+PYTEST, LOG = os.getpid(), os.open("../log", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 
 @pytest.fixture(scope="session")
 def service():
@@ -112,10 +112,10 @@ def scale(folder, options):
 
 
 def memory(folder, options):
-    project(folder, app=APP, conftest=PEAK, test_it=WATCHED)
-    (folder / "log").touch()
+    home = project(folder / "project", app=APP, conftest=PEAK, test_it=WATCHED)
+    (folder / "log").touch()  # in the project, it would be put back after each rerun
     command = [*PYTEST, "-pminimize", "--minimize", "--minimize-budget=600"]
-    with subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=subprocess.DEVNULL) as run:
+    with subprocess.Popen(command, cwd=home, env=ENVIRONMENT, stdout=subprocess.DEVNULL) as run:
         while run.poll() is None and (folder / "log").read_bytes().count(b"\n") <= 20_000:
             time.sleep(0.5)
         run.terminate()
