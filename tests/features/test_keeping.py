@@ -157,27 +157,30 @@ def test_set_up_that_all_share_is_shown_once(project):
     assert all("shop.open()" in each["reproduction"]["text"] for each in run.failures)
 
 
-SETTINGS = "".join(f"\n            settings.append(settings[-1] + {n})" for n in range(12))
+def long_shop(in_the_fixture, in_the_test):
+    """A test whose fixture needs a dozen lines, and has room for one more statement."""
+    settings = "".join(f"\n            settings.append(settings[-1] + {n})" for n in range(12))
+    return f"""
+        import app
+
+        @pytest.fixture
+        def shop():
+            settings = [0]{settings}
+            shop = app.Shop(settings)
+            {in_the_fixture}
+            return shop
+
+        def test_sell(shop):
+            {in_the_test}
+            shop.sell()
+        """
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("unneeded", [0, 1, 9])
 def test_long_result_only_names_set_up_that_may_run_as_written(project, unneeded):
     project.write(
-        f"""
-        import app
-
-        @pytest.fixture
-        def shop():
-            settings = [0]{SETTINGS}
-            shop = app.Shop(settings)
-            {"; ".join(["shop.sweep()"] * unneeded)}
-            return shop
-
-        def test_sell(shop):
-            shop.sweep()
-            shop.sell()
-        """,
+        long_shop("; ".join(["shop.sweep()"] * unneeded), "shop.sweep()"),
         app="""
         import os
 
@@ -201,20 +204,7 @@ def test_long_result_only_names_set_up_that_may_run_as_written(project, unneeded
 @pytest.mark.slow
 def test_set_up_is_shown_if_the_small_test_would_pass_with_it_as_written(project):
     project.write(
-        f"""
-        import app
-
-        @pytest.fixture
-        def shop():
-            settings = [0]{SETTINGS}
-            shop = app.Shop(settings)
-            shop.open()
-            return shop
-
-        def test_sell(shop):
-            shop.close()
-            shop.sell()
-        """,
+        long_shop("shop.open()", "shop.close()"),
         app="""
         class Shop:
             def __init__(self, settings): self.count, self.is_open = len(settings), False
