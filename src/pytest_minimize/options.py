@@ -89,9 +89,10 @@ def add_options(parser: pytest.Parser) -> None:
     )
     parser.addini(
         "minimize_junit_properties",
-        "Also put each result in the JUnit file's properties, which the xunit2 schema forbids.",
+        "Also put each result in the JUnit file's properties, which the xunit2 schema forbids. "
+        "Default: on, unless junit_family is xunit2.",
         "bool",
-        default=True,
+        default=None,
     )
     setting("budget", "SECONDS", "float", "Time for one failure. Default: 60")
     setting("total-budget", "SECONDS", "float", "Time for all failures. Default: 600")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MARKUP, needs_git, posix_only
+from harness import MARKUP, git, needs_git, posix_only
 
 pytestmark = needs_git
 
@@ -50,10 +50,23 @@ def hunks(failure):
     return [(each["file"], each["removed"], each["added"]) for each in failure["change"]["hunks"]]
 
 
-def assert_the_patch_mends(project, failure):
-    project.git("apply", failure["change"]["undo"])
+def assert_the_patch_mends(project, failure, folder="."):
+    subprocess.run(failure["change"]["command"], shell=True, check=True, cwd=project.path / folder)
     project.save({})
-    assert project.pytest().code == 0
+    assert project.pytest(folder=folder).code == 0
+
+
+def test_command_that_undoes_it_works_from_a_folder_of_a_larger_checkout(project):
+    files = {
+        "my shop/pytest.ini": "[pytest]\npythonpath = src",
+        "my shop/src/cart.py": CART,
+        "my shop/tests/test_cart.py": TEST,
+    }
+    project.commit("Passing", files)
+    project.save({"my shop/src/cart.py": BROKEN})
+    run = project.minimize("--minimize-only=change", folder="my shop/tests")
+    assert f"to undo: {run.failure['change']['command']}\n" in run.output
+    assert_the_patch_mends(project, run.failure, "my shop/tests")
 
 
 def test_one_line_among_uncommitted_edits(project, isolation):
@@ -350,7 +363,7 @@ def python_with(home, packages):
     venv.create(home, symlinks=True)
     (site,) = home.glob("lib/*/site-packages")
     wanted = re.compile(
-        r"_?(pytest|pluggy|iniconfig|packaging|pygments|py\.py|.*pytest_minimize).*"
+        r"_?(pytest|pluggy|psutil|iniconfig|packaging|pygments|py\.py|.*pytest_minimize).*"
     )
     for path in Path(sysconfig.get_path("purelib")).iterdir():
         if wanted.fullmatch(path.name):
@@ -378,9 +391,8 @@ def test_upgrade_names_the_package_and_then_the_line(project, tmp_path_factory):
     assert "passes with cart 1.0 in place of 2.0, of 2 packages that differ" in run.output
     assert hunks(run.failure) == [("cart/__init__.py", *CULPRIT[0][1:])]
     assert (site / "cart/__init__.py").read_text() == BROKEN
-    patch = project.path / run.failure["change"]["undo"]
-    subprocess.run(["git", "apply", patch], cwd=site, check=True)
-    assert project.pytest().code == 0
+    git(site.parents[2], "init", "-q")  # there, a bare git apply would skip the package
+    assert_the_patch_mends(project, run.failure)
 
 
 @pytest.mark.slow

@@ -34,7 +34,8 @@ def test_markdown_has_every_section(project):
 def test_junit_gets_the_reproduction_and_keeps_its_counts(project):
     project.write(HOSTILE)
     project.pytest("--junitxml=plain.xml", "--junit-prefix=ci")
-    failure = project.minimize("--junitxml=ours.xml", "--junit-prefix=ci").failure
+    options = ["--junitxml=ours.xml", "--junit-prefix=ci", "-ojunit_family=xunit1"]
+    failure = project.minimize(*options).failure
     plain, ours = (ET.parse(project.path / name) for name in ("plain.xml", "ours.xml"))
     for count in ("tests", "failures", "errors", "skipped"):
         assert ours.find("testsuite").get(count) == plain.find("testsuite").get(count)
@@ -49,12 +50,21 @@ def test_junit_gets_the_reproduction_and_keeps_its_counts(project):
     assert project.replay(failure).code == 1
 
 
-def test_junit_can_do_without_properties(project):
+@pytest.mark.parametrize(
+    ("options", "parts"),
+    [
+        ([], ["failure"]),
+        (["-ojunit_family=xunit1", "-ominimize_junit_properties=false"], ["failure"]),
+        (["-ominimize_junit_properties=true"], ["properties", "failure"]),
+    ],
+    ids=["xunit2", "off", "on"],
+)
+def test_junit_has_properties_where_they_are_valid_or_asked_for(project, options, parts):
     project.write(HOSTILE)
-    failure = project.minimize("--junitxml=out.xml", "-ominimize_junit_properties=false").failure
+    failure = project.minimize("--junitxml=out.xml", *options).failure
     case = ET.parse(project.path / "out.xml").find(".//testcase")
-    assert [part.tag for part in case] == ["failure"]
-    assert failure["command"] in case[0].text
+    assert [part.tag for part in case] == parts
+    assert failure["command"] in case[-1].text
 
 
 def test_github_gets_an_annotation_and_a_summary_that_no_value_can_forge(project):

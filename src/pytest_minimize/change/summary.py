@@ -52,6 +52,7 @@ class Change:
     upgrades: list[Upgrade] = field(default_factory=list)
     differing_packages: int = 0
     undo: str | None = None  # the patch
+    command: str | None = None  # applies the patch, from where pytest was started
     is_minimal: bool = True
     mends_reproduction: bool | None = None  # None unless it was tried
 

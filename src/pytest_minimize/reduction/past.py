@@ -17,6 +17,7 @@ from ..change.passes import Mix, Stage
 from ..change.summary import Change, Origin, Upgrade, essential_edits, hunks_of, with_edits
 from ..remarks import Phrase, Remark
 from ..reproduction.store import save_patch
+from ..runner.invocation import command_line
 from ..runner.task import Task
 from ..versions import patch
 from ..versions.distributions import Package, is_source
@@ -54,6 +55,16 @@ class Past(abc.ABC):
     @abc.abstractmethod
     def described(self, mix: Mix, used: Collection[str]) -> Change: ...
 
+    @abc.abstractmethod
+    def _command(self, mix: Mix, patch: Path) -> str | None:
+        """Returns the command line that applies the patch, from where pytest was started."""
+
+    def _git_apply(self, folder: Path, patch: Path, *options: str) -> str:
+        """In any other folder, git would skip the patch's files in silence."""
+        start = self._task.invocation.folder.resolve()
+        move = [] if folder == start else ["-C", _way(start, folder)]
+        return command_line(["git", *move, *options, "apply", _way(folder, patch.resolve())])
+
     def packages_named(self, names: Collection[str]) -> tuple[Package, ...]:
         return tuple(p for p in self._references.packages if p.name in names) if names else ()
 
@@ -71,7 +82,8 @@ class Past(abc.ABC):
             with contextlib.suppress(NoReference, OSError):
                 content = patch.patch(today, files, lambda: None)
                 path = save_patch(saved_path(self._task.test), content)
-                return replace(change, undo=self._task.invocation.relative(path))
+                undo = self._task.invocation.relative(path)
+                return replace(change, undo=undo, command=self._command(mix, path))
         return change
 
 
@@ -102,6 +114,9 @@ class _Commits(Past):
         git = self._references.revisions.repository.git
         commits = dict.fromkeys(filter(None, self._commits(mix.diff, mix)))
         return replace(change, commits=[Origin(*patch.described(git, each)) for each in commits])
+
+    def _command(self, mix: Mix, patch: Path) -> str:
+        return self._git_apply(self._references.revisions.root, patch)
 
     def _commits(self, diff: Diff, mix: Mix) -> Iterator[str]:
         git, since = self._references.revisions.repository.git, self._ends.older.commit or ""
@@ -140,3 +155,18 @@ class _Releases(Past):
         differing = len(self._references.packages)
         change = Change(self._ends.older.name, upgrades=upgrades, differing_packages=differing)
         return with_edits(change, mix.diff, mix.undone, used, str) if mix.diff else change
+
+    def _command(self, mix: Mix, patch: Path) -> str | None:
+        for package in mix.packages:
+            for name, file in package.sides[1].items():
+                # A repository around the environment must not be taken for the patch's root.
+                folder = file.parents[name.count("/")].resolve()
+                return self._git_apply(folder, patch, "--git-dir=none")
+        return None
+
+
+def _way(start: Path, end: Path) -> str:
+    """Returns a relative path, unless the two have no folder in common."""
+    is_near = start.parts[:2] == end.parts[:2]
+    way = Path(os.path.relpath(end, start)) if is_near else end
+    return f"./{way.as_posix()}" if str(way).startswith("-") else way.as_posix()

@@ -67,13 +67,6 @@ def doubts(change: Change) -> Iterator[str]:
         yield "the reproduction still fails with that undone, so it may show something else"
 
 
-def how_to_undo(change: Change) -> str | None:
-    if not change.undo:
-        return None
-    where = " (in site-packages)" if change.upgrades else ""
-    return f"patch for git apply{where}: {change.undo}"
-
-
 def _upgrade(upgrade: Upgrade) -> str:
     name, old, new = upgrade.name, upgrade.old, upgrade.new
     if old is None:

@@ -118,8 +118,11 @@ def _change(change: Change, verbose: bool) -> Iterator[str]:
     if lines := list(changes.diff_lines(change)) if verbose else changes.short_lines(change):
         shown = lines if verbose else [shortened(n, _LONGEST_CELL) for n in lines[:_MOST_ROWS]]
         yield _fenced(shown + ["..."] * (len(shown) < len(lines)), "diff")
-    if facts := list(filter(None, [*changes.remarks(change), changes.how_to_undo(change)])):
+    if facts := list(changes.remarks(change)):
         yield _list(_text(fact[0].upper() + fact[1:]) for fact in facts)
+    if change.command:
+        yield "To undo it:"
+        yield _fenced([change.command], "sh")
 
 
 def _evidence(result: Result) -> Iterator[str]:

@@ -162,7 +162,7 @@ class Plain:
             yield Styled(f"    {line if self._verbose else _cut(line)}", style)
         if len(lines) > _MOST_LINES and not self._verbose:
             yield Styled(f"    ... {len(lines) - _MOST_LINES:,} more lines; -v prints them all")
-        facts = [*changes.remarks(change), changes.how_to_undo(change)]
+        facts = [*changes.remarks(change), change.command and f"to undo: {change.command}"]
         if (count := self._explained_by[change.identity]) > 1:
             facts.insert(0, f"{count:,} failing tests pass with that undone")
         yield from (Styled(f"  {fact}") for fact in facts if fact)

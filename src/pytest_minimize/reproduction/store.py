@@ -22,7 +22,7 @@ from ..values.inputs import edited
 from ..values.tree import Node, Place, Tree, places
 from .file import Reproduction, Unreadable, dumps
 
-MEMO_FORMAT = 7  # to be raised whenever the fields of a Result change
+MEMO_FORMAT = 8  # to be raised whenever the fields of a Result change
 
 
 def replay_path(folder: Path, address: Address, root: Path) -> Path:

@@ -38,6 +38,10 @@ def quoted_for_windows(word: str) -> str:
     return subprocess.list2cmdline([f" {word}"]).replace('" ', '"', 1)
 
 
+def command_line(words: Sequence[str]) -> str:
+    return " ".join(map(quoted_for_windows if sys.platform == "win32" else shlex.quote, words))
+
+
 def variables_of(identity: dict[str, Any]) -> dict[str, str]:
     return {
         "PYTEST_XDIST_WORKER": identity["workerid"],
@@ -95,8 +99,7 @@ class Invocation:
         return (relative if nearby else path).as_posix()
 
     def to_type(self, arguments: Sequence[str]) -> str:
-        words = [*(("python", "-m") if self._as_module else ()), "pytest", *arguments]
-        return " ".join(map(quoted_for_windows if sys.platform == "win32" else shlex.quote, words))
+        return command_line([*(("python", "-m") if self._as_module else ()), "pytest", *arguments])
 
     def to_run(self, arguments: Sequence[str]) -> list[str]:
         start = [self.python, *(() if self._as_module else ("-P",)), "-m", "pytest"]

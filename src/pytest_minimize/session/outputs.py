@@ -39,6 +39,8 @@ class Outputs:
         if (log := internals.junit_log(config)) and log.path.is_file():
             with _warning(f"pytest-minimize: cannot add reproductions to {log.path}"):
                 properties = config.getini("minimize_junit_properties")
+                if properties is None:
+                    properties = config.getini("junit_family") != "xunit2"
                 junit.amend(log.path, results, log.names_of, properties=properties)
         with _warning("pytest-minimize: cannot add to the step summary"):
             self._github.add_to_summary(results)
