@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import math
 import os
 import re
+import shlex
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +18,8 @@ import pytest
 CHILD_VARIABLE = "PYTEST_MINIMIZE_CHILD"  # set in a pytest that we started
 FOLDER_TAG = ".pytest-minimize"  # marks a folder of reproductions, which is never collected
 WORKER_LINE = "minimize_line"  # in the input of an xdist worker: a channel to its controller
-JOURNALS = ".minimize-journal"  # in pytest's root, while reruns may be changing files
+WORKER_SERVERS = "minimize_servers"  # in that input too: what was there when the run began
+JOURNALS = ".minimize-journal"  # in pytest's root, while a real file has had to make way
 ENV_IS_UNGUARDED = "env needs --minimize-unguarded: without a variable, a test may reach real data"
 BEFORE_CONFTESTS = pytest.StashKey[set[str]]()  # the options that exist without them, by dest
 _LONGEST_NAME = 255
@@ -41,6 +44,7 @@ class Settings:
     total_budget: float = 600.0
     against: str | None = None
     keep: tuple[str, ...] = ()
+    disposable: tuple[str, ...] = ()
     valid: str | Callable[..., object] | None = None
     match: re.Pattern[str] | None = None
     requested: bool = False  # by the flag or by a marker
@@ -113,6 +117,13 @@ def add_options(parser: pytest.Parser) -> None:
         action="append",
     )
     setting(
+        "disposable",
+        "HOST:PORT",
+        "args",
+        "Reruns may change anything on this server. Repeatable; a socket's path also does.",
+        action="append",
+    )
+    setting(
         "valid",
         "EXPR",
         "string",
@@ -140,11 +151,12 @@ def add_options(parser: pytest.Parser) -> None:
     )
 
 
-def run_settings(config: pytest.Config) -> Settings:
-    """The settings of a test with no marker."""
+def run_settings(config: pytest.Config, flags: Any = None) -> Settings:
+    """Returns the settings of a test with no marker. Before conftests load, it needs `flags`."""
+    flags = flags or config.option
     given: dict[str, Any] = {}
     for key, check in OPTION_CHECKS.items():
-        value, label = config.getoption(f"minimize_{key}"), f"--minimize-{key.replace('_', '-')}"
+        value, label = getattr(flags, f"minimize_{key}"), f"--minimize-{key.replace('_', '-')}"
         try:
             if value is None:
                 label = f"minimize_{key} in the configuration"
@@ -157,12 +169,14 @@ def run_settings(config: pytest.Config) -> Settings:
         config.getini("minimize_junit_properties")
     except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"minimize_junit_properties: {error}".splitlines()[0]) from None
+    if "disposable" in given:  # the flag adds to the project's own
+        given["disposable"] += tuple(config.getini("minimize_disposable") or ())
     if "env" in given.get("only", ()) and not given.get("unguarded"):
         raise pytest.UsageError(f"--minimize-only: {ENV_IS_UNGUARDED}")
-    from_ini = "dir" in given and config.getoption("minimize_dir") is None
+    from_ini = "dir" in given and flags.minimize_dir is None
     base = config.rootpath if from_ini else config.invocation_params.dir
     directory = Path(os.path.normpath(base / given.pop("dir", ".minimize")))
-    requested = bool(config.getoption("minimize")) and may_minimize(config)
+    requested = flags is config.option and bool(flags.minimize) and may_minimize(config)
     if requested and directory.exists() and not directory.is_dir():
         raise pytest.UsageError(f"--minimize-dir: {directory} is not a folder")
     return Settings(directory, requested=requested, **given)
@@ -176,6 +190,15 @@ def _configured(config: pytest.Config, key: str) -> Any:
         if key == "minimize_jobs" and (number := re.search(r"got int: (\d+)$", str(error))):
             return number[1]
         raise
+
+
+def disposable_setting(config: pytest.Config, servers: list[str]) -> str:
+    """Returns the advice that makes these servers disposable, in the syntax of the project."""
+    file, known = config.inipath, config.getini("minimize_disposable") or []
+    names = [*known, *servers]
+    value = json.dumps(names) if file and file.suffix == ".toml" else shlex.join(names)
+    where = f"pytest's section of {file.name}" if file else "a pytest.ini, below [pytest]"
+    return f"{'use' if known else 'add'} this line in {where}: minimize_disposable = {value}"
 
 
 def may_minimize(config: pytest.Config) -> bool:
@@ -264,6 +287,15 @@ def _names(value: Any) -> tuple[str, ...]:
     return tuple(names)
 
 
+def _servers(value: Any) -> tuple[str, ...]:
+    for name in (names := _names(value)):
+        address = re.fullmatch(r"(?:[\w.-]+|\[[\w:.%]+\]):(\d{1,5})", name)
+        is_socket = name.startswith("@") or os.path.isabs(name)
+        if not (0 < int(address[1]) < 2**16 if address else is_socket):
+            raise ValueError(f"expected HOST:PORT or the absolute path of a socket, not {name!r}")
+    return names
+
+
 def _kinds(value: Any) -> frozenset[str]:
     kinds = {kind.strip() for names in _names(value) for kind in names.split(",")}
     if not kinds or not kinds <= set(KINDS):
@@ -313,6 +345,7 @@ OPTION_CHECKS: dict[str, Callable[[Any], Any]] = {
     "unguarded": _switch,
     "duplicates": _switch,
     "keep": _names,
+    "disposable": _servers,
     "valid": _expression,
 }
 MARKER_CHECKS: dict[str, Callable[[Any], Any]] = {

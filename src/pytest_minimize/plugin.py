@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ import pytest
 from . import hookspecs, internals, marker, options
 
 if TYPE_CHECKING:
+    from .observe.real_run import RealRun
     from .report.result import Result
     from .session.outputs import Outputs
 
@@ -22,6 +24,8 @@ _FILES = pytest.StashKey[list[Path]]()  # in the order that they were collected
 _RESULTS: pytest.StashKey[list[Result]] = pytest.StashKey()
 _OUTPUTS: pytest.StashKey[Outputs] = pytest.StashKey()
 _LINE = pytest.StashKey[object]()
+_BEGAN = pytest.StashKey[int]()
+_REAL_RUN: pytest.StashKey[RealRun] = pytest.StashKey()
 _CHILD = "minimize-child"
 
 
@@ -46,6 +50,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
         repair(early_config.rootpath)
     early_config.stash[options.BEFORE_CONFTESTS] = set(vars(early_config.known_args_namespace))
     early_config.stash[_ENVIRONMENT] = dict(os.environ)  # before any conftest changes it
+    early_config.stash[_BEGAN] = time.time_ns()
+    if early_config.known_args_namespace.minimize and not child:
+        _real_run(early_config)  # a conftest may read secrets, or start a server
     if (file := early_config.known_args_namespace.minimize_replay) is not None:
         from .session.replay import ReplayPlugin
 
@@ -63,6 +70,9 @@ def pytest_configure(config: pytest.Config) -> None:
         config.stash[_REPORTS] = options.report_paths(config)
     else:  # other plugins expect plain data there
         config.stash[_LINE] = config.workerinput.pop(options.WORKER_LINE, None)
+        if known := config.workerinput.pop(options.WORKER_SERVERS, None):
+            real = _real_run(config)
+            real.servers = real.servers._replace(began=known[0], old=frozenset(known[1]))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -77,7 +87,13 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
             plugins.register(WaitingWorkers(config, catches_signals=settings.requested))
         plugins.register(
-            XdistController(config, settings, _environment(config), config.stash[_RESULTS])
+            XdistController(
+                config,
+                settings,
+                _environment(config),
+                config.stash[_RESULTS],
+                lambda: _real_run(config).servers,
+            )
         )
     elif (child := plugins.get_plugin(_CHILD)) and child.briefing:
         from .session.lost_worker import LostWorkerRecovery
@@ -116,7 +132,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         invocation = Invocation(config, _environment(config), folder)
         results, files = config.stash[_RESULTS], config.stash[_FILES]
         line = config.stash.get(_LINE, None)
-        config.pluginmanager.register(Recorder(invocation, settings, results, files, line))
+        config.pluginmanager.register(real := _real_run(config))
+        config.pluginmanager.register(Recorder(invocation, settings, results, files, real, line))
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:
@@ -151,3 +168,14 @@ def pytest_terminal_summary(
 
 def _environment(config: pytest.Config) -> dict[str, str]:
     return config.stash.get(_ENVIRONMENT, None) or dict(os.environ)
+
+
+def _real_run(config: pytest.Config) -> RealRun:
+    """Starts to watch the run, unless that has begun already."""
+    if _REAL_RUN not in config.stash:
+        from .guard.servers import Servers
+        from .observe.real_run import RealRun
+
+        began = config.stash.get(_BEGAN, time.time_ns())
+        config.stash[_REAL_RUN] = RealRun(Servers.of_this_machine(began))
+    return config.stash[_REAL_RUN]

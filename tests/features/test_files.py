@@ -7,7 +7,6 @@ import contextlib
 import os
 import signal
 import sqlite3
-import sys
 
 import pytest
 
@@ -122,16 +121,13 @@ def test_rows_of_a_database_survive_reruns_and_the_command(project, isolation, m
     project.environment["PYTHONWARNINGS"] = "error,ignore::ResourceWarning"
     project.write(DATABASE.format(**{"module": "", "fixture": "", "connect": ""} | where))
     failure = project.minimize("--minimize-only=inputs", "--minimize-keep=dev.db").failure
-    if (sys.platform, mode) == ("win32", "wal"):
-        assert (failure["status"], query()) == ("declined", ["ann", "tmp_new"])
-        return
     assert (failure["status"], query()) == ("minimal", ["ann", "tmp_new"])
 
     (replay,) = project.path.glob(".minimize/*.json")
     replay.write_text(replay.read_text().replace('"tmp_"', '""'))
     run = project.replay(failure)
     assert (run.code, query()) == (1, ["ann", "tmp_new"])
-    assert "minimize: put back dev.db" in run.output
+    assert "minimize: the test changed only a copy of dev.db;" in run.output
 
 
 @pytest.mark.slow
@@ -140,20 +136,22 @@ def test_command_leaves_new_files_and_what_is_added_to_a_log(project):
     project.environment["PYTHONWARNINGS"] = "error,ignore::ResourceWarning"
     write(project, work)
     failure = project.minimize().failure
-    assert "minimize: put back out;" in project.replay(failure).output
+    assert "minimize: the test changed only a copy of out;" in project.replay(failure).output
     assert files_of(project) == {"out": str(list(range(9))), "log": "9\n1\n"}
     (project.path / "out").unlink()
-    assert "put back" not in project.replay(failure).output
+    assert "a copy" not in project.replay(failure).output
     assert files_of(project)["out"] == "[7]"
 
 
-def test_what_cannot_be_saved_is_not_changed(project, isolation):
+def test_what_cannot_be_copied_is_not_changed(project, isolation):
     with (project.path / "huge").open("wb") as huge:
         huge.truncate(600_000_000)  # a hole, which takes no room
     write(project, "with open('huge', 'r+b') as file: file.write(bytes([len(rows)]))")
     failure = project.minimize().failure
     assert failure["status"] == "declined"
-    assert "huge, which cannot be saved: it is larger than 500 MB" in failure["reason"]
+    assert (
+        "huge, of which no private copy can be made: it is larger than 500 MB" in failure["reason"]
+    )
     with (project.path / "huge").open("rb") as huge:
         assert huge.read(2) == b"\x09\0"
 
@@ -166,9 +164,9 @@ def test_large_log_needs_no_copy(project):
     assert (project.path / "huge").stat().st_size == 600_000_001
 
 
-def start_and_get_stuck(project):
+def start_and_get_stuck(project, before=""):
     (project.path / "settings").write_text("precious")
-    stuck = "len(rows) < 9 and (spy.note(), time.sleep(99))"
+    stuck = before + "len(rows) < 9 and (spy.note(), time.sleep(99))"
     work = (
         f"os.rename('settings', 'aside'); pathlib.Path('out').write_text(str(len(rows))); {stuck}"
     )
@@ -190,8 +188,17 @@ def test_signal_leaves_nothing_of_a_candidate(project, isolation, name):
 
 
 @posix_only
-def test_next_run_repairs_what_a_killed_one_left(project, isolation):
-    process = start_and_get_stuck(project)
+def test_killed_run_has_changed_nothing(project, isolation):
+    start_and_get_stuck(project)
+    assert files_of(project) == {"settings": "precious", "out": "9"}
+    project.end_processes()
+    assert files_of(project) == {"settings": "precious", "out": "9"}
+    assert not (project.path / ".minimize-journal").exists()
+
+
+@posix_only
+def test_next_run_repairs_what_a_killed_one_had_shown_to_a_program(project, isolation):
+    process = start_and_get_stuck(project, "os.system('true'); ")
     project.end_processes()
     assert "settings" not in files_of(project)
     output = project.pytest("--collect-only").output
@@ -240,3 +247,102 @@ def test_worker_that_gives_up_does_not_wait_for_ever(project):
         """
     )
     assert "enough" in project.minimize("-n2").output
+
+
+def while_it_reruns(project, act):
+    """Minimizes, and acts between a rerun's work on its files and its end."""
+    process = project.start_minimizing("--minimize-only=inputs", "--minimize-keep=shared")
+    wait_until(lambda: len(project.calls) >= WAITING)
+    act()
+    (project.temp / "pytest-go").touch()
+    return project.finish(process)
+
+
+WAITING = 6  # this call waits, well after those of the unchanged test
+WAIT = f"""import spy
+    def wait():
+        spy.note()
+        while spy.count() == {WAITING} and not os.path.exists(spy._path[:-5] + "go"):
+            time.sleep(0.01)
+    """
+
+
+@pytest.mark.parametrize(
+    "program", ["", pytest.param("os.system('cat shared');", marks=[posix_only, pytest.mark.slow])]
+)
+def test_file_that_is_saved_meanwhile_stays_as_it_was_saved(project, isolation, program):
+    (shared := project.path / "shared").write_text("old")
+    write(project, f"pathlib.Path('shared').write_text(str(rows)); {program} wait()", WAIT)
+    run = while_it_reruns(project, lambda: shared.write_text("an hour of work"))
+    assert (run.shown(), shared.read_text()) == ("rows = [7]", "an hour of work")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delay", [False, True])
+def test_shared_log_keeps_the_lines_of_others_and_gets_none_of_ours(project, isolation, delay):
+    def add_a_line():
+        with (project.path / "shared").open("a") as log:
+            log.write("theirs\n")
+
+    handler = f"logging.root.addHandler(logging.FileHandler('shared', delay={delay}))"
+    write(project, "logging.warning(len(rows)); wait()", f"{handler}; {WAIT}")
+    assert while_it_reruns(project, add_a_line).shown() == "rows = [7]"
+    assert files_of(project) == {"shared": "9\ntheirs\n"}
+
+
+@pytest.mark.parametrize("mode", ["delete", pytest.param("wal", marks=pytest.mark.slow)])
+def test_rows_that_another_program_commits_meanwhile_stay(project, isolation, mode):
+    with contextlib.closing(sqlite3.connect(project.path / "shared", isolation_level=None)) as own:
+        own.executescript(f"pragma journal_mode={mode}; create table names(name)")
+        work = (
+            "db = sqlite3.connect('shared'); db.execute('insert into names values (1)'); "
+            "db.commit(); db.close(); wait()"
+        )
+        write(project, work, WAIT)
+        run = while_it_reruns(project, lambda: own.execute("insert into names values (2)"))
+        assert (run.shown(), [*own.execute("select * from names")]) == ("rows = [7]", [(1,), (2,)])
+
+
+@pytest.mark.slow
+def test_plain_pytest_beside_ours_sees_the_real_files(project):
+    (project.path / "shared").write_text("precious")
+    write(project, "os.rename('shared', 'aside'); wait(); os.rename('aside', 'shared')", WAIT)
+    project.write(other="def test_reads():\n    with open('shared') as file: assert file.read()")
+    codes = []
+    run = while_it_reruns(project, lambda: codes.append(project.pytest("other.py").code))
+    assert (run.shown(), codes) == ("rows = [7]", [0])
+
+
+@posix_only
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "work",
+    [
+        "pathlib.Path('in').write_text(str(rows)); rows = eval(run(['cat', 'in']))",
+        "os.mkdir('build'); pathlib.Path('build/in').write_text(str(rows)); "
+        "run(['cp', 'in', 'out'], cwd='build'); rows = eval(pathlib.Path('build/out').read_text());"
+        "shutil.rmtree('build')",
+        "file = open('out', 'w'); subprocess.run(['echo', str([])], stdout=file); file.close(); "
+        "rows = rows + eval(pathlib.Path('out').read_text())",
+        "pathlib.Path('made.py').write_text(f'print({rows})'); "
+        "rows = eval(run([sys.executable, 'made.py']))",
+    ],
+    ids=["reads", "own-folder", "open-file", "script"],
+)
+def test_program_without_a_guard_sees_what_the_rerun_wrote(project, isolation, work):
+    write(project, work, "import subprocess, sys; run = subprocess.check_output")
+    project.pytest()
+    plain = files_of(project)
+    run = project.minimize("--minimize-only=inputs")
+    assert (run.shown(), files_of(project)) == ("rows = [7]", plain)
+    assert not list(project.path.glob(".minimize-repair-*"))
+
+
+@pytest.mark.slow
+def test_module_that_the_test_writes_can_be_imported(project, isolation):
+    work = (
+        "pathlib.Path('made.py').write_text(f'ROWS = {rows}'); importlib.invalidate_caches(); "
+        "rows = importlib.import_module('made').ROWS; del sys.modules['made']; os.remove('made.py')"
+    )
+    write(project, work, "import importlib, sys; sys.dont_write_bytecode = True")
+    assert project.minimize().shown() == "rows = [7]"

@@ -94,7 +94,7 @@ def test_guard_works_in_every_kind_of_runner(project, isolation, store):
     assert store()
 
 
-def test_unguarded_lifts_it_but_files_are_still_put_back(project, store):
+def test_unguarded_lifts_it_but_reruns_still_get_copies(project, store):
     action = "path.write_text('x'); __import__('spy').note(path.name)"
     project.write(IN_STORE.format(action=action, before="act(STORE / name)", after=""))
     run = project.minimize("--minimize-unguarded", "--minimize-only=inputs")
@@ -192,7 +192,8 @@ def test_other_servers_are_out_of_reach(project):
                 raise LookupError
             """
         )
-        assert project.minimize().shown() == "servers = ['used']"
+        named = (f"--minimize-disposable=127.0.0.1:{s.getsockname()[1]}" for s in (used, other))
+        assert project.minimize(*named).shown() == "servers = ['used']"
         other.setblocking(False)
         with pytest.raises(BlockingIOError):
             other.accept()
@@ -288,7 +289,7 @@ def test_file_that_the_test_puts_back_survives_reruns_and_the_command(project, i
     )
     run = project.minimize()
     assert (run.shown(), notes.read_text()) == ("rows = [7]", "irreplaceable")
-    assert "notes, which was put back" in run.output
+    assert f"about to spoil {notes}" in run.output
     assert (project.replay(run.failure).code, notes.read_text()) == (1, "irreplaceable")
 
 

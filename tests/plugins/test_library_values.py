@@ -86,3 +86,36 @@ def test_a_file_that_native_code_reads(project, using, module, writing, reading)
     text = project.standalone(project.minimize().failure)
     assert "bad" in text
     assert "last" not in text
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "pathlib.Path(FILE).write_text('\\n'.join(map(str, ['n', 0, *rows])))",
+        "polars.DataFrame({'n': [0, *rows]}).write_csv(FILE)",
+    ],
+    ids=["python", "native"],
+)
+def test_native_code_reads_and_writes_the_private_copy(project, isolation, work):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("rows", [list(range(1, 9))])
+        def test_it(rows):
+            app.check(rows)
+        """,
+        app=f"""
+        import os, pathlib, polars
+        FILE = "rows.csv"
+
+        def check(rows):
+            {work}
+            if 7 in polars.read_csv(FILE)["n"] and "FIXED" not in os.environ:
+                raise LookupError
+        """,
+    )
+    run = project.minimize()
+    assert run.shown() == "rows = [7]"
+    project.assert_faithful(run.failure)
+    assert (project.path / "rows.csv").read_text().split() == ["n", *map(str, range(9))]

@@ -8,14 +8,15 @@ import os
 import re
 import socket
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn
-from urllib.parse import parse_qs, unquote, urlsplit
 
 from .. import events, system
+from . import redirect
 from .children import without_guard
 from .disk import is_folder, paths, real
+from .drivers import CONNECTED
+from .servers import Server
 
 MULTIPROCESSING = "a process of multiprocessing"
 
@@ -30,9 +31,11 @@ class Verb(enum.StrEnum):
     OPEN_DATABASE = "open the database"
     ENTER = "change directory to"
     START = "start"
+    FEED = "give other input to"
     FORK = "fork"
     SIGNAL = "signal"
     CONNECT = "connect to"
+    HAVE_CONNECTED = "use the server"  # a driver has opened the connection, and sent nothing yet
     LOOK_UP = "look up"
     LISTEN = "listen on"
     SET = "set"
@@ -47,8 +50,13 @@ DESTRUCTIVE = frozenset({Verb.WRITE, Verb.DELETE, Verb.DELETE_TREE})
 class Action(NamedTuple):
     verb: Verb
     target: str
-    # The value of a variable, a child's environment, a port, or the other end of a move or a link.
-    detail: Any = None
+    detail: Any = None  # the value of a variable, a Command, a Server or a port
+
+
+class Command(NamedTuple):
+    words: list[str]  # none for a process of multiprocessing
+    folder: str
+    variables: dict[str, str]
 
 
 def refuse(message: str) -> NoReturn:
@@ -62,8 +70,6 @@ Listener = Callable[[Action], None]
 
 _listeners: list[tuple[Listener, bool]] = []
 _checks: list[Listener] = []
-_thread = threading.local()
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _NULL = re.compile(r"(?:\\\\[.?]\\)?nul", re.IGNORECASE)  # realpath may add that prefix
 _IS_WINDOWS = sys.platform == "win32"
 
@@ -72,7 +78,7 @@ _IS_WINDOWS = sys.platform == "win32"
 def listening(listener: Listener, *, reads: bool = False) -> Iterator[None]:
     """Only the latest listener hears."""
     if events.subscribe(_READERS, _hook) and hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: announce("forked"))
+        os.register_at_fork(after_in_child=lambda: events.announce("forked", ()))
     _listeners.append(entry := (listener, reads))
     try:
         yield
@@ -92,8 +98,7 @@ def checking(check: Listener) -> Iterator[None]:
 
 
 def is_listening(listener: Listener) -> bool:
-    is_latest = bool(_listeners) and _listeners[-1][0] == listener
-    return is_latest and not getattr(_thread, "is_unheard", False)
+    return bool(_listeners) and _listeners[-1][0] == listener and not events.unheard.thread.depth
 
 
 def stop_listening() -> None:
@@ -101,50 +106,20 @@ def stop_listening() -> None:
     _listeners.clear()
 
 
-@contextlib.contextmanager
-def unheard() -> Iterator[None]:
-    """For what the guard does itself."""
-    before, _thread.is_unheard = getattr(_thread, "is_unheard", False), True
-    try:
-        yield
-    finally:
-        _thread.is_unheard = before
-
-
-@contextlib.contextmanager
-def opening_in(folder: int | None) -> Iterator[None]:
-    """The event of os.open leaves out its dir_fd."""
-    before = getattr(_thread, "folder", None)
-    _thread.folder = before if folder is None else folder
-    try:
-        yield
-    finally:
-        _thread.folder = before
-
-
-def announce(event: str, *arguments: Any) -> None:
-    """In place of an event that Python does not raise."""
-    _hook(event, arguments)
-
-
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if not _listeners or event not in _READERS or getattr(_thread, "is_unheard", False):
+    if not _listeners:
         return
-    _thread.is_unheard = True
-    try:
+    with events.unheard:
         listener, wants_reads = _listeners[-1]
         try:
             actions = list(_READERS[event](*arguments))
             if wants_reads and event == "open" and not isinstance(arguments[0], int):
-                folder = getattr(_thread, "folder", None)
-                actions = actions or list(_file(Verb.READ, arguments[0], folder))
+                actions = actions or list(_file(Verb.READ, arguments[0]))
         except (OSError, TypeError, ValueError):  # the call itself is about to raise the same
             return
         for action in actions:
             for hear in (*_checks, listener):
                 hear(action)
-    finally:
-        _thread.is_unheard = False
 
 
 def _resolved(path: Any, folder: int | None, *, follow: bool) -> str:
@@ -153,52 +128,44 @@ def _resolved(path: Any, folder: int | None, *, follow: bool) -> str:
     path = real.fsdecode(path)
     if folder is not None and folder >= 0:
         path = paths.join(system.path_of_descriptor(folder) or f"/descriptor/{folder}", path)
+    if files := redirect.files_in_effect():
+        return files.overlay.resolve(paths.join(real.getcwd(), path), follow=follow)[0]
     above, name = paths.split(path)
     if follow or name in ("", ".", ".."):
         return str(paths.realpath(path))
     return str(paths.join(paths.realpath(above), name))
 
 
-def _file(verb: Verb, path: Any, folder: int | None = None, other: Any = None) -> Iterator[Action]:
+def _file(verb: Verb, path: Any, folder: int | None = None) -> Iterator[Action]:
     """A link is followed by a write, but is itself what gets deleted or renamed."""
     path = _resolved(path, folder, follow=verb not in (Verb.DELETE, Verb.CREATE))
     is_null = _NULL.fullmatch(path) if _IS_WINDOWS else path == real.devnull
     is_stream = is_null or path.startswith(("/dev/pts/", "/dev/tty", "/proc/"))
     if not is_stream and "__pycache__" not in path:
-        yield Action(verb, path, other)
+        yield Action(verb, path)
 
 
 def _open(path: Any, mode: str | None, flags: int) -> Iterator[Action]:
-    if flags & _WRITING and not isinstance(path, int):
+    if flags & redirect.WRITING and not isinstance(path, int):
         appends = flags & real.O_APPEND and not flags & real.O_TRUNC
-        folder = getattr(_thread, "folder", None)
-        actions = _file(Verb.APPEND if appends else Verb.WRITE, path, folder)
+        actions = _file(Verb.APPEND if appends else Verb.WRITE, path)
         # Opening a folder for writing makes an unnamed temporary file in it.
         yield from (action for action in actions if not is_folder(action.target))
 
 
 def _rename(source: Any, target: Any, source_folder: int, target_folder: int) -> Iterator[Action]:
     for action in _file(Verb.DELETE, target, target_folder):
-        yield from _file(Verb.DELETE, source, source_folder, action.target)
+        yield from _file(Verb.DELETE, source, source_folder)
         yield action._replace(verb=Verb.WRITE)
 
 
 def _link(source: Any, target: Any, source_folder: int, target_folder: int) -> Iterator[Action]:
-    yield from _file(
-        Verb.CREATE, target, target_folder, _resolved(source, source_folder, follow=True)
-    )
+    yield from _file(Verb.CREATE, target, target_folder)
 
 
 def _database(name: Any) -> Iterator[Action]:
-    name = real.fsdecode(name)
-    if name.startswith("file:"):
-        address = urlsplit(name)
-        read_only = parse_qs(address.query).get("mode", [""])[0] in ("memory", "ro")
-        name = "" if read_only else unquote(address.path)
-        if _IS_WINDOWS and paths.splitdrive(name[1:])[0]:  # as in file:///C:/data.db
-            name = name.removeprefix("/")
-    if name not in ("", ":memory:"):
-        yield from _file(Verb.OPEN_DATABASE, name)
+    if (file := redirect.database_file(name)) and not file[1]:
+        yield from _file(Verb.OPEN_DATABASE, file[0])
 
 
 def words_of(command: Any) -> list[str]:
@@ -211,16 +178,16 @@ def _start(program: Any, command: Any, folder: Any, environment: Any) -> Iterato
     if program is not None and real.fsdecode(program) != words[0]:
         words.insert(0, real.fsdecode(program))
     shown = " ".join(word or "''" for word in words)
-    yield Action(
-        Verb.START,
-        f"{shown} in {paths.realpath(real.fsdecode(folder or real.getcwd()))}",
-        without_guard(real.environ if environment is None else environment),
-    )
+    if files := redirect.files_in_effect():
+        shown = shown.replace(files.overlay.copy_of(""), "")
+    folder = _resolved(folder or ".", None, follow=True)
+    variables = without_guard(real.environ if environment is None else environment)
+    yield Action(Verb.START, f"{shown} in {folder}", Command(words, folder, variables))
 
 
 def _start_python(*_: object) -> Iterator[Action]:
     """Its command line names descriptors that are new each time, and says nothing of its work."""
-    yield Action(Verb.START, MULTIPROCESSING, dict(real.environ))
+    yield Action(Verb.START, MULTIPROCESSING, Command([], "", dict(real.environ)))
 
 
 def _create_process(program: Any, command: Any, folder: Any) -> Iterator[Action]:
@@ -230,19 +197,15 @@ def _create_process(program: Any, command: Any, folder: Any) -> Iterator[Action]
 
 
 def _address(verb: Verb, connection: socket.socket, address: Any) -> Iterator[Action]:
-    if isinstance(address, tuple) and len(address) >= 2:
-        yield Action(verb, str(address[0]), address[1])
-    elif address and real.fsdecode(address)[0] == "\0":
-        yield Action(verb, repr(address))
-    elif address:
-        yield Action(verb, paths.realpath(real.fsdecode(address)))
+    if server := Server.at(address, connection.type):
+        yield Action(verb, str(server), server)
 
 
-def _look_up(host: Any, *_: object) -> Iterator[Action]:
+def _look_up(host: Any, port: Any = None, *_: object) -> Iterator[Action]:
     name = "" if host is None else real.fsdecode(host)
     is_number = ":" in name or name.replace(".", "").isdigit()  # no name server is asked
     if name and name != "localhost" and not is_number:
-        yield Action(Verb.LOOK_UP, name)
+        yield Action(Verb.LOOK_UP, name, port)
 
 
 def _signal(pid: int, number: int) -> Iterator[Action]:
@@ -257,12 +220,12 @@ def _signal_group(group: int, number: int) -> Iterator[Action]:
 
 _READERS: dict[str, Callable[..., Iterator[Action]]] = {
     "open": _open,
-    "os.truncate": lambda path, length: _file(Verb.WRITE, path),
+    "os.truncate": lambda path, _: _file(Verb.WRITE, path),
     "os.remove": lambda path, folder: _file(Verb.DELETE, path, folder),
     "os.rmdir": lambda path, folder: _file(Verb.DELETE, path, folder),
     "shutil.rmtree": lambda path, folder=None: _file(Verb.DELETE_TREE, path, folder),
     "os.rename": _rename,
-    "os.mkdir": lambda path, mode, folder: _file(Verb.CREATE, path, folder),
+    "os.mkdir": lambda path, *rest: _file(Verb.CREATE, path, rest[-1]),
     "os.link": _link,
     "os.symlink": lambda source, target, folder: _file(Verb.CREATE, target, folder),
     "os.chmod": lambda path, *rest: _file(Verb.ALTER, path, rest[-1]),
@@ -290,6 +253,7 @@ _READERS: dict[str, Callable[..., Iterator[Action]]] = {
     "socket.connect": lambda *given: _address(Verb.CONNECT, *given),
     "socket.sendto": lambda *given: _address(Verb.CONNECT, *given),
     "socket.sendmsg": lambda *given: _address(Verb.CONNECT, *given),
+    CONNECTED: lambda server: iter([Action(Verb.HAVE_CONNECTED, str(server), server)]),
     "socket.bind": lambda *given: _address(Verb.LISTEN, *given),
     "socket.getaddrinfo": _look_up,
     "socket.gethostbyname": _look_up,

@@ -1,7 +1,7 @@
 """The child processes of a runner: taking the guard to them, hearing from them, and ending them.
 
 A Python child finds `startup/sitecustomize.py` on its path, and so starts a guard of its own. All
-of a runner's processes write what they see to one log, in the folder of the runner's changes.
+of a runner's processes write what they see to one log, in the folder of the runner's guard.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ class Life(enum.StrEnum):
 
     TEST = "test"
     RUNNER = "runner"  # an import or a higher-scoped fixture has started it
+    SESSION = "session"  # it is a pytest of ours
 
 
 class Entry(enum.StrEnum):
@@ -36,6 +37,8 @@ class Entry(enum.StrEnum):
     EFFECT = enum.auto()  # verb, target
     REFUSED = enum.auto()  # what it was about to do
     UNSAVED = enum.auto()  # the path, and why
+    SERVER = enum.auto()  # the one that was off limits
+    NEW_SERVER = enum.auto()
 
 
 def with_guard(variables: Mapping[Any, Any], folder: str, life: Life) -> dict[str, str]:
@@ -88,10 +91,10 @@ class Descendants:
 
     def has_leaked(self) -> bool:
         """Whether a child of the last rerun still runs."""
-        return self._catch_up() and bool(self._running([Life.TEST]))
+        return self.catch_up() and bool(self._running([Life.TEST]))
 
     def end(self, lives: Collection[Life] = tuple(Life)) -> None:
-        self._catch_up()
+        self.catch_up()
         deadline = time.monotonic() + _EXIT_SECONDS
         while self._started and (running := self._running(lives)):
             for pid in running:
@@ -101,7 +104,8 @@ class Descendants:
                 return
             time.sleep(0.002)
 
-    def _catch_up(self) -> bool:
+    def catch_up(self) -> bool:
+        """Reads the log, which goes with its runner. Returns whether a child has started."""
         started = [fields for entry, *fields in self._log.news() if entry == Entry.STARTED]
         self._started |= {pid: (time, Life(life)) for pid, time, life, *_ in started}
         return bool(started)

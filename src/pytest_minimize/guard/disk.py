@@ -1,13 +1,18 @@
-"""Reading what is at a path and making it so again, out of reach of a test's patches."""
+"""Reading, copying and comparing what is at a path, out of reach of a test's patches."""
 
 from __future__ import annotations
 
 import contextlib
+import errno
+import itertools
 import os
 import stat
 import types
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Container, Iterator
+from hashlib import sha256
+from typing import Any
+
+from .. import system
 
 # pyfakefs replaces the name `os`, and functions imported from it, in every module.
 real: Any = types.SimpleNamespace(**vars(os))
@@ -15,7 +20,11 @@ paths: Any = types.SimpleNamespace(**vars(os.path))
 
 BLOCK = 2**20
 _BINARY = getattr(os, "O_BINARY", 0)
-MOST_BYTES = 500_000_000
+MOST_BYTES, MOST_FILES = 500_000_000, 20_000  # of what is copied at once
+
+
+class CannotCopy(Exception):
+    """A rerun would change a path that cannot be kept safe. The message gives the cause."""
 
 
 @contextlib.contextmanager
@@ -41,6 +50,13 @@ def is_folder(path: str) -> bool:
 
 def is_inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(real.sep) + real.sep)
+
+
+def above(path: str) -> Iterator[str]:
+    """Yields the path, and then each folder that holds it."""
+    yield path
+    while (folder := paths.dirname(path)) != path:
+        yield (path := folder)
 
 
 def blocks(descriptor: int) -> Iterator[bytes]:
@@ -107,184 +123,112 @@ def remove(path: str) -> None:
             real.unlink(each)
 
 
-class Image(NamedTuple):
-    path: str
-    folder: str = ""  # holds a file's `content`, and perhaps a hard link to the `original`
-    mode: int = 0  # 0 if nothing was there
-    size: int = 0
-    accessed: int = 0
-    modified: int = 0
-    user: int = 0
-    group: int = 0
-    inode: str = ""
-    links: int = 0
-    target: str = ""  # of a symbolic link
-    has_content: bool = False
-    is_late: bool = False  # code that we cannot watch wrote it after the real run
+def copy(source: str, target: str, skipped: Container[str] = ()) -> bool:
+    """Makes the target equal to the source, even if that is missing. Returns whether it differed.
 
-    @property
-    def content(self) -> str:
-        return str(paths.join(self.folder, "content"))
-
-    @property
-    def original(self) -> str:
-        return str(paths.join(self.folder, "original"))
-
-
-def image_of(path: str) -> Image:
-    if (found := status(path)) is None:
-        return Image(path)
-    return Image(
-        path,
-        mode=found.st_mode,
-        size=found.st_size,
-        accessed=found.st_atime_ns,
-        modified=found.st_mtime_ns,
-        user=found.st_uid,
-        group=found.st_gid,
-        inode=_inode(found),
-        links=found.st_nlink,
-        target=real.readlink(path) if stat.S_ISLNK(found.st_mode) else "",
-    )
+    A file is written in place, since a process may have it open. `skipped` names sources.
+    """
+    if source in skipped:
+        return False
+    found, there = status(source), status(target)
+    kind = found and stat.S_IFMT(found.st_mode)
+    differed = kind != (there and stat.S_IFMT(there.st_mode))
+    if there and (differed or kind == stat.S_IFLNK):
+        remove(target)
+    if found is None:
+        return differed
+    if kind == stat.S_IFLNK:
+        real.symlink(real.readlink(source), target)
+        return differed
+    if there and not differed:
+        real.chmod(target, 0o700)
+    if kind == stat.S_IFDIR:
+        make_folder(target)
+        for name in {*real.listdir(source), *real.listdir(target)}:
+            differed |= copy(paths.join(source, name), paths.join(target, name), skipped)
+    elif kind == stat.S_IFREG:
+        differed |= _copy_content(source, target)
+    elif differed:
+        real.mknod(target, found.st_mode)
+    take_attributes(found, target)
+    return differed
 
 
-def with_content(image: Image, folder: str, source: str) -> Image:
-    """A file that is too large, or that we may not read, stays without."""
-    image = image._replace(folder=folder, has_content=False)
-    if stat.S_ISREG(image.mode) and image.size <= MOST_BYTES:
-        with contextlib.suppress(PermissionError):
-            _copy(source, image.content)
-            return image._replace(has_content=True)
-    return image
+def take_attributes(model: os.stat_result, target: str) -> None:
+    real.utime(target, ns=(model.st_atime_ns, model.st_mtime_ns))
+    real.chmod(target, stat.S_IMODE(model.st_mode))
 
 
-def take(path: str, home: str) -> Image:
-    make_folder(folder := paths.join(home, real.urandom(8).hex()))
-    return with_content(image_of(path), folder, path)
-
-
-def keep_original(image: Image) -> None:
-    """Whoever has the file open must find the very same file once it is put back."""
-    found = status(image.path)
-    if found and _inode(found) == image.inode and not stat.S_ISLNK(image.mode):
-        with contextlib.suppress(OSError):  # a folder, or another file system
-            real.link(image.path, image.original)
-
-
-def differing(images: Iterable[Image]) -> list[Image]:
-    return [image for image in _from_the_top(images) if _differs(image)]
-
-
-def put_back(images: Iterable[Image]) -> list[str]:
-    """Returns the paths for which that failed."""
-    ordered, failed = list(_from_the_top(images)), dict[str, None]()
-    # A folder gets its time and its permissions once all that is in it is in place.
-    for step, each in ((_restore, ordered), (_restore_attributes, ordered[::-1])):
-        for image in each:
-            try:
-                step(image)
-            except OSError:
-                failed[image.path] = None
-    return list(failed)
-
-
-def _from_the_top(images: Iterable[Image]) -> Iterator[Image]:
-    """Nothing was inside what was no folder. Such a path could even lead through a link."""
-    end = None
-    for image in sorted(images, key=lambda image: image.path.split(real.sep)):
-        if end is None or not is_inside(image.path, end):
-            end = None if stat.S_ISDIR(image.mode) else image.path
-            yield image
-
-
-def _inode(found: os.stat_result) -> str:
-    return f"{found.st_dev}:{found.st_ino}"
-
-
-def _differs(image: Image) -> bool:
-    """Times do not count."""
-    now = image_of(image.path)
-    if (now.mode, now.target) != (image.mode, image.target):
-        return True
-    return stat.S_ISREG(image.mode) and not _has_same_content(image, now)
-
-
-def _has_same_content(image: Image, now: Image) -> bool:
-    if now.size != image.size or not image.has_content:
-        return now.size == image.size
-    if now.modified == image.modified and now.inode == image.inode and now.size > BLOCK:
-        return True  # too large to read after every rerun
-    with (
-        contextlib.suppress(OSError),
-        opened(image.content) as old,
-        opened(image.path) as new,
-    ):
-        return all(block == real.read(new, len(block)) for block in blocks(old))
-    return False
-
-
-def _restore(image: Image) -> None:
-    path, now = image.path, image_of(image.path)
-    is_alike = stat.S_IFMT(now.mode) == stat.S_IFMT(image.mode) and now.target == image.target
-    if not image.mode:
-        if now.mode:
-            remove(path)
-        return
-    has_original = now.inode != image.inode and status(image.original) is not None
-    is_shared = stat.S_ISREG(now.mode) and now.inode != image.inode and now.links > image.links
-    if not is_alike or has_original or is_shared:
-        if now.mode:
-            remove(path)
-        _create(image, from_original=has_original)
-        now = image_of(path)
-    if stat.S_ISDIR(image.mode) and now.mode != image.mode:
-        real.chmod(path, 0o700)
-    elif stat.S_ISREG(image.mode) and not _has_same_content(image, now):
-        if not real.access(path, real.R_OK | real.W_OK):
-            real.chmod(path, 0o600)
-        if image.has_content:
-            _copy(image.content, path)
-        elif now.size > image.size:  # it could only be added to
-            real.truncate(path, image.size)
-        else:
-            raise OSError("its content was not saved")
-
-
-def _create(image: Image, *, from_original: bool) -> None:
-    real.makedirs(paths.dirname(image.path), exist_ok=True)
-    if from_original:
-        real.link(image.original, image.path)
-    elif stat.S_ISDIR(image.mode):
-        real.mkdir(image.path, 0o700)
-    elif stat.S_ISLNK(image.mode):
-        real.symlink(image.target, image.path)
-    elif stat.S_ISREG(image.mode):
-        _copy(image.content, image.path)
-    else:
-        real.mknod(image.path, image.mode)
-
-
-def _restore_attributes(image: Image) -> None:
-    if not (stat.S_ISREG(image.mode) or stat.S_ISDIR(image.mode)):
-        return
-    now = image_of(image.path)
-    with contextlib.suppress(PermissionError):  # it is someone else's
-        if (now.user, now.group) != (image.user, image.group):
-            real.chown(image.path, image.user, image.group)
-    with contextlib.suppress(PermissionError):
-        if now.modified != image.modified:
-            real.utime(image.path, ns=(image.accessed, image.modified))
-    if now.mode != image.mode:
-        real.chmod(image.path, stat.S_IMODE(image.mode))
-
-
-def _copy(source: str, target: str) -> None:
-    """In place and only where they differ, since a process may have the target mapped."""
+def _copy_content(source: str, target: str) -> bool:
     with opened(source) as old, opened(target, real.O_RDWR | real.O_CREAT) as new:
-        position = 0
+        position, differed = 0, False
         for block in blocks(old):
             if real.read(new, len(block)) != block:
                 real.lseek(new, position, real.SEEK_SET)
                 write_all(new, block)
+                differed = True
             position += len(block)
-        real.ftruncate(new, position)
+        if real.fstat(new).st_size != position:
+            real.ftruncate(new, position)
+            differed = True
+    return differed
+
+
+def move(source: str, target: str) -> None:
+    """Within one file system it stays the same file, also for a program that has it open."""
+    try:
+        real.rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        copy(source, draft := f"{target}.{real.urandom(6).hex()}")
+        real.rename(draft, target)
+        remove(source)
+
+
+def contents(path: str) -> dict[str, str]:
+    """Returns a digest of everything at and below the path, by the rest of its name."""
+    found = {}
+    for each in tree(path):
+        if about := status(each):
+            digest = sha256(b"%o " % about.st_mode)
+            with contextlib.suppress(OSError):
+                if stat.S_ISLNK(about.st_mode):
+                    digest.update(real.fsencode(real.readlink(each)))
+                elif stat.S_ISREG(about.st_mode) and about.st_size > MOST_BYTES:
+                    digest.update(b"%d %d" % (about.st_size, about.st_mtime_ns))
+                elif stat.S_ISREG(about.st_mode):
+                    with opened(each) as file:
+                        for block in blocks(file):
+                            digest.update(block)
+            found[each[len(path) :]] = digest.hexdigest()
+    return found
+
+
+def stamp(path: str) -> object:
+    """Returns a value that changes when the file does, without reading it."""
+    found = status(path)
+    return found and (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+
+
+def now(folder: str) -> int:
+    """Makes the folder, and returns the time by its file system, which no test can freeze."""
+    real.makedirs(folder, exist_ok=True)
+    real.utime(folder)
+    return int(real.stat(folder).st_mtime_ns)
+
+
+def check_size(path: str) -> None:
+    """Raises CannotCopy if there is too much at that path."""
+    found = list(itertools.islice(tree(path), MOST_FILES + 1))
+    if len(found) > MOST_FILES:
+        raise CannotCopy(f"it holds more than {MOST_FILES:,} files")
+    if sum(each.st_size for each in filter(None, map(status, found))) > MOST_BYTES:
+        raise CannotCopy(f"it is larger than {MOST_BYTES // 10**6} MB")
+
+
+@contextlib.contextmanager
+def locked(path: str) -> Iterator[None]:
+    """Keeps other threads and processes out. The file or folder has to exist."""
+    with opened(path) as descriptor, system.lock(descriptor):
+        yield

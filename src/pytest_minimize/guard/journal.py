@@ -1,234 +1,175 @@
-"""Saving a path before a rerun changes it, and putting it back afterwards.
+"""Putting a rerun's version in the place of a real file, for code that cannot be sent to a copy.
 
-Whichever process is about to change a path saves it first. The first image of a path is kept for
-the whole run, so it shows the path as the real run left it. A path with no image is untouched.
+The real version moves into the journal, and moves back afterwards. If someone else has changed the
+path meanwhile, their version stays, and the other one is kept aside. Each entry is a folder:
 
-    images/KEY/     the `image` of one path, with its content
-    changes/NAME/   what one runner and its children did; `paths` lists the keys that they touched
+    TIME/about      the path, who replaced it, and a digest of what they left there
+    TIME/before     what was there
 """
 
 from __future__ import annotations
 
 import contextlib
-import itertools
-import stat
-import sys
-from collections.abc import Callable, Iterable, Iterator
+import os
+import time
+from collections.abc import Iterator
 from hashlib import sha256
 from json import dumps, loads
 from typing import NamedTuple
 
 from . import disk
-from .audit import FILE_VERBS, Action, Verb
-from .disk import MOST_BYTES, Image, paths, real
+from .disk import CannotCopy, paths, real
 
-MOST_FILES = 20_000  # in one folder that is moved or deleted
-DATABASE_PARTS = ("-journal", "-wal", "-shm")  # SQLite makes these with no audit event
-DATABASE_HEADER = b"SQLite format 3\0"
-_KEEP_CONTENT = (Verb.APPEND, Verb.ALTER)
+_MARKS = (".gitignore", ".pytest-minimize")  # they hide a folder from git and from pytest
+_clock = (time.time_ns,)  # in a tuple, where no library that freezes time finds it
 
 
-class CannotSave(Exception):
-    """The message names the path and the cause."""
+class Entry(NamedTuple):
+    path: str  # relative to the root if it is inside, since a project may be moved before a repair
+    runner: str
+    owner: tuple[int, float]  # the id and start time of the pytest that will put it back
+    left: dict[str, str] | None  # None if that is not known
+    is_shared: bool  # code that we cannot watch is expected to change it further
+    root: str
 
 
 class Journal(NamedTuple):
-    folder: str
-    began: int  # by the file system's clock
-    is_strict: bool = True  # what cannot be saved must not be changed
+    root: str
+    folder: str  # it exists only while it has entries
+    aside: str  # for the versions that are not put back
+    owner: tuple[int, float]
+    only_in: str | None = None  # other code may replace nothing outside its own folder
 
-    def image(self, key: str) -> Image | None:
-        if written := disk.read(paths.join(folder := self._home(key), "image")):
-            return Image(**loads(written))._replace(folder=folder)
-        return None
-
-    def add(self, image: Image, source: str) -> Image:
-        """Of several processes that save one path at once, the first is the one to believe."""
-        disk.make_folder(draft := self._home(f"draft-{real.urandom(8).hex()}"))
-        self.rewrite(disk.with_content(image, draft, source))
+    def replace(self, path: str, version: str | None, runner: str, *, is_shared: bool) -> None:
+        """Raises CannotCopy. With no version, it only saves a path that is about to be changed."""
+        if self.only_in and not disk.is_inside(path, self.only_in):
+            raise CannotCopy(f"{path}, which is outside the copy of the checkout")
+        if disk.is_inside(self.folder, path):
+            raise CannotCopy(f"{path}, which would have to hold its own saved copy")
+        name = paths.relpath(path, self.root) if disk.is_inside(path, self.root) else path
+        left = None if version is None else disk.contents(version)
+        entry = Entry(name, runner, self.owner, left, is_shared, self.root)
         try:
-            real.rename(draft, self._home(key_of(image.path)))
-        except OSError:
-            disk.remove(draft)
-        if (saved := self.image(key_of(image.path))) is None:
-            raise OSError("the journal cannot be written")
-        return saved
+            with self._opened():
+                self._add(entry, path, version)
+        except (OSError, CannotCopy) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise CannotCopy(f"{path}, which cannot be saved: {cause}") from None
 
-    def rewrite(self, image: Image) -> None:
-        disk.write(paths.join(image.folder, "image"), dumps(image._asdict()).encode())
+    def put_back(self, runner: str | None = None) -> None:
+        """Puts back what one runner has replaced, or else what any of this pytest's has."""
+        if disk.status(self.folder):
+            with contextlib.suppress(OSError), self._opened():
+                entries = self.entries()
+                own = (h for h, e in entries.items() if e and e.owner == self.owner)
+                self.undo([h for h in own if runner in (None, getattr(entries[h], "runner", None))])
 
-    def forget(self, path: str) -> None:
-        """For a path in a private copy, which now holds another version."""
-        with contextlib.suppress(OSError):
-            disk.remove(self._home(key_of(path)))
+    def entries(self) -> dict[str, Entry | None]:
+        """Returns each by its folder, the latest first. One that cannot be read is None."""
+        found: dict[str, Entry | None] = {}
+        for name in sorted(real.listdir(self.folder), reverse=True):
+            if disk.is_folder(home := paths.join(self.folder, name)):
+                found[home] = None
+                with contextlib.suppress(OSError, ValueError, TypeError):
+                    entry = Entry(*loads(disk.read(paths.join(home, "about"))))
+                    found[home] = entry._replace(owner=(entry.owner[0], entry.owner[1]))
+        return found
 
-    def all_changes(self) -> list[Changes]:
-        return [Changes(self, name) for name in real.listdir(paths.join(self.folder, "changes"))]
+    def undo(self, homes: list[str], *, is_late: bool = False) -> dict[str, bool]:
+        """Returns each path, and whether it was put back. `is_late` says that the run has died."""
+        entries = {home: entry for home, entry in self.entries().items() if entry}
+        wanted = {home: self._path_of(entries[home]) for home in homes}
+        done = {}
+        for home, entry in entries.items():
+            path = self._path_of(entry)
+            # A later entry for the same place holds an earlier one's version, so it goes first.
+            if any(
+                home >= other and (disk.is_inside(path, place) or disk.is_inside(place, path))
+                for other, place in wanted.items()
+            ):
+                with contextlib.suppress(OSError):  # the entry stays, for the next run
+                    done[path] = self._undo(home, entry, is_shared=entry.is_shared and not is_late)
+        return done
 
-    def _home(self, key: str) -> str:
-        return str(paths.join(self.folder, "images", key))
+    def keep_aside(self, version: str, path: str) -> None:
+        """Moves it to a folder that the user is told of. Equal versions are kept once."""
+        digest = sha256(dumps(disk.contents(version), sort_keys=True).encode()).hexdigest()[:8]
+        _make_hidden(self.aside)
+        target = paths.join(self.aside, f"{digest}-{paths.basename(path)}")
+        if disk.status(target):
+            disk.remove(version)
+        else:
+            disk.move(version, target)
 
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[None]:
+        # The journal itself comes and goes, so the lock is on the folder that holds it.
+        with (
+            disk.locked(paths.dirname(self.folder))
+            if os.name == "posix"
+            else contextlib.nullcontext()
+        ):
+            try:
+                yield
+            finally:
+                with contextlib.suppress(OSError):
+                    if not self.entries():
+                        disk.remove(self.folder)
 
-def key_of(path: str) -> str:
-    return sha256(real.fsencode(path)).hexdigest()[:32]
+    @contextlib.contextmanager
+    def being_repaired(self) -> Iterator[dict[str, Entry | None]]:
+        with self._opened():
+            yield self.entries()
 
-
-class Changes:
-    """The paths that one runner has touched. Any process can add to them, or put them back."""
-
-    def __init__(self, journal: Journal, name: str, base: Iterable[Image] = ()) -> None:
-        """`base` is what the runner starts from, where that is not what the real run left."""
-        self.journal, self.name = journal, name
-        self.folder: str = paths.join(journal.folder, "changes", name)
-        self._list: str = paths.join(self.folder, "paths")
-        self._base = {image.path: image for image in base}
-        self._images: dict[str, Image] = {}
-        self._hard_linked: dict[str, Image] = {}  # by inode
-        self._read_up_to = 0
-
-    def save_before(self, action: Action, is_scratch: Callable[[str], bool]) -> None:
-        """Raises CannotSave."""
+    def _add(self, entry: Entry, path: str, version: str | None) -> None:
+        _make_hidden(self.folder)
+        latest = max((int(n) for n in real.listdir(self.folder) if n.isdigit()), default=0)
+        home = paths.join(self.folder, f"{max(_clock[0](), latest + 1):020}")
+        before, draft = paths.join(home, "before"), paths.join(home, "draft")
         try:
-            for path, verb in _at_stake(action, is_scratch):
-                if not is_scratch(path):
-                    self._save(path, verb)
-        except (OSError, CannotSave) as error:
-            if self.journal.is_strict:
-                cause = error.strerror if isinstance(error, OSError) else None
-                raise CannotSave(
-                    f"{action.target}, which cannot be saved: {cause or error}"
-                ) from None
+            real.mkdir(home, 0o700)
+            if version is None:
+                disk.check_size(path)
+            disk.copy(version or path, before if version is None else draft)
+            disk.write(paths.join(home, "about"), dumps(entry).encode())
+            if version is not None and disk.status(path):
+                disk.move(path, before)
+        except BaseException:  # as on a full disk
+            if disk.status(home) and (version is None or not disk.status(before)):
+                disk.remove(home)
+            raise
+        if disk.status(draft):
+            disk.move(draft, path)
 
-    def images(self, held: Iterable[Image] = ()) -> dict[str, Image]:
-        """`held` is what the runner's live fixtures have made of some paths."""
-        self._catch_up()
-        others = self._base | {image.path: image for image in held}
-        return {path: others.get(path, image) for path, image in self._images.items()}
+    def _undo(self, home: str, entry: Entry, *, is_shared: bool) -> bool:
+        path, before = self._path_of(entry), paths.join(home, "before")
+        had_one, is_back = disk.status(before) is not None, True
+        is_elsewhere = paths.isabs(entry.path) and entry.root != self.root  # as on another machine
+        now = disk.contents(path)
+        is_ours = now == entry.left or not now
+        if not had_one and disk.status(paths.join(home, "draft")):
+            pass  # nothing had been replaced yet
+        elif is_elsewhere or not (is_ours or is_shared):
+            is_back = now == disk.contents(before)
+            if had_one and not is_back:
+                self.keep_aside(before, path)
+        elif entry.left is not None or now != disk.contents(before):
+            if had_one and not is_ours and now != disk.contents(before):
+                self.keep_aside(path, path)
+            elif now:
+                disk.remove(path)
+            if had_one:
+                real.makedirs(paths.dirname(path), exist_ok=True)
+                disk.move(before, path)
+        disk.remove(home)
+        return is_back
 
-    def differing(self, held: Iterable[Image] = ()) -> list[Image]:
-        return disk.differing(self.images(held).values())
-
-    def copy_of(self, path: str, *, lasting: bool = False) -> Image:
-        """A lasting one outlives the runner."""
-        return disk.take(
-            path, paths.join(self.journal.folder, "images") if lasting else self.folder
-        )
-
-    def lay_out(self, wanted: Iterable[Image]) -> None:
-        """As if the runner had left these."""
-        for image in (wanted := list(wanted)):
-            self.save_before(Action(Verb.DELETE_TREE, image.path), lambda path: False)
-        disk.put_back(wanted)
-
-    def settle(self, held: Iterable[Image] = ()) -> None:
-        """A file that C code made, and that the test then removed, was not there before either."""
-        late = [image for image in self.images(held).values() if image.is_late]
-        for image in late:
-            is_gone = disk.status(image.path) is None
-            settled = Image(image.path, image.folder) if is_gone else image._replace(is_late=False)
-            self.journal.rewrite(settled)
-            self._images[image.path] = settled
-
-    def put_back(self, held: Iterable[Image] = ()) -> list[str]:
-        """Returns the paths for which that failed."""
-        return disk.put_back(self.images(held).values())
-
-    def forget(self) -> None:
-        with contextlib.suppress(OSError):
-            disk.remove(self.folder)
-
-    def _catch_up(self) -> None:
-        listed = disk.read(self._list, self._read_up_to).rpartition(b"\n")[0]
-        self._read_up_to += len(listed) + bool(listed)
-        for image in filter(None, map(self.journal.image, listed.decode().split())):
-            self._note(image)
-
-    def _note(self, image: Image) -> None:
-        self._images[image.path] = image
-        if image.links > 1 and stat.S_ISREG(image.mode):
-            self._hard_linked.setdefault(image.inode, image)
-
-    def _save(self, path: str, verb: Verb) -> None:
-        if disk.is_inside(self.journal.folder, path) and verb is not Verb.ALTER:
-            raise CannotSave("it holds the saved files")
-        if disk.is_inside(path, self.journal.folder) or _is_out_of_reach(path):
-            return
-        if (image := self._images.get(path)) is None:
-            # A change inside a folder makes the folder look late.
-            self._image_of(paths.dirname(path))
-            image = self._image_of(path)
-            disk.make_folder(self.folder)
-            disk.append(self._list, key_of(path).encode())
-            self._note(image)
-        real.utime(self._list)  # a repair takes later changes for the user's own
-        if verb is Verb.DELETE:
-            disk.keep_original(image)
-        if stat.S_ISREG(image.mode) and not image.has_content and verb not in _KEEP_CONTENT:
-            if image.size > MOST_BYTES:
-                raise CannotSave(f"it is larger than {MOST_BYTES // 10**6} MB")
-            if verb is Verb.DELETE or real.access(path, real.W_OK):
-                raise CannotSave("it cannot be read")
-
-    def _image_of(self, path: str) -> Image:
-        if image := self.journal.image(key_of(path)):
-            return image
-        image = disk.image_of(path)
-        if twin := self._hard_linked.get(image.inode):  # it may have changed under that name
-            source = twin.content if twin.has_content else path
-            return self.journal.add(twin._replace(path=path), source)
-        is_late = bool(image.mode) and all(map(self._is_late, disk.tree(path)))
-        return self.journal.add(image._replace(is_late=is_late), path)
-
-    def _is_late(self, path: str) -> bool:
-        found = disk.status(path)
-        return found is None or min(found.st_mtime_ns, found.st_ctime_ns) > self.journal.began
+    def _path_of(self, entry: Entry) -> str:
+        return str(paths.normpath(paths.join(self.root, entry.path)))
 
 
-def _is_out_of_reach(path: str) -> bool:
-    """Then the action fails, and we cannot tell whether anything is there."""
-    try:
-        real.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    except (OSError, ValueError):
-        return True
-    return path.startswith("/sys/")
-
-
-def _at_stake(action: Action, is_scratch: Callable[[str], bool]) -> Iterator[tuple[str, Verb]]:
-    verb, path, other = action
-    if verb is Verb.LISTEN and other is None and paths.isabs(path):
-        verb = Verb.CREATE
-    if verb not in FILE_VERBS:
-        return
-    if verb is Verb.DELETE_TREE or (verb is Verb.DELETE and other):
-        if is_scratch(path) and (not other or is_scratch(other)):
-            return
-        for inner in _within_limits(path):
-            yield inner, Verb.DELETE
-            if other:  # it moves there
-                yield other + inner[len(path) :], Verb.DELETE
-        return
-    yield path, verb
-    if verb is Verb.CREATE and other:  # a hard link, through which the other can be changed
-        yield other, Verb.WRITE
-    if verb is Verb.OPEN_DATABASE:
-        if sys.platform == "win32" and not is_scratch(path) and _is_in_wal_mode(path):
-            raise CannotSave("Windows keeps the log of a database in WAL mode while it is open")
-        yield from ((path + part, Verb.DELETE) for part in DATABASE_PARTS)
-
-
-def _is_in_wal_mode(path: str) -> bool:
-    with contextlib.suppress(OSError), disk.opened(path) as file:
-        header = real.read(file, 19)
-        return bool(header.startswith(DATABASE_HEADER) and header[18:] == b"\2")
-    return False
-
-
-def _within_limits(folder: str) -> list[str]:
-    found = list(itertools.islice(disk.tree(folder), MOST_FILES + 1))
-    if len(found) > MOST_FILES:
-        raise CannotSave(f"it holds more than {MOST_FILES:,} files")
-    if sum(each.st_size for each in filter(None, map(disk.status, found))) > MOST_BYTES:
-        raise CannotSave(f"it is larger than {MOST_BYTES // 10**6} MB")
-    return found
+def _make_hidden(folder: str) -> None:
+    disk.make_folder(folder)
+    for name in _MARKS:
+        if not disk.status(mark := paths.join(folder, name)):
+            disk.append(mark, b"*")

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from . import disk
 from .audit import DESTRUCTIVE, FILE_VERBS, Action, Verb, refuse
 from .disk import is_inside
-from .journal import Changes, Journal
+from .journal import Journal
+from .servers import Servers
 
 PRIVATE = "\0"  # what follows in an effect may be secret, and is never shown
 OWN_PROCESS = (Verb.SET, Verb.UNSET, Verb.ENTER)
@@ -40,6 +41,14 @@ class Footprint:
     new_files_read: set[str] = field(default_factory=set)  # they changed during the real run
     unwatched: set[str] = field(default_factory=set)  # programs that it starts with no guard
     given_data: set[str] = field(default_factory=set)  # those of them that can read what it writes
+    found: set[str] = field(default_factory=set)  # those that it changes, and that others made
+    rewritten: set[str] = field(default_factory=set)  # real paths that its programs change further
+    servers: set[str] = field(default_factory=set)  # that it tried to reach, and are off limits
+    engines: set[str] = field(default_factory=set)  # of containers, from which it got no server
+    down: set[str] = field(default_factory=set)  # addresses at which it found nothing listening
+    has_got_through: bool = False  # to a server that is off limits, before it could be stopped
+    is_for_other_code: bool = False  # any child may start that gets the guard
+    holds_input: bool = False  # a program may get only the input that it got before
     # For unchanged tests in another order, which may see other variables and working folders.
     is_loose: bool = False
 
@@ -52,6 +61,8 @@ class Footprint:
         if effect in self.effects:
             return True
         verb, target = effect
+        if verb is Verb.FEED and not self.holds_input:
+            return True
         if self.is_loose and verb in OWN_PROCESS:
             return True
         if self.is_loose and verb is Verb.START:
@@ -76,6 +87,9 @@ class Footprint:
         self.files |= run.files
         self.changed |= run.changed
         self.overwritten |= run.overwritten
+        self.found |= run.found
+        self.rewritten |= run.rewritten
+        self.down |= run.down
         self.unwatched |= run.unwatched
         self.given_data |= run.given_data
         self.new_files_read |= run.new_files_read
@@ -86,20 +100,17 @@ class Footprint:
         return sorted({target for verb, target in self.effects if verb in verbs})
 
 
-def on_this_machine(*footprints: Footprint) -> Footprint:
-    """For an older version that no one has asked for. It may touch files, which are put back.
+def for_other_code(today: Footprint, *others: Footprint) -> Footprint:
+    """Returns what an older version may do, given what today's does in the same place.
 
-    Beyond loopback it reaches only the hosts that these do, and it starts only their programs.
+    It may change any file, since it gets copies. A program that the guard cannot see into gets
+    only today's command line and input. Beyond loopback it reaches only the hosts that these do.
     """
-    effects = {effect for each in footprints for effect in each.effects}
-    patterns = {pattern for each in footprints for pattern in each.patterns}
-    patterns |= {Effect(verb, ".*") for verb in (*FILE_VERBS, Verb.LISTEN)}
-    patterns.add(Effect(Verb.CONNECT, rf"(?:{LOOPBACK}):\d+|[/'].*"))
-    for verb, target in effects:
-        if verb is Verb.START:
-            program = re.escape(os.path.basename(re.split(f"[ {PRIVATE}]", target)[0]))
-            patterns.add(Effect(verb, rf"(?:\S*[/\\])?{program}[ {PRIVATE}].*"))
-    return Footprint(effects, patterns, is_loose=True)
+    effects = {effect for each in (today, *others) for effect in each.effects}
+    patterns = {pattern for each in (today, *others) for pattern in each.patterns}
+    patterns |= {Effect(verb, ".*") for verb in (*FILE_VERBS, *OWN_PROCESS, Verb.LISTEN)}
+    patterns.add(Effect(Verb.CONNECT, rf"\[?(?:{LOOPBACK})\]?:\d+|[/@].*"))
+    return Footprint(effects, patterns, is_for_other_code=True)
 
 
 def _pattern(old: Effect, new: Effect) -> Effect | None:
@@ -125,30 +136,64 @@ def _pattern(old: Effect, new: Effect) -> Effect | None:
     return Effect(new.verb, "".join(pieces))
 
 
-class Rules(NamedTuple):
+class Native(NamedTuple):
+    """The paths that a test hands to native code, which cannot be sent to a copy in another way."""
+
+    paths: frozenset[str] = frozenset()
+    functions: frozenset[tuple[str, str]] = frozenset()  # that get them, by module and dotted name
+
+
+class Protection(NamedTuple):
+    """What all the guards of one run go by."""
+
     journal: Journal
-    name: str  # of its changes in the journal
+    servers: Servers | None  # None if every one may be reached
+    is_strict: bool = True  # what cannot be copied must not be changed
+    native: Native = Native()
+
+
+class Rules(NamedTuple):
+    protection: Protection
+    folder: str  # the guard's own
+    files: str  # the folder of its overlay
     scratch: tuple[str, ...]  # folders that are nobody else's; the first is its temporary root
     allowed: Footprint | None = None  # None allows anything
-    # What is added to a file is taken out again only inside these folders; None means everywhere.
-    appends_in: tuple[str, ...] | None = None
+    # A file that is only added to gets a copy only inside these folders; None means everywhere.
+    logs_in: tuple[str, ...] | None = None
     own_ports: frozenset[object] = frozenset()
+    copies_new_files: bool = True
+    is_as_in_a_plain_run: bool = False  # for the session of a new pytest on today's code
+
+    @classmethod
+    def inside(cls, temp: Path, protection: Protection, name: str = "guard") -> Rules:
+        """Returns the rules of a guard that keeps all that it has in this temporary folder."""
+        return cls(protection, str(temp / f".{name}"), str(temp / ".files"), (str(temp),))
 
     @property
-    def changes(self) -> Changes:
-        return Changes(self.journal, self.name)
+    def name(self) -> str:
+        """Of its runner, in the journal."""
+        return self.scratch[0]
 
     def is_scratch(self, path: str) -> bool:
         return any(disk.is_inside(path, folder) for folder in self.scratch)
 
-    def undoes_append(self, path: str) -> bool:
-        folders = self.appends_in
-        return folders is None or any(disk.is_inside(path, folder) for folder in folders)
+    def copies_log(self, path: str) -> bool:
+        return self.logs_in is None or any(disk.is_inside(path, each) for each in self.logs_in)
+
+    def may_rewrite(self, path: str) -> bool:
+        """Whether a change to that real path is taken to be the work of the rerun's programs."""
+        is_new = disk.status(path) is None
+        return (
+            is_new
+            or self.allowed is None
+            or path in self.allowed.rewritten
+            or bool(self.protection.journal.only_in)
+        )
 
 
 def write_rules(rules: Rules) -> None:
-    disk.make_folder(folder := rules.changes.folder)
-    disk.write(disk.paths.join(folder, "rules"), dumps(rules, 5))
+    disk.make_folder(rules.folder)
+    disk.write(disk.paths.join(rules.folder, "rules"), dumps(rules, 5))
 
 
 def read_rules(folder: str) -> Rules:

@@ -12,12 +12,13 @@ import weakref
 from collections.abc import Iterator
 from typing import Any, Protocol
 
+from .. import events
 from . import audit
 
 # pytest-socket replaces the name, but not the class.
 _SOCKET: Any = next(c for c in socket.SocketType.__subclasses__() if c.__module__ == "socket")
-_TAKE_A_FOLDER = os.supports_dir_fd
 _ABSENT = object()
+_POPEN_PARAMETERS = subprocess.Popen.__init__.__code__.co_varnames[1:]
 
 if os.name == "posix":
     import _posixsubprocess
@@ -27,11 +28,11 @@ class Observer(Protocol):
     def note_port(self, port: int) -> None: ...
 
     def starting(self, options: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
-        """A Popen is being made. Its keyword arguments may be changed."""
+        """A Popen is being made. Its keyword arguments, `args` among them, may be changed."""
 
     def note_start(self, pid: int, command: Any, options: dict[str, Any]) -> None: ...
 
-    def note_input(self) -> None:
+    def note_input(self, pid: int, data: Any) -> None:
         """A child is being given something to read."""
 
 
@@ -43,25 +44,29 @@ def wrapped(observer: Observer) -> Iterator[None]:
             observer.note_port(connection.getsockname()[1])
 
     def popen(call: Any, process: Any, *given: Any, **options: Any) -> None:
+        options |= zip(_POPEN_PARAMETERS, given, strict=False)
         with observer.starting(options):
-            call(process, *given, **options)
+            call(process, **options)
         observer.note_start(process.pid, process.args, options)
         if process.stdin:
             stream, write = weakref.ref(process.stdin), type(process.stdin).write
-            process.stdin.write = lambda data: give(write, stream(), data)
+            pid = process.pid
 
-    def give(call: Any, *given: Any, **options: Any) -> Any:
-        observer.note_input()
-        return call(*given, **options)
+            def give(data: Any) -> Any:
+                observer.note_input(pid, data)
+                return write(stream(), data)
+
+            process.stdin.write = give
+
+    def communicate(call: Any, process: Any, input: Any = None, timeout: Any = None) -> Any:
+        observer.note_input(process.pid, input)
+        return call(process, input, timeout)
 
     with contextlib.ExitStack() as stack:
         for owner, name, wrapper in [
             (_SOCKET, "bind", bind),
             (subprocess.Popen, "__init__", popen),
-            (subprocess.Popen, "communicate", give),
-            (os, "open", _open),
-            (os, "mkfifo", _make_node),
-            (os, "mknod", _make_node),
+            (subprocess.Popen, "communicate", communicate),
             *_of_this_platform(),
         ]:
             if hasattr(owner, name):
@@ -85,13 +90,10 @@ def _replaced(owner: Any, name: str, wrapper: Any) -> Iterator[None]:
     def replacement(*given: Any, **options: Any) -> Any:
         return wrapper(call, *given, **options)
 
-    if call in _TAKE_A_FOLDER:
-        _TAKE_A_FOLDER.add(replacement)
     setattr(owner, name, replacement)
     try:
         yield
     finally:
-        _TAKE_A_FOLDER.discard(replacement)
         if vars(owner).get(name) is replacement:  # or a patch of the test's has come on top
             if own is _ABSENT:
                 delattr(owner, name)
@@ -99,26 +101,17 @@ def _replaced(owner: Any, name: str, wrapper: Any) -> Iterator[None]:
                 setattr(owner, name, own)
 
 
-def _open(call: Any, *given: Any, **options: Any) -> Any:
-    with audit.opening_in(options.get("dir_fd")):
-        return call(*given, **options)
-
-
-def _make_node(call: Any, path: Any, *given: Any, **options: Any) -> Any:
-    audit.announce("os.mkdir", path, 0, options.get("dir_fd"))
-    return call(path, *given, **options)
-
-
 def _start_python(call: Any, *given: Any) -> Any:
-    audit.announce(audit.MULTIPROCESSING)
+    events.announce(audit.MULTIPROCESSING, ())
     return call(*given)
 
 
 def _connect(call: Any, proactor: Any, connection: Any, address: Any) -> Any:
-    audit.announce("socket.connect", connection, address)
+    events.announce("socket.connect", (connection, address))
     return call(proactor, connection, address)
 
 
 def _send_to(call: Any, proactor: Any, connection: Any, *given: Any, **options: Any) -> Any:
-    audit.announce("socket.sendto", connection, options.get("addr") or next(iter(given[2:]), None))
+    address = options.get("addr") or next(iter(given[2:]), None)
+    events.announce("socket.sendto", (connection, address))
     return call(proactor, connection, *given, **options)

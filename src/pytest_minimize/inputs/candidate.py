@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from ..remarks import Remark
@@ -117,6 +117,8 @@ class Survey:
     sizes: dict[str, int] = field(default_factory=dict)  # of those, in characters
     facts: Facts = field(default_factory=Facts)
     own: set[str] = field(default_factory=set)  # the inputs that no other test can share
+    # Paths, and the functions of native libraries that may have got each.
+    handed: Mapping[str, Collection[tuple[str, str]]] = field(default_factory=dict)
     examples: int = 0
     has_rule: bool = False
     portable: bool = True  # no value can be tied to the runner that it was seen in

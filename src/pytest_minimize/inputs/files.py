@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import pytest
 
-from ..observe.reads import Read, Reader, Reads, is_data
+from ..observe.reads import Read, Reader, Reads, handed_to_native_code, is_data
 from ..remarks import Phrase
 from ..steps.code import FileUse
 from ..values import disk
@@ -88,6 +88,7 @@ class Files(InputSource):
     def after_survey(self, survey: Survey) -> None:
         reads, self._reads = self._reads, None
         assert reads
+        survey.handed = handed_to_native_code(reads.handed)
         files = {place: read for place, read in reads.files.items() if _feeds(place, reads, survey)}
         keep = {posixpath.normpath(name) for name in self.context.settings.keep}
         for place, members in _grouped(files, reads.listed).items():

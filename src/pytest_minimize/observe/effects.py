@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..guard.patching import wrapped_by
 from ..steps.code import Line
 from ..steps.effects import THIRD_PARTY, Call, Effects, Owner
 from ..steps.protection import MOCKING, is_switch
@@ -146,6 +147,10 @@ class Watcher:
 
     def _enter(self, frame: types.FrameType) -> bool:
         code, owner = frame.f_code, self._owners.of(frame)
+        if (function := wrapped_by(frame)) and frame.f_back:
+            if self._stack:
+                self._note_native(frame.f_back, function)
+            return False
         if owner is Owner.PROJECT or owner is Owner.TEST:
             self.own_code.add(code)
         if self._stack:

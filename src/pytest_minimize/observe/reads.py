@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import itertools
 import os
 import sys
 import threading
 import traceback
 import types
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
 
 from .. import events
+from ..guard.redirect import WRITING, database_file
 from ..paths import is_installed, is_standard
 from ..steps.code import Line
 from ..steps.effects import Owner
@@ -27,7 +28,6 @@ from .changes import globals_named_by
 from .operands import SNAPSHOT
 
 CODE_SUFFIXES = (".py", ".pyc", ".pyi", ".so", ".pyd", ".dll", ".dylib")
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _MOST_CALLS = 60  # from one function, whose arguments are looked at
 _MOST_WORDS = 30  # of a list, such as a command
 _EVENTS = {"open", "os.scandir", "os.listdir", "os.remove", "os.rename", "sqlite3.connect"}
@@ -72,11 +72,12 @@ class Reads:
         self.listed: set[str] = set()
         self.named_by_the_test: set[str] = set()  # files and folders
         self.written: set[str] = set()
+        self.handed = defaultdict[str, set[Reader]](set)  # any absolute path, and who may get it
         self.project_calls = 0
         self._root, self._owners = root, Owners(is_test_code)
         self._calls = Counter[int]()
         self._places: dict[str, str | None] = {}
-        self._holders = defaultdict[int, set[str]](set)
+        self._named: dict[int, set[Reader]] = {}  # by the id of a function's code
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
@@ -109,14 +110,15 @@ class Reads:
 
     def hear_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         given = arguments[1 if event == "os.rename" else 0]
-        given = database_path(given) if event == "sqlite3.connect" else given
+        if event == "sqlite3.connect":
+            given = (database_file(given) or [None])[0]
         if not isinstance(given, str | bytes | os.PathLike) or not (stack := self._stack()):
             return
         if (place := place_in(self._root, given)) is None:
             return
         if event in ("os.scandir", "os.listdir"):
             self.listed.add(place)
-        elif event in ("os.remove", "os.rename") or (event == "open" and arguments[2] & _WRITING):
+        elif event in ("os.remove", "os.rename") or (event == "open" and arguments[2] & WRITING):
             self.written.add(place)
         elif event == "open" or any(_is_own(owner) for _, owner in stack):
             if read := self._read(place):
@@ -129,7 +131,7 @@ class Reads:
 
     def _stack(self) -> list[tuple[types.FrameType, Owner]]:
         """Nothing where Python imports, or a plugin reads for itself, as it does a snapshot."""
-        frames = _callers(sys._getframe(4))
+        frames = list(itertools.dropwhile(_is_ours, _callers(sys._getframe())))
         if frames and frames[0].f_code.co_filename.startswith("<frozen importlib"):
             return []
         stack = [(frame, self._owners.of(frame)) for frame in frames]
@@ -168,19 +170,18 @@ class Reads:
                 continue
             if (text := str(value)) not in self._places:
                 self._places[text] = place_in(self._root, text) if os.path.exists(text) else None
+            if (key := id(frame.f_code)) not in self._named:
+                self._named[key] = set(_readers_named_by(frame))
+            readers = {*self._named[key], *_reader_of(callee)}
+            self.handed[os.path.abspath(text)] |= readers
             if (place := self._places[text]) is None:
                 continue
             if self._owners.of(frame) is Owner.TEST:
                 self.named_by_the_test.add(place)
             if read := self._read(place):
                 read.is_absolute |= os.path.isabs(text) and not read.is_opened
-                if place not in self._holders[id(frame.f_code)]:
-                    self._holders[id(frame.f_code)].add(place)
-                    read.readers.update(_readers_named_by(frame))
+                read.readers |= readers
                 read.named_at.update(_lines([(f, self._owners.of(f)) for f in _callers(frame)]))
-                if callee and "<" not in callee.f_code.co_qualname:
-                    module = str(callee.f_globals.get("__name__"))
-                    read.readers.add(Reader(module, callee.f_code.co_qualname))
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
@@ -198,6 +199,10 @@ def _unheard() -> Iterator[None]:
             yield
     finally:
         _thread.is_unheard = before
+
+
+def _is_ours(frame: types.FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("pytest_minimize.")
 
 
 def _is_own(owner: Owner) -> bool:
@@ -219,6 +224,27 @@ def _arguments(frame: types.FrameType) -> list[Any]:
     return [*values, *given.locals.get(given.keywords or "", {}).values()]
 
 
+def _reader_of(frame: types.FrameType | None) -> Iterator[Reader]:
+    if frame and "<" not in frame.f_code.co_qualname:
+        yield Reader(str(frame.f_globals.get("__name__")), frame.f_code.co_qualname)
+
+
+def handed_to_native_code(handed: Mapping[str, set[Reader]]) -> dict[str, set[Reader]]:
+    """Keeps only the readers of packages that have loaded compiled code."""
+    modules = ((name, getattr(each, "__dict__", {})) for name, each in list(sys.modules.items()))
+    files = ((name, str(members.get("__file__"))) for name, members in modules) if handed else ()
+    compiled = {
+        n.lstrip("_") for n, f in files if f.endswith((".so", ".pyd")) and not is_standard(f)
+    }
+
+    def is_native(reader: Reader) -> bool:
+        package = reader.module.partition(".")[0].lstrip("_")
+        return any(name.startswith(package) for name in compiled)
+
+    native = set(filter(is_native, set[Reader]().union(*handed.values())))
+    return {path: readers & native for path, readers in handed.items() if readers & native}
+
+
 def _readers_named_by(frame: types.FrameType) -> Iterator[Reader]:
     for found in globals_named_by(frame, with_variables=False):
         value: Any = found.value
@@ -229,11 +255,6 @@ def _readers_named_by(frame: types.FrameType) -> Iterator[Reader]:
         is_library = is_installed(file) and not is_standard(file) and "pytest" not in module
         if is_library or module == "subprocess":
             yield Reader(found.name.rpartition(".")[0], found.key)
-
-
-def database_path(name: Any) -> Any:
-    is_address = isinstance(name, str) and name.startswith("file:")
-    return unquote(urlsplit(name).path) if is_address else name
 
 
 def place_in(root: Path, path: Any) -> str | None:

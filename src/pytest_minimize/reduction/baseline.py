@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..guard.rules import Native
 from ..inputs.candidate import Candidate
 from ..observe.failure import Failure, is_hypothesis_test
 from ..policy.values import WholeTexts
@@ -64,7 +65,7 @@ def edited_test(scenario: Scenario) -> Candidate:
 
 
 def _establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
-    surveyed, answer = _survey(task, oracle)
+    surveyed, answer = _survey_with_copies(task, oracle)
     if surveyed.ending is Ending.INVALID:
         return Unreduced(Status.SKIPPED, Reason.INVALID_ORIGINAL(why=surveyed.detail))
     if surveyed.ending is Ending.SPENT:
@@ -106,6 +107,21 @@ def _establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
     if standing is Standing.INCONCLUSIVE:
         return disagreement(task, gate)
     return Baseline(gate, oracle, original, survey.facts, left_whole, survey.has_rule, surveyed)
+
+
+def _survey_with_copies(task: Task, oracle: Oracle) -> tuple[Observation, Answer]:
+    """If the test hands a file that it changes to native code, that code has to get the copy."""
+    first = _survey(task, oracle)
+    before, found = task.invocation.protection, first[0].native
+    native = Native(before.native.paths | found.paths, before.native.functions | found.functions)
+    if native == before.native:
+        return first
+    for protection in (before._replace(native=native), before):
+        task.invocation.protection = protection
+        oracle.refresh()
+        if (again := _survey(task, oracle))[1].reproduces or not first[1].reproduces:
+            break
+    return again
 
 
 def _survey(task: Task, oracle: Oracle) -> tuple[Observation, Answer]:

@@ -185,7 +185,9 @@ def _run_file(
     if (moved := Path(invocation.moved(path))) != path:
         write_atomically(moved, path.read_bytes())
     allowed = oracle.runner.allowed(checkout)
-    return task.launchers.run_command(*_command(task, invocation, path), task.deadline, allowed)
+    session = oracle.runner.rules_of_a_session() if checkout else None
+    command = _command(task, invocation, path)
+    return task.launchers.run_command(*command, task.deadline, allowed, session)
 
 
 def _is_same_failure(seen: Observation, path: Path, baseline: Baseline, shown: Candidate) -> bool:

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 
 from ..change.summary import Change
 from ..observe.failure import Failure, headline
+from ..options import disposable_setting
 from ..remarks import Phrase, Reason, Remark, Status
 from ..reproduction.listing import Listed, ListedTest
 from ..reproduction.store import Memo
@@ -190,3 +191,12 @@ def how_it_ended(observation: Observation, folder: Path, *, with_detail: bool = 
     if observation.failures:
         return Phrase.OTHER_FAILURE(failure=headline(observation.failures[0], folder))
     return Phrase.ENDED(ending=observation.ending, detail=observation.detail if with_detail else "")
+
+
+def declined_for(servers: list[str], task: Task, earlier: Remark | None = None) -> Unreduced:
+    """`earlier` is what became of the other orders, if it is earlier tests that reach them."""
+    config = task.invocation.config
+    reason = Reason.REACHES_SERVERS(
+        servers=servers, setting=disposable_setting(config, servers), earlier=earlier
+    )
+    return Unreduced(Status.DECLINED, reason)

@@ -100,6 +100,8 @@ class _Commits(Past):
 
         # The reference has kept some new files, and old code may have moved into one.
         kept = self._references.revisions.extras(self._ends.older.commit or "")
+        if self._ends.control.footprint.unwatched:  # such a program gets only today's scripts
+            kept = {name for name in kept if name.endswith(".py") or self.is_used(name)}
         files = sorted({**dict.fromkeys(kept), **self._ends.older.files}.items())
         return Diff({name: versions(name, old) for name, old in files}, {})
 

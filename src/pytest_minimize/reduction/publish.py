@@ -62,6 +62,7 @@ def publish(
         (runner.footprint if candidate else runner.orders.footprint).destroyed(),
         fingerprints_of({key: each for code in codes for key, each in code.functions.items()}),
         draws or {},
+        native=task.invocation.protection.native,
     )
     verified = save_and_verify(task, oracle, reproduction, tries, orders_a_set=oracle.orders_a_set)
     if isinstance(verified, Unreduced):

@@ -7,13 +7,14 @@ import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from ..guard.journal import CannotSave
+from ..guard.disk import CannotCopy
 from ..guard.rules import Footprint
 from ..remarks import Clue, Detail, Doubt, Note, Reason, Remark, Status
 from ..reproduction.store import patch_path
 from ..runner.checkout import Checkout
 from ..runner.invocation import HASH_SEED
-from ..runner.process import Broken, CannotStart, Launcher
+from ..runner.orders import EarlierTestsReachServers
+from ..runner.process import Broken, CannotStart, Launcher, ReachesServers
 from ..runner.runner import SETBACKS, Runner
 from ..runner.scenario import ALONE, Ending, Scenario
 from ..runner.task import Task
@@ -29,7 +30,17 @@ from .explain import (
     explain_surroundings,
 )
 from .files import expect_files
-from .finding import Finding, Known, KnownOrder, Origin, Reduced, Unreduced, cut_short, digest
+from .finding import (
+    Finding,
+    Known,
+    KnownOrder,
+    Origin,
+    Reduced,
+    Unreduced,
+    cut_short,
+    declined_for,
+    digest,
+)
 from .memory import Memory
 from .oracle import Oracle
 from .order import OrderSearch, names_in_order
@@ -61,7 +72,9 @@ def reduce(
             except Stopped:
                 finding = cut_short(Unreduced(Status.SKIPPED), task)
             finding = reduction.with_change(finding)
-    except CannotSave as error:
+    except ReachesServers as error:
+        finding = declined_for(error.names, task)
+    except CannotCopy as error:
         finding = Unreduced(Status.DECLINED, Reason.CANNOT_SAVE(path=str(error)))
     except CannotStart as error:
         finding = fault(Reason.CANNOT_START, str(error))
@@ -93,6 +106,8 @@ class _Reduction:
         ]
 
     def run(self) -> Finding:
+        if servers := self._task.run.servers_of(self._task.test.position):
+            raise ReachesServers(servers)
         self.log += self._memory.load()
         with contextlib.suppress(OSError):
             patch_path(saved_path(self._task.test)).unlink()
@@ -253,8 +268,11 @@ class _Reduction:
         key = digest(self._family, alone.status, alone.reason)
         if is_settled and (duplicate := self._duplicate(key, self._known.settled)):
             return duplicate if is_unconditional else alone
-        if "order" in self._task.settings.only and (finding := self._in_order(alone)):
-            return finding
+        while "order" in self._task.settings.only:
+            with contextlib.suppress(EarlierTestsReachServers):  # it starts again without those
+                if finding := self._in_order(alone):
+                    return finding
+                break
         if not is_settled:
             return alone
         cause = key if self._family and is_unconditional else None

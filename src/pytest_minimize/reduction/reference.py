@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..guard.audit import Verb
-from ..guard.journal import CannotSave
+from ..guard.disk import CannotCopy
 from ..observe.failure import Failure, headline
 from ..remarks import Caution, Detail, Note, Phrase, Remark
 from ..runner.checkout import Checkout, Surroundings
@@ -29,7 +29,7 @@ _SHARE = 1 / 5  # of the budget, for looking
 _MOST_TRIES = 10
 _MOST_ASTRAY = 2  # commits on which it fails in another way, as it does before it was written
 _REFERENCES = "references"
-FAULTS = (NoReference, CannotStart, CannotSave, Broken, OSError)
+FAULTS = (NoReference, CannotStart, CannotCopy, Broken, OSError)
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,7 @@ class _Search:
         self._references = task.launchers.references
         root = task.invocation.config.rootpath.resolve()
         self._used = {Path(os.path.normpath(root / name)) for name in data_files}
+        self._starts_programs = False
         self._outcomes: dict[frozenset[object], Observation] = {}
 
     def as_named(self, name: str) -> Ends:
@@ -152,7 +153,6 @@ class _Search:
             raise _Refused(
                 Phrase.DIFFERS_IN_A_COPY(how=how_it_ended_in(self._task, today, control))
             )
-        self._note_uses(today, control)
         for commit in itertools.islice(self._commits(head), _MOST_TRIES):
             self.tried.append(commit.name)
             reference, seen = self._try(today, commit)
@@ -208,9 +208,15 @@ class _Search:
         path = revisions.root / name
         is_used = not self._used.isdisjoint([path, *path.parents])
         is_link = bool(difference.then) and path.is_symlink()
-        return not revisions.is_test(name, difference) and (
+        is_todays = revisions.is_test(name, difference) or self._may_be_a_script(name)
+        return not is_todays and (
             is_used or is_link or difference.is_gone or any(e.verb is Verb.START for e in effects)
         )
+
+    def _may_be_a_script(self, name: str) -> bool:
+        """A program that has no guard must not be given an older one to run."""
+        is_used = self._references.revisions.root / name in self._used
+        return self._starts_programs and not name.endswith(".py") and not is_used
 
     def _note_uses(self, today: Checkout, seen: Observation) -> None:
         assert today.copy
@@ -224,23 +230,40 @@ class _Search:
     def _try(self, today: Checkout, commit: Commit) -> tuple[Checkout, Observation]:
         """With today's new data files, or else without them, since one may be the cause."""
         revisions = self._references.revisions
-        extras = revisions.extras(commit.id)
-        seen = self._run(checkout := revisions.checkout(today, commit, extras))
+        scripts = set(filter(self._may_be_a_script, revisions.differences(commit.id)))
+        extras = revisions.extras(commit.id) - scripts
+        seen = self._run(checkout := revisions.checkout(today, commit, extras | scripts))
         if seen.passed or not extras:
             return checkout, seen
         self._note_uses(today, seen)
         differences = revisions.differences(commit.id)
         if used := {name for name in extras if self._matters(name, differences[name])}:
             if (
-                without := self._run(bare := revisions.checkout(today, commit, extras - used))
+                without := self._run(
+                    bare := revisions.checkout(today, commit, scripts | extras - used)
+                )
             ).passed:
                 return bare, without
         return checkout, seen
 
     def _control(self) -> tuple[Checkout, Observation]:
         """Today's code has to fail in those surroundings, or a pass would prove nothing."""
+        today, seen = self._first_alike()
+        references, runner = self._references, self._oracle.runner
+        if not (self._fails_alike(seen) or references.is_python):
+            runner.leave_checkout()
+            if references.revisions.copy_what_is_linked():
+                today, seen = self._first_alike()
+        if seen.footprint.unwatched:
+            self._starts_programs = True
+            self._run(today)  # shows which words of their command lines are new in every run
+        if not references.is_python:
+            self._note_uses(today, seen)
+        return today, seen
+
+    def _first_alike(self) -> tuple[Checkout, Observation]:
         task, oracle = self._task, self._oracle
-        oracle.refresh()  # its fixtures may have changed files
+        oracle.refresh()  # its fixtures may hold a port
         base = replace(self._references.today, is_unasked=not self._references.named)
         seeds: Iterable[int | None] = HASH_SEEDS if oracle.orders_a_set else HASH_SEEDS[:1]
         if task.launchers.spawn.hash_seed or HASH_SEED in task.invocation.environment:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..runner.checkout import Checkout
+from ..runner.process import ReachesServers
 from ..runner.protocol import Watch
 from ..runner.runner import Runner
 from ..runner.scenario import Ending, Scenario
@@ -44,7 +45,7 @@ def mended_by(
                 found = {position for position in found if endings.get(position) is wanted}
         return found
 
-    with contextlib.suppress(Stopped, *FAULTS), contextlib.closing(runner):
+    with contextlib.suppress(Stopped, ReachesServers, *FAULTS), contextlib.closing(runner):
         with runner.learning():
             failing = ending(Ending.FAILED, replace(changes[0].today, is_unasked=False))
         for found in changes:

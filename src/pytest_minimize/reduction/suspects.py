@@ -17,7 +17,7 @@ from ..runner.task import Task
 from ..search.flakiness import IntermittentGate
 from ..search.gate import Standing
 from ..search.oracle import Answer, Verdict
-from .finding import Finding
+from .finding import Finding, declined_for
 from .oracle import Oracle
 
 Blocks: TypeAlias = Sequence[Sequence[Part]]  # of an order; the first is sure to hold a needed part
@@ -118,16 +118,21 @@ class Suspects:
     def none_found(self, alone: Finding, files: int) -> Finding:
         """`alone` is what became of the test on its own."""
         test, real = self._task.test, len(self.orders.real.earlier)
+        reaching = list(filter(None, map(self._task.run.servers_of, range(test.position))))
         reason = Reason.NO_ORDER(
             alone=alone.reason,
             ending=self.oracle.last.ending,
             tried=real if any(order.tests for order, _ in self.answers) else 0,
             files=files,
-            opted_out=test.position - real,
+            opted_out=test.position - real - len(reaching),
             is_first=not test.position,
             is_worker=hasattr(test.item.config, "workerinput"),
             changed=self._task.relative(sorted(self.orders.footprint.changed)),
         )
+        if reaching:
+            servers = sorted({name for names in reaching for name in names})
+            declined = declined_for(servers, self._task, reason)
+            return replace(alone, status=declined.status, reason=declined.reason)
         return replace(alone, reason=reason)
 
     def too_long(self, alone: Finding) -> Finding:

@@ -100,4 +100,6 @@ def _replay_arguments(task: Task, path: Path, *, optional: bool) -> list[str]:
     arguments = task.invocation.arguments(task.test.item.path, optional=optional)
     if task.run.settings.unguarded:
         arguments.append("--minimize-unguarded")
+    named = task.invocation.config.getoption("minimize_disposable") or ()
+    arguments += (f"--minimize-disposable={name}" for name in named)
     return [*arguments, f"--minimize-replay={task.invocation.relative(path)}"]

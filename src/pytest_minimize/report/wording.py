@@ -30,7 +30,7 @@ _ENDINGS = {
     Ending.SKIPPED: "was skipped",
     Ending.INVALID: "was invalid",
     Ending.BLOCKED: "was stopped by the guard",
-    Ending.UNSAVED: "would have changed what cannot be saved",
+    Ending.UNSAVED: "would have changed what cannot be copied",
     Ending.HUNG: "ran out of time",
     Ending.CRASHED: "crashed",
     Ending.SPENT: "needs a fresh runner",
@@ -149,6 +149,18 @@ def _order_too_long(
     return "; ".join([*facts, f"use --minimize-budget={wanted}{total}"])
 
 
+def _reaches_servers(servers: Sequence[str], setting: str, earlier: str | None) -> str:
+    start = f"{earlier}; it was not tried after the tests that reach" if earlier else "it reaches"
+    return (
+        f"{start} {listed(servers)}, where a rerun could change your data; "
+        f"if nothing there matters, {setting}"
+    )
+
+
+def _changed(files: Sequence[str]) -> str:
+    return f"{listed(files)} changed while pytest was running, as by an edit or a switch of branch"
+
+
 def _mishaps(ending: Ending, count: int, example: str) -> str:
     fate = _ENDINGS[ending].replace("was", "were") if count > 1 else _ENDINGS[ending]
     note, example = f"{counted(count, 'candidate')} {fate}", shortened(example, 200)
@@ -208,6 +220,8 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"a rerun would change {path}; have the test work in tmp_path, or let reruns change it "
         "with --minimize-unguarded"
     ),
+    Reason.REACHES_SERVERS: _reaches_servers,
+    Reason.CODE_CHANGED: lambda files: f"{_changed(files)}; run pytest again",
     Reason.NOTHING_YET: lambda cut: f"nothing smaller yet when {cut}",
     Reason.MAY_SHRINK: lambda cut: f"it may shrink further: {cut}",
     Reason.INVALID_ORIGINAL: lambda why: f"for the original inputs, {why}",
@@ -281,6 +295,7 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"the guard cannot see what {listed(programs)} did with the test's data, so short texts "
         "could go, but not change"
     ),
+    Doubt.CODE_CHANGED: lambda files: f"{_changed(files)}, so this may be out of date",
     Doubt.STATISTICAL: lambda rate: (
         f"the unchanged test fails in about {rate:.0%} of its runs, so this result is "
         "statistical, and the command may need several tries"
@@ -316,7 +331,7 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         "which the code finds by itself"
     ),
     Note.NOT_PUT_BACK: lambda paths: (
-        f"the command puts {listed(paths)} back, but the standalone file does not"
+        f"the command changes a copy of {listed(paths)}, but the standalone file does not"
     ),
     Note.SHALLOW: lambda: (
         "this clone is shallow: after git fetch --unshallow, a commit on which the test passes may "

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..guard.rules import Native
 from ..inputs.candidate import Candidate, Source
 from ..observe.generators import WORDS, Draws
 from ..runner.protocol import Address
@@ -20,7 +21,7 @@ from ..values.inputs import bundle, entries, subset
 from ..values.kinds import SHAPES
 from ..values.tree import Node, Origin, Tree
 
-FORMAT = 4  # each only added to the one before, except that this one numbers more literals
+FORMAT = 5  # each only added to the one before, except that 4 numbers more literals
 _DEEPEST = 40  # JSON readers recurse, so deeper parts go to a table
 _EXACT_IN_JSON = 2**53
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -46,6 +47,7 @@ class Reproduction:
     draws: Draws = field(default_factory=dict)
     hash_seed: int | None = None
     format: int = FORMAT
+    native: Native = Native()  # noqa: RUF009
 
     @property
     def is_order(self) -> bool:
@@ -67,6 +69,11 @@ def dumps(reproduction: Reproduction, root: Path) -> bytes:
     document["may_destroy"] = [_portable(Path(p), root.resolve()) for p in reproduction.may_destroy]
     if reproduction.hash_seed is not None:
         document["hash_seed"] = reproduction.hash_seed
+    if (native := reproduction.native).functions:
+        document["native"] = {
+            "paths": sorted(_portable(Path(path), root.resolve()) for path in native.paths),
+            "functions": sorted(native.functions),
+        }
     if reproduction.draws:
         document["random"] = {
             part: {name: [words.hex(), *rest] for name, (words, *rest) in states.items()}
@@ -142,6 +149,7 @@ def _read(document: dict[str, Any], roots: list[Path]) -> Reproduction:
     written = [*(before["tests"] if before else ()), document]
     turns = tuple(_read_turn(each, root) for each in written)
     files = tuple(_file(name, root) for name in (before["files"] if before else ()))
+    native = document.get("native", {"paths": (), "functions": ()})
     return Reproduction(
         turns,
         files or (turns[-1].address.path,),
@@ -157,6 +165,10 @@ def _read(document: dict[str, Any], roots: list[Path]) -> Reproduction:
         },
         int(document["hash_seed"]) % 2**32 if "hash_seed" in document else None,
         document["format"],
+        Native(
+            frozenset(os.path.normpath(root.resolve() / path) for path in native["paths"]),
+            frozenset((str(module), str(name)) for module, name in native["functions"]),
+        ),
     )
 
 

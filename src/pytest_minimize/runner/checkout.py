@@ -36,10 +36,15 @@ class Checkout:
         invocation = self.base.with_hash_seed(self.surroundings.hash_seed)
         return invocation.beside_this_run(as_worker=self.surroundings.is_apart)
 
+    @property
+    def is_today(self) -> bool:
+        """Whether it has the code and the packages that the real run had."""
+        return self.copy is not None and not self.files
+
     def lay_out(self) -> None:
         """No process of another version may be alive."""
-        for path in self.copy.show(self.files) if self.copy else ():
-            self.base.journal.forget(str(path))
+        if self.copy:
+            self.copy.show(self.files)
 
     def check_imports(self, files: tuple[str, ...]) -> None:
         ours, moves = Path(__file__).parents[1], self.base.moves

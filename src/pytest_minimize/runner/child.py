@@ -98,7 +98,7 @@ class ChildPlugin:
         system.disable_core_dumps()
         own_pid, items = os.getpid(), session.items
         with isolated_io(session.config, self._temp):
-            stage = Stage(session, self._temp, Alarm(), self._request.journal)
+            stage = Stage(session, self._temp, Alarm(), self._request.protection)
             request = Request((None,) * len(items), allowed=self._allowed)
             observation = Loop(items, stage).run(request)
             stage.protocol.close()

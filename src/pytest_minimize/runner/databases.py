@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from ..guard import audit, disk
+from .. import events
+from ..guard import disk
 
 _HAS_ITS_OWN = pytest.StashKey[bool]()
 _LONGEST_STEM = 32  # PostgreSQL cuts a name at 63 characters
@@ -45,7 +46,7 @@ class OwnDatabases(NamedTuple):
         if not (name := connection.creation._get_test_db_name()).endswith(self.suffix):
             name = f"{name[:_LONGEST_STEM]}_{zlib.crc32(name.encode()):08x}_{self.suffix}"
             connection.settings_dict["TEST"]["NAME"] = name
-            with audit.unheard():
+            with events.unheard:
                 disk.append(str(self.ledger), json.dumps([connection.alias, name]).encode())
 
 

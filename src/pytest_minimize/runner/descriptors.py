@@ -1,4 +1,4 @@
-"""Files, sockets, pipes and SQLite connections that stay open from one rerun to the next."""
+"""Files, sockets and pipes that were open before the first rerun."""
 
 from __future__ import annotations
 
@@ -11,17 +11,19 @@ import socket
 import stat
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
+import psutil
 import pytest
 
-from .. import internals, system
+from .. import events, internals, system
 from ..guard import disk
-from ..guard.audit import Action, Verb
-from ..guard.disk import Image, is_inside, real
-from ..guard.journal import DATABASE_HEADER
-
-_NO_DESCRIPTOR = -1
+from ..guard.disk import is_inside, real
+from ..guard.files import PrivateFiles
+from ..guard.overlay import Use
+from ..guard.servers import Server, Servers, connections
+from ..values.kinds.databases import START as HEADER
 
 
 class OpenFile(NamedTuple):
@@ -29,6 +31,22 @@ class OpenFile(NamedTuple):
     path: str
     flags: int
     position: int
+
+    def reopen(self, path: str) -> None:
+        """Lets the descriptor lead to that file. Raises OSError."""
+        flags = self.flags & ~(os.O_CREAT | os.O_EXCL | os.O_TRUNC) | getattr(os, "O_BINARY", 0)
+        with disk.opened(path, flags) as reopened:
+            with contextlib.suppress(OSError):
+                os.lseek(reopened, self.position, os.SEEK_SET)
+            _point(self.descriptor, reopened)
+
+    def private_path(self, files: PrivateFiles, root: Path) -> str:
+        """Returns the path of its copy. A log outside the project stays as it is."""
+        is_log = self.flags & os.O_APPEND
+        if self.flags & (os.O_WRONLY | os.O_RDWR):
+            if not is_log or is_inside(self.path, str(root.resolve())):
+                files.claim(self.path, Use.APPEND if is_log else Use.CHANGE)
+        return files.overlay.locate(self.path)
 
 
 def file_behind(descriptor: int) -> tuple[int, int] | None:
@@ -48,73 +66,85 @@ def leading_to_output(config: pytest.Config) -> set[int]:
 
 
 def open_files(config: pytest.Config) -> list[OpenFile]:
-    """The files and folders that have a name."""
+    """Returns the files and folders that have a name."""
+    if sys.platform == "win32":
+        return list(_held_by_objects())
     found = []
     for descriptor in set(system.open_descriptors()) - leading_to_output(config) - {0, 1, 2}:
         with contextlib.suppress(OSError):
             status, path = os.fstat(descriptor), system.path_of_descriptor(descriptor)
             is_file = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
-            if is_file and path and os.path.samestat(status, os.stat(path)):
+            if is_file and path and os.path.samestat(status, real.stat(path)):
                 position = os.lseek(descriptor, 0, os.SEEK_CUR)
                 found.append(OpenFile(descriptor, path, system.flags_of(descriptor), position))
     return found
 
 
-def writable(config: pytest.Config) -> list[OpenFile]:
-    """Less the logs outside the project, which other programs may be adding to."""
-    root = str(config.rootpath.resolve())
-    return [
-        file
-        for file in (_held_by_objects() if sys.platform == "win32" else open_files(config))
-        if file.flags & (os.O_WRONLY | os.O_RDWR)
-        and (not file.flags & os.O_APPEND or is_inside(file.path, root))
-    ]
-
-
 def _held_by_objects() -> Iterator[OpenFile]:
-    """Windows does not list descriptors, so Python's files and connections are asked."""
+    """Windows does not list descriptors, so Python's files are asked."""
     for file in (each for each in gc.get_objects() if type(each) is io.FileIO):
         with contextlib.suppress(OSError, ValueError, TypeError):
             number, path = file.fileno(), os.path.realpath(file.name)
             if file.writable() and os.path.samestat(os.fstat(number), os.stat(path)):
                 flags = os.O_WRONLY | os.O_APPEND * ("a" in file.mode)
                 yield OpenFile(number, path, flags, file.tell())
-    for path in filter(None, map(_file_of, _connections())):
-        yield OpenFile(_NO_DESCRIPTOR, path, os.O_RDWR, 0)
 
 
-def writing_to(file: OpenFile) -> Action:
-    """No audit event tells of it. The file may be a database, which has further files."""
-    return Action(Verb.APPEND if file.flags & os.O_APPEND else Verb.OPEN_DATABASE, file.path)
+def open_database(config: pytest.Config) -> str | None:
+    """Returns the path of an SQLite database that this process has open, outside its own folders.
+
+    Its connection cannot be sent to a copy, since it finds its journal by the real name.
+    """
+    temps = [os.path.realpath(each) for each in internals.temp_roots(config)]
+    if sys.platform == "win32":
+        found = [(each.path, -1) for each in psutil.Process().open_files()]
+    else:
+        found = [(each.path, each.descriptor) for each in open_files(config)]
+    for path, descriptor in found:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            if descriptor < 0:
+                header = os.read(stack.enter_context(disk.opened(path)), len(HEADER))
+            else:  # closing a second descriptor would end the connection's locks
+                header = os.pread(descriptor, len(HEADER), 0)
+            if header == HEADER and not any(is_inside(path, temp) for temp in temps):
+                return path
+    return None
 
 
-class Rewinder:
+def to_old_servers(servers: Servers | None) -> dict[int, Server]:
+    """Returns this process's connections to servers that are not disposable, by descriptor."""
+    return {d: each for d, each in connections().items() if servers and servers.was_there(each)}
+
+
+@contextlib.contextmanager
+def sent_to_copies(config: pytest.Config, files: PrivateFiles) -> Iterator[None]:
     """For a process that goes on to use its open files after the reruns."""
+    opened = [each for each in open_files(config) if each.flags & (os.O_WRONLY | os.O_RDWR)]
+    numbers, streams = {file.descriptor for file in opened}, []
+    buffered = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    for stream in (each for each in gc.get_objects() if type(each) in buffered) if opened else ():
+        with contextlib.suppress(OSError, ValueError):
+            streams += [stream] if stream.fileno() in numbers else []
 
-    def __init__(self, files: Collection[OpenFile]) -> None:
-        numbers = {file.descriptor for file in files} - {_NO_DESCRIPTOR}
-        buffered = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
-        self._streams = []
-        for stream in (
-            (each for each in gc.get_objects() if type(each) in buffered) if files else ()
-        ):
-            with contextlib.suppress(OSError, ValueError):
-                if stream.fileno() in numbers:
-                    self._streams.append(stream)
-        self._flush()
-        self._positions = {d: (file_behind(d), os.lseek(d, 0, os.SEEK_CUR)) for d in numbers}
-
-    def _flush(self) -> None:
-        for stream in self._streams:
+    def flush() -> None:
+        for stream in streams:
             with contextlib.suppress(OSError, ValueError):
                 stream.flush()
 
-    def rewind(self) -> None:
-        """The files are about to be put back."""
-        self._flush()
-        for descriptor, (file, position) in self._positions.items():
-            if file_behind(descriptor) == file:
-                os.lseek(descriptor, position, os.SEEK_SET)
+    def restore(descriptor: int, saved: int, copy: object) -> None:
+        if file_behind(descriptor) == copy:  # or a rerun has closed it
+            _point(descriptor, saved)
+        os.close(saved)
+
+    flush()
+    with contextlib.ExitStack() as stack:
+        for file in opened:
+            with events.unheard, contextlib.suppress(OSError):
+                path, saved = file.private_path(files, config.rootpath), os.dup(file.descriptor)
+                file._replace(position=os.lseek(saved, 0, os.SEEK_CUR)).reopen(path)
+                stack.callback(restore, file.descriptor, saved, file_behind(file.descriptor))
+        stack.callback(flush)
+        yield
 
 
 class Released:
@@ -124,8 +154,9 @@ class Released:
     """
 
     def __init__(self, config: pytest.Config, keep: int) -> None:
-        self._files = open_files(config)
-        self._line: socket.socket | None = None
+        self._files, self._root = open_files(config), config.rootpath
+        self._database = open_database(config)
+        self._servers = connections()
         silent = leading_to_output(config) | {0, 1, 2}
         others = set(system.open_descriptors()) - silent - {keep}
         self._connections = set(filter(_is_connection, others))
@@ -133,34 +164,45 @@ class Released:
             for descriptor in silent | self._connections | {f.descriptor for f in self._files}:
                 _point(descriptor, null.fileno())
 
-    def take_up(self, on_use: Callable[[], None]) -> None:
-        """In a runner. A file is opened anew. A connection cannot be, so its use is noticed."""
-        lost = set(self._connections)
-        for descriptor, path, flags, position in self._files:
+    def take_up(
+        self, files: PrivateFiles, public: Callable[[str], str]
+    ) -> dict[int, Server | None]:
+        """Opens the files anew, in a runner. Returns the connections, which cannot be."""
+        lost = {descriptor: self._servers.get(descriptor) for descriptor in self._connections}
+        for file in self._files:
             try:
-                reopened = os.open(path, flags & ~(os.O_CREAT | os.O_EXCL | os.O_TRUNC))
+                if self._database and file.path.startswith(self._database):
+                    raise OSError("it would write its journal beside the real database")
+                file.reopen(file._replace(path=public(file.path)).private_path(files, self._root))
             except OSError:
-                lost.add(descriptor)
-                continue
-            with contextlib.suppress(OSError):
-                os.lseek(reopened, position, os.SEEK_SET)
-            _point(descriptor, reopened)
-            os.close(reopened)
+                lost[file.descriptor] = None
+        return lost
+
+
+class Disconnected:
+    """Connections that a rerun must not use. Each leads nowhere, and its use is noticed."""
+
+    def __init__(self, lost: Mapping[int, Server | None], on_use: Callable[[], None]) -> None:
+        self._lines: dict[Server | None, socket.socket] = {}
         if lost:
-            self._line, stand_in = socket.socketpair()
-            self._line.shutdown(socket.SHUT_WR)
+            signal.signal(signal.SIGIO, lambda *_: on_use() if self.used else None)
+        for server in set(lost.values()):
+            self._lines[server], stand_in = socket.socketpair()
+            self._lines[server].shutdown(socket.SHUT_WR)
             with stand_in:
-                for descriptor in lost:
+                for descriptor in (each for each in lost if lost[each] == server):
                     _point(descriptor, stand_in.fileno())
-            signal.signal(signal.SIGIO, lambda *_: on_use() if self.was_used else None)
-            system.signal_on_input(self._line.fileno())
-            self._line.setblocking(False)
+            system.signal_on_input(self._lines[server].fileno())
+            self._lines[server].setblocking(False)
 
     @property
-    def was_used(self) -> bool:
-        with contextlib.suppress(OSError):
-            return self._line is not None and bool(self._line.recv(1, socket.MSG_PEEK))
-        return False
+    def used(self) -> Collection[Server | None]:
+        """The other end of each that was used, where that is a server."""
+        found = []
+        for server, line in self._lines.items():
+            with contextlib.suppress(OSError):
+                found += [server] if line.recv(1, socket.MSG_PEEK) else []
+        return found
 
 
 def _is_connection(descriptor: int) -> bool:
@@ -173,50 +215,3 @@ def _is_connection(descriptor: int) -> bool:
 def _point(descriptor: int, target: int) -> None:
     if descriptor != target:
         real.dup2(target, descriptor, inheritable=descriptor <= 2)
-
-
-def is_database(path: str) -> bool:
-    if disk.paths.isfile(path):
-        with contextlib.suppress(OSError), disk.opened(path) as file:
-            return bool(disk.real.read(file, len(DATABASE_HEADER)) == DATABASE_HEADER)
-    return False
-
-
-class Connections:
-    """One that a test leaves open would write its log into the database as Python exits."""
-
-    def __init__(self) -> None:
-        self._earlier = {id(each): (each, _in_transaction(each)) for each in _connections()}
-
-    def release(self, saved: Mapping[str, Image]) -> None:
-        """Before these files are put back. An earlier connection stays open if it can."""
-        for connection in _connections() if any(map(is_database, saved)) else ():
-            if (path := _file_of(connection)) not in saved:
-                continue
-            with contextlib.suppress(Exception):
-                log = saved.get(f"{path}-wal")
-                has_new_log = log and not log.mode and disk.status(log.path)
-                if has_new_log or id(connection) not in self._earlier:
-                    connection.close()
-                elif not self._earlier[id(connection)][1]:
-                    connection.rollback()
-
-
-def _connections() -> list[Any]:
-    if (sqlite := sys.modules.get("_sqlite3")) is None:
-        return []
-    return [each for each in gc.get_objects() if issubclass(type(each), sqlite.Connection)]
-
-
-def _file_of(connection: Any) -> str:
-    with contextlib.suppress(Exception):  # it is closed, or belongs to another thread
-        (cursor := connection.cursor()).row_factory = None
-        _, _, file = cursor.execute("pragma database_list").fetchall()[0]
-        return str(file and os.path.realpath(file))
-    return ""
-
-
-def _in_transaction(connection: Any) -> bool:
-    with contextlib.suppress(Exception):
-        return bool(connection.in_transaction)
-    return False

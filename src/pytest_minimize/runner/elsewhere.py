@@ -70,7 +70,7 @@ class CheckoutLauncher:
             with ours, theirs:
                 child = self._child(job, theirs.fileno(), check)
                 channel = child.connect(check)
-                self._forks = ForkLauncher(ours.dup(), child.state())
+                self._forks = ForkLauncher(ours.dup())
             self._cleanup.callback(child.end, patient=True)
             self._cleanup.callback(channel.close)
             self._cleanup.callback(self._forks.close)

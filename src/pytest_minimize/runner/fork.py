@@ -11,15 +11,14 @@ import socket
 import threading
 import traceback
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import pytest
 
 from .. import system
-from ..guard import audit
-from ..guard.disk import Image
+from ..guard import audit, drivers, redirect
+from ..guard.rules import Rules
 from ..inputs.index import parse_ahead
 from ..paths import make_temp
 from .cleanup import Cleanup
@@ -66,10 +65,8 @@ class ForkLauncher:
     name = "fork"
     fresh = True
 
-    def __init__(self, server: socket.socket, base: Sequence[Image] = ()) -> None:
-        """`base` is what the server's process has made of files before it was parked."""
+    def __init__(self, server: socket.socket) -> None:
         self.lacks_threads = threading.active_count() > 1  # a fork has only one
-        self._base = base
         self._server = Channel(server)
         self._spare: tuple[Path, Channel] | None = None
         self._lock = threading.Lock()
@@ -86,7 +83,7 @@ class ForkLauncher:
     def start(self, job: Job, check: Check) -> OtherProcess:
         with self._lock:
             temp, channel = self._take_runner(job)
-        cleanup = Cleanup(job.journal, temp.name, self._base)
+        cleanup = Cleanup(Rules.inside(temp, job.protection))
         return OtherProcess(
             channel, functools.partial(self._end, temp, cleanup), cleanup, job, check
         )
@@ -177,6 +174,8 @@ class _Server:
     def _start(self, temp: Path) -> None:
         _, (descriptor,), _, _ = socket.recv_fds(self._channel.connection, 1, 1)
         os.set_inheritable(descriptor, False)
+        redirect.install()
+        drivers.install()
         self._directory = directory = self._directory or Directory(self._session.items)
         with socket.socket(fileno=descriptor) as connection:
             if (pid := _fork()) == 0:

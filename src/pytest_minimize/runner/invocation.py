@@ -18,6 +18,7 @@ import pytest
 
 from .. import internals
 from ..guard.journal import Journal
+from ..guard.rules import Protection
 from ..options import BEFORE_CONFTESTS
 from ..paths import is_installed
 
@@ -59,7 +60,9 @@ class Invocation:
         dropped = (*COVERAGE_VARIABLES, "PYTEST_CURRENT_TEST")
         self.environment = {k: v for k, v in environment.items() if k not in dropped}
         self.workerinput: dict[str, Any] | None = getattr(config, "workerinput", None)
-        self.journal = Journal("", 0)  # until the minimizing opens one
+        self._protection: list[Protection] = []  # shared with its copies, once reruns begin
+        self.journal_of_the_copy: Journal | None = None
+        self.links: dict[str, str] = {}  # out of a copy of the checkout, with their targets
         self.python = sys.executable
         self.moves: dict[str, str] = {}  # folders, and the copies that are used instead
         self.databases: Path | None = None  # lists those that other versions of the code make
@@ -111,6 +114,25 @@ class Invocation:
             return str(path)
         folders = "|".join(map(re.escape, sorted(self.moves, key=len, reverse=True)))
         return re.sub(rf"(?:{folders})(?![\w.-])", lambda old: self.moves[old[0]], str(path))
+
+    @property
+    def protection(self) -> Protection:
+        protection = self._protection[-1]
+        native = protection.native._replace(
+            paths=frozenset(map(self.moved, protection.native.paths))
+        )
+        return protection._replace(
+            journal=self.journal_of_the_copy or protection.journal, native=native
+        )
+
+    @protection.setter
+    def protection(self, protection: Protection) -> None:
+        self._protection[:] = [protection]
+
+    @property
+    def roots(self) -> tuple[str, str]:
+        """Of the project, and of any copy of it that is used instead."""
+        return str(self.config.rootpath), self.moved(self.config.rootpath)
 
     def with_import_path(self, folders: Sequence[str]) -> Invocation:
         other = copy.copy(self)

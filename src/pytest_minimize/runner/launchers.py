@@ -1,24 +1,33 @@
-"""The ways in which one run can get a process, and the journal that all of them write to."""
+"""The ways in which one run can get a process."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import pytest
 
 from .. import system
-from ..guard.repair import OpenJournal
-from ..guard.rules import Footprint
+from ..guard import repair
+from ..guard.rules import Footprint, Protection
+from ..guard.servers import Servers
 from ..options import Settings
 from .deadline import Deadline
+from .descriptors import open_database
 from .elsewhere import PausedPytests
 from .fork import ForkLauncher
 from .invocation import Invocation
 from .references import References
 from .scenario import Ending, Observation
-from .spawn import SpawnLauncher, Standby
+from .spawn import Session, SpawnLauncher, Standby, Start
+
+
+def protection_for(config: pytest.Config, settings: Settings, servers: Servers) -> Protection:
+    journal = repair.journal_of(config.rootpath)
+    if settings.unguarded:
+        return Protection(journal, None, is_strict=False)
+    return Protection(journal, servers._replace(named=settings.disposable))
 
 
 class Launchers:
@@ -30,40 +39,27 @@ class Launchers:
         self.standby = Standby()
         self.startup_seconds = 1.0  # of a new pytest; a guess until one has been timed
         self._invocation, self._settings = invocation, settings
-        self._journal: OpenJournal | None = None
 
     def prepare(self, session: pytest.Session) -> None:
         """Before the first test."""
         isolation = self._settings.isolation
-        if session.items and (
-            isolation == "fork" or (isolation == "auto" and system.fork_is_safe())
-        ):
+        may_fork = isolation == "fork" or (isolation == "auto" and system.fork_is_safe())
+        if session.items and may_fork and not open_database(session.config):
             with contextlib.suppress(OSError):  # a new pytest will have to do
                 self.fork = ForkLauncher.of(session)
         self.references.note_tests(session.items)
 
     @contextlib.contextmanager
-    def saving_files(
-        self, run: str | None, lost: Callable[[list[str], str], None]
-    ) -> Iterator[None]:
-        """Reruns happen only in here. The workers of one `run` share their journal.
-
-        `lost` is told of paths that cannot be put back, and of the folder with their copies.
-        """
-        root = self._invocation.config.rootpath
-        self._journal = journal = OpenJournal(root, run, is_strict=not self._settings.unguarded)
-        self._invocation.journal = journal.journal
+    def protecting(self, servers: Servers) -> Iterator[None]:
+        """Reruns happen only in here."""
+        invocation = self._invocation
+        invocation.protection = protection_for(invocation.config, self._settings, servers)
         try:
             yield
         finally:
             self.standby.dismiss()
             self.paused.dismiss()
-            if failed := journal.close():
-                lost(failed, journal.journal.folder)
-
-    def show_life(self) -> None:
-        if self._journal:
-            self._journal.show_life()
+            repair.close(invocation.protection.journal)
 
     def run_command(
         self,
@@ -71,11 +67,13 @@ class Launchers:
         arguments: Sequence[str],
         deadline: Deadline,
         allowed: Footprint | None = None,
+        session: Session | None = None,
     ) -> Observation:
         """As a user would, in a new pytest. Raises CannotStart if that does not reach the test."""
         with deadline.checking():
             deadline.check()
-            began, child = time.monotonic(), self.standby.take(invocation, arguments)
+            began = time.monotonic()
+            child = self.standby.take(invocation, arguments, Start(session=session))
             channel = child.connect(deadline.check, allowed)
             self.startup_seconds = time.monotonic() - began
             deadline.count_rerun()

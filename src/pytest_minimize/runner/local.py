@@ -12,11 +12,12 @@ from collections.abc import Iterator
 
 import pytest
 
+from ..guard import redirect
 from ..guard.rules import Footprint
 from ..inputs.variation import Variation
 from ..paths import make_temp
 from .cleanup import Cleanup
-from .descriptors import Connections, Rewinder, writable
+from .descriptors import sent_to_copies
 from .loop import Loop
 from .process import Check, Limits
 from .protocol import Job, Request
@@ -52,23 +53,23 @@ class OwnProcess:
         self._alarm = alarm
         self._temp = make_temp()
         self._folder = os.getcwd()
-        self._cleanup = Cleanup(job.journal, self._temp.name)
-        self._connections = Connections()
-        self._library = Pristine()
         self._was_tidy: bool | None = None  # once its fixtures are torn down
-        self._open_files = Rewinder(files := writable(item.config))
-        stage = Stage(item.session, self._temp, alarm, job.journal, files)
+        redirect.install()
+        self._library = Pristine()
+        stage = Stage(item.session, self._temp, alarm, job.protection)
+        self._cleanup = Cleanup(stage.guard.files.rules)
+        self._open_files = contextlib.ExitStack()
+        self._open_files.enter_context(sent_to_copies(item.config, stage.guard.files))
         self._loop = Loop([item], stage, lambda _: variation, is_reused=True, draws=job.draws)
 
     def run(self, request: Request, limits: Limits, check: Check) -> Observation:
         self._alarm.seconds = limits.seconds
-        self._cleanup.changes.lay_out(request.files)
-        with self._as_a_runner():
+        with isolated_io(self._config, self._temp):
             observation = self._loop.run(request)
             if self._library.is_patched:  # as by a fake file system, which must not reach us
                 self._was_tidy = self._loop.close(request.allowed)
-        observation = self._cleanup.after_rerun(request, observation)
-        self.usable = not observation.is_last and self._was_tidy is None
+        is_last = observation.is_last or self._cleanup.descendants.has_leaked()
+        self.usable = not is_last and self._was_tidy is None
         check()
         return observation
 
@@ -78,22 +79,14 @@ class OwnProcess:
             self._cleanup.end_leaked_children()
             if self._was_tidy is not None:
                 return self._was_tidy
-            with self._as_a_runner():
+            with isolated_io(self._config, self._temp):
                 return self._loop.close(allowed)
         finally:
-            self._connections.release(self._cleanup.changes.images())
-            self._cleanup.finish()
+            self._open_files.close()
             with contextlib.suppress(OSError):
                 os.chdir(self._folder)
+            self._cleanup.finish()
             remove_tree(self._temp)
-
-    @contextlib.contextmanager
-    def _as_a_runner(self) -> Iterator[None]:
-        try:
-            with isolated_io(self._config, self._temp):
-                yield
-        finally:
-            self._open_files.rewind()
 
 
 class Pristine:

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import pytest
 
-from .. import internals, system
-from ..guard import audit
+from .. import events, internals, system
+from ..guard import redirect
 from ..guard.rules import Footprint
 from ..inputs.candidate import Candidate
 from ..inputs.variation import Variation
@@ -27,7 +27,7 @@ from ..observe.generators import Draws, SameDraws
 from ..observe.trace import Tally, Trace, variables_noted
 from ..steps.code import Line
 from ..values.originals import Missing, PristineCopy
-from .descriptors import Released, writable
+from .descriptors import Released
 from .invocation import variables_of
 from .process import Channel
 from .protocol import Address, Job, Request
@@ -56,6 +56,7 @@ class Loop:
         self._config = items[-1].config
         self._variation = variation_of(items[-1]) if variation_of and is_reused else None
         self._stopped_at: int | None = None
+        self._reaching: dict[int, list[str]] = {}
         self._used_folder: Path | None = None
         self._render_tracebacks = False
         self._tally: Tally | None = None
@@ -67,15 +68,15 @@ class Loop:
             self._config.pluginmanager.register(self._variation)
 
     def run(self, request: Request) -> Observation:
-        # Opened out here, or the journal would put its file back.
-        self._tally = Tally(request.watch.tally) if request.watch.tally else None
+        with events.unheard:  # or it would get a copy of its file
+            self._tally = Tally(request.watch.tally) if request.watch.tally else None
         observation = self._stage.run(self._run, request)
         if observation.ending is Ending.BROKEN and self._variation and not self._render_tracebacks:
             self._render_tracebacks = True  # a report hook may have needed the real thing
             return self.run(request)
         if self._used_folder:  # thousands of reruns could fill the disk
             shutil.rmtree(self._used_folder, ignore_errors=True)
-        return replace(observation, stopped_at=self._stopped_at)
+        return replace(observation, stopped_at=self._stopped_at, reaching=self._reaching)
 
     def close(self, allowed: Footprint | None) -> bool:
         is_tidy = self._stage.close(allowed)
@@ -96,6 +97,8 @@ class Loop:
                     edited[number] = replace(observation, failures=())
             if len(touched := stage.guard.seen.files) > len(writers):
                 writers = dict.fromkeys(touched, number) | writers
+            if servers := stage.guard.take_servers():  # the others go on, to find all such tests
+                self._reaching[number] = servers
             if not observation.ending.is_ordinary or stage.alarm.rang or stage.guard.refusal:
                 self._stopped_at = number
                 return replace(observation, survey=None)
@@ -194,7 +197,7 @@ class Loop:
 
 def _move_to(variables: Sequence[tuple[str, str]]) -> None:
     """To another time zone or locale, for the rest of this process's life."""
-    with audit.unheard():
+    with events.unheard:
         os.environ.update(variables)
     if hasattr(time, "tzset"):
         time.tzset()
@@ -217,12 +220,11 @@ def serve(
     system.disable_core_dumps()
     internals.leave_xdist(session.config)
     own_pid, leave, pid = os.getpid(), os._exit, os.getpid
-    with isolated_io(session.config, temp), contextlib.suppress(EOFError, ConnectionError):
+    with isolated_io(session.config, temp), contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.suppress(EOFError, ConnectionError))
         job: Job = channel.receive()
-        alarm = Alarm()
-        if released:
-            released.take_up(alarm.ring)
-        stage = Stage(session, temp, alarm, job.journal, writable(session.config), released)
+        stage = Stage(session, temp, Alarm(), job.protection, released)
+        stack.enter_context(redirect.writing_to(stage.guard.files))  # threads work between reruns
         if job.identity:
             vars(session.config).update(workerinput=job.identity, workeroutput={})
             os.environ.update(variables_of(job.identity))

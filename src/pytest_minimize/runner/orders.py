@@ -10,7 +10,7 @@ from pathlib import Path
 from ..guard.rules import Footprint
 from ..marker import MARKER, item_settings
 from ..search.flakiness import CONFIRMATION
-from .process import Launcher, Limits, raise_for_faults
+from .process import Launcher, Limits, ReachesServers, raise_for_faults
 from .protocol import Job, Request, Watch
 from .scenario import ALONE, Ending, Observation, Part, Scenario
 from .task import Task
@@ -18,6 +18,10 @@ from .task import Task
 _FEW, _QUICK = 4, 0.1  # tests and seconds, up to which a second opinion is cheap
 _SLACK, _ALLOWANCE = 5, 5.0
 _MOST_LESSONS = 2  # the second shows which names are new in every run
+
+
+class EarlierTestsReachServers(ReachesServers):
+    """They are left out of every order from now on."""
 
 
 class Orders:
@@ -96,6 +100,13 @@ class Orders:
             observation = process.run(request, limits, deadline.check)
         finally:
             process.close(allowed, _ALLOWANCE)
+        if observation.reaching and order.checkout is None:
+            reaching = {order.tests[n]: names for n, names in observation.reaching.items()}
+            self._history.reaching |= reaching
+            raise EarlierTestsReachServers(sorted({n for each in reaching.values() for n in each}))
+        if observation.reaching:
+            detail = f"reach the server {next(iter(observation.reaching.values()))[0]}"
+            observation = Observation(Ending.BLOCKED, detail, footprint=observation.footprint)
         raise_for_faults(observation, allowed)
         if order.checkout and not order.checkout.is_mix:
             deadline.note_memory(process.memory)
@@ -118,7 +129,7 @@ class Orders:
             tuple(map(self._history.address, (*order.tests, position))),
             self.files(order, position),
             run.settings,
-            run.invocation.journal,
+            run.invocation.protection,
             frozenset(self._history.items[n].path for n in (*order.variants, *surveyed)),
             examples=test.examples if last is None else None,
             draws=test.draws if order.checkout and not order.earlier and last is None else {},
@@ -128,7 +139,8 @@ class Orders:
     def may_run(self, position: int) -> bool:
         item = self._history.items[position]
         is_marked = item.get_closest_marker(MARKER) is not None
-        return not (is_marked and item_settings(item, self._task.run.settings).opted_out)
+        is_opted_out = is_marked and item_settings(item, self._task.run.settings).opted_out
+        return not (is_opted_out or self._task.run.servers_of(position))
 
     def _learn(self, launcher: Launcher, order: Scenario, blocked: Observation) -> bool:
         """Run the real order unguarded, or just its start. False if there is no more to learn."""

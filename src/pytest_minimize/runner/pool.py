@@ -28,8 +28,10 @@ from .scenario import Ending, Observation
 class Lane:
     """A place for one rerun at a time. It starts its process when it has to, and replaces it."""
 
-    def __init__(self, launcher: Launcher, job: Job, end: Callable[[Process], None]) -> None:
-        """`end` closes a runner."""
+    def __init__(
+        self, launcher: Launcher, job: Callable[[], Job], end: Callable[[Process], None]
+    ) -> None:
+        """`job` is asked for each new runner, and `end` closes one."""
         self.start_seconds = 0.0
         self.memory = 0
         self._launcher, self._job, self._end = launcher, job, end
@@ -42,7 +44,7 @@ class Lane:
             self.close()
         if self._process is None:
             began = time.monotonic()
-            self._process, self._fresh = self._launcher.start(self._job, check), True
+            self._process, self._fresh = self._launcher.start(self._job(), check), True
             self.start_seconds = time.monotonic() - began
         fresh, self._fresh, began = self._fresh, False, time.monotonic()
         observation = self._process.run(request, limits(fresh), check)

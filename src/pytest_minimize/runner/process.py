@@ -17,7 +17,7 @@ from pickle import Pickler
 from typing import Any, Protocol
 
 from .. import system
-from ..guard.journal import CannotSave
+from ..guard.disk import CannotCopy
 from ..guard.rules import Footprint
 from ..values.transfer import Elements
 from ..values.tree import Node, collector_paused
@@ -41,6 +41,14 @@ class CannotStart(Exception):
 
 class Broken(Exception):
     """The rerun itself could not happen. This is never a verdict."""
+
+
+class ReachesServers(Exception):
+    """The test cannot be rerun, since these servers are not disposable."""
+
+    def __init__(self, names: list[str]) -> None:
+        super().__init__(f"it reaches {', '.join(names)}, which is not disposable")
+        self.names = names
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,6 @@ class OtherProcess:
 
     def run(self, request: Request, limits: Limits, check: Check) -> Observation:
         self.usable = False  # if the wait is given up, its answer must not be taken for another's
-        self._cleanup.changes.lay_out(request.files)
         self._send("run", request, limits.seconds)
         answer = self._await(limits.seconds, check, limits.memory)
         if answer is _SILENT:
@@ -113,9 +120,7 @@ class OtherProcess:
             return Observation(Ending.CRASHED, "it took too much memory" if too_large else fate)
         # After being cut short, its threads and higher-scoped fixtures are in an unknown state.
         is_sound = answer.ending not in (Ending.HUNG, Ending.CRASHED, Ending.SPENT)
-        if is_sound and not answer.is_last:
-            answer = self._cleanup.after_rerun(request, answer)
-            self.usable = not answer.is_last
+        self.usable = is_sound and not (answer.is_last or self._cleanup.descendants.has_leaked())
         return answer
 
     def close(self, allowed: Footprint | None, seconds: float) -> bool:
@@ -162,6 +167,7 @@ class OtherProcess:
         """Whatever it says from here on is lost with its channel."""
         self.usable = False
         end, self._end = self._end, None
+        self._cleanup.descendants.catch_up()
         code = end(not self._busy, self._pid) if end else None
         self._channel.close()
         return system.describe_exit(code)
@@ -243,4 +249,8 @@ def raise_for_faults(observation: Observation, allowed: Footprint | None) -> Non
     if observation.ending is Ending.BROKEN:
         raise Broken(observation.detail)
     if observation.ending is Ending.UNSAVED and allowed is None:
-        raise CannotSave(observation.detail)
+        raise CannotCopy(observation.detail)
+    seen = observation.footprint
+    if allowed is None or seen.has_got_through:
+        if servers := seen.servers or seen.engines:
+            raise ReachesServers(sorted(servers))

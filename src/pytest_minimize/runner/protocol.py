@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import pytest
 
 from .. import internals
-from ..guard.disk import Image
-from ..guard.journal import Journal
-from ..guard.rules import Footprint
+from ..guard.rules import Footprint, Protection
+from ..guard.servers import Servers
 from ..inputs.candidate import Candidate
 from ..observe.generators import Draws
 from ..options import Settings
@@ -94,7 +93,7 @@ class Job:
     addresses: tuple[Address, ...]  # the earlier tests, and then the one that fails
     files: tuple[Path, ...]  # to collect, in this order; the tests' own are among them
     settings: Settings
-    journal: Journal
+    protection: Protection
     edited_files: frozenset[Path] = frozenset()
     is_reused: bool = False  # for many reruns of one test, and not for a single run
     examples: tuple[Any, ...] | None = None  # of a doctest; on a reference, its module has others
@@ -120,6 +119,7 @@ class Briefing:
     tests: tuple[Ran, ...]
     crash: str | None  # how the worker ended, if its last test did that; "" if no one knows
     settings: Settings
+    servers: Servers
 
 
 @dataclass(frozen=True)
@@ -153,4 +153,4 @@ class Request:
     unset: tuple[str, ...] = ()
     elsewhere: tuple[tuple[str, str], ...] = ()
     borrowed: tuple[Address, tuple[str, ...]] | None = None
-    files: tuple[Image, ...] = ()  # to lay out first
+    files: Mapping[str, bytes | None] = field(default_factory=dict)  # to lay out first

@@ -140,6 +140,7 @@ class QuietProtocol:
         hooks = item.ihook
         step = functools.partial(getattr(hooks, f"pytest_runtest_{when}"), item=item, **arguments)
         call = pytest.CallInfo.from_call(step, when)
+        self._guard.look_at_connections()
         report = hooks.pytest_runtest_makereport(item=item, call=call)
         hooks.pytest_runtest_logreport(report=report)
         if call.excinfo and isinstance(call.excinfo.value, EXITS[1:]):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from ..guard.journal import Journal
 from ..paths import TestFiles, is_installed
 from ..versions.copy import Copy
 from ..versions.export import Export
@@ -48,10 +49,16 @@ class Revisions:
         folder = self._temp / "copy" / (self.root.name or "checkout")
         own = (Path(file).resolve() for _, file in _modules() if not is_installed(file))
         imported_from = {each for file in (*own, *self._tests) for each in file.parents}
-        Export(self.repository, imported_from, self._check).into(folder, self._shared)
+        self._export = Export(self.repository, imported_from, self._check)
+        ways_out = self._export.into(folder, self._shared)
 
         there = self._invocation.with_import_path([])
         places = [there.config.rootpath, there.folder, *{test.parent for test in self._tests}]
+        there.links = {str(folder / name): target for name, target in ways_out.items()}
+        own_journal = str(folder), str(self._temp / "journal"), str(self._temp / "aside")
+        there.journal_of_the_copy = Journal(
+            *own_journal, there.protection.journal.owner, str(folder)
+        )
         there.moves = _moves(self.root, folder, [*places, *sys.path])
         there.environment = {
             name: value if name in ("PATH", "VIRTUAL_ENV") else there.moved(value)
@@ -60,6 +67,15 @@ class Revisions:
         Path(there.moved(there.folder)).mkdir(parents=True, exist_ok=True)
         there = there.with_import_path(list(dict.fromkeys(_roots(self.root))))
         return Checkout(there, Copy(folder, self._temp, self.root))
+
+    def copy_what_is_linked(self) -> bool:
+        """Copies it in full, for code that is not Python. Returns False if nothing was linked."""
+        links = self.today.base.links
+        had_any = bool(links)
+        for place in list(links):
+            self._export.fill(Path(place), links[place])
+            del links[place]
+        return had_any
 
     def named(self, name: str) -> Commit:
         if commit := self.repository.named(name):

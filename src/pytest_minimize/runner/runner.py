@@ -5,7 +5,7 @@ What always holds:
 - A runner observes. Whether an observation is the same failure is for its caller to say.
 - Only tests as they really ran go unguarded: inside `learning`, or in their real order. What they
   touch is the footprint, and every other scenario is held to it.
-- Each path that a rerun changes is saved first, and is put back before the next rerun.
+- A rerun changes private copies of the user's files, and reaches only disposable servers.
 - Every rerun has a limit in time, and every wait asks the deadline. All clocks are on this side,
   where no test can freeze them.
 - A process that hung, crashed or cannot be tidied up is never used again.
@@ -25,18 +25,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..guard.audit import Verb
-from ..guard.journal import CannotSave
-from ..guard.rules import OWN_PROCESS, Footprint, on_this_machine
+from ..guard.disk import CannotCopy
+from ..guard.rules import OWN_PROCESS, Footprint, for_other_code
 from ..inputs.candidate import Candidate
 from ..remarks import Phrase, Remark
 from ..search.oracle import Stopped
 from .checkout import Checkout
 from .elsewhere import CheckoutLauncher
-from .orders import Orders
+from .orders import EarlierTestsReachServers, Orders
 from .pool import Lane, Pool, identities, try_side_by_side
 from .process import Broken, CannotStart, Check, Launcher, Limits, Process, raise_for_faults
 from .protocol import Address, Job, Request, Watch
-from .reaper import remove_tree
 from .scenario import ALONE, Ending, Observation, Scenario
 from .spawn import Session
 from .task import Task
@@ -46,7 +45,7 @@ _NOTHING_MORE = Watch()
 _UNCONTESTED = {*OWN_PROCESS, Verb.LOOK_UP, Verb.CREATE}
 
 # What can end an optional rerun without being anyone's verdict.
-SETBACKS = (Stopped, Broken, CannotStart, CannotSave)
+SETBACKS = (Stopped, Broken, CannotStart, CannotCopy, EarlierTestsReachServers)
 
 
 @dataclass
@@ -72,7 +71,7 @@ class Runner:
         self._here = _Side(launcher)
         self._there = _Side(launcher)  # which gets its launcher with its checkout
         self._checkout: Checkout | None = None
-        self._session = Footprint(is_loose=True)  # of new pytests in checkouts, outside their tests
+        self._session = Footprint()  # of new pytests in checkouts, outside their tests
         self._takes_turns = self._ran_there_last = False
         self._pool: Pool | None = None
         self._is_learning = self._is_patient = self._teardown_was_refused = False
@@ -108,7 +107,8 @@ class Runner:
         if scenario.candidate or watch.survey:
             observation = self._run_in_a_lane(side, scenario, watch)
         elif scenario.variants or scenario.checkout or self._is_learning:
-            observation = self.orders.run(side.launcher, scenario, watch, self._allowed(side))
+            allowed = self._allowed(side, is_as_written=not scenario.variants)
+            observation = self.orders.run(side.launcher, scenario, watch, allowed)
         else:
             observation = self.orders.run_unedited(side.launcher, scenario)
         if self._is_learning:
@@ -123,8 +123,8 @@ class Runner:
         """A test as it is written, in a checkout, with nothing forked."""
         assert scenario.checkout
         self.take_turn(scenario.checkout)
-        launcher = CheckoutLauncher(scenario.checkout, None, self._rules_of_a_session)
-        allowed = self._allowed(self._there)
+        launcher = CheckoutLauncher(scenario.checkout, None, self.rules_of_a_session)
+        allowed = self._allowed(self._there, is_as_written=not scenario.variants)
         return self._excused(self.orders.run(launcher, scenario, _NOTHING_MORE, allowed))
 
     def _excused(self, observation: Observation) -> Observation:
@@ -136,7 +136,7 @@ class Runner:
             self.leave_checkout()
             may_fork = self.launcher is self._task.launchers.fork
             paused = self._task.launchers.paused if may_fork else None
-            self._there.launcher = CheckoutLauncher(checkout, paused, self._rules_of_a_session)
+            self._there.launcher = CheckoutLauncher(checkout, paused, self.rules_of_a_session)
             self._checkout = checkout
         if self._takes_turns or self._is_learning:
             self._refresh(self._here if checkout else self._there)
@@ -250,20 +250,24 @@ class Runner:
         self.refresh()
         self._pool, self.narrowed = None, why
 
-    def _allowed(self, side: _Side) -> Footprint | None:
+    def _allowed(self, side: _Side, *, is_as_written: bool = False) -> Footprint | None:
         if self._task.settings.unguarded:
             return None
-        checkout = self._checkout if side is self._there else None
-        if not self._is_learning or (checkout and checkout.is_mix):
-            return side.footprint
-        if checkout and checkout.is_unasked:
-            return on_this_machine(self.footprint, self.orders.footprint)
-        return None
+        if (checkout := self._checkout if side is self._there else None) is None:
+            return None if self._is_learning else side.footprint
+        if not self._is_learning or checkout.is_mix:
+            return replace(side.footprint, holds_input=is_as_written and not checkout.is_today)
+        if checkout.is_today:
+            return None
+        allowed = for_other_code(side.footprint, self.footprint, self.orders.footprint)
+        return replace(allowed, holds_input=is_as_written)
 
-    def _rules_of_a_session(self) -> Session:
-        """Code that nobody wrote is held to what the real versions have done as they started."""
-        is_mix = bool(self._checkout and self._checkout.is_mix)
-        return Session(self._session, is_mix and not self._task.settings.unguarded)
+    def rules_of_a_session(self) -> Session:
+        """As it starts, a new pytest in the checkout may do what it does on today's code."""
+        checkout = self._checkout
+        if not checkout or checkout.is_today or self._task.settings.unguarded:
+            return Session(self._session, None)
+        return Session(None, replace(for_other_code(self._session), holds_input=True))
 
     def _lane(self, side: _Side, identity: dict[str, Any] | None = None) -> Lane:
         test, run = self._task.test, self._task.run
@@ -271,14 +275,18 @@ class Runner:
             (Address.exactly(test.item),),
             (test.item.path,),
             run.settings,
-            run.invocation.journal,
+            run.invocation.protection,
             frozenset([test.item.path]),
             is_reused=True,
             examples=test.examples,
             draws=test.draws,
             identity=identity,
         )
-        return Lane(side.launcher, job, functools.partial(self._end, side))
+        return Lane(
+            side.launcher,
+            lambda: replace(job, protection=run.invocation.protection),
+            functools.partial(self._end, side),
+        )
 
     def _request(self, scenario: Scenario, watch: Watch) -> Request:
         candidate, original = scenario.candidate, self._original
@@ -334,11 +342,9 @@ class Runner:
             observation = replace(
                 observation,
                 ending=Ending.BLOCKED,
-                detail=f"spoil {lost}, which was put back",
+                detail=f"spoil {lost}",
                 failures=(),
             )
-        for image in observation.spoilt:
-            remove_tree(image.folder)
         return observation
 
     def _in_lane(self, lane: Lane, request: Request, check: Check, *, patient: bool) -> Observation:
@@ -369,20 +375,21 @@ class Runner:
         """
         signature = self._task.test.failure.signature
         may_reproduce = spoiler.place == (Ending.FAILED, signature and signature.place)
-        paths = {image.path for image in spoiler.spoilt if may_reproduce}
+        paths = set(spoiler.spoilt if may_reproduce else ())
         if paths and paths.isdisjoint(self._irreplaceable):
             unchanged = Request(
                 (self._original,),
                 allowed=request.allowed,
                 tear_down_all=request.tear_down_all,
-                files=tuple(spoiler.spoilt),
+                files=spoiler.spoilt,
             )
             after = self._in_lane(lane, unchanged, check, patient=True)
             still_wrong = after.footprint.changed if after.ending is Ending.FAILED else paths
+            if paths & still_wrong:  # or the user has changed the real file since the real run
+                plain = self._in_lane(lane, replace(unchanged, files={}), check, patient=True)
+                still_wrong = still_wrong - plain.footprint.changed
             self._irreplaceable |= paths & still_wrong
             self.footprint.remade |= paths - still_wrong
-            for image in after.spoilt:
-                remove_tree(image.folder)
         return min(paths & self._irreplaceable, default=None)
 
     def _end(self, side: _Side, process: Process) -> None:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from ..guard.disk import Image
-from ..guard.rules import Footprint
+from ..guard.rules import Footprint, Native
 from ..inputs.candidate import Candidate, Survey
 from ..observe.failure import Failure
 from ..observe.operands import Seen
@@ -90,7 +89,7 @@ class Ending(enum.Enum):
     SKIPPED = enum.auto()
     INVALID = enum.auto()  # it breaks the user's rule, or its values cannot be built
     BLOCKED = enum.auto()  # by the guard
-    UNSAVED = enum.auto()  # it would have changed what cannot be saved
+    UNSAVED = enum.auto()  # it would have changed a path that cannot be kept safe
     HUNG = enum.auto()
     CRASHED = enum.auto()
     SPENT = enum.auto()  # it needs an object that an earlier rerun in its process has used up
@@ -112,11 +111,12 @@ class Observation:
     is_last: bool = False  # its process can serve no other
 
     footprint: Footprint = field(default_factory=Footprint)
-    held: Sequence[Image] = ()  # the files, as the fixtures that live on have left them
-    spoilt: Sequence[Image] = ()  # what it made of those that the unchanged test leaves alone
+    # What it made of the files that the unchanged test leaves alone.
+    spoilt: Mapping[str, bytes | None] = field(default_factory=dict)
 
     # What a Watch asks for.
     survey: Survey | None = None
+    native: Native = Native()  # noqa: RUF009
     operands: Seen = field(default_factory=Seen)
     modules: tuple[str, ...] = ()  # the files of all that is imported
     opened: frozenset[str] = frozenset()
@@ -129,6 +129,7 @@ class Observation:
     # Of the earlier tests, counted from 0.
     edited: Mapping[int, Observation] = field(default_factory=dict)  # how each of those ended
     stopped_at: int | None = None  # the one that ended the rerun early
+    reaching: Mapping[int, list[str]] = field(default_factory=dict)  # servers that are off limits
     writers: Mapping[str, int] = field(default_factory=dict)  # the first to touch each file
 
     @property

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 from ..guard.audit import Verb
 from ..guard.children import ChildLog, Entry, Life, with_guard
-from ..guard.disk import Image
-from ..guard.journal import CannotSave, Journal
-from ..guard.rules import Effect, Footprint, Rules, write_rules
+from ..guard.disk import CannotCopy
+from ..guard.overlay import Overlay
+from ..guard.rules import Effect, Footprint, Protection, Rules, write_rules
 from ..options import CHILD_VARIABLE
 from ..paths import make_temp
 from . import reaper
@@ -44,7 +44,7 @@ class ChildRequest:
     parent: int
     port: int
     token: bytes
-    journal: Journal
+    protection: Protection
     workerinput: dict[str, Any] | None  # so that it uses this xdist worker's database
     job: Job | Briefing | None  # None to run what the command line says
     server: int | None = None  # a descriptor; with one, it forks the job's runners on demand
@@ -55,8 +55,8 @@ class ChildRequest:
 class Session(NamedTuple):
     """What new pytests do around their tests, as they import the project."""
 
-    footprint: Footprint
-    is_held: bool  # to that footprint; otherwise they add to it
+    footprint: Footprint | None  # they add to it
+    allowed: Footprint | None  # None for today's code
 
 
 class Start(NamedTuple):
@@ -90,24 +90,30 @@ class Child:
         self._session = session = start.session
         identity = job.identity if isinstance(job, Job) else None
         worker = identity or invocation.workerinput
-        self._journal = journal = invocation.journal
+        protection = invocation.protection
         port, temp = self._listener.getsockname()[1], str(self._temp)
-        request = ChildRequest(os.getpid(), port, self._token, journal, worker, job, *start[:2])
+        request = ChildRequest(os.getpid(), port, self._token, protection, worker, job, *start[:2])
         if invocation.suffix and invocation.databases:
             request = replace(
                 request, databases=OwnDatabases(invocation.suffix, invocation.databases)
             )
         (self._temp / REQUEST_FILE).write_bytes(dumps(request))
-        # What it does around its tests, as it imports and reports, is saved from its very start.
-        root = os.path.realpath(invocation.moved(invocation.config.rootpath))
-        allowed = session.footprint if session and session.is_held else None
-        name = f"{self._temp.name}-session"
-        write_rules(rules := Rules(journal, name, (temp,), allowed, (root,), frozenset([port])))
-        self._session_log = ChildLog(rules.changes.folder)
+        # What it does around its tests, as it imports and reports, is guarded from its very start.
+        rules = Rules.inside(self._temp, protection, "session")._replace(
+            allowed=session.allowed if session else None,
+            logs_in=tuple({os.path.realpath(root) for root in invocation.roots}),
+            own_ports=frozenset([port]),
+            is_as_in_a_plain_run=not (session and session.allowed)
+            and "--noconftest" not in arguments,
+        )
+        write_rules(rules)
+        for path, target in invocation.links.items():
+            Overlay(rules.files).add_link(path, target)
+        self._session_log = ChildLog(rules.folder)
         variables = invocation.environment | (variables_of(identity) if identity else {})
-        variables = with_guard(variables, rules.changes.folder, Life.RUNNER) | {"TMPDIR": temp}
-        self._session_cleanup = Cleanup(journal, rules.name)
-        self._test_cleanup = Cleanup(journal, self._temp.name)
+        variables = with_guard(variables, rules.folder, Life.SESSION) | {"TMPDIR": temp}
+        self._session_cleanup = Cleanup(rules)
+        self._test_cleanup = Cleanup(Rules.inside(self._temp, protection))
         (commands, self._commands), (self._replies, replies) = os.pipe(), os.pipe()
         self._reaper: subprocess.Popen[bytes] | None = None
         self._watcher = threading.Thread(target=self._await_exit, daemon=True)
@@ -148,18 +154,13 @@ class Child:
             except (EOFError, OSError):
                 self._has_exited.wait(_EXIT_SECONDS)
                 raise self._did_not_start() from None
-            if refusal := self._hear_of_its_session():
-                raise CannotStart(f"the guard stopped it as it was about to {refusal}")
+            if self._session and (refusal := self._hear_of_its_session().get(Entry.REFUSED)):
+                raise _stopped(refusal)
             undo.pop_all()
         return channel
 
-    def state(self) -> list[Image]:
-        """What it has made of files so far."""
-        return self._session_cleanup.state()
-
     def as_runner(self, job: Job, check: Check) -> OtherProcess:
-        channel = self.connect(check)
-        self._test_cleanup = cleanup = Cleanup(self._journal, self._temp.name, self.state())
+        channel, cleanup = self.connect(check), self._test_cleanup
         return OtherProcess(channel, lambda tidy, _: self.end(patient=tidy), cleanup, job, check)
 
     def _accept(self, check: Check) -> Channel:
@@ -186,12 +187,14 @@ class Child:
             return self._code
         self._has_exited.wait(_EXIT_SECONDS if patient else TICK if self._has_begun else 0)
         self._listener.close()
+        self._hear_of_its_session()  # the logs go with its temporary folder
+        for cleanup in (self._test_cleanup, self._session_cleanup):
+            cleanup.descendants.catch_up()
         with contextlib.suppress(OSError), open(self._commands, "wb") as commands:
             commands.write(b".")  # a process that a test forked may hold the pipe open
         self._watcher.join()
         if self._reaper:
             self._reaper.wait()
-        self._hear_of_its_session()
         self._test_cleanup.finish()
         self._session_cleanup.finish()
         reaper.remove_tree(self._temp)
@@ -205,24 +208,29 @@ class Child:
             self._has_exited.set()
             replies.read()
 
-    def _hear_of_its_session(self) -> str | None:
-        """Returns what the guard has refused, if anything."""
-        if self._session is None:
-            return None
+    def _hear_of_its_session(self) -> dict[str, str]:
+        """Returns what the guard has had to stop, by the kind of its entry in the log."""
         news = self._session_log.news()
-        effects = {Effect(Verb(f[0]), f[1]) for entry, *f in news if entry == Entry.EFFECT}
-        if not self._session.is_held:
+        if self._session and self._session.footprint is not None:
+            effects = {Effect(Verb(f[0]), f[1]) for entry, *f in news if entry == Entry.EFFECT}
             self._session.footprint.learn(Footprint(effects))
-        return next((fields[0] for entry, *fields in news if entry == Entry.REFUSED), None)
+        return {entry: f[0] for entry, *f in news[::-1] if entry in (Entry.REFUSED, Entry.UNSAVED)}
 
     def _did_not_start(self) -> Exception:
-        if unsaved := self._session_cleanup.unsaved():
-            return CannotSave(unsaved)
+        stopped = self._hear_of_its_session()
+        if unsaved := stopped.get(Entry.UNSAVED):
+            return CannotCopy(unsaved)
+        if refusal := stopped.get(Entry.REFUSED):
+            return _stopped(refusal)
         output = self._temp / reaper.OUTPUT
         lines = output.read_text(errors="replace").splitlines() if output.exists() else []
         errors = [line for line in lines if line.startswith(("E  ", "ERROR")) or "error:" in line]
         complaint = (errors or lines or ["it printed nothing"])[-1].strip()
         return PytestDidNotStart(complaint)
+
+
+def _stopped(refusal: str) -> CannotStart:
+    return CannotStart(f"the guard stopped it as it was about to {refusal}")
 
 
 class Standby:
@@ -235,9 +243,9 @@ class Standby:
         if (key := key_of(invocation, arguments)) not in self._waiting:
             self._waiting[key] = Child(invocation, arguments, None)
 
-    def take(self, invocation: Invocation, arguments: Sequence[str]) -> Child:
+    def take(self, invocation: Invocation, arguments: Sequence[str], start: Start) -> Child:
         waiting = self._waiting.pop(key_of(invocation, arguments), None)
-        return waiting or Child(invocation, arguments, None)
+        return waiting or Child(invocation, arguments, None, start)
 
     def dismiss(self) -> None:
         while self._waiting:
@@ -272,6 +280,7 @@ class SpawnLauncher:
 
         return replace(
             job,
+            protection=self._invocation.protection,
             addresses=tuple(replace(each, path=path(each.path)) for each in job.addresses),
             files=tuple(map(path, job.files)),
             edited_files=frozenset(map(path, job.edited_files)),

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from .. import internals
+from .. import events, internals
+from ..guard import redirect
 from ..guard.audit import checking
+from ..guard.disk import CannotCopy
 from ..guard.guard import Guard
-from ..guard.journal import Journal
-from ..guard.rules import Footprint, ReplayGuard, Rules
+from ..guard.rules import Footprint, Protection, ReplayGuard, Rules
+from ..guard.servers import Server
 from ..inputs.variation import Invalid
 from ..observe import opened
 from ..values.originals import Missing, Spent
 from . import databases
 from .cleanup import Lasting
-from .descriptors import OpenFile, Released, writing_to
+from .descriptors import Disconnected, Released, to_old_servers
 from .protocol import Request
 from .quiet import EXITS, QuietProtocol, exited
 from .scenario import Ending, Observation
@@ -36,50 +39,74 @@ class Stage:
         session: pytest.Session,
         temp: Path,
         alarm: Alarm,
-        journal: Journal,
-        open_files: Iterable[OpenFile] = (),
+        protection: Protection,
         released: Released | None = None,
     ) -> None:
-        """A rerun can write to `open_files` without opening them."""
+        """A fork is told what its server has `released`."""
         self._session = session
         self.temp = temp
         self.alarm = alarm
-        self.guard = Guard(Rules(journal, temp.name, (str(temp),)))
-        self._unsaved = list(map(writing_to, open_files))
-        self._released = released
+        self.guard = Guard(Rules.inside(temp, protection))
+        self._servers = protection.servers
         self._replay_guard: ReplayGuard | None = None
         self.protocol = QuietProtocol(self.guard, temp)
         self._lasting = Lasting(self.guard)
         session.config.pluginmanager.register(self.protocol)
+        with events.unheard:
+            self._disconnected = Disconnected(self._take_over(released), alarm.ring)
+
+    def _take_over(self, released: Released | None) -> Mapping[int, Server | None]:
+        """Goes on from what the imports have left. Returns the connections that are not for use."""
+        files, earlier = self.guard.files, redirect.files_in_effect()
+        lost: Mapping[int, Server | None] = {}
+        if released:
+            if earlier:
+                files.overlay.take_over(earlier.overlay)
+            lost = released.take_up(files, earlier.overlay.public if earlier else str)
+        elif os.name == "posix":
+            lost = to_old_servers(self._servers)
+        files.overlay.is_shared = bool(earlier and not released)  # with the guard of the session
+        files.overlay.hold(self)
+        return lost
 
     def keep_fixtures_alive(self) -> None:
         self._session.config.pluginmanager.register(self._lasting)
 
     def run(self, work: Callable[[Request], Observation], request: Request) -> Observation:
-        self._replay_guard = self._replay_guard or ReplayGuard(
-            [self.temp]
-        )  # to it, what is there by now is old
+        # To it, what is there by now is old.
+        self._replay_guard = self._replay_guard or ReplayGuard([self.temp])
         try:
             with (
                 self.alarm.armed(),
                 self.guard.watching(request.allowed, request.watch.reads_since),
             ):
-                while self._unsaved:
-                    self.guard.save(self._unsaved[-1])
-                    self._unsaved.pop()
+                with events.unheard:
+                    self.guard.files.lay_out(request.files)
                 observation = work(request)
         except BaseException as error:
             observation = aborted(error)
+        used = self._disconnected.used
+        for server in filter(
+            None, used if os.name == "posix" else to_old_servers(self._servers).values()
+        ):
+            if self._servers and self._servers.was_there(server):
+                self.guard.note_server(str(server))
         if self.guard.unsaved:
             observation = Observation(Ending.UNSAVED, self.guard.unsaved)
-        elif self._released and self._released.was_used:
-            observation = Observation(Ending.BLOCKED, _INHERITED, is_last=True)
-        elif self.alarm.rang:
+        elif used:
+            observation = Observation(
+                Ending.BLOCKED, self.guard.refusal or _INHERITED, is_last=True
+            )
+        elif self.alarm.rang and not self.guard.seen.servers:
             observation = Observation(Ending.HUNG)
         elif self.guard.refusal:
-            observation = Observation(Ending.BLOCKED, self.guard.refusal)
+            observation = Observation(Ending.BLOCKED, self.guard.refusal, is_last=self.alarm.rang)
         if observation.survey:
             observation.survey.facts.outside = self.guard.lines
+            with events.unheard:
+                native = self.guard.files.native_among(observation.survey.handed)
+            observation.survey.handed = {}
+            observation = replace(observation, native=native)
         if request.watch.modules:
             observation = replace(
                 observation,
@@ -87,7 +114,20 @@ class Stage:
                 opened=opened.noted(),
                 may_share_a_database=databases.may_share_one(self._session.config),
             )
-        return replace(observation, footprint=self.guard.seen, held=self._lasting.files)
+        with events.unheard:
+            return self._with_files_reset(replace(observation, footprint=self.guard.seen), request)
+
+    def _with_files_reset(self, observation: Observation, request: Request) -> Observation:
+        """Adds what the rerun has spoilt. If that cannot be undone, it is its process's last."""
+        files, allowed, spoilt = self.guard.files, request.allowed, {}
+        try:
+            files.after_rerun()
+            if allowed and request.candidates[-1] and observation.ending is Ending.FAILED:
+                spoilt = files.contents(files.seen.overwritten - allowed.changed - allowed.remade)
+            is_reset = not files.has_shown_its_own and files.overlay.reset()
+        except (OSError, CannotCopy):
+            is_reset = False
+        return replace(observation, spoilt=spoilt, is_last=observation.is_last or not is_reset)
 
     def close(self, allowed: Footprint | None) -> bool:
         """Tear everything down. False if the guard had to step in."""
@@ -101,6 +141,8 @@ class Stage:
             check,
         ):
             internals.tear_down_session(self._session)
+        with events.unheard, contextlib.suppress(OSError):
+            self.guard.files.remove_what_others_made()
         plugins = self._session.config.pluginmanager
         for plugin in filter(plugins.is_registered, (self.protocol, self._lasting)):
             plugins.unregister(plugin)

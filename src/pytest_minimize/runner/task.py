@@ -13,10 +13,12 @@ import pytest
 from ..inputs.variation import Variation
 from ..observe.failure import Failure, FailureLog
 from ..observe.generators import Draws
+from ..observe.real_run import RealRun
 from ..observe.secrets import Secrets
 from ..options import Settings
 from ..remarks import Remark
 from .deadline import Deadline
+from .descriptors import open_database, to_old_servers
 from .invocation import Invocation
 from .launchers import Launchers
 from .local import LocalLauncher
@@ -36,6 +38,7 @@ class History:
         self.items: list[pytest.Item] = []
         self.seconds: list[float] = []  # for each item
         self.outcomes: list[str] = []
+        self.reaching: dict[int, list[str]] = {}  # the servers that are off limits, by position
         self.setup_seconds = 0.0  # a rerun may have to pay for fixtures that other tests paid for
         self.began = time.time_ns()
         self.address = functools.cache(lambda position: Address.exactly(self.items[position]))
@@ -83,6 +86,7 @@ class Run:
     settings: Settings
     invocation: Invocation
     history: History
+    real: RealRun
     secrets: Secrets
     launchers: Launchers
     interruption: Interruption
@@ -94,13 +98,22 @@ class Run:
         invocation: Invocation,
         settings: Settings,
         files: list[Path],
+        real: RealRun,
         interruption: Interruption,
         show_progress: Callable[[str, Remark], None],
     ) -> Run:
         secrets, launchers = Secrets(invocation.environment), Launchers(invocation, settings)
+        history = History(files)
         return cls(
-            settings, invocation, History(files), secrets, launchers, interruption, show_progress
+            settings, invocation, history, real, secrets, launchers, interruption, show_progress
         )
+
+    def servers_of(self, position: int) -> list[str]:
+        """Returns the servers that a test is known to reach, and that are not disposable."""
+        reaching, servers = self.history.reaching, self.invocation.protection.servers
+        if servers and position not in reaching:
+            reaching[position] = self.real.reached_by(self.history.items[position], servers)
+        return reaching.get(position, [])
 
 
 class Task:
@@ -108,7 +121,6 @@ class Task:
 
     def __init__(self, test: FailedTest, run: Run, budget: float) -> None:
         def show(activity: Remark) -> None:
-            run.launchers.show_life()
             run.show_progress(test.item.nodeid, activity)
 
         self.test, self.run, self.settings = test, run, test.settings
@@ -134,7 +146,7 @@ class Task:
     def ways_to_rerun(self) -> Iterator[Launcher]:
         """The quickest first."""
         isolation, fork = self.settings.isolation, self.launchers.fork
-        if isolation == "none":
+        if isolation == "none" and not self._holds_a_connection():
             if self.test.snapshot is None:
                 raise Broken("the test's parameters could not be copied before it ran")
             yield LocalLauncher(self.test.item, self.test.snapshot, self.run.interruption.alarm)
@@ -143,3 +155,8 @@ class Task:
             yield fork
         if isolation != "fork" or not fork:
             yield self.launchers.spawn
+
+    def _holds_a_connection(self) -> bool:
+        """A rerun in this process could use it, and so reach the user's own database or server."""
+        servers = self.invocation.protection.servers
+        return bool(servers and (open_database(self.invocation.config) or to_old_servers(servers)))

@@ -12,12 +12,14 @@ from typing import Any
 import pytest
 
 from .. import internals, system
+from ..guard import redirect, repair
 from ..guard.audit import listening
-from ..guard.repair import OpenJournal
+from ..guard.servers import Servers
 from ..marker import MARKER, item_settings
 from ..observe.failure import Failure
+from ..observe.real_run import RealRun
 from ..options import Settings
-from ..reduction.finding import Origin, Unreduced
+from ..reduction.finding import Origin, Unreduced, declined_for
 from ..remarks import Phrase, Reason, Remark, Status
 from ..report.describe import describe
 from ..report.result import Result, from_text, to_text
@@ -25,7 +27,8 @@ from ..report.wording import worded
 from ..runner.child import ChildPlugin
 from ..runner.deadline import Deadline
 from ..runner.invocation import Invocation, variables_of
-from ..runner.process import CannotStart
+from ..runner.launchers import protection_for
+from ..runner.process import CannotStart, ReachesServers
 from ..runner.protocol import Briefing, Ran
 from ..runner.runner import SETBACKS, Runner
 from ..runner.scenario import ALONE, Ending
@@ -33,7 +36,7 @@ from ..runner.signals import Interruption, catching_signals
 from ..runner.spawn import Child
 from ..runner.task import FailedTest, Run, Task
 from ..search.oracle import Stopped
-from .progress import Progress, warn_of_lost_files
+from .progress import Progress
 from .schedule import minimize_all
 
 _CRASHED = "???"  # the phase of the report that xdist makes for the test that was running
@@ -47,7 +50,11 @@ def _lost(nodeid: str, why: Remark | str) -> Result:
 
 
 def recover(
-    node: Any, reports: Sequence[pytest.TestReport], settings: Settings, invocation: Invocation
+    node: Any,
+    reports: Sequence[pytest.TestReport],
+    settings: Settings,
+    invocation: Invocation,
+    servers: Servers,
 ) -> list[Result]:
     tests = _tests(reports)
     marked = {report.nodeid for report in reports if MARKER in report.keywords}
@@ -57,7 +64,7 @@ def recover(
     tests = tuple(test if test.nodeid in wanted else test._replace(report="") for test in tests)
     files = (invocation.config.rootpath / test.nodeid.partition("::")[0] for test in tests)
     crash = _how_it_ended(node) if str(reports[-1].when) == _CRASHED else None
-    briefing = Briefing(tuple(dict.fromkeys(files)), tests, crash, settings)
+    briefing = Briefing(tuple(dict.fromkeys(files)), tests, crash, settings, servers)
     invocation.workerinput = {
         k: v for k, v in node.workerinput.items() if isinstance(v, str | int | list)
     }
@@ -99,9 +106,10 @@ def _ask_a_new_pytest(briefing: Briefing, invocation: Invocation, name: str) -> 
     with catching_signals(interruption.handle), contextlib.ExitStack() as stack:
         stack.enter_context(deadline.limited_to(seconds))
         stack.callback(progress.clear)
-        journal = OpenJournal(invocation.config.rootpath, None, is_strict=False)
-        stack.callback(journal.close)
-        invocation.journal = journal.journal
+        invocation.protection = protection_for(
+            invocation.config, briefing.settings, briefing.servers
+        )
+        stack.callback(repair.close, invocation.protection.journal)
         child = Child(invocation, invocation.arguments(briefing.files[0], optional=True), briefing)
         stack.callback((channel := child.connect(check)).close)
         try:
@@ -134,13 +142,21 @@ class LostWorkerRecovery:
         # This process could not survive a crash.
         settings = replace(settings, isolation="auto") if settings.isolation == "none" else settings
         invocation = Invocation(session.config, self._environment)
-        run = Run.of(invocation, settings, self._files, Interruption(), lambda *_: None)
+        run = Run.of(
+            invocation,
+            settings,
+            self._files,
+            RealRun(self._briefing.servers),
+            Interruption(),
+            lambda *_: None,
+        )
         with self._child.collected() as channel, contextlib.closing(run.launchers):
             run.launchers.prepare(session)
             # The reproductions that it saves are to stay.
             with (
                 listening(lambda action: None),
-                run.launchers.saving_files(None, warn_of_lost_files),
+                redirect.writing_to(None),
+                run.launchers.protecting(self._briefing.servers),
             ):
                 failed, others = self._recall(session, run)
                 channel.send(to_text([*minimize_all(failed, run), *others]))
@@ -168,12 +184,20 @@ class LostWorkerRecovery:
                 )
             elif len(failed) + len(others) > _MOST_TO_RETRY:
                 others.append(_lost(ran.nodeid, Phrase.TOO_MANY_FAILURES()))
-            elif self._fails_again(Task(test, run, test.settings.budget), ran):
-                failed.append(test)
-            else:
-                finding = Unreduced(Status.NOT_REPRODUCED, Reason.LOST_FOR_GOOD())
+            elif finding := self._why_not(Task(test, run, test.settings.budget), ran):
                 others.append(describe(Origin(ran.nodeid), finding))
+            else:
+                failed.append(test)
         return failed, others
+
+    def _why_not(self, task: Task, ran: Ran) -> Unreduced | None:
+        """Returns None if the test fails again, and so can be minimized."""
+        try:
+            if self._fails_again(task, ran):
+                return None
+        except ReachesServers as error:
+            return declined_for(error.names, task)
+        return Unreduced(Status.NOT_REPRODUCED, Reason.LOST_FOR_GOOD())
 
     def _fails_again(self, task: Task, ran: Ran) -> bool:
         runner, log = Runner(task, task.launchers.fork or task.launchers.spawn), task.test.log

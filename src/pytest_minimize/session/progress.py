@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import shutil
-import sys
 import time
 from collections.abc import Callable
 
 import pytest
 
-from ..report.text import listed, printable
+from ..report.text import printable
 
 _FIRST_SECONDS, _LIVE_SECONDS = 0.3, 0.1
 _FIRST_LOG_SECONDS, _LOG_SECONDS = 5, 15
@@ -53,11 +52,3 @@ class Progress:
         with contextlib.suppress(OSError):
             if self._terminal:
                 self._terminal.write(text, flush=True)
-
-
-def warn_of_lost_files(paths: list[str], folder: str) -> None:
-    names = listed(list(map(repr, paths)))
-    print(
-        f"\npytest-minimize: cannot put back {names}; the saved copies stay in {folder}",
-        file=sys.stderr,
-    )

@@ -14,6 +14,7 @@ from .. import internals
 from ..inputs.variation import Variation
 from ..marker import item_settings
 from ..observe.generators import DrawLog
+from ..observe.real_run import RealRun
 from ..options import Settings
 from ..reduction.finding import Origin, Unreduced
 from ..remarks import Reason, Remark, Status
@@ -24,7 +25,7 @@ from ..runner.invocation import Invocation
 from ..runner.local import Pristine
 from ..runner.signals import Interruption, catching_signals
 from ..runner.task import FailedTest, Run
-from .progress import Progress, warn_of_lost_files
+from .progress import Progress
 from .schedule import minimize_all
 from .xdist import WaitingWorker
 
@@ -39,6 +40,7 @@ class Recorder:
         settings: Settings,
         results: list[Result],
         files: list[Path],
+        real: RealRun,
         line: object,
     ) -> None:
         """`line` leads from an xdist worker to its controller."""
@@ -51,7 +53,7 @@ class Recorder:
         is_worker = invocation.workerinput is not None
         self._worker = WaitingWorker(line, interruption.note) if is_worker else None
         self._progress = self._worker or Progress(invocation.config)
-        self._run = Run.of(invocation, settings, files, interruption, self._show)
+        self._run = Run.of(invocation, settings, files, real, interruption, self._show)
         self._history = self._run.history
         self._began = _clock()  # when the current test did
         self._pristine = Pristine()
@@ -148,15 +150,13 @@ class Recorder:
                     internals.tear_down_session(session)
                 except (Exception, pytest.fail.Exception) as error:
                     self._teardown_error = error  # a plain run meets it when the session finishes
+            self._run.real.stop()
             with self._pristine.restored() if self._failed else contextlib.nullcontext():
                 self._wait_for_other_workers(session)
                 with contextlib.ExitStack() as stack:
                     if self._failed:
                         stack.callback(self._progress.clear)
-                        run = (self._run.invocation.workerinput or {}).get("testrunuid")
-                        stack.enter_context(
-                            self._run.launchers.saving_files(run, warn_of_lost_files)
-                        )
+                        stack.enter_context(self._run.launchers.protecting(self._run.real.servers))
                         self._results += minimize_all(self._failed, self._run)
                     self._wait_for_other_workers(session)
 

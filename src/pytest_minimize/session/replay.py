@@ -7,32 +7,27 @@ import dataclasses
 import os
 import subprocess
 import tempfile
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from .. import internals
-from ..guard import disk
 from ..guard.audit import checking
-from ..guard.disk import Image
-from ..guard.guard import Guard
-from ..guard.journal import DATABASE_PARTS
-from ..guard.repair import OpenJournal
-from ..guard.rules import ReplayGuard, Rules
+from ..guard.rules import ReplayGuard
 from ..inputs.candidate import Candidate
 from ..inputs.files import has_changed, tree_of
 from ..inputs.variation import Invalid, Variation
 from ..observe.generators import SameDraws
 from ..options import run_settings
-from ..report.text import listed, printable
+from ..report.text import printable
 from ..reproduction.alignment import Alignment
 from ..reproduction.file import Unreadable, load
-from ..runner.descriptors import Connections, is_database, writable, writing_to
 from ..runner.invocation import HASH_SEED, Invocation
 from ..runner.protocol import Selection
 from ..values.originals import Missing
+from .private_replay import PrivateReplay
 
 # Options that would send the test to another process, deselect it, or fail it for no reason.
 _OVERRULED = {
@@ -56,7 +51,7 @@ class ReplayPlugin:
     def __init__(self, config: pytest.Config, file: str, *, is_checked: bool) -> None:
         """Made before the first conftest loads, since the test's place decides which do.
 
-        `is_checked` says that a run of ours has started this one, and puts its files back.
+        `is_checked` says that a run of ours has started this one, and guards it.
         """
         self._file, self._is_checked = file, is_checked
         self._environment = dict(os.environ)
@@ -70,6 +65,10 @@ class ReplayPlugin:
         self._replay_guard: ReplayGuard | None = None
         self._changed: list[str] = []
         self._edited_files: list[str] = []
+        self._private: PrivateReplay | None = None
+        if not is_checked and not run_settings(config, config.known_args_namespace).unguarded:
+            self._private = PrivateReplay(config, self._reproduction)
+            config.pluginmanager.register(self._private)
         config.pluginmanager.register(self._selection)
         config.pluginmanager.register(SameDraws(self._reproduction.draws))
         config.known_args_namespace.file_or_dir = list(map(str, self._reproduction.files))
@@ -108,6 +107,8 @@ class ReplayPlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         settings = dataclasses.replace(run_settings(session.config), valid=None)
+        if self._private:
+            self._private.begin(_scratch_folders(session.config))
         if not settings.unguarded:
             advice = " If that is safe, add --minimize-unguarded."
             self._replay_guard = ReplayGuard(_scratch_folders(session.config), advice)
@@ -120,15 +121,6 @@ class ReplayPlugin:
                 raise self._usage_error(f"the test {name[:200]} is gone")
             if turn.candidate:
                 self._prepare(item, Variation(item, settings), turn.candidate)
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        if self._replay_guard and not self._is_checked:
-            # What a polluter leaves would go on breaking its victim.
-            is_order = self._reproduction.is_order
-            undo = Undo(session.config, _scratch_folders(session.config), new_files=is_order)
-            session.config.pluginmanager.register(undo)
-        return (yield)
 
     def _prepare(self, item: pytest.Item, variation: Variation, candidate: Candidate) -> None:
         self._cleanup.callback(variation.discard_copies)
@@ -185,66 +177,3 @@ def _scratch_folders(config: Any) -> list[Path]:
     cache = [config.rootpath / config.getini("cache_dir")] if hasattr(config, "cache") else []
     numbered = Path(tempfile.gettempdir()).glob("pytest-of-*")
     return [*internals.temp_roots(config), *numbered, *cache, Path(".hypothesis").absolute()]
-
-
-class Undo:
-    """A plugin. It watches only the tests and their fixtures, so other plugins' reports stay."""
-
-    def __init__(self, config: pytest.Config, scratch: Sequence[Path], *, new_files: bool) -> None:
-        """With `new_files`, those are removed too."""
-        self._config, self._new_files = config, new_files
-        self._journal = OpenJournal(config.rootpath, None, is_strict=True)
-        folders = tuple(map(os.path.realpath, scratch))
-        self._guard = Guard(Rules(self._journal.journal, "replay", folders, appends_in=()))
-        self._databases = [file for file in writable(config) if is_database(file.path)]
-        self._connections = Connections()
-        self._lines: list[str] = []
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_setup(self) -> Generator[None, object, object]:
-        with self._guard.watching(None):
-            while self._databases:
-                self._guard.save(writing_to(self._databases.pop()))
-            return (yield)
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_call(self) -> Generator[None, object, object]:
-        with self._guard.watching(None):
-            return (yield)
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_teardown(self) -> Generator[None, object, object]:
-        with self._guard.watching(None):
-            return (yield)
-
-    @pytest.hookimpl(trylast=True)  # after the teardown of an interrupted test
-    def pytest_sessionfinish(self) -> None:
-        changes = self._guard.changes
-        self._connections.release(changes.images())
-        changes.settle()
-        saved = changes.images()
-        wanted = [image for image in saved.values() if self._is_wanted(image, saved)]
-        changed = [image.path for image in disk.differing(wanted)]
-        if failed := disk.put_back(wanted):
-            self._lines.append(f"cannot put back {self._names(failed)}; the next run tries again")
-        else:
-            changes.forget()
-        self._journal.close()
-        if changed and not failed:
-            self._lines.append(f"put back {self._names(changed)}; --minimize-unguarded does not")
-
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        for line in self._lines:
-            terminalreporter.write_line(printable(f"minimize: {line}"))
-
-    def _is_wanted(self, image: Image, saved: dict[str, Image]) -> bool:
-        databases = (saved.get(image.path.removesuffix(part)) for part in DATABASE_PARTS)
-        return self._new_files or any(each and each.mode for each in (image, *databases))
-
-    def _names(self, paths: list[str]) -> str:
-        names = []
-        for path in map(Path, paths):
-            with contextlib.suppress(ValueError):
-                path = path.relative_to(self._config.invocation_params.dir)
-            names.append(str(path))
-        return listed(names)

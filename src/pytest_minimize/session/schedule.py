@@ -114,7 +114,11 @@ def _rank(finding: Finding) -> int:
 
 def _lacks_a_change(finding: Finding) -> bool:
     """It had no search of its own, or is a test that no commit passes, as a new one may be."""
-    if finding.change or finding.earlier or finding.is_for(Reason.CANNOT_SAVE):
+    if (
+        finding.change
+        or finding.earlier
+        or finding.is_for(Reason.CANNOT_SAVE, Reason.REACHES_SERVERS)
+    ):
         return False
     fails_alone = finding.status in (Status.MINIMAL, Status.PARTIAL, Status.DECLINED)
     return fails_alone or finding.is_for(
@@ -248,7 +252,9 @@ class _Schedule:
         untried = [
             test
             for test in tests
-            if _lacks_a_change(findings[test.position]) and wants_the_change(test.settings)
+            if _lacks_a_change(findings[test.position])
+            and wants_the_change(test.settings)
+            and not self._run.servers_of(test.position)
         ]
         seconds = min(self._left, self._run.settings.budget)
         for position, found in mended_by(list(changes.values()), untried, self._run, seconds):

@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..options import JOURNALS, WORKER_LINE, Settings, may_minimize
+from ..options import JOURNALS, WORKER_LINE, WORKER_SERVERS, Settings, may_minimize
 from ..runner.signals import catching_signals
 from .progress import Progress
 
 if TYPE_CHECKING:
+    from ..guard.servers import Servers
     from ..report.result import Result
 
 LAYOUT, RESULTS, FILES = "minimize_layout", "minimize_results", "minimize_files"
@@ -61,7 +62,9 @@ class XdistController:
         settings: Settings,
         environment: dict[str, str],
         results: list[Result],
+        servers: Callable[[], Servers],
     ) -> None:
+        self._servers = servers
         self._config, self._settings, self._environment = config, settings, environment
         self._results = results
         self._reports: defaultdict[Any, list[pytest.TestReport]] = defaultdict(list)
@@ -69,6 +72,9 @@ class XdistController:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
+        if node.gateway.spec.popen and self._settings.requested:
+            began, old, _ = self._servers()
+            node.workerinput[WORKER_SERVERS] = [began, list(old)]
         if not node.gateway.spec.popen or node.gateway.spec.chdir:
             folder = self._config.invocation_params.dir
             with contextlib.suppress(ValueError):  # on another drive
@@ -109,7 +115,8 @@ class XdistController:
                 from .lost_worker import recover
 
                 invocation = Invocation(self._config, self._environment)
-                self._results += recover(node, self._reports[node], self._settings, invocation)
+                reports = self._reports[node]
+                self._results += recover(node, reports, self._settings, invocation, self._servers())
 
     def _with_files(self, results: list[Result], files: dict[str, bytes] | None) -> list[Result]:
         """Saves those of a worker that has a checkout of its own."""
@@ -129,8 +136,8 @@ class XdistController:
 class WaitingWorkers:
     """A plugin on the controller.
 
-    Reruns change files and put them back. So a worker waits for the others twice: until all have
-    run their tests, and until all have minimized.
+    Reruns may use a port, a server or a file that a real test needs. So a worker waits for the
+    others twice: until all have run their tests, and until all have minimized.
     """
 
     def __init__(self, config: pytest.Config, *, catches_signals: bool) -> None:

@@ -7,7 +7,7 @@ import itertools
 import os
 import shutil
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias
 
@@ -26,27 +26,27 @@ class Copy:
         self._set_aside: dict[str, Path | None] = {}
         self._numbers = itertools.count()
 
-    def show(self, files: Files) -> list[Path]:
-        """Today's version but for these files. Returns the paths that it had to change."""
+    def show(self, files: Files) -> None:
+        """Lays out today's version but for these files."""
         if files is self._shown:
-            return []
+            return
         shown, self._shown, missing = self._shown, files, object()
         names = [n for n in {**shown, **files} if shown.get(n, missing) != files.get(n, missing)]
-        changed = [path for name in names for path in self._clear(name)]
+        for name in names:
+            self._clear(name)
         for name in names:
             if name in files and (content := files[name]) is not None:
-                changed += self._write(name, content)
+                self._write(name, content)
             elif name not in files and (today := self._set_aside.pop(name)):
-                changed += self._make_room(self.folder / name)
+                self._make_room(self.folder / name)
                 today.rename(self.folder / name)
-        return changed
 
     def today(self, name: str) -> Path | None:
         """Where today's version of a file is, until the next switch."""
         path = self._set_aside.get(name, self.folder / name)
         return path if path and (path.is_symlink() or path.is_file()) else None
 
-    def _clear(self, name: str) -> Iterator[Path]:
+    def _clear(self, name: str) -> None:
         """A file is never written in place, since another copy may have a hard link to it."""
         path = self.folder / name
         is_there = (path.is_symlink() or path.is_file()) and not self._link_above(path)
@@ -55,17 +55,15 @@ class Copy:
             self._set_aside[name] = path.rename(aside) if is_there else None
         elif is_there:
             path.unlink()
-        yield path
         # An empty folder would pass for a package.
         for folder in self._folders_above(path) if is_there else ():
             if {*os.listdir(folder)} - {"__pycache__"}:
                 break
             shutil.rmtree(folder)
-            yield folder
 
-    def _write(self, name: str, content: Path | bytes) -> Iterator[Path]:
+    def _write(self, name: str, content: Path | bytes) -> None:
         path = self.folder / name
-        yield from self._make_room(path)
+        self._make_room(path)
         if isinstance(content, Path) and content.is_symlink():
             assert self._original
             link(path, self._original / name, os.readlink(content), self._original)
@@ -77,13 +75,12 @@ class Copy:
         # Python tells cached bytecode from stale by its source's size and time, to the second.
         os.utime(path, (stamp := _LONG_AGO + zlib.crc32(data) % _SPAN, stamp))
 
-    def _make_room(self, path: Path) -> Iterator[Path]:
+    def _make_room(self, path: Path) -> None:
         """Writing through a link could reach outside the folder."""
         if above := self._link_above(path):
             raise OSError(f"{above.relative_to(self.folder)} was a folder, and is now a link")
         if path.is_dir():
             shutil.rmtree(path)
-        yield from (folder for folder in self._folders_above(path) if not folder.exists())
         path.parent.mkdir(parents=True, exist_ok=True)
 
     def _link_above(self, path: Path) -> Path | None:
@@ -93,13 +90,12 @@ class Copy:
         return [self.folder / each for each in path.relative_to(self.folder).parents[:-1]]
 
 
-def link(path: Path, original: Path, text: str, checkout: Path) -> None:
-    """A link within the checkout leads to the same place in the copy."""
+def link(path: Path, original: Path, text: str, checkout: Path) -> Path | None:
+    """Makes a link that stays within the copy. Returns the target instead if that lies outside."""
     target = original.parent / text
     target = target.parent.resolve() / target.name if target.is_symlink() else target.resolve()
-    is_inside = target.is_relative_to(checkout)
+    if not target.is_relative_to(checkout):
+        return target
     with contextlib.suppress(OSError):  # Windows may not allow it
-        path.symlink_to(
-            os.path.relpath(target, original.parent) if is_inside else target,
-            target_is_directory=target.is_dir(),
-        )
+        path.symlink_to(os.path.relpath(target, original.parent), target.is_dir())
+    return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import json
 import os
 import shutil
 import stat
@@ -18,7 +19,7 @@ from .repository import Repository, is_left_out
 
 _LARGEST_EXTRA = 200_000_000  # of a file that git does not track
 MOST_BYTES = 2_000_000_000
-# An ignored folder beyond these is linked and not copied, unless code is imported from it.
+# An ignored folder beyond these is not copied at first, unless code is imported from it.
 _MOST_IGNORED_FILES, _MOST_IGNORED_BYTES = 1000, 20_000_000
 _NOT_THE_PROJECT = ("CACHEDIR.TAG", "pyvenv.cfg", ".pytest-minimize")  # the last marks our own
 _FILES_BETWEEN_CHECKS = 200
@@ -33,22 +34,47 @@ class Export:
         self._repository, self._root = repository, repository.root
         self._imported_from, self._check = imported_from, check
         self._folders: set[str] = set()
+        self._ways_out: dict[str, str] = {}
         self._bytes = self._files = 0
 
-    def into(self, target: Path, shared: Path | None = None) -> None:
-        """With a `shared` folder, the first process copies, and the others make hard links."""
+    def into(self, target: Path, shared: Path | None = None) -> dict[str, str]:
+        """Returns the places that lead out of the copy, by name, and where each leads.
+
+        They stay empty, since any program could follow a link there to the user's own files.
+        With a `shared` folder, the first process copies, and the others make hard links.
+        """
         if shared is None:
             self._copy_all(target)
-            return
+            return self._ways_out
         with open(shared / "lock", "wb") as lock:
             while not system.try_to_lock(lock):
                 self._check()
                 time.sleep(_TICK)
             if not (shared / "done").exists():
                 self._copy_all(shared / "today")
-                (shared / "done").touch()
+                (shared / "done").write_text(json.dumps(self._ways_out))
         shutil.rmtree(target, ignore_errors=True)
         shutil.copytree(shared / "today", target, symlinks=True, copy_function=self._hard_link)
+        return dict(json.loads((shared / "done").read_text()))
+
+    def fill(self, place: Path, source: str) -> None:
+        """Copies what a way out leads to. Raises NoReference if that is too much."""
+
+        def copy(file: str, target: str) -> None:
+            self._count()
+            self._add(os.stat(file).st_size)
+            shutil.copy2(file, target)
+
+        with contextlib.suppress(shutil.Error, FileNotFoundError, PermissionError):
+            if os.path.isdir(source):
+                shutil.copytree(source, place, copy_function=copy, dirs_exist_ok=True)
+            else:
+                copy(source, str(place))
+
+    def _add(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > MOST_BYTES:
+            raise NoReference(f"the checkout has more than {MOST_BYTES // 10**9} GB")
 
     def _hard_link(self, source: str, target: str) -> None:
         self._count()
@@ -84,8 +110,7 @@ class Export:
             self._copy(name, target, _LARGEST_EXTRA)
         else:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
-            with contextlib.suppress(OSError):  # Windows may not allow it
-                (target / name).symlink_to(path, target_is_directory=True)
+            self._ways_out[name] = str(path)
 
     def _copy(self, name: str, target: Path, largest: int) -> None:
         """A folder is a submodule, or one that git ignores."""
@@ -107,11 +132,10 @@ class Export:
                 os.makedirs(folder, exist_ok=True)
                 self._folders.add(folder)
             if stat.S_ISLNK(status.st_mode):
-                link(Path(copy), Path(source), os.readlink(source), self._root)
+                if outside := link(Path(copy), Path(source), os.readlink(source), self._root):
+                    self._ways_out[name] = str(outside)
             elif stat.S_ISREG(status.st_mode) and status.st_size < largest:
-                self._bytes += status.st_size
-                if self._bytes > MOST_BYTES:
-                    raise NoReference(f"the checkout has more than {MOST_BYTES // 10**9} GB")
+                self._add(status.st_size)
                 shutil.copy2(source, copy)
 
 
