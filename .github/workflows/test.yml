@@ -31,5 +31,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
+      - run: sudo apt-get update -q && sudo apt-get install -qy redis-server
+        if: contains(matrix.env, 'databases')
       - run: python -m pip install tox
       - run: python -m tox -e "${{ matrix.env == 'tests' && format('py{0}', matrix.python) || matrix.env }}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import os
 import re
+import sys
 import sysconfig
 import tempfile
 from collections.abc import Collection, Iterable
@@ -73,3 +74,10 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def project_modules() -> set[Path]:
+    """Returns the files of the imported modules that are not installed, less this plugin's."""
+    modules = (m for n, m in list(sys.modules.items()) if not n.startswith("pytest_minimize"))
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
+    return {Path(file) for file in files if isinstance(file, str) and not is_installed(file)}

@@ -177,5 +177,5 @@ def _real_run(config: pytest.Config) -> RealRun:
         from .observe.real_run import RealRun
 
         began = config.stash.get(_BEGAN, time.time_ns())
-        config.stash[_REAL_RUN] = RealRun(Servers.of_this_machine(began))
+        config.stash[_REAL_RUN] = RealRun(Servers.of_this_machine(began), config.rootpath)
     return config.stash[_REAL_RUN]

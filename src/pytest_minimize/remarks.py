@@ -191,6 +191,7 @@ class Phrase(RemarkKind):
     IS_CONSTANT = auto()
     IS_OPAQUE = auto()
     IS_SHARED = auto()
+    HOLDS_A_SECRET = auto()
     CANNOT_REDIRECT = auto()
     IS_PROTECTIVE = auto()
     COULD_MISLEAD = auto()

@@ -1,8 +1,10 @@
-"""Today's code and the reference share one real PostgreSQL server."""
+"""Reruns beside a real PostgreSQL server, which was there before the run."""
 
 import textwrap
 
 import pytest
+
+from harness import ONE_CULPRIT
 
 MODELS = """
     from django.db import models
@@ -132,6 +134,89 @@ def test_sqlalchemy_with_one_fixed_url(project, server):
     project.save({"app.py": today.replace("Integer))", "Integer), Column('cents', Integer))")})
     assert project.pytest().code == 1
     after_a_plain_run = server.contents()
-    run = project.minimize()
+    run = project.minimize(f"--minimize-disposable=127.0.0.1:{server.port}")
     assert (run.failure["passes_on"], run.shown()) == ("HEAD", "counts = [10]"), run.output
     assert server.contents() == after_a_plain_run
+
+
+CLOSING = """
+    import asyncio, contextlib, subprocess
+    URL = "postgresql://tester@127.0.0.1:{port}/shop"
+    SQL = "update accounts set closed = closed + 1 where id = {{}}"
+
+    async def later(statement):
+        import psycopg
+        async with await psycopg.AsyncConnection.connect(URL) as db:
+            await db.execute(statement)
+
+    def close(id):
+        {work}
+        raise LookupError
+    """
+
+
+@pytest.fixture
+def closed(server):
+    """Returns how often each account has been closed."""
+    rows = "select n id, 0 closed from generate_series(0, 9001) n"
+    server.query(f"create table accounts as {rows}", "shop")
+    return lambda: dict(server.query("select * from accounts where closed > 0", "shop"))
+
+
+@pytest.mark.parametrize(
+    ("work", "reruns"),
+    [
+        (
+            "import psycopg; db = psycopg.connect(URL); db.execute(SQL.format(id)); db.commit()",
+            0,
+        ),
+        ("import psycopg\n        with psycopg.connect(URL) as db: db.execute(SQL.format(id))", 1),
+        (
+            "from psycopg2 import connect; db = connect(URL); "
+            "db.cursor().execute(SQL.format(id)); db.commit(); db.close()",
+            1,
+        ),
+        ("asyncio.run(later(SQL.format(id)))", 1),
+        ("subprocess.run(['psql', URL], input=SQL.format(id), text=True)", 1),
+    ],
+    ids=["left-open", "psycopg", "psycopg2", "async", "psql"],
+)
+def test_native_client_sends_nothing_in_a_rerun(project, server, closed, work, reruns):
+    project.environment["PYTHONWARNINGS"] = "error,ignore::ResourceWarning"
+    project.write(
+        "import app\ndef test_it(): app.close(9001)",
+        app=CLOSING.format(port=server.port, work=work),
+    )
+    failure = project.minimize().failure
+    assert (failure["status"], failure["reruns"], closed()) == ("declined", reruns, {9001: 1})
+    assert failure["reason"].endswith(f"minimize_disposable = 127.0.0.1:{server.port}")
+
+
+def test_older_code_sends_nothing_that_todays_does_not_get_to(project, server, closed):
+    work = "1 / id; import psycopg; psycopg.connect(URL, autocommit=True).execute(SQL.format(id))"
+    app = CLOSING.format(port=server.port, work=work).replace("raise LookupError", "")
+    project.write("import app, psycopg\ndef test_it(): [app.close(n) for n in [0, 9001]]")
+    project.commit("Passing", {"app.py": app.replace("1 / id; ", "")})
+    project.save({"app.py": app})
+    assert (project.minimize().failure["status"] != "error", closed()) == (True, {})
+
+
+def test_driver_that_is_only_imported_is_no_connection(project):
+    project.write(f"import psycopg, psycopg2\n{ONE_CULPRIT}")
+    assert project.minimize().shown() == "rows = [77]"
+
+
+@pytest.mark.parametrize("how", ["fixture", "name", "raw"])
+def test_django_on_the_real_database_is_declined(project, server, django_shop, how):
+    settings = (project.path / "settings.py").read_text()
+    raw = f"psycopg.connect('postgresql://tester@127.0.0.1:{server.port}/shop').close()"
+    own = {
+        "fixture": "@pytest.fixture(scope='session')\ndef django_db_setup(): pass",
+        "name": "",
+        "raw": f"@pytest.fixture(autouse=True)\ndef raw(): {raw}",
+    }
+    name = "DATABASES['default']['TEST'] = {'NAME': 'shop'}" * (how == "name")
+    conftest = f"import psycopg, pytest\n{own[how]}"
+    project.save({"conftest.py": conftest, "settings.py": f"{settings}\n{name}"})
+    run = project.minimize("--reuse-db", "-ktest_total")
+    assert run.failure["status"] == "declined", run.output

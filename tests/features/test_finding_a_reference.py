@@ -227,3 +227,55 @@ def test_input_whose_class_lacks_a_field_there(project):
     run = project.minimize()
     assert (run.failure["passes_on"], run.failure["left_whole"]) == ("HEAD", [])
     assert "rows = [Row(n=7)]" in run.shown()
+
+
+@pytest.fixture
+def uploads(project):
+    """An ignored folder that is too large to be copied as a matter of course."""
+    project.write(TEST)
+    project.commit("Start", {"app.py": "import os, subprocess"})
+    project.save({".gitignore": "__pycache__\n.report.json\nuploads/"})
+    project.save({f"uploads/{n}.txt": "precious" for n in range(1001)})
+    return lambda: len(list(project.path.glob("uploads/*.txt")))
+
+
+def doing(source, work):
+    return f"import os, subprocess\n{source}".replace("    return", f"    {work}\n    return")
+
+
+@pytest.mark.slow
+@posix_only
+@pytest.mark.parametrize(
+    "work",
+    [
+        "subprocess.run('rm -f uploads/*.{}', shell=True)",
+        "subprocess.run('rm -f ' + os.environ['HOME_OF_IT'] + '/*.{}', shell=True)",
+        "subprocess.run(['sh'], input=b'rm -f $HOME_OF_IT/*.{}')",
+        "print('rm -f $HOME_OF_IT/*.{}', file=(f := open('x', 'w'))); f.close(); os.system('sh x')",
+        "os.system('. ./outer.sh'); '{}'",
+        "[os.remove('uploads/' + n) for n in os.listdir('uploads') if n.endswith('{}')]; "
+        "os.system('true')",
+    ],
+    ids=["link", "path", "input", "written-script", "tracked-script", "python"],
+)
+def test_older_code_reaches_none_of_the_users_folders(project, uploads, work):
+    def version(source, ending):
+        scripts = {"outer.sh": ". ./inner.sh", "inner.sh": f"rm -f $HOME_OF_IT/*.{ending}"}
+        return {"app.py": doing(source, work.format(ending)), **scripts}
+
+    project.environment["HOME_OF_IT"] = str(project.path / "uploads")
+    project.commit("Passing", version(GOOD, "txt"))
+    project.save(version(BAD, "tmp"))
+    assert project.minimize("--minimize-against=HEAD").failure["status"] != "error"
+    assert uploads() == 1001
+
+
+@pytest.mark.slow
+@posix_only
+@pytest.mark.parametrize(
+    "work", ["os.stat('uploads/0.txt')", "subprocess.check_output(['cat', 'uploads/0.txt'])"]
+)
+def test_older_code_can_read_a_large_ignored_folder(project, uploads, work):
+    project.commit("Passing", {"app.py": doing(GOOD, work)})
+    project.save({"app.py": doing(BAD, work)})
+    assert project.minimize().failure["passes_on"] == "HEAD"

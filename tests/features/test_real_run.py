@@ -293,3 +293,23 @@ def test_options_of_the_project_reach_every_process_whatever_their_names(project
     assert set(project.calls) == {"('scratch', True, 'here')"}
     assert failure["command"].split()[3:-1] == given
     assert failure["file"]
+
+
+@pytest.mark.parametrize("file", ["test_it.py", pytest.param("app.py", marks=pytest.mark.slow)])
+def test_edit_of_the_code_during_the_run_is_named(project, file):
+    project.write(
+        f"""
+        import pathlib, app
+
+        def test_it():
+            rows = [3, 7]
+            app.check(rows)
+
+        def test_stands_in_for_the_editor():
+            (file := pathlib.Path({file!r})).write_text("# edited\\n" * 3 + file.read_text())
+        """,
+        app="def check(rows): assert 7 not in rows",
+    )
+    failure = project.minimize().failure
+    said = [failure["reason"] or "", *failure["caveats"]]
+    assert any(each.startswith(f"{file} changed while pytest was running") for each in said)

@@ -3,38 +3,67 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from .. import events
+from .. import events, internals
 from ..guard import drivers
+from ..guard.disk import real
 from ..guard.servers import Server, Servers, connections
+from ..paths import is_installed, project_modules
+from .edits import Edits
+from .secret_sources import Found, in_files, in_variables, private_files
 
+_LARGEST_SOURCE = 1_000_000
 _REACHING = ("socket.connect", "socket.sendto", "socket.sendmsg")
-_list, _folder = functools.partial(os.listdir), functools.partial(os.getcwd)  # tests patch `os`
 
 
 class RealRun:
     """A plugin. It only takes notes, and leaves the judging until a test has failed."""
 
-    def __init__(self, servers: Servers) -> None:
+    def __init__(self, servers: Servers, root: Path) -> None:
         self.servers = servers
-        self.opened: set[str | bytes] = set()
+        self.edits = Edits(root)
+        self._root = root.resolve()
+        self._read: set[str | bytes] = set()
+        self._at_the_start: Mapping[str, str] = {}  # the variables, before the first test
         self._reached = defaultdict[object, set[Server]](set)  # by test, or by a fixture's name
         self._names: dict[object, str] = {}  # the host that was last looked up, by port
         self._running: object = None
-        self._descriptors: list[str] = []  # that were open as the test began
+        self._descriptors: set[str] = set()  # that were open as the test began
         self._is_over = False
         events.subscribe(("open", "socket.getaddrinfo", *_REACHING), self._hear)
 
+    def pytest_collection_finish(self) -> None:
+        self._at_the_start = dict(os.environ)
+        with events.unheard:
+            self.edits.watch(project_modules())
+
     def stop(self) -> None:
         self._is_over = True
+
+    def secrets(self, given: Mapping[str, str], config: pytest.Config) -> Found:
+        """Yields them by their best sources first. `given` are the variables that pytest got."""
+        yield from in_variables(given)
+        modules, temps = project_modules(), internals.temp_roots(config)
+        opened = {Path(os.path.abspath(os.fsdecode(each))) for each in self._read} | modules
+        own = {f for f in opened if f.suffix != ".pyc" and not any(map(f.is_relative_to, temps))}
+        private = private_files(own, self._root, self.servers.began)
+        yield from in_files(private, self._root)
+        later = {value: None for value, _ in in_variables(os.environ)} | dict(
+            reversed(list(in_variables(self._at_the_start)))
+        )
+        if later := {v: source for v, source in later.items() if v not in given.values()}:
+            # A value that stands in the project's own files is one that was made up for tests.
+            public = [f for f in own.difference(private) if f.is_relative_to(self._root)]
+            code = b"".join(map(_source_of, filter(None, [*public, config.inipath])))
+            yield from (pair for pair in later.items() if os.fsencode(pair[0]) not in code)
 
     def reached_by(self, item: pytest.Item, servers: Servers) -> list[str]:
         """Returns the names of the servers that it is known to reach, and that are the user's."""
@@ -48,8 +77,11 @@ class RealRun:
             return
         with contextlib.suppress(Exception):
             if event == "open":
-                path = os.fspath(arguments[0])
-                self.opened.add(path if os.path.isabs(path) else os.path.join(_folder(), path))
+                if not arguments[2] & (os.O_WRONLY | os.O_TRUNC):
+                    path = os.fspath(arguments[0])
+                    self._read.add(
+                        path if os.path.isabs(path) else os.path.join(real.getcwd(), path)
+                    )
             elif event == "socket.getaddrinfo":
                 self._names[arguments[1]] = os.fsdecode(arguments[0])
             elif self._running and (server := Server.at(arguments[1], arguments[0].type)):
@@ -74,7 +106,7 @@ class RealRun:
             return (yield from self._during(item))
         except BaseException:
             if "django.db" not in sys.modules and not self._is_over:
-                new = map(int, set(_open_descriptors()).difference(self._descriptors))
+                new = map(int, _open_descriptors() - self._descriptors)
                 self._reached[item].update(connections(list(new)).values())
             raise
 
@@ -85,9 +117,17 @@ class RealRun:
         return (yield from self._during(fixturedef.argname))
 
 
-def _open_descriptors() -> list[str]:
+def _open_descriptors() -> set[str]:
     """A native driver raises no event, but its connection may still be open as the test fails."""
     try:
-        return _list("/dev/fd")
+        real.close(of_the_listing := real.dup(2))
+        return set(real.listdir("/dev/fd")) - {str(of_the_listing)}
     except OSError:
-        return []
+        return set()
+
+
+def _source_of(file: Path) -> bytes:
+    with contextlib.suppress(OSError):
+        if not is_installed(file) and file.is_file() and file.stat().st_size < _LARGEST_SOURCE:
+            return file.read_bytes()
+    return b""

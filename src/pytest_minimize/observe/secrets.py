@@ -1,23 +1,21 @@
-"""Keeping the environment's secrets out of what we print."""
+"""The secrets of a run, and keeping them out of what we print."""
 
 from __future__ import annotations
 
+import base64
 import dataclasses
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import shlex
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import quote, quote_plus
+
+from .secret_sources import SECRET_NAME, SecretSource
 
 T = TypeVar("T")
 
-_SECRET_NAME = re.compile(
-    r"secret|token|passw|pass(?:phrase)?$|pwd.|.pwd|key|credential|auth(?!or)|cookie|private|dsn|"
-    r"signing|signature|salt|cert|webhook|(?:^|_)(?:pin|pat|pw)(?:_|$)",
-    re.IGNORECASE,
-)
-_PASSWORD_IN_URL = re.compile(r"://[^/\s]*:([^/\s]+)@")
 # Short, and of words and numbers that people would type.
 _HARMLESS_VALUE = re.compile(
     r"(?:(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,10}|\d{1,5})(?:[ _.,:/+-]+|$)|/){0,8}"
@@ -25,41 +23,53 @@ _HARMLESS_VALUE = re.compile(
 _SHORTEST_TO_MASK = 6
 _SHORTEST_END = 4  # of a secret that was cut short, beside the "..." that says so
 _SHORTEST_PIECE = 8  # of a secret's middle, as a diff shows it
-_VERBATIM = {"nodeid", "same_as", "command", "file", "replay", "cause", "status", "name", "undo"}
+_VERBATIM = {"file", "replay", "cause", "status", "undo", "regression_test"}
+_TESTS = {"nodeid", "same_as", "name"}  # only the id of a case can hold a secret
+MASK = "***"
 
 
 def shown_value(name: str, value: str) -> str | None:
     is_harmless = len(value) < 80 and _HARMLESS_VALUE.fullmatch(value)
-    return value if is_harmless and not _SECRET_NAME.search(name) else None
+    return value if is_harmless and not SECRET_NAME.search(name) else None
 
 
 class Secrets:
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self._values: set[str] = set()
+    def __init__(self) -> None:
+        self._values: dict[str, SecretSource | None] = {}
         self._spellings: set[str] = set()
         self._pieces: set[str] = set()
-        self.add_those_of(environment)
 
-    def add_those_of(self, environment: Mapping[str, str]) -> None:
-        for name, value in environment.items():
-            passwords = _PASSWORD_IN_URL.findall(value)
-            named = [value] if _SECRET_NAME.search(name) else []
-            for secret in (*named, *passwords, *map(unquote, passwords)):
-                self.add(secret)
+    def __bool__(self) -> bool:
+        return bool(self._values)
 
-    def add(self, value: str) -> None:
-        """Not a plain word or a file's path, which would be masked where it occurs by chance."""
+    def add(self, value: str, source: SecretSource | None) -> None:
+        """Keeps a secret's first source. A word or a path is none, since it occurs by chance."""
         value = value.strip()
-        if value in self._values or not _is_telling(value):
+        if self._values.get(value) or not _is_telling(value):
             return
         if os.path.isabs(value) and os.path.exists(value):
             return
-        self._values.add(value)
+        self._values[value] = source
         for part in filter(_is_telling, (value, *map(str.strip, value.splitlines()))):
             self._spellings.update(_spellings(part))
         for word in re.findall(r"\w+", value):
             pieces = (word[n : n + _SHORTEST_PIECE] for n in range(len(word) - _SHORTEST_PIECE + 1))
             self._pieces.update(piece for piece in pieces if _looks_random(piece))
+
+    def is_in(self, text: str) -> bool:
+        return any(spelling in text for spelling in self._spellings)
+
+    def split(self, text: str, *, as_hex: bool = False) -> list[str | SecretSource]:
+        """Returns the text in parts, with the source in the place of each secret that has one."""
+        known = {os.fsencode(v).hex() if as_hex else v: s for v, s in self._values.items() if s}
+        found = sorted((value for value in known if value in text), key=len, reverse=True)
+        parts = re.split(f"({'|'.join(map(re.escape, found))})", text) if found else [text]
+        return [known[part] if number % 2 else part for number, part in enumerate(parts)]
+
+    def without_any(self, text: str) -> str:
+        for spelling in sorted((s for s in self._spellings if s in text), key=len, reverse=True):
+            text = text.replace(spelling, MASK)
+        return text
 
     def found_in(self, texts: Iterable[str]) -> list[str]:
         text = "\0".join(texts) if self._values else ""
@@ -69,19 +79,38 @@ class Secrets:
         """A copy of a text, or of lists and dataclasses that hold texts."""
         return self._masked(thing) if self._values else thing
 
-    def _masked(self, thing: Any) -> Any:
+    def _masked(self, thing: Any, field: str = "") -> Any:
+        if isinstance(thing, str) and field in _TESTS:
+            name, bracket, case = thing.partition("[")
+            return name + bracket + self.without_any(case)
+        if isinstance(thing, str) and field == "command":
+            return (
+                " ".join(map(self._for_a_shell, shlex.split(thing))) if self.is_in(thing) else thing
+            )
         if isinstance(thing, str):
             return self._masked_text(thing)
         if isinstance(thing, list):
             return list(map(self._masked, thing))
         if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
             names = vars(thing).keys() - _VERBATIM
-            return dataclasses.replace(thing, **{n: self._masked(getattr(thing, n)) for n in names})
+            return dataclasses.replace(
+                thing, **{n: self._masked(getattr(thing, n), n) for n in names}
+            )
         return thing
 
+    def _for_a_shell(self, word: str) -> str:
+        """Quotes a word of a command. The shell puts in a secret that is a whole variable."""
+
+        def quoted(part: str | SecretSource) -> str:
+            if isinstance(part, str):
+                return shlex.quote(self.without_any(part)) if part else ""
+            return f'"${part.variable}"' if part == SecretSource(part.variable) else f"'{MASK}'"
+
+        is_ours = word.startswith("--minimize-replay=") or word.endswith(".patch")
+        return shlex.quote(word) if is_ours or not word else "".join(map(quoted, self.split(word)))
+
     def _masked_text(self, text: str) -> str:
-        for spelling in sorted((s for s in self._spellings if s in text), key=len, reverse=True):
-            text = text.replace(spelling, "***")
+        text = self.without_any(text)
         if "..." in text:
             parts = text.split("...")
             parts[:-1] = map(self._without_start_at_end, parts[:-1])
@@ -116,7 +145,16 @@ def _spellings(value: str) -> set[str]:
     """As Python, JSON and URLs write it. A message that quotes it may itself be quoted."""
     once = {value, quote(value, safe="", errors="replace"), quote_plus(value, errors="replace")}
     once.update(_escaped(value))
-    return once.union(*map(_escaped, once))
+    return once.union(*map(_escaped, once), _encoded(os.fsencode(value)))
+
+
+def _encoded(value: bytes) -> Iterator[str]:
+    """Yields it in hex, and in base64 wherever it starts, as in an Authorization header."""
+    yield value.hex()
+    for start in range(3):
+        inner = value[start:][: (len(value) - start) // 3 * 3]
+        if len(inner) >= _SHORTEST_TO_MASK:
+            yield from (way(inner).decode() for way in (base64.b64encode, base64.urlsafe_b64encode))
 
 
 def _escaped(text: str) -> Iterator[str]:

@@ -367,6 +367,23 @@ class WholeTexts:
         return whole
 
 
+def inputs_with_secrets(original: Candidate, secrets: Secrets) -> Iterator[str]:
+    """Yields those that could not be saved: a data file holds one, or it has no known source."""
+    for name in original.names if secrets else ():
+        tree = Node("tuple", [resolved(original.inputs, name)])
+        parts = secrets.split("\0".join(_all_texts(tree)))
+        in_files = (
+            text
+            for node in nodes(tree)
+            if node.kind in ("file", "folder")
+            for text in _all_texts(node)
+        )
+        if secrets.is_in(
+            "\0".join([*(part for part in parts if isinstance(part, str)), *in_files])
+        ):
+            yield name
+
+
 def _mark(number: int) -> str:
     return f"\0secret{number}\0"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..guard.rules import Native
 from ..inputs.candidate import Candidate
 from ..observe.failure import Failure, is_hypothesis_test
-from ..policy.values import WholeTexts
+from ..policy.values import WholeTexts, inputs_with_secrets
 from ..remarks import Doubt, Phrase, Reason, Remark, Status
 from ..runner.checkout import Checkout
 from ..runner.protocol import Watch
@@ -74,6 +74,10 @@ def _establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
     if survey is None or (surveyed.ending is Ending.CRASHED and not answer.reproduces):
         return _not_reproduced(task, surveyed)
     original, left_whole = survey.original, dict(survey.left_whole)
+    if secret := list(inputs_with_secrets(original, task.run.secrets)):
+        original = original.only([name for name in original.names if name not in secret])
+        oracle.matcher.set_original(original)
+        left_whole |= dict.fromkeys(secret, Phrase.HOLDS_A_SECRET())
     if original.files:
         unread = _unread_files(oracle, original)
         original = original.only([name for name in original.names if name not in unread])

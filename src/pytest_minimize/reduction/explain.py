@@ -15,6 +15,7 @@ import pytest
 
 from .. import internals
 from ..inputs.candidate import Candidate
+from ..observe.secret_sources import SecretSource
 from ..observe.secrets import shown_value
 from ..remarks import Clue, Remark, shortened
 from ..runner.protocol import Address, Watch
@@ -131,7 +132,7 @@ def _needed_variables(task: Task, oracle: Oracle) -> Iterator[Remark]:
         oracle.refresh()
     for name, value in read.items():
         if shown_value(name, value) is None:
-            task.run.secrets.add(value)
+            task.run.secrets.add(value, SecretSource(name))
     yield from (Clue.VARIABLE(name=name, value=shown_value(name, read[name])) for name in needed)
     if others := sorted(read.keys() - needed):
         yield Clue.UNNEEDED_VARIABLES(names=others)

@@ -27,6 +27,7 @@ from ..reproduction.standalone.regression import beside_the_test
 from ..reproduction.standalone.remains import Material
 from ..reproduction.standalone.writer import Page, Style, Writer
 from ..reproduction.store import regression_path, standalone_path
+from ..reproduction.without_secrets import reading_its_secrets
 from ..runner import stand_in
 from ..runner.checkout import Checkout
 from ..runner.invocation import Invocation
@@ -69,7 +70,7 @@ def offer_standalone(
 
     def pages() -> Iterator[Page]:
         styles = _STYLES[1:] if _has_own_loop(item) else _STYLES
-        for page in _drafts([_material(item, shrunk)], styles):
+        for page in _drafts(task, [_material(item, shrunk)], styles):
             yield as_a_script(page, item, passed)
 
     path = standalone_path(replay)
@@ -102,7 +103,7 @@ def offer_regression_test(
             for material in [_material(task.test.item, replace(shrunk, shown=shown))]
             for each in beside_the_test(material, original.plan, changed, may_differ=may_differ)
         )
-        return _drafts(materials, _STYLES_BESIDE_THE_TEST)
+        return _drafts(task, materials, _STYLES_BESIDE_THE_TEST)
 
     page = _first_to_fail(task, shrunk, path, pages, reference, hash_seed)
     if not isinstance(page, Page):
@@ -214,14 +215,17 @@ def _has_own_loop(item: pytest.Item) -> bool:
     return bool(own or (hook and hook.get_hookimpls()))
 
 
-def _drafts(materials: Iterable[Material], styles: Sequence[Style]) -> Iterator[Page]:
-    seen = set()
+def _drafts(task: Task, materials: Iterable[Material], styles: Sequence[Style]) -> Iterator[Page]:
+    def relative(file: str) -> str:
+        return task.invocation.relative(task.invocation.config.rootpath / file)
+
+    seen, secrets = set(), task.run.secrets
     for material in materials:
         for seed, style in itertools.product(range(_SEEDS if material.generators else 1), styles):
             page = Writer(material, style._replace(seed=seed)).write()
             if page.text not in seen:
                 seen.add(page.text)
-                yield page
+                yield reading_its_secrets(page, secrets, relative) if secrets else page
 
 
 def _material(item: pytest.Item, shrunk: Shrunk) -> Material:

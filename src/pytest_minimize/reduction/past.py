@@ -56,14 +56,14 @@ class Past(abc.ABC):
     def described(self, mix: Mix, used: Collection[str]) -> Change: ...
 
     @abc.abstractmethod
-    def _command(self, mix: Mix, patch: Path) -> str | None:
+    def _command(self, mix: Mix, words: list[str], patch: Path) -> str | None:
         """Returns the command line that applies the patch, from where pytest was started."""
 
-    def _git_apply(self, folder: Path, patch: Path, *options: str) -> str:
+    def _git_apply(self, folder: Path, words: list[str], patch: Path) -> str:
         """In any other folder, git would skip the patch's files in silence."""
         start = self._task.invocation.folder.resolve()
         move = [] if folder == start else ["-C", _way(start, folder)]
-        return command_line(["git", *move, *options, "apply", _way(folder, patch.resolve())])
+        return command_line(["git", *move, *words, _way(folder, patch.resolve())])
 
     def packages_named(self, names: Collection[str]) -> tuple[Package, ...]:
         return tuple(p for p in self._references.packages if p.name in names) if names else ()
@@ -76,14 +76,22 @@ class Past(abc.ABC):
         )
 
     def saved(self, change: Change, mix: Mix) -> Change:
-        """With its patch, if that can be written."""
-        if mix.diff and (files := mix.diff.changed_files(mix.undone)):
-            today = {name: mix.diff.versions[name].today for name in files}
-            with contextlib.suppress(NoReference, OSError):
-                content = patch.patch(today, files, lambda: None)
-                path = save_patch(saved_path(self._task.test), content)
-                undo = self._task.invocation.relative(path)
-                return replace(change, undo=undo, command=self._command(mix, path))
+        """Adds its patch, if that can be written and holds no secret."""
+        if not (mix.diff and (files := mix.diff.changed_files(mix.undone))):
+            return change
+        today = {name: mix.diff.versions[name].today for name in files}
+        with contextlib.suppress(NoReference, OSError):
+            for context, content in patch.patches(today, files):
+                # A binary patch is compressed, so it is the files that have to be searched.
+                sides = (*today.values(), *files.values()) if b"\nGIT binary" in content else ()
+                texts = (each.read_bytes() if isinstance(each, Path) else each for each in sides)
+                if not self._task.run.secrets.is_in(
+                    os.fsdecode(b"".join(filter(None, [content, *texts])))
+                ):
+                    path = save_patch(saved_path(self._task.test), content)
+                    words = ["apply", *["--unidiff-zero"] * (not context)]
+                    undo = self._task.invocation.relative(path)
+                    return replace(change, undo=undo, command=self._command(mix, words, path))
         return change
 
 
@@ -117,8 +125,8 @@ class _Commits(Past):
         commits = dict.fromkeys(filter(None, self._commits(mix.diff, mix)))
         return replace(change, commits=[Origin(*patch.described(git, each)) for each in commits])
 
-    def _command(self, mix: Mix, patch: Path) -> str:
-        return self._git_apply(self._references.revisions.root, patch)
+    def _command(self, mix: Mix, words: list[str], patch: Path) -> str:
+        return self._git_apply(self._references.revisions.root, words, patch)
 
     def _commits(self, diff: Diff, mix: Mix) -> Iterator[str]:
         git, since = self._references.revisions.repository.git, self._ends.older.commit or ""
@@ -158,12 +166,12 @@ class _Releases(Past):
         change = Change(self._ends.older.name, upgrades=upgrades, differing_packages=differing)
         return with_edits(change, mix.diff, mix.undone, used, str) if mix.diff else change
 
-    def _command(self, mix: Mix, patch: Path) -> str | None:
+    def _command(self, mix: Mix, words: list[str], patch: Path) -> str | None:
         for package in mix.packages:
             for name, file in package.sides[1].items():
                 # A repository around the environment must not be taken for the patch's root.
                 folder = file.parents[name.count("/")].resolve()
-                return self._git_apply(folder, patch, "--git-dir=none")
+                return self._git_apply(folder, ["--git-dir=none", *words], patch)
         return None
 
 

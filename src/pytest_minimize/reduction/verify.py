@@ -61,7 +61,7 @@ def save_and_verify(
 
     def fault_of(version: Reproduction) -> Observation | None:
         """Tries it with the arguments that it must have, then with those that it might need."""
-        saved.write(version)
+        saved.write(version, task.run.secrets)
         for optional in (False, True) if invocation.has_optional_arguments else (False,):
             arguments[:] = _replay_arguments(task, saved.path, optional=optional)
             for _ in range(tries):
@@ -81,7 +81,7 @@ def save_and_verify(
             found = find_hash_seed(task, lambda each: reproduces(run(each)), has_missed=bool(fault))
             if found:
                 seed, fault = found.seed, None
-                saved.write(replace(version, hash_seed=seed))
+                saved.write(replace(version, hash_seed=seed), task.run.secrets)
                 remarks += filter(None, [found.note])
     except Stopped:
         fault = None

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import xml.etree.ElementTree as ET
 from collections.abc import Callable
 from pathlib import Path
 
+from ..observe.secrets import MASK
 from ..paths import write_atomically
 from .causes import Cause, by_cause
 from .change import diff_lines, heading
@@ -13,6 +15,7 @@ from .plain import as_text
 from .result import Result
 from .text import printable
 
+_Failed = dict[tuple[str | None, str | None], list[ET.Element]]  # by class name and name
 _DECLARATION = '<?xml version="1.0" encoding="utf-8"?>'
 _MOST_COPIES = 200  # of one cause's text, since CI services refuse large files
 
@@ -26,7 +29,7 @@ def amend(
 ) -> None:
     """`names_of` gives the class name and name under which a test stands in the file."""
     root = ET.parse(path).getroot()
-    failed: dict[tuple[str | None, str | None], list[ET.Element]] = {}
+    failed: _Failed = {}
     for case in root.iter("testcase"):
         if any(part.tag in ("failure", "error") for part in case):
             failed.setdefault((case.get("classname"), case.get("name")), []).append(case)
@@ -36,11 +39,20 @@ def amend(
             own = text if number < _MOST_COPIES else printable(cause.result.command or "")
             if result.same_as:
                 own = f"{printable(result.reason or '')}\n\n{own}"
-            for case in failed.get(names_of(result.nodeid), ()):
+            for case in _cases(failed, *names_of(result.nodeid)):
                 _add_text(case, own)
                 if properties:
                     _add_properties(case, _properties(result, cause))
     write_atomically(path, (_DECLARATION + ET.tostring(root, encoding="unicode")).encode())
+
+
+def _cases(failed: _Failed, classname: str, name: str) -> list[ET.Element]:
+    """A secret in the id of a case is masked in our results, but not in pytest's file."""
+    if (classname, name) in failed or MASK not in name:
+        return failed.get((classname, name), [])
+    pattern = ".+".join(map(re.escape, name.split(MASK)))
+    alike = (key for key in failed if key[0] == classname and re.fullmatch(pattern, key[1] or ""))
+    return [case for key in alike for case in failed[key]]
 
 
 def _properties(result: Result, cause: Cause) -> dict[str, str | None]:

@@ -409,6 +409,7 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Phrase.IS_CONSTANT: lambda value: f"is {value}",
     Phrase.IS_OPAQUE: lambda kind: f"a {kind} cannot be taken apart; {_TEACH}",
     Phrase.IS_SHARED: lambda: "other code holds the same object; hand the test a copy",
+    Phrase.HOLDS_A_SECRET: lambda: "it holds a secret, so no copy of it is saved",
     Phrase.CANNOT_REDIRECT: lambda: (
         "no copy can take its place where it is read; pass its path as a parameter or a fixture"
     ),

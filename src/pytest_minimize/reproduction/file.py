@@ -14,12 +14,15 @@ from typing import Any, NamedTuple
 from ..guard.rules import Native
 from ..inputs.candidate import Candidate, Source
 from ..observe.generators import WORDS, Draws
+from ..observe.secret_sources import SecretSource
+from ..observe.secrets import Secrets
 from ..runner.protocol import Address
 from ..steps.literals import is_plain
 from ..steps.plan import Block, Expected, Form, Plan, Site, Step, walk
 from ..values.inputs import bundle, entries, subset
 from ..values.kinds import SHAPES
 from ..values.tree import Node, Origin, Tree
+from .without_secrets import with_secrets, with_sources
 
 FORMAT = 5  # each only added to the one before, except that 4 numbers more literals
 _DEEPEST = 40  # JSON readers recurse, so deeper parts go to a table
@@ -59,7 +62,7 @@ class Reproduction:
         return replace(self, turns=tuple(turns))
 
 
-def dumps(reproduction: Reproduction, root: Path) -> bytes:
+def dumps(reproduction: Reproduction, root: Path, secrets: Secrets) -> bytes:
     """Paths are relative to pytest's root, so that the file works in another checkout."""
     *earlier, last = (_write_turn(turn, reproduction, root) for turn in reproduction.turns)
     document = {"format": reproduction.format, **last}
@@ -79,7 +82,7 @@ def dumps(reproduction: Reproduction, root: Path) -> bytes:
             part: {name: [words.hex(), *rest] for name, (words, *rest) in states.items()}
             for part, states in reproduction.draws.items()
         }
-    return json.dumps(document, indent=1).encode() + b"\n"
+    return json.dumps(with_sources(document, secrets), indent=1).encode() + b"\n"
 
 
 def _write_turn(turn: Turn, reproduction: Reproduction, root: Path) -> dict[str, Any]:
@@ -118,7 +121,8 @@ def _portable(path: Path, root: Path) -> str:
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
-def load(file: Path, root: Path) -> Reproduction:
+def load(file: Path, root: Path, *, needs_secrets: bool = True) -> Reproduction:
+    """Raises Unreadable. A conftest may still set the variables that its secrets come from."""
     try:
         document = json.loads(file.read_bytes())
     except FileNotFoundError:
@@ -133,18 +137,25 @@ def load(file: Path, root: Path) -> Reproduction:
     if version not in range(1, FORMAT + 1) or "test" not in document:
         raise Unreadable("damaged, or not a replay file")
     try:
-        return _read(document, [root, *file.resolve().parents])
+        return _read(document, [root, *file.resolve().parents], needs_secrets)
     except KeyError as error:
         raise Unreadable(f"damaged: {error} is missing") from None
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
         raise Unreadable(f"damaged: {error}") from None
 
 
-def _read(document: dict[str, Any], roots: list[Path]) -> Reproduction:
+def _read(document: dict[str, Any], roots: list[Path], needs_secrets: bool) -> Reproduction:
     path = document["test"]["path"]
     root = next((root for root in roots if (root / path).is_file()), None)
     if root is None:
         raise Unreadable(f"the test's file {path} is gone")
+
+    def secret_from(source: SecretSource) -> str:
+        if (value := source.read(root, os.environ)) is None and needs_secrets:
+            raise Unreadable(f"it needs a secret from {source}, which is not there")
+        return value or ""
+
+    document = with_secrets(document, secret_from)
     before = document.get("before")
     written = [*(before["tests"] if before else ()), document]
     turns = tuple(_read_turn(each, root) for each in written)

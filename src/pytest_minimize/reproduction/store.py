@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
+from ..observe.secrets import Secrets
 from ..options import FOLDER_TAG
 from ..paths import write_atomically
 from ..runner.protocol import Address
@@ -91,8 +92,8 @@ class Saved:
         self.path = replay_path(folder, address, root)
         self._earlier = self.path.read_bytes() if self.path.is_file() else None
 
-    def write(self, reproduction: Reproduction) -> None:
-        write_atomically(self.path, dumps(reproduction, self._root))
+    def write(self, reproduction: Reproduction, secrets: Secrets) -> None:
+        write_atomically(self.path, dumps(reproduction, self._root, secrets))
 
     def export_data(self, inputs: Node, relative: Callable[[Path], str]) -> Node:
         """Save the data files beside the replay file. In the result, each knows where it is."""

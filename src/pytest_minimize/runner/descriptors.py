@@ -18,7 +18,7 @@ import psutil
 import pytest
 
 from .. import events, internals, system
-from ..guard import disk
+from ..guard import disk, redirect
 from ..guard.disk import is_inside, real
 from ..guard.files import PrivateFiles
 from ..guard.overlay import Use
@@ -157,6 +157,7 @@ class Released:
         self._files, self._root = open_files(config), config.rootpath
         self._database = open_database(config)
         self._servers = connections()
+        self._earlier = redirect.files_in_effect()  # in a new pytest, its imports have copies
         silent = leading_to_output(config) | {0, 1, 2}
         others = set(system.open_descriptors()) - silent - {keep}
         self._connections = set(filter(_is_connection, others))
@@ -164,10 +165,11 @@ class Released:
             for descriptor in silent | self._connections | {f.descriptor for f in self._files}:
                 _point(descriptor, null.fileno())
 
-    def take_up(
-        self, files: PrivateFiles, public: Callable[[str], str]
-    ) -> dict[int, Server | None]:
+    def take_up(self, files: PrivateFiles) -> dict[int, Server | None]:
         """Opens the files anew, in a runner. Returns the connections, which cannot be."""
+        if self._earlier:
+            files.overlay.take_over(self._earlier.overlay)
+        public = self._earlier.overlay.public if self._earlier else str
         lost = {descriptor: self._servers.get(descriptor) for descriptor in self._connections}
         for file in self._files:
             try:

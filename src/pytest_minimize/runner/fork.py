@@ -54,7 +54,9 @@ def park(
             released = Released(session.config, keep=orders.fileno())
             # Forked twice, so that tests which count or wait for child processes see none.
             if _fork() == 0:
-                _Server(session, Channel(orders), pytest_pid, released).run()
+                drivers.install()
+                with redirect.writing_to(None):  # each runner gets copies of its own
+                    _Server(session, Channel(orders), pytest_pid, released).run()
         finally:
             os._exit(0)
     with contextlib.suppress(ChildProcessError):
@@ -174,8 +176,6 @@ class _Server:
     def _start(self, temp: Path) -> None:
         _, (descriptor,), _, _ = socket.recv_fds(self._channel.connection, 1, 1)
         os.set_inheritable(descriptor, False)
-        redirect.install()
-        drivers.install()
         self._directory = directory = self._directory or Directory(self._session.items)
         with socket.socket(fileno=descriptor) as connection:
             if (pid := _fork()) == 0:

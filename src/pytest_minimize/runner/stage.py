@@ -57,15 +57,12 @@ class Stage:
 
     def _take_over(self, released: Released | None) -> Mapping[int, Server | None]:
         """Goes on from what the imports have left. Returns the connections that are not for use."""
-        files, earlier = self.guard.files, redirect.files_in_effect()
-        lost: Mapping[int, Server | None] = {}
+        files, lost = self.guard.files, dict[int, Server | None]()
         if released:
-            if earlier:
-                files.overlay.take_over(earlier.overlay)
-            lost = released.take_up(files, earlier.overlay.public if earlier else str)
+            lost |= released.take_up(files)
         elif os.name == "posix":
-            lost = to_old_servers(self._servers)
-        files.overlay.is_shared = bool(earlier and not released)  # with the guard of the session
+            lost |= to_old_servers(self._servers)
+        files.overlay.is_shared = bool(redirect.files_in_effect())  # with the guard of a session
         files.overlay.hold(self)
         return lost
 

@@ -102,7 +102,7 @@ class Run:
         interruption: Interruption,
         show_progress: Callable[[str, Remark], None],
     ) -> Run:
-        secrets, launchers = Secrets(invocation.environment), Launchers(invocation, settings)
+        secrets, launchers = Secrets(), Launchers(invocation, settings)
         history = History(files)
         return cls(
             settings, invocation, history, real, secrets, launchers, interruption, show_progress

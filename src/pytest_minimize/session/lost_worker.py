@@ -142,11 +142,12 @@ class LostWorkerRecovery:
         # This process could not survive a crash.
         settings = replace(settings, isolation="auto") if settings.isolation == "none" else settings
         invocation = Invocation(session.config, self._environment)
+        real = RealRun(self._briefing.servers, session.config.rootpath)
         run = Run.of(
             invocation,
             settings,
             self._files,
-            RealRun(self._briefing.servers),
+            real,
             Interruption(),
             lambda *_: None,
         )

@@ -23,7 +23,7 @@ from ..observe.generators import SameDraws
 from ..options import run_settings
 from ..report.text import printable
 from ..reproduction.alignment import Alignment
-from ..reproduction.file import Unreadable, load
+from ..reproduction.file import Reproduction, Unreadable, load
 from ..runner.invocation import HASH_SEED, Invocation
 from ..runner.protocol import Selection
 from ..values.originals import Missing
@@ -55,10 +55,7 @@ class ReplayPlugin:
         """
         self._file, self._is_checked = file, is_checked
         self._environment = dict(os.environ)
-        try:
-            self._reproduction = load(config.invocation_params.dir / file, config.rootpath)
-        except Unreadable as error:
-            raise self._usage_error(str(error)) from None
+        self._reproduction = self._load(config, needs_secrets=False)
         self._selection = Selection([turn.address for turn in self._reproduction.turns])
         self._variants: dict[pytest.Item, tuple[Variation, Candidate]] = {}
         self._cleanup = contextlib.ExitStack()
@@ -73,6 +70,13 @@ class ReplayPlugin:
         config.pluginmanager.register(SameDraws(self._reproduction.draws))
         config.known_args_namespace.file_or_dir = list(map(str, self._reproduction.files))
         config.known_args_namespace.cov_fail_under = 0  # one test cannot reach the suite's figure
+
+    def _load(self, config: pytest.Config, *, needs_secrets: bool) -> Reproduction:
+        file = config.invocation_params.dir / self._file
+        try:
+            return load(file, config.rootpath, needs_secrets=needs_secrets)
+        except Unreadable as error:
+            raise self._usage_error(str(error)) from None
 
     def _usage_error(self, cause: str) -> pytest.UsageError:
         return pytest.UsageError(f"--minimize-replay={self._file}: {cause}".splitlines()[0])
@@ -106,6 +110,7 @@ class ReplayPlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._reproduction = self._load(session.config, needs_secrets=True)
         settings = dataclasses.replace(run_settings(session.config), valid=None)
         if self._private:
             self._private.begin(_scratch_folders(session.config))

@@ -12,13 +12,14 @@ from dataclasses import dataclass, replace
 import pytest
 
 from ..observe.failure import is_hypothesis_test
+from ..paths import project_modules
 from ..reduction.change import wants_the_change
 from ..reduction.finding import Finding, Known, Origin, Reduced, Unreduced
 from ..reduction.matcher import Matcher
 from ..reduction.reduce import fault, reduce
 from ..reduction.same_change import mended_by
 from ..reduction.verify import saved_path
-from ..remarks import Detail, Note, Phrase, Reason, Remark, Status
+from ..remarks import Detail, Doubt, Note, Phrase, Reason, Remark, Status
 from ..report.describe import describe
 from ..report.result import Result, to_text
 from ..reproduction.listing import ListedInput, ListedTest
@@ -64,8 +65,10 @@ class _Turns:
 
 
 def minimize_all(failed: list[FailedTest], run: Run) -> list[Result]:
-    run.secrets.add_those_of(os.environ)  # a conftest may have loaded more
     try:
+        for secret in run.real.secrets(run.invocation.environment, run.invocation.config):
+            run.secrets.add(*secret)
+        run.real.edits.watch(project_modules())
         findings = _Schedule(run, len(failed)).work_through(failed)
         results = [
             describe(Origin.of(t, run.invocation.folder), findings[t.position]) for t in failed
@@ -99,6 +102,16 @@ def _not_worth_a_rerun(test: FailedTest) -> Unreduced | None:
     else:
         return None
     return Unreduced(Status.SKIPPED, reason)
+
+
+def _after_an_edit(finding: Finding, files: list[str]) -> Finding:
+    """Reruns may have mixed the code that failed with the new code, or found no source for it."""
+    if isinstance(finding, Reduced):
+        return replace(finding, memo=None).noting(Doubt.CODE_CHANGED(files=files))
+    if finding.is_for(Reason.REACHES_SERVERS):
+        return finding
+    reason = Reason.CODE_CHANGED(files=files)
+    return Unreduced(Status.SKIPPED, reason, reruns=finding.reruns, seconds=finding.seconds)
 
 
 def _rank(finding: Finding) -> int:
@@ -206,7 +219,9 @@ class _Schedule:
         self, test: FailedTest, share: float, family: str | None, is_first: bool
     ) -> Finding:
         run, origin = self._run, Origin.of(test, self._run.invocation.folder)
-        finding = reduce(Task(test, run, share), self._known, family, is_first=is_first)
+        finding = reduce(task := Task(test, run, share), self._known, family, is_first=is_first)
+        if files := task.relative(run.real.edits.changed()):
+            finding = _after_an_edit(finding, files)
         self._known.add(origin, finding)
         if isinstance(finding, Reduced) and finding.memo:
             lasting = tuple(
@@ -256,7 +271,9 @@ class _Schedule:
             and wants_the_change(test.settings)
             and not self._run.servers_of(test.position)
         ]
-        seconds = min(self._left, self._run.settings.budget)
+        seconds = (
+            0 if self._run.real.edits.changed() else min(self._left, self._run.settings.budget)
+        )
         for position, found in mended_by(list(changes.values()), untried, self._run, seconds):
             change = replace(found.change, mends_reproduction=None)
             finding = findings[position]

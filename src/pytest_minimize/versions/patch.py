@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from .copy import Files
 from .git import Git
 
-_PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--no-prefix", "-U3")
+_PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--no-prefix")
 
 
-def patch(today: Mapping[str, Path | None], wanted: Files, check: Callable[[], None]) -> bytes:
-    """From today's files to the wanted ones. Raises NoReference if git is missing."""
+def patches(today: Mapping[str, Path | None], wanted: Files) -> Iterator[tuple[int, bytes]]:
+    """Yields the patch from today's files to the wanted ones, with ever fewer lines of context.
+
+    Raises NoReference if git is missing.
+    """
     with tempfile.TemporaryDirectory(prefix="minimize-") as folder:
         for name, content in wanted.items():
             before, after = Path(folder, "a", name), Path(folder, "b", name)
@@ -30,10 +34,16 @@ def patch(today: Mapping[str, Path | None], wanted: Files, check: Callable[[], N
                 shutil.copy(content, after, follow_symlinks=False)
         # The user's settings could convert line ends.
         unset = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
-        git = Git(Path(folder), {**os.environ, **unset}, check)
+        git = Git(Path(folder), {**os.environ, **unset}, lambda: None)
         git("--version")
-        git.or_nothing("diff", "--no-index", "--binary", *_PLAIN, "--output=patch", "a", "b")
-        return Path(folder, "patch").read_bytes()
+        for context in (3, 2, 1, 0):
+            options = ("--no-index", "--binary", *_PLAIN, f"-U{context}", "--output=patch")
+            git.or_nothing("diff", *options, "a", "b")
+            # After a hunk's line numbers, git quotes one more line of the file.
+            yield (
+                context,
+                re.sub(rb"(?m)^(@@ [^@]+ @@).*", rb"\1", Path(folder, "patch").read_bytes()),
+            )
 
 
 def commits_adding(git: Git, since: str, file: str, lines: range) -> Iterator[str]:

@@ -6,11 +6,15 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from pytest_minimize.observe.secret_sources import in_variables
 from pytest_minimize.observe.secrets import Secrets
 
 
 def masked(text, **environment):
-    return Secrets(environment).masked(text)
+    secrets = Secrets()
+    for secret in in_variables(environment):
+        secrets.add(*secret)
+    return secrets.masked(text)
 
 
 @given(
