@@ -178,4 +178,5 @@ def _real_run(config: pytest.Config) -> RealRun:
 
         began = config.stash.get(_BEGAN, time.time_ns())
         config.stash[_REAL_RUN] = RealRun(Servers.of_this_machine(began), config.rootpath)
+        config.add_cleanup(config.stash[_REAL_RUN].stop)
     return config.stash[_REAL_RUN]

@@ -8,15 +8,10 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-import struct
-import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 from typing import IO
-
-_MAY_QUERY_PROCESS = 0x1000  # PROCESS_QUERY_LIMITED_INFORMATION, on Windows
 
 
 def can_fork() -> bool:
@@ -92,25 +87,11 @@ def own_pids() -> list[int]:
 
 
 def resident_bytes(pid: int) -> int:
-    """0 where it cannot be measured."""
-    with contextlib.suppress(OSError, ValueError, IndexError):
-        if sys.platform == "win32":
-            import _winapi
-            import ctypes
+    """Returns 0 where it cannot be measured."""
+    import psutil  # another Python, which may lack it, loads this module too
 
-            process = _winapi.OpenProcess(_MAY_QUERY_PROCESS, False, pid)
-            # PROCESS_MEMORY_COUNTERS: two 32-bit numbers, the peak, the working set and six more.
-            counters = ctypes.create_string_buffer(struct.calcsize("II8N"))
-            ask = ctypes.windll.psapi.GetProcessMemoryInfo
-            ask(ctypes.c_void_p(process), counters, len(counters))
-            _winapi.CloseHandle(process)
-            return int(struct.unpack("II8N", counters)[3])
-        if sys.platform == "linux":
-            pages = Path(f"/proc/{pid}/statm").read_bytes().split()[1]
-            return int(pages) * os.sysconf("SC_PAGE_SIZE")
-        if os.name == "posix":
-            listing = subprocess.run(["ps", "-o", "rss=", "-p", str(pid)], capture_output=True)
-            return int(listing.stdout) * 1024
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid).memory_info().rss
     return 0
 
 

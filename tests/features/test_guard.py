@@ -192,8 +192,8 @@ def test_other_servers_are_out_of_reach(project):
                 raise LookupError
             """
         )
-        named = (f"--minimize-disposable=127.0.0.1:{s.getsockname()[1]}" for s in (used, other))
-        assert project.minimize(*named).shown() == "servers = ['used']"
+        named = f"--minimize-disposable=127.0.0.1:{used.getsockname()[1]}"
+        assert project.minimize(named).shown() == "servers = ['used']"
         other.setblocking(False)
         with pytest.raises(BlockingIOError):
             other.accept()

@@ -100,6 +100,8 @@ def test_marker_beats_flag_and_flag_beats_ini(project, marker, flags, budget):
         ("--minimize-report=out.txt", "--minimize-report: out.txt does not end in"),
         ("--minimize-report=spy.py/out.json", "out.json cannot be written"),
         ("--minimize-dir=spy.py", "spy.py is not a folder"),
+        ("--minimize-disposable=localhost", "expected HOST:PORT or the absolute path of a socket"),
+        ("-ominimize_disposable=db:70000", "minimize_disposable in the configuration: expected"),
         ("-ominimize_junit_properties=perhaps", "minimize_junit_properties: "),
         ("-ominimize_repeats=few", "minimize_repeats in the configuration: "),
     ],

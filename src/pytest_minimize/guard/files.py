@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from .. import events
 from . import disk
 from .disk import CannotCopy, paths, real
-from .overlay import Overlay, Use
+from .overlay import NO_FILES, Overlay, Use
 from .programs import WORD
 from .redirect import like
 from .rules import Footprint, Native, Rules
@@ -47,7 +47,7 @@ class PrivateFiles:
                 return []
         # If the real call is bound to fail, it has to fail for the rerun too.
         is_written = found and not paths.islink(path) and real.access(path, os.W_OK)
-        if path.startswith(("/proc/", "/sys/")) or not (is_written or real.access(folder, os.W_OK)):
+        if path.startswith(NO_FILES) or not (is_written or real.access(folder, os.W_OK)):
             return []
         if not disk.is_folder(folder):
             return []
@@ -105,7 +105,7 @@ class PrivateFiles:
             if disk.is_inside(folder := overlay.public(real.getcwd()), path):
                 real.chdir(folder)
             overlay.forget_held(path)
-            overlay.give_up(path, [file for file in in_use if disk.is_inside(file, path)])
+            overlay.give_up_all(path, [file for file in in_use if disk.is_inside(file, path)])
 
     def before_change_in_place(self, path: str) -> None:
         """For a call that has got past the wrappers, as through a reference that was kept."""
@@ -165,7 +165,7 @@ class PrivateFiles:
                     map(self._is_new, disk.tree(path))
                 ):
                     disk.remove(path)
-                    overlay.give_up(path)
+                    overlay.give_up_all(path)
 
     def _replace(self, path: str, version: str | None, *, is_shared: bool) -> None:
         protection = self.rules.protection

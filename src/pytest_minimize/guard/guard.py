@@ -136,7 +136,9 @@ class Guard:
     def note_server(self, name: str) -> None:
         """For one that is off limits."""
         self.seen.servers.add(name)
-        self.refusal = self.refusal or f"reach the server {name}, which is not disposable"
+        self.refusal = (
+            self.refusal or f"reach the server {name}, which --minimize-disposable does not name"
+        )
         if self._is_child:
             self._log.add(Entry.SERVER, name)
 
@@ -223,7 +225,10 @@ class Guard:
         elif verb is not Verb.START:
             if effect and verb is Verb.CONNECT:
                 self._judge_server(detail)
-            self._judge(effect)
+            if effect and self._reach.is_named(action):
+                self._note(effect)
+            else:
+                self._judge(effect)
         self._has_written |= verb in _FILLING and self.life is Life.TEST
         if verb is Verb.START and effect:
             self._start(action, effect)

@@ -25,7 +25,7 @@ from .disk import MOST_BYTES, CannotCopy, paths, real
 DATABASE_PARTS = ("-journal", "-wal", "-shm")  # SQLite makes these with no audit event
 _MOST_LINKS = 40
 _MOST_TRIES = 50  # to copy a database between two of another program's writes
-_NO_FILES = ("/proc/", "/sys/", "/dev/fd/")
+NO_FILES = ("/proc/", "/sys/", "/dev/fd/")
 
 
 class Use(enum.StrEnum):
@@ -100,7 +100,7 @@ class Overlay:
                     claim = f"{here}/" if here in self.claims else ""
                     has_met_one |= bool(claim)
                 target = None
-                if (pending or follow) and links < _MOST_LINKS and not here.startswith(_NO_FILES):
+                if (pending or follow) and links < _MOST_LINKS and not here.startswith(NO_FILES):
                     target = _target_of(self._copies + here if claim else here)
                 if target is None:
                     done = here
@@ -144,16 +144,21 @@ class Overlay:
         with contextlib.suppress(OSError):  # Windows may not allow it
             real.symlink(target, self.copy_of(path), disk.is_folder(target))
 
-    def give_up(self, path: str, kept: Collection[str] = ()) -> None:
-        """Lets the rerun see the real path again, apart from the `kept` files in it."""
-        use = self.claims[path]
+    def give_up(self, path: str) -> None:
+        """Takes back one claim, as if it had never been made."""
         self._note(path, None)
-        for file in kept:
-            self._note(file, self.claims.get(file, use))
-        if not kept and disk.status(self.copy_of(path)) and not self.claim_of(path):
-            inner = [each for each in self.claims if disk.is_inside(each, path)]
-            if not inner:
-                disk.remove(self.copy_of(path))
+        if disk.status(self.copy_of(path)) and not (self.claim_of(path) or self._claims_in(path)):
+            disk.remove(self.copy_of(path))
+
+    def give_up_all(self, path: str, kept: Collection[str] = ()) -> None:
+        """Lets the rerun see the real path again, and all in it but the `kept` files."""
+        uses = {file: self.claims.get(file, Use.CHANGE) for file in kept}
+        for inner in self._claims_in(path):
+            self._note(inner, None)
+        for file, use in uses.items():
+            self._note(file, use)
+        if path not in uses:
+            self.give_up(path)
 
     def take_over(self, other: Overlay) -> None:
         """Starts from what the process that this one was forked from had made of its files."""
@@ -203,7 +208,10 @@ class Overlay:
         for path in claimed:
             if self.is_untouched(path) or (self._has_moved_on(path) and not self._held_in(path)):
                 continue
-            now, before = disk.contents(self.copy_of(path)), disk.contents(path)
+            if not (now := disk.contents(self.copy_of(path))) and not self._held_in(path):
+                found |= {each: True for each in disk.tree(path) if disk.status(each)}
+                continue
+            before = disk.contents(path)
             for inner, saved in self._held_in(path).items():
                 rest = inner[len(path) :]
                 before = {
@@ -229,10 +237,7 @@ class Overlay:
                         return False
                 self._note_clean(path)
             else:
-                for inner in [each for each in self.claims if disk.is_inside(each, path)][::-1]:
-                    self._note(inner, None)
-                if disk.status(self.copy_of(path)):
-                    disk.remove(self.copy_of(path))
+                self.give_up_all(path)
         return True
 
     def open_files(self) -> set[str]:
@@ -255,6 +260,12 @@ class Overlay:
             real.makedirs(paths.dirname(self.copy_of(inner)), exist_ok=True)
             disk.copy(saved, self.copy_of(inner))
         return True
+
+    def _claims_in(self, path: str) -> list[str]:
+        """Returns those below a path. They were made before it was claimed as a whole."""
+        if not (disk.is_folder(path) or disk.is_folder(self.copy_of(path))):
+            return []
+        return [each for each in self.claims if each != path and disk.is_inside(each, path)]
 
     def _stamps_of(self, path: str) -> list[object]:
         return list(map(disk.stamp, disk.tree(self.copy_of(path))))

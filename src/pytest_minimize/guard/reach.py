@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from . import drivers
+from .audit import Action, Verb
 from .servers import Server, Servers, connections
 
 
@@ -43,6 +44,14 @@ class Reach:
         self.down.discard(str(server))
         self.has_a_new_one = True
         return False
+
+    def is_named(self, action: Action) -> bool:
+        """Whether it leads to a server that the user has called disposable."""
+        if not (self._servers and self._servers.named):
+            return False
+        if action.verb is Verb.LOOK_UP:
+            return any(Server.named(name).host == action.target for name in self._servers.named)
+        return action.verb is Verb.CONNECT and self._servers.is_named(action.detail)
 
     def is_known(self, server: Server) -> bool:
         """Whether a server that is seen connected was the user's all along."""

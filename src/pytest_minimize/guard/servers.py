@@ -152,9 +152,9 @@ def _listeners() -> Iterator[tuple[tuple[int | str, bool], int | None]]:
     found: list[tuple[Any, int | None]] = []
     try:
         found += ((each, each.pid) for each in psutil.net_connections("all"))
-    except psutil.AccessDenied:  # macOS shows only the user's own processes, one at a time
+    except (psutil.AccessDenied, OSError):  # macOS shows only the user's own, one at a time
         for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(psutil.Error, OSError):
                 found += ((each, process.pid) for each in process.net_connections("all"))
     for each, pid in found:
         is_stream = each.type == socket.SOCK_STREAM

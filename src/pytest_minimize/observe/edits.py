@@ -11,14 +11,13 @@ from ..guard.disk import stamp
 
 
 class Edits:
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self) -> None:
         self._known: dict[Path, tuple[object, int | None]] = {}
 
     def watch(self, files: Iterable[Path]) -> None:
         """Takes those that are new to it as they are now."""
         for file in files:
-            if file not in self._known and file.is_relative_to(self._root):
+            if file not in self._known:
                 self._known[file] = stamp(str(file)), _checksum(file)
 
     def changed(self) -> list[Path]:

@@ -29,7 +29,7 @@ class RealRun:
 
     def __init__(self, servers: Servers, root: Path) -> None:
         self.servers = servers
-        self.edits = Edits(root)
+        self.edits = Edits()
         self._root = root.resolve()
         self._read: set[str | bytes] = set()
         self._at_the_start: Mapping[str, str] = {}  # the variables, before the first test
@@ -47,6 +47,10 @@ class RealRun:
 
     def stop(self) -> None:
         self._is_over = True
+
+    def watch_later_imports(self) -> None:
+        """Outside the project, those may be modules that a test has written for itself."""
+        self.edits.watch(file for file in project_modules() if file.is_relative_to(self._root))
 
     def secrets(self, given: Mapping[str, str], config: pytest.Config) -> Found:
         """Yields them by their best sources first. `given` are the variables that pytest got."""

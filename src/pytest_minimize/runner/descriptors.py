@@ -186,6 +186,9 @@ class Disconnected:
 
     def __init__(self, lost: Mapping[int, Server | None], on_use: Callable[[], None]) -> None:
         self._lines: dict[Server | None, socket.socket] = {}
+        self._unwatched = set(lost.values()) if sys.platform == "win32" else set()
+        if self._unwatched:  # Windows cannot swap a socket, so each has to count as used
+            return
         if lost:
             signal.signal(signal.SIGIO, lambda *_: on_use() if self.used else None)
         for server in set(lost.values()):
@@ -200,7 +203,7 @@ class Disconnected:
     @property
     def used(self) -> Collection[Server | None]:
         """The other end of each that was used, where that is a server."""
-        found = []
+        found = list(self._unwatched)
         for server, line in self._lines.items():
             with contextlib.suppress(OSError):
                 found += [server] if line.recv(1, socket.MSG_PEEK) else []

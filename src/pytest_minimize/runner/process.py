@@ -161,7 +161,8 @@ class OtherProcess:
         return answer
 
     def _note_memory(self) -> None:
-        self.memory = max(self.memory, system.resident_bytes(self._pid) if self._pid else 0)
+        if self._pid:
+            self.memory = max(self.memory, system.resident_bytes(self._pid))
 
     def _abandon(self) -> str:
         """Whatever it says from here on is lost with its channel."""

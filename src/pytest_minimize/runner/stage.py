@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -60,7 +59,7 @@ class Stage:
         files, lost = self.guard.files, dict[int, Server | None]()
         if released:
             lost |= released.take_up(files)
-        elif os.name == "posix":
+        else:
             lost |= to_old_servers(self._servers)
         files.overlay.is_shared = bool(redirect.files_in_effect())  # with the guard of a session
         files.overlay.hold(self)
@@ -83,9 +82,7 @@ class Stage:
         except BaseException as error:
             observation = aborted(error)
         used = self._disconnected.used
-        for server in filter(
-            None, used if os.name == "posix" else to_old_servers(self._servers).values()
-        ):
+        for server in filter(None, used):
             if self._servers and self._servers.was_there(server):
                 self.guard.note_server(str(server))
         if self.guard.unsaved:

@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 import pytest
 
 from ..observe.failure import is_hypothesis_test
-from ..paths import project_modules
 from ..reduction.change import wants_the_change
 from ..reduction.finding import Finding, Known, Origin, Reduced, Unreduced
 from ..reduction.matcher import Matcher
@@ -68,7 +67,7 @@ def minimize_all(failed: list[FailedTest], run: Run) -> list[Result]:
     try:
         for secret in run.real.secrets(run.invocation.environment, run.invocation.config):
             run.secrets.add(*secret)
-        run.real.edits.watch(project_modules())
+        run.real.watch_later_imports()
         findings = _Schedule(run, len(failed)).work_through(failed)
         results = [
             describe(Origin.of(t, run.invocation.folder), findings[t.position]) for t in failed
