@@ -12,7 +12,7 @@ from harness import ONE_CULPRIT, posix_only
 def test_check_that_never_starts_ends_with_the_budget(project):
     lock = """
         import atexit, fcntl
-        atexit.register((LOCK := open("lock", "w")).close)
+        atexit.register((LOCK := open(__file__)).close)
         fcntl.flock(LOCK, fcntl.LOCK_EX)
         """
     project.write(ONE_CULPRIT, conftest=lock)

@@ -349,7 +349,9 @@ def test_every_report_has_it_as_text(project):
     comment = "".join(each for each in MARKUP if each.isprintable() and "##" not in each)
     project.save({"cart.py": BROKEN.replace("> 10:", f"> 10:  # \x1b[2J{comment}")})
     project.environment["GITHUB_ACTIONS"] = "true"
-    run = project.minimize("--minimize-report=report.md", "--junitxml=out.xml")
+    run = project.minimize(
+        "--minimize-report=report.md", "--junitxml=out.xml", "-ojunit_family=xunit1"
+    )
     assert "\x1b" not in run.output
     assert "::notice file=cart.py,line=8,title=Passes with this undone" in run.output
     found = ET.parse(project.path / "out.xml").find(".//property[@name='minimize_change']")

@@ -112,7 +112,7 @@ def test_unusable_replay_file_gets_a_one_line_error(project):
         "damaged, or not a replay file": "[]",
         "damaged: 'inputs' is missing": text.replace('"inputs"', '"other"'),
         "damaged: unknown type 'lost'": text.replace('"list"', '"lost"'),
-        "its format 5 is newer than 4": text.replace('"format": 4', '"format": 5'),
+        "its format 6 is newer than 5": text.replace('"format": 5', '"format": 6'),
         "the test's file gone.py is gone": text.replace("test_it.py", "gone.py"),
         "the test test_it.py::test_rows[old] is gone": text.replace("[big]", "[old]"),
         "the test no longer has the parameter lines": text.replace('"rows"', '"lines"'),

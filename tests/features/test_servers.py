@@ -40,6 +40,10 @@ TEST = """
         {after}
     """
 CHILD = "subprocess.run([sys.executable, {!r}, 'import app; app.send(\"pytest:\")'])"
+CLIENT = (  # like psql, it connects and then reads its input
+    "import app; line = app.socket.create_connection(app.ADDRESS); "
+    "line.sendall(input().encode() + bytes([10])); line.recv(9); line.close()"
+)
 
 
 class Store(socketserver.StreamRequestHandler):
@@ -127,7 +131,7 @@ def test_unix_socket(project):
     "before",
     [
         CHILD.format("-c"),
-        CHILD.format("-Sc"),
+        f"subprocess.run([sys.executable, '-Sc', {CLIENT!r}], input=key, text=True)",
         "LINE.sendall(key.encode() + b'\\n'); LINE.recv(9)",
     ],
     ids=["python-child", "other-program", "open-since-import"],
@@ -141,8 +145,7 @@ def test_one_rerun_tells_what_the_real_run_could_not(project, isolation, server,
     failure = project.minimize().failure
     assert_declined(failure, server)
     assert failure["reruns"] <= 1
-    assert set(server.heard) == {"pytest:"}
-    assert len(server.heard) <= 1 + ("-Sc" in before)  # that one is seen, but not held back
+    assert server.heard == ["pytest:"]
 
 
 @pytest.mark.slow

@@ -8,6 +8,8 @@ import os
 import re
 import socket
 import sys
+import traceback
+import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
@@ -64,6 +66,14 @@ def refuse(message: str) -> NoReturn:
     if fail := getattr(sys.modules.get("pytest"), "fail", None):
         raise fail.Exception(message, pytrace=False)
     raise SystemExit(message)
+
+
+def stack() -> list[tuple[types.CodeType, int]]:
+    return [(frame.f_code, line) for frame, line in traceback.walk_stack(sys._getframe(1))]
+
+
+def running_lines() -> list[tuple[str, int]]:
+    return [(code.co_filename, line) for code, line in stack()]
 
 
 Listener = Callable[[Action], None]

@@ -8,8 +8,6 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
 from ..options import JOURNALS
 from . import disk
 from .journal import Journal
@@ -20,6 +18,8 @@ _SLACK_SECONDS = 2  # a start time is worked out from the clock, which may have 
 
 def journal_of(project: Path) -> Journal:
     """Returns a journal for this process. Nothing is written until it gets an entry."""
+    import psutil  # another Python, which may lack it, loads this module too
+
     root, name = str(project.resolve()), os.urandom(4).hex()
     home, folder = root, JOURNALS
     if not os.access(root, os.W_OK):  # no later run will find it there
@@ -70,6 +70,8 @@ def _repair(journal: Journal) -> Iterator[str]:
 
 
 def _is_running(pid: int, started: float) -> bool:
+    import psutil
+
     try:
         process = psutil.Process(pid)
         is_the_same = abs(process.create_time() - started) < _SLACK_SECONDS

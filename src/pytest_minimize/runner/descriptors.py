@@ -14,7 +14,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
 import pytest
 
 from .. import events, internals, system
@@ -97,6 +96,8 @@ def open_database(config: pytest.Config) -> str | None:
     """
     temps = [os.path.realpath(each) for each in internals.temp_roots(config)]
     if sys.platform == "win32":
+        import psutil
+
         found = [(each.path, -1) for each in psutil.Process().open_files()]
     else:
         found = [(each.path, each.descriptor) for each in open_files(config)]

@@ -26,7 +26,7 @@ from typing import Any
 
 from ..guard.audit import Verb
 from ..guard.disk import CannotCopy
-from ..guard.rules import OWN_PROCESS, Footprint, for_other_code
+from ..guard.rules import OWN_PROCESS, Effect, Footprint, for_other_code
 from ..inputs.candidate import Candidate
 from ..remarks import Phrase, Remark
 from ..search.oracle import Stopped
@@ -71,7 +71,8 @@ class Runner:
         self._here = _Side(launcher)
         self._there = _Side(launcher)  # which gets its launcher with its checkout
         self._checkout: Checkout | None = None
-        self._session = Footprint()  # of new pytests in checkouts, outside their tests
+        # Of new pytests in checkouts, outside their tests.
+        self._session = Footprint(patterns={Effect(verb, ".*") for verb in OWN_PROCESS})
         self._takes_turns = self._ran_there_last = False
         self._pool: Pool | None = None
         self._is_learning = self._is_patient = self._teardown_was_refused = False
@@ -263,11 +264,13 @@ class Runner:
         return replace(allowed, holds_input=is_as_written)
 
     def rules_of_a_session(self) -> Session:
-        """As it starts, a new pytest in the checkout may do what it does on today's code."""
+        """As it starts, other code is held to what today's does, and a mix to what both do."""
         checkout = self._checkout
         if not checkout or checkout.is_today or self._task.settings.unguarded:
             return Session(self._session, None)
-        return Session(None, replace(for_other_code(self._session), holds_input=True))
+        if checkout.is_mix:
+            return Session(None, replace(self._session, holds_input=True))
+        return Session(self._session, replace(for_other_code(self._session), holds_input=True))
 
     def _lane(self, side: _Side, identity: dict[str, Any] | None = None) -> Lane:
         test, run = self._task.test, self._task.run

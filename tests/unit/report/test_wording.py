@@ -70,4 +70,4 @@ def test_format_of_memos_is_raised_with_the_fields_of_a_result():
             return sum(map(count, typing.get_args(kind)))
         return sum(1 + count(hint) for hint in typing.get_type_hints(kind).values())
 
-    assert (MEMO_FORMAT, count(Result)) == (7, 117)
+    assert (MEMO_FORMAT, count(Result)) == (8, 118)
