@@ -214,3 +214,26 @@ def test_terminal_gets_a_live_progress_line(project):
     shown = project.minimize_in_a_terminal()
     assert b"\r\x1b[Kminimizing test_it.py::test_rows[big]: size " in shown
     assert b" s left" in shown
+
+
+@posix_only
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("mode", "crashes"),
+    [*((mode, "len(rows) < 3") for mode in ("fork", "spawn", "none")), ("fork", "7 in rows")],
+)
+def test_crash_leaves_no_temporary_folder_of_another_plugin(project, mode, crashes):
+    project.environment["PYTHONWARNINGS"] = "error,ignore::ResourceWarning"
+    project.write(
+        f"""
+        import os
+
+        @pytest.mark.parametrize("rows", [list(range(9))])
+        def test_it(rows):
+            {crashes} and os._exit(3)  # minimize: keep
+            assert 7 not in rows
+        """,
+        conftest="import tempfile\nFOLDER = tempfile.TemporaryDirectory(prefix='other-')",
+    )
+    assert project.minimize(f"--minimize-isolation={mode}").code in (1, 3)
+    assert not list(project.temp.glob("other-*"))

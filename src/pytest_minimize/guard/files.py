@@ -73,6 +73,8 @@ class PrivateFiles:
                 return value
             path = self.overlay.resolve(paths.join(real.getcwd(), text), follow=True)[0]
             if path in self.rules.protection.native.paths:
+                if self.overlay.is_outdated(path):  # other native code has written the real one
+                    self.overlay.give_up_all(path)
                 self.claim(path, Use.CHANGE)
             return like(value, self.overlay.copy_of(path)) if self.overlay.claim_of(path) else value
 

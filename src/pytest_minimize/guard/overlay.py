@@ -202,6 +202,10 @@ class Overlay:
     def is_as_copied(self, path: str) -> bool:
         return self.is_untouched(path) and not self._held_in(path)
 
+    def is_outdated(self, path: str) -> bool:
+        """Whether only the real file has changed since it was copied."""
+        return self.is_as_copied(path) and self._has_moved_on(path)
+
     def differences(self, claimed: Iterable[str]) -> dict[str, bool]:
         """Returns each path that `reset` would change, and whether anything was there before."""
         found: dict[str, bool] = {}

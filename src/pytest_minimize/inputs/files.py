@@ -88,6 +88,7 @@ class Files(InputSource):
     def after_survey(self, survey: Survey) -> None:
         reads, self._reads = self._reads, None
         assert reads
+        reads.note_unseen_writes()
         survey.handed = handed_to_native_code(reads.handed)
         files = {place: read for place, read in reads.files.items() if _feeds(place, reads, survey)}
         keep = {posixpath.normpath(name) for name in self.context.settings.keep}

@@ -52,6 +52,7 @@ class Read:
     is_opened: bool = False  # else it was only named
     is_absolute: bool = False  # its path does not depend on the working folder
     lasting: set[str] = field(default_factory=set)  # the higher-scoped fixtures that read it
+    modified: int = 0  # in nanoseconds, as it was first found
     after: int | None = 0  # how many calls of the project came before; None if that read it
 
     @property
@@ -129,6 +130,13 @@ class Reads:
         else:
             self.written.add(place)  # a plugin's database, which it keeps open
 
+    def note_unseen_writes(self) -> None:
+        """A file that was only named, and has changed since, is the output of native code."""
+        for place, read in self.files.items():
+            with contextlib.suppress(OSError):
+                is_changed = read.modified not in (0, (self._root / place).stat().st_mtime_ns)
+                self.written.update([place] if is_changed and not read.is_opened else ())
+
     def _stack(self) -> list[tuple[types.FrameType, Owner]]:
         """Nothing where Python imports, or a plugin reads for itself, as it does a snapshot."""
         frames = list(itertools.dropwhile(_is_ours, _callers(sys._getframe())))
@@ -148,7 +156,7 @@ class Reads:
                 self.written.add(place)  # if it comes to be there
             elif is_data(path, self._root):
                 try:
-                    self.files[place] = Read(disk.read(path))
+                    self.files[place] = Read(disk.read(path), modified=path.stat().st_mtime_ns)
                 except LeftWhole as limit:
                     self.files[place] = Read(limit)
         if read := self.files.get(place):
@@ -227,6 +235,11 @@ def _arguments(frame: types.FrameType) -> list[Any]:
 def _reader_of(frame: types.FrameType | None) -> Iterator[Reader]:
     if frame and "<" not in frame.f_code.co_qualname:
         yield Reader(str(frame.f_globals.get("__name__")), frame.f_code.co_qualname)
+    elif frame and frame.f_back:  # a decorator's wrapper, which may stand for a method
+        for kind in (base for each in _arguments(frame)[:1] for base in type(each).__mro__):
+            for name in frame.f_back.f_code.co_names:
+                if getattr(vars(kind).get(name), "__code__", None) is frame.f_code:
+                    yield Reader(kind.__module__, f"{kind.__qualname__}.{name}")
 
 
 def handed_to_native_code(handed: Mapping[str, set[Reader]]) -> dict[str, set[Reader]]:

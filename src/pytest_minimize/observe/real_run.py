@@ -18,7 +18,7 @@ from ..guard.disk import real
 from ..guard.servers import Server, Servers, connections
 from ..paths import is_installed, project_modules
 from .edits import Edits
-from .secret_sources import Found, in_files, in_variables, private_files
+from .secret_sources import PUBLIC, Found, in_files, in_variables, private_files
 
 _LARGEST_SOURCE = 1_000_000
 _REACHING = ("socket.connect", "socket.sendto", "socket.sendmsg")
@@ -67,7 +67,7 @@ class RealRun:
             # A value that stands in the project's own files is one that was made up for tests.
             public = [f for f in own.difference(private) if f.is_relative_to(self._root)]
             code = b"".join(map(_source_of, filter(None, [*public, config.inipath])))
-            yield from (pair for pair in later.items() if os.fsencode(pair[0]) not in code)
+            yield from ((v, PUBLIC if os.fsencode(v) in code else s) for v, s in later.items())
 
     def reached_by(self, item: pytest.Item, servers: Servers) -> list[str]:
         """Returns the names of the servers that it is known to reach, and that are the user's."""

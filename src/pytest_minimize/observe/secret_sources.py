@@ -75,6 +75,7 @@ class SecretSource(NamedTuple):
         return code, imports
 
 
+PUBLIC = SecretSource()  # it stands in the project's own code, so it is masked but may be saved
 Found: TypeAlias = Iterator[tuple[str, SecretSource | None]]
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
 
-from .secret_sources import SECRET_NAME, SecretSource
+from .secret_sources import PUBLIC, SECRET_NAME, SecretSource
 
 T = TypeVar("T")
 
@@ -37,6 +37,7 @@ class Secrets:
     def __init__(self) -> None:
         self._values: dict[str, SecretSource | None] = {}
         self._spellings: set[str] = set()
+        self._private: set[str] = set()  # those of them that no saved file may hold
         self._pieces: set[str] = set()
 
     def __bool__(self) -> bool:
@@ -51,25 +52,25 @@ class Secrets:
             return
         self._values[value] = source
         for part in filter(_is_telling, (value, *map(str.strip, value.splitlines()))):
-            self._spellings.update(_spellings(part))
+            self._spellings |= (spellings := _spellings(part))
+            self._private |= set() if source is PUBLIC else spellings
         for word in re.findall(r"\w+", value):
             pieces = (word[n : n + _SHORTEST_PIECE] for n in range(len(word) - _SHORTEST_PIECE + 1))
             self._pieces.update(piece for piece in pieces if _looks_random(piece))
 
     def is_in(self, text: str) -> bool:
-        return any(spelling in text for spelling in self._spellings)
+        return any(spelling in text for spelling in self._private)
 
     def split(self, text: str, *, as_hex: bool = False) -> list[str | SecretSource]:
         """Returns the text in parts, with the source in the place of each secret that has one."""
-        known = {os.fsencode(v).hex() if as_hex else v: s for v, s in self._values.items() if s}
+        sources = {v: s for v, s in self._values.items() if s and s is not PUBLIC}
+        known = {os.fsencode(v).hex() if as_hex else v: s for v, s in sources.items()}
         found = sorted((value for value in known if value in text), key=len, reverse=True)
         parts = re.split(f"({'|'.join(map(re.escape, found))})", text) if found else [text]
         return [known[part] if number % 2 else part for number, part in enumerate(parts)]
 
     def without_any(self, text: str) -> str:
-        for spelling in sorted((s for s in self._spellings if s in text), key=len, reverse=True):
-            text = text.replace(spelling, MASK)
-        return text
+        return _without(self._private, text)
 
     def found_in(self, texts: Iterable[str]) -> list[str]:
         text = "\0".join(texts) if self._values else ""
@@ -110,7 +111,7 @@ class Secrets:
         return shlex.quote(word) if is_ours or not word else "".join(map(quoted, self.split(word)))
 
     def _masked_text(self, text: str) -> str:
-        text = self.without_any(text)
+        text = _without(self._spellings, text)
         if "..." in text:
             parts = text.split("...")
             parts[:-1] = map(self._without_start_at_end, parts[:-1])
@@ -129,6 +130,12 @@ class Secrets:
     def _masked_word(self, word: str) -> str:
         pieces = (word[n : n + _SHORTEST_PIECE] for n in range(len(word)))
         return word if self._pieces.isdisjoint(pieces) else "***"
+
+
+def _without(spellings: set[str], text: str) -> str:
+    for spelling in sorted((each for each in spellings if each in text), key=len, reverse=True):
+        text = text.replace(spelling, MASK)
+    return text
 
 
 def _is_telling(value: str) -> bool:

@@ -26,7 +26,7 @@ from .descriptors import Released
 from .loop import serve
 from .process import CannotStart, Channel, Check, OtherProcess
 from .protocol import Directory, Job
-from .reaper import kill_group, outlast_signals, remove_tree
+from .reaper import kill_group, outlast_signals, remove_tree, temporary_folders
 from .scenario import Ending, Observation
 
 _PARENT_CHECK_SECONDS = 0.5
@@ -133,6 +133,7 @@ class ForkLauncher:
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
+            self._server.send(("close", None))
             self._server.connection.shutdown(socket.SHUT_WR)
             self._server.is_ready(_EXIT_SECONDS)
         self._server.close()
@@ -150,6 +151,7 @@ class _Server:
         self._pytest_pid = pytest_pid
         self._runners: dict[Path, int] = {}  # by their temporary roots
         self._directory: Directory | None = None
+        self._left_by_a_crash = temporary_folders()
         self._handlers = outlast_signals()
         system.disable_core_dumps()
 
@@ -161,12 +163,16 @@ class _Server:
         finally:
             for temp in list(self._runners):
                 self._end(temp)
+            for folder in self._left_by_a_crash:
+                remove_tree(folder)
 
     def _obey(self, order: str, content: Any) -> None:
         if order == "start":
             self._start(content)
         elif order == "dismiss":
             self._end(content)
+        elif order == "close":
+            self._left_by_a_crash = []
         elif order == "end":
             self._channel.send(self._end(content))
         else:

@@ -22,7 +22,7 @@ from .loop import Loop
 from .process import Check, Limits
 from .protocol import Job, Request
 from .quiet import isolated_io
-from .reaper import remove_tree
+from .reaper import removing
 from .scenario import Observation
 from .signals import Alarm
 from .stage import Stage
@@ -52,6 +52,8 @@ class OwnProcess:
         self._config = item.config
         self._alarm = alarm
         self._temp = make_temp()
+        self._removal = contextlib.ExitStack()
+        self._removal.enter_context(removing(self._temp))  # a rerun may crash this very process
         self._folder = os.getcwd()
         self._was_tidy: bool | None = None  # once its fixtures are torn down
         redirect.install()
@@ -86,7 +88,7 @@ class OwnProcess:
             with contextlib.suppress(OSError):
                 os.chdir(self._folder)
             self._cleanup.finish()
-            remove_tree(self._temp)
+            self._removal.close()
 
 
 class Pristine:

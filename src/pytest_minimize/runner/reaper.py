@@ -16,10 +16,12 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 OUTPUT = "output.txt"
+_AFTER_A_CRASH = "PYTEST_MINIMIZE_FOLDERS"
 _MOST_DESCRIPTORS = 65_536
 
 
@@ -57,14 +59,23 @@ def outlast_signals() -> dict[int, Any]:
     return {number: signal.signal(number, lambda *_: None) for number in numbers if number}
 
 
+def temporary_folders() -> list[str]:
+    """Returns those that Python is to remove as this process exits, which a crash would prevent."""
+    import tempfile  # the script starts faster without
+
+    pending = filter(None, (each.peek() for each in list(vars(weakref.finalize)["_registry"])))
+    return [each.name for each, *_ in pending if type(each) is tempfile.TemporaryDirectory]
+
+
 @contextlib.contextmanager
 def removing(temp: os.PathLike[str]) -> Iterator[None]:
-    """At the end, or once this process is gone."""
+    """At the end, or once this process is gone. If it dies, other plugins' folders go too."""
     with subprocess.Popen(
         [sys.executable, "-I", "-S", __file__, temp],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
+        env=os.environ | {_AFTER_A_CRASH: os.pathsep.join(temporary_folders())},
         **in_own_group(),
     ) as reaper:
         try:
@@ -77,8 +88,9 @@ def removing(temp: os.PathLike[str]) -> Iterator[None]:
 def main(temp: str, *command: str) -> None:
     outlast_signals()
     if not command:
-        os.read(0, 1)
-        remove_tree(temp)
+        others = "" if os.read(0, 1) else os.environ[_AFTER_A_CRASH]
+        for folder in filter(None, (temp, *others.split(os.pathsep))):
+            remove_tree(folder)
         return
     try:
         with open(os.path.join(temp, OUTPUT), "wb") as output:

@@ -24,7 +24,7 @@ from ..paths import make_temp
 from ..report.text import listed, printable
 from ..reproduction.file import Reproduction
 from ..runner.launchers import protection_for
-from ..runner.reaper import remove_tree
+from ..runner.reaper import removing
 
 _LIFT = "with --minimize-unguarded it changes the real one"
 
@@ -35,6 +35,8 @@ class PrivateReplay:
     def __init__(self, config: pytest.Config, reproduction: Reproduction) -> None:
         """Made before the first conftest loads, since that may open a database."""
         self._config, self._temp = config, make_temp()
+        self._removal = contextlib.ExitStack()
+        self._removal.enter_context(removing(self._temp))  # the test may crash this process
         servers = Servers.of_this_machine(time.time_ns())
         protection = protection_for(
             config, run_settings(config, config.known_args_namespace), servers
@@ -106,4 +108,4 @@ class PrivateReplay:
         with events.unheard, contextlib.suppress(OSError):
             self._guard.files.remove_what_others_made()
         repair.close(self._guard.files.rules.protection.journal)
-        remove_tree(self._temp)
+        self._removal.close()
