@@ -268,7 +268,8 @@ def test_server_that_a_fixture_starts_is_disposable(project, isolation, flags):
         app=APP.format(address=()),
         server=SERVER,
     )
-    assert "rows = [7]" in project.minimize("--minimize-only=inputs").shown()
+    run = project.minimize("--minimize-only=inputs", "--minimize-keep=address")
+    assert run.shown() == "rows = [7]"
 
 
 @posix_only
