@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection
 
+from .. import system
 from . import drivers
 from .audit import Action, Verb
 from .servers import Server, Servers, connections
@@ -16,6 +18,7 @@ class Reach:
         self.engines: set[str] = set()  # of containers, that it has talked to
         self.down: set[str] = set()  # nothing listened there at its last try
         self._servers = servers
+        self._descriptors: list[int] = []
         self._up: set[Server] = set()
         self._names: dict[int | None, str] = {}  # the host that was last looked up, by port
         self._judged = set(connections().values()) if servers else set()
@@ -61,5 +64,9 @@ class Reach:
 
     def reached_unseen(self) -> list[Server]:
         """Returns the servers that are off limits, and that native code has connected to."""
-        found = set(connections().values()) - self._judged if self._servers else set()
-        return list(filter(self.is_known, found))
+        if not self._servers:
+            return []
+        before, self._descriptors = self._descriptors, system.open_descriptors()
+        if before == self._descriptors and os.name == "posix":  # this runs thrice in each rerun
+            return []
+        return list(filter(self.is_known, set(connections().values()) - self._judged))

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import threading
+import traceback
 from collections import defaultdict
-from collections.abc import Generator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +37,7 @@ class RealRun:
         self._at_the_start: Mapping[str, str] = {}  # the variables, before the first test
         self._reached = defaultdict[object, set[Server]](set)  # by test, or by a fixture's name
         self._names: dict[object, str] = {}  # the host that was last looked up, by port
-        self._running: object = None
-        self._descriptors: set[str] = set()  # that were open as the test began
+        self._first_descriptor = -1
         self._is_over = False
         events.subscribe(("open", "socket.getaddrinfo", *_REACHING), self._hear)
 
@@ -88,46 +89,33 @@ class RealRun:
                     )
             elif event == "socket.getaddrinfo":
                 self._names[arguments[1]] = os.fsdecode(arguments[0])
-            elif self._running and (server := Server.at(arguments[1], arguments[0].type)):
+            elif (server := Server.at(arguments[1], arguments[0].type)) and (owner := _running()):
                 if not drivers.frames_of_django():  # it takes a rerun to tell which database
-                    self._reached[self._running].add(server)
+                    self._reached[owner].add(server)
 
-    def _during(self, owner: object) -> Generator[None, Any, Any]:
-        outer, self._running = self._running, owner
-        try:
-            return (yield)
-        finally:
-            self._running = outer
+    def note_start(self) -> None:
+        """Notes the descriptor that the test will get first, which is much quicker than a list."""
+        with contextlib.suppress(OSError):
+            real.close(descriptor := real.dup(2))
+            self._first_descriptor = descriptor
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, Any, Any]:
-        self._descriptors = _open_descriptors()
-        return (yield from self._during(item))
-
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, Any]:
-        try:
-            return (yield from self._during(item))
-        except BaseException:
-            if "django.db" not in sys.modules and not self._is_over:
-                new = map(int, _open_descriptors() - self._descriptors)
-                self._reached[item].update(connections(list(new)).values())
-            raise
-
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
-        if fixturedef.scope == "function":
-            return (yield)
-        return (yield from self._during(fixturedef.argname))
+    def note_failure(self, item: pytest.Item) -> None:
+        """A native driver raises no event, but its connection may still be open."""
+        if "django.db" not in sys.modules and os.name == "posix":
+            self._reached[item].update(connections([self._first_descriptor]).values())
 
 
-def _open_descriptors() -> set[str]:
-    """A native driver raises no event, but its connection may still be open as the test fails."""
-    try:
-        real.close(of_the_listing := real.dup(2))
-        return set(real.listdir("/dev/fd")) - {str(of_the_listing)}
-    except OSError:
-        return set()
+def _running() -> object:
+    """Returns the test that is being set up or called, or the name of a higher-scoped fixture."""
+    top = sys._current_frames().get(threading.main_thread().ident or 0)
+    for frame, _ in traceback.walk_stack(top) if top else ():
+        if (name := frame.f_code.co_name) == "pytest_fixture_setup":
+            fixture = frame.f_locals.get("fixturedef")
+            if fixture and fixture.scope != "function":
+                return fixture.argname
+        elif name in ("pytest_runtest_setup", "pytest_runtest_call") and "item" in frame.f_locals:
+            return frame.f_locals["item"]
+    return None
 
 
 def _source_of(file: Path) -> bytes:

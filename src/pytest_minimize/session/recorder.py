@@ -106,6 +106,7 @@ class Recorder:
                 snapshot.snapshot()
                 test.snapshot = snapshot
         self._running = test
+        self._run.real.note_start()
         self._draws.forget_body()
         try:
             return (yield)
@@ -123,6 +124,8 @@ class Recorder:
         if self._running:
             with contextlib.suppress(Exception):
                 self._running.log.report_made(item, call, report)
+                if report.failed:
+                    self._run.real.note_failure(item)
         return report
 
     @pytest.hookimpl(trylast=True)
