@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from harness import needs_git, posix_only
+from harness import ONE_CULPRIT, needs_git, posix_only
 
 SECRETS = {
     "AWS_SECRET_ACCESS_KEY": "/madeUpOne0123456789",
@@ -198,3 +198,11 @@ def test_patch_has_none_among_its_lines_of_context(project):
     assert holders(project, run) == ["app.py"]
     subprocess.run(run.failure["change"]["command"], shell=True, check=True, cwd=project.path)
     assert (project.path / "app.py").read_text() == app.format(10)
+
+
+@pytest.mark.slow
+def test_paths_that_the_run_could_not_open_do_not_matter(project):
+    names = ["/" + "long" * 100, "secrets/" + "long" * 100]
+    opening = f"for name in {names}:\n    with pytest.raises(OSError): open(name)\n"
+    project.write(opening + ONE_CULPRIT)
+    assert project.minimize().shown() == "rows = [77]"

@@ -57,8 +57,9 @@ class RealRun:
         """Yields them by their best sources first. `given` are the variables that pytest got."""
         yield from in_variables(given)
         modules, temps = project_modules(), internals.temp_roots(config)
-        opened = {Path(os.path.abspath(os.fsdecode(each))) for each in self._read} | modules
-        own = {f for f in opened if f.suffix != ".pyc" and not any(map(f.is_relative_to, temps))}
+        names = (os.path.abspath(os.fsdecode(each)) for each in self._read)
+        opened = {Path(each) for each in names if not (each.endswith(".pyc") or is_installed(each))}
+        own = {file for file in opened | modules if not any(map(file.is_relative_to, temps))}
         private = private_files(own, self._root, self.servers.began)
         yield from in_files(private, self._root)
         later = {value: None for value, _ in in_variables(os.environ)} | dict(
@@ -119,7 +120,7 @@ def _running() -> object:
 
 
 def _source_of(file: Path) -> bytes:
-    with contextlib.suppress(OSError):
-        if not is_installed(file) and file.is_file() and file.stat().st_size < _LARGEST_SOURCE:
+    with contextlib.suppress(OSError, ValueError):
+        if file.is_file() and file.stat().st_size < _LARGEST_SOURCE:
             return file.read_bytes()
     return b""

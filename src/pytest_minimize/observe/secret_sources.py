@@ -86,7 +86,7 @@ def in_variables(environment: Mapping[str, str]) -> Found:
 
 def in_files(files: Iterable[Path], root: Path) -> Found:
     for file in files:
-        with contextlib.suppress(OSError, RuntimeError):
+        with contextlib.suppress(OSError, RuntimeError, ValueError):
             is_small = file.is_file() and file.stat().st_size <= _LARGEST_FILE
             if is_small and (decoded := decode(file.read_bytes())):
                 encoding = decoded.encoding
@@ -117,7 +117,9 @@ def private_files(opened: Collection[Path], root: Path, began: int) -> list[Path
         is_shared = file.is_relative_to(top) and ignored.isdisjoint([file, *file.parents])
         if is_shared or is_installed(file) or file.parts[1:2] in (("proc",), ("sys",), ("dev",)):
             return False
-        return _is_named_for_secrets(file) or (file.is_file() and file.stat().st_mtime_ns < began)
+        with contextlib.suppress(OSError, ValueError):
+            return _is_named_for_secrets(file) or file.stat().st_mtime_ns < began
+        return False
 
     return sorted(filter(is_private, {*opened, *filter(_is_named_for_secrets, ignored)}))
 
