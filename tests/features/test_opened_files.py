@@ -31,6 +31,7 @@ def save(project, files):
     return lambda: {name: (project.path / name).stat().st_mtime_ns for name in files}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [

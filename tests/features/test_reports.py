@@ -31,6 +31,7 @@ def test_markdown_has_every_section(project):
     assert f"pytest {pytest.__version__}; configured by `pytest.ini`" in page
 
 
+@pytest.mark.slow
 def test_junit_gets_the_reproduction_and_keeps_its_counts(project):
     project.write(HOSTILE)
     project.pytest("--junitxml=plain.xml", "--junit-prefix=ci")

@@ -95,6 +95,7 @@ def assert_kept_files_work(project, failure):
     project.save({"kept.py": None})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "token",
     ["os.environ['API_TOKEN']", "b'Bearer ' + os.environ['API_TOKEN'].encode()"],

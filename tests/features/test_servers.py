@@ -166,6 +166,7 @@ def test_fixture_that_an_earlier_test_has_set_up_counts(project, server):
     assert (failure["reruns"], server.heard) == (0, ["all"])
 
 
+@pytest.mark.slow
 def test_line_behind_the_failure_reaches_no_server_in_a_rerun_or_the_command(project, server):
     write_test(project, before="", after="app.send(key)")
     run = project.minimize("--minimize-only=inputs")

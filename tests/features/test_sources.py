@@ -226,6 +226,7 @@ SORTED = """
     """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("decorator", "flags"),
     [
@@ -252,6 +253,7 @@ def test_rule_that_rejects_the_original_is_reported(project):
     assert "rule does not hold" in project.minimize("--minimize-valid=not rows").failure["reason"]
 
 
+@pytest.mark.slow
 def test_hook_teaches_a_type(project, isolation):
     project.write(
         """

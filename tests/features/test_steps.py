@@ -470,6 +470,7 @@ def run(task, **_):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("decorator", "call"),
     [("", "request.addfinalizer(tidy)"), ("@request.addfinalizer", "")],

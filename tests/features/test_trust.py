@@ -309,6 +309,7 @@ def test_check_of_fixed_data_or_after_a_lookup_does_not_come_to_fail_by_itself(p
             project.assert_faithful(failure)
 
 
+@pytest.mark.slow
 @posix_only
 def test_check_that_sees_other_values_alone_gets_a_caveat(project):
     project.write(

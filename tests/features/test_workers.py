@@ -87,6 +87,7 @@ def test_failures_that_no_one_can_take_over_are_reported_as_lost(project):
     assert failure["reason"].startswith("lost with its worker: a new pytest did not start")
 
 
+@pytest.mark.slow
 def test_reproductions_and_data_files_come_from_workers_with_their_own_disk(
     project, tmp_path_factory
 ):

@@ -55,7 +55,9 @@ class Overlay:
         self.catch_up()
 
     def catch_up(self) -> None:
-        """Learns what other processes have claimed."""
+        """Learns what other processes have claimed. This runs for every file that is looked at."""
+        if not real.access(self._list, real.F_OK):
+            return
         lines = disk.read(self._list, self._read_up_to).rpartition(b"\n")[0]
         self._read_up_to += len(lines) + bool(lines)
         for path, use in map(loads, lines.splitlines()):

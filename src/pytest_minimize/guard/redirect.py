@@ -182,7 +182,10 @@ def resolved(path: Any, folder: int | None, *, follow: bool) -> tuple[str, bool]
 def copy_to_read(path: Any, folder: int | None = None, *, follow: bool = True) -> str | None:
     """Returns where the rerun finds a path, or None if that is where it always is."""
     files = _files[-1]
-    if not files or not (files.overlay.claims or files.overlay.is_shared):
+    if files and files.overlay.is_shared:
+        with events.unheard:
+            files.overlay.catch_up()
+    if not (files and files.overlay.claims):
         return None
     found = resolved(path, folder, follow=follow)
     return files.overlay.locate(found[0]) if found and found[1] else None
