@@ -4,7 +4,9 @@ Even with the guard broken, every path here stays inside the project's temporary
 address is a loopback port that the test itself holds.
 """
 
+import contextlib
 import socket
+import sqlite3
 import subprocess
 import sys
 
@@ -332,3 +334,31 @@ def test_file_that_a_module_fixture_has_swapped_stays_swapped_between_reruns(pro
     run = project.minimize("--minimize-keep=FILE")
     assert (run.shown(), settings.read_text()) == ("rows = [7]", "real")
     assert "disagreed" not in run.output
+
+
+@pytest.mark.parametrize(
+    "how", ["f\"ATTACH '{path}' AS other\"", "'attach ? as other', [str(path)]"]
+)
+@pytest.mark.parametrize("folder", ["tmp_path", "pathlib.Path()"])
+@pytest.mark.slow
+def test_attached_database_is_changed_only_if_it_is_temporary(project, how, folder):
+    project.write(
+        f"""
+        import contextlib, pathlib, sqlite3
+
+        @pytest.mark.parametrize("rows", [list(range(9))], ids=[""])
+        def test_rows(rows, tmp_path):
+            path = {folder} / "other.db"
+            with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as main:
+                main.execute({how})
+                main.execute("CREATE TABLE IF NOT EXISTS other.runs (n)")
+                main.execute("INSERT INTO other.runs VALUES (1)")
+            assert 7 not in rows
+        """
+    )
+    failure = project.minimize("--minimize-only=inputs").failure
+    assert failure["status"] == ("minimal" if folder == "tmp_path" else "declined")
+    if folder != "tmp_path":
+        assert "other.db" in failure["reason"]
+        with contextlib.closing(sqlite3.connect(project.path / "other.db")) as other:
+            assert other.execute("SELECT count(*) FROM runs").fetchone() == (1,)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import events
+from .attached import watching_attachments
 from .disk import paths, real
 from .overlay import Use
 from .patching import Way
@@ -265,7 +266,12 @@ class _Entry:
         return False
 
 
-def _connect(call: Any, /, database: Any, *given: Any, **options: Any) -> Any:
+def _connect(call: Any, /, *given: Any, **options: Any) -> Any:
+    __tracebackhide__ = True
+    return watching_attachments(_open_database(call, *given, **options))
+
+
+def _open_database(call: Any, /, database: Any, *given: Any, **options: Any) -> Any:
     __tracebackhide__ = True
     if not isinstance(database, PATH_TYPES) or (file := database_file(database)) is None:
         return call(database, *given, **options)
