@@ -29,6 +29,11 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processe
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
 NOTE = re.compile(r"^ *spy\.note\(.*\)$", re.MULTILINE)  # as a step, it would be dropped
+# The block of an edit that no small test follows directly, or else the lines of an edit.
+EDIT = re.compile(
+    r"^\S.*\n  .*\n  passes with.*\n(?:  .*\n)*\n(?!  )|^  passes with this.*\n(?:    .*\n)*",
+    re.MULTILINE,
+)
 STEP = re.compile(r"(?:\S+:\d+)? +\| (.*)")
 
 # A project imports this to log its calls. The file lies outside the project and is opened at
@@ -66,13 +71,14 @@ class Run:
         return {f["nodeid"].partition("::")[2]: f["status"] for f in self.failures}
 
     def summary_of(self, test=""):
-        summary = self.output.partition(" minimal reproductions ")[2]
+        """What the summary says of a test, less the edits, up to its command."""
+        summary = EDIT.sub("", self.output.partition(" minimal reproductions ")[2])
         start = summary.index(f"::{test}")
         return summary[start:].partition("--minimize-replay=")[0]
 
     def shown(self, test=""):
         """The code that the summary prints for a test, without its comments."""
-        summary = self.summary_of(test).partition("  passes with this undone")[0]
+        summary = self.summary_of(test)
         lines = [line[4:] for line in summary.splitlines() if line.startswith("    ")]
         values = (line for line in lines if not line.startswith("#") and not STEP.match(line))
         return "\n".join(line.partition("  # ")[0] for line in values)

@@ -7,7 +7,8 @@ import contextlib
 import copy
 import dataclasses
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +33,44 @@ def stop_rewriting_our_modules(config: pytest.Config) -> None:
     """pytest would compile each anew, in every process that cannot cache the result."""
     hook = config.pluginmanager.rewrite_hook
     getattr(hook, "_must_rewrite", set()).discard(__package__)
+
+
+def rewrite_on_import(config: pytest.Config, names: Iterable[str]) -> None:
+    getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", set[str]()).update(names)
+
+
+def stop_rewriting() -> None:
+    """For a process that goes on with another configuration, which has a hook of its own."""
+    sys.meta_path[:] = [
+        f for f in sys.meta_path if not isinstance(f, rewrite.AssertionRewritingHook)
+    ]
+
+
+def print_failures_now(terminal: Any) -> None:
+    """pytest would print these sections only at the very end. It does not print them again."""
+    if terminal.config.pluginmanager.has_plugin("dsession") and terminal._show_progress_info:
+        if terminal.config.get_verbosity() <= 0:  # the loop that would end this line goes on
+            terminal._write_progress_information_filling_space()
+        terminal._show_progress_info = False
+    terminal.line("")
+    for name in () if terminal.no_summary else ("summary_errors", "summary_failures"):
+        getattr(terminal, name)()
+        setattr(terminal, name, lambda: None)
+    if not terminal.no_summary:
+        terminal.summary_warnings()
+
+
+def write_unmeasured(terminal: Any, text: str) -> None:
+    """Writes it at once. pytest goes on as if the cursor stood at the start of a line."""
+    terminal._tw.write(text, flush=True)
+    terminal._tw._current_line = ""
+
+
+def on_the_main_thread(config: pytest.Config, work: Callable[[], object]) -> None:
+    """Has xdist's controller call this, once it has handled all the events that came before."""
+    session: Any = config.pluginmanager.get_plugin("dsession")
+    session.worker_minimize = lambda work: work()
+    session.queue.put(("minimize", {"work": work}))
 
 
 def parameters(item: pytest.Item) -> Mapping[str, Any]:

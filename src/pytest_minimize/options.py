@@ -15,6 +15,7 @@ from typing import Any
 
 import pytest
 
+ORDERS_VARIABLE = "PYTEST_MINIMIZE_ORDERS"  # the socket of a template that a child is to leave
 CHILD_VARIABLE = "PYTEST_MINIMIZE_CHILD"  # set in a pytest that we started
 FOLDER_TAG = ".pytest-minimize"  # marks a folder of reproductions, which is never collected
 WORKER_LINE = "minimize_line"  # in the input of an xdist worker: a channel to its controller

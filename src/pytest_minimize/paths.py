@@ -8,7 +8,7 @@ import re
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
@@ -76,8 +76,15 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def imported_modules() -> Iterator[tuple[str, str]]:
+    """Yields the name and the file of each module."""
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and name != "__main__":
+            yield name, file
+
+
 def project_modules() -> set[Path]:
     """Returns the files of the imported modules that are not installed, less this plugin's."""
-    modules = (m for n, m in list(sys.modules.items()) if not n.startswith("pytest_minimize"))
-    files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
-    return {Path(file) for file in files if isinstance(file, str) and not is_installed(file)}
+    files = (file for name, file in imported_modules() if not name.startswith("pytest_minimize"))
+    return {Path(file) for file in files if not is_installed(file)}

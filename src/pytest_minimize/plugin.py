@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import time
 from collections.abc import Generator
@@ -15,18 +16,19 @@ from . import hookspecs, internals, marker, options
 if TYPE_CHECKING:
     from .observe.real_run import RealRun
     from .report.result import Result
-    from .session.outputs import Outputs
+    from .runner.launchers import Loaded
+    from .session.terminal import Terminal
 
 _ENVIRONMENT = pytest.StashKey[dict[str, str]]()
 _SETTINGS = pytest.StashKey[options.Settings]()
 _REPORTS = pytest.StashKey[list[Path]]()
 _FILES = pytest.StashKey[list[Path]]()  # in the order that they were collected
 _RESULTS: pytest.StashKey[list[Result]] = pytest.StashKey()
-_OUTPUTS: pytest.StashKey[Outputs] = pytest.StashKey()
+_TERMINAL: pytest.StashKey[Terminal] = pytest.StashKey()
+_EARLY: pytest.StashKey[Loaded | None] = pytest.StashKey()
 _LINE = pytest.StashKey[object]()
 _BEGAN = pytest.StashKey[int]()
 _REAL_RUN: pytest.StashKey[RealRun] = pytest.StashKey()
-_CHILD = "minimize-child"
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -43,7 +45,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     if child := os.environ.pop(options.CHILD_VARIABLE, None):
         from .runner.child import ChildPlugin
 
-        early_config.pluginmanager.register(ChildPlugin(early_config, args, Path(child)), _CHILD)
+        early_config.pluginmanager.register(ChildPlugin(early_config, args, Path(child)))
     elif os.path.exists(early_config.rootpath / options.JOURNALS):
         from .guard.repair import repair
 
@@ -52,6 +54,11 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     early_config.stash[_ENVIRONMENT] = dict(os.environ)  # before any conftest changes it
     early_config.stash[_BEGAN] = time.time_ns()
     if early_config.known_args_namespace.minimize and not child:
+        from .runner import child as _  # noqa: F401 (so that no fork has to import it)
+        from .runner.launchers import Loaded
+
+        settings = options.run_settings(early_config, early_config.known_args_namespace)
+        early_config.stash[_EARLY] = Loaded.early(early_config, settings)
         _real_run(early_config)  # a conftest may read secrets, or start a server
     if (file := early_config.known_args_namespace.minimize_replay) is not None:
         from .session.replay import ReplayPlugin
@@ -78,28 +85,19 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
-    plugins, settings = config.pluginmanager, config.stash[_SETTINGS]
-    if plugins.has_plugin("dsession"):
-        from .session.xdist import XdistController
+    # Only the workers know whether a test has the marker.
+    if config.pluginmanager.has_plugin("dsession") and options.may_minimize(config):
+        from .session.xdist import Controller
 
-        if options.may_minimize(config):  # only the workers know whether a test has the marker
-            from .session.xdist import WaitingWorkers
-
-            plugins.register(WaitingWorkers(config, catches_signals=settings.requested))
-        plugins.register(
-            XdistController(
+        settings, results = config.stash[_SETTINGS], config.stash[_RESULTS]
+        config.pluginmanager.register(
+            Controller(
                 config,
                 settings,
-                _environment(config),
-                config.stash[_RESULTS],
+                results,
                 lambda: _real_run(config).servers,
+                lambda: _terminal(config),
             )
-        )
-    elif (child := plugins.get_plugin(_CHILD)) and child.briefing:
-        from .session.lost_worker import LostWorkerRecovery
-
-        plugins.register(
-            LostWorkerRecovery(child, child.briefing, _environment(config), config.stash[_FILES])
         )
 
 
@@ -126,14 +124,18 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     if settings.requested or any(own.requested and not own.opted_out for own in marked):
         from .runner.invocation import Invocation
         from .session.recorder import Recorder
-        from .session.xdist import mirrored
+        from .session.worker import ControllerLine, mirrored
 
         folder, settings = mirrored(config, settings)
         invocation = Invocation(config, _environment(config), folder)
         results, files = config.stash[_RESULTS], config.stash[_FILES]
         line = config.stash.get(_LINE, None)
         config.pluginmanager.register(real := _real_run(config))
-        config.pluginmanager.register(Recorder(invocation, settings, results, files, real, line))
+        outlet = functools.partial(ControllerLine, line) if line else lambda _: _terminal(config)
+        early = config.stash.get(_EARLY, None)
+        config.pluginmanager.register(
+            Recorder(invocation, settings, results, files, real, early, outlet)
+        )
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:
@@ -146,24 +148,26 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     reports = config.stash[_REPORTS]
     if hasattr(config, "workeroutput"):
         if results:
-            from .session.xdist import hand_over
+            from .session.worker import hand_over
 
             hand_over(config, config.stash[_SETTINGS], results)
     elif results or reports:
-        from .report.causes import merged
-        from .session.outputs import Outputs
+        from .session.outputs import write_all
 
-        if config.pluginmanager.has_plugin("dsession"):
-            results = merged(sorted(results, key=lambda result: result.nodeid))
-        config.stash[_OUTPUTS] = Outputs(config, results, _environment(config))
-        config.stash[_OUTPUTS].write(reports)
+        write_all(config, results, reports, _environment(config))
 
 
-def pytest_terminal_summary(
-    terminalreporter: pytest.TerminalReporter, config: pytest.Config
-) -> None:
-    if outputs := config.stash.get(_OUTPUTS, None):
-        outputs.summarize(terminalreporter)
+def pytest_terminal_summary(config: pytest.Config) -> None:
+    if (results := config.stash[_RESULTS]) and not hasattr(config, "workeroutput"):
+        _terminal(config).summarize(results)
+
+
+def _terminal(config: pytest.Config) -> Terminal:
+    if _TERMINAL not in config.stash:
+        from .session.terminal import Terminal
+
+        config.stash[_TERMINAL] = Terminal(config, _environment(config))
+    return config.stash[_TERMINAL]
 
 
 def _environment(config: pytest.Config) -> dict[str, str]:

@@ -49,13 +49,11 @@ class Reason(RemarkKind):
     RUN_INTERRUPTED = auto()
     SIGNAL_FIRST = auto()
     TOTAL_SPENT = auto()
-    ENOUGH_ALIKE = auto()
     SAME_PLACE = auto()
-    SAME_REDUCTION = auto()
+    SAME_CHANGE = auto()
     SAME_FAILURE = auto()
     SAME_POLLUTERS = auto()
     LOST = auto()
-    LOST_FOR_GOOD = auto()
     FAULT = auto()
     CANNOT_START = auto()
     CANNOT_SAVE = auto()
@@ -121,7 +119,6 @@ class Note(RemarkKind):
     NOT_PUT_BACK = auto()
     FILE_USES_ORIGINALS = auto()
     UNWRITABLE = auto()
-    RECALLED = auto()
     HASH_SEED = auto()
     SAME_DRAWS = auto()
     LEAVES_CHANGED = auto()
@@ -134,9 +131,11 @@ class Note(RemarkKind):
 
 
 class Caution(RemarkKind):
-    """A warning: an option or a file that had no effect, and why."""
+    """A warning: something that the user would expect has not been done."""
 
     NO_REFERENCE = auto()
+    NO_TIME_FOR_A_REFERENCE = auto()
+    NO_TIME_FOR_THE_CHANGE = auto()
     ONE_RUNNER = auto()
     DROPPED_FILE = auto()
     STAYED_ON_WORKER = auto()
@@ -224,9 +223,9 @@ class Phrase(RemarkKind):
     NONE_PASSED = auto()
     NO_MIX_PASSED = auto()
     TOO_SHORT_TO_RISK = auto()
-    NO_TIME_TO_LOOK = auto()
+    NO_TIME_FOR = auto()
+    DID_NOT_END = auto()
     NAME_A_REFERENCE = auto()
-    NO_TIME_FOR_THE_CHANGE = auto()
     MIXES_DISAGREED = auto()
     NOT_THE_PACKAGES = auto()
     FILE_TOO_LARGE = auto()
@@ -242,14 +241,13 @@ class Phrase(RemarkKind):
     SHARED_TARGET = auto()
     DISAGREED_SIDE_BY_SIDE = auto()
     NOT_COLLECTED = auto()
-    TOO_MANY_FAILURES = auto()
-    NO_TIME_ELSEWHERE = auto()
-    SECOND_DEATH = auto()
+    NO_WORKER_LEFT = auto()
+    UNKNOWN_DEATH = auto()
+    LOOKING_BACK = auto()
     SHRINKING = auto()
     HALVING = auto()
     UNDOING = auto()
     CHECKING = auto()
-    RECOVERING = auto()
 
 
 def shortened(text: str, longest: int) -> str:

@@ -11,7 +11,6 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from typing import IO
 
 
 def can_fork() -> bool:
@@ -59,6 +58,12 @@ def ring_after_computing(seconds: float) -> None:
     """Works even while C code holds the GIL, which a timer thread cannot."""
     if hasattr(signal, "setitimer") and can_ring_others():
         signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+
+
+def shorten_the_timer(seconds: float) -> None:
+    """If a SIGALRM is due, as pytest-timeout's is, it comes after no more than these seconds."""
+    if hasattr(signal, "setitimer") and signal.getitimer(signal.ITIMER_REAL)[0] > seconds:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
 
 
 def is_alive(pid: int) -> bool:
@@ -147,17 +152,17 @@ def signal_on_input(descriptor: int) -> None:
     fcntl.fcntl(descriptor, fcntl.F_SETFL, flags_of(descriptor) | os.O_ASYNC)
 
 
-def try_to_lock(file: IO[bytes]) -> bool:
+def try_to_lock(descriptor: int) -> bool:
     """The lock lasts until the file is closed, or its process dies."""
     try:
         if sys.platform == "win32":
             import msvcrt
 
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
         else:
             import fcntl
 
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:
         return False
     return True

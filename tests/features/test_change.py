@@ -1,5 +1,6 @@
 """With a reference, the plugin names the edits whose undoing makes the test pass."""
 
+import itertools
 import re
 import subprocess
 import sysconfig
@@ -36,6 +37,7 @@ TEST = """
         assert cart.label("pen") == "Pen"
         assert cart.line_cents(10, 10) == 90
     """
+CALLS = "[getattr(cart, f'used{n}')(1) for n in range(30)]"
 CULPRIT = [("cart.py", ["    if count >= 10:"], ["    if count > 10:"])]
 
 
@@ -228,9 +230,107 @@ def test_failures_are_grouped_by_their_change(project, workers):
     broken = CART.replace(">= 10", "> 10").replace(".title()", ".upper()")
     project.save({"cart.py": broken + check})
     run = project.minimize(f"-n{workers}")
-    assert "8 failures, 2 changes" in run.output
+    assert "8 failures, 2 causes" in run.output
     assert "7 failing tests pass with that undone" in run.output, run.output
     assert run.output.count("+    if count > 10:") == 1
+    assert sum(bool(failure["reruns"]) for failure in run.failures) == 2
+    assert all(failure["change"] for failure in run.failures)
+
+
+TWO_BUGS = CART.replace(">= 10", "> 10").replace(".title()", ".upper()")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("both_comes", ["first", "last"])
+def test_change_that_contains_another_is_no_further_cause(project, both_comes):
+    tests = [
+        "def test_both(): assert (cart.label('pen'), cart.line_cents(10, 10)) == ('Pen', 90)",
+        "def test_label(): assert cart.label('pen') == 'Pen'",
+        "def test_bulk(): assert cart.line_cents(10, 10) == 90",
+    ]
+    project.write("\n".join(["import cart", *tests[:: 1 if both_comes == "first" else -1]]))
+    project.commit("Passing", {"cart.py": CART})
+    project.save({"cart.py": TWO_BUGS})
+    run = project.minimize("--minimize-only=change")
+    both = run.failure_of("test_both")
+    assert (both["status"], len(hunks(both))) == ("duplicate", 2)
+    assert hunks(run.failure_of("test_bulk")) == CULPRIT
+    assert run.output.count("passes with this undone (1 of 2 edits") == 2
+    assert "2 of 2 edits" not in run.output
+    assert "1 more test needs that and more undone" in run.output
+    assert_the_patch_mends(project, both)
+
+
+@posix_only
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [0, 2])
+def test_failures_and_then_the_edit_are_printed_before_the_test_shrinks(project, workers):
+    project.load("xdist")
+    project.write(
+        """
+        import cart, os, time
+
+        @pytest.mark.parametrize("counts", [list(range(20))], ids=[""])
+        def test_bulk(counts):
+            while len(counts) < 20 and not os.path.exists(os.environ["GO_ON"]):
+                time.sleep(0.01)
+            assert sum(cart.line_cents(10, count) for count in counts) == 1755
+        """
+    )
+    project.commit("Passing", {"cart.py": CART})
+    project.save({"cart.py": BROKEN})
+    project.environment["GO_ON"] = str(go_on := project.temp / "pytest-go-on")
+    process = project.start_minimizing(f"-n{workers}")
+    early = "".join(itertools.takewhile(lambda line: "to undo:" not in line, process.stdout))
+    assert not list(project.path.glob(".minimize/*.json"))
+    go_on.touch()
+    assert early.index("= FAILURES =") < early.index("minimal repro") < early.index("count > 10")
+    late = process.stdout.read()
+    assert ("--minimize-replay" in late, "= FAILURES =" in late) == (True, False)
+
+
+@pytest.mark.slow
+def test_edits_that_did_not_run_or_are_only_types_cost_no_search(project):
+    def version(types, number):
+        idle = (f"def idle{n}():\n    return {number}\n" for n in range(30))
+        used = (f"def used{n}(x{types}):\n    '{number}'\n    return x\n" for n in range(30))
+        return "".join([*idle, *used])
+
+    project.write(TEST.replace("    assert cart.label", f"    {CALLS}\n        assert cart.label"))
+    project.commit("Passing", {"cart.py": CART + version("", 1)})
+    project.save({"cart.py": CART.replace(">= 10", "> 10") + version(": int", 2)})
+    failure = project.minimize("--minimize-only=change").failure
+    assert (hunks(failure), failure["change"]["edits"]) == (CULPRIT, 91)
+    assert failure["reruns"] <= 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "needs", ["import cart; RATE = cart.RATE", "RATE = int(os.getenv('RATE', 0))"]
+)
+def test_library_that_reads_the_project_as_it_is_imported_sees_each_version(project, needs):
+    packages = project.temp / "pytest-library/site-packages"
+    packages.mkdir(parents=True)
+    (packages / "library.py").write_text(f"import os\ntry: {needs}\nexcept Exception: RATE = 0\n")
+    project.environment["PYTHONPATH"] = str(packages)
+    conftest = "import cart, os\nos.environ['RATE'] = str(cart.RATE)"
+    project.write("import library\ndef test_rate(): assert library.RATE == 9", conftest=conftest)
+    project.commit("Passing", {"cart.py": CART})
+    project.save({"cart.py": CART.replace("RATE = 9", "RATE = 8")})
+    failure = project.minimize("--minimize-only=change").failure
+    assert hunks(failure) == [("cart.py", ["RATE = 9"], ["RATE = 8"])]
+
+
+@pytest.mark.slow
+def test_file_that_older_code_cannot_import_costs_the_others_nothing(project):
+    project.write(TEST, test_new="from cart import euros\ndef test_new(): assert euros(1, 1) == 7")
+    project.commit("Passing", {"cart.py": CART})
+    project.save({"cart.py": BROKEN + EUROS})
+    run = project.minimize("--minimize-only=change")
+    assert (hunks(run.failure_of("test_bulk")), run.failure_of("test_new")["change"]) == (
+        CULPRIT,
+        None,
+    )
 
 
 @pytest.mark.slow
@@ -406,4 +506,4 @@ def test_search_that_is_cut_short_is_no_error_and_names_only_what_mends(project)
     if failure["change"]:
         assert_the_patch_mends(project, failure)
     else:
-        assert "raise --minimize-budget" in "".join([failure["reason"], *failure["notes"]])
+        assert "raise --minimize-budget" in "".join(failure["warnings"])

@@ -190,7 +190,7 @@ def test_older_code_starts_no_program_of_its_own(project, tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_workers_share_one_export(project, good):
+def test_failures_of_all_workers_get_their_reference(project, good):
     project.load("xdist")
     project.write(test_two=(project.path / "test_it.py").read_text().replace("190", "189 + 1"))
     project.save({"app.py": BAD})
@@ -279,3 +279,31 @@ def test_older_code_can_read_a_large_ignored_folder(project, uploads, work):
     project.commit("Passing", {"app.py": doing(GOOD, work)})
     project.save({"app.py": doing(BAD, work)})
     assert project.minimize().failure["passes_on"] == "HEAD"
+
+
+@pytest.mark.slow
+def test_commits_that_differ_only_in_functions_that_did_not_run_are_not_tried(project):
+    project.write(TEST)
+    for number in range(12):
+        project.commit("Work", {"app.py": f"{BAD}def other():\n    return {number}\n"})
+    assert project.minimize().failure["passes_on"] is None
+    assert runs_in_copies(project) == 2  # on today's code, and again to see what it runs
+
+
+@pytest.mark.slow
+def test_function_that_runs_only_on_import_counts_as_run(project):
+    code = "def make():\n    return {}\nSKIP = make()\n" + BAD.replace("7", "SKIP")
+    project.write(TEST)
+    good = project.commit("Passing", {"app.py": code.format(None)})
+    project.commit("Break", {"app.py": code.format(7)})
+    assert project.minimize().failure["passes_on"] == good
+
+
+@pytest.mark.slow
+def test_summary_says_that_head_was_never_finished(project):
+    project.write(TEST)
+    project.commit("Slow", {"app.py": f"import time\ntime.sleep(60)\n{GOOD}"})
+    project.save({"app.py": BAD})
+    assert "no edit is named, since it had not ended on HEAD" in (
+        project.minimize("--minimize-budget=9").output
+    )

@@ -84,23 +84,42 @@ def test_cheapest_is_minimized_unless_all_are_asked_for(project):
 
 
 @pytest.mark.slow
-def test_own_assertions_merge_only_after_reducing_alike(project):
+def test_cases_of_one_check_are_one_cause_unless_their_small_cases_run_other_lines(project):
     project.write(
         """
         import app
 
-        CASES = [[1, 2, (7, 13)[n % 2], *range(20, 20 + n)] for n in range(6)]
+        CASES = [[1, 2, (7, 13, -5)[n % 3], *range(20, 20 + n)] for n in range(30)]
 
         @pytest.mark.parametrize("values", CASES)
         def test_total(values):
             assert app.total(values) == sum(values)
         """,
-        app=APP,
+        app="""
+        def total(values):
+            if -5 in values:
+                return None
+            return sum(value for value in values if value not in (7, 13))
+        """,
     )
     run = project.minimize()
     texts = [failure["reproduction"]["text"].partition("  #")[0] for failure in leaders(run)]
-    assert sorted(texts) == ["values = [13]", "values = [7]"]
-    assert all(failure["reruns"] for failure in run.failures)
+    assert sorted(texts) == ["values = [-5]", "values = [7]"]
+    assert sum(bool(failure["reruns"]) for failure in run.failures) <= 9
+
+
+def test_cases_of_one_check_that_cannot_shrink_are_one_cause(project):
+    project.write(
+        """
+        @pytest.mark.parametrize("size", ["", -1, 0.5, (), "wide", None])
+        def test_refused(size):
+            with pytest.raises(ValueError, match="bad size"):
+                str(size)
+        """
+    )
+    run = project.minimize()
+    assert len(leaders(run)) == 1
+    assert "5 more tests fail the same way" in run.output
 
 
 def test_another_test_stands_in_for_one_that_does_not_fail_again(project):
@@ -165,7 +184,7 @@ def test_thousands_of_failures_fit_on_a_screen(project):
 
 
 @pytest.mark.slow
-def test_xdist_merges_a_cause_across_workers(project):
+def test_xdist_finds_a_cause_once(project):
     project.load("xdist")
     project.write(
         """
@@ -180,22 +199,17 @@ def test_xdist_merges_a_cause_across_workers(project):
     run = project.minimize("-n2")
     (leader,) = leaders(run)
     assert [failure["same_as"] for failure in run.failures].count(leader["nodeid"]) == 11
+    assert sum(bool(failure["reruns"]) for failure in run.failures) == 1
     project.assert_faithful(leader)
 
 
 @pytest.mark.slow
-def test_later_run_rechecks_what_was_saved(project):
+def test_later_run_proposes_what_was_saved_first(project):
     project.write(ONE_CULPRIT)
     first, second = project.minimize().failure, project.minimize().failure
-    assert second["reruns"] <= 6 < first["reruns"]
-    assert second["notes"] == ["saved by an earlier run on the same code, and checked again"]
-    for field in ("status", "command", "file", "reproduction", "explanation", "size"):
+    assert second["reruns"] < first["reruns"]
+    for field in ("status", "command", "file", "reproduction", "size"):
         assert second[field] == first[field]
-
-    project.write(ONE_CULPRIT + "\n# edited")
-    third = project.minimize().failure
-    assert second["reruns"] < third["reruns"] < first["reruns"]
-    assert (third["reproduction"], third["notes"]) == (first["reproduction"], [])
 
 
 @pytest.mark.slow
@@ -232,12 +246,11 @@ def test_partial_result_goes_on_where_it_stopped(project):
     assert int(next(size for size in project.calls if size != "512")) in range(40, 129)
 
 
-@pytest.mark.parametrize("suffix", ["json", "memo"])
 @pytest.mark.slow
-def test_damaged_store_is_dropped_with_a_message(project, suffix):
+def test_damaged_store_is_dropped_with_a_message(project):
     project.write(ONE_CULPRIT)
     project.minimize()
-    (file,) = project.path.glob(f".minimize/*.{suffix}")
+    (file,) = project.path.glob(".minimize/*.json")
     file.write_bytes(file.read_bytes()[:90])
     run = project.minimize()
     assert run.failure["status"] == "minimal"
@@ -245,7 +258,7 @@ def test_damaged_store_is_dropped_with_a_message(project, suffix):
 
 
 @pytest.mark.slow
-def test_later_run_rechecks_a_saved_order(project):
+def test_later_run_tries_a_saved_order_first(project):
     project.write(
         """
         SEEN = []
@@ -260,7 +273,7 @@ def test_later_run_rechecks_a_saved_order(project):
     )
     first, second = project.minimize().failure, project.minimize().failure
     assert second["after"] == first["after"] == ["test_it.py::test_early[3]"]
-    assert second["reruns"] <= 9
+    assert second["reruns"] < first["reruns"]
 
 
 def test_hook_gets_each_result_and_cannot_change_the_exit_code(project):
@@ -290,21 +303,6 @@ def test_cases_that_differ_only_in_a_value_that_does_not_matter_are_one_cause(pr
         """
     )
     assert sorted(project.minimize().statuses.values()) == ["duplicate", "minimal"]
-
-
-@pytest.mark.slow
-def test_failures_past_the_tenth_finding_in_one_place_are_not_tried(project):
-    project.write(
-        """
-        @pytest.mark.parametrize("n, rows", [(n, [1, n]) for n in range(100, 112)], ids=range(12))
-        def test_rows(n, rows, request):
-            assert 100 + int(request.node.callspec.id) not in rows
-        """
-    )
-    run = project.minimize("--minimize-only=inputs")
-    reasons = [failure["reason"] for failure in run.failures if not failure["command"]]
-    advice = "--minimize-duplicates tries all"
-    assert reasons == [f"not tried: 10 other failures in the same place came first; {advice}"] * 2
 
 
 def test_causes_that_the_total_budget_leaves_out_say_so(project):

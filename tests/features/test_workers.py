@@ -76,15 +76,13 @@ def test_failures_that_no_one_can_take_over_are_reported_as_lost(project):
             raise KeyError
 
         def test_unmarked():
-            open("gone", "w").close()
             os._exit(1)
 
-        assert not os.path.exists("gone") or os.environ["PYTEST_XDIST_WORKER"] != "gw0"
         """
     )
-    failure = project.minimize("-n1", flag=False).failure
+    failure = project.minimize("-n1", "--max-worker-restart=0", flag=False).failure
     assert (failure["nodeid"], failure["status"]) == ("test_it.py::test_marked", "error")
-    assert failure["reason"].startswith("lost with its worker: a new pytest did not start")
+    assert failure["reason"].startswith("lost with its worker: no other worker could take it over")
 
 
 @pytest.mark.slow

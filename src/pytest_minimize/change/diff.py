@@ -16,8 +16,8 @@ from ..values.encodings import BOM, decode
 from ..versions.copy import Files
 from .edit import Edit, Kind, in_order, words_of
 from .lines import line_edits
-from .python import Comparison
-from .statements import is_valid, parse
+from .python import SourceComparison
+from .statements import Statement, is_valid, parse
 
 _LARGEST_TEXT = 2_000_000  # bytes; a larger file is one edit
 
@@ -48,6 +48,7 @@ class Diff:
         """`beside` are the files that every mix has to bring along."""
         self.versions, self._beside = versions, beside
         self.text = functools.cache(_text)
+        self.statements = functools.cache(self._statements)
         self._edits: dict[str, list[Edit]] = {}
         self._restoring: defaultdict[str, list[Edit]] = defaultdict(list)  # by name
         self._old_words = functools.cache(functools.partial(_words, self.old_lines))
@@ -83,7 +84,7 @@ class Diff:
         lines = with_line_end(old.lines, today.line_end)
         if name.endswith(".py") and (before := parse(lines)) is not None:
             if (now := parse(today.lines)) is not None:
-                return list(Comparison(name, lines, today.lines).of_modules(before, now))
+                return list(SourceComparison(name, lines, today.lines).of_modules(before, now))
         keys = lines, with_line_end(today.lines, today.line_end)
         return list(line_edits(name, lines, today.lines, keys))
 
@@ -138,6 +139,11 @@ class Diff:
     def new_lines(self, edit: Edit) -> list[str]:
         lines = text.lines if (text := self.text(self.versions[edit.file].today)) else []
         return lines if edit.old is None else lines[edit.start : edit.end]
+
+    def _statements(self, name: str) -> list[Statement]:
+        """Returns the outermost ones of today's file."""
+        text = name.endswith(".py") and self.text(self.versions[name].today)
+        return (parse(text.lines) or []) if text else []
 
     def _named_by(self, edit: Edit) -> Iterator[Edit]:
         for name in self._old_words(edit) & self._restoring.keys():

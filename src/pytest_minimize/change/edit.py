@@ -13,6 +13,7 @@ _WORD = re.compile(r"\w+")
 class Kind(enum.Enum):
     LINES = enum.auto()
     DOCSTRING = enum.auto()
+    ANNOTATION = enum.auto()
     # Only one of the versions has these.
     DEFINITION = enum.auto()
     IMPORT = enum.auto()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from .alignment import ALIKE, similarity
 from .diff import Diff, with_line_end
 from .edit import Edit, Kind, in_order, words_of
-from .python import Comparison
+from .python import SourceComparison
 from .statements import Statement, parse
 
 _ANY_BLOCK = "if 1:\n"  # so that indented lines parse
@@ -29,9 +29,8 @@ def new_definitions(diff: Diff, names: Collection[str]) -> Iterator[Definition]:
     """In those files."""
     for name in (name for name in names if name.endswith(".py")):
         deleted = [e for e in diff.edits(name) if e.kind is Kind.DEFINITION and not e.old]
-        text, starts = diff.text(diff.versions[name].today), {edit.start for edit in deleted}
-        is_new = diff.versions[name].old is None
-        for top in (parse(text.lines) or ()) if text and (deleted or is_new) else ():
+        starts, is_new = {edit.start for edit in deleted}, diff.versions[name].old is None
+        for top in diff.statements(name) if deleted or is_new else ():
             for each in top.walk():
                 if each.name and (is_new or each.first in starts):
                     yield Definition(name, each)
@@ -85,7 +84,7 @@ def _inside(diff: Diff, edit: Edit, definitions: list[Definition]) -> Iterator[E
             assert today
             renamed = (re.sub(rf"\b{old.name}\b", new.statement.name, line) for line in lines)
             before = with_line_end(_as_a_module(list(renamed)), today.line_end)
-            comparison = Comparison(new.file, before, today.lines)
+            comparison = SourceComparison(new.file, before, today.lines)
             yield from comparison.of_statements(
                 _outermost(with_line_end(before, "\n"))[number], new.statement
             )

@@ -21,15 +21,17 @@ from ..versions.distributions import Package
 from .diff import Diff
 from .edit import Edit, Kind, in_order
 from .moves import at_their_new_places
-from .nearest import nearest_first, within_reach
+from .nearest import Course, in_the_traceback, nearest_first, within_reach
 
 _MOST_TRIED_ALONE = 8  # groups; it helps where edits depend on each other, and none can go singly
 _MANY, _PATIENCE = 32, 6  # so many edits should halve every so many proposals
 _MOST_GUESSES = 40  # at a mix that passes, where the old version does not
-_UNLIKELY = (Kind.IMPORT, Kind.FILE)  # left in place at first; a rerun shows whether that is right
+# These are left in place at first, and a rerun shows whether that is right.
+_UNLIKELY = (Kind.IMPORT, Kind.FILE, Kind.DOCSTRING, Kind.ANNOTATION)
+_FEW = 3  # edits; to try each is quicker than to see which of them run
 
 
-class Stage(enum.IntEnum):
+class MixStage(enum.IntEnum):
     PACKAGES = enum.auto()
     FILES = enum.auto()
     EDITS = enum.auto()  # a definition or an import of either version is there if a line names it
@@ -41,7 +43,7 @@ class Stage(enum.IntEnum):
 class Mix:
     """Today's code with some of its changes undone."""
 
-    stage: Stage
+    stage: MixStage
     packages: tuple[Package, ...] = ()  # in their old versions, unless it has a diff of them
     diff: Diff | None = None
     chosen: tuple[Edit, ...] = ()
@@ -50,7 +52,7 @@ class Mix:
     def undone(self) -> frozenset[Edit]:
         if self.diff is None:
             return frozenset()
-        if self.stage not in (Stage.EDITS, Stage.MOVED):
+        if self.stage not in (MixStage.EDITS, MixStage.MOVED):
             return self.diff.completed(self.chosen, supplies=False)
         return self.diff.without_those_in_use(self.diff.completed(self.chosen, supplies=True))
 
@@ -72,57 +74,49 @@ class Mix:
             return self.diff.files(self.undone)
         return {name: file for each in self.packages for name, file in each.old_files().items()}
 
-    def of(self, edits: Iterable[Edit], stage: Stage | None = None) -> Mix:
+    def of(self, edits: Iterable[Edit], stage: MixStage | None = None) -> Mix:
         return Mix(stage or self.stage, self.packages, self.diff, tuple(edits))
 
 
-TODAY = Mix(Stage.PACKAGES)
+TODAY = Mix(MixStage.PACKAGES)
 
 
-def drop_singly(search: Search[Mix]) -> None:
-    """For a mix that is probably as small as it can be."""
-    if (best := search.best).diff:
-        ddmin(search, best.chosen, best.of, dense=True)
-    else:
-        ddmin(search, best.packages, lambda kept: Mix(best.stage, tuple(kept)), dense=True)
+def used_files(diff: Diff, is_used: Callable[[str], bool]) -> list[str]:
+    """Returns those that the test uses, and those that are gone, since it may look for one."""
+    return [name for name, (_, today) in diff.versions.items() if not today or is_used(name)]
 
 
-class Passes:
-    """After a rollback or a pause, it goes on from the stage of the best mix."""
+class MixPasses:
+    """After a rollback, it goes on from the stage of the best mix."""
 
     def __init__(
         self,
         diff_of: Callable[[tuple[Package, ...]], Diff],
         is_used: Callable[[str], bool],
-        lines_run: Callable[[tuple[str, ...]], Sequence[tuple[str, int]]],
+        course: Callable[[tuple[str, ...]], Course],
         check: Callable[[], None],
     ) -> None:
         """`is_used` says whether the test imports or opens a file. `check` raises to end it.
 
-        `lines_run` reruns today's code, and gives the lines that it runs in those files.
+        `course` reruns today's code, and says where the test goes in those files.
         """
         self._diff_of, self._is_used, self._check = diff_of, is_used, check
-        self._lines_run = functools.cache(lines_run)
-        self.is_stuck = False  # as in a rewrite, where hardly an edit can be undone on its own
+        self._course = functools.cache(lambda diff: course(tuple(self.used_files(diff))))
 
     def used_files(self, diff: Diff) -> list[str]:
-        """The test may have looked for one that is gone."""
-        return [n for n, (_, today) in diff.versions.items() if not today or self._is_used(n)]
+        return used_files(diff, self._is_used)
 
     def one_that_passes(self, diff: Diff, ask: Callable[[Mix], Verdict | None]) -> Mix | None:
         """For a test that needs some of today's edits, so that not all of them can be undone.
 
         A group whose undoing leaves the failure as it is has no part in it. Any other is halved.
         """
-        names = tuple(self.used_files(diff))
-        reached = (e for name in names for e in within_reach(diff, name, self._lines_run(names)))
-        unlikely = (*_UNLIKELY, Kind.DOCSTRING)
-        waiting = deque([[e for e in reached if not e.defines and e.kind not in unlikely]])
+        waiting = deque([[e for e in self._reached(diff, self.used_files(diff)) if not e.defines]])
         for _ in range(_MOST_GUESSES):
             if not (waiting and (edits := waiting.popleft())):
                 break
             self._check()
-            mix = Mix(Stage.EDITS, (), diff, tuple(edits))
+            mix = Mix(MixStage.EDITS, (), diff, tuple(edits))
             if (verdict := ask(mix)) is Verdict.REPRODUCES:
                 return mix
             if verdict is not Verdict.DOES_NOT and len(edits) > 1:
@@ -130,28 +124,28 @@ class Passes:
         return None
 
     def run(self, search: Search[Mix]) -> None:
-        if search.best.stage is Stage.PACKAGES:
-            ddmin(search, search.best.packages, lambda kept: Mix(Stage.PACKAGES, tuple(kept)))
-        if search.best.stage <= Stage.FILES:
+        if search.best.stage is MixStage.PACKAGES:
+            ddmin(search, search.best.packages, lambda kept: Mix(MixStage.PACKAGES, tuple(kept)))
+        if search.best.stage <= MixStage.FILES:
             self._from_files_to_edits(search)
-        if search.best.stage is Stage.EDITS:
+        if search.best.stage is MixStage.EDITS:
             self._narrow_from_both_ends(search)
             self._follow_moves(search)
-        if search.best.stage is Stage.MOVED:
+        if search.best.stage is MixStage.MOVED:
             _narrow(search)
-        if (best := search.best).stage >= Stage.EDITS:
+        if (best := search.best).stage >= MixStage.EDITS:
             supplied = in_order(best.undone.difference(best.chosen))
             chosen = [edit for edit in best.chosen if edit in best.undone]
-            attempt(search, best.of([*chosen, *supplied], Stage.EXPLICIT))
+            attempt(search, best.of([*chosen, *supplied], MixStage.EXPLICIT))
             ddmin(search, search.best.chosen, search.best.of)
 
     def _from_files_to_edits(self, search: Search[Mix]) -> None:
         packages = search.best.packages
         diff = search.best.diff or self._diff_of(packages)
-        files = Mix(Stage.FILES, packages, diff, tuple(map(diff.whole, diff.versions)))
+        files = Mix(MixStage.FILES, packages, diff, tuple(map(diff.whole, diff.versions)))
         if self._into_edits(search, files, self.used_files(diff)):
             return
-        if search.best.stage is Stage.PACKAGES and not attempt(search, files):
+        if search.best.stage is MixStage.PACKAGES and not attempt(search, files):
             return  # the cause is in compiled code, or in what is installed at all
         names = [edit.file for edit in ddmin(search, search.best.chosen, search.best.of)]
         if not self._into_edits(search, files, names):
@@ -159,7 +153,7 @@ class Passes:
             for name in names:
                 self._check()
                 exact += diff.between(name, diff.versions[name].old, exactly=True)
-            attempt(search, files.of(exact, Stage.EDITS))
+            attempt(search, files.of(exact, MixStage.EDITS))
 
     def _into_edits(self, search: Search[Mix], files: Mix, names: Collection[str]) -> bool:
         assert files.diff
@@ -168,11 +162,20 @@ class Passes:
             self._check()
             edits += files.diff.edits(name)
         likely = [edit for edit in edits if edit.kind not in _UNLIKELY]
-        if not attempt(search, files.of(likely, Stage.EDITS), files.of(edits, Stage.EDITS)):
+        guesses = []
+        if len(likely) > _FEW:
+            reached = self._reached(files.diff, names)
+            guesses = [in_the_traceback(files.diff, reached, self._course(files.diff)), reached]
+        mixes = (files.of(each, MixStage.EDITS) for each in (*guesses, likely, edits) if each)
+        if not attempt(search, *mixes):
             return False
         others = [edit for edit in search.best.chosen if edit.kind in _UNLIKELY]
-        sweep(search, others, lambda kept: files.of([*likely, *kept], Stage.EDITS))
+        sweep(search, others, lambda kept: files.of([*likely, *kept], MixStage.EDITS))
         return True
+
+    def _reached(self, diff: Diff, names: Collection[str]) -> list[Edit]:
+        edits = (edit for name in names for edit in within_reach(diff, name, self._course(diff)))
+        return [edit for edit in edits if edit.kind not in _UNLIKELY]
 
     def _narrow_from_both_ends(self, search: Search[Mix]) -> None:
         """Where edits depend on each other, no half of them works. One definition may, alone."""
@@ -180,11 +183,9 @@ class Passes:
 
         def groups() -> Iterator[list[Edit]]:
             assert start.diff
-            files = tuple(dict.fromkeys(edit.file for edit in start.chosen))
-            yield from nearest_first(start.diff, self._lines_run(files))
+            yield from nearest_first(start.diff, self._course(start.diff))
 
         def size(mix: Mix) -> int | None:
-            self.is_stuck &= 4 * len(mix.chosen) > len(start.chosen)
             return len(mix.chosen) if len(mix.chosen) > _MANY else None
 
         nearest = groups()
@@ -193,7 +194,6 @@ class Passes:
                 _narrow(Impatient(search, size, patience))
                 return
             except Stalled:
-                self.is_stuck = patience > _PATIENCE
                 search.first(map(start.of, itertools.islice(nearest, patience)))
                 patience *= 2
 
@@ -202,7 +202,7 @@ class Passes:
         assert best.diff
         names = self.used_files(best.diff)
         if edits := at_their_new_places(best.diff, best.chosen, best.undone, names):
-            attempt(search, best.of(edits, Stage.MOVED))
+            attempt(search, best.of(edits, MixStage.MOVED))
 
 
 def _narrow(search: Search[Mix]) -> None:

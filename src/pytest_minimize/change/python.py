@@ -27,7 +27,7 @@ class _Place(NamedTuple):
         return _Place((*self.groups, statement.start), name, is_local)
 
 
-class Comparison:
+class SourceComparison:
     """Of old lines with today's lines of a file. It yields the edits in the order of today's."""
 
     def __init__(self, file: str, old: Sequence[str], new: Sequence[str]) -> None:
@@ -86,7 +86,9 @@ class Comparison:
         """A long signature or table may have changed in many places."""
         before, today = self._indented(old, old.start, old.end, old.indent, new.indent), self._new
         kind = Kind.DOCSTRING if old.is_docstring and new.is_docstring else Kind.LINES
-        if kind is Kind.DOCSTRING or 1 in (len(before), new.end - new.start):
+        if kind is Kind.LINES and old.without_annotations == new.without_annotations:
+            kind = Kind.ANNOTATION
+        if kind is not Kind.LINES or 1 in (len(before), new.end - new.start):
             yield self._edit(new.start, new.end, before, place, kind)
             return
         keys = _keys(old, self._old), _keys(new, today)

@@ -79,6 +79,22 @@ class Statement:
                 return {a.asname or a.name: f"{source}{a.name}" for a in node.names}
         return {}
 
+    @property
+    def without_annotations(self) -> object:
+        """Equal for two signatures, or two assignments, that differ only in their types."""
+        if not (self.is_function or self.target):
+            return self.words
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                (node,) = ast.parse(" ".join([*self.words, *["pass"] * bool(self.body)])).body
+        except (SyntaxError, ValueError, RecursionError):
+            return self.words
+        if isinstance(node, ast.AnnAssign):
+            node = ast.Assign([node.target], node.value or ast.Constant(...))
+        for each in ast.walk(node):
+            vars(each).update(annotation=None, returns=None)
+        return ast.dump(node)
+
     def walk(self) -> Iterator[Statement]:
         yield self
         for each in (*self.decorators, *self.body):

@@ -24,7 +24,7 @@ class Hunk:
 
 
 @dataclass(frozen=True)
-class Origin:
+class CommitTitle:
     """A commit that made some of the edits."""
 
     id: str
@@ -48,17 +48,18 @@ class Change:
     undone: int = 0  # of those
     restores: list[str] = field(default_factory=list)  # what the old lines need, and today lacks
     calls: list[str] = field(default_factory=list)  # new functions that the added lines use
-    commits: list[Origin] = field(default_factory=list)
+    commits: list[CommitTitle] = field(default_factory=list)
     upgrades: list[Upgrade] = field(default_factory=list)
     differing_packages: int = 0
     undo: str | None = None  # the patch
     command: str | None = None  # applies the patch, from where pytest was started
     is_minimal: bool = True
+    is_confirmed: bool = True  # else the time ran out after the test had passed once
     mends_reproduction: bool | None = None  # None unless it was tried
 
     @property
     def identity(self) -> str:
-        """The same for all the failures that it explains, in whichever process."""
+        """Equal for all the failures that it explains, on whichever machine."""
         return ascii((self.hunks, self.upgrades))
 
 

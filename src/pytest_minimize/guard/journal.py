@@ -24,7 +24,7 @@ _MARKS = (".gitignore", ".pytest-minimize")  # they hide a folder from git and f
 _clock = (time.time_ns,)  # in a tuple, where no library that freezes time finds it
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     path: str  # relative to the root if it is inside, since a project may be moved before a repair
     runner: str
     owner: tuple[int, float]  # the id and start time of the pytest that will put it back
@@ -48,7 +48,7 @@ class Journal(NamedTuple):
             raise CannotCopy(f"{path}, which would have to hold its own saved copy")
         name = paths.relpath(path, self.root) if disk.is_inside(path, self.root) else path
         left = None if version is None else disk.contents(version)
-        entry = Entry(name, runner, self.owner, left, is_shared, self.root)
+        entry = JournalEntry(name, runner, self.owner, left, is_shared, self.root)
         try:
             with self._opened():
                 self._add(entry, path, version)
@@ -64,14 +64,14 @@ class Journal(NamedTuple):
                 own = (h for h, e in entries.items() if e and e.owner == self.owner)
                 self.undo([h for h in own if runner in (None, getattr(entries[h], "runner", None))])
 
-    def entries(self) -> dict[str, Entry | None]:
+    def entries(self) -> dict[str, JournalEntry | None]:
         """Returns each by its folder, the latest first. One that cannot be read is None."""
-        found: dict[str, Entry | None] = {}
+        found: dict[str, JournalEntry | None] = {}
         for name in sorted(real.listdir(self.folder), reverse=True):
             if disk.is_folder(home := paths.join(self.folder, name)):
                 found[home] = None
                 with contextlib.suppress(OSError, ValueError, TypeError):
-                    entry = Entry(*loads(disk.read(paths.join(home, "about"))))
+                    entry = JournalEntry(*loads(disk.read(paths.join(home, "about"))))
                     found[home] = entry._replace(owner=(entry.owner[0], entry.owner[1]))
         return found
 
@@ -117,11 +117,11 @@ class Journal(NamedTuple):
                         disk.remove(self.folder)
 
     @contextlib.contextmanager
-    def being_repaired(self) -> Iterator[dict[str, Entry | None]]:
+    def being_repaired(self) -> Iterator[dict[str, JournalEntry | None]]:
         with self._opened():
             yield self.entries()
 
-    def _add(self, entry: Entry, path: str, version: str | None) -> None:
+    def _add(self, entry: JournalEntry, path: str, version: str | None) -> None:
         _make_hidden(self.folder)
         latest = max((int(n) for n in real.listdir(self.folder) if n.isdigit()), default=0)
         home = paths.join(self.folder, f"{max(_clock[0](), latest + 1):020}")
@@ -141,7 +141,7 @@ class Journal(NamedTuple):
         if disk.status(draft):
             disk.move(draft, path)
 
-    def _undo(self, home: str, entry: Entry, *, is_shared: bool) -> bool:
+    def _undo(self, home: str, entry: JournalEntry, *, is_shared: bool) -> bool:
         path, before = self._path_of(entry), paths.join(home, "before")
         had_one, is_back = disk.status(before) is not None, True
         is_elsewhere = paths.isabs(entry.path) and entry.root != self.root  # as on another machine
@@ -164,7 +164,7 @@ class Journal(NamedTuple):
         disk.remove(home)
         return is_back
 
-    def _path_of(self, entry: Entry) -> str:
+    def _path_of(self, entry: JournalEntry) -> str:
         return str(paths.normpath(paths.join(self.root, entry.path)))
 
 

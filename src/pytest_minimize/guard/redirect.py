@@ -27,7 +27,7 @@ WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 PATH_TYPES = (str, bytes, os.PathLike)
 
 
-class Files(Protocol):
+class Claims(Protocol):
     overlay: Overlay
 
     def claim(self, path: str, use: Use, *, is_needed: bool) -> list[str]:
@@ -45,18 +45,18 @@ class Substitutes(Protocol):
     def shows(self, path: Any) -> bool: ...
 
 
-class _Thread(threading.local):
+class _Announcing(threading.local):
     is_announcing = False
 
 
-_files: list[Files | None] = [None]
+_files: list[Claims | None] = [None]
 _substitutes: list[Substitutes | None] = [None]
-_thread = _Thread()
+_thread = _Announcing()
 _installed: list[bool] = []
 
 
 @contextlib.contextmanager
-def writing_to(files: Files | None) -> Iterator[None]:
+def writing_to(files: Claims | None) -> Iterator[None]:
     """Only the latest is in effect. With None, the real files are written."""
     install()
     _files.append(files)
@@ -76,7 +76,7 @@ def reading_from(substitutes: Substitutes) -> Iterator[None]:
         _substitutes.remove(substitutes)
 
 
-def files_in_effect() -> Files | None:
+def files_in_effect() -> Claims | None:
     return _files[-1]
 
 

@@ -100,14 +100,13 @@ class Footprint:
         return sorted({target for verb, target in self.effects if verb in verbs})
 
 
-def for_other_code(today: Footprint, *others: Footprint) -> Footprint:
+def for_other_code(today: Footprint) -> Footprint:
     """Returns what an older version may do, given what today's does in the same place.
 
     It may change any file, since it gets copies. A program that the guard cannot see into gets
-    only today's command line and input. Beyond loopback it reaches only the hosts that these do.
+    only today's command line and input. Beyond loopback it reaches only the same hosts.
     """
-    effects = {effect for each in (today, *others) for effect in each.effects}
-    patterns = {pattern for each in (today, *others) for pattern in each.patterns}
+    effects, patterns = set(today.effects), set(today.patterns)
     patterns |= {Effect(verb, ".*") for verb in (*FILE_VERBS, *OWN_PROCESS, Verb.LISTEN)}
     patterns.add(Effect(Verb.CONNECT, rf"\[?(?:{LOOPBACK})\]?:\d+|[/@].*"))
     return Footprint(effects, patterns, is_for_other_code=True)
@@ -150,6 +149,8 @@ class Protection(NamedTuple):
     servers: Servers | None  # None if every one may be reached
     is_strict: bool = True  # what cannot be copied must not be changed
     native: Native = Native()
+    databases: str = ""  # the folder that lists the test databases which reruns have made
+    may_reuse_databases: bool = True  # those that the user keeps with --reuse-db
 
 
 class Rules(NamedTuple):

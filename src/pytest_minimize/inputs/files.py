@@ -28,7 +28,7 @@ from ..values.kinds.files import FILES
 from ..values.shape import LeftWhole, Parts
 from ..values.tree import Node, node_at, nodes
 from .candidate import Candidate, Source, Survey
-from .redirect import Copy, Redirection
+from .redirect import FileInPlace, Redirection
 from .source import Context, InputSource
 
 _MOST_APART = 8  # more files from one folder are one input
@@ -73,7 +73,9 @@ class Files(InputSource):
             yield
             return
         copies = {
-            place: Copy(name, disk.below(self._written[name].folder, place) if is_kept else None)
+            place: FileInPlace(
+                name, disk.below(self._written[name].folder, place) if is_kept else None
+            )
             for name, tree in trees.items()
             for place, is_kept in _places(tree)
         }

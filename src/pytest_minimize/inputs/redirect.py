@@ -14,7 +14,7 @@ from ..guard.patching import functions_named
 from ..observe.reads import Reader, place_in
 
 
-class Copy(NamedTuple):
+class FileInPlace(NamedTuple):
     input: str
     path: Path | None  # None if the candidate has no such file
 
@@ -23,7 +23,7 @@ class Redirection:
     def __init__(
         self,
         root: Path,
-        copies: Mapping[str, Copy],
+        copies: Mapping[str, FileInPlace],
         nowhere: Path,
         on_use: Callable[[str, bool], None],
     ) -> None:
@@ -51,7 +51,7 @@ class Redirection:
             self._on_use(copy.input, True)
         return copy is None or copy.path is not None
 
-    def _copy_of(self, path: Any) -> Copy | None:
+    def _copy_of(self, path: Any) -> FileInPlace | None:
         if not issubclass(type(path), str | bytes | pathlib.PurePath | os.DirEntry):
             return None
         if os.path.basename(os.fsdecode(path)) not in self._names:

@@ -45,6 +45,12 @@ class Failure:
         """Its message is then all that tells it from another."""
         return self.signature is not None and self.signature.exception == _CRASH
 
+    @property
+    def is_timeout(self) -> bool:
+        """Whether pytest-timeout ended the test, which leaves a signature with no line."""
+        frames = self.signature.frames if self.signature else ()
+        return self.exception == "Failed" and [frame.line for frame in frames] == [0]
+
     def with_frames(self, frames: tuple[Frame, ...]) -> Failure:
         return replace(self, signature=self.signature and replace(self.signature, frames=frames))
 

@@ -105,8 +105,8 @@ class DrawLog(_AroundEachPart):
 
 class SameDraws(_AroundEachPart):
     def __init__(self, draws: Draws) -> None:
-        self._draws = draws
+        self.draws = draws
 
     def _around(self, part: str) -> Generator[None, object, object]:
-        _restore(self._draws.get(part, {}))
+        _restore(self.draws.get(part, {}))
         return (yield)

@@ -10,7 +10,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -26,6 +26,14 @@ _LARGEST_SOURCE = 1_000_000
 _REACHING = ("socket.connect", "socket.sendto", "socket.sendmsg")
 
 
+class News(NamedTuple):
+    """What one xdist worker has seen, for the one that minimizes."""
+
+    read: set[str | bytes]
+    reached: dict[str, set[Server]]
+    names: dict[object, str]
+
+
 class RealRun:
     """A plugin. It only takes notes, and leaves the judging until a test has failed."""
 
@@ -35,7 +43,8 @@ class RealRun:
         self._root = root.resolve()
         self._read: set[str | bytes] = set()
         self._at_the_start: Mapping[str, str] = {}  # the variables, before the first test
-        self._reached = defaultdict[object, set[Server]](set)  # by test, or by a fixture's name
+        self._reached = defaultdict[str, set[Server]](set)  # by node id, or a fixture's name
+        self._told: set[str | bytes] = set()
         self._names: dict[object, str] = {}  # the host that was last looked up, by port
         self._first_descriptor = -1
         self._is_over = False
@@ -48,6 +57,16 @@ class RealRun:
 
     def stop(self) -> None:
         self._is_over = True
+
+    def news(self) -> News:
+        self._told |= (read := self._read - self._told)
+        return News(read, dict(self._reached), self._names)
+
+    def add(self, news: News) -> None:
+        self._read |= news.read
+        self._names |= news.names
+        for owner, servers in news.reached.items():
+            self._reached[owner] |= servers
 
     def watch_later_imports(self) -> None:
         """Outside the project, those may be modules that a test has written for itself."""
@@ -73,7 +92,7 @@ class RealRun:
 
     def reached_by(self, item: pytest.Item, servers: Servers) -> list[str]:
         """Returns the names of the servers that it is known to reach, and that are the user's."""
-        owners = (item, *getattr(item, "fixturenames", ())) if self._reached else ()
+        owners = (item.nodeid, *getattr(item, "fixturenames", ())) if self._reached else ()
         reached = {server for owner in owners for server in self._reached.get(owner, ())}
         found = (each for each in reached if servers.was_there(each) and not each.starts_containers)
         return sorted({each.called(self._names.get(each.port)) for each in found})
@@ -103,19 +122,19 @@ class RealRun:
     def note_failure(self, item: pytest.Item) -> None:
         """A native driver raises no event, but its connection may still be open."""
         if "django.db" not in sys.modules and os.name == "posix":
-            self._reached[item].update(connections([self._first_descriptor]).values())
+            self._reached[item.nodeid].update(connections([self._first_descriptor]).values())
 
 
-def _running() -> object:
+def _running() -> str | None:
     """Returns the test that is being set up or called, or the name of a higher-scoped fixture."""
     top = sys._current_frames().get(threading.main_thread().ident or 0)
     for frame, _ in traceback.walk_stack(top) if top else ():
         if (name := frame.f_code.co_name) == "pytest_fixture_setup":
             fixture = frame.f_locals.get("fixturedef")
             if fixture and fixture.scope != "function":
-                return fixture.argname
+                return str(fixture.argname)
         elif name in ("pytest_runtest_setup", "pytest_runtest_call") and "item" in frame.f_locals:
-            return frame.f_locals["item"]
+            return str(frame.f_locals["item"].nodeid)
     return None
 
 

@@ -22,7 +22,7 @@ from ..steps.code import Facts, TestCode
 from ..values.kinds.opaque import without_addresses
 from .finding import Unreduced, how_it_ended
 from .left_whole import Unshrunk, still_feeding
-from .oracle import Oracle, gate_for
+from .oracle import RerunOracle, gate_for
 from .reference import FAULTS, how_it_ended_in, without_reference
 
 _RUNS_TO_BLAME_REBUILDING = 5
@@ -31,7 +31,7 @@ _RUNS_TO_BLAME_REBUILDING = 5
 @dataclass(frozen=True)
 class Baseline:
     gate: Gate[Scenario]
-    oracle: Oracle
+    oracle: RerunOracle
     original: Candidate
     facts: Facts
     left_whole: Mapping[str, Remark | str]  # inputs, and why
@@ -49,7 +49,7 @@ class Baseline:
         return list(still_feeding(self.left_whole, sizes, self.facts, code, shown))
 
 
-def establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
+def establish(task: Task, oracle: RerunOracle) -> Baseline | Unreduced:
     with oracle.runner.learning():
         found = _establish(task, oracle)
     if isinstance(found, Baseline):
@@ -64,7 +64,7 @@ def edited_test(scenario: Scenario) -> Candidate:
     return scenario.candidate
 
 
-def _establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
+def _establish(task: Task, oracle: RerunOracle) -> Baseline | Unreduced:
     surveyed, answer = _survey_with_copies(task, oracle)
     if surveyed.ending is Ending.INVALID:
         return Unreduced(Status.SKIPPED, Reason.INVALID_ORIGINAL(why=surveyed.detail))
@@ -113,7 +113,7 @@ def _establish(task: Task, oracle: Oracle) -> Baseline | Unreduced:
     return Baseline(gate, oracle, original, survey.facts, left_whole, survey.has_rule, surveyed)
 
 
-def _survey_with_copies(task: Task, oracle: Oracle) -> tuple[Observation, Answer]:
+def _survey_with_copies(task: Task, oracle: RerunOracle) -> tuple[Observation, Answer]:
     """If the test hands a file that it changes to native code, that code has to get the copy."""
     first = _survey(task, oracle)
     before, found = task.invocation.protection, first[0].native
@@ -128,7 +128,7 @@ def _survey_with_copies(task: Task, oracle: Oracle) -> tuple[Observation, Answer
     return again
 
 
-def _survey(task: Task, oracle: Oracle) -> tuple[Observation, Answer]:
+def _survey(task: Task, oracle: RerunOracle) -> tuple[Observation, Answer]:
     test, runner = task.test, oracle.runner
     example = 0 if is_hypothesis_test(test.item) else None
     while True:
@@ -149,7 +149,7 @@ def _survey(task: Task, oracle: Oracle) -> tuple[Observation, Answer]:
             return seen, answer
 
 
-def _survey_crash(task: Task, oracle: Oracle, watch: Watch) -> Observation:
+def _survey_crash(task: Task, oracle: RerunOracle, watch: Watch) -> Observation:
     """A crash would take its survey with it, so a second run stops just short of the crash."""
     with tempfile.TemporaryDirectory(prefix="minimize-") as folder:
         (tally := Path(folder, "lines")).touch()
@@ -164,7 +164,7 @@ def _survey_crash(task: Task, oracle: Oracle, watch: Watch) -> Observation:
     return replace(crash, survey=stopped.survey, modules=stopped.modules)
 
 
-def _unread_files(oracle: Oracle, original: Candidate) -> set[str]:
+def _unread_files(oracle: RerunOracle, original: Candidate) -> set[str]:
     """A copy that is not read would seem not to matter. A cache may be what keeps it unread."""
 
     def unread() -> set[str]:
@@ -180,7 +180,7 @@ def _unread_files(oracle: Oracle, original: Candidate) -> set[str]:
     return missed
 
 
-def _what_survives_rebuilding(original: Candidate, oracle: Oracle) -> Candidate | None:
+def _what_survives_rebuilding(original: Candidate, oracle: RerunOracle) -> Candidate | None:
     """If the test needs some inputs to be the very objects that it was given, the others."""
 
     def reproduces(names: list[str]) -> bool:
@@ -236,23 +236,25 @@ def disagreement(task: Task, gate: Gate[Scenario]) -> Unreduced:
 
 
 def with_reference(
-    task: Task, baseline: Baseline, checkout: Checkout
+    task: Task, baseline: Baseline, checkouts: Sequence[Checkout]
 ) -> tuple[Baseline, list[Remark]]:
-    """The test passes there as it is written. It also has to with its inputs rebuilt."""
-    oracle = baseline.oracle
-    why: Remark | str | None
-    try:
-        with oracle.runner.learning():
-            why = _fault_there(task, baseline, checkout)
-            if why and (intact := _without_what_differs_there(task, baseline, checkout)):
-                baseline, why = intact, _fault_there(task, intact, checkout)
-    except FAULTS as error:
-        why = str(error)
-    if why:
+    """Takes the first of these on which the test also passes with its inputs rebuilt."""
+    oracle, remarks = baseline.oracle, []
+    for checkout in checkouts:
+        why: Remark | str | None
+        try:
+            with oracle.runner.learning():
+                why = _fault_there(task, baseline, checkout)
+                if why and (intact := _without_what_differs_there(task, baseline, checkout)):
+                    baseline, why = intact, _fault_there(task, intact, checkout)
+        except FAULTS as error:
+            why = str(error)
+        if not why:
+            oracle.use_reference(checkout)
+            return baseline, []
         oracle.runner.leave_checkout()
-        return baseline, [without_reference(None if checkout.is_unasked else checkout.name, why)]
-    oracle.use_reference(checkout)
-    return baseline, []
+        remarks = [without_reference(task.launchers.references.named, why)]
+    return baseline, remarks
 
 
 def _without_what_differs_there(
@@ -290,14 +292,14 @@ def _fault_there(task: Task, baseline: Baseline, checkout: Checkout) -> Remark |
         if not there.passed and number and baseline.oracle.runner.isolate_checkouts():
             there = run()  # some tests pass just once in a process
         if not there.passed:
-            return Phrase.FAILS_THERE_AGAIN(how=how_it_ended_in(task, checkout, there))
+            return Phrase.FAILS_THERE_AGAIN(how=how_it_ended_in(task.run, checkout, there))
     return None
 
 
 def doubt_independence(task: Task, baseline: Baseline) -> Iterator[Remark]:
     """A test that needs earlier ones in order to pass also fails alone, and always will."""
     failure, oracle = task.test.failure, baseline.oracle
-    if not task.test.position or oracle.runner.launcher is not task.launchers.fork:
+    if not task.before or oracle.runner.launcher is not task.launchers.fork:
         return
 
     def message(failures: Sequence[Failure]) -> str | None:

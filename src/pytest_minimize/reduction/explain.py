@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import re
 import tokenize
+import traceback
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,8 @@ from .. import internals
 from ..inputs.candidate import Candidate
 from ..observe.secret_sources import SecretSource
 from ..observe.secrets import shown_value
-from ..remarks import Clue, Remark, shortened
+from ..remarks import Clue, Detail, Remark, shortened
+from ..runner.process import ReachesServers
 from ..runner.protocol import Address, Watch
 from ..runner.runner import SETBACKS, Runner
 from ..runner.scenario import Observation, Scenario
@@ -30,7 +32,7 @@ from .baseline import Baseline
 from .chance import surroundings_needed
 from .later import needed_later_tests
 from .neighbours import Neighbours
-from .oracle import Oracle
+from .oracle import RerunOracle
 from .shrinking import Shrunk
 
 _LEAST_SECONDS = 2.0
@@ -45,7 +47,7 @@ _MOST_VALUES = 3
 _LARGE = 1000  # elements or characters; two such values are taken to differ unless they are one
 
 
-def explain_environment(task: Task, oracle: Oracle) -> list[Remark]:
+def explain_environment(task: Task, oracle: RerunOracle) -> list[Remark]:
     if "env" not in task.settings.only or task.settings.intermittent:
         return []
     return _within(task, task.deadline.left / 2, _needed_variables(task, oracle))
@@ -58,7 +60,7 @@ def explain_surroundings(task: Task, baseline: Baseline, candidate: Candidate) -
     return _within(task, _allowance(task), needed)
 
 
-def explain_by_later_tests(task: Task, oracle: Oracle) -> list[Remark]:
+def explain_by_later_tests(task: Task, oracle: RerunOracle) -> list[Remark]:
     """For a test of which no variant has passed. It may have run before one that it needs."""
     is_open = oracle.fails_alone and not oracle.last_passing and not oracle.reference
     if not is_open or task.settings.intermittent or "order" not in task.settings.only:
@@ -67,12 +69,14 @@ def explain_by_later_tests(task: Task, oracle: Oracle) -> list[Remark]:
     return _within(task, seconds, needed_later_tests(task, oracle.runner, seconds))
 
 
-def explain_by_siblings(task: Task, oracle: Oracle) -> list[Remark]:
-    siblings = _Siblings(task.test, task.history)
-    clues = list(filter(None, [siblings.pattern()]))
-    if oracle.fails_alone and not task.settings.intermittent:
-        clues += _within(task, _allowance(task), siblings.borrow_values(oracle.runner))
-    return clues
+def explain_by_siblings(task: Task, oracle: RerunOracle) -> list[Remark]:
+    def clues() -> Iterator[Remark]:
+        siblings = _Siblings(task.test, task.history)
+        yield from filter(None, [siblings.pattern()])
+        if oracle.fails_alone and not task.settings.intermittent:
+            yield from siblings.borrow_values(oracle.runner)
+
+    return _within(task, _allowance(task), clues())
 
 
 def explain_reproduction(task: Task, shrunk: Shrunk, *, with_lines: bool) -> list[Remark]:
@@ -81,7 +85,8 @@ def explain_reproduction(task: Task, shrunk: Shrunk, *, with_lines: bool) -> lis
     if not shrunk.is_confirmed or is_noisy:
         return []
 
-    def clues(neighbours: Neighbours) -> Iterator[Remark]:
+    def clues() -> Iterator[Remark]:
+        neighbours = Neighbours(shrunk)
         yield from neighbours.without_each_part()
         yield from neighbours.passing_numbers()
         passing = neighbours.nearest_passing(_MOST_NEIGHBOURS if task.test.seconds < _QUICK else 1)
@@ -89,7 +94,7 @@ def explain_reproduction(task: Task, shrunk: Shrunk, *, with_lines: bool) -> lis
             yield from _only_when_failing(task, shrunk.baseline.oracle, shrunk.shown, passing)
         yield from neighbours.put_back()
 
-    return _within(task, _allowance(task), clues(Neighbours(shrunk)))
+    return _within(task, _allowance(task), clues())
 
 
 def _allowance(task: Task) -> float:
@@ -98,14 +103,19 @@ def _allowance(task: Task) -> float:
 
 
 def _within(task: Task, seconds: float, clues: Iterator[Remark]) -> list[Remark]:
-    """As many as are found before the time is up, or anything else goes wrong."""
+    """Returns as many as are found in time. A fault in a hint costs only the rest of them."""
     found: list[Remark] = []
-    with contextlib.suppress(*SETBACKS), task.deadline.limited_to(seconds):
-        found.extend(clues)
+    try:
+        with contextlib.suppress(*SETBACKS), task.deadline.limited_to(seconds):
+            found.extend(clues)
+    except ReachesServers:
+        raise
+    except Exception:
+        found.append(Detail.TEXT(text=traceback.format_exc()))
     return found
 
 
-def _needed_variables(task: Task, oracle: Oracle) -> Iterator[Remark]:
+def _needed_variables(task: Task, oracle: RerunOracle) -> Iterator[Remark]:
     """Of those that the test reads."""
 
     def if_it_reproduces(unset: list[str]) -> Observation | None:
@@ -139,7 +149,7 @@ def _needed_variables(task: Task, oracle: Oracle) -> Iterator[Remark]:
 
 
 def _only_when_failing(
-    task: Task, oracle: Oracle, failing: Candidate, passing: Sequence[Candidate]
+    task: Task, oracle: RerunOracle, failing: Candidate, passing: Sequence[Candidate]
 ) -> Iterator[Remark]:
     """In the order that they ran. A second look leaves out what only filled a cache or imported."""
 
@@ -210,7 +220,6 @@ class _Siblings:
                     ],
                     failed=len(failing),
                     cases=len(failing) + len(passing),
-                    is_worker=hasattr(self._test.item.config, "workerinput"),
                 )
         return None
 

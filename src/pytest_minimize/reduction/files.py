@@ -31,7 +31,6 @@ from ..reproduction.without_secrets import reading_its_secrets
 from ..runner import stand_in
 from ..runner.checkout import Checkout
 from ..runner.invocation import Invocation
-from ..runner.process import CannotStart
 from ..runner.scenario import Observation
 from ..runner.spawn import PytestDidNotStart
 from ..runner.task import Task
@@ -39,7 +38,7 @@ from ..search.oracle import Stopped
 from ..values.capture import capture
 from .baseline import Baseline
 from .finding import how_it_ended
-from .oracle import Oracle, tries_to_show
+from .oracle import RerunOracle, tries_to_show
 from .shrinking import Shrunk
 from .verify import saved_path
 
@@ -56,9 +55,9 @@ class Offered(NamedTuple):
 
 
 def expect_files(task: Task) -> None:
-    """So that Python and pytest load while the search runs."""
-    for path in (standalone_path, regression_path):
-        task.launchers.standby.start(*_command(task, task.invocation, path(saved_path(task.test))))
+    """Lets Python and pytest load while the search runs, where they cannot be forked."""
+    for path in () if task.launchers.may_preload else (standalone_path, regression_path):
+        task.launchers.expect(*_command(task, task.invocation, path(saved_path(task.test))))
 
 
 def offer_standalone(
@@ -137,17 +136,6 @@ def _first_to_fail(
     return why[0]
 
 
-def still_fails(
-    task: Task, baseline: Baseline, shown: Candidate, path: Path, hash_seed: int | None
-) -> bool:
-    """For a file that an earlier run wrote and checked."""
-    try:
-        seen = _run_file(task, baseline.oracle, path, hash_seed=hash_seed)
-        return _is_same_failure(seen, path, baseline, shown)
-    except CannotStart:
-        return False
-
-
 def _fault_of_file(
     task: Task, shrunk: Shrunk, path: Path, page: Page, reference: str | None, hash_seed: int | None
 ) -> Remark | None:
@@ -175,7 +163,7 @@ def _fault_of_file(
 
 def _run_file(
     task: Task,
-    oracle: Oracle,
+    oracle: RerunOracle,
     path: Path,
     checkout: Checkout | None = None,
     *,
@@ -186,9 +174,22 @@ def _run_file(
     if (moved := Path(invocation.moved(path))) != path:
         write_atomically(moved, path.read_bytes())
     allowed = oracle.runner.allowed(checkout)
-    session = oracle.runner.rules_of_a_session() if checkout else None
-    command = _command(task, invocation, path)
-    return task.launchers.run_command(*command, task.deadline, allowed, session)
+    copies, check = task.run.copies, task.deadline.check
+    invocation, arguments = _command(task, invocation, path)
+    if checkout:
+        template = copies.template(checkout, check)
+    else:
+        is_forked = oracle.runner.launcher is task.launchers.fork
+        template = task.launchers.template_for(invocation, (), check) if is_forked else None
+    return task.launchers.run_command(
+        invocation,
+        arguments,
+        task.deadline,
+        timeout=task.test.timeout,
+        template=template,
+        allowed=allowed,
+        session=copies.session(checkout) if checkout else None,
+    )
 
 
 def _is_same_failure(seen: Observation, path: Path, baseline: Baseline, shown: Candidate) -> bool:

@@ -15,8 +15,6 @@ from ..observe.failure import Failure, headline
 from ..options import disposable_setting
 from ..remarks import Phrase, Reason, Remark, Status
 from ..reproduction.listing import Listed, ListedTest
-from ..reproduction.store import Memo
-from ..runner.checkout import Checkout
 from ..runner.scenario import Observation, Scenario
 from ..runner.task import FailedTest, Task
 from .left_whole import Unshrunk
@@ -24,7 +22,7 @@ from .left_whole import Unshrunk
 _FEW_FAILURES = 8  # among so few, a victim that fails in another place is worth its own command
 
 
-class Origin(NamedTuple):
+class RealFailure(NamedTuple):
     """The failure in the real run."""
 
     nodeid: str
@@ -34,7 +32,7 @@ class Origin(NamedTuple):
     failure: str = ""
 
     @classmethod
-    def of(cls, test: FailedTest, folder: Path) -> Origin:
+    def of(cls, test: FailedTest, folder: Path) -> RealFailure:
         item, failure = test.item, test.failure
         frames = failure.signature.frames if failure.signature else ()
         lines = [frame.line for frame in frames if frame.file == str(item.path) and frame.line]
@@ -72,12 +70,6 @@ class Requirements:
     configuration: str | None  # pytest's own file
 
 
-class FoundChange(NamedTuple):
-    change: Change
-    undone: Checkout
-    today: Checkout
-
-
 @dataclass(frozen=True)
 class Finding:
     status: Status
@@ -91,11 +83,10 @@ class Finding:
     size_after: int = 0
     reruns: int = 0
     seconds: float = 0.0
-    cause: str | None = None  # findings that share it are duplicates, in whichever process
+    cause: str | None = None  # findings that share it are duplicates, on whichever machine
     same_as: str | None = None
     order: Scenario | None = None  # a settled one, to try first for other victims
-    change: FoundChange | None = None
-    wants_more_time: bool = False  # its share of the total budget was too small
+    change: Change | None = None
 
     def is_for(self, *reasons: Reason) -> bool:
         return self.reason is not None and self.reason.kind in reasons
@@ -106,7 +97,7 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class Unreduced(Finding):
-    settled: str | None = None  # equal for failures that nothing further can explain
+    """A finding with no reproduction."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,20 +121,10 @@ class Reduced(Finding):
     parts: int = 0  # of the original
     depth: int = 0
     earlier_tests: int = 0  # in the real run
-    memo: Memo | None = None
-    scenario: Scenario | None = None  # what the command runs
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recalled(Finding):
-    """An earlier run's result, which still holds."""
-
-    command: str
-    result: str  # as the memo has it
 
 
 class KnownOrder(NamedTuple):
-    origin: Origin
+    origin: RealFailure
     order: Scenario
     names: list[str]
 
@@ -153,20 +134,16 @@ class Known:
 
     def __init__(self, failures: int) -> None:
         self.causes: dict[str, str] = {}  # the first test with each
-        self.settled: dict[str, str] = {}
         self.orders: list[KnownOrder] = []
-        self.file_digests: dict[str, str] = {}  # a cache, which anyone may fill
         self._failures = failures
 
-    def add(self, origin: Origin, finding: Finding) -> None:
+    def add(self, origin: RealFailure, finding: Finding) -> None:
         if finding.cause:
             self.causes.setdefault(finding.cause, origin.nodeid)
-        if isinstance(finding, Unreduced) and finding.settled:
-            self.settled[finding.settled] = origin.nodeid
         if finding.order:
             self.orders.append(KnownOrder(origin, finding.order, [e.name for e in finding.earlier]))
 
-    def cause_of_victim(self, polluters: list[str], origin: Origin) -> str:
+    def cause_of_victim(self, polluters: list[str], origin: RealFailure) -> str:
         return digest(polluters, self._failures > _FEW_FAILURES or origin.failure)
 
 
@@ -178,12 +155,12 @@ def cut_short(finding: Finding, task: Task) -> Finding:
     """With the reason why its search did not come to an end."""
     deadline, is_share = task.deadline, task.has_only_a_share
     if signal := deadline.interruption.cause:
-        cut, is_share = Phrase.STOPPED_BY(signal=signal), False
+        cut = Phrase.STOPPED_BY(signal=signal)
     else:
         stop = deadline.search_stopped_at
         cut = Phrase.BUDGET_SPENT(seconds=deadline.budget, is_share=is_share, stopped_at=stop)
     reason = Reason.MAY_SHRINK if finding.status is Status.PARTIAL else Reason.NOTHING_YET
-    return replace(finding, reason=reason(cut=cut), wants_more_time=is_share)
+    return replace(finding, reason=reason(cut=cut))
 
 
 def how_it_ended(observation: Observation, folder: Path, *, with_detail: bool = False) -> Remark:

@@ -25,7 +25,7 @@ def needed_later_tests(task: Task, alone: Runner, seconds: float) -> Iterator[Re
     if not alone.launcher.fresh:
         return
     runner = Runner(task, alone.launcher, alone.footprint)
-    later = range(test.position + 1, len(history.items))
+    later = history.after(test.position)
     tests = [n for n in later if history.outcomes[n] == "passed" and runner.orders.may_run(n)]
     tests.sort(key=lambda n: history.items[n].path != test.item.path)
     spent = itertools.accumulate(map(history.weigh, tests))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -36,7 +35,7 @@ _LARGE = (
 _REFERENCE_RUNS = 3  # to confirm the result there
 
 
-class Oracle:
+class RerunOracle:
     def __init__(self, task: Task, runner: Runner) -> None:
         self.runner = runner
         self.isolate, self.change_course = runner.isolate, runner.change_course
@@ -55,22 +54,12 @@ class Oracle:
         self._expected: dict[Hashable, Node] = {}
         self._files_read: dict[Hashable, frozenset[str]] = {}
         self._there: dict[Hashable, Answer] = {}
-        self._second: Checkout | None = None
         self._own_ends: dict[int, object] = {}  # of earlier tests, as they are written
         self._size, self._has_shrunk = 0, False
 
     def use_reference(self, checkout: Checkout) -> None:
         self.reference = checkout
         self.matcher.rely_on_a_reference()
-
-    @contextlib.contextmanager
-    def also_passing_on(self, checkout: Checkout) -> Iterator[None]:
-        """Meanwhile, it is a second reference."""
-        self._second = checkout
-        try:
-            yield
-        finally:
-            self._second = None
 
     def run_only(self, condition: Condition) -> None:
         """Any other candidate counts as invalid."""
@@ -138,9 +127,8 @@ class Oracle:
             self.lately_passing.append(candidate)
             if not self.passed_with_data:
                 self.passed_with_data = candidate.inputs != all_emptied(candidate.inputs)
-        if answer and answer.reproduces:
-            references = filter(None, (self.reference, self._second))
-            if not all(self._passes_on(each, complete, afresh=answer.fresh) for each in references):
+        if answer and answer.reproduces and self.reference:
+            if not self._passes_on(self.reference, complete, afresh=answer.fresh):
                 return replace(answer, verdict=Verdict.DOES_NOT)
         return answer
 
@@ -168,7 +156,7 @@ class Oracle:
     def survey_earlier(self, order: Scenario, test: int) -> Observation | None:
         """Of that test. An edit may later make it pass, or leave it to end as it does now."""
         number = order.tests.index(test)
-        own = self.runner.run(order, Watch(survey_earlier=number)).edited.get(number)
+        own = self.runner.run(order, Watch(survey_earlier=number)).each.get(number)
         if own:
             self._own_ends[test] = own.place
         return own
@@ -254,7 +242,7 @@ class Oracle:
         """The command would then go on failing after the fix."""
         return any(
             not own.passed and own.place != self._own_ends.get(scenario.tests[number])
-            for number, own in observation.edited.items()
+            for number, own in observation.each.items()
         )
 
     def _note_time(self, observation: Observation, verdict: Verdict) -> None:
@@ -302,7 +290,7 @@ def _probing(candidate: Candidate) -> Step | None:
     return next((step for step in candidate.plan.steps if step.form is Form.PROBING), None)
 
 
-def gate_for(task: Task, oracle: Oracle, original: Scenario) -> Gate[Scenario]:
+def gate_for(task: Task, oracle: RerunOracle, original: Scenario) -> Gate[Scenario]:
     if task.settings.intermittent:
         return IntermittentGate(original, oracle)
     repeats = task.settings.repeats

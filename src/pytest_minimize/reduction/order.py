@@ -16,11 +16,10 @@ from ..policy import polluter
 from ..policy.constraints import Target
 from ..remarks import Doubt, Note, Reason, Remark, Status
 from ..reproduction.listing import ListedTest, Listing, inputs_in_use, listed_inputs
-from ..runner.checkout import Checkout
-from ..runner.orders import Orders
 from ..runner.runner import SETBACKS
 from ..runner.scenario import ALONE, Scenario
 from ..runner.task import Task
+from ..runner.trials import Trial, Trials
 from ..search.ddmin import halve
 from ..search.gate import Conclusion, Focus, Standing
 from ..search.oracle import Stopped
@@ -29,18 +28,21 @@ from ..steps.code import TestCode
 from ..steps.movable import Movable
 from ..values.inputs import subset
 from .finding import Finding, Reduced, Unreduced, cut_short
+from .investigation import Investigation, Lead
 from .oracle import gate_for, tries_to_show
 from .passes import Passes
 from .publish import publish
-from .reference import Ends, find_reference
+from .reference import FAULTS, Surveyed
 from .suspects import Blocks, Suspects
 
 _MOST_POLLUTERS = 8
 
 
 class OrderSearch:
-    def __init__(self, task: Task, suspects: Suspects, blocks: Blocks) -> None:
-        self.ends: Ends | None = None
+    def __init__(
+        self, task: Task, suspects: Suspects, blocks: Blocks, investigation: Investigation
+    ) -> None:
+        self._investigation = investigation
         self._task, self._suspects, self._blocks = task, suspects, blocks
         self._oracle, self._orders = suspects.oracle, suspects.orders
         self._gate = gate = gate_for(task, self._oracle, ALONE.after(itertools.chain(*blocks)))
@@ -52,7 +54,7 @@ class OrderSearch:
 
     @property
     def tests(self) -> list[int]:
-        """That it has blamed."""
+        """The earlier tests that it blames so far."""
         return self._gate.best.tests
 
     def run(self, alone: Finding) -> Finding:
@@ -61,11 +63,9 @@ class OrderSearch:
         if refusal := self._refusal(conclusion, alone):
             return refusal
         is_confirmed, tries = conclusion.standing is Standing.CONFIRMED, tries_to_show(self._gate)
-        order, remarks = conclusion.result, list[Remark]()
-        with contextlib.suppress(Stopped):
-            self.ends, remarks = find_reference(task, self._oracle, ALONE.after(order.earlier))
-        if reference := self.ends and self.ends.reference:
-            order = self._held_against(reference, order)
+        order, surveyed = conclusion.result, Surveyed(orders_a_set=self._oracle.orders_a_set)
+        lead = self._investigation.lead_of_an_order(task, ALONE.after(order.earlier), surveyed)
+        order, remarks = self._held_against(lead, order), list(lead.remarks)
         targets = {test: self._polluters[test].target for test in order.variants}
         edited = {n: v for n, v in order.variants.items() if v.key != targets[n].gate.original.key}
         published = publish(
@@ -88,8 +88,10 @@ class OrderSearch:
         if not is_confirmed:
             remarks.append(Doubt.UNCONFIRMED_ORDER())
         reduced = self._listed(published[0], order).noting(*remarks)
-        if reference:
-            reduced = replace(reduced, reference=reference.name, commit=reference.commit)
+        if lead.older:
+            reduced = replace(reduced, reference=lead.older.name, commit=lead.older.commit)
+        if lead.cure:
+            reduced = replace(reduced, change=replace(lead.cure.change, mends_reproduction=True))
         if reduced.status is not Status.MINIMAL:
             return reduced
         with contextlib.suppress(*SETBACKS):
@@ -194,20 +196,19 @@ class OrderSearch:
             return cut_short(replace(alone, status=Status.SKIPPED), task)
         return self._suspects.too_long(alone)
 
-    def _held_against(self, reference: Checkout, order: Scenario) -> Scenario:
-        """With its polluters shrunk if that passes there, or else with them whole."""
-        runner = self._oracle.runner
-        with (
-            contextlib.suppress(*SETBACKS),
-            runner.learning(),
-        ):  # they have just run under the guard
-            if order.variants and runner.run(replace(order, checkout=reference)).passed:
+    def _held_against(self, lead: Lead, order: Scenario) -> Scenario:
+        """Returns it with its polluters shrunk if that passes there, or else with them whole."""
+        task = self._task
+        trials, seconds = Trials(task.run, task.deadline, order), task.deadline.left / 2
+        runs = (trials.run(Trial(each, seconds), [task.test]) for each in lead.references)
+        with contextlib.suppress(Stopped, *FAULTS):
+            if not order.variants or all(seen[task.test].passed for seen in runs):
                 return order
         return ALONE.after(order.earlier)
 
     def _listed(self, reduced: Reduced, order: Scenario) -> Reduced:
         task, real = self._task, self._orders.real.earlier
-        earlier = names_in_order(task, self._orders, order)
+        earlier = names_in_order(task, order)
         before = [*real, *(task.history.files if any(each.is_file for each in earlier) else ())]
         size_before = sum(len(task.name_of(part)) for part in before)
         size_after = sum(len(each.name) for each in earlier)
@@ -262,8 +263,10 @@ class OrderSearch:
             yield Note.NO_OTHER_POLLUTER(others=others, blamed=blamed)
 
 
-def names_in_order(task: Task, orders: Orders, order: Scenario) -> list[ListedTest]:
+def names_in_order(task: Task, order: Scenario) -> list[ListedTest]:
     """The files that are only imported, and then the tests."""
-    files = [file for file in orders.files(order, task.test.position) if file in order.earlier]
+    files = [
+        file for file in task.history.files_of(order, task.test.position) if file in order.earlier
+    ]
     imported = [ListedTest(task.name_of(file), is_file=True) for file in files]
     return imported + [ListedTest(task.name_of(test)) for test in order.tests]

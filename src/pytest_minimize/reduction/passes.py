@@ -7,7 +7,6 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
 from ..inputs.candidate import Candidate
 from ..policy.computed import computed_size, reads_shorter
@@ -38,15 +37,9 @@ _PATIENCE = 80  # proposals, in which a large value has to halve
 _LONG, _LARGE = 400, 2_000  # characters, of computed values and of inputs
 
 
-class Hint(NamedTuple):
-    """What an earlier run had reduced the same inputs and steps to."""
-
-    candidate: Candidate
-    is_current: bool  # no code or setting has changed since
-
-
 class Passes:
-    def __init__(self, target: Target, policy: Policy, hint: Hint | None = None) -> None:
+    def __init__(self, target: Target, policy: Policy, hint: Candidate | None = None) -> None:
+        """The `hint` is what an earlier run had reduced the same inputs and steps to."""
         self.target, self.policy = target, policy
         self.constraints = Constraints()
         self.computed_size = 0  # of the values that were written out, before they shrank
@@ -90,7 +83,7 @@ class Passes:
         if not self._knows_steps:
             with gate.admitting(self.constraints.admits):
                 if self._hint:
-                    self._try_inputs(self._hint.candidate.inputs)
+                    self._try_inputs(self._hint.inputs)
                 self._shrink_inputs()
             if with_steps:
                 self.constraints = self.policy.for_steps(target, self.constraints)
@@ -235,8 +228,8 @@ class Passes:
             with self._keeping_operands(self.constraints.freedom is Freedom.STEADY):
                 attempt(values.view(self._gate), tree)
 
-    def _try_steps(self, hint: Hint) -> None:
-        """After the code has changed, only where no step is held back out of care."""
+    def _try_steps(self, hint: Candidate) -> None:
+        """Proposes them only where no step is held back out of care: the code may have changed."""
         code, best = self.target.code, self._gate.best
         has_raised = self.target.failing.manner is Manner.RAISED
         is_free = has_raised and not self.constraints.literals_frozen
@@ -246,9 +239,9 @@ class Passes:
                 return (step,)
             return (replace(step, form=Form.PROBING, part=1 - step.expected.side, expected=None),)
 
-        plan = replace(hint.candidate.plan.mapped(as_searched), lasting=best.plan.lasting)
+        plan = replace(hint.plan.mapped(as_searched), lasting=best.plan.lasting)
         lost = {s.site for s in code.steps(best.plan)} - {s.site for s in code.steps(plan)}
-        if (hint.is_current or is_free) and lost.isdisjoint(self.movable.required):
+        if is_free and lost.isdisjoint(self.movable.required):
             attempt(self._gate, best.with_plan(plan))
 
     @property

@@ -8,17 +8,17 @@ import filecmp
 import functools
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from ..change.diff import Diff, Versions
-from ..change.passes import Mix, Stage
-from ..change.summary import Change, Origin, Upgrade, essential_edits, hunks_of, with_edits
+from ..change.passes import Mix, MixStage, used_files
+from ..change.summary import Change, CommitTitle, Upgrade, essential_edits, hunks_of, with_edits
 from ..remarks import Phrase, Remark
 from ..reproduction.store import save_patch
 from ..runner.invocation import command_line
-from ..runner.task import Task
+from ..runner.task import FailedTest, Run
 from ..versions import patch
 from ..versions.distributions import Package, is_source
 from ..versions.git import NoReference
@@ -28,14 +28,14 @@ from .verify import saved_path
 _MOST_BLAMED = 20  # hunks
 
 
-def past_of(task: Task, ends: Ends) -> Past:
-    return (_Releases if task.launchers.references.is_python else _Commits)(task, ends)
+def past_of(run: Run, ends: Ends) -> Past:
+    return (_Releases if run.launchers.references.is_python else _Commits)(run, ends)
 
 
 class Past(abc.ABC):
-    def __init__(self, task: Task, ends: Ends) -> None:
-        self._task, self._ends = task, ends
-        self._references = task.launchers.references
+    def __init__(self, run: Run, ends: Ends) -> None:
+        self._run, self._ends = run, ends
+        self._references = run.launchers.references
         self.diff = functools.cache(self._diff)
         files = {file for s in (ends.control, ends.there) for file in (*s.modules, *s.opened)}
         paths = (Path(file).parts for file in files)
@@ -53,7 +53,7 @@ class Past(abc.ABC):
     def _diff(self, packages: tuple[Package, ...]) -> Diff: ...
 
     @abc.abstractmethod
-    def described(self, mix: Mix, used: Collection[str]) -> Change: ...
+    def described(self, mix: Mix) -> Change: ...
 
     @abc.abstractmethod
     def _command(self, mix: Mix, words: list[str], patch: Path) -> str | None:
@@ -61,12 +61,9 @@ class Past(abc.ABC):
 
     def _git_apply(self, folder: Path, words: list[str], patch: Path) -> str:
         """In any other folder, git would skip the patch's files in silence."""
-        start = self._task.invocation.folder.resolve()
+        start = self._run.invocation.folder.resolve()
         move = [] if folder == start else ["-C", _way(start, folder)]
         return command_line(["git", *move, *words, _way(folder, patch.resolve())])
-
-    def packages_named(self, names: Collection[str]) -> tuple[Package, ...]:
-        return tuple(p for p in self._references.packages if p.name in names) if names else ()
 
     def unexplained(self) -> Remark:
         """Why the test may fail even with the old packages."""
@@ -75,7 +72,7 @@ class Past(abc.ABC):
             python="{}.{}".format(*version) if version != sys.version_info[:2] else None
         )
 
-    def saved(self, change: Change, mix: Mix) -> Change:
+    def saved(self, change: Change, mix: Mix, test: FailedTest) -> Change:
         """Adds its patch, if that can be written and holds no secret."""
         if not (mix.diff and (files := mix.diff.changed_files(mix.undone))):
             return change
@@ -85,12 +82,12 @@ class Past(abc.ABC):
                 # A binary patch is compressed, so it is the files that have to be searched.
                 sides = (*today.values(), *files.values()) if b"\nGIT binary" in content else ()
                 texts = (each.read_bytes() if isinstance(each, Path) else each for each in sides)
-                if not self._task.run.secrets.is_in(
+                if not self._run.secrets.is_in(
                     os.fsdecode(b"".join(filter(None, [content, *texts])))
                 ):
-                    path = save_patch(saved_path(self._task.test), content)
+                    path = save_patch(saved_path(test), content)
                     words = ["apply", *["--unidiff-zero"] * (not context)]
-                    undo = self._task.invocation.relative(path)
+                    undo = self._run.invocation.relative(path)
                     return replace(change, undo=undo, command=self._command(mix, words, path))
         return change
 
@@ -98,7 +95,7 @@ class Past(abc.ABC):
 class _Commits(Past):
     def start(self) -> Mix:
         diff = self.diff(())
-        return Mix(Stage.FILES, (), diff, tuple(map(diff.whole, sorted(self._ends.older.files))))
+        return Mix(MixStage.FILES, (), diff, tuple(map(diff.whole, sorted(self._ends.older.files))))
 
     def _diff(self, packages: tuple[Package, ...]) -> Diff:
         def versions(name: str, old: Path | bytes | None) -> Versions:
@@ -113,17 +110,25 @@ class _Commits(Past):
         files = sorted({**dict.fromkeys(kept), **self._ends.older.files}.items())
         return Diff({name: versions(name, old) for name, old in files}, {})
 
-    def described(self, mix: Mix, used: Collection[str]) -> Change:
+    def described(self, mix: Mix) -> Change:
         assert mix.diff
-        root = self._task.invocation.config.rootpath.resolve()
+        root = self._run.invocation.config.rootpath.resolve()
 
         def shown(name: str) -> str:
             return Path(os.path.relpath(self._references.revisions.root / name, root)).as_posix()
 
-        change = with_edits(Change(self._ends.older.name), mix.diff, mix.undone, used, shown)
+        change = with_edits(
+            Change(self._ends.older.name),
+            mix.diff,
+            mix.undone,
+            used_files(mix.diff, self.is_used),
+            shown,
+        )
         git = self._references.revisions.repository.git
         commits = dict.fromkeys(filter(None, self._commits(mix.diff, mix)))
-        return replace(change, commits=[Origin(*patch.described(git, each)) for each in commits])
+        return replace(
+            change, commits=[CommitTitle(*patch.described(git, each)) for each in commits]
+        )
 
     def _command(self, mix: Mix, words: list[str], patch: Path) -> str:
         return self._git_apply(self._references.revisions.root, words, patch)
@@ -145,7 +150,7 @@ class _Releases(Past):
             names = (name for side in package.sides for name in side)
             return any(self.is_used(name) for name in names if "-info/" not in name)
 
-        return Mix(Stage.PACKAGES, tuple(filter(is_used, self._references.packages)))
+        return Mix(MixStage.PACKAGES, tuple(filter(is_used, self._references.packages)))
 
     def _diff(self, packages: tuple[Package, ...]) -> Diff:
         old, new = ({n: f for p in packages for n, f in p.sides[side].items()} for side in (0, 1))
@@ -157,14 +162,18 @@ class _Releases(Past):
         }
         return Diff(versions, new)
 
-    def described(self, mix: Mix, used: Collection[str]) -> Change:
+    def described(self, mix: Mix) -> Change:
         upgrades = [
             Upgrade(p.name, *(side.version if side else None for side in (p.old, p.new)))
             for p in mix.packages
         ]
         differing = len(self._references.packages)
         change = Change(self._ends.older.name, upgrades=upgrades, differing_packages=differing)
-        return with_edits(change, mix.diff, mix.undone, used, str) if mix.diff else change
+        return (
+            with_edits(change, mix.diff, mix.undone, used_files(mix.diff, self.is_used), str)
+            if mix.diff
+            else change
+        )
 
     def _command(self, mix: Mix, words: list[str], patch: Path) -> str | None:
         for package in mix.packages:

@@ -17,26 +17,29 @@ from ..inputs.candidate import Candidate
 from ..inputs.index import modules_imported_by
 from ..observe.failure import headline
 from ..observe.generators import Draws
-from ..paths import is_installed
+from ..paths import is_installed, write_atomically
 from ..policy.failure import Manner
 from ..remarks import Doubt, Note, Phrase, Remark, Status
 from ..reproduction.alignment import fingerprints_of
 from ..reproduction.file import Reproduction, Turn
 from ..reproduction.listing import ListedInput, ListedTest, inputs_in_use, listed_inputs, safeguards
-from ..reproduction.store import Saved, regression_path
+from ..reproduction.store import Saved, memo_path, regression_path
 from ..runner.checkout import Checkout
-from ..runner.protocol import Address
+from ..runner.protocol import Address, Watch
+from ..runner.runner import SETBACKS
 from ..runner.scenario import Scenario
 from ..runner.task import Task
 from ..search.oracle import Stopped
 from ..steps.code import TestCode
 from ..values.inputs import subset
 from ..values.tree import Node
+from ..versions.git import NoReference
 from .as_written import AsWritten, as_written
 from .baseline import edited_test
 from .files import offer_regression_test, offer_standalone
 from .finding import Finding, Reduced, Removed, Requirements, Stretch, Unreduced
-from .oracle import Oracle, tries_to_show
+from .investigation import Lead
+from .oracle import RerunOracle, tries_to_show
 from .shrinking import Shrunk
 from .verify import Verified, save_and_verify
 
@@ -45,7 +48,7 @@ _MOST_STRETCHES = 8
 
 def publish(
     task: Task,
-    oracle: Oracle,
+    oracle: RerunOracle,
     scenario: Scenario,
     codes: Iterable[TestCode],
     *,
@@ -58,7 +61,7 @@ def publish(
     earlier = (Turn(task.history.address(n), scenario.variants.get(n)) for n in scenario.tests)
     reproduction = Reproduction(
         (*earlier, Turn(Address.exactly(test.item), candidate)),
-        runner.orders.files(scenario, test.position),
+        task.history.files_of(scenario, test.position),
         (runner.footprint if candidate else runner.orders.footprint).destroyed(),
         fingerprints_of({key: each for code in codes for key, each in code.functions.items()}),
         draws or {},
@@ -76,15 +79,15 @@ def publish(
         failure=failure,
         headline=headline(failure, task.invocation.folder),
         requirements=_requirements(task),
-        scenario=scenario,
     ), verified
 
 
-def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
+def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding:
     baseline, oracle = shrunk.baseline, shrunk.baseline.oracle
     short = AsWritten(shrunk.shown) if shrunk.unconditional else as_written(shrunk)
     checkout, doubts = _confirm_on_reference(shrunk)
-    reference = checkout.name if checkout else None
+    older = lead.older if checkout and _passes_on(lead.older, checkout, shrunk) else None
+    reference = named.name if (named := older or checkout) else None
     shrunk = replace(shrunk, remarks=(*shrunk.remarks, *doubts))
     oracle.runner.learn_teardown()
     unconditional = Unreduced(Status.UNCONDITIONAL, shrunk.unconditional)
@@ -110,8 +113,13 @@ def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
         reduced = reduced.noting(Doubt.UNCONFIRMED())
     if shrunk.generators:
         reduced = reduced.noting(Note.SAME_DRAWS(generators=shrunk.generators))
-    if checkout and not checkout.is_mix:  # which nobody could check out
-        reduced = replace(reduced, reference=reference, commit=checkout.commit)
+    if older:  # nobody could check out a mix
+        reduced = replace(reduced, reference=older.name, commit=older.commit)
+    if lead.cure:
+        mends = bool(checkout) if oracle.reference is lead.cure.undone else None
+        reduced = replace(reduced, change=replace(lead.cure.change, mends_reproduction=mends))
+    with contextlib.suppress(OSError):
+        write_atomically(memo_path(saved.path), baseline.original.key)
     reduced = _listed(task, shrunk, short, reduced, saved, reference)
     offered = offer_standalone(task, shrunk, saved.path, reference, hash_seed)
     regression_path(saved.path).unlink(missing_ok=True)
@@ -136,7 +144,7 @@ def publish_alone(task: Task, shrunk: Shrunk) -> Finding:
 
 
 def _confirm_on_reference(shrunk: Shrunk) -> tuple[Checkout | None, list[Remark]]:
-    """The reference, if the result passes there."""
+    """Returns the reference, if the result passes there."""
     oracle = shrunk.baseline.oracle
     if not (reference := oracle.reference):
         return None, []
@@ -144,8 +152,16 @@ def _confirm_on_reference(shrunk: Shrunk) -> tuple[Checkout | None, list[Remark]
         holds = oracle.holds_on_reference(shrunk.shown)
     except Stopped:
         holds = False
-    oracle.runner.refresh(reference)
     return (reference, []) if holds else (None, [Doubt.FAILED_ON_REFERENCE(name=reference.name)])
+
+
+def _passes_on(older: Checkout | None, reference: Checkout, shrunk: Shrunk) -> bool:
+    """Returns whether a result that passes on the `reference` does so on the older version too."""
+    if older is None or older is reference or older.has_the_files_of(reference):
+        return older is not None
+    with contextlib.suppress(*SETBACKS, NoReference):
+        return shrunk.baseline.oracle.run_there(older, shrunk.shown, Watch()).passed
+    return False
 
 
 def _listed(

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 from ..guard.disk import CannotCopy
 from ..guard.rules import Footprint
 from ..remarks import Clue, Detail, Doubt, Note, Reason, Remark, Status
-from ..reproduction.store import patch_path
-from ..runner.checkout import Checkout
+from ..reproduction.file import Reproduction
 from ..runner.invocation import HASH_SEED
 from ..runner.orders import EarlierTestsReachServers
 from ..runner.process import Broken, CannotStart, Launcher, ReachesServers
+from ..runner.protocol import Watch
 from ..runner.runner import SETBACKS, Runner
 from ..runner.scenario import ALONE, Ending, Scenario
 from ..runner.task import Task
 from ..search.oracle import Stopped, Verdict
 from .baseline import Baseline, doubt_independence, establish, with_reference
 from .chance import HASH_SEEDS
-from .change import ChangeSearch, wants_the_change
 from .explain import (
     explain_by_later_tests,
     explain_by_siblings,
@@ -34,36 +35,37 @@ from .finding import (
     Finding,
     Known,
     KnownOrder,
-    Origin,
-    Reduced,
+    RealFailure,
     Unreduced,
     cut_short,
     declined_for,
     digest,
 )
-from .memory import Memory
-from .oracle import Oracle
+from .investigation import Investigation, Lead
+from .oracle import RerunOracle
 from .order import OrderSearch, names_in_order
 from .publish import publish_alone
-from .reference import find_reference
+from .reference import Surveyed
+from .saved import saved_candidate, saved_reproduction
 from .second_search import more_trusted
-from .shrinking import shrink_alone
+from .shrinking import Shrunk, shrink_alone
 from .suspects import Blocks, Suspects, TooLong
-from .verify import expect_command, saved_path
+from .verify import expect_command
 
 _OF_THE_TEST = (Clue.VARIABLE, Clue.TIME_ZONE, Clue.LOCALE)  # and not of a reproduction
-_SHARE_OF_THE_CHANGE = 0.4  # of the time left, before the test is shrunk
 _NOT_ALONE = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
 
 
-def reduce(
-    task: Task, known: Known, family: str | None = None, *, is_first: bool = True
-) -> Finding:
-    """Never raises: a fault of ours ends this reduction, not the pytest run.
+class Check(NamedTuple):
+    """An assertion that several tests fail. They may have different causes."""
 
-    It is a duplicate if it reduces as another of its `family` did, which the first one cannot.
-    """
-    reduction = _Reduction(task, known, family, is_first)
+    key: str
+    first: str | None  # the test that has been reduced for it, if one has
+
+
+def reduce(task: Task, known: Known, investigation: Investigation, check: Check | None) -> Finding:
+    """Never raises: a fault of ours ends this reduction, not the pytest run."""
+    reduction = _Reduction(task, known, investigation, check)
     finding: Finding
     try:
         with contextlib.closing(reduction):
@@ -71,7 +73,6 @@ def reduce(
                 finding = reduction.run()
             except Stopped:
                 finding = cut_short(Unreduced(Status.SKIPPED), task)
-            finding = reduction.with_change(finding)
     except ReachesServers as error:
         finding = declined_for(error.names, task)
     except CannotCopy as error:
@@ -84,8 +85,10 @@ def reduce(
         finding = fault(Reason.FAULT, traceback.format_exc())
     if finding.status is Status.PARTIAL:
         finding = cut_short(finding, task)
-    if not finding.is_for(Reason.SAME_REDUCTION):
+    if finding.status is not Status.DUPLICATE:
         finding = finding.noting(*reduction.blind_spots(finding), first=reduction.log)
+    if not (finding.change or finding.earlier) and (cure := investigation.lead(task.test).cure):
+        finding = replace(finding, change=cure.change)
     return replace(finding, reruns=task.deadline.reruns, seconds=task.deadline.elapsed)
 
 
@@ -94,48 +97,46 @@ def fault(reason: Reason, error: str) -> Unreduced:
 
 
 class _Reduction:
-    def __init__(self, task: Task, known: Known, family: str | None, is_first: bool) -> None:
+    def __init__(
+        self, task: Task, known: Known, investigation: Investigation, check: Check | None
+    ) -> None:
         self.log: list[Remark] = []  # what holds however it ends
-        self._task, self._known, self._family, self._is_first = task, known, family, is_first
-        self._memory = Memory(task, known)
+        self._task, self._known, self._investigation, self._check = (
+            task,
+            known,
+            investigation,
+            check,
+        )
+        self._saved: Reproduction | None = None
+        self._native = task.invocation.protection.native
         self._cleanup = contextlib.ExitStack()
-        self._oracles: list[Oracle] = []  # one for each way to rerun the test alone that was tried
-        self._change: ChangeSearch | None = None
+        self._oracles: list[
+            RerunOracle
+        ] = []  # one for each way to rerun the test alone that was tried
         self._other_files = [
             f for f in dict.fromkeys(task.history.files) if f != task.test.item.path
         ]
 
     def run(self) -> Finding:
-        if servers := self._task.run.servers_of(self._task.test.position):
+        task = self._task
+        if servers := task.run.servers_of(task.test.position):
             raise ReachesServers(servers)
-        self.log += self._memory.load()
-        with contextlib.suppress(OSError):
-            patch_path(saved_path(self._task.test)).unlink()
+        if isinstance(saved := saved_reproduction(task), Remark):
+            self.log.append(saved)
+        else:
+            self._saved = saved
         baseline = self._establish()
         if isinstance(baseline, Baseline):
             finding = self._alone(baseline)
-        elif (finding := baseline).status is Status.SKIPPED and wants_the_change(
-            self._task.settings
-        ):
-            if self._oracles[-1].fails_alone:  # the change can shrink, though the test cannot
-                self._look_back(self._oracles[-1])
-        is_final = finding.is_for(Reason.SAME_REDUCTION, Reason.NOTHING_YET)
+        elif (finding := baseline).status is Status.SKIPPED and self._oracles[-1].fails_alone:
+            self._look_back()  # the change can shrink, though the test cannot
+        is_final = finding.is_for(Reason.NOTHING_YET) or finding.status is Status.DUPLICATE
         return (
             self._explain(finding) if isinstance(finding, Unreduced) and not is_final else finding
         )
 
-    def with_change(self, finding: Finding) -> Finding:
-        """The search for it gets the time that is left."""
-        if (search := self._change) is None:
-            return finding
-        search.run(1)
-        found = search.outcome(finding.scenario if isinstance(finding, Reduced) else None)
-        return (
-            finding.noting(found) if isinstance(found, Remark) else replace(finding, change=found)
-        )
-
     def close(self) -> None:
-        self._task.launchers.standby.dismiss()
+        self._task.launchers.dismiss()
         for oracle in self._oracles:
             oracle.runner.close()
         self._cleanup.close()
@@ -151,7 +152,7 @@ class _Reduction:
             kind = Doubt.UNWATCHED_INPUT if has_data else Note.UNWATCHED
             yield kind(programs=sorted(footprint.unwatched))
         files = sorted(footprint.new_files_read.difference(footprint.files))
-        if files and oracle.fails_alone and task.test.position:
+        if files and oracle.fails_alone and task.before:
             yield Doubt.READS_CHANGED_FILES(paths=task.relative(files))
 
     def _establish(self) -> Baseline | Unreduced:
@@ -164,7 +165,7 @@ class _Reduction:
                 self.log.append(Detail.FORK_FAILED(why=why))
                 self._oracles[-1].refresh()
             self.log.append(Detail.ISOLATION(mode=launcher.name))
-            self._oracles.append(oracle := Oracle(self._task, Runner(self._task, launcher)))
+            self._oracles.append(oracle := RerunOracle(self._task, Runner(self._task, launcher)))
             try:
                 found = self._with_a_hash_seed(establish(self._task, oracle))
             except CannotStart as error:
@@ -187,87 +188,87 @@ class _Reduction:
         for seed in HASH_SEEDS if is_open and HASH_SEED not in task.invocation.environment else ():
             self._oracles[-1].refresh()
             spawn.hash_seed = seed
-            self._oracles.append(oracle := Oracle(task, Runner(task, spawn)))
+            self._oracles.append(oracle := RerunOracle(task, Runner(task, spawn)))
             found = establish(task, oracle)
             if isinstance(found, Baseline) or not found.is_for(Reason.PASSED_ALONE):
                 break
         return found
 
     def _alone(self, baseline: Baseline) -> Finding:
-        task, oracle, memory = self._task, baseline.oracle, self._memory
+        task, oracle, check = self._task, baseline.oracle, self._check
         if task.settings.only <= {"order", "change"}:
-            if wants_the_change(self._task.settings):
-                self._look_back(oracle, baseline.data_files)
+            self._look_back(baseline.data_files)
             return Unreduced(Status.SKIPPED, Reason.LEFT_OUT(kinds=sorted(task.settings.only)))
-        if self._is_first:
+        if not (check and check.first):
             self._expect_checks()
-        if reference := self._look_back(oracle, baseline.data_files):
-            baseline, remarks = with_reference(task, baseline, reference)
-            self.log += remarks
-        if recalled := memory.recall_alone(baseline):
-            return self._duplicate(recalled.cause, self._known.causes) or recalled
+        lead = self._look_back(baseline.data_files)
+        if lead.cure and not task.settings.duplicates:
+            if first := self._known.causes.get(lead.cure.change.identity):
+                return duplicate_of(first, Reason.SAME_CHANGE)
+        baseline, remarks = with_reference(task, baseline, lead.references)
+        self.log += remarks
         remarks = [*doubt_independence(task, baseline), *explain_environment(task, oracle)]
         oracle.runner.widen(
             lambda seen: oracle.matcher.verdict(seen, baseline.original) is Verdict.REPRODUCES
         )
         needs_variables = any(each.kind is Clue.VARIABLE for each in remarks)
+        hint = saved_candidate(task, self._saved, baseline)
         shrunk = shrink_alone(
-            task,
-            baseline,
-            memory.hint(baseline),
-            task.settings.only,
-            needs_variables=needs_variables,
+            task, baseline, hint, task.settings.only, needs_variables=needs_variables
         )
         if isinstance(shrunk, Finding):
             return shrunk.noting(first=remarks)
-        shrunk = more_trusted(task, shrunk, self._change, needs_variables=needs_variables)
-        cause = None
+        shrunk = more_trusted(task, shrunk, needs_variables=needs_variables)
+        cause = self._course_of(shrunk) if check and not lead.cure else None
+        if check and check.first and (cause is None or cause in self._known.causes):
+            return duplicate_of(self._known.causes.get(cause or "", check.first), Reason.SAME_PLACE)
         if not shrunk.unconditional:
-            if shrunk.conclusion.complete and self._family:
-                cause = digest(self._family, shrunk.essence)
-            if duplicate := self._duplicate(cause, self._known.causes):
-                return duplicate
             self._expect_checks()
             remarks += [
-                *explain_reproduction(
-                    task, shrunk, with_lines=not (self._change and self._change.has_found_one)
-                ),
+                *explain_reproduction(task, shrunk, with_lines=not lead.cure),
                 *explain_by_siblings(task, oracle),
+                *explain_by_later_tests(task, oracle),
             ]
-            remarks += explain_by_later_tests(task, oracle)
         remarks += explain_surroundings(task, baseline, shrunk.shown)
-        oracle.refresh()
-        finding = replace(publish_alone(task, shrunk).noting(first=remarks), cause=cause)
-        return memory.with_memo(finding, baseline.surveyed.modules, baseline.original)
+        return replace(publish_alone(task, shrunk, lead).noting(first=remarks), cause=cause)
 
-    def _look_back(self, oracle: Oracle, data_files: Iterable[str] = ()) -> Checkout | None:
-        """For what has changed, and for a reference: a commit, or else today's code less that."""
-        ends, remarks = find_reference(self._task, oracle, ALONE, data_files)
-        if ends and wants_the_change(self._task.settings):
-            self._change = ChangeSearch(self._task, oracle.runner, ends)
-            self._change.run(_SHARE_OF_THE_CHANGE)
-        reference = (ends and ends.reference) or (self._change.undone if self._change else None)
-        self.log += [] if reference else remarks
-        return reference
+    def _look_back(self, data_files: Collection[str] = ()) -> Lead:
+        task, oracle = self._task, self._oracles[-1]
+        if not task.settings.only - {"order"}:
+            return Lead()
+        surveyed = Surveyed(data_files, oracle.orders_a_set)
+        has_news = task.invocation.protection.native != self._native
+        if self._investigation.may_learn_more(task.test, surveyed, has_news=has_news):
+            oracle.refresh()  # its fixtures may hold a port
+            self._investigation.look_again(task, surveyed)
+        lead = self._investigation.lead(task.test)
+        self.log += lead.remarks
+        return lead
+
+    def _course_of(self, shrunk: Shrunk) -> str | None:
+        """Returns a digest of the lines that the small test runs in the code under test.
+
+        Values that could not shrink show nothing, since most of what they run is beside the point.
+        """
+        if self._check and shrunk.conclusion.complete and shrunk.values_moved:
+            with contextlib.suppress(*SETBACKS):
+                seen = shrunk.baseline.oracle.runner.run(Scenario(shrunk.shown), Watch(lines=True))
+                lines = {(Path(file).name, line) for file, line in seen.lines}
+                return None if shrunk.unconditional else digest(self._check.key, sorted(lines))
+        return None
 
     def _expect_checks(self) -> None:
         expect_command(self._task)
         expect_files(self._task)
 
-    def _duplicate(self, key: str | None, firsts: Mapping[str, str]) -> Unreduced | None:
-        if key and self._family and (first := firsts.get(key)):
-            return Unreduced(Status.DUPLICATE, Reason.SAME_REDUCTION(first=first), same_as=first)
-        return None
-
     def _explain(self, alone: Unreduced) -> Finding:
         """No smaller test was found, but earlier tests or other cases may explain the failure."""
-        oracle, is_unconditional = self._oracles[-1], alone.status is Status.UNCONDITIONAL
+        oracle = self._oracles[-1]
         kept = (r for r in alone.remarks if r.kind in _OF_THE_TEST or not isinstance(r.kind, Clue))
         alone = replace(alone, remarks=tuple(kept), cause=None)
         is_settled = oracle.fails_alone and alone.status not in _NOT_ALONE
-        key = digest(self._family, alone.status, alone.reason)
-        if is_settled and (duplicate := self._duplicate(key, self._known.settled)):
-            return duplicate if is_unconditional else alone
+        if is_settled and self._check and self._check.first:
+            return duplicate_of(self._check.first, Reason.SAME_PLACE)
         while "order" in self._task.settings.only:
             with contextlib.suppress(EarlierTestsReachServers):  # it starts again without those
                 if finding := self._in_order(alone):
@@ -275,8 +276,7 @@ class _Reduction:
                 break
         if not is_settled:
             return alone
-        cause = key if self._family and is_unconditional else None
-        return replace(alone, settled=key, cause=cause).noting(
+        return alone.noting(
             *explain_by_siblings(self._task, oracle), *explain_by_later_tests(self._task, oracle)
         )
 
@@ -299,7 +299,7 @@ class _Reduction:
         )
         if launcher.fresh and (is_flaky or not is_forked):
             return None
-        if not self._other_files and (is_forked or not task.test.position):
+        if not self._other_files and (is_forked or not task.before):
             return None
         try:
             suspects = self._suspects(task.launchers.spawn, footprint)
@@ -311,15 +311,15 @@ class _Reduction:
         return self._blame(suspects, passed, with_tests=not is_forked)
 
     def _suspects(self, launcher: Launcher, known: Footprint) -> Suspects:
-        suspects = Suspects(self._task, Oracle(self._task, Runner(self._task, launcher, known)))
+        suspects = Suspects(
+            self._task, RerunOracle(self._task, Runner(self._task, launcher, known))
+        )
         self._cleanup.callback(suspects.oracle.runner.close)
         suspects.ask(ALONE)
         return suspects
 
     def _blame(self, suspects: Suspects, alone: Unreduced, *, with_tests: bool) -> Finding:
-        saved = suspects.saved(self._memory.reproduction)
-        if saved and (recalled := self._recall_order(suspects, saved)):
-            return recalled
+        saved = suspects.saved(self._saved)
         try:
             blocks: Blocks | None
             if known := next(self._known_orders(suspects), None):
@@ -331,17 +331,6 @@ class _Reduction:
             return self._narrow(suspects, blocks, alone)
         except TooLong:
             return suspects.too_long(alone)
-
-    def _recall_order(self, suspects: Suspects, order: Scenario) -> Finding | None:
-        task = self._task
-        if not self._memory.is_finished() or task.launchers.references.may_have_one:
-            return None
-        expect_command(task)
-        if suspects.holds(order, task.settings.repeats) and (
-            found := self._memory.recall(suspects.oracle)
-        ):
-            return replace(found, order=order, earlier=names_in_order(task, suspects.orders, order))
-        return None
 
     def _known_orders(self, suspects: Suspects) -> Iterator[KnownOrder]:
         """Those that other victims have led to, and that break this test too."""
@@ -364,12 +353,12 @@ class _Reduction:
             Status.DUPLICATE,
             Reason.SAME_POLLUTERS(names=known.names),
             same_as=known.origin.nodeid,
-            earlier=names_in_order(task, suspects.orders, known.order),
+            earlier=names_in_order(task, known.order),
         )
 
     def _narrow(self, suspects: Suspects, blocks: Blocks, alone: Unreduced) -> Finding:
         expect_command(self._task)
-        search = OrderSearch(self._task, suspects, blocks)
+        search = OrderSearch(self._task, suspects, blocks, self._investigation)
         finding = search.run(alone)
         if (
             finding.is_for(Reason.NOT_IN_A_NEW_PYTEST)
@@ -380,14 +369,15 @@ class _Reduction:
             suspects = self._suspects(self._task.launchers.spawn, suspects.orders.footprint)
             if suspects.reproduces(blocks := (self._other_files, search.tests)):
                 return self._narrow(suspects, blocks, alone)
-        self._change = None  # any earlier one took the test to fail on its own
-        if search.ends and wants_the_change(self._task.settings) and isinstance(finding, Reduced):
-            self._change = ChangeSearch(self._task, suspects.oracle.runner, search.ends)
         if finding.order:
             names = [each.name for each in finding.earlier]
             finding = replace(finding, cause=self._known.cause_of_victim(names, self._origin))
-        return self._memory.with_memo(finding, suspects.orders.modules, None)
+        return finding
 
     @property
-    def _origin(self) -> Origin:
-        return Origin.of(self._task.test, self._task.invocation.folder)
+    def _origin(self) -> RealFailure:
+        return RealFailure.of(self._task.test, self._task.invocation.folder)
+
+
+def duplicate_of(first: str, reason: Reason) -> Unreduced:
+    return Unreduced(Status.DUPLICATE, reason(first=first), same_as=first)

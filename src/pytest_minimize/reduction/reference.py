@@ -1,13 +1,17 @@
-"""Finding a version of the code on which the test passes, as it is written."""
+"""Finding the versions of the code on which the failing tests pass, as they are written."""
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
+from ..change.diff import Diff, Versions
+from ..change.nearest import Course, within_reach
 from ..guard.audit import Verb
 from ..guard.disk import CannotCopy
 from ..observe.failure import Failure, headline
@@ -15,20 +19,21 @@ from ..remarks import Caution, Detail, Note, Phrase, Remark
 from ..runner.checkout import Checkout, Surroundings
 from ..runner.invocation import HASH_SEED
 from ..runner.process import Broken, CannotStart
-from ..runner.protocol import Watch
-from ..runner.scenario import Ending, Observation, Scenario
-from ..runner.task import Task
+from ..runner.scenario import Ending, Observation
+from ..runner.task import FailedTest, Run
+from ..runner.trials import Trial, Trials
 from ..search.oracle import Stopped
 from ..values.kinds.opaque import without_addresses
 from ..versions.git import NoReference
 from ..versions.repository import Commit, Difference
 from .chance import HASH_SEEDS
-from .oracle import Oracle
 
-_SHARE = 1 / 5  # of the budget, for looking
 _MOST_TRIES = 10
 _MOST_ASTRAY = 2  # commits on which it fails in another way, as it does before it was written
-_REFERENCES = "references"
+_SHARE_OF_THE_PAST = 1 / 3  # of the budget; after it, no older commit is tried
+_SLACK, _SHORTEST_LIMIT = 5, 3.0
+_QUICK = 0.1  # seconds for all the tests, up to which the control runs them three times
+_FIRST_TIMEOUT, _SHORTEST_TIMEOUT = 1.0, 0.3  # seconds, for a test that hangs
 FAULTS = (NoReference, CannotStart, CannotCopy, Broken, OSError)
 
 
@@ -36,7 +41,6 @@ FAULTS = (NoReference, CannotStart, CannotCopy, Broken, OSError)
 class Ends:
     """The two versions that a failure lies between."""
 
-    order: Scenario  # the test as it is written, after any tests that break it
     older: Checkout
     today: Checkout
     control: Observation  # of today's code, in the same surroundings as the older
@@ -47,139 +51,189 @@ class Ends:
         """None if the test needs something that the older version lacks."""
         return self.older if self.there.passed else None
 
+    @property
+    def limit_for_a_mix(self) -> float:
+        """The seconds after which one counts as hanging, as it may do even as it is imported."""
+        return max(_SLACK * max(self.control.seconds, self.there.seconds), _SHORTEST_LIMIT)
 
-def find_reference(
-    task: Task, oracle: Oracle, order: Scenario, data_files: Iterable[str] = ()
-) -> tuple[Ends | None, list[Remark]]:
-    """`data_files` are those that the survey saw it read, from pytest's root."""
-    deadline = task.deadline
-    references = task.launchers.references.timed_by(deadline.check)
-    # One lucky run of an intermittent test would pass for a reference.
-    if references.is_off or (task.settings.intermittent and not references.named):
-        return None, []
-    search, why = _Search(task, oracle, order, data_files), list[Remark | str]()
-    try:
-        with oracle.runner.learning():
-            if references.named:
-                return search.as_named(references.named), []
-            with deadline.limited_to(_SHARE * deadline.budget):
-                return search.in_the_history(), []
-    except _Refused as refusal:
-        why.append(refusal.why)
-    except FAULTS as error:
-        why.append(str(error))
-    except Stopped:
-        deadline.check()
-        why.append(Phrase.NO_TIME_TO_LOOK(tried=search.tried))
-    oracle.runner.leave_checkout()
-    remarks = [without_reference(references.named, why[0])]
-    return search.too_old, remarks + [Note.SHALLOW()] * search.has_run_out_of_commits
+
+class Surveyed(NamedTuple):
+    """What is known of a test that has failed again by itself."""
+
+    data_files: Collection[str] = ()  # that it reads, from pytest's root
+    orders_a_set: bool = False
 
 
 def without_reference(named: str | None, why: Remark | str) -> Remark:
-    """It is no warning unless the user has named one: a new test of an old bug has none."""
+    """Returns no warning unless the user has named one: a new test of an old bug has none."""
     return Caution.NO_REFERENCE(name=named, why=why) if named else Detail.NO_REFERENCE(why=why)
 
 
-def how_it_ended_in(task: Task, checkout: Checkout, seen: Observation) -> Remark:
+def how_it_ended_in(run: Run, checkout: Checkout, seen: Observation) -> Remark:
     if seen.failures:
-        folder = Path(checkout.base.moved(task.invocation.folder))
+        folder = Path(checkout.base.moved(run.invocation.folder))
         return Phrase.FAILS(failure=headline(seen.failures[0], folder))
     return Phrase.ENDED(ending=seen.ending, detail=seen.detail)
 
 
-def course_of(failures: Collection[Failure]) -> object:
-    """Of a failure, as far as it is the same wherever the files are, and their lines."""
+def failure_of(seen: Observation) -> object:
+    """Returns what tells failures apart: the same exception in other words is often another."""
+    messages = [
+        without_addresses(each.message) for each in seen.failures[:1] if not each.is_timeout
+    ]
+    return seen.ending, _outline(seen.failures), messages
+
+
+def fails_alike(test: FailedTest, seen: Observation) -> bool:
+    if test.failure.is_crash:
+        return seen.ending is Ending.CRASHED
+    return _outline(seen.failures) == _outline(test.log.failures)
+
+
+def timeout_after(test: FailedTest, passing: Observation) -> float:
+    return max(_SLACK * passing.phases.get(test.failure.phase, 0), _SHORTEST_TIMEOUT)
+
+
+def course_of(seen: Observation, names: Collection[str]) -> Course:
+    """Returns where the test went in those files, whose functions the trial has noted."""
+
+    def named(places: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
+        paths = ((Path(file).as_posix(), line) for file, line in places)
+        found = (([n for n in names if path.endswith(f"/{n}")], line) for path, line in paths)
+        return [(max(fits, key=len), line) for fits, line in found if fits]
+
+    frames = (frame[:2] for each in seen.failures[:1] for frame in each.traceback)
+    return Course(named(seen.functions), named(frames))
+
+
+def _outline(failures: Collection[Failure]) -> object:
+    """Returns what is the same in a failure wherever the files are, and whatever their lines."""
     first = next(iter(failures), None)
     frames = first.signature.frames if first and first.signature else ()
     return first and (first.phase, first.exception, [frame.function for frame in frames])
 
 
-def failure_of(seen: Observation) -> object:
-    """The same exception from the same function is often another failure, so the words count."""
-    messages = [without_addresses(each.message) for each in seen.failures[:1]]
-    return seen.ending, course_of(seen.failures), messages
+class ReferenceSearch:
+    """One search for many tests. Each trial runs all of them that have no reference yet."""
 
-
-class _Refused(Exception):
-    def __init__(self, why: Remark) -> None:
-        self.why = why
-
-
-class _Search:
     def __init__(
-        self, task: Task, oracle: Oracle, order: Scenario, data_files: Iterable[str]
+        self, run: Run, trials: Trials, tests: Sequence[FailedTest], surveyed: Surveyed | None
     ) -> None:
-        self.tried: list[str] = []
-        self.has_run_out_of_commits = False
-        self.too_old: Ends | None = None  # the nearest commit on which it fails in another way
-        self._task, self._oracle, self._order = task, oracle, order
-        self._references = task.launchers.references
-        root = task.invocation.config.rootpath.resolve()
-        self._used = {Path(os.path.normpath(root / name)) for name in data_files}
+        """Only for a test that is `surveyed` does it try other surroundings than the quickest."""
+        self.ends: dict[FailedTest, Ends] = {}  # to the nearest other failure, if no commit passes
+        self.controls: dict[FailedTest, Observation] = {}  # of those that fail alike in a copy
+        self.used: set[Path] = set()  # the files of the checkout that the tests use
+        self._run, self._trials, self._deadline = run, trials, trials.deadline
+        self._tests, self._surveyed = tests, surveyed
+        self._references = run.launchers.references.timed_by(trials.deadline.check)
+        self._why: dict[FailedTest, Remark | str] = {}
+        self._outcomes: dict[frozenset[object], dict[FailedTest, Observation]] = {}
+        self._tried: list[str] = []
+        self._remarks: list[Remark] = []
+        self._course: Course | None = None
+        self._is_reached: dict[object, bool] = {}
         self._starts_programs = False
-        self._outcomes: dict[frozenset[object], Observation] = {}
+        self._today: Checkout | None = None
+        self._seconds = 0.0  # of the control
+        self.note_data_files(surveyed.data_files if surveyed else ())
 
-    def as_named(self, name: str) -> Ends:
-        references = self._references
-        if references.is_python:
-            other = references.other_python
-            today, control = self._control()
-            seen = self._run(reference := replace(other, surroundings=today.surroundings))
-            if not seen.passed and today.surroundings.is_apart:
-                alone = today.surroundings._replace(is_apart=False)
-                seen = self._run(reference := replace(other, surroundings=alone))
+    def run(self, firsts: Sequence[FailedTest]) -> None:
+        """Beyond HEAD and the merge base, it goes only for the sake of the `firsts`."""
+        why: Remark | str | None = None
+        try:
+            if name := self._references.named:
+                self._as_named(name)
+            else:
+                self._in_the_history(firsts)
+        except FAULTS as error:
+            why = str(error)
+        except Stopped:
+            why = Phrase.NO_TIME_FOR(name=self._tried[-1] if self._tried else None)
+            self._remarks.append(Caution.NO_TIME_FOR_A_REFERENCE(why=why))
+        for test in self._tests:
+            self._why.setdefault(test, why or Phrase.NONE_PASSED(tried=self._tried))
+
+    def remarks_on(self, test: FailedTest) -> list[Remark]:
+        """Returns why it has no reference."""
+        is_said = any(isinstance(each.kind, Caution) for each in self._remarks)
+        why = [] if is_said else [without_reference(self._references.named, self._why[test])]
+        return [*why, *self._remarks]
+
+    def leave_it_to_today(self, trials: Trials) -> None:
+        """A database or a server that both have used is left as today's code leaves it."""
+        effects = self._run.copies.footprint.effects
+        is_shared = any(each.may_share_a_database for each in self.controls.values())
+        if (
+            self._today
+            and self._tried
+            and (is_shared or any(e.verb is Verb.CONNECT for e in effects))
+        ):
+            with contextlib.suppress(Stopped, *FAULTS):
+                trial = Trial(self._today, self._limit(is_near=True), _FIRST_TIMEOUT)
+                trials.run(trial, list(self.controls))
+
+    @property
+    def has_run(self) -> bool:
+        """False if there was no history to look at, or no time."""
+        return self._today is not None
+
+    @property
+    def limit_for_a_mix(self) -> float:
+        return max((each.limit_for_a_mix for each in self.ends.values()), default=_SHORTEST_LIMIT)
+
+    def note_data_files(self, names: Collection[str]) -> bool:
+        """Returns whether any is new to it, as one is that only native code reads."""
+        root = self._run.invocation.config.rootpath.resolve()
+        new = {Path(os.path.normpath(root / name)) for name in names} - self.used
+        self.used |= new
+        return bool(new)
+
+    @property
+    def _open(self) -> list[FailedTest]:
+        return [t for t in self.controls if not (t in self.ends and self.ends[t].reference)]
+
+    def _as_named(self, name: str) -> None:
+        references, is_python = self._references, self._references.is_python
+        other = references.other_python if is_python else references.revisions.named(name)
+        today = self._control()
+        self._tried.append(name)
+        if isinstance(other, Commit):
+            seen = self._try(today, other, self._open, is_near=True)
         else:
-            commit = references.revisions.named(name)
-            today, control = self._control()
-            reference, seen = self._try(today, commit)
-        if not seen.passed:
-            raise _Refused(Phrase.FAILS_THERE(how=how_it_ended_in(self._task, reference, seen)))
-        if control.passed and not self._task.settings.intermittent:
-            raise _Refused(Phrase.PASSES_IN_A_COPY())
-        return Ends(self._order, reference, today, control, seen)
+            seen = self._on(today, replace(other, surroundings=today.surroundings), self._open)
+            if today.surroundings.is_apart and self._open:
+                alone = today.surroundings._replace(is_apart=False)
+                seen = self._on(today, replace(other, surroundings=alone), self._open)
+        for test in self._open:
+            how = how_it_ended_in(self._run, today, seen[test])
+            self._why[test] = Phrase.FAILS_THERE(how=how)
+            self.ends.pop(test, None)
 
-    def in_the_history(self) -> Ends:
+    def _in_the_history(self, firsts: Sequence[FailedTest]) -> None:
         revisions = self._references.revisions
         repository, head = revisions.repository, revisions.repository.head()
-        is_a_change = any(repository.parents_of_changes(lambda *f: not revisions.is_test(*f)))
-        if not is_a_change and not revisions.differences(head.id):
-            self.has_run_out_of_commits = repository.is_shallow
-            raise _Refused(Phrase.NONE_PASSED(tried=[]))
-        today, control = self._control()
-        if control.passed:
-            raise _Refused(Phrase.PASSES_IN_A_COPY())
-        if not self._fails_alike(control):
-            raise _Refused(
-                Phrase.DIFFERS_IN_A_COPY(how=how_it_ended_in(self._task, today, control))
-            )
-        for commit in itertools.islice(self._commits(head), _MOST_TRIES):
-            self.tried.append(commit.name)
-            reference, seen = self._try(today, commit)
-            self._outcomes[self._essence(commit.id)] = seen
-            if seen.passed:
-                self._references.share(_REFERENCES, commit.id)
-                return Ends(self._order, reference, today, control, seen)
-            is_nearer = not self.too_old or len(reference.files) <= len(self.too_old.older.files)
-            if is_nearer and failure_of(seen) != failure_of(control):
-                self.too_old = Ends(self._order, reference, today, control, seen)
-        raise _Refused(Phrase.NONE_PASSED(tried=self.tried))
+        changes = repository.parents_of_changes(lambda *file: not revisions.is_test(*file))
+        if not revisions.differences(head.id) and not any(changes):
+            self._remarks += [Note.SHALLOW()] * repository.is_shallow
+            return
+        today = self._control()
+        for find in (repository.head, repository.merge_base):
+            if self._open and (commit := find()):
+                self._try_once(today, commit, self._open, is_near=True)
+        for test in firsts:
+            walk = self._further_back(today, test)
+            while test in self._open and self._may_go_on and (commit := next(walk, None)):
+                self._try_once(today, commit, [t for t in self._open if t in firsts])
+                if test not in self._open:
+                    self._try_once(today, commit, self._open)
 
-    def _commits(self, head: Commit) -> Iterator[Commit]:
-        """Those that are worth a try, given what the tries so far have shown."""
-        repository = self._references.revisions.repository
+    @property
+    def _may_go_on(self) -> bool:
+        has_time = self._deadline.elapsed < _SHARE_OF_THE_PAST * self._deadline.budget
+        return has_time and len(self._tried) < _MOST_TRIES
 
-        def nearest() -> Iterator[Commit | None]:
-            yield head
-            yield repository.merge_base()
-            yield from map(repository.by_id, self._references.shared(_REFERENCES))
-
-        for commit in itertools.chain(filter(None, nearest()), self._further_back()):
-            if (essence := self._essence(commit.id)) and essence not in self._outcomes:
-                yield commit
-
-    def _further_back(self) -> Iterator[Commit]:
-        """In growing steps. The test may pass only between two of them."""
+    def _further_back(self, today: Checkout, test: FailedTest) -> Iterator[Commit]:
+        """Yields commits in growing steps. The test may pass only between two of them."""
         repository = self._references.revisions.repository
         commits = list(repository.parents_of_changes(self._matters))
         alike, astray, step, gaps = -1, None, 1, 0
@@ -189,13 +243,15 @@ class _Search:
                     return
                 alike, astray = astray, None
                 continue
-            yield repository.by_id(commits[position])
-            seen = self._outcomes.get(self._essence(commits[position]))
-            if seen is None or self._fails_alike(seen):
+            if self._differs_in_what_ran(today, commits[position]):
+                yield repository.by_id(commits[position])
+            seen = self._outcomes.get(self._essence(commits[position]), {}).get(test)
+            if seen is None or fails_alike(test, seen):
                 alike, step = position, max(position + 1, 1)
             else:
                 astray = position
-        self.has_run_out_of_commits = repository.is_shallow and not gaps
+        if repository.is_shallow and not gaps and Note.SHALLOW() not in self._remarks:
+            self._remarks.append(Note.SHALLOW())
 
     def _essence(self, commit: str) -> frozenset[object]:
         differences = self._references.revisions.differences(commit).items()
@@ -203,90 +259,170 @@ class _Search:
 
     def _matters(self, name: str, difference: Difference) -> bool:
         """The test may have looked for a file that is gone, and a child may read anything."""
-        revisions, runner = self._references.revisions, self._oracle.runner
-        effects = runner.footprint.effects | runner.orders.footprint.effects
+        revisions = self._references.revisions
         path = revisions.root / name
-        is_used = not self._used.isdisjoint([path, *path.parents])
+        is_used = not self.used.isdisjoint([path, *path.parents])
         is_link = bool(difference.then) and path.is_symlink()
         is_todays = revisions.is_test(name, difference) or self._may_be_a_script(name)
-        return not is_todays and (
-            is_used or is_link or difference.is_gone or any(e.verb is Verb.START for e in effects)
-        )
+        return not is_todays and (is_used or is_link or difference.is_gone or self._has_children)
+
+    @property
+    def _has_children(self) -> bool:
+        return any(effect.verb is Verb.START for effect in self._run.copies.footprint.effects)
+
+    def _differs_in_what_ran(self, today: Checkout, commit: str) -> bool:
+        """A commit cannot pass if it differs only inside functions that the tests never enter."""
+        revisions = self._references.revisions
+        for name, difference in revisions.differences(commit).items():
+            if not self._matters(name, difference):
+                continue
+            if self._has_children or not (name.endswith(".py") and (blob := difference.then)):
+                return True
+            if (name, blob) not in self._is_reached:
+                self._deadline.check()
+                old = revisions.repository.contents({name: blob})[name]
+                diff = Diff(
+                    {name: Versions(old, None if difference.is_gone else revisions.root / name)}, {}
+                )
+                self._is_reached[name, blob] = bool(within_reach(diff, name, self._ran(today)))
+            if self._is_reached[name, blob]:
+                return True
+        return False
+
+    def _ran(self, today: Checkout) -> Course:
+        if self._course is None:
+            root = self._references.revisions.root
+            names = [
+                path.relative_to(root).as_posix() for path in self.used if root in path.parents
+            ]
+            trial = Trial(today, self._limit(is_near=True), _FIRST_TIMEOUT, functions_in=(*names,))
+            seen = self._trials.run(trial, self._open).values()
+            functions = tuple({function for each in seen for function in each.functions})
+            self._course = course_of(Observation(Ending.FAILED, functions=functions), names)
+        return self._course
 
     def _may_be_a_script(self, name: str) -> bool:
         """A program that has no guard must not be given an older one to run."""
-        is_used = self._references.revisions.root / name in self._used
+        is_used = self._references.revisions.root / name in self.used
         return self._starts_programs and not name.endswith(".py") and not is_used
 
-    def _note_uses(self, today: Checkout, seen: Observation) -> None:
+    def _note_uses(self, today: Checkout, observations: Iterable[Observation]) -> None:
         assert today.copy
         folder, root = today.copy.folder, self._references.revisions.root
-        for file in {*seen.modules, *seen.opened}:
-            if Path(file).is_relative_to(folder):
+        files = {id(seen.opened): (*seen.modules, *seen.opened) for seen in observations}
+        for file in set(itertools.chain(*files.values())):
+            if file.startswith(str(folder)):
                 paths = Path(file), Path(file).resolve()
                 inside = (path for path in paths if folder in path.parents and not path.is_dir())
-                self._used.update(root / path.relative_to(folder) for path in inside)
+                self.used.update(root / path.relative_to(folder) for path in inside)
 
-    def _try(self, today: Checkout, commit: Commit) -> tuple[Checkout, Observation]:
-        """With today's new data files, or else without them, since one may be the cause."""
+    def _try_once(
+        self, today: Checkout, commit: Commit, tests: list[FailedTest], *, is_near: bool = False
+    ) -> None:
+        differences = self._references.revisions.differences(commit.id)
+        key = frozenset(differences.items()) if is_near else self._essence(commit.id)
+        known = self._outcomes.setdefault(key, {})
+        if key and (untried := [test for test in tests if test not in known]):
+            self._tried += [commit.name] * (commit.name not in self._tried)
+            known |= self._try(today, commit, untried, is_near=is_near)
+            self._outcomes.setdefault(self._essence(commit.id), {}).update(known)
+
+    def _try(
+        self, today: Checkout, commit: Commit, tests: list[FailedTest], *, is_near: bool
+    ) -> dict[FailedTest, Observation]:
+        """Tries it with today's new data files, and then without them: one may be the cause."""
         revisions = self._references.revisions
-        scripts = set(filter(self._may_be_a_script, revisions.differences(commit.id)))
-        extras = revisions.extras(commit.id) - scripts
-        seen = self._run(checkout := revisions.checkout(today, commit, extras | scripts))
-        if seen.passed or not extras:
-            return checkout, seen
-        self._note_uses(today, seen)
         differences = revisions.differences(commit.id)
-        if used := {name for name in extras if self._matters(name, differences[name])}:
-            if (
-                without := self._run(
-                    bare := revisions.checkout(today, commit, scripts | extras - used)
-                )
-            ).passed:
-                return bare, without
-        return checkout, seen
+        scripts = set(filter(self._may_be_a_script, differences))
+        extras = revisions.extras(commit.id) - scripts
 
-    def _control(self) -> tuple[Checkout, Observation]:
+        def keeping(kept: set[str], tests: list[FailedTest]) -> dict[FailedTest, Observation]:
+            return self._on(today, revisions.checkout(today, commit, kept), tests, is_near=is_near)
+
+        seen = keeping(extras | scripts, tests)
+        if extras and (failing := [test for test in tests if not seen[test].passed]):
+            self._note_uses(today, seen.values())
+            if used := {name for name in extras if self._matters(name, differences[name])}:
+                before = dict(self.ends)
+                without = keeping(scripts | extras - used, failing)
+                seen |= {test: each for test, each in without.items() if each.passed}
+                self.ends = before | {test: self.ends[test] for test in seen if seen[test].passed}
+        return seen
+
+    def _on(
+        self, today: Checkout, older: Checkout, tests: list[FailedTest], *, is_near: bool = True
+    ) -> dict[FailedTest, Observation]:
+        if older.is_today:
+            return {test: self.controls[test] for test in tests}
+        limit = self._limit(is_near=is_near)
+        found = self._trials.run(Trial(older, limit, limit / 3), tests)
+        for test, seen in found.items():
+            control, known = self.controls[test], self.ends.get(test)
+            is_nearer = not known or len(older.files) <= len(known.older.files)
+            if seen.passed or (is_nearer and failure_of(seen) != failure_of(control)):
+                self.ends[test] = Ends(older, today, control, seen)
+            if seen.ending is Ending.HUNG and is_near and not self._remarks:
+                why = Phrase.DID_NOT_END(name=older.name, seconds=limit)
+                self._remarks.append(Caution.NO_TIME_FOR_A_REFERENCE(why=why))
+        return found
+
+    def _limit(self, *, is_near: bool) -> float:
+        """A test that passes may run much longer than it did when it failed."""
+        return max(_SLACK * self._seconds, self._deadline.budget * (2 / 3 if is_near else 1 / 6))
+
+    def _control(self) -> Checkout:
         """Today's code has to fail in those surroundings, or a pass would prove nothing."""
+        references = self._references
         today, seen = self._first_alike()
-        references, runner = self._references, self._oracle.runner
-        if not (self._fails_alike(seen) or references.is_python):
-            runner.leave_checkout()
+        if self._surveyed and not self._are_alike(seen) and not references.is_python:
             if references.revisions.copy_what_is_linked():
                 today, seen = self._first_alike()
-        if seen.footprint.unwatched:
+        if any(each.footprint.unwatched for each in seen.values()):
             self._starts_programs = True
-            self._run(today)  # shows which words of their command lines are new in every run
+            self._on_todays(today)  # shows which words of their command lines are new in every run
         if not references.is_python:
-            self._note_uses(today, seen)
-        return today, seen
+            self._note_uses(today, seen.values())
+        self._today = today
+        for test in self._tests:
+            control = seen[test]
+            self._seconds = max(self._seconds, control.seconds * control.ending.is_ordinary)
+            if self._is_alike(test, control):
+                self.controls[test] = control
+            elif control.passed:
+                self._why[test] = Phrase.PASSES_IN_A_COPY()
+            else:
+                how = how_it_ended_in(self._run, today, control)
+                self._why[test] = Phrase.DIFFERS_IN_A_COPY(how=how)
+        return today
 
-    def _first_alike(self) -> tuple[Checkout, Observation]:
-        task, oracle = self._task, self._oracle
-        oracle.refresh()  # its fixtures may hold a port
-        base = replace(self._references.today, is_unasked=not self._references.named)
-        seeds: Iterable[int | None] = HASH_SEEDS if oracle.orders_a_set else HASH_SEEDS[:1]
-        if task.launchers.spawn.hash_seed or HASH_SEED in task.invocation.environment:
-            seeds = [task.launchers.spawn.hash_seed]
-        for is_apart in (True, False):
-            for seed in seeds:
-                seen = self._run(today := replace(base, surroundings=Surroundings(is_apart, seed)))
-                if self._fails_alike(seen) or (seen.passed and task.settings.intermittent):
+    def _first_alike(self) -> tuple[Checkout, dict[FailedTest, Observation]]:
+        run, surveyed = self._run, self._surveyed
+        base = self._references.today
+        seeds: list[int | None] = [*(HASH_SEEDS if surveyed and surveyed.orders_a_set else [1])]
+        if run.launchers.spawn.hash_seed or HASH_SEED in run.invocation.environment:
+            seeds = [run.launchers.spawn.hash_seed]
+        for is_apart in (True, False) if surveyed else (True,):
+            # Forks of one template order their sets alike, and as the real run did.
+            is_forked = is_apart and run.launchers.has_the_real_seed
+            for seed in dict.fromkeys([None, *seeds[1:]] if is_forked else seeds):
+                today = replace(base, surroundings=Surroundings(is_apart, seed))
+                if self._are_alike(seen := self._on_todays(today)) or not surveyed:
                     return today, seen
-                if not seen.passed:
+                if not any(each.passed for each in seen.values()):
                     break
         return today, seen
 
-    def _fails_alike(self, seen: Observation) -> bool:
-        if self._task.test.failure.is_crash:
-            return seen.ending is Ending.CRASHED
-        return course_of(seen.failures) == course_of(self._task.test.log.failures)
+    def _on_todays(self, today: Checkout) -> dict[FailedTest, Observation]:
+        """A flaky test among the others could pass for cured, so quick ones are run again."""
+        is_quick = sum(test.own_seconds for test in self._tests) < _QUICK
+        times = 3 if is_quick and len(self._tests) > 1 else 1
+        trial = Trial(today, self._limit(is_near=True), _FIRST_TIMEOUT, times)
+        return self._trials.run(trial, self._tests)
 
-    def _run(self, checkout: Checkout) -> Observation:
-        scenario, watch = replace(self._order, checkout=checkout), Watch(modules=True, opened=True)
-        try:
-            seen = self._oracle.runner.run(scenario, watch)
-        except CannotStart as error:
-            return Observation(Ending.BROKEN, str(error))
-        checkout.check_imports(seen.modules)
-        return seen
+    def _are_alike(self, seen: dict[FailedTest, Observation]) -> bool:
+        return all(itertools.starmap(self._is_alike, seen.items()))
+
+    def _is_alike(self, test: FailedTest, seen: Observation) -> bool:
+        return (fails_alike(test, seen) and seen.is_steady) or (
+            seen.passed and test.settings.intermittent
+        )

@@ -9,11 +9,9 @@ from dataclasses import replace
 from ..inputs.candidate import Candidate
 from ..remarks import Doubt, Note, Phrase
 from ..runner.runner import SETBACKS
-from ..runner.scenario import Scenario
 from ..runner.task import Task
 from ..search.gate import Standing
 from ..values.tree import Node, nodes
-from .change import ChangeSearch
 from .oracle import gate_for
 from .shrinking import Shrunk, shrink_alone
 
@@ -21,9 +19,7 @@ _WORTH_A_CAVEAT = 300  # characters that the values have lost
 _WORTH_OF_A_PART = 40  # to learn that an element or a line is not needed
 
 
-def more_trusted(
-    task: Task, first: Shrunk, change: ChangeSearch | None, *, needs_variables: bool
-) -> Shrunk:
+def more_trusted(task: Task, first: Shrunk, *, needs_variables: bool) -> Shrunk:
     """The first result, unless a second search gives a better one."""
     oracle, only = first.baseline.oracle, task.settings.only
 
@@ -37,14 +33,8 @@ def more_trusted(
                     return found
         return None
 
-    if not _is_finished(first):
-        return first
-    if oracle.reference:
-        if change and change.mends(Scenario(first.shown)) is False and change.undone:
-            # It shows another difference from the reference than the one that the change makes.
-            with oracle.also_passing_on(change.undone):
-                return again(only) or first
-    elif _doubts(first) and _has_lost_little_data(first) and "steps" in only:
+    is_doubted = _is_finished(first) and not oracle.reference and _doubts(first)
+    if is_doubted and _has_lost_little_data(first) and "steps" in only:
         second = again(only - {"inputs"})
         if second and second.size_after <= first.size_after + _WORTH_A_CAVEAT:
             if _doubts(second) < _doubts(first):

@@ -29,8 +29,8 @@ from ..values.tree import size
 from .baseline import Baseline, disagreement, edited_test, nothing_to_reduce
 from .finding import Finding, Unreduced, cut_short
 from .left_whole import Unshrunk
-from .oracle import Oracle
-from .passes import Hint, Passes
+from .oracle import RerunOracle
+from .passes import Passes
 
 _WORTH_SHOWING = 0.8  # with its inputs left whole, a result has to be below this share in size
 _WORTH_REDUCING = 120  # characters of literals
@@ -79,18 +79,6 @@ class Shrunk:
         written = found and found.seen.sides[found.side]
         return any(s.expected and s.expected.value != written for s in self.shown.plan.steps)
 
-    @property
-    def essence(self) -> object:
-        """Equal for two failures that have reduced alike."""
-        smallest = self.baseline.oracle.completed(self.smallest)
-        used = inputs_in_use(smallest, self.passes.target.code)
-        changed = smallest.changed_from(self.baseline.original)
-        # It makes no difference whether a value that does not matter was a number or a text.
-        used = [name for name in used if name not in {*smallest.files} - {*self.shown.files}]
-        idle = [name for name in changed if resolved(smallest.inputs, name) in ("", b"", 0)]
-        inputs = subset(smallest.inputs, [name for name in used if name not in idle])
-        return inputs.digest, [line.code for line in self.listing.lines(smallest.plan)]
-
     def given_up(self, ending: Finding) -> Finding:
         size = self.size_before
         ending = replace(ending, left_whole=self.left_whole, size_before=size, size_after=size)
@@ -100,7 +88,7 @@ class Shrunk:
 def shrink_alone(
     task: Task,
     baseline: Baseline,
-    hint: Hint | None,
+    hint: Candidate | None,
     only: Collection[str],
     *,
     needs_variables: bool,
@@ -183,7 +171,7 @@ def _generators(task: Task, baseline: Baseline, shown: Candidate) -> list[str]:
     return sorted(found)
 
 
-def _noise(gate: Gate[Scenario], oracle: Oracle) -> Iterator[Remark]:
+def _noise(gate: Gate[Scenario], oracle: RerunOracle) -> Iterator[Remark]:
     if isinstance(gate, IntermittentGate):
         yield Doubt.STATISTICAL(rate=gate.rate)
     elif count := gate.ledger.disagreements:

@@ -18,7 +18,7 @@ from ..search.flakiness import IntermittentGate
 from ..search.gate import Standing
 from ..search.oracle import Answer, Verdict
 from .finding import Finding, declined_for
-from .oracle import Oracle
+from .oracle import RerunOracle
 
 Blocks: TypeAlias = Sequence[Sequence[Part]]  # of an order; the first is sure to hold a needed part
 
@@ -34,7 +34,7 @@ class TooLong(Exception):
 class Suspects:
     """Single orders that are tried before the search, which inherits their answers."""
 
-    def __init__(self, task: Task, oracle: Oracle) -> None:
+    def __init__(self, task: Task, oracle: RerunOracle) -> None:
         self.oracle, self.orders = oracle, oracle.runner.orders
         self.answers: list[tuple[Scenario, Answer]] = []
         # A fork has imported every file, while a new pytest imports only what it needs.
@@ -70,9 +70,9 @@ class Suspects:
         """What an earlier run blamed, if all of it came before the test in this run too."""
         if not (reproduction and reproduction.is_order):
             return None
-        before = self._history.items[: self._task.test.position]
-        found = Directory(before).find([turn.address for turn in reproduction.turns[:-1]])
-        tests = [before.index(item) for item in found if item]
+        before = {self._history.items[n]: n for n in self._task.before}
+        found = Directory([*before]).find([turn.address for turn in reproduction.turns[:-1]])
+        tests = [before[item] for item in found if item]
         own = {turn.address.path for turn in reproduction.turns}
         order = ALONE.after([*(file for file in reproduction.files if file not in own), *tests])
         is_the_same = len(tests) == len(found) and tests == sorted(tests)
@@ -117,16 +117,16 @@ class Suspects:
 
     def none_found(self, alone: Finding, files: int) -> Finding:
         """`alone` is what became of the test on its own."""
-        test, real = self._task.test, len(self.orders.real.earlier)
-        reaching = list(filter(None, map(self._task.run.servers_of, range(test.position))))
+        task, real = self._task, len(self.orders.real.earlier)
+        reaching = list(filter(None, map(task.run.servers_of, task.before)))
         reason = Reason.NO_ORDER(
             alone=alone.reason,
             ending=self.oracle.last.ending,
             tried=real if any(order.tests for order, _ in self.answers) else 0,
             files=files,
-            opted_out=test.position - real - len(reaching),
-            is_first=not test.position,
-            is_worker=hasattr(test.item.config, "workerinput"),
+            opted_out=len(task.before) - real - len(reaching),
+            is_first=not task.before,
+            is_worker=hasattr(task.invocation.config, "workerinput"),
             changed=self._task.relative(sorted(self.orders.footprint.changed)),
         )
         if reaching:
@@ -151,4 +151,4 @@ class Suspects:
             needs_total=needs_total,
         )
         status = Status.INCONCLUSIVE if is_flaky else Status.SKIPPED
-        return replace(alone, status=status, reason=reason, wants_more_time=needs_total)
+        return replace(alone, status=status, reason=reason)

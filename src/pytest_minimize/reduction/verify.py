@@ -16,7 +16,9 @@ from ..runner.task import FailedTest, Task
 from ..search.oracle import Stopped, Verdict
 from .chance import find_hash_seed
 from .finding import Unreduced, how_it_ended
-from .oracle import Oracle
+from .oracle import RerunOracle
+
+_SHARE_OF_A_HANG = 1 / 4  # of the time left
 
 
 class Verified(NamedTuple):
@@ -33,12 +35,12 @@ def saved_path(test: FailedTest) -> Path:
 def expect_command(task: Task) -> None:
     """So that Python and pytest load while the search runs."""
     arguments = _replay_arguments(task, saved_path(task.test), optional=False)
-    task.launchers.standby.start(task.invocation, arguments)
+    task.launchers.expect(task.invocation, arguments)
 
 
 def save_and_verify(
     task: Task,
-    oracle: Oracle,
+    oracle: RerunOracle,
     reproduction: Reproduction,
     tries: int,
     *,
@@ -50,10 +52,15 @@ def save_and_verify(
     remarks = [Note.UNWRITABLE(folder=test.settings.directory)] if saved.moved else []
     arguments: list[str] = []
     seed = reproduction.hash_seed
+    oracle.runner.close()  # its fixtures may hold a port or a database
 
     def run(seed: int | None) -> Observation:
-        oracle.runner.take_turn(None)
-        return task.launchers.run_command(invocation.with_hash_seed(seed), arguments, task.deadline)
+        # A slow test could pass for one that hangs, so its own timeout counts if there is time.
+        timeout = test.timeout and test.timeout._replace(
+            seconds=max(test.timeout.seconds, _SHARE_OF_A_HANG * task.deadline.left)
+        )
+        command = invocation.with_hash_seed(seed), arguments
+        return task.launchers.run_command(*command, task.deadline, timeout=timeout)
 
     def reproduces(seen: Observation) -> bool:
         candidate = reproduction.turns[-1].candidate

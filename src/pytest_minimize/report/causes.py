@@ -19,7 +19,7 @@ class Cause:
 
 
 def merged(results: list[Result]) -> list[Result]:
-    """Of those that several workers found for one cause, the best stands for the others."""
+    """Of those that several machines found for one cause, the best stands for the others."""
     ranked = sorted(
         results, key=lambda r: (list(Status).index(r.status), len(r.caveats), r.size_after)
     )
@@ -39,18 +39,12 @@ def merged(results: list[Result]) -> list[Result]:
 
 
 def by_cause(results: list[Result]) -> list[Cause]:
-    """Those with a reproduction first, and among them the widest changes and causes."""
+    """Returns those with a reproduction first, and among them the widest."""
     duplicates = defaultdict(list)
     for result in results:
         duplicates[result.same_as].append(result)
     causes = [Cause(result, duplicates[result.nodeid]) for result in duplicates[None]]
-    explained = failures_by_change(causes)
-
-    def rank(cause: Cause) -> tuple[bool, int, str, int]:
-        change = cause.result.change.identity if cause.result.change else ""
-        return not cause.result.command, -explained[change], change, -len(cause.duplicates)
-
-    return sorted(causes, key=rank)
+    return sorted(causes, key=lambda cause: (not cause.result.command, -len(cause.duplicates)))
 
 
 def failures_by_change(causes: Iterable[Cause]) -> Counter[str]:
@@ -61,14 +55,14 @@ def failures_by_change(causes: Iterable[Cause]) -> Counter[str]:
 def tally(causes: list[Cause]) -> str:
     """A failure that was not tried may have any cause, so it counts as none."""
     tests = sum(len(cause.duplicates) + 1 for cause in causes)
-    skipped = [cause for cause in causes if cause.result.status is Status.SKIPPED]
+    skipped = [
+        cause
+        for cause in causes
+        if cause.result.status is Status.SKIPPED and not cause.result.change
+    ]
     reduced = sum(cause.result.is_smaller for cause in causes)
     left = sum(len(cause.duplicates) + 1 for cause in skipped)
     found = f"{counted(len(causes) - len(skipped), 'cause')}, {reduced:,} reduced"
-    if changes := failures_by_change(causes):
-        rest = tests - changes.total()
-        others = f" (and none found for {rest:,})" if rest else ""
-        found = f"{counted(len(changes), 'change')}{others}, {found}"
     return f"{counted(tests, 'failure')}, {found}" + (f"; {left:,} skipped" if left else "")
 
 

@@ -12,6 +12,7 @@ from .text import counted, listed
 _LONGEST_SUBJECT = 60
 _MOST_COMMITS = 3
 _MOST_HUNKS = 20
+DOES_NOT_MEND = "the reproduction still fails with that undone, so it may show something else"
 
 
 def heading(change: Change) -> Iterator[str]:
@@ -29,6 +30,13 @@ def heading(change: Change) -> Iterator[str]:
         if (more := len(change.commits) - _MOST_COMMITS) > 0:
             facts.append(counted(more, "more commit"))
         yield f"passes with this undone ({'; '.join(facts)}):"
+
+
+def name(change: Change) -> str:
+    """Returns enough to tell it from the other changes of a run."""
+    if change.hunks:
+        return f"the edit at {change.hunks[0].file}:{change.hunks[0].line}"
+    return f"the upgrade of {listed([each.name for each in change.upgrades])}"
 
 
 def place(hunk: Hunk) -> str:
@@ -63,8 +71,10 @@ def remarks(change: Change) -> Iterator[str]:
 def doubts(change: Change) -> Iterator[str]:
     if not change.is_minimal:
         yield "fewer edits may be enough: the search was cut short; raise --minimize-budget"
+    if not change.is_confirmed:
+        yield "it passed with that undone, but the time ran out before more runs could confirm it"
     if change.mends_reproduction is False:
-        yield "the reproduction still fails with that undone, so it may show something else"
+        yield DOES_NOT_MEND
 
 
 def _upgrade(upgrade: Upgrade) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..reduction.finding import Finding, Origin, Recalled, Reduced, Removed, Unreduced
+from ..reduction.finding import Finding, RealFailure, Reduced, Removed, Unreduced
 from ..remarks import (
     Caution,
     Clue,
@@ -30,12 +30,11 @@ from .result import (
     Input,
     Line,
     Original,
+    Probe,
     Reduction,
     Result,
-    Trial,
     Variable,
     Whole,
-    from_text,
 )
 from .text import counted, listed
 from .wording import asks_for_a_reference, worded
@@ -44,71 +43,61 @@ _MOST_MESSAGE_LINES = 12
 _LONGEST_LINE = 200
 
 
-def describe(origin: Origin, finding: Finding) -> Result:
+def describe(origin: RealFailure, finding: Finding) -> Result:
     def advised(remark: Remark) -> str:
         text = worded(remark)
         return "; ".join([text, *advice]) if asks_for_a_reference(text) else text
 
     def said(kind: type[RemarkKind]) -> list[str]:
-        return [advised(each) for each in finding.remarks if isinstance(each.kind, kind)]
+        return [*{advised(each): 0 for each in finding.remarks if isinstance(each.kind, kind)}]
 
     kinds = {each.kind for each in finding.remarks}
-    is_advised = kinds.isdisjoint({Caution.NO_REFERENCE, Note.SHALLOW})
+    is_advised = kinds.isdisjoint(
+        {Caution.NO_REFERENCE, Caution.NO_TIME_FOR_A_REFERENCE, Note.SHALLOW}
+    )
     advice = [worded(Phrase.NAME_A_REFERENCE())] if is_advised else []
     if Note.SHALLOW in kinds and isinstance(finding, Unreduced):  # whose notes only -v prints
         advice = [worded(Note.SHALLOW())]
 
-    if isinstance(finding, Recalled):
-        (result,) = from_text(finding.result)
-    else:
-        test = _earlier(finding.test)
-        result = Result(
-            origin.nodeid,
-            finding.status,
-            advised(finding.reason) if finding.reason else None,
-            same_as=finding.same_as,
-            earlier=list(map(_earlier, finding.earlier)),
-            passes_after=[
-                n for r in finding.remarks if r.kind is Clue.PASSES_AFTER for n in r.facts["names"]
-            ],
-            left_whole=[
-                Whole(
-                    _plain_name(each.what),
-                    worded(each.why) if isinstance(each.why, Remark) else each.why,
-                )
-                for each in finding.left_whole
-            ],
-            size_before=finding.size_before,
-            size_after=finding.size_after,
-            original=Original(origin.file, origin.line, origin.seconds),
-            failure=origin.failure,
-            imports=test.imports,
-            inputs=test.inputs,
-            steps=test.steps,
-            explanation=_explanation(finding),
-        )
-    if isinstance(finding, Reduced):
-        result = _with_reproduction(result, finding)
-    if change := finding.change and finding.change.change:  # which says more than those lines do
-        result = replace(result, explanation=replace(result.explanation, where_to_look=[]))
-    return replace(
-        result,
-        change=change,
-        nodeid=origin.nodeid,
-        command=finding.command if isinstance(finding, Reduced | Recalled) else None,
+    test = _earlier(finding.test)
+    result = Result(
+        origin.nodeid,
+        finding.status,
+        advised(finding.reason) if finding.reason else None,
+        caveats=said(Doubt),
+        same_as=finding.same_as,
+        earlier=list(map(_earlier, finding.earlier)),
+        passes_after=[
+            n for r in finding.remarks if r.kind is Clue.PASSES_AFTER for n in r.facts["names"]
+        ],
+        left_whole=[
+            Whole(
+                _plain_name(each.what),
+                worded(each.why) if isinstance(each.why, Remark) else each.why,
+            )
+            for each in finding.left_whole
+        ],
+        size_before=finding.size_before,
+        size_after=finding.size_after,
         reruns=finding.reruns,
         seconds=finding.seconds,
-        cause=finding.cause,
-        # A recalled result may have had the same ones.
-        caveats=list(dict.fromkeys([*result.caveats, *said(Doubt)])),
-        notes=list(dict.fromkeys([*result.notes, *said(Note)])),
+        original=Original(origin.file, origin.line, origin.seconds),
+        failure=origin.failure,
+        imports=test.imports,
+        inputs=test.inputs,
+        steps=test.steps,
+        explanation=_explanation(finding),
+        change=finding.change,
+        notes=said(Note),
         warnings=said(Caution),
         details=said(Detail),
+        cause=finding.cause,
     )
+    return _with_reproduction(result, finding) if isinstance(finding, Reduced) else result
 
 
 def as_duplicate(result: Result, first: Result) -> Result:
-    """What is left of a result once that of another worker stands for it."""
+    """What is left of a result once that of another machine stands for it."""
     return Result(
         result.nodeid,
         Status.DUPLICATE,
@@ -142,6 +131,7 @@ def _with_reproduction(result: Result, found: Reduced) -> Result:
     return replace(
         result,
         original=replace(result.original, parts=found.parts, depth=found.depth),
+        command=found.command,
         failure=found.headline,
         expected=_expected(found),
         actual="\n".join(shortened(line, _LONGEST_LINE) for line in lines[:_MOST_MESSAGE_LINES]),
@@ -220,8 +210,8 @@ def _explanation(finding: Finding) -> Explanation:
     def of(kind: Clue) -> list[Remark]:
         return [each for each in finding.remarks if each.kind is kind]
 
-    def trial(clue: Remark) -> Trial:
-        return Trial(worded(clue.facts["change"]), worded(clue.facts["outcome"]))
+    def trial(clue: Remark) -> Probe:
+        return Probe(worded(clue.facts["change"]), worded(clue.facts["outcome"]))
 
     sibling = next((clue.facts for clue in of(Clue.SIBLING)), {})
     return Explanation(

@@ -1,21 +1,16 @@
-"""A result as lines of text, and the summary at the end of pytest's output."""
+"""A result as lines of text."""
 
 from __future__ import annotations
 
 import itertools
-import shutil
-import sys
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import pytest
-
 from ..remarks import Phrase, Status, shortened
 from . import change as changes
-from .causes import Cause, failures_by_change, last_word, tally
+from .causes import Cause
 from .result import Earlier, Explanation, Input, Line, Result
 from .text import counted, listed, printable
 from .wording import worded
@@ -32,9 +27,6 @@ _MOST_WHOLE = 5
 _LONGEST_LINE = 400
 _LONGEST_NODEID = 200  # an id can hold a whole parameter
 _REMARK_FITS = 76
-_MOST_IN_FULL = 10
-_MOST_REASONS = 20
-_FEW_ALIKE = 3
 
 
 class Styled(NamedTuple):
@@ -48,18 +40,21 @@ def as_text(cause: Cause) -> str:
 
 
 class Plain:
-    def __init__(self, *, verbose: bool, causes: Sequence[Cause] = ()) -> None:
-        """With the `causes` of a whole run, it says how many failures a change explains."""
-        self._verbose = verbose
-        self._explained_by = failures_by_change(causes)
+    def __init__(
+        self,
+        *,
+        verbose: bool,
+        causes: Sequence[Cause] = (),
+        shown: set[str] | None = None,
+        above: Result | None = None,
+    ) -> None:
+        """It adds to the changes that have been `shown`. That of `above` stands just before."""
+        self._verbose, self._above = verbose, above
+        self._shown = set() if shown is None else shown
         self.set_up = _shared_set_up([_to_read(cause.result.steps, verbose) for cause in causes])
-        self._changes: dict[str, str] = {}  # the first test that each was shown for
 
     def lines(self, cause: Cause) -> Iterator[Styled]:
         return self._reduced(cause) if cause.result.command else self._unreduced(cause)
-
-    def has_a_new_change(self, result: Result) -> bool:
-        return bool(result.change and result.change.identity not in self._changes)
 
     def title(self, name: str) -> str:
         return name if self._verbose else shortened(name, _LONGEST_NODEID)
@@ -84,34 +79,34 @@ class Plain:
         """For -q: what failed, the small test, the change and the command."""
         result = cause.result
         more = f" (and {len(cause.duplicates):,} more)" if cause.duplicates else ""
-        yield Styled(f"{self.title(result.nodeid)}{more} - {result.status}", "bold")
-        yield Styled(f"  {result.failure if result.command else result.reason}")
+        if not self._above:
+            yield Styled(f"{self.title(result.nodeid)}{more} - {result.status}", "bold")
+        if not (self._above and result.command):
+            yield Styled(f"  {result.failure if result.command else result.reason}")
         code = [line for paragraph in self.paragraphs(result) for line in paragraph]
         yield from (Styled(f"    {line}") for line in _ends(code if result.command else []))
-        if change := result.change:
-            first = self._changes.setdefault(change.identity, result.nodeid)
-            if first != result.nodeid:
-                yield self._same_change(first)
-            else:
-                yield from (Styled(f"  {line}") for line in changes.heading(change))
-                yield from (Styled(f"    {_cut(n)}") for n in _ends(changes.short_lines(change)))
-            yield from (Styled(f"  {doubt}", "yellow") for doubt in changes.doubts(change))
+        yield from self._its_change(cause)
         yield from self._details(result)
         if result.command:
             yield Styled(f"  {result.command}")
 
     def _reduced(self, cause: Cause) -> Iterator[Styled]:
         result = cause.result
-        yield Styled(self.title(result.nodeid), "bold")
-        yield Styled(f"  {result.failure}", "red")
+        if self._above:
+            is_alike = result.failure == self._above.failure
+            yield Styled(
+                "  the smallest test" + (":" if is_alike else f" fails with {result.failure}")
+            )
+        else:
+            yield Styled(self.title(result.nodeid), "bold")
+            yield Styled(f"  {result.failure}", "red")
         yield from self._duplicates(cause)
         for paragraph in self.paragraphs(result):
             yield Styled("")
             yield from (Styled(f"    {line}") for line in paragraph)
         yield Styled("")
-        if result.change:
-            yield from self._change(result)
-            yield Styled("")
+        if lines_of_the_change := list(self._its_change(cause)):
+            yield from [*lines_of_the_change, Styled("")]
         facts = [result.dropped]
         for step in result.passes_without:
             place = f"{step.place} {step.remark}".strip()
@@ -137,24 +132,41 @@ class Plain:
     def _unreduced(self, cause: Cause) -> Iterator[Styled]:
         result = cause.result
         headline = f"{self.title(result.nodeid)} - {result.status}: {result.reason}"
-        yield Styled(headline, is_prose=True)
+        yield Styled(
+            f"  no smaller test: {result.reason}" if self._above else headline, is_prose=True
+        )
         yield from self._duplicates(cause)
         yield from (Styled(f"    {line}") for line in self._values(result))
-        yield from self._change(result)
+        yield from self._its_change(cause)
         facts = [*self._explained(result.explanation), *_needs(result)]
         facts += result.notes if self._verbose else ()
         yield from (Styled(f"  {fact}") for fact in facts)
         yield from self._details(result)
 
-    def _change(self, result: Result) -> Iterator[Styled]:
-        if (change := result.change) is None:
+    def _its_change(self, cause: Cause) -> Iterator[Styled]:
+        """Yields the change, unless it has been shown, and what it does not explain."""
+        if (change := cause.result.change) is None:
             return
-        if first := self._changes.get(change.identity):
-            yield self._same_change(first)
-            said = replace(change, calls=[], restores=[], is_minimal=True)
-            yield from (Styled(f"  {remark}") for remark in changes.remarks(said))
-            return
-        self._changes[change.identity] = result.nodeid
+        others = [
+            e.change for e in cause.duplicates if e.change and e.change.identity != change.identity
+        ]
+        if change.identity not in self._shown:
+            yield from self.change(
+                cause.result, sum(bool(e.change) for e in cause.duplicates) + 1 - len(others)
+            )
+        elif not self._above:
+            yield Styled(f"  passes with {changes.name(change)} undone, as shown above")
+        if change.mends_reproduction is False:
+            yield Styled(f"  {changes.DOES_NOT_MEND}", "yellow")
+        if others:
+            need = "test needs" if len(others) == 1 else "tests need"
+            yield Styled(f"  {len(others):,} more {need} that and more undone")
+
+    def change(self, result: Result, tests: int) -> Iterator[Styled]:
+        """`tests` is how many pass with it undone."""
+        assert result.change
+        change = replace(result.change, mends_reproduction=None)
+        self._shown.add(change.identity)
         yield from (Styled(f"  {line}") for line in changes.heading(change))
         lines = list(changes.diff_lines(change)) if self._verbose else changes.short_lines(change)
         for line in lines if self._verbose else lines[:_MOST_LINES]:
@@ -163,15 +175,12 @@ class Plain:
         if len(lines) > _MOST_LINES and not self._verbose:
             yield Styled(f"    ... {len(lines) - _MOST_LINES:,} more lines; -v prints them all")
         facts = [*changes.remarks(change), change.command and f"to undo: {change.command}"]
-        if (count := self._explained_by[change.identity]) > 1:
-            facts.insert(0, f"{count:,} failing tests pass with that undone")
+        if tests > 1:
+            facts.insert(0, f"{tests:,} failing tests pass with that undone")
         yield from (Styled(f"  {fact}") for fact in facts if fact)
 
-    def _same_change(self, first: str) -> Styled:
-        return Styled(f"  passes with the same change undone as {self.title(first)}", is_prose=True)
-
     def _duplicates(self, cause: Cause) -> Iterator[Styled]:
-        if count := len(cause.duplicates):
+        if (count := len(cause.duplicates)) and not cause.result.change:
             how = "after the same tests" if cause.result.earlier else "the same way"
             verb = "fails" if count == 1 else "fail"
             yield Styled(f"  {counted(count, 'more test')} {verb} {how}")
@@ -285,79 +294,3 @@ def _cut(line: str) -> str:
 def _needs(result: Result) -> Iterator[str]:
     if tests := result.passes_after:
         yield f"passes after {listed(tests, 5)}, which ran later: it relies on what that leaves"
-
-
-def write_summary(terminal: pytest.TerminalReporter, causes: list[Cause], verbosity: int) -> None:
-    terminal.section("minimal reproductions")
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    # In a log, a sentence stays on one line, where it can be searched for.
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 0
-    lines = _lines(causes, verbosity > 0) if verbosity >= 0 else _quiet_lines(causes)
-    for text, style, is_prose in lines:
-        # pytest would escape such a line as a whole, which doubles the backslashes that it has.
-        line = printable(text).encode(encoding, "backslashreplace").decode(encoding)
-        if is_prose and width:
-            line = textwrap.fill(
-                line,
-                width,
-                subsequent_indent="    ",
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
-        terminal.write_line(line, **{style: True} if style else {})
-
-
-def _quiet_lines(causes: list[Cause]) -> Iterator[Styled]:
-    plain = Plain(verbose=False)
-    shown = [cause for cause in causes if cause.result.command or cause.result.change]
-    if len(causes) > 1 or causes[0].duplicates:
-        yield Styled(tally(causes))
-    for cause in shown:
-        yield from plain.brief(cause)
-    rest = [cause for cause in causes if not (cause.result.command or cause.result.change)]
-    yield from _unreduced(rest, plain, verbose=False)
-
-
-def _lines(causes: list[Cause], verbose: bool) -> Iterator[Styled]:
-    plain = Plain(verbose=verbose, causes=causes)
-    reduced = [cause for cause in causes if cause.result.command]
-    is_shared = any(count > 1 for count in failures_by_change(causes).values())
-    if len(causes) > _FEW_ALIKE or is_shared or any(cause.duplicates for cause in causes):
-        yield Styled(tally(causes))
-        yield Styled("")
-    yield from plain.shared()
-    for position, cause in enumerate(reduced):
-        if verbose or position < _MOST_IN_FULL or plain.has_a_new_change(cause.result):
-            yield from plain.lines(cause)
-        else:
-            yield from _in_brief(cause, plain)
-        yield Styled("")
-    if unreduced := causes[len(reduced) :]:
-        yield from _unreduced(unreduced, plain, verbose)
-        yield Styled("")
-    yield Styled(last_word(causes), is_prose=True)
-
-
-def _in_brief(cause: Cause, plain: Plain) -> Iterator[Styled]:
-    result = cause.result
-    yield Styled(f"{plain.title(result.nodeid)} - {result.status}: {result.failure}", "bold")
-    yield from (Styled(f"  caveat: {caveat}", "yellow") for caveat in result.caveats)
-    yield Styled(f"  {result.command}")
-
-
-def _unreduced(causes: list[Cause], plain: Plain, verbose: bool) -> Iterator[Styled]:
-    by_reason = defaultdict(list)
-    for cause in causes:
-        change = cause.result.change
-        by_reason[cause.result.status, cause.result.reason, change and change.identity].append(
-            cause
-        )
-    groups = sorted(by_reason.values(), key=lambda alike: not alike[0].result.change)
-    for alike in groups[: None if verbose else _MOST_REASONS]:
-        shown = alike if verbose or len(alike) <= _FEW_ALIKE else alike[:1]
-        for cause in shown:
-            yield from plain.lines(cause)
-        if len(shown) < len(alike):
-            yield Styled(f"  and {len(alike) - 1:,} more for this reason; -v lists them")
-    if not verbose and (rest := sum(map(len, groups[_MOST_REASONS:]))):
-        yield Styled(f"{rest:,} more were not reduced; -v lists them")

@@ -71,7 +71,7 @@ class Reduction:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Probe:
     """One change to the reproduction that was run, and how the test ended."""
 
     change: str
@@ -92,10 +92,10 @@ class Variable:
 class Explanation:
     """Nothing here is inferred: each entry stands for reruns, or for outcomes of the real run."""
 
-    essential: list[Trial] = field(default_factory=list)
+    essential: list[Probe] = field(default_factory=list)
     not_needed: list[str] = field(default_factory=list)
     nearest_passing: list[str] = field(default_factory=list)
-    put_back: Trial | None = None
+    put_back: Probe | None = None
     pattern: str | None = None  # in the outcomes of the test's other cases
     sibling: str | None = None  # the nearest case that passed
     from_sibling: list[str] = field(default_factory=list)  # its values that make this one pass
@@ -143,7 +143,7 @@ class Result:
     notes: list[str] = field(default_factory=list)  # what happened on the way
     warnings: list[str] = field(default_factory=list)  # an option that had no effect, and why
     details: list[str] = field(default_factory=list)  # for -v
-    cause: str | None = None  # results that share it are duplicates, in whichever process
+    cause: str | None = None  # results that share it are duplicates, on whichever machine
 
     @property
     def is_smaller(self) -> bool:

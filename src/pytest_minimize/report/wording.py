@@ -169,9 +169,8 @@ def _mishaps(ending: Ending, count: int, example: str) -> str:
     return f"{note} ({example})" if example else note
 
 
-def _pattern(values: Sequence[Sequence[str]], failed: int, cases: int, is_worker: bool) -> str:
-    where = " on this worker" if is_worker else ""
-    tally = f"{failed:,} of {counted(cases, 'case')}{where}"
+def _pattern(values: Sequence[Sequence[str]], failed: int, cases: int) -> str:
+    tally = f"{failed:,} of {counted(cases, 'case')}"
     return f"fails only with {' or '.join(map(listed, values))} ({tally})"
 
 
@@ -202,18 +201,15 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Reason.TOTAL_SPENT: lambda total: (
         f"not tried: the total of {total:g} s ran out; raise --minimize-total-budget"
     ),
-    Reason.ENOUGH_ALIKE: lambda count: (
-        f"not tried: {counted(count, 'other failure')} in the same place came first; "
-        "--minimize-duplicates tries all"
-    ),
     Reason.SAME_PLACE: lambda first: f"it fails in the same place as {first}; {_DUPLICATES}",
-    Reason.SAME_REDUCTION: lambda first: f"it reduces to the same as {first}; {_DUPLICATES}",
+    Reason.SAME_CHANGE: lambda first: (
+        f"the change that breaks {first} breaks it too; {_DUPLICATES}"
+    ),
     Reason.SAME_FAILURE: lambda first: f"it fails in the same way as {first}; {_DUPLICATES}",
     Reason.SAME_POLLUTERS: lambda names: (
         f"it passes on its own, and fails after {listed(names)} too"
     ),
     Reason.LOST: lambda why: f"lost with its worker: {why}; run it again with --minimize",
-    Reason.LOST_FOR_GOOD: lambda: "its worker was lost, and it did not end in that way again",
     Reason.FAULT: lambda error: f"{_last_line(error)} (-v shows the traceback)",
     Reason.CANNOT_START: lambda error: _last_line(error),
     Reason.CANNOT_SAVE: lambda path: (
@@ -341,7 +337,6 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"the change since {since} was not reduced: {_last_line(why)}"
     ),
     Note.UNWRITABLE: lambda folder: f"{folder} cannot be written",
-    Note.RECALLED: lambda: "saved by an earlier run on the same code, and checked again",
     Note.HASH_SEED: lambda seed, is_sure: (
         f"it {'depends' if is_sure else 'may depend'} on the order of a set: the command runs with "
         f"PYTHONHASHSEED={seed}; set that for a standalone file too"
@@ -367,6 +362,13 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     ),
     Caution.NO_REFERENCE: lambda name, why: (
         f"--minimize-against={name} was not used: {_last_line(why)}"
+    ),
+    Caution.NO_TIME_FOR_A_REFERENCE: lambda why: (
+        f"no edit is named, since {why}; raise --minimize-budget"
+    ),
+    Caution.NO_TIME_FOR_THE_CHANGE: lambda since: (
+        f"it passes on {since}, but the time ran out before the edit was found; raise "
+        "--minimize-budget"
     ),
     Caution.ONE_RUNNER: lambda why: f"--minimize-jobs: went on with one runner, since {why}",
     Caution.DROPPED_FILE: lambda name, why: f"dropped the saved reproduction {name}: {why}",
@@ -459,13 +461,9 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     ),
     Phrase.TOO_SHORT_TO_RISK: lambda: "they are short, and smaller ones may fail without the bug",
     Phrase.NO_MIX_PASSED: lambda: "the test still fails with each part of it undone that was tried",
-    Phrase.NO_TIME_TO_LOOK: lambda tried: (
-        "the time for looking ran out"
-        + (f" on {tried[-1]}" if tried else "")
-        + "; raise --minimize-budget, or name a revision"
-    ),
+    Phrase.NO_TIME_FOR: lambda name: f"the time ran out on {name or 'a copy of the checkout'}",
+    Phrase.DID_NOT_END: lambda name, seconds: f"it had not ended on {name} after {seconds:.0f} s",
     Phrase.NAME_A_REFERENCE: lambda: "if you know one, name it with --minimize-against",
-    Phrase.NO_TIME_FOR_THE_CHANGE: lambda: "the time ran out; raise --minimize-budget",
     Phrase.MIXES_DISAGREED: lambda: "reruns disagreed on which edits matter",
     Phrase.NOT_THE_PACKAGES: lambda python: (
         "with those packages in this Python, the test does not pass"
@@ -485,10 +483,12 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     ),
     Phrase.SHARED_TARGET: lambda verb, target: f"every runner would {verb} {target}",
     Phrase.DISAGREED_SIDE_BY_SIDE: lambda: "reruns disagreed while they ran side by side",
-    Phrase.NOT_COLLECTED: lambda: "a new pytest does not collect it",
-    Phrase.TOO_MANY_FAILURES: lambda: "it had too many failures to see them all again",
-    Phrase.NO_TIME_ELSEWHERE: lambda: "there was no time to minimize it elsewhere",
-    Phrase.SECOND_DEATH: lambda: "the pytest that took over died too",
+    Phrase.NOT_COLLECTED: lambda: "the worker that took over has not collected it",
+    Phrase.NO_WORKER_LEFT: lambda: "no other worker could take it over",
+    Phrase.UNKNOWN_DEATH: lambda: "it is not known how that died",
+    Phrase.LOOKING_BACK: lambda reruns, left: (
+        f"looking for a commit that passes, {left:.0f} s left"
+    ),
     Phrase.SHRINKING: lambda size, reruns, left: (
         f"size {size:,}, {counted(reruns, 'rerun')}, {left:.0f} s left"
     ),
@@ -499,5 +499,4 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"{counted(count, 'edit')} undone, {counted(reruns, 'rerun')}, {left:.0f} s left"
     ),
     Phrase.CHECKING: lambda reruns, left: "checking the reproduction",
-    Phrase.RECOVERING: lambda reruns, left: "its worker was lost",
 }

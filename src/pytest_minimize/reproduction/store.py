@@ -1,16 +1,14 @@
-"""The folder in which reproductions are saved, each with the memo that a later run reads."""
+"""The folder in which reproductions are saved."""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
-import json
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
@@ -21,9 +19,7 @@ from ..runner.protocol import Address
 from ..values import disk
 from ..values.inputs import edited
 from ..values.tree import Node, Place, Tree, places
-from .file import Reproduction, Unreadable, dumps
-
-MEMO_FORMAT = 8  # to be raised whenever the fields of a Result change
+from .file import Reproduction, dumps
 
 
 def replay_path(folder: Path, address: Address, root: Path) -> Path:
@@ -125,43 +121,6 @@ def _prepare(folder: Path) -> None:
     tempfile.TemporaryFile(dir=folder).close()
 
 
-@dataclass(frozen=True)
-class Memo:
-    """What a later run needs in order to go on from a reproduction. It can always be lost."""
-
-    original: str  # a digest of the inputs and steps that were reduced
-    settings: str  # a digest of all else that bears on the result
-    code: dict[str, str]  # a digest of each file that was imported
-    saved: dict[str, str]  # ... and of each that was saved
-    is_minimal: bool
-    has_file: bool
-    reference: str | None  # its commit, or else its name
-    cause: str | None
-    result: str = ""  # which only `report` can read
-
-
 def memo_path(replay: Path) -> Path:
+    """Returns the file with the digest of the inputs and steps that were reduced."""
     return replay.with_suffix(".memo")
-
-
-def write_memo(memo: Memo, replay: Path) -> None:
-    content = json.dumps({"format": MEMO_FORMAT, **vars(memo)})
-    write_atomically(memo_path(replay), f"{_checksum(content)}\n{content}\n".encode())
-
-
-def read_memo(replay: Path) -> Memo | None:
-    """None if there is none, or if another release wrote it."""
-    try:
-        checksum, content = memo_path(replay).read_text("ascii").splitlines()
-        if checksum != _checksum(content):
-            raise ValueError
-        fields = json.loads(content)
-        return Memo(**fields) if fields.pop("format") == MEMO_FORMAT else None
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (OSError, ValueError, TypeError, LookupError, AttributeError):
-        raise Unreadable("its notes are damaged") from None
-
-
-def _checksum(content: str) -> str:
-    return hashlib.sha256(content.encode()).hexdigest()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,7 +28,6 @@ class Checkout:
     files: Files = field(default_factory=dict)  # that differ from today's
     name: str = ""  # of a reference, as the user would type it
     commit: str | None = None
-    is_unasked: bool = False  # no option has named it
     is_mix: bool = False  # of two versions, so that nobody wrote it
     surroundings: Surroundings = Surroundings()  # noqa: RUF009
 
@@ -40,6 +40,15 @@ class Checkout:
     def is_today(self) -> bool:
         """Whether it has the code and the packages that the real run had."""
         return self.copy is not None and not self.files
+
+    def has_the_files_of(self, other: Checkout) -> bool:
+        def contents(files: Files) -> dict[str, bytes | None]:
+            return {n: f.read_bytes() if isinstance(f, Path) else f for n, f in files.items()}
+
+        is_near = self.copy is other.copy and self.files.keys() == other.files.keys()
+        with contextlib.suppress(OSError):  # a link may lead nowhere
+            return is_near and contents(self.files) == contents(other.files)
+        return False
 
     def lay_out(self) -> None:
         """No process of another version may be alive."""

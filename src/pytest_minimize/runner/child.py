@@ -8,47 +8,50 @@ import os
 import pickle
 import socket
 from collections.abc import Generator, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from .. import internals, system
-from ..guard.rules import Footprint
-from ..observe import opened
+from ..guard import guard
+from ..observe import used
+from ..options import ORDERS_VARIABLE
 from . import stand_in
-from .fork import park
+from .collected import Collected
 from .invocation import Need, sort_arguments
 from .loop import Loop, serve
-from .paused import wait_for_orders
+from .preloaded import Preloaded, imported_files
 from .process import Channel
-from .protocol import Briefing, Job, Request, Selection
+from .protocol import Carryover, Request, Selection
 from .quiet import isolated_io
 from .scenario import Observation
 from .signals import Alarm
 from .spawn import REQUEST_FILE, ChildRequest
 from .stage import Stage
+from .template import Parked, park
 
 
 class ChildPlugin:
     def __init__(self, config: pytest.Config, words: list[str], temp: Path) -> None:
         """Made before the first conftest loads. `words` is pytest's own list of arguments."""
         request: ChildRequest = pickle.loads((temp / REQUEST_FILE).read_bytes())
-        if request.is_paused and request.server is not None:
-            temp, server = wait_for_orders(request.server)
-            request = replace(pickle.loads((temp / REQUEST_FILE).read_bytes()), server=server)
         self._temp, self._request = temp, request
+        self._orders = os.environ.pop(ORDERS_VARIABLE, None)
         if file := os.environ.pop(stand_in.VARIABLE, None):
             config.pluginmanager.register(stand_in.StandIn(Path(file)))
-        if request.databases:
-            config.pluginmanager.register(request.databases)
-        if isinstance(request.job, Job) and request.job.notes_opened:
-            opened.start_noting()
         self._channel = self._call_home()
         config.add_cleanup(self._channel.close)
-        self._allowed: Footprint | None = self._channel.receive()  # it may come much later
-        self._selection = None
+        self._allowed, self._timeout = self._channel.receive()  # they may come much later
+        if self._orders and not request.job:
+            guard.stop_in_child()
+            with self._ready() as channel:
+                channel.send(imported_files())
+                self._leave_a_template(config, Preloaded(config), self._orders)
+            os._exit(0)
+        if request.job:
+            used.start_noting(request.job.notes_files, request.job.notes_functions_in)
+        self._selection: Selection | None = None
         kept: list[str] = []
         for argument in sort_arguments(config, words):  # now with those from addopts
             option = argument.option
@@ -58,12 +61,10 @@ class ChildPlugin:
             else:
                 kept += argument.words
         words[:] = kept
-        if job := self._request.job:
+        if job := request.job:
             config.known_args_namespace.file_or_dir = list(map(str, job.files))
-        self.briefing = job if isinstance(job, Briefing) else None
-        if isinstance(job, Job):
-            config.pluginmanager.register(selection := Selection(job.addresses))
-            self._selection = selection
+            self._selection = Selection(job.addresses)
+            config.pluginmanager.register(self._selection)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_cmdline_main(self, config: Any) -> Generator[None, object, object]:
@@ -82,15 +83,17 @@ class ChildPlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         selection = self._selection
-        if session.testsfailed or self.briefing or not (selection or session.items):
+        # On older code, one file may fail to import while the tests of the others can run.
+        is_whole = not session.testsfailed or (selection and any(selection.items))
+        if not is_whole or not (selection or session.items):
             return None
-        with self.collected() as channel:
+        with self._ready() as channel:
             if selection is None:
                 channel.send(self._run_the_command(session))
-            elif self._request.server is None:
+            elif self._orders is None:
                 serve(session, lambda addresses: selection.items, channel, self._temp)
             else:
-                self._leave_a_server(session, self._request.server)
+                self._leave_a_template(session.config, Collected(session), self._orders)
         return True
 
     def _run_the_command(self, session: pytest.Session) -> Observation:
@@ -100,23 +103,25 @@ class ChildPlugin:
         with isolated_io(session.config, self._temp):
             stage = Stage(session, self._temp, Alarm(), self._request.protection)
             request = Request((None,) * len(items), allowed=self._allowed)
-            observation = Loop(items, stage).run(request)
+            observation = Loop(items, [Carryover(timeout=self._timeout)] * len(items), stage).run(
+                request
+            )
             stage.protocol.close()
         if os.getpid() != own_pid:  # the test forked, and its child came back here
             os._exit(1)
         return observation
 
     @contextlib.contextmanager
-    def collected(self) -> Iterator[Channel]:
+    def _ready(self) -> Iterator[Channel]:
         with contextlib.closing(self._channel):
-            self._channel.send("collected")
+            self._channel.send("ready")
             yield self._channel
         gc.freeze()  # collecting garbage is most of what it takes pytest to exit
 
-    def _leave_a_server(self, session: pytest.Session, descriptor: int) -> None:
-        os.set_inheritable(descriptor, False)
-        with socket.socket(fileno=descriptor) as orders:
-            park(session, orders, self._request.parent, unwanted=self._channel.connection)
+    def _leave_a_template(self, config: pytest.Config, parked: Parked, descriptor: str) -> None:
+        with socket.socket(fileno=int(descriptor)) as orders:
+            orders.set_inheritable(False)
+            park(config, parked, orders, self._request.parent, unwanted=self._channel.connection)
         self._channel.is_ready(None)  # what the session has started lasts until we are dismissed
 
     def _call_home(self) -> Channel:

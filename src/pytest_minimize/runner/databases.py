@@ -1,53 +1,135 @@
-"""Keeping another version of the code away from the databases of the real run."""
+"""Giving each of our processes a test database of its own, where pytest-django makes one."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
+import hashlib
+import importlib
 import json
+import os
 import sys
 import zlib
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pytest
 
-from .. import events
+from .. import events, system
 from ..guard import disk
+from ..guard.rules import Protection
+from ..paths import is_installed
+from ..values.kinds.opaque import without_addresses
 
 _HAS_ITS_OWN = pytest.StashKey[bool]()
-_LONGEST_STEM = 32  # PostgreSQL cuts a name at 63 characters
+_LONGEST_STEM = 30  # PostgreSQL cuts a name at 63 characters
+_MOST_KEPT = 4
+_LEDGER = "ledger"  # of the databases that may have to be dropped, since a runner can be killed
 
 
-class OwnDatabases(NamedTuple):
-    """A plugin. pytest-django's test databases get new names, and are never reused."""
+class OwnDatabases:
+    """A plugin. On PostgreSQL, a migrated database is kept, and later processes get copies."""
 
-    suffix: str
-    ledger: Path  # of those that may have to be dropped, since a runner can be killed
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_configure(self, config: pytest.Config) -> None:
-        config.option.reuse_db = False
+    def __init__(self, config: pytest.Config, protection: Protection) -> None:
+        self._folder = protection.databases
+        self._is_off = protection.may_reuse_databases and config.getoption("reuse_db", False)
+        config.option.reuse_db = self._is_off
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
     ) -> Generator[None, object, object]:
         is_djangos = getattr(fixturedef.func, "__module__", "") == "pytest_django.fixtures"
-        if is_djangos and fixturedef.argname == "django_db_setup":
-            request.config.stash[_HAS_ITS_OWN] = True
-            for connection in sys.modules["django.db"].connections.all():
-                self._rename(connection)
+        if is_djangos and fixturedef.argname == "django_db_setup" and not self._is_off:
+            if _HAS_ITS_OWN not in request.config.stash:
+                request.config.stash[_HAS_ITS_OWN] = True
+                for connection in sys.modules["django.db"].connections.all():
+                    self._rename(connection)
         return (yield)
+
+    @functools.cached_property
+    def _number(self) -> int:
+        """The lowest that no live process has, so that a killed run leaves few names behind."""
+        number = 0
+        with events.unheard:
+            while not system.try_to_lock(
+                disk.real.open(os.path.join(self._folder, str(number)), os.O_RDWR | os.O_CREAT)
+            ):
+                number += 1
+        return number
 
     def _rename(self, connection: Any) -> None:
         if connection.vendor not in ("postgresql", "mysql", "microsoft"):
             return
-        if not (name := connection.creation._get_test_db_name()).endswith(self.suffix):
-            name = f"{name[:_LONGEST_STEM]}_{zlib.crc32(name.encode()):08x}_{self.suffix}"
-            connection.settings_dict["TEST"]["NAME"] = name
-            with events.unheard:
-                disk.append(str(self.ledger), json.dumps([connection.alias, name]).encode())
+        creation = connection.creation
+        name = creation._get_test_db_name()
+        name = f"{name[:_LONGEST_STEM]}_{zlib.crc32(name.encode()):08x}_minimize{self._number}"
+        connection.settings_dict["TEST"]["NAME"] = name
+        self._note(connection, name, None)
+        if connection.vendor == "postgresql":
+            creation.create_test_db = functools.partial(
+                self._create, connection, creation.create_test_db
+            )
+
+    def _create(self, connection: Any, create: Any, *given: Any, **options: Any) -> Any:
+        with events.unheard:
+            schema = _schema(connection)
+            kept = {key: name for _, name, key in _entries(self._folder) if key}
+        if schema in kept:
+            connection.settings_dict["TEST"]["TEMPLATE"] = kept[schema]
+            with _no_commands():
+                return create(*given, **options)
+        name = create(*given, **options)
+        if len(kept) < _MOST_KEPT:
+            self._note(connection, copy := f"{name}_{schema[:8]}", None)
+            with contextlib.suppress(Exception, SystemExit):  # the next one then migrates too
+                connection.creation.clone_test_db(suffix=schema[:8], verbosity=0)
+                self._note(connection, copy, schema)
+        return name
+
+    def _note(self, connection: Any, name: str, schema: str | None) -> None:
+        with events.unheard:
+            entry = json.dumps([connection.alias, name, schema])
+            disk.append(os.path.join(self._folder, _LEDGER), entry.encode())
+
+
+def _entries(folder: str) -> list[list[Any]]:
+    return list(map(json.loads, disk.read(os.path.join(folder, _LEDGER)).splitlines()))
+
+
+def _schema(connection: Any) -> str:
+    """Returns a digest of what a new database is made from: models, migrations and receivers."""
+    apps = sys.modules["django.apps"].apps
+    loader = importlib.import_module("django.db.migrations.loader").MigrationLoader
+    signals = sys.modules["django.db.models.signals"]
+    parts: list[object] = [connection.alias]
+    for model in apps.get_models(include_auto_created=True):
+        meta = model._meta
+        fields = [field.deconstruct() for field in meta.local_fields]
+        parts += [meta.db_table, fields, sorted(meta.original_attrs.items())]
+    files = []
+    for app in apps.get_app_configs():
+        parts.append(module := loader.migrations_module(app.label)[0])
+        with contextlib.suppress(ImportError, AttributeError):
+            folders = importlib.import_module(module or ".").__path__ if module else ()
+            files += [f for each in folders for f in sorted(Path(each).glob("*.*"))]
+    for _, receiver, *_ in (*signals.pre_migrate.receivers, *signals.post_migrate.receivers):
+        with contextlib.suppress(AttributeError, TypeError):
+            files.append(Path(receiver().__code__.co_filename))
+    parts += (file.name if is_installed(file) else disk.read(str(file)) for file in files)
+    return hashlib.sha256(without_addresses(ascii(parts)).encode()).hexdigest()
+
+
+@contextlib.contextmanager
+def _no_commands() -> Iterator[None]:
+    """Meanwhile, Django runs no `migrate`, which takes a while even if it has nothing to do."""
+    management: Any = importlib.import_module("django.core.management")
+    call, management.call_command = management.call_command, lambda *_, **__: None
+    try:
+        yield
+    finally:
+        management.call_command = call
 
 
 def may_share_one(config: pytest.Config) -> bool:
@@ -57,9 +139,8 @@ def may_share_one(config: pytest.Config) -> bool:
     return _HAS_ITS_OWN not in config.stash and any("sqlite" not in name for name in drivers)
 
 
-def drop(config: pytest.Config, ledger: Path) -> None:
-    for line in set(disk.read(str(ledger)).splitlines()):
-        alias, name = json.loads(line)
+def drop(config: pytest.Config, folder: str) -> None:
+    for alias, name in {(alias, name) for alias, name, _ in _entries(folder)}:
         try:
             blocker = config.stash[sys.modules["pytest_django.plugin"].blocking_manager_key]
             connection = sys.modules["django.db"].connections[alias]

@@ -1,4 +1,4 @@
-"""The clock of one reduction: its budget, what it has spent, and how long a rerun may take."""
+"""The clock of one cause: its budget, what it has spent, and how long a rerun may take."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from ..remarks import Phrase, Remark
 from ..search.flakiness import CONFIRMATION
@@ -23,9 +24,12 @@ _HANGS_TO_BE_SURE = 3
 _BASELINE_ALLOWANCE = 5.0
 _SHARE_OF_FIRST_RERUN = 2 / 3  # of the time left; the rest is for finding out why it hangs
 _MEMORY_ALLOWANCE = 2**30
-# The confirmation is not cut at the budget, unless the estimate was this far out.
-_OVERRUN = 1.25
-_OVERRUN_SECONDS = 1.0
+_OVERRUN_SECONDS = 1.0  # for a check that is about to end
+
+
+class Effort(NamedTuple):
+    seconds: float = 0.0
+    reruns: int = 0
 
 
 class Deadline:
@@ -34,18 +38,19 @@ class Deadline:
         budget: float,
         interruption: Interruption,
         show: Callable[[Remark], None],
-        expected: float = 0.0,
+        expected: float,
+        spent: Effort,
     ) -> None:
         """`show` is given the progress. The test should take `expected`, with its set-up."""
         self.budget, self.interruption = budget, interruption
-        self.reruns = self.hangs = 0
+        self.reruns, self.hangs = spent.reruns, 0
         self.search_stopped_at: float | None = None  # to leave time for the checks
         self._show, self._activity = show, Phrase.SHRINKING(size=0)
         self._thread, self._lock = threading.get_ident(), threading.Lock()
         self._memory = 0  # the most that the unchanged test held
-        self._began = time.monotonic()
-        self._deadline = budget * _OVERRUN + _OVERRUN_SECONDS
-        self._expected = expected
+        self._began = time.monotonic() - spent.seconds
+        self._deadline = budget + _OVERRUN_SECONDS
+        self.expected = expected
         self._recent: deque[float] = deque(maxlen=20)
         self._slowest_late = 0.0  # the slowest rerun that ended only when given more time
         self._first_rerun = 0.0  # in a runner, which includes its higher-scoped fixtures
@@ -61,6 +66,13 @@ class Deadline:
     def left(self) -> float:
         return max(self.budget - self.elapsed, 0)
 
+    @property
+    def effort(self) -> Effort:
+        return Effort(self.elapsed, self.reruns)
+
+    def show(self, activity: Remark) -> None:
+        self._activity = activity
+
     def check(self, activity: Remark | None = None) -> None:
         """Every wait calls this. Raises Stopped once the time is up, or a signal has come."""
         self._activity = activity or self._activity
@@ -73,11 +85,10 @@ class Deadline:
 
     @contextlib.contextmanager
     def checking(self) -> Iterator[None]:
-        """A final check that begins late gets the time of the overrun. A hang does not."""
+        """Meanwhile, the progress line says that the result is being checked."""
         activity, self._activity = self._activity, Phrase.CHECKING()
         try:
-            with self.limited_to(max(self.left, self._deadline - self.budget)):
-                yield
+            yield
         finally:
             self._activity = activity
 
@@ -132,7 +143,7 @@ class Deadline:
 
     def untraced(self, seconds: float) -> float:
         """What a run would have taken if its lines had not been watched."""
-        return min(seconds, max(seconds / _TRACING, self._expected))
+        return min(seconds, max(seconds / _TRACING, self.expected))
 
     def limits(self, *, unchanged: bool, fresh: bool, patient: bool, may_hang: bool) -> Limits:
         """With `may_hang`, even the first rerun does not get long."""
@@ -141,7 +152,7 @@ class Deadline:
         seconds = max(floor, _SLACK * usual, 2 * self._slowest_late) + 2 * self.cold_seconds * fresh
         if unchanged or patient:
             seconds = max(
-                2 * seconds, (3 + _TRACING * unchanged) * self._expected + _BASELINE_ALLOWANCE
+                2 * seconds, (3 + _TRACING * unchanged) * self.expected + _BASELINE_ALLOWANCE
             )
         if unchanged and fresh and not may_hang:
             seconds = max(seconds, _SHARE_OF_FIRST_RERUN * self.left)
@@ -155,7 +166,7 @@ class Deadline:
 
     @property
     def teardown_seconds(self) -> float:
-        return 2 * max(self._expected, self._first_rerun) + _BASELINE_ALLOWANCE
+        return 2 * max(self.expected, self._first_rerun) + _BASELINE_ALLOWANCE
 
     def reserve(self, startup_seconds: float, *, isolated: bool) -> float:
         """Time for one more candidate, the confirmation and the checks of command and file."""

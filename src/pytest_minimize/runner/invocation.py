@@ -65,10 +65,9 @@ class Invocation:
         self.links: dict[str, str] = {}  # out of a copy of the checkout, with their targets
         self.python = sys.executable
         self.moves: dict[str, str] = {}  # folders, and the copies that are used instead
-        self.databases: Path | None = None  # lists those that other versions of the code make
-        self.suffix: str | None = None  # of those that this one makes
+        self.is_for_a_checkout = False
         self._run = uuid.uuid4().hex
-        self._as_module = started_as_module(config)
+        self.as_module = started_as_module(config)
         given = sort_arguments(config, config.invocation_params.args)
         self._arguments = [a for a in given if not a.option or a.option.dest != "randomly_seed"]
 
@@ -102,10 +101,10 @@ class Invocation:
         return (relative if nearby else path).as_posix()
 
     def to_type(self, arguments: Sequence[str]) -> str:
-        return command_line([*(("python", "-m") if self._as_module else ()), "pytest", *arguments])
+        return command_line([*(("python", "-m") if self.as_module else ()), "pytest", *arguments])
 
     def to_run(self, arguments: Sequence[str]) -> list[str]:
-        start = [self.python, *(() if self._as_module else ("-P",)), "-m", "pytest"]
+        start = [self.python, *(() if self.as_module else ("-P",)), "-m", "pytest"]
         return [*start, *map(self.moved, arguments)]
 
     def moved(self, path: str | Path) -> str:
@@ -122,7 +121,9 @@ class Invocation:
             paths=frozenset(map(self.moved, protection.native.paths))
         )
         return protection._replace(
-            journal=self.journal_of_the_copy or protection.journal, native=native
+            journal=self.journal_of_the_copy or protection.journal,
+            native=native,
+            may_reuse_databases=not self.is_for_a_checkout,
         )
 
     @protection.setter
@@ -150,7 +151,7 @@ class Invocation:
         other = copy.copy(self)
         own = self.workerinput or {"testrunuid": self._run, "mainargv": sys.argv}
         number = _FIRST_UNUSED_WORKER + int(re.sub(r"\D", "", own.get("workerid", "")) or 0)
-        other.suffix = f"minimize{number}"
+        other.is_for_a_checkout = True
         if as_worker:
             other.workerinput = own | {"workerid": f"gw{number}", "workercount": number + 1}
             other.environment = self.environment | variables_of(other.workerinput)

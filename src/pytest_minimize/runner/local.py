@@ -58,11 +58,11 @@ class OwnProcess:
         self._was_tidy: bool | None = None  # once its fixtures are torn down
         redirect.install()
         self._library = Pristine()
-        stage = Stage(item.session, self._temp, alarm, job.protection)
+        stage = Stage(item.session, self._temp, alarm, job.protection._replace(databases=""))
         self._cleanup = Cleanup(stage.guard.files.rules)
         self._open_files = contextlib.ExitStack()
         self._open_files.enter_context(sent_to_copies(item.config, stage.guard.files))
-        self._loop = Loop([item], stage, lambda _: variation, is_reused=True, draws=job.draws)
+        self._loop = Loop([item], job.carryovers, stage, lambda _: variation, is_reused=True)
 
     def run(self, request: Request, limits: Limits, check: Check) -> Observation:
         self._alarm.seconds = limits.seconds

@@ -23,20 +23,21 @@ from ..inputs.candidate import Candidate
 from ..inputs.variation import Variation
 from ..marker import item_settings
 from ..observe.effects import Watcher
-from ..observe.generators import Draws, SameDraws
+from ..observe.generators import SameDraws
 from ..observe.trace import Tally, Trace, variables_noted
 from ..steps.code import Line
 from ..values.originals import Missing, PristineCopy
 from .descriptors import Released
 from .invocation import variables_of
 from .process import Channel
-from .protocol import Address, Job, Request
+from .protocol import Address, Carryover, Job, Request
 from .quiet import isolated_io
 from .scenario import Ending, Observation
 from .signals import Alarm
 from .stage import Stage, aborted
 
 _MOST_DESCRIPTORS = 4096
+_PLAIN = Carryover()
 
 Finder = Callable[[Sequence[Address]], Sequence[pytest.Item | None]]
 
@@ -45,14 +46,16 @@ class Loop:
     def __init__(
         self,
         items: Sequence[pytest.Item],
+        carryovers: Sequence[Carryover],
         stage: Stage,
         variation_of: Callable[[pytest.Item], Variation] | None = None,
         *,
         is_reused: bool = False,
-        draws: Draws | None = None,
     ) -> None:
-        """The last item is the test that fails. A loop that is reused runs copies of it."""
+        """The `carryovers` are for the last items. A reused loop runs copies of one test."""
         self._items, self._stage, self._variation_of = items, stage, variation_of
+        self._carryovers = dict(enumerate(carryovers, start=len(items) - len(carryovers)))
+        self._each: dict[int, Observation] = {}
         self._config = items[-1].config
         self._variation = variation_of(items[-1]) if variation_of and is_reused else None
         self._stopped_at: int | None = None
@@ -61,7 +64,7 @@ class Loop:
         self._render_tracebacks = False
         self._tally: Tally | None = None
         self._copies: dict[int, PristineCopy] = {}
-        self._draws = SameDraws(draws or {})
+        self._draws = SameDraws({})
         self._config.pluginmanager.register(self._draws)
         if self._variation:
             stage.keep_fixtures_alive()
@@ -76,7 +79,9 @@ class Loop:
             return self.run(request)
         if self._used_folder:  # thousands of reruns could fill the disk
             shutil.rmtree(self._used_folder, ignore_errors=True)
-        return replace(observation, stopped_at=self._stopped_at, reaching=self._reaching)
+        return replace(
+            observation, each=self._each, stopped_at=self._stopped_at, reaching=self._reaching
+        )
 
     def close(self, allowed: Footprint | None) -> bool:
         is_tidy = self._stage.close(allowed)
@@ -86,34 +91,56 @@ class Loop:
         return is_tidy
 
     def _run(self, request: Request) -> Observation:
-        stage, edited, writers = self._stage, dict[int, Observation](), dict[str, int]()
-        for number, (item, successor) in enumerate(itertools.pairwise(self._items)):
-            if request.candidates[number] or number == request.watch.survey_earlier:
+        if self._variation:
+            self._take_over(self._items[-1], self._carryovers[0])
+            return self._run_again(self._variation, request)
+        stage, writers = self._stage, dict[str, int]()
+        for number, (item, successor) in enumerate(itertools.pairwise([*self._items, None])):
+            assert item
+            self._take_over(item, self._carryovers.get(number, _PLAIN))
+            is_watched = request.watch.each and number in self._carryovers
+            if is_watched:
+                observation = self._run_repeatedly(item, successor, request.watch.each)
+                self._each[number] = observation
+            elif request.candidates[number] or number == request.watch.survey_earlier:
                 observation = self._run_edited(request.candidates[number], item, successor)
-                edited[number] = observation
+                self._each[number] = observation
             else:
                 observation = stage.protocol.run_original(item, successor)
-                if request.watch.each_earlier:
-                    edited[number] = replace(observation, failures=())
+            if not (successor or is_watched):
+                break
             if len(touched := stage.guard.seen.files) > len(writers):
                 writers = dict.fromkeys(touched, number) | writers
-            if servers := stage.guard.take_servers():  # the others go on, to find all such tests
+            if servers := stage.guard.take_servers():  # an order goes on, to find all such tests
                 self._reaching[number] = servers
-            if not observation.ending.is_ordinary or stage.alarm.rang or stage.guard.refusal:
+            is_over = stage.alarm.rang or stage.guard.refusal or (servers and is_watched)
+            if is_over or not observation.ending.is_ordinary:
                 self._stopped_at = number
                 return replace(observation, survey=None)
-        if self._variation:
-            return self._run_again(self._variation, request)
-        ends = request.watch.lines_in
-        trace = Trace(lambda file: Path(file).as_posix().endswith(ends))
-        with trace.recording() if ends else contextlib.nullcontext():
-            observation = stage.protocol.run_original(self._items[-1], None)
-        return replace(observation, edited=edited, writers=writers, lines=trace.hits)
+        return replace(observation, writers=writers)
+
+    def _take_over(self, item: pytest.Item, carryover: Carryover) -> None:
+        self._draws.draws, self._stage.protocol.timeout = carryover.draws, carryover.timeout
+        if carryover.examples is not None and isinstance(item, pytest.DoctestItem):
+            item.dtest.examples = list(carryover.examples)
+
+    def _run_repeatedly(
+        self, item: pytest.Item, successor: pytest.Item | None, times: int
+    ) -> Observation:
+        """Returns how the first run ended, and whether the others agreed."""
+        protocol, runs = self._stage.protocol, []
+        for _ in range(times - 1):
+            runs.append(
+                protocol.run(copy := internals.clone(item, protocol.class_for(item)), item.parent)
+            )
+            internals.release(copy)
+        runs.append(protocol.run_original(item, successor))
+        return replace(runs[0], is_steady=len({each.ending for each in runs}) == 1)
 
     def _run_edited(
-        self, candidate: Candidate | None, item: pytest.Item, successor: pytest.Item
+        self, candidate: Candidate | None, item: pytest.Item, successor: pytest.Item | None
     ) -> Observation:
-        """An earlier test. With no candidate, it is surveyed."""
+        """Runs an earlier test. With no candidate, it is surveyed."""
         assert self._variation_of
         variation = self._variation_of(item)
         with variation.in_effect(candidate or variation.begin_survey(None), item):
@@ -214,7 +241,7 @@ def serve(
 ) -> None:
     """It gets ready before it hears of its job, so that it can be started ahead of time.
 
-    A forked runner is told what its server has released.
+    A forked runner is told what its template has released.
     """
     faulthandler.disable()
     system.disable_core_dumps()
@@ -231,7 +258,8 @@ def serve(
         found = find(job.addresses)
         if None in found:
             which = job.addresses[found.index(None)].names[-1] if found[-1] else "this test"
-            channel.send(Observation(Ending.BROKEN, f"a new pytest does not collect {which}"))
+            lost = Observation(Ending.BROKEN, f"a new pytest does not collect {which}")
+            channel.send(replace(lost, each={n: lost for n, item in enumerate(found) if not item}))
             return
         loop = _loop_for(job, list(filter(None, found)), stage)
         channel.send(own_pid)
@@ -256,9 +284,7 @@ def _loop_for(job: Job, items: list[pytest.Item], stage: Stage) -> Loop:
     def variation_of(item: pytest.Item) -> Variation:
         return Variation(item, item_settings(item, job.settings))
 
-    if job.examples is not None and isinstance(items[-1], pytest.DoctestItem):
-        items[-1].dtest.examples = list(job.examples)
     if not job.is_reused:
         items[-1].config.option.tbstyle = "no"  # no one reads them, and they are slow to make
         gc.freeze()  # or a collection would copy every page that the fork shares
-    return Loop(items, stage, variation_of, is_reused=job.is_reused, draws=job.draws)
+    return Loop(items, job.carryovers, stage, variation_of, is_reused=job.is_reused)

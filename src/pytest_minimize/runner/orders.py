@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import time
 from dataclasses import replace
-from pathlib import Path
 
 from ..guard.rules import Footprint
 from ..marker import MARKER, item_settings
 from ..search.flakiness import CONFIRMATION
 from .process import Launcher, Limits, ReachesServers, raise_for_faults
 from .protocol import Job, Request, Watch
-from .scenario import ALONE, Ending, Observation, Part, Scenario
+from .scenario import ALONE, Ending, Observation, Scenario
 from .task import Task
 
 _FEW, _QUICK = 4, 0.1  # tests and seconds, up to which a second opinion is cheap
@@ -30,12 +29,10 @@ class Orders:
     def __init__(self, task: Task, known: Footprint | None) -> None:
         self.footprint = Footprint(is_loose=True)  # of the tests as they are written
         self.writers: dict[str, int] = {}  # the test that first touched each file
-        self.modules: set[str] = set()
         self._task, self._history, self._deadline = task, task.history, task.deadline
         self._alone = 0.0  # what a rerun with no earlier test takes
         self._lessons = 0
         self._has_learnt_a_start = False
-        self._listed: set[Part] = set()  # whose modules are known
         if known:
             self.footprint.learn(known)
             self.footprint.patterns |= known.patterns
@@ -43,7 +40,7 @@ class Orders:
     @functools.cached_property
     def real(self) -> Scenario:
         """After the tests that really came before it, less those that must not run again."""
-        return ALONE.after(n for n in range(self._task.test.position) if self.may_run(n))
+        return ALONE.after(n for n in self._task.before if self.may_run(n))
 
     def seconds(self, order: Scenario) -> float:
         return self._alone + sum(map(self._history.weigh, order.tests))
@@ -59,12 +56,6 @@ class Orders:
     def reserve(self) -> float:
         """For confirming a short order, and for checking its command."""
         return (len(CONFIRMATION) + 1) * self._alone + self._task.launchers.startup_seconds
-
-    def files(self, order: Scenario, last: int) -> tuple[Path, ...]:
-        """To collect, in the order of the real run."""
-        own = dict.fromkeys(self._history.items[test].path for test in (*order.tests, last))
-        wanted = {*own, *(part for part in order.earlier if isinstance(part, Path))}
-        return tuple(dict.fromkeys([*(f for f in self._history.files if f in wanted), *own]))
 
     def run_unedited(self, launcher: Launcher, order: Scenario) -> Observation:
         """Only the order that really ran may show the guard what these tests can touch."""
@@ -85,40 +76,31 @@ class Orders:
     ) -> Observation:
         """`last` takes the place of the failing test."""
         task, deadline, began = self._task, self._deadline, time.monotonic()
-        is_new = len(order.earlier) <= _FEW and not self._listed.issuperset(order.earlier)
-        if is_new and order.checkout is None:
-            self._listed.update(order.earlier)
-            watch = replace(watch, modules=True)
         request = Request((*map(order.variants.get, order.tests), None), watch, allowed)
-        expected = self.seconds(order) + task.test.seconds + self._history.setup_seconds
+        expected = (
+            self.seconds(order)
+            + task.deadline.expected
+            + sum(self._history.set_ups.values()) * bool(order.earlier)
+        )
         limits = Limits(_SLACK * expected + 2 * deadline.cold_seconds + _ALLOWANCE, _ALLOWANCE)
-        if order.checkout and order.checkout.is_mix:
-            limits = replace(limits, memory=deadline.most_memory)
         deadline.check()
         process = launcher.start(self._job(order, watch, last), deadline.check)
         try:
             observation = process.run(request, limits, deadline.check)
         finally:
             process.close(allowed, _ALLOWANCE)
-        if observation.reaching and order.checkout is None:
+        if observation.reaching:
             reaching = {order.tests[n]: names for n, names in observation.reaching.items()}
             self._history.reaching |= reaching
             raise EarlierTestsReachServers(sorted({n for each in reaching.values() for n in each}))
-        if observation.reaching:
-            detail = f"reach the server {next(iter(observation.reaching.values()))[0]}"
-            observation = Observation(Ending.BLOCKED, detail, footprint=observation.footprint)
         raise_for_faults(observation, allowed)
-        if order.checkout and not order.checkout.is_mix:
-            deadline.note_memory(process.memory)
         if observation.ending is not Ending.INVALID:
             deadline.count_rerun()
         if order == ALONE and last is None:
             self._alone = time.monotonic() - began
-        if order.checkout is None:
-            self.footprint.learn(observation.footprint)
-            self.modules.update(observation.modules)
-            for file, number in observation.writers.items():
-                self.writers.setdefault(file, order.tests[number])
+        self.footprint.learn(observation.footprint)
+        for file, number in observation.writers.items():
+            self.writers.setdefault(file, order.tests[number])
         return replace(observation, is_first=True, seconds=time.monotonic() - began)
 
     def _job(self, order: Scenario, watch: Watch, last: int | None) -> Job:
@@ -127,13 +109,11 @@ class Orders:
         surveyed = () if watch.survey_earlier is None else [order.tests[watch.survey_earlier]]
         return Job(
             tuple(map(self._history.address, (*order.tests, position))),
-            self.files(order, position),
+            (replace(test.carryover, draws={}),) if last is None else (),
+            self._history.files_of(order, position),
             run.settings,
             run.invocation.protection,
             frozenset(self._history.items[n].path for n in (*order.variants, *surveyed)),
-            examples=test.examples if last is None else None,
-            draws=test.draws if order.checkout and not order.earlier and last is None else {},
-            notes_opened=watch.opened,
         )
 
     def may_run(self, position: int) -> bool:

@@ -9,7 +9,7 @@ import select
 import socket
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -37,6 +37,8 @@ _STALL_SECONDS = 30  # a peer that stops in the middle of a message is gone
 
 class CannotStart(Exception):
     """There is no runner to be had."""
+
+    missing: Collection[int] = ()  # the tests of its job that it lacks, counted from 0
 
 
 class Broken(Exception):
@@ -102,7 +104,11 @@ class OtherProcess:
             raise
         if not isinstance(greeting, int):
             fate = self._abandon()
-            raise CannotStart(greeting.detail if isinstance(greeting, Observation) else fate)
+            if not isinstance(greeting, Observation):
+                raise CannotStart(fate)
+            error = CannotStart(greeting.detail)
+            error.missing = greeting.each.keys()
+            raise error
         self._pid = greeting
 
     def run(self, request: Request, limits: Limits, check: Check) -> Observation:
@@ -111,9 +117,10 @@ class OtherProcess:
         answer = self._await(limits.seconds, check, limits.memory)
         if answer is _SILENT:
             system.ring(self._pid)
-            if self._await(limits.grace, check, limits.memory) in (_SILENT, _GONE):
+            if not isinstance(late := self._await(limits.grace, check, limits.memory), Observation):
                 self._abandon()
-            return Observation(Ending.HUNG)
+                return Observation(Ending.HUNG)
+            return Observation(Ending.HUNG, each=late.each, stopped_at=late.stopped_at)
         if not isinstance(answer, Observation):
             fate = self._abandon()
             too_large = limits.memory is not None and self.memory > limits.memory

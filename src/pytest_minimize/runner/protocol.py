@@ -12,7 +12,6 @@ import pytest
 
 from .. import internals
 from ..guard.rules import Footprint, Protection
-from ..guard.servers import Servers
 from ..inputs.candidate import Candidate
 from ..observe.generators import Draws
 from ..options import Settings
@@ -86,40 +85,37 @@ class Selection:
         items[:] = [item for item in self.items if item]
 
 
+class Timeout(NamedTuple):
+    """For a test that hangs: how soon its own timeout is to end a rerun."""
+
+    phase: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Carryover:
+    """What a rerun of one test takes over from the real run."""
+
+    examples: tuple[Any, ...] | None = None  # of a doctest; on a reference, its module has others
+    draws: Draws = field(default_factory=dict)
+    timeout: Timeout | None = None
+
+
 @dataclass(frozen=True)
 class Job:
     """The tests that a process serves. Their markers are read there: one may hold a lambda."""
 
-    addresses: tuple[Address, ...]  # the earlier tests, and then the one that fails
+    addresses: tuple[Address, ...]  # any earlier tests, and then those that fail
+    carryovers: tuple[Carryover, ...]  # one for each of those that fail
     files: tuple[Path, ...]  # to collect, in this order; the tests' own are among them
     settings: Settings
     protection: Protection
     edited_files: frozenset[Path] = frozenset()
     is_reused: bool = False  # for many reruns of one test, and not for a single run
-    examples: tuple[Any, ...] | None = None  # of a doctest; on a reference, its module has others
-    draws: Draws = field(default_factory=dict)
     identity: dict[str, Any] | None = None  # as an xdist worker, if not this process's own
-    notes_opened: bool = False  # the files, from before the project is imported
-
-
-class Ran(NamedTuple):
-    """A test, as xdist's controller heard of it."""
-
-    nodeid: str
-    seconds: float
-    outcome: str
-    report: str = ""  # of its failure
-
-
-@dataclass(frozen=True)
-class Briefing:
-    """What a lost worker ran, for a new pytest that is to minimize its failures."""
-
-    files: tuple[Path, ...]
-    tests: tuple[Ran, ...]
-    crash: str | None  # how the worker ended, if its last test did that; "" if no one knows
-    settings: Settings
-    servers: Servers
+    # A new pytest notes these from before it imports the project.
+    notes_files: bool = False  # that it opens
+    notes_functions_in: tuple[str, ...] = ()  # the files whose paths end like this
 
 
 @dataclass(frozen=True)
@@ -128,13 +124,11 @@ class Watch:
 
     survey: bool = False  # what the test is made of
     survey_earlier: int | None = None  # ... or this one of the earlier tests, counted from 0
-    each_earlier: bool = False  # how it ends
+    each: int = 0  # how every one of the failing tests ends, in this many runs
     example: int | None = None  # the @example to survey
     comparison: Site | None = None  # its operands
     modules: bool = False
-    opened: bool = False  # for a test as it is written, in a checkout
     lines: bool = False
-    lines_in: tuple[str, ...] = ()  # for a test as it is written: how those files' paths end
     variables: bool = False
     chances: bool = False  # with the lines of test code
     reads_since: int | None = None  # the files that it reads, if they have changed since this time

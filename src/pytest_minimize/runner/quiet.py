@@ -17,11 +17,12 @@ from typing import Any
 import pluggy
 import pytest
 
-from .. import internals
+from .. import internals, system
 from ..guard.guard import Guard
 from ..observe.failure import FailureLog
 from .descriptors import file_behind, leading_to_output
 from .invocation import COVERAGE_VARIABLES
+from .protocol import Timeout
 from .scenario import Ending, Observation
 
 EXITS = (SystemExit, KeyboardInterrupt, pytest.exit.Exception)
@@ -76,6 +77,8 @@ class QuietProtocol:
         self._log = FailureLog()
         self._exit: BaseException | None = None
         self._classes: dict[type, Any] = {}
+        self._phases: dict[str, float] = {}
+        self.timeout: Timeout | None = None
 
     def class_for(self, item: pytest.Item) -> Any:
         if (kind := type(item)) not in self._classes:
@@ -87,7 +90,7 @@ class QuietProtocol:
     def run(self, item: pytest.Item, successor: object) -> Observation:
         """What the successor does not need is torn down."""
         self._stderr.truncate(0)
-        self._log, self._exit = FailureLog(self._read_stderr), None
+        self._log, self._exit, self._phases = FailureLog(self._read_stderr), None, {}
         with self._after_phases:
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=successor)
         if self._exit:
@@ -98,6 +101,7 @@ class QuietProtocol:
         return Observation(
             Ending.SKIPPED if self._log.skipped else Ending.PASSED,
             skipped_subtests=subtests["skipped"] if subtests["passed"] else 0,
+            phases=self._phases,
         )
 
     def close(self) -> None:
@@ -126,6 +130,18 @@ class QuietProtocol:
         self._after_phases.enter_context(self._keeping_news_in())
         return True
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        self._shorten_the_timeout("setup")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        self._shorten_the_timeout("call")
+
+    def _shorten_the_timeout(self, phase: str) -> None:
+        if self.timeout and self.timeout.phase == phase:
+            system.shorten_the_timer(self.timeout.seconds)
+
     @contextlib.contextmanager
     def _keeping_news_in(self) -> Iterator[None]:
         """For what other plugins' wrappers do once the test is over."""
@@ -140,6 +156,7 @@ class QuietProtocol:
         hooks = item.ihook
         step = functools.partial(getattr(hooks, f"pytest_runtest_{when}"), item=item, **arguments)
         call = pytest.CallInfo.from_call(step, when)
+        self._phases[when] = call.duration
         self._guard.look_at_connections()
         report = hooks.pytest_runtest_makereport(item=item, call=call)
         hooks.pytest_runtest_logreport(report=report)

@@ -17,7 +17,7 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 OUTPUT = "output.txt"
@@ -99,18 +99,16 @@ def main(temp: str, *command: str) -> None:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                close_fds=sys.platform == "win32",  # a fork server is handed its socket
+                close_fds=sys.platform == "win32",  # a template is handed its socket
                 **in_own_group(),
             )
     except BaseException:
         remove_tree(temp)
         raise
-    watch(temp, child.pid, child.wait)
+    pid = child.pid
 
-
-def watch(temp: str, pid: int, wait: Callable[[], int]) -> None:
     def report_exit() -> None:
-        code = wait()
+        code = child.wait()
         kill_group(pid)
         with contextlib.suppress(OSError):
             os.write(1, b"%d\n" % code)

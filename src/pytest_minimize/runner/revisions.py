@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from ..guard.journal import Journal
-from ..paths import TestFiles, is_installed
+from ..paths import TestFiles, imported_modules, is_installed
 from ..versions.copy import Copy
 from ..versions.export import Export
 from ..versions.git import NoReference
@@ -32,11 +32,11 @@ class Revisions:
         self,
         invocation: Invocation,
         items: Collection[pytest.Item],
-        folders: tuple[Path, Path | None],
+        temp: Path,
         check: Callable[[], None],
     ) -> None:
-        """Raises NoReference. The `folders` are its own, and any that xdist workers share."""
-        self._invocation, (self._temp, self._shared) = invocation, folders
+        """Raises NoReference."""
+        self._invocation, self._temp = invocation, temp
         config, self._check = invocation.config, check
         self.repository = Repository(config.rootpath, invocation.environment, self._temp, check)
         self.root = self.repository.root
@@ -47,10 +47,10 @@ class Revisions:
     @functools.cached_property
     def today(self) -> Checkout:
         folder = self._temp / "copy" / (self.root.name or "checkout")
-        own = (Path(file).resolve() for _, file in _modules() if not is_installed(file))
+        own = (Path(file).resolve() for _, file in imported_modules() if not is_installed(file))
         imported_from = {each for file in (*own, *self._tests) for each in file.parents}
         self._export = Export(self.repository, imported_from, self._check)
-        ways_out = self._export.into(folder, self._shared)
+        ways_out = self._export.into(folder)
 
         there = self._invocation.with_import_path([])
         places = [there.config.rootpath, there.folder, *{test.parent for test in self._tests}]
@@ -67,6 +67,10 @@ class Revisions:
         Path(there.moved(there.folder)).mkdir(parents=True, exist_ok=True)
         there = there.with_import_path(list(dict.fromkeys(_roots(self.root))))
         return Checkout(there, Copy(folder, self._temp, self.root))
+
+    def packages(self) -> set[str]:
+        """Returns the names that a checkout may import from its copy, and not from elsewhere."""
+        return {n.partition(".")[0] for root in set(_roots(self.root)) for n in os.listdir(root)}
 
     def copy_what_is_linked(self) -> bool:
         """Copies it in full, for code that is not Python. Returns False if nothing was linked."""
@@ -113,13 +117,6 @@ class Revisions:
         return replace(today, files=files, name=commit.name, commit=commit.id)
 
 
-def _modules() -> Iterator[tuple[str, str]]:
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and name != "__main__":
-            yield name, file
-
-
 def _test_files(items: Collection[pytest.Item]) -> Iterator[Path]:
     """Wherever pytest has found them. A module with a doctest is code under test."""
     for item in items:
@@ -145,7 +142,7 @@ def _moves(checkout: Path, copy: Path, paths: Iterable[str | Path]) -> dict[str,
 
 def _roots(checkout: Path) -> Iterator[str]:
     """The folders from which the project's packages are imported, however they are installed."""
-    for name, file in _modules():
+    for name, file in imported_modules():
         if name.startswith("pytest_minimize"):
             continue
         if not is_installed(path := Path(file)):

@@ -26,18 +26,17 @@ from typing import Any
 
 from ..guard.audit import Verb
 from ..guard.disk import CannotCopy
-from ..guard.rules import OWN_PROCESS, Effect, Footprint, for_other_code
+from ..guard.rules import OWN_PROCESS, Footprint
 from ..inputs.candidate import Candidate
 from ..remarks import Phrase, Remark
 from ..search.oracle import Stopped
 from .checkout import Checkout
-from .elsewhere import CheckoutLauncher
+from .launchers import NewPytests
 from .orders import EarlierTestsReachServers, Orders
 from .pool import Lane, Pool, identities, try_side_by_side
 from .process import Broken, CannotStart, Check, Launcher, Limits, Process, raise_for_faults
 from .protocol import Address, Job, Request, Watch
 from .scenario import ALONE, Ending, Observation, Scenario
-from .spawn import Session
 from .task import Task
 
 _INTERRUPTED_TEARDOWN_SECONDS = 3
@@ -69,10 +68,9 @@ class Runner:
         self.narrowed: Remark | None = None  # why there is one lane, though more were asked for
         self._task, self._deadline = task, task.deadline
         self._here = _Side(launcher)
-        self._there = _Side(launcher)  # which gets its launcher with its checkout
+        self._copies = task.run.copies
+        self._there = _Side(launcher, self._copies.footprint)  # each checkout brings its launcher
         self._checkout: Checkout | None = None
-        # Of new pytests in checkouts, outside their tests.
-        self._session = Footprint(patterns={Effect(verb, ".*") for verb in OWN_PROCESS})
         self._takes_turns = self._ran_there_last = False
         self._pool: Pool | None = None
         self._is_learning = self._is_patient = self._teardown_was_refused = False
@@ -107,9 +105,8 @@ class Runner:
         side = self._there if scenario.checkout else self._here
         if scenario.candidate or watch.survey:
             observation = self._run_in_a_lane(side, scenario, watch)
-        elif scenario.variants or scenario.checkout or self._is_learning:
-            allowed = self._allowed(side, is_as_written=not scenario.variants)
-            observation = self.orders.run(side.launcher, scenario, watch, allowed)
+        elif scenario.variants or self._is_learning:
+            observation = self.orders.run(self.launcher, scenario, watch, self._allowed(side))
         else:
             observation = self.orders.run_unedited(side.launcher, scenario)
         if self._is_learning:
@@ -118,17 +115,6 @@ class Runner:
             here = self.footprint.effects | self.orders.footprint.effects
             shared = {effect.verb for effect in here & side.footprint.effects}
             self._takes_turns |= observation.may_share_a_database or bool(shared - _UNCONTESTED)
-        return self._excused(observation)
-
-    def run_in_a_new_pytest(self, scenario: Scenario) -> Observation:
-        """A test as it is written, in a checkout, with nothing forked."""
-        assert scenario.checkout
-        self.take_turn(scenario.checkout)
-        launcher = CheckoutLauncher(scenario.checkout, None, self.rules_of_a_session)
-        allowed = self._allowed(self._there, is_as_written=not scenario.variants)
-        return self._excused(self.orders.run(launcher, scenario, _NOTHING_MORE, allowed))
-
-    def _excused(self, observation: Observation) -> Observation:
         return observation.excusing(self._task.test.log.subtests["skipped"])
 
     def take_turn(self, checkout: Checkout | None) -> None:
@@ -136,8 +122,7 @@ class Runner:
         if checkout and checkout is not self._checkout:
             self.leave_checkout()
             may_fork = self.launcher is self._task.launchers.fork
-            paused = self._task.launchers.paused if may_fork else None
-            self._there.launcher = CheckoutLauncher(checkout, paused, self.rules_of_a_session)
+            self._there.launcher = self._copies.launcher(checkout, collects_once=may_fork)
             self._checkout = checkout
         if self._takes_turns or self._is_learning:
             self._refresh(self._here if checkout else self._there)
@@ -147,7 +132,7 @@ class Runner:
 
     def leave_checkout(self) -> None:
         self._refresh(self._there)
-        if isinstance(self._there.launcher, CheckoutLauncher):
+        if self._checkout and isinstance(self._there.launcher, NewPytests):
             self._there.launcher.close()
         self._there.lanes, self._checkout = [], None
 
@@ -251,38 +236,21 @@ class Runner:
         self.refresh()
         self._pool, self.narrowed = None, why
 
-    def _allowed(self, side: _Side, *, is_as_written: bool = False) -> Footprint | None:
-        if self._task.settings.unguarded:
-            return None
-        if (checkout := self._checkout if side is self._there else None) is None:
-            return None if self._is_learning else side.footprint
-        if not self._is_learning or checkout.is_mix:
-            return replace(side.footprint, holds_input=is_as_written and not checkout.is_today)
-        if checkout.is_today:
-            return None
-        allowed = for_other_code(side.footprint, self.footprint, self.orders.footprint)
-        return replace(allowed, holds_input=is_as_written)
-
-    def rules_of_a_session(self) -> Session:
-        """As it starts, other code is held to what today's does, and a mix to what both do."""
-        checkout = self._checkout
-        if not checkout or checkout.is_today or self._task.settings.unguarded:
-            return Session(self._session, None)
-        if checkout.is_mix:
-            return Session(None, replace(self._session, holds_input=True))
-        return Session(self._session, replace(for_other_code(self._session), holds_input=True))
+    def _allowed(self, side: _Side) -> Footprint | None:
+        if side is self._there and self._checkout:
+            return self._copies.allowed(self._checkout, is_edited=not self._is_learning)
+        return None if self._is_learning or self._task.settings.unguarded else side.footprint
 
     def _lane(self, side: _Side, identity: dict[str, Any] | None = None) -> Lane:
         test, run = self._task.test, self._task.run
         job = Job(
             (Address.exactly(test.item),),
+            (test.carryover,),
             (test.item.path,),
             run.settings,
             run.invocation.protection,
             frozenset([test.item.path]),
             is_reused=True,
-            examples=test.examples,
-            draws=test.draws,
             identity=identity,
         )
         return Lane(

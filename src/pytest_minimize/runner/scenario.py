@@ -107,6 +107,8 @@ class Observation:
     failures: tuple[Failure, ...] = ()
     skipped_subtests: int = 0  # beside others that passed
     seconds: float = 0.0
+    phases: Mapping[str, float] = field(default_factory=dict)  # the seconds that each took
+    is_steady: bool = True  # any further runs in its process ended in the same way
     is_first: bool = False  # nothing had run in its process before
     is_last: bool = False  # its process can serve no other
 
@@ -120,14 +122,15 @@ class Observation:
     operands: Seen = field(default_factory=Seen)
     modules: tuple[str, ...] = ()  # the files of all that is imported
     opened: frozenset[str] = frozenset()
+    functions: tuple[Line, ...] = ()  # by their first lines, in the order that they first ran
     may_share_a_database: bool = False  # with the modules
     lines: Mapping[Line, int] = field(default_factory=dict)  # in the order that they first ran
     variables: Mapping[str, str] = field(default_factory=dict)
     chances: Collection[str] = ()  # who read a clock, or drew from an unseeded generator
 
     files_read: frozenset[str] = frozenset()  # of the candidate's inputs
-    # Of the earlier tests, counted from 0.
-    edited: Mapping[int, Observation] = field(default_factory=dict)  # how each of those ended
+    # Of the tests of its job, counted from 0.
+    each: Mapping[int, Observation] = field(default_factory=dict)  # those edited or watched
     stopped_at: int | None = None  # the one that ended the rerun early
     reaching: Mapping[int, list[str]] = field(default_factory=dict)  # servers that are off limits
     writers: Mapping[str, int] = field(default_factory=dict)  # the first to touch each file

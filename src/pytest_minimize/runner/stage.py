@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -19,7 +18,8 @@ from ..guard.guard import Guard
 from ..guard.rules import Footprint, Protection, ReplayGuard, Rules
 from ..guard.servers import Server
 from ..inputs.variation import Invalid
-from ..observe import opened
+from ..observe import used
+from ..paths import imported_modules
 from ..values.originals import Missing, Spent
 from . import databases
 from .cleanup import Lasting
@@ -41,7 +41,7 @@ class Stage:
         protection: Protection,
         released: Released | None = None,
     ) -> None:
-        """A fork is told what its server has `released`."""
+        """A fork is told what its template has `released`."""
         self._session = session
         self.temp = temp
         self.alarm = alarm
@@ -51,6 +51,10 @@ class Stage:
         self.protocol = QuietProtocol(self.guard, temp)
         self._lasting = Lasting(self.guard)
         session.config.pluginmanager.register(self.protocol)
+        if protection.databases:
+            session.config.pluginmanager.register(
+                databases.OwnDatabases(session.config, protection)
+            )
         with events.unheard:
             self._disconnected = Disconnected(self._take_over(released), alarm.ring)
 
@@ -81,13 +85,13 @@ class Stage:
                 observation = work(request)
         except BaseException as error:
             observation = aborted(error)
-        used = self._disconnected.used
-        for server in filter(None, used):
+        inherited = self._disconnected.used
+        for server in filter(None, inherited):
             if self._servers and self._servers.was_there(server):
                 self.guard.note_server(str(server))
         if self.guard.unsaved:
             observation = Observation(Ending.UNSAVED, self.guard.unsaved)
-        elif used:
+        elif inherited:
             observation = Observation(
                 Ending.BLOCKED, self.guard.refusal or _INHERITED, is_last=True
             )
@@ -104,8 +108,9 @@ class Stage:
         if request.watch.modules:
             observation = replace(
                 observation,
-                modules=_imported_files(),
-                opened=opened.noted(),
+                modules=tuple(file for _, file in imported_modules()),
+                opened=used.files(),
+                functions=used.functions(),
                 may_share_a_database=databases.may_share_one(self._session.config),
             )
         with events.unheard:
@@ -142,12 +147,6 @@ class Stage:
             plugins.unregister(plugin)
         self.protocol.close()
         return not replay_guard.refusal
-
-
-def _imported_files() -> tuple[str, ...]:
-    modules = (module for module in list(sys.modules.values()) if hasattr(module, "__dict__"))
-    files = (vars(module).get("__file__") for module in modules)
-    return tuple(file for file in files if isinstance(file, str))
 
 
 def aborted(error: BaseException) -> Observation:

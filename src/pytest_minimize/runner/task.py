@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from .. import internals
 from ..inputs.variation import Variation
 from ..observe.failure import Failure, FailureLog
 from ..observe.generators import Draws
@@ -17,21 +19,22 @@ from ..observe.real_run import RealRun
 from ..observe.secrets import Secrets
 from ..options import Settings
 from ..remarks import Remark
-from .deadline import Deadline
+from .copies import Copies
+from .deadline import Deadline, Effort
 from .descriptors import open_database, to_old_servers
 from .invocation import Invocation
 from .launchers import Launchers
 from .local import LocalLauncher
 from .process import Broken, Launcher
-from .protocol import Address
-from .scenario import Part
+from .protocol import Address, Carryover, Timeout
+from .scenario import Part, Scenario
 from .signals import Interruption
 
 _LEAST_WEIGHT = 0.0001  # seconds that even an import, or a skipped test, is taken to weigh
 
 
 class History:
-    """What this process collected and ran, in its real order."""
+    """What was collected and run, in its real order. Each xdist worker has a stretch of it."""
 
     def __init__(self, files: list[Path]) -> None:
         self.files = files
@@ -39,7 +42,8 @@ class History:
         self.seconds: list[float] = []  # for each item
         self.outcomes: list[str] = []
         self.reaching: dict[int, list[str]] = {}  # the servers that are off limits, by position
-        self.setup_seconds = 0.0  # a rerun may have to pay for fixtures that other tests paid for
+        self.set_ups: dict[frozenset[str], float] = {}  # seconds, for higher-scoped fixtures
+        self._starts = [0]
         self.began = time.time_ns()
         self.address = functools.cache(lambda position: Address.exactly(self.items[position]))
 
@@ -47,6 +51,28 @@ class History:
         self.items.append(item)
         self.seconds.append(seconds)
         self.outcomes.append(outcome)
+
+    def begin_a_stretch(self) -> None:
+        self._starts.append(len(self.items))
+
+    def before(self, position: int) -> range:
+        """Returns the positions of the tests that ran earlier in the same process."""
+        return range(max(start for start in self._starts if start <= position), position)
+
+    def after(self, position: int) -> range:
+        later = (start for start in self._starts if start > position)
+        return range(position + 1, min(later, default=len(self.items)))
+
+    def set_up_seconds(self, item: pytest.Item) -> float:
+        """Returns what its higher-scoped fixtures take, which another test may have paid for."""
+        used = getattr(item, "fixturenames", ())
+        return sum(seconds for names, seconds in self.set_ups.items() if not names.isdisjoint(used))
+
+    def files_of(self, order: Scenario, *last: int) -> tuple[Path, ...]:
+        """Returns the files to collect for these tests, in the order of the real run."""
+        own = dict.fromkeys(self.items[test].path for test in (*order.tests, *last))
+        wanted = {*own, *(part for part in order.earlier if isinstance(part, Path))}
+        return tuple(dict.fromkeys([*(file for file in self.files if file in wanted), *own]))
 
     def cases_of(self, item: pytest.Item) -> list[int]:
         """The positions of all that ran of one parametrized test."""
@@ -60,13 +86,15 @@ class History:
         return _LEAST_WEIGHT + (self.seconds[part] if isinstance(part, int) else 0)
 
 
-@dataclass
+@dataclass(eq=False)
 class FailedTest:
     item: pytest.Item
     settings: Settings
     position: int  # in the history
     log: FailureLog = field(default_factory=FailureLog)
     seconds: float = 0.0
+    shared_seconds: float = 0.0  # the part of those that higher-scoped fixtures took
+    timeout: Timeout | None = None  # if it hangs, and a version is known on which it does not
     draws: Draws = field(default_factory=dict)
     snapshot: Variation | None = None  # its inputs before it ran, for reruns in this process
 
@@ -75,10 +103,27 @@ class FailedTest:
         """The first failure is the one to keep: later ones often follow from it."""
         return self.log.failures[0]
 
+    def take_a_snapshot(self) -> None:
+        """Keeps its inputs for reruns in this process. It has to come before the test runs here."""
+        if self.settings.isolation == "none" and not self.settings.opted_out:
+            if isinstance(self.item, pytest.DoctestItem):
+                self.item.stash[internals.DOCTEST_GLOBALS] = dict(self.item.dtest.globs)
+            with contextlib.suppress(Exception):  # reported only if the test fails
+                snapshot = Variation(self.item, self.settings)
+                snapshot.snapshot()
+                self.snapshot = snapshot
+
     @property
-    def examples(self) -> tuple[object, ...] | None:
+    def own_seconds(self) -> float:
+        """What one more run takes in a process that has its higher-scoped fixtures."""
+        seconds = self.seconds - self.shared_seconds
+        return min(seconds, self.timeout.seconds) if self.timeout else seconds
+
+    @property
+    def carryover(self) -> Carryover:
         item = self.item
-        return tuple(item.dtest.examples) if isinstance(item, pytest.DoctestItem) else None
+        examples = tuple(item.dtest.examples) if isinstance(item, pytest.DoctestItem) else None
+        return Carryover(examples, self.draws, self.timeout)
 
 
 @dataclass(frozen=True)
@@ -89,24 +134,14 @@ class Run:
     real: RealRun
     secrets: Secrets
     launchers: Launchers
+    copies: Copies
     interruption: Interruption
     show_progress: Callable[[str, Remark], None]  # for a test's node id
 
-    @classmethod
-    def of(
-        cls,
-        invocation: Invocation,
-        settings: Settings,
-        files: list[Path],
-        real: RealRun,
-        interruption: Interruption,
-        show_progress: Callable[[str, Remark], None],
-    ) -> Run:
-        secrets, launchers = Secrets(), Launchers(invocation, settings)
-        history = History(files)
-        return cls(
-            settings, invocation, history, real, secrets, launchers, interruption, show_progress
-        )
+    def deadline_for(self, test: FailedTest, budget: float, spent: Effort) -> Deadline:
+        show = functools.partial(self.show_progress, test.item.nodeid)
+        expected = test.own_seconds + self.history.set_up_seconds(test.item)
+        return Deadline(budget, self.interruption, show, expected, spent)
 
     def servers_of(self, position: int) -> list[str]:
         """Returns the servers that a test is known to reach, and that are not disposable."""
@@ -117,16 +152,13 @@ class Run:
 
 
 class Task:
-    """One failure, with the time that it has been given. Its clock starts now."""
+    """One failure, with the time that its cause has been given. Its clock goes on from `spent`."""
 
-    def __init__(self, test: FailedTest, run: Run, budget: float) -> None:
-        def show(activity: Remark) -> None:
-            run.show_progress(test.item.nodeid, activity)
-
+    def __init__(self, test: FailedTest, run: Run, budget: float, spent: Effort) -> None:
         self.test, self.run, self.settings = test, run, test.settings
         self.invocation, self.history, self.launchers = run.invocation, run.history, run.launchers
-        expected = test.seconds + run.history.setup_seconds
-        self.deadline = Deadline(budget, run.interruption, show, expected)
+        self.before = run.history.before(test.position)
+        self.deadline = run.deadline_for(test, budget, spent)
 
     @property
     def has_only_a_share(self) -> bool:

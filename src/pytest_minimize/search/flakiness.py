@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from .gate import Gate, Standing
 from .oracle import C, Oracle, Verdict
@@ -75,7 +75,7 @@ class StrictGate(Gate[C]):
         oracle: Oracle[C],
         repeats: int,
         is_slow: Callable[[C], bool] = lambda candidate: False,
-        confirmation: Callable[[], str] = lambda: CONFIRMATION,
+        confirmation: Callable[[], Iterable[str]] = lambda: CONFIRMATION,
     ) -> None:
         """A slow candidate is taken on one run, which leaves it to the final confirmation."""
         super().__init__(original, oracle)

@@ -21,46 +21,37 @@ from ..runner.task import FailedTest
 from ..steps.syntax import is_docstring
 from ..values.kinds.opaque import stable_repr
 
-_FEW = 8
+_FEW = 3
 _QUICKEST = 0.01  # seconds; below that, a difference is noise
 
 
 @dataclass
 class Group:
+    """Failures that count as one cause, until something shows that they differ."""
+
     tests: list[FailedTest]  # the cheapest first
-    cause: str | None  # None if only reducing it can tell its cause
+    key: str  # the same on any machine
+    is_check: bool = False  # they fail the same assertion of their own, which any bug can do
 
 
-@dataclass
-class Family:
-    """Failures in one place."""
-
-    key: str
-    groups: list[Group]
-
-    @property
-    def width(self) -> int:
-        return sum(len(group.tests) for group in self.groups)
-
-
-def families(tests: Iterable[FailedTest], was_saved: Callable[[FailedTest], bool]) -> list[Family]:
-    """The widest first."""
+def grouped(tests: Iterable[FailedTest], was_saved: Callable[[FailedTest], bool]) -> list[Group]:
+    """Returns the widest first."""
     by_place = defaultdict(list)
     for test in tests:
         by_place[_place(test)].append(test)
     found = []
-    for (key, is_own), members in by_place.items():
+    for (key, is_check), members in by_place.items():
         if len(members) > 1:
             members.sort(key=lambda test: (not was_saved(test), _cost(test)))
-        found.append(Family(key, _each_alone(members) if is_own else _by_words(key, members)))
-    return sorted(found, key=lambda family: -family.width)
+        found += [Group(_mixed(members), key, True)] if is_check else _by_words(key, members)
+    return sorted(found, key=lambda group: -len(group.tests))
 
 
-def _each_alone(members: list[FailedTest]) -> list[Group]:
-    """In an order that soon meets every cause, also where the cases come sorted by cause."""
+def _mixed(members: list[FailedTest]) -> list[FailedTest]:
+    """Returns an order that soon meets every cause, also where the cases come sorted by cause."""
     rest = members[_FEW:]
     random.Random(0).shuffle(rest)
-    return [Group([test], None) for test in (*members[:_FEW], *rest)]
+    return [*members[:_FEW], *rest]
 
 
 def _by_words(key: str, members: list[FailedTest]) -> list[Group]:
@@ -74,8 +65,7 @@ def _by_words(key: str, members: list[FailedTest]) -> list[Group]:
             given = stable_repr(dict(internals.parameters(test.item))).lower()
             words = frozenset(word for word in words if word in common or word not in given)
         groups[words].append(test)
-    by_width = sorted(groups.items(), key=lambda pair: -len(pair[1]))
-    return [Group(tests, digest(key, sorted(words))) for words, tests in by_width]
+    return [Group(tests, digest(key, sorted(words))) for words, tests in groups.items()]
 
 
 def _words(signature: Signature | None) -> frozenset[str]:

@@ -14,46 +14,34 @@ from .. import internals
 from ..options import REPORT_FORMATS
 from ..paths import write_atomically
 from ..report import json, junit
-from ..report.causes import by_cause
 from ..report.github import GitHub
-from ..report.plain import write_summary
 from ..report.result import Result
 
 
-class Outputs:
-    def __init__(
-        self, config: pytest.Config, results: list[Result], environment: Mapping[str, str]
-    ) -> None:
-        self._config, self._results = config, results
-        self._github = GitHub(environment, config.rootpath)
-
-    def write(self, reports: list[Path]) -> None:
-        config, results = self._config, self._results
-        for path in reports:
-            with _warning(f"--minimize-report: cannot write {path}"):
-                name = REPORT_FORMATS[path.suffix.lower()]
-                form = importlib.import_module(f"..report.{name}", __package__)
-                write_atomically(path, form.render(results).encode())
-        if not results:
-            return
-        if (log := internals.junit_log(config)) and log.path.is_file():
-            with _warning(f"pytest-minimize: cannot add reproductions to {log.path}"):
-                properties = config.getini("minimize_junit_properties")
-                if properties is None:
-                    properties = config.getini("junit_family") != "xunit2"
-                junit.amend(log.path, results, log.names_of, properties=properties)
-        with _warning("pytest-minimize: cannot add to the step summary"):
-            self._github.add_to_summary(results)
-        for result in results if config.hook.pytest_minimize_result.get_hookimpls() else ():
-            with _warning("pytest_minimize_result failed"):
-                config.hook.pytest_minimize_result(config=config, result=json.entry(result))
-
-    def summarize(self, terminal: pytest.TerminalReporter) -> None:
-        if causes := by_cause(self._results):
-            with self._github.commands_stopped(terminal.write_line):
-                write_summary(terminal, causes, self._config.get_verbosity())
-            for line in self._github.annotations(causes):
-                terminal.write_line(line)
+def write_all(
+    config: pytest.Config,
+    results: list[Result],
+    reports: list[Path],
+    environment: Mapping[str, str],
+) -> None:
+    for path in reports:
+        with _warning(f"--minimize-report: cannot write {path}"):
+            name = REPORT_FORMATS[path.suffix.lower()]
+            form = importlib.import_module(f"..report.{name}", __package__)
+            write_atomically(path, form.render(results).encode())
+    if not results:
+        return
+    if (log := internals.junit_log(config)) and log.path.is_file():
+        with _warning(f"pytest-minimize: cannot add reproductions to {log.path}"):
+            properties = config.getini("minimize_junit_properties")
+            if properties is None:
+                properties = config.getini("junit_family") != "xunit2"
+            junit.amend(log.path, results, log.names_of, properties=properties)
+    with _warning("pytest-minimize: cannot add to the step summary"):
+        GitHub(environment, config.rootpath).add_to_summary(results)
+    for result in results if config.hook.pytest_minimize_result.get_hookimpls() else ():
+        with _warning("pytest_minimize_result failed"):
+            config.hook.pytest_minimize_result(config=config, result=json.entry(result))
 
 
 @contextlib.contextmanager

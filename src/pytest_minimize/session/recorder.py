@@ -5,29 +5,31 @@ from __future__ import annotations
 import contextlib
 import functools
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
 
 import pytest
 
 from .. import internals
-from ..inputs.variation import Variation
 from ..marker import item_settings
 from ..observe.generators import DrawLog
 from ..observe.real_run import RealRun
+from ..observe.secrets import Secrets
 from ..options import Settings
-from ..reduction.finding import Origin, Unreduced
+from ..reduction.finding import RealFailure, Unreduced
 from ..remarks import Reason, Remark, Status
 from ..report.describe import describe
 from ..report.result import Result
 from ..report.wording import worded
+from ..runner.copies import Copies
 from ..runner.invocation import Invocation
+from ..runner.launchers import Launchers, Loaded
 from ..runner.local import Pristine
 from ..runner.signals import Interruption, catching_signals
-from ..runner.task import FailedTest, Run
-from .progress import Progress
+from ..runner.task import FailedTest, History, Run
 from .schedule import minimize_all
-from .xdist import WaitingWorker
+from .terminal import Terminal
+from .worker import ControllerLine, take_over
 
 _SLOW_SETUP_SECONDS = 0.05
 _clock = functools.partial(time.monotonic)  # freezegun replaces every plain name for it
@@ -41,20 +43,29 @@ class Recorder:
         results: list[Result],
         files: list[Path],
         real: RealRun,
-        line: object,
+        early: Loaded | None,
+        outlet: Callable[[Interruption], Terminal | ControllerLine],
     ) -> None:
-        """`line` leads from an xdist worker to its controller."""
+        """The `outlet` is the terminal, or else the line from an xdist worker to its controller."""
         self._settings = settings
         self._results = results
         self._failed: list[FailedTest] = []
         self._running: FailedTest | None = None
         self._teardown_error: BaseException | None = None
-        self._interruption = interruption = Interruption()
-        is_worker = invocation.workerinput is not None
-        self._worker = WaitingWorker(line, interruption.note) if is_worker else None
-        self._progress = self._worker or Progress(invocation.config)
-        self._run = Run.of(invocation, settings, files, real, interruption, self._show)
-        self._history = self._run.history
+        self._interruption = Interruption()
+        self._outlet = outlet(self._interruption)
+        self._history, launchers = History(files), Launchers(invocation, settings, early)
+        self._run = Run(
+            settings,
+            invocation,
+            self._history,
+            real,
+            Secrets(),
+            launchers,
+            Copies(launchers, is_guarded=not settings.unguarded),
+            self._interruption,
+            self._show,
+        )
         self._began = _clock()  # when the current test did
         self._pristine = Pristine()
         self._draws = DrawLog()
@@ -81,7 +92,9 @@ class Recorder:
                 stop = error  # inside this block, it would be the context of every rerun's failure
             except BaseException:
                 finding = Unreduced(Status.SKIPPED, Reason.RUN_INTERRUPTED())
-                self._results += [describe(Origin(t.item.nodeid), finding) for t in self._failed]
+                self._results += [
+                    describe(RealFailure(t.item.nodeid), finding) for t in self._failed
+                ]
                 raise
             self._minimize_all(session)
         if stop:
@@ -97,14 +110,7 @@ class Recorder:
         self._began = _clock()
         if not test.settings.requested:
             return (yield)
-        rerun_here = test.settings.isolation == "none" and not test.settings.opted_out
-        if rerun_here and isinstance(item, pytest.DoctestItem):
-            item.stash[internals.DOCTEST_GLOBALS] = dict(item.dtest.globs)
-        if rerun_here:
-            with contextlib.suppress(Exception):  # reported only if the test fails
-                snapshot = Variation(item, test.settings)
-                snapshot.snapshot()
-                test.snapshot = snapshot
+        test.take_a_snapshot()
         self._running = test
         self._run.real.note_start()
         self._draws.forget_body()
@@ -115,6 +121,9 @@ class Recorder:
             if test.log.failures:
                 test.draws = self._draws.of(item)
                 self._failed.append(test)
+                if isinstance(self._outlet, ControllerLine):
+                    with contextlib.suppress(Exception):
+                        self._outlet.send_notes(self._run, test)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -132,7 +141,7 @@ class Recorder:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         seconds = _clock() - self._began  # a frozen clock makes the report's duration nonsense
         if report.when == "setup" and seconds > _SLOW_SETUP_SECONDS:
-            self._history.setup_seconds += min(seconds, abs(report.duration))
+            self._note_a_slow_set_up(min(seconds, abs(report.duration)))
         if self._history.seconds:
             self._history.seconds[-1] = seconds
             if not report.passed and self._history.outcomes[-1] != "failed":
@@ -146,29 +155,47 @@ class Recorder:
         if self._teardown_error:
             raise self._teardown_error
 
+    def _note_a_slow_set_up(self, seconds: float) -> None:
+        """Puts it down to the higher-scoped fixtures that are new, if there are any."""
+        chains = internals.fixture_definitions(self._history.items[-1]).items()
+        shared = {name for name, chain in chains if chain[-1].scope != "function"}
+        if new := frozenset(shared.difference(*self._history.set_ups)):
+            self._history.set_ups[new] = seconds
+            if self._running:
+                self._running.shared_seconds = seconds
+
     def _minimize_all(self, session: pytest.Session) -> None:
         with catching_signals(self._interruption.handle):
-            if self._failed or self._worker:
+            if self._failed or isinstance(self._outlet, ControllerLine):
                 try:  # after -x, fixtures may still hold what a runner needs for its own
                     internals.tear_down_session(session)
                 except (Exception, pytest.fail.Exception) as error:
                     self._teardown_error = error  # a plain run meets it when the session finishes
             self._run.real.stop()
-            with self._pristine.restored() if self._failed else contextlib.nullcontext():
-                self._wait_for_other_workers(session)
-                with contextlib.ExitStack() as stack:
-                    if self._failed:
-                        stack.callback(self._progress.clear)
-                        stack.enter_context(self._run.launchers.protecting(self._run.real.servers))
-                        self._results += minimize_all(self._failed, self._run)
-                    self._wait_for_other_workers(session)
+            outlet = self._outlet
+            with self._pristine.restored():
+                if isinstance(outlet, ControllerLine):
+                    self._minimize_for_all_workers(session, outlet)
+                elif self._failed:
+                    outlet.begin()
+                    try:
+                        self._minimize(self._failed)
+                    finally:
+                        outlet.end(self._results)
 
-    def _wait_for_other_workers(self, session: pytest.Session) -> None:
-        if self._worker:
-            has_given_up = bool(session.shouldfail or session.shouldstop)
-            self._worker.wait_for_the_others(
-                lambda: self._interruption.cause, has_given_up=has_given_up
-            )
+    def _minimize_for_all_workers(self, session: pytest.Session, line: ControllerLine) -> None:
+        line.send_notes(self._run)
+        records = line.wait(has_given_up=bool(session.shouldfail or session.shouldstop))
+        if records is not None:
+            own = {test.item.nodeid for test in self._failed}
+            failed, lost = take_over(records, session, self._run, own)
+            self._results += lost
+            self._minimize([*self._failed, *failed])
+            line.wait(has_given_up=False)  # the end of its session could stop what others share
+
+    def _minimize(self, failed: list[FailedTest]) -> None:
+        with self._run.launchers.protecting(self._run.real.servers):
+            self._results += minimize_all(failed, self._run, self._outlet)
 
     def _show(self, test: str, activity: Remark) -> None:
-        self._progress.show(test, lambda: worded(activity))
+        self._outlet.show_progress(test, lambda: worded(activity))

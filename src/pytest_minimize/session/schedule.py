@@ -1,81 +1,66 @@
-"""Sharing the time among a run's failures, so that every cause gets a turn."""
+"""From a run's failures to its results: first every edit, and then a small test for each cause."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import time
 import traceback
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Protocol
 
 import pytest
 
+from ..change.summary import Change
 from ..observe.failure import is_hypothesis_test
-from ..reduction.change import wants_the_change
-from ..reduction.finding import Finding, Known, Origin, Reduced, Unreduced
+from ..reduction.finding import Finding, Known, RealFailure, Reduced, Unreduced
+from ..reduction.investigation import Investigation
 from ..reduction.matcher import Matcher
-from ..reduction.reduce import fault, reduce
-from ..reduction.same_change import mended_by
+from ..reduction.reduce import Check, duplicate_of, fault, reduce
 from ..reduction.verify import saved_path
-from ..remarks import Detail, Doubt, Note, Phrase, Reason, Remark, Status
+from ..remarks import Doubt, Phrase, Reason, Remark, Status
 from ..report.describe import describe
-from ..report.result import Result, to_text
+from ..report.result import Result
 from ..reproduction.listing import ListedInput, ListedTest
-from ..reproduction.store import write_memo
+from ..runner.deadline import Effort
 from ..runner.protocol import Address
 from ..runner.task import FailedTest, Run, Task
-from .grouping import Family, Group, families
+from .grouping import Group, grouped
 
 _LEAST_SHARE = 2.0  # seconds; in less, a new pytest could not even check the command
-_MOST_STAND_INS = 3  # of a group, if the cheapest does not fail again or cannot shrink
+_SHARE_OF_THE_EDITS = 2 / 3  # of the total budget
+_MOST_STAND_INS = 3  # of a cause, if the cheapest does not fail again or cannot shrink
 _SHORT_ENOUGH = 200  # characters
 _NO_ANSWER = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE, Status.ERROR)
 # Thousands of cases can fail one assertion. They are tried until they stop showing anything new.
-_MOST_FINDINGS, _MOST_IN_VAIN, _SECONDS_IN_VAIN = 10, 120, 30
+_MOST_FINDINGS, _MOST_IN_VAIN = 10, 6
 # In pytest's own process, these would store a candidate's values in the user's files.
 _UPDATE_MODES = ("update_snapshots", "snapshot_update", "inline_snapshot", "force_regen")
 _GENERATED = ("Falsifying example", "Failing test case")
 
 
-@dataclass
-class _Turns:
-    """Those that a family has had."""
+class Audience(Protocol):
+    """It hears of results before the run is over. The first of each list stands for the others."""
 
-    family: Family
-    tried: int = 0
-    findings: int = 0
-    in_vain: int = 0
-    seconds_in_vain: float = 0.0
+    def show_change(self, results: list[Result]) -> None: ...
 
-    def note(self, finding: Finding) -> None:
-        self.tried += 1
-        if isinstance(finding, Unreduced):
-            self.in_vain += 1
-            self.seconds_in_vain += finding.seconds
-        else:
-            self.findings += 1
-            self.in_vain, self.seconds_in_vain = 0, 0.0
-
-    @property
-    def are_enough(self) -> bool:
-        is_in_vain = self.in_vain >= _MOST_IN_VAIN or self.seconds_in_vain > _SECONDS_IN_VAIN
-        return is_in_vain or self.findings >= _MOST_FINDINGS
+    def show_cause(self, results: list[Result]) -> None: ...
 
 
-def minimize_all(failed: list[FailedTest], run: Run) -> list[Result]:
+def minimize_all(failed: list[FailedTest], run: Run, audience: Audience) -> list[Result]:
     try:
         for secret in run.real.secrets(run.invocation.environment, run.invocation.config):
             run.secrets.add(*secret)
         run.real.watch_later_imports()
-        findings = _Schedule(run, len(failed)).work_through(failed)
-        results = [
-            describe(Origin.of(t, run.invocation.folder), findings[t.position]) for t in failed
-        ]
+        schedule = Schedule(run, audience, len(failed))
+        schedule.work_through(failed)
+        return schedule.results(failed)
     except Exception:  # a fault of ours must not change pytest's exit code
         error = fault(Reason.FAULT, traceback.format_exc())
-        results = [describe(Origin(test.item.nodeid), error) for test in failed]
-    return run.secrets.masked(results)
+        return run.secrets.masked(
+            [describe(RealFailure(test.item.nodeid), error) for test in failed]
+        )
 
 
 def _not_worth_a_rerun(test: FailedTest) -> Unreduced | None:
@@ -106,7 +91,7 @@ def _not_worth_a_rerun(test: FailedTest) -> Unreduced | None:
 def _after_an_edit(finding: Finding, files: list[str]) -> Finding:
     """Reruns may have mixed the code that failed with the new code, or found no source for it."""
     if isinstance(finding, Reduced):
-        return replace(finding, memo=None).noting(Doubt.CODE_CHANGED(files=files))
+        return finding.noting(Doubt.CODE_CHANGED(files=files))
     if finding.is_for(Reason.REACHES_SERVERS):
         return finding
     reason = Reason.CODE_CHANGED(files=files)
@@ -114,190 +99,155 @@ def _after_an_edit(finding: Finding, files: list[str]) -> Finding:
 
 
 def _rank(finding: Finding) -> int:
-    """0 if no other test of its group could give a better one."""
+    """Returns 0 if no other test of its cause could give a better one."""
     if finding.status in _NO_ANSWER:
         return 3
     if isinstance(finding, Reduced):
         is_stuck = not finding.has_edits and finding.size_after > _SHORT_ENOUGH
-        return int(is_stuck or bool(finding.left_whole))
+        return int(is_stuck or (bool(finding.left_whole) and not finding.change))
     is_stuck = finding.is_for(Reason.NOTHING_TO_REDUCE, Reason.NO_SMALLER, Reason.LINE_FAILS)
     return 2 if is_stuck or finding.status is Status.DECLINED else 0
 
 
-def _lacks_a_change(finding: Finding) -> bool:
-    """It had no search of its own, or is a test that no commit passes, as a new one may be."""
-    if (
-        finding.change
-        or finding.earlier
-        or finding.is_for(Reason.CANNOT_SAVE, Reason.REACHES_SERVERS)
-    ):
-        return False
-    fails_alone = finding.status in (Status.MINIMAL, Status.PARTIAL, Status.DECLINED)
-    return fails_alone or finding.is_for(
-        Reason.SAME_PLACE,
-        Reason.SAME_REDUCTION,
-        Reason.ENOUGH_ALIKE,
-        Reason.NOTHING_TO_REDUCE,
-        Reason.LINE_FAILS,
-    )
-
-
 def _stand_ins(tests: list[FailedTest]) -> list[FailedTest]:
-    """The cheapest first. Another case of the same function is likely to end as that one did."""
+    """Puts other functions first, since another case of the same one is likely to end alike."""
     firsts = {Address.of(test.item).function: test for test in reversed(tests)}
     others = [test for test in tests if firsts[Address.of(test.item).function] is not test]
     own = [test for test in tests if firsts[Address.of(test.item).function] is test]
     return [*own, *others][:_MOST_STAND_INS]
 
 
-class _Schedule:
-    def __init__(self, run: Run, failures: int) -> None:
-        self._run, self._known = run, Known(failures)
+class Schedule:
+    def __init__(self, run: Run, audience: Audience, failures: int) -> None:
+        self._run, self._audience, self._known = run, audience, Known(failures)
+        self._investigation = Investigation(run, self._announce)
         self._end = time.monotonic() + run.settings.total_budget
-        self._findings: dict[int, Finding] = {}  # by position
-        self._cut_short: list[tuple[FailedTest, float]] = []  # with the share that each had
+        self._findings: dict[FailedTest, Finding] = {}
 
-    def work_through(self, failed: list[FailedTest]) -> dict[int, Finding]:
-        self._findings = {t.position: why for t in failed if (why := _not_worth_a_rerun(t))}
-        eligible = [test for test in failed if test.position not in self._findings]
-        found = families(eligible, lambda test: os.path.exists(saved_path(test)))
-        if self._run.settings.duplicates:
-            for family in found:
-                family.groups = [Group([t], None) for group in family.groups for t in group.tests]
-        waiting = [_Turns(family) for family in found]
+    def work_through(self, failed: list[FailedTest]) -> None:
+        self._findings = {test: why for test in failed if (why := _not_worth_a_rerun(test))}
+        eligible = [test for test in failed if test not in self._findings]
+        groups = grouped(eligible, lambda test: os.path.exists(saved_path(test)))
+        self._investigation.look_into([group.tests for group in groups], self._share_for_an_edit)
+        waiting = deque(self._by_cause(groups))
         while waiting:
-            has_more = any(len(each.family.groups) > 1 for each in waiting)  # they share one turn
-            for number, turns in enumerate(waiting):
-                self._take_turn(turns, len(waiting) - number + has_more)
-            waiting = [turns for turns in waiting if turns.family.groups]
-        self._spend_the_rest()
-        self._point_at_leaders(failed)
-        self._try_known_changes(eligible)
-        return self._findings
+            self._work_on(waiting.popleft(), len(waiting) + 1)
 
-    def _take_turn(self, turns: _Turns, sharers: int) -> None:
-        family, findings = turns.family, self._findings
-        if reason := self._reason_to_stop(turns):
-            while family.groups:
-                leader, *rest = (group := family.groups.pop()).tests
-                findings[leader.position] = Unreduced(Status.SKIPPED, reason, cause=group.cause)
-                self._add_duplicates(rest, leader.item.nodeid)
-            return
-        group = family.groups.pop(0)
-        tried = list(self._attempts(group, turns, sharers))
-        names = {test.item.nodeid for test in tried}
-        own = (test for test in tried if findings[test.position].same_as not in names)
-        leader = min(own, key=lambda test: _rank(findings[test.position]))
-        finding = findings[leader.position]
+    def results(self, tests: Sequence[FailedTest]) -> list[Result]:
+        return self._described([(test, self._findings[test]) for test in tests])
+
+    def _by_cause(self, groups: list[Group]) -> list[Group]:
+        """Returns the causes that have a change, and then what is left of the groups."""
+        causes, investigation = self._investigation.causes, self._investigation
+        if self._run.settings.duplicates:
+            return [Group([test], group.key) for group in groups for test in group.tests]
+        found = {cause: Group([*cause.tests], cause.cure.change.identity) for cause in causes.all}
+        rest = []
+        for group in groups:
+            tests = [test for test in group.tests if not causes.of(test)]
+            if cause := next(filter(None, map(causes.of, group.tests)), None):
+                # Those for which the trials had no time go with the others that fail in this way.
+                found[cause].tests += (test for test in tests if not investigation.has_tried(test))
+                tests = list(filter(investigation.has_tried, tests))
+            rest += [replace(group, tests=tests)] * bool(tests)
+        return sorted(found.values(), key=lambda group: -len(group.tests)) + rest
+
+    def _work_on(self, group: Group, sharers: int) -> None:
+        findings, tests = self._findings, group.tests
+        check = Check(group.key, None) if group.is_check and len(tests) > 1 else None
+        efforts = [self._investigation.efforts.get(test, Effort()) for test in tests]
+        spent = Effort(sum(each.seconds for each in efforts), sum(each.reruns for each in efforts))
+        budget = self._share(tests[0], sharers, spent.seconds)
+        tried = list(self._attempts(group, check, budget, spent))
+        leader = min(tried, key=lambda test: _rank(findings[test]))
+        finding, name = findings[leader], findings[leader].same_as or leader.item.nodeid
         # One that gave no answer may have another cause, while one that could not shrink has not.
-        apart = {t.position for t in tried if findings[t.position].status in _NO_ANSWER}
-        rest = [t for t in group.tests if t is not leader and t.position not in apart]
-        turns.note(finding)
-        cause = None if self._run.settings.duplicates else finding.cause
-        if finding.earlier:  # the others may have another polluter, or need none
-            family.groups += (Group([test], None) for test in rest)
-        else:
-            cause = cause if finding.same_as else group.cause or cause
-            self._add_duplicates(rest, finding.same_as or leader.item.nodeid)
-        findings[leader.position] = replace(finding, cause=cause)
+        apart = {t for t in tried if findings[t].status in _NO_ANSWER and not findings[t].change}
+        rest = [test for test in tests if test is not leader and test not in apart]
+        if not (self._run.settings.duplicates or finding.same_as):
+            cause = finding.cause if finding.earlier else finding.change and finding.change.identity
+            findings[leader] = replace(finding, cause=cause or finding.cause or group.key)
+            self._known.add(self._origin(leader), findings[leader])
+        is_edited = bool(self._run.real.edits.changed())
+        findings |= {test: self._as_duplicate(test, name, is_edited) for test in rest}
+        if finding.earlier or (check and (finding.cause or finding.status in _NO_ANSWER)):
+            untried = [test for test in rest if test not in tried and not findings[test].change]
+            self._look_for_others(untried, check and Check(group.key, name), sharers)
+        if finding.change and not finding.same_as:
+            others = [test for test in rest if findings[test].same_as == name]
+            self._audience.show_cause(self.results([leader, *others]))
 
-    def _attempts(self, group: Group, turns: _Turns, sharers: int) -> Iterator[FailedTest]:
-        for test in _stand_ins(group.tests):
-            family = None if test.settings.duplicates else turns.family.key
-            share = self._share(test, sharers)
-            finding = self._findings[test.position] = self._reduce(
-                test, share, family, not turns.tried
-            )
-            if finding.wants_more_time:
-                self._cut_short.append((test, share))
+    def _attempts(
+        self, group: Group, check: Check | None, budget: float, spent: Effort
+    ) -> Iterator[FailedTest]:
+        """Yields each test that it has tried. They share the budget."""
+        cure = self._investigation.lead(group.tests[0]).cure
+        for test in _stand_ins(
+            [t for t in group.tests if self._investigation.lead(t).cure is cure]
+        ):
+            finding = self._findings[test] = self._reduce(test, check, budget, spent)
             yield test
-            if not _rank(finding) or self._run.interruption.cause or self._left <= 0:
+            spent = Effort(finding.seconds)
+            if (
+                not _rank(finding)
+                or self._reason_to_stop()
+                or budget - spent.seconds < _LEAST_SHARE
+            ):
                 return
 
+    def _look_for_others(self, tests: list[FailedTest], check: Check | None, sharers: int) -> None:
+        """These may have another polluter, or shrink to a case that runs other lines."""
+        in_vain, found = 0, 1
+        for test in tests:
+            if in_vain == _MOST_IN_VAIN or found == _MOST_FINDINGS or self._reason_to_stop():
+                return
+            finding = self._reduce(test, check, self._share(test, sharers), Effort())
+            self._findings[test] = finding
+            self._known.add(self._origin(test), finding)
+            is_new = isinstance(finding, Reduced)
+            in_vain, found = 0 if is_new else in_vain + 1, found + is_new
+
     def _reduce(
-        self, test: FailedTest, share: float, family: str | None, is_first: bool
+        self, test: FailedTest, check: Check | None, budget: float, spent: Effort
     ) -> Finding:
-        run, origin = self._run, Origin.of(test, self._run.invocation.folder)
-        finding = reduce(task := Task(test, run, share), self._known, family, is_first=is_first)
-        if files := task.relative(run.real.edits.changed()):
-            finding = _after_an_edit(finding, files)
-        self._known.add(origin, finding)
-        if isinstance(finding, Reduced) and finding.memo:
-            lasting = tuple(
-                each
-                for each in finding.remarks
-                if not isinstance(each.kind, Detail) and each.kind is not Note.NO_CHANGE
-            )
-            result = run.secrets.masked(describe(origin, replace(finding, remarks=lasting)))
-            with contextlib.suppress(OSError):
-                write_memo(replace(finding.memo, result=to_text([result])), saved_path(test))
-        return finding
+        if reason := self._reason_to_stop():
+            return Unreduced(Status.SKIPPED, reason, change=self._investigation.lead(test).change)
+        task = Task(test, self._run, budget, spent)
+        finding = reduce(task, self._known, self._investigation, check)
+        files = task.relative(self._run.real.edits.changed())
+        return _after_an_edit(finding, files) if files else finding
 
-    def _spend_the_rest(self) -> None:
-        """What the quick causes did not need goes to those that their share cut short."""
-        for number, (test, first_share) in enumerate(self._cut_short):
-            share = self._share(test, len(self._cut_short) - number)
-            if (
-                share <= first_share / 2
-                or self._left <= _LEAST_SHARE
-                or self._run.interruption.cause
-            ):
-                continue
-            first, second = self._findings[test.position], self._reduce(test, share, None, True)
-            is_smaller = isinstance(first, Unreduced) or second.size_after <= first.size_after
-            self._findings[test.position] = replace(
-                second if is_smaller and not isinstance(second, Unreduced) else first,
-                cause=first.cause,
-                reruns=first.reruns + second.reruns,
-                seconds=first.seconds + second.seconds,
-            )
+    def _as_duplicate(self, test: FailedTest, first: str, is_edited: bool) -> Finding:
+        change = None if is_edited else self._investigation.lead(test).change
+        finding = duplicate_of(first, Reason.SAME_CHANGE if change else Reason.SAME_PLACE)
+        return replace(finding, change=change)
 
-    def _point_at_leaders(self, failed: list[FailedTest]) -> None:
-        """A test that others were found to be like may since have given way to a better one."""
-        firsts = {test.item.nodeid: self._findings[test.position].same_as for test in failed}
-        for position, finding in self._findings.items():
-            if finding.same_as and (leader := firsts.get(finding.same_as)):
-                reason = Reason.SAME_PLACE(first=leader)
-                self._findings[position] = replace(finding, same_as=leader, reason=reason)
+    def _announce(self, change: Change, tests: Sequence[FailedTest]) -> None:
+        if not self._run.real.edits.changed():
+            finding = Unreduced(Status.SKIPPED, change=change)
+            self._audience.show_change(self._described([(test, finding) for test in tests]))
 
-    def _try_known_changes(self, tests: list[FailedTest]) -> None:
-        findings = self._findings
-        changes = {f.change.change.identity: f.change for f in findings.values() if f.change}
-        untried = [
-            test
-            for test in tests
-            if _lacks_a_change(findings[test.position])
-            and wants_the_change(test.settings)
-            and not self._run.servers_of(test.position)
-        ]
-        seconds = (
-            0 if self._run.real.edits.changed() else min(self._left, self._run.settings.budget)
-        )
-        for position, found in mended_by(list(changes.values()), untried, self._run, seconds):
-            change = replace(found.change, mends_reproduction=None)
-            finding = findings[position]
-            outdated = (Note.NO_CHANGE, Detail.NO_CHANGE)
-            remarks = tuple(each for each in finding.remarks if each.kind not in outdated)
-            findings[position] = replace(
-                finding, change=found._replace(change=change), remarks=remarks
-            )
+    def _described(self, findings: list[tuple[FailedTest, Finding]]) -> list[Result]:
+        return self._run.secrets.masked([describe(self._origin(t), each) for t, each in findings])
+
+    def _origin(self, test: FailedTest) -> RealFailure:
+        return RealFailure.of(test, self._run.invocation.folder)
 
     @property
     def _left(self) -> float:
         return self._end - time.monotonic()
 
-    def _share(self, test: FailedTest, sharers: int) -> float:
-        return min(test.settings.budget, max(self._left / sharers, _LEAST_SHARE))
+    def _share(self, test: FailedTest, sharers: int, spent: float = 0.0) -> float:
+        return min(test.settings.budget, spent + max(self._left / sharers, _LEAST_SHARE))
 
-    def _reason_to_stop(self, turns: _Turns) -> Remark | None:
+    def _share_for_an_edit(self, test: FailedTest) -> float:
+        left = self._left - (1 - _SHARE_OF_THE_EDITS) * self._run.settings.total_budget
+        is_over = left < _LEAST_SHARE or self._run.interruption.cause
+        return 0 if is_over else min(test.settings.budget, left)
+
+    def _reason_to_stop(self) -> Remark | None:
         if signal := self._run.interruption.cause:
             return Reason.SIGNAL_FIRST(signal=signal)
-        if self._left <= 0:
-            return Reason.TOTAL_SPENT(total=self._run.settings.total_budget)
-        if turns.are_enough and not self._run.settings.duplicates:
-            return Reason.ENOUGH_ALIKE(count=turns.tried)
-        return None
-
-    def _add_duplicates(self, tests: list[FailedTest], first: str) -> None:
-        duplicate = Unreduced(Status.DUPLICATE, Reason.SAME_PLACE(first=first), same_as=first)
-        self._findings |= {test.position: duplicate for test in tests}
+        return (
+            Reason.TOTAL_SPENT(total=self._run.settings.total_budget) if self._left <= 0 else None
+        )

@@ -1,248 +1,235 @@
-"""What the xdist controller and its workers share: places, progress, signals and results."""
+"""The plugin on xdist's controller. One worker of each machine minimizes all that failed there.
+
+Reruns may use a port, a server or a file that a real test needs. So that worker starts only once
+all have run their tests, and the others wait until it is done.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
+import functools
 import os
-import threading
-import time
-from collections import defaultdict
+import pickle
 from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
-from ..options import JOURNALS, WORKER_LINE, WORKER_SERVERS, Settings, may_minimize
+from .. import internals, system
+from ..marker import MARKER
+from ..options import JOURNALS, WORKER_LINE, WORKER_SERVERS, Settings
+from ..remarks import Caution, Phrase, Reason, Status
 from ..runner.signals import catching_signals
-from .progress import Progress
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # it is there on every run with xdist, so it imports the rest only on demand
     from ..guard.servers import Servers
     from ..report.result import Result
+    from .terminal import Terminal
 
 LAYOUT, RESULTS, FILES = "minimize_layout", "minimize_results", "minimize_files"
-_UPDATE_SECONDS = 0.2
-_GO_ON = ""
+_CRASHED = "???"  # the phase of the report that xdist makes for the test that was running
+_MOST_LEADERS = 2  # of one machine; the first may die as it minimizes
+_LONGEST_PHASE = 3600  # seconds; a frozen clock makes a report's duration nonsense
 
 
-def mirrored(config: pytest.Config, settings: Settings) -> tuple[Path, Settings]:
-    """The folder from which commands are to run, and the settings for saving.
-
-    A worker with a checkout of its own uses the controller's places in it, so that every path in
-    its results holds for the controller too.
-    """
-    if layout := getattr(config, "workerinput", {}).get(LAYOUT):
-        folder = Path(os.path.normpath(config.rootpath / layout[0]))
-        if folder.is_dir():
-            directory = Path(os.path.normpath(folder / layout[1]))
-            return folder, dataclasses.replace(settings, directory=directory)
-    return config.invocation_params.dir, settings
+class Ran(NamedTuple):
+    nodeid: str
+    seconds: float
+    outcome: str
 
 
-def hand_over(config: Any, settings: Settings, results: list[Result]) -> None:
-    from ..report.result import to_text
-    from ..reproduction.store import contents
+class Record(NamedTuple):
+    """What another worker has run."""
 
-    config.workeroutput[RESULTS] = to_text(results)
-    if LAYOUT in config.workerinput:
-        directory = mirrored(config, settings)[1].directory
-        patches = (Path(r.change.undo).name for r in results if r.change and r.change.undo)
-        replays = (result.replay for result in results if result.replay)
-        config.workeroutput[FILES] = contents(directory, replays, patches)
+    tests: list[Ran]
+    notes: list[bytes]  # which it has sent on its failures; only a worker of its machine reads them
+    is_lost: bool
+    crash: str | None  # how it ended, if its last test did that; "" if no one knows
 
 
-class XdistController:
-    """A plugin on the controller. It is there on every run, so it imports only on demand."""
+@dataclass(eq=False)
+class _Worker:
+    node: Any
+    line: Any
+    machine: object
+    reports: list[pytest.TestReport] = field(default_factory=list)
+    notes: list[bytes] = field(default_factory=list)
+    state: str = "testing"  # then "waiting", perhaps "leading", and "gone" or "lost"
+    has_failures: bool = False  # that no one has minimized yet
 
+
+class Controller:
     def __init__(
         self,
         config: pytest.Config,
         settings: Settings,
-        environment: dict[str, str],
         results: list[Result],
         servers: Callable[[], Servers],
+        terminal: Callable[[], Terminal],
     ) -> None:
-        self._servers = servers
-        self._config, self._settings, self._environment = config, settings, environment
-        self._results = results
-        self._reports: defaultdict[Any, list[pytest.TestReport]] = defaultdict(list)
-        self._lost: list[Any] = []
+        self._config, self._settings, self._results = config, settings, results
+        self._servers, self._terminal = servers, terminal
+        self._workers: dict[Any, _Worker] = {}
+        self._leaders: list[_Worker] = []
+        self._has_stopped_them = False
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        if node.gateway.spec.popen and self._settings.requested:
+        spec, line = node.gateway.spec, node.gateway.newchannel()
+        is_here = spec.popen and not spec.chdir
+        machine = None if is_here else (spec.ssh, spec.socket, spec.chdir, spec.python)
+        self._workers[node] = worker = _Worker(node, line, machine or spec.python)
+        node.workerinput[WORKER_LINE] = line
+        line.setcallback(lambda message: self._soon(self._heard, worker, *message))
+        if spec.popen and self._settings.requested:
             began, old, _ = self._servers()
             node.workerinput[WORKER_SERVERS] = [began, list(old)]
-        if not node.gateway.spec.popen or node.gateway.spec.chdir:
+        if not is_here:
             folder = self._config.invocation_params.dir
             with contextlib.suppress(ValueError):  # on another drive
                 paths = (folder, self._config.rootpath), (self._settings.directory, folder)
                 node.workerinput[LAYOUT] = [Path(os.path.relpath(*p)).as_posix() for p in paths]
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._reports[getattr(report, "node", None)].append(report)
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
-        if (output := getattr(node, "workeroutput", None)) is None:
-            self._lost.append(node)
-        elif sent := output.pop(RESULTS, None):
-            from ..report.result import from_text
-
-            self._results += self._with_files(from_text(sent), output.pop(FILES, None))
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtestloop(self) -> Generator[None, object, object]:
-        try:
-            result = yield
-        except KeyboardInterrupt as stop:
-            if type(stop) is not KeyboardInterrupt:  # xdist ends a run in this way after -x
-                self._recover()
-            raise
-        self._recover()
-        return result
-
-    def _recover(self) -> None:
-        if self._lost and (self._config.rootpath / JOURNALS).exists():
-            from ..guard.repair import repair
-
-            repair(self._config.rootpath)
-        for node in self._lost if may_minimize(self._config) else ():
-            if any(report.failed for report in self._reports[node]):
-                from ..runner.invocation import Invocation
-                from .lost_worker import recover
-
-                invocation = Invocation(self._config, self._environment)
-                reports = self._reports[node]
-                self._results += recover(node, reports, self._settings, invocation, self._servers())
-
-    def _with_files(self, results: list[Result], files: dict[str, bytes] | None) -> list[Result]:
-        """Saves those of a worker that has a checkout of its own."""
-        from ..remarks import Caution
-        from ..report.describe import with_caution
-        from ..reproduction.store import receive
-
-        try:
-            if files:
-                receive(files, self._settings.directory)
-        except (OSError, ValueError) as error:
-            caution = Caution.STAYED_ON_WORKER(why=str(error))
-            return [with_caution(each, caution) if each.command else each for each in results]
-        return results
-
-
-class WaitingWorkers:
-    """A plugin on the controller.
-
-    Reruns may use a port, a server or a file that a real test needs. So a worker waits for the
-    others twice: until all have run their tests, and until all have minimized.
-    """
-
-    def __init__(self, config: pytest.Config, *, catches_signals: bool) -> None:
-        self._progress = Progress(config)
-        self._catches_signals = catches_signals
-        self._lines: dict[Any, Any] = {}
-        self._testing: set[Any] = set()
-        self._waiting: dict[Any, int] = {}  # at which of its stops
-        self._has_stopped_them = False
-        self._lock = threading.RLock()
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        with self._lock:
-            self._lines[node] = node.workerinput[WORKER_LINE] = line = node.gateway.newchannel()
-            self._testing.add(node)
-        line.setcallback(lambda message: self._heard(node, *message))
-
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodeready(self, node: Any) -> None:
         node.workerinput.pop(WORKER_LINE, None)  # other plugins expect plain data there
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if worker := self._workers.get(getattr(report, "node", None)):
+            worker.reports.append(report)
+            worker.has_failures |= report.failed and self._is_wanted(report)
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        with self._lock:
-            self._testing.discard(node)
-            self._lines.pop(node, None)
-            self._waiting.pop(node, None)
-            self._let_them_go_on()
+        worker, output = self._workers[node], getattr(node, "workeroutput", None)
+        worker.state = "lost" if output is None else "gone"
+        if output is None and (self._config.rootpath / JOURNALS).exists():
+            from ..guard.repair import repair
+
+            repair(self._config.rootpath)
+        if output and (sent := output.pop(RESULTS, None)):
+            self._receive(sent, output.pop(FILES, None))
+        self._soon(self._go_on)  # by then, xdist has started any worker that replaces this one
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         try:
             with contextlib.ExitStack() as stack:
-                if self._catches_signals:
+                if self._settings.requested:
                     stack.enter_context(catching_signals(self._stop_workers))
                 return (yield)
         finally:
-            self._progress.clear()
-            self._tell(list(self._lines), "the end of the run")  # no one is left waiting
+            self._tell_all("stop", "the end of the run")  # no one is left waiting
+            if any(worker.has_failures for worker in self._workers.values()):
+                self._report_the_lost()
+            if self._results:
+                from ..report.causes import merged
 
-    def _heard(self, node: Any, kind: str, *content: Any) -> None:
-        with self._lock:
-            self._testing.discard(node)
-            if kind == "waiting":
-                self._waiting[node], has_given_up = content
-                for other in list(self._testing) if has_given_up else ():
-                    other.shutdown()  # xdist would do so only once this worker has ended
-                self._let_them_go_on()
-            elif not self._testing:
-                self._progress.show(content[0], lambda: content[1])
+                self._results[:] = merged(sorted(self._results, key=lambda each: each.nodeid))
+                self._terminal().end(self._results)
 
-    def _let_them_go_on(self) -> None:
-        if self._waiting and self._waiting.keys() >= self._lines.keys():
-            earliest = min(self._waiting.values())
-            nodes = [node for node, stop in self._waiting.items() if stop == earliest]
-            self._waiting = {n: stop for n, stop in self._waiting.items() if n not in nodes}
-            self._tell(nodes, _GO_ON)
+    def _is_wanted(self, report: pytest.TestReport) -> bool:
+        is_crash = str(report.when) == _CRASHED  # whose report has no keywords
+        return self._settings.requested or MARKER in report.keywords or is_crash
+
+    def _soon(self, work: Callable[..., None], *given: object) -> None:
+        internals.on_the_main_thread(self._config, functools.partial(work, *given))
+
+    def _heard(self, worker: _Worker, kind: str, *content: Any) -> None:
+        if kind == "notes":
+            worker.notes += content
+        elif kind == "progress":
+            self._terminal().show_progress(content[0], lambda: content[1])
+        elif kind in ("change", "cause"):
+            from ..report.result import from_text
+
+            getattr(self._terminal(), f"show_{kind}")(from_text(*content))
+        elif worker.state in ("testing", "leading"):
+            for other in self._beside(worker) if worker.state == "leading" else ():
+                other.has_failures = False
+            for other in self._in_state("testing") if content[0] else ():
+                if other is not worker:
+                    other.node.shutdown()  # xdist would do so only once this worker has ended
+            worker.state = "waiting"
+            self._go_on()
+
+    def _go_on(self) -> None:
+        if self._in_state("testing"):
+            return
+        for worker in self._in_state("waiting"):
+            beside = self._beside(worker)
+            failed = [each for each in beside if each.has_failures]
+            may_lead = sum(each in beside for each in self._leaders) < _MOST_LEADERS
+            if failed and may_lead and not any(each.state == "leading" for each in beside):
+                self._lead(next((each for each in failed if each.state == "waiting"), worker))
+        if not self._in_state("leading"):
+            self._tell_all("done", None)
+
+    def _lead(self, leader: _Worker) -> None:
+        self._terminal().begin()
+        leader.state = "leading"
+        self._leaders.append(leader)
+        records = [_record(each) for each in self._beside(leader) if each is not leader]
+        with contextlib.suppress(OSError):
+            leader.line.send(("lead", pickle.dumps(records, 5)))
 
     def _stop_workers(self, cause: str) -> bool:
-        if self._testing or not self._lines or self._has_stopped_them:
+        if not self._in_state("leading") or self._has_stopped_them:
             return False
         self._has_stopped_them = True  # so a second signal is an ordinary one
-        self._tell(list(self._lines), cause)
+        self._tell_all("stop", cause)
         return True
 
-    def _tell(self, nodes: list[Any], message: str) -> None:
-        for line in filter(None, map(self._lines.get, nodes)):
+    def _tell_all(self, *message: object) -> None:
+        for worker in self._in_state("testing", "waiting", "leading"):
             with contextlib.suppress(OSError):
-                line.send(message)
+                worker.line.send(message)
+
+    def _in_state(self, *states: str) -> list[_Worker]:
+        return [worker for worker in self._workers.values() if worker.state in states]
+
+    def _beside(self, worker: _Worker) -> list[_Worker]:
+        return [each for each in self._workers.values() if each.machine == worker.machine]
+
+    def _receive(self, sent: str, files: dict[str, bytes] | None) -> None:
+        """Also saves the files of a worker that has a checkout of its own."""
+        from ..report.describe import with_caution
+        from ..report.result import from_text
+        from ..reproduction.store import receive
+
+        results = from_text(sent)
+        try:
+            if files:
+                receive(files, self._settings.directory)
+        except (OSError, ValueError) as error:
+            caution = Caution.STAYED_ON_WORKER(why=str(error))
+            results = [with_caution(each, caution) if each.command else each for each in results]
+        self._results += results
+
+    def _report_the_lost(self) -> None:
+        from ..reduction.finding import RealFailure, Unreduced
+        from ..report.describe import describe
+
+        finding = Unreduced(Status.ERROR, Reason.LOST(why=Phrase.NO_WORKER_LEFT()))
+        reports = (r for each in self._workers.values() if each.has_failures for r in each.reports)
+        wanted = (
+            r for r in reports if r.failed and (self._settings.requested or MARKER in r.keywords)
+        )
+        lost = {report.nodeid for report in wanted} - {result.nodeid for result in self._results}
+        self._results += (describe(RealFailure(nodeid), finding) for nodeid in lost)
 
 
-class WaitingWorker:
-    """Takes the place of Progress on a worker."""
-
-    def __init__(self, line: Any, stop: Callable[[str], object]) -> None:
-        self._line, self._stop = line, stop
-        self._due = 0.0
-        self._stops = 0
-        self._go_ahead = threading.Semaphore(0)
-
-    def wait_for_the_others(self, is_stopped: Callable[[], object], *, has_given_up: bool) -> None:
-        if self._line is None:
-            return
-        if not self._stops:
-            self._line.setcallback(self._heard, endmarker="the end of the run")
-        self._stops += 1
-        self._send("waiting", self._stops, has_given_up)
-        while not is_stopped() and not self._go_ahead.acquire(timeout=_UPDATE_SECONDS):
-            pass
-
-    def show(self, test: str, describe: Callable[[], str]) -> None:
-        if self._line and time.monotonic() >= self._due:
-            self._due = time.monotonic() + _UPDATE_SECONDS
-            self._send("progress", ascii(test)[1:-1], describe())
-
-    def clear(self) -> None:
-        pass
-
-    def _heard(self, message: str) -> None:
-        if message == _GO_ON:
-            self._go_ahead.release()
-        else:
-            self._stop(message)
-
-    def _send(self, *message: object) -> None:
-        with contextlib.suppress(OSError):
-            self._line.send(message)
+def _record(worker: _Worker) -> Record:
+    tests: dict[str, Ran] = {}
+    for report in worker.reports:
+        _, seconds, outcome = tests.get(report.nodeid) or Ran("", 0.0, "passed")
+        seconds += report.duration if 0 < report.duration < _LONGEST_PHASE else 0
+        outcome = outcome if report.passed or outcome == "failed" else report.outcome
+        tests[report.nodeid] = Ran(report.nodeid, seconds, outcome)
+    crash = None
+    if worker.reports and str(worker.reports[-1].when) == _CRASHED:
+        code = internals.exit_code_of_worker(worker.node)
+        crash = "" if code is None else system.describe_exit(code)
+    return Record(list(tests.values()), worker.notes, worker.state == "lost", crash)

@@ -19,7 +19,7 @@ from . import disk
 from .capture import Captured, capture, split, steps_of, unwrapped
 from .kinds import containers
 from .shape import Parts, Splitter, Unbuildable, qualified_name
-from .state import References
+from .state import ObjectGraph
 from .tree import ATOM_TYPES, Node, Origin
 
 _CONSTANT = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, enum.Enum)
@@ -201,7 +201,7 @@ class PristineCopy:
         self._constant = type(value) in ATOM_TYPES or isinstance(value, _CONSTANT)
         self._handed_out = False
         self._fingerprint = None if self._constant else fingerprint(value)
-        self._references = self._fingerprint and References.inside(value, _is_out_of_sight)
+        self._references = self._fingerprint and ObjectGraph.inside(value, _is_out_of_sight)
         try:
             self._copy = value if self._constant else copy.deepcopy(value)
         except Exception:

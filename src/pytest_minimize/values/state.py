@@ -81,7 +81,7 @@ def rough_size(value: object) -> int:
     return state.characters + (0 if state.is_whole else _MOST_BYTES)
 
 
-class References:
+class ObjectGraph:
     """Who refers to what, inside an object. It is far quicker to compare than a digest."""
 
     def __init__(self, holders: list[Any]) -> None:
@@ -91,7 +91,7 @@ class References:
         self._held = self._now()
 
     @classmethod
-    def inside(cls, value: Any, is_ignored: Callable[[Any], bool]) -> References | None:
+    def inside(cls, value: Any, is_ignored: Callable[[Any], bool]) -> ObjectGraph | None:
         """None if it is large, or has a native part that can change and is not to be ignored."""
         holders: dict[int, Any] = {}
         pending = [value]

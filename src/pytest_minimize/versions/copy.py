@@ -47,7 +47,6 @@ class Copy:
         return path if path and (path.is_symlink() or path.is_file()) else None
 
     def _clear(self, name: str) -> None:
-        """A file is never written in place, since another copy may have a hard link to it."""
         path = self.folder / name
         is_there = (path.is_symlink() or path.is_file()) and not self._link_above(path)
         if name not in self._set_aside:

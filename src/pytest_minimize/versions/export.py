@@ -1,18 +1,15 @@
-"""Copying today's checkout, once for all the processes of a run."""
+"""Copying today's checkout into a folder in which other versions can take its place."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-import json
 import os
 import shutil
 import stat
-import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from .. import system
 from .copy import link
 from .git import NoReference
 from .repository import Repository, is_left_out
@@ -23,7 +20,6 @@ MOST_BYTES = 2_000_000_000
 _MOST_IGNORED_FILES, _MOST_IGNORED_BYTES = 1000, 20_000_000
 _NOT_THE_PROJECT = ("CACHEDIR.TAG", "pyvenv.cfg", ".pytest-minimize")  # the last marks our own
 _FILES_BETWEEN_CHECKS = 200
-_TICK = 0.05
 
 
 class Export:
@@ -37,25 +33,22 @@ class Export:
         self._ways_out: dict[str, str] = {}
         self._bytes = self._files = 0
 
-    def into(self, target: Path, shared: Path | None = None) -> dict[str, str]:
+    def into(self, target: Path) -> dict[str, str]:
         """Returns the places that lead out of the copy, by name, and where each leads.
 
         They stay empty, since any program could follow a link there to the user's own files.
-        With a `shared` folder, the first process copies, and the others make hard links.
         """
-        if shared is None:
-            self._copy_all(target)
-            return self._ways_out
-        with open(shared / "lock", "wb") as lock:
-            while not system.try_to_lock(lock):
-                self._check()
-                time.sleep(_TICK)
-            if not (shared / "done").exists():
-                self._copy_all(shared / "today")
-                (shared / "done").write_text(json.dumps(self._ways_out))
-        shutil.rmtree(target, ignore_errors=True)
-        shutil.copytree(shared / "today", target, symlinks=True, copy_function=self._hard_link)
-        return dict(json.loads((shared / "done").read_text()))
+        repository, ignored = self._repository, self._repository.ignored()
+        folders = tuple(name for name in ignored if name.endswith("/"))
+        target.mkdir(parents=True, exist_ok=True)
+        for name in dict.fromkeys(repository.tracked):
+            self._copy(name, target, MOST_BYTES)
+        for name in repository.untracked:
+            self._copy(name.removesuffix("/"), target, _LARGEST_EXTRA)
+        for name in (each.removesuffix("/") for each in ignored):
+            if not name.startswith(folders):
+                self._copy_ignored(name, target)
+        return self._ways_out
 
     def fill(self, place: Path, source: str) -> None:
         """Copies what a way out leads to. Raises NoReference if that is too much."""
@@ -76,29 +69,10 @@ class Export:
         if self._bytes > MOST_BYTES:
             raise NoReference(f"the checkout has more than {MOST_BYTES // 10**9} GB")
 
-    def _hard_link(self, source: str, target: str) -> None:
-        self._count()
-        try:
-            os.link(source, target)
-        except OSError:  # the file system has none
-            shutil.copy2(source, target)
-
     def _count(self) -> None:
         self._files += 1
         if not self._files % _FILES_BETWEEN_CHECKS:
             self._check()
-
-    def _copy_all(self, target: Path) -> None:
-        repository, ignored = self._repository, self._repository.ignored()
-        folders = tuple(name for name in ignored if name.endswith("/"))
-        target.mkdir(parents=True, exist_ok=True)
-        for name in dict.fromkeys(repository.tracked):
-            self._copy(name, target, MOST_BYTES)
-        for name in repository.untracked:
-            self._copy(name.removesuffix("/"), target, _LARGEST_EXTRA)
-        for name in (each.removesuffix("/") for each in ignored):
-            if not name.startswith(folders):
-                self._copy_ignored(name, target)
 
     def _copy_ignored(self, name: str, target: Path) -> None:
         path = self._root / name

@@ -9,7 +9,7 @@ from pytest_minimize.remarks import Status
 from pytest_minimize.report import markdown
 from pytest_minimize.report.causes import by_cause
 from pytest_minimize.report.github import GitHub
-from pytest_minimize.report.result import Explanation, Input, Line, Result, Trial, Whole
+from pytest_minimize.report.result import Explanation, Input, Line, Probe, Result, Whole
 
 
 def elements(text):
@@ -28,7 +28,7 @@ def result_with(text, number=0):
         expected=f"a{text}",
         inputs=[Input("a", "b", f"a = {text}")],
         steps=[Line(text, "t.py:1")],
-        explanation=Explanation(essential=[Trial(f"a{text}", f"a{text}")]),
+        explanation=Explanation(essential=[Probe(f"a{text}", f"a{text}")]),
         notes=[f"a{text}"],
     )
 

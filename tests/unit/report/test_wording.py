@@ -1,9 +1,7 @@
 """Only the report has words, and it has them for every remark that the source can make."""
 
 import ast
-import dataclasses
 import inspect
-import typing
 from pathlib import Path
 
 import pytest
@@ -11,9 +9,7 @@ import pytest
 import pytest_minimize
 from pytest_minimize import remarks
 from pytest_minimize.remarks import Clue, RemarkKind
-from pytest_minimize.report.result import Result
 from pytest_minimize.report.wording import WORDING
-from pytest_minimize.reproduction.store import MEMO_FORMAT
 
 SOURCE = Path(pytest_minimize.__file__).parent
 KINDS = {kind.__name__: kind for kind in RemarkKind.__subclasses__()}
@@ -62,12 +58,3 @@ def test_one_module_makes_results(nodes):
     calls = ((file, node.func) for file, node in nodes if isinstance(node, ast.Call))
     makers = {file for file, called in calls if getattr(called, "id", "") == "Result"}
     assert makers == {"report/describe.py"}
-
-
-def test_format_of_memos_is_raised_with_the_fields_of_a_result():
-    def count(kind):
-        if not dataclasses.is_dataclass(kind):
-            return sum(map(count, typing.get_args(kind)))
-        return sum(1 + count(hint) for hint in typing.get_type_hints(kind).values())
-
-    assert (MEMO_FORMAT, count(Result)) == (8, 118)

@@ -69,17 +69,22 @@ def test_only_the_control_is_rejected_more_than_once(test):
     assert sum(not fails(items) for items in repeated) == 1
 
 
-@given(st.integers(), st.floats(0.05, 0.5), st.booleans())
-def test_candidate_whose_reruns_disagreed_is_never_the_result(seed, rate, is_spurious):
-    seen = {}
-    noisy = (spurious if is_spurious else missed)(needs(3, 17), rate)
+@pytest.mark.parametrize("noise", [spurious, missed])
+def test_candidate_whose_reruns_disagreed_is_never_the_result(noise):
+    confirmed_amid_disagreement = 0
+    for seed in range(100):
+        seen, noisy = {}, noise(needs(3, 17), 0.05 + seed % 10 / 20)
 
-    def fails(items, oracle):
-        seen.setdefault(items, set()).add(failed := noisy(items, oracle))
-        return failed
+        def fails(items, oracle, seen=seen, noisy=noisy):
+            seen.setdefault(items, set()).add(failed := noisy(items, oracle))
+            return failed
 
-    conclusion = reduce_items(20, SimulatedOracle(fails, seed, can_isolate=False))
-    assert conclusion.standing is not Standing.CONFIRMED or seen[conclusion.result.key] == {True}
+        conclusion = reduce_items(20, SimulatedOracle(fails, seed, can_isolate=False))
+        if conclusion.standing is Standing.CONFIRMED:
+            assert seen[conclusion.result.key] == {True}
+            is_amid = any(len(verdicts) > 1 for verdicts in seen.values())
+            confirmed_amid_disagreement += is_amid and conclusion.result.size < 20
+    assert confirmed_amid_disagreement  # or a search that always gives up would pass
 
 
 @given(st.integers(2, 5000), st.data())
@@ -110,47 +115,24 @@ def test_all_elements_needed_costs_little_more_than_trying_each():
 
 
 @pytest.mark.parametrize(
-    "fails",
+    ("fails", "fewest_exact"),
     [
-        spurious(PAIR, 0.1),
-        spurious(PAIR, 0.5),
-        missed(PAIR, 0.1),
-        periodic(PAIR, 2),
-        periodic(PAIR, 5, length=3),
-        bursts(PAIR, 0.05, 8),
-        leaking(PAIR),
+        (spurious(PAIR, 0.1), 38),
+        (spurious(PAIR, 0.5), 15),
+        (missed(PAIR, 0.1), 5),
+        (periodic(PAIR, 2), 0),
+        (periodic(PAIR, 5, length=3), 0),
+        (bursts(PAIR, 0.05, 8), 30),
+        (leaking(PAIR), 40),
     ],
     ids=["spurious", "coin", "missed", "alternating", "periodic", "bursts", "leak"],
 )
-def test_noise_gives_no_wrong_answer(fails):
-    for seed in range(40):
-        conclusion = reduce_items(200, SimulatedOracle(fails, seed))
+def test_noise_gives_no_wrong_answer_and_often_the_exact_one(fails, fewest_exact):
+    conclusions = [reduce_items(200, SimulatedOracle(fails, seed)) for seed in range(40)]
+    for conclusion in conclusions:
         assert conclusion.standing is not Standing.UNCONTROLLED
         assert {20, 150} <= set(conclusion.result.key)
-
-
-def test_rare_noise_still_gives_the_exact_answer():
-    results = [reduce_items(200, SimulatedOracle(spurious(PAIR, 0.1), s)) for s in range(40)]
-    assert sum(conclusion.result.key == (20, 150) for conclusion in results) >= 38
-
-
-def test_leak_is_escaped_with_a_fresh_runner_per_rerun():
-    oracle = SimulatedOracle(leaking(PAIR))
-    assert reduce_items(200, oracle).result.key == (20, 150)
-    assert oracle.isolated
-
-
-def test_confirmation_interleaves_result_and_nearest_passing_neighbour():
-    oracle = SimulatedOracle(PAIR)
-    reduce_items(200, oracle)
-    assert "".join("R" if i == (20, 150) else "C" for i in oracle.asked[-10:]) == "RRCRCCRRCC"
-    assert {len(items) for items in oracle.asked[-10:]} == {1, 2}
-
-
-def test_best_is_rechecked_after_six_rejections():
-    oracle = SimulatedOracle(lambda items, oracle: len(items) == 12)
-    reduce_items(12, oracle)
-    assert [len(items) == 12 for items in oracle.asked[:9]] == [True] * 2 + [False] * 6 + [True]
+    assert sum(conclusion.result.key == (20, 150) for conclusion in conclusions) >= fewest_exact
 
 
 @pytest.mark.parametrize("repeats", [1, 4])

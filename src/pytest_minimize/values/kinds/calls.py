@@ -79,7 +79,7 @@ def _complete(value: object, node: Node, children: Sequence[Any]) -> None:
         (object.__setattr__ if node.details.get("frozen") else setattr)(value, name, child)
 
 
-class Call(Shape):
+class CallShape(Shape):
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         positional, named = _arguments(node, children)
         kind = originals.class_of(node)
@@ -150,7 +150,7 @@ class Call(Shape):
         return f"{kind}.__new__({kind})", Code("") if "bare" in node.details else filling
 
 
-SHAPES = {"call": Call()}
+SHAPES = {"call": CallShape()}
 
 
 def split_record(value: Any) -> Parts | None:

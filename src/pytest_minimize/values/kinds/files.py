@@ -34,7 +34,7 @@ class _Holder(Shape):
         return 0
 
 
-class Entry(_Holder):
+class EntryShape(_Holder):
     """A file in a folder or an archive."""
 
     def accepts(self, node: Node) -> bool:
@@ -59,7 +59,7 @@ class Archive(Shape):
         return len(node.children), "file"
 
 
-class File(_Path, Entry):
+class File(_Path, EntryShape):
     is_whole = True
 
 
@@ -70,7 +70,7 @@ class Folder(_Path, Archive):
 SHAPES = {
     "file": File(),
     "folder": Folder(),
-    "entry": Entry(),
+    "entry": EntryShape(),
     "sealed entry": SealedEntry(),
     "archive": Archive(),
     "compressed": _Holder(),

@@ -99,7 +99,7 @@ class FixedColumn(Column):
     editable = False
 
 
-class Frame(Shape):
+class FrameShape(Shape):
     """The children are the levels of the index, unless it just counts, and then the columns."""
 
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
@@ -177,7 +177,7 @@ class Frame(Shape):
         return len(self.labels(node, _ROWS)), "row"
 
 
-class Series(Frame):
+class Series(FrameShape):
     def _table(self, pandas: Any, labels: Sequence[Hashable], columns: list[Any]) -> Any:
         return columns[0].rename(labels[0])
 
@@ -198,4 +198,9 @@ def _index_class(node: Node) -> str:
     return "pandas:DatetimeIndex" if dtype.startswith("datetime") else "pandas:TimedeltaIndex"
 
 
-SHAPES = {"frame": Frame(), "series": Series(), "column": Column(), "fixed column": FixedColumn()}
+SHAPES = {
+    "frame": FrameShape(),
+    "series": Series(),
+    "column": Column(),
+    "fixed column": FixedColumn(),
+}

@@ -14,7 +14,7 @@ _SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     separator: str
     widths: int  # how many different widths its rows had; an edit may not add to them
 
@@ -59,7 +59,7 @@ class Table:
         return rf'(?:"[^"]*+(?:""[^"]*+)*+"|(?!")[^{self.separator}\r\n]*+)'
 
 
-def sniff(text: str) -> Table | None:
+def sniff(text: str) -> TextTable | None:
     """The separator that splits the most rows into the same number of cells."""
     sample = text[:_SAMPLE]
     sample = sample if len(text) <= _SAMPLE else sample[: sample.rfind("\n") + 1]
@@ -67,10 +67,10 @@ def sniff(text: str) -> Table | None:
         sample += '"'
     scores = []
     for separator in _SEPARATORS:
-        if widths := Table(separator, 0).count_widths(sample):
+        if widths := TextTable(separator, 0).count_widths(sample):
             width, rows = widths.most_common(1)[0]
             if width > 1 and rows > 1 and rows > 0.6 * widths.total():
                 scores.append((rows, width, separator))
-    if not scores or not (widths := Table(max(scores)[2], 0).count_widths(text)):
+    if not scores or not (widths := TextTable(max(scores)[2], 0).count_widths(text)):
         return None
-    return Table(max(scores)[2], len(widths))
+    return TextTable(max(scores)[2], len(widths))

@@ -1,0 +1,118 @@
+"""All that the plugin writes to the terminal: a progress line, and its section of the summary."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import sys
+import textwrap
+import time
+from collections.abc import Callable, Iterable, Mapping
+
+import pytest
+
+from .. import internals
+from ..report.causes import by_cause
+from ..report.github import GitHub
+from ..report.plain import Styled
+from ..report.result import Result
+from ..report.screen import Screen
+from ..report.text import printable
+
+_FIRST_SECONDS, _LIVE_SECONDS = 0.3, 0.1
+_FIRST_LOG_SECONDS, _LOG_SECONDS = 5, 15
+_ERASE = "\r\x1b[K"
+
+
+class Terminal:
+    def __init__(self, config: pytest.Config, environment: Mapping[str, str]) -> None:
+        self._reporter: pytest.TerminalReporter | None
+        self._reporter = config.pluginmanager.get_plugin("terminalreporter")
+        isatty = getattr(self._reporter, "isatty", False)  # a plain bool in pytest 8.4.0
+        self._live = bool(isatty() if callable(isatty) else isatty)
+        self._screen = Screen(config.get_verbosity() if self._reporter else 0)
+        self._github = GitHub(environment, config.rootpath)
+        self._due = float("inf")
+        self._has_begun = self._has_a_section = self._has_a_live_line = self._has_ended = False
+
+    def begin(self) -> None:
+        """Prints pytest's own failures, which can be read while the search runs."""
+        if self._reporter and not self._has_begun:
+            self._has_begun = True
+            self._due = time.monotonic() + (_FIRST_SECONDS if self._live else _FIRST_LOG_SECONDS)
+            with contextlib.suppress(OSError):
+                internals.print_failures_now(self._reporter)
+                self._reporter.flush()
+
+    def show_progress(self, test: str, describe: Callable[[], str]) -> None:
+        """Most calls come too soon, so the state is put into words only when it is due."""
+        if (now := time.monotonic()) < self._due:
+            return
+        self._due = now + (_LIVE_SECONDS if self._live else _LOG_SECONDS)
+        state = describe()
+        width = shutil.get_terminal_size().columns - 1 if self._live else 200
+        room = max(width - len(f"minimizing : {state}"), 10)
+        test = printable(test[:1000])
+        line = f"minimizing {test if len(test) <= room else '...' + test[3 - room :]}: {state}"
+        self._write(_ERASE + line[:width] if self._live else f"{line}\n")
+        self._has_a_live_line = self._live
+
+    def show_change(self, results: list[Result]) -> None:
+        self._show_early(self._screen.change(results))
+
+    def show_cause(self, results: list[Result]) -> None:
+        self._show_early(self._screen.cause(results))
+
+    def end(self, results: list[Result]) -> None:
+        """Ends a section that has begun, so that no other plugin's output comes in between."""
+        self._erase()
+        if self._has_a_section:
+            self.summarize(results)
+
+    def summarize(self, results: list[Result]) -> None:
+        if results and not self._has_ended:
+            self._has_ended = True
+            self._show(self._screen.rest(causes := by_cause(results)))
+            for line in self._github.annotations(causes):
+                self._write(f"{line}\n")
+
+    def _show_early(self, lines: Iterable[Styled]) -> None:
+        if self._reporter and not self._reporter.no_summary:
+            self._show(lines)
+
+    def _show(self, lines: Iterable[Styled]) -> None:
+        assert self._reporter
+        self._erase()
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        # In a log, a sentence stays on one line, where it can be searched for.
+        width = shutil.get_terminal_size().columns if self._live else 0
+        with contextlib.suppress(OSError), self._github.commands_stopped(self._reporter.write_line):
+            if not self._has_a_section:
+                self._has_a_section = True
+                self._reporter.section("minimal reproductions")
+            for text, style, is_prose in lines:
+                # pytest would escape such a line as a whole, which doubles its backslashes.
+                line = printable(text).encode(encoding, "backslashreplace").decode(encoding)
+                if is_prose and width:
+                    line = textwrap.fill(
+                        line,
+                        width,
+                        subsequent_indent="    ",
+                        break_long_words=False,
+                        break_on_hyphens=False,
+                    )
+                self._reporter.write_line(line, **{style: True} if style else {})
+        self._write("")
+        if not self._live:
+            self._due = max(self._due, time.monotonic() + 2 * _LOG_SECONDS)
+
+    def _erase(self) -> None:
+        if self._has_a_live_line:
+            self._has_a_live_line = False
+            self._write(_ERASE)
+
+    def _write(self, text: str) -> None:
+        # The terminal may have hung up, and files are still to be put back.
+        with contextlib.suppress(OSError):
+            if self._reporter:
+                internals.write_unmeasured(self._reporter, text)
