@@ -507,3 +507,17 @@ def test_search_that_is_cut_short_is_no_error_and_names_only_what_mends(project)
         assert_the_patch_mends(project, failure)
     else:
         assert "raise --minimize-budget" in "".join(failure["warnings"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_new", [True, False])
+def test_statement_that_has_moved_into_or_out_of_a_block_is_one_edit(project, is_new):
+    bare, inside = "    seen.append(n)\n", "    if n > 0:\n        seen.append(n)\n"
+    old, new = (bare, inside) if is_new else (inside, bare)
+    project.write(f"import app\ndef test_note(): assert bool(app.note([], 0)) is {is_new}")
+    project.commit(
+        "Passing", {"app.py": (code := "def note(seen, n):\n{}    return seen\n").format(old)}
+    )
+    project.save({"app.py": code.format(new)})
+    failure = project.minimize("--minimize-only=change").failure
+    assert hunks(failure) == [("app.py", old.splitlines(), new.splitlines())]

@@ -28,7 +28,7 @@ _MANY, _PATIENCE = 32, 6  # so many edits should halve every so many proposals
 _MOST_GUESSES = 40  # at a mix that passes, where the old version does not
 # These are left in place at first, and a rerun shows whether that is right.
 _UNLIKELY = (Kind.IMPORT, Kind.FILE, Kind.DOCSTRING, Kind.ANNOTATION)
-_FEW = 3  # edits; to try each is quicker than to see which of them run
+_FEW = 6  # edits; to try each is quicker than to see which of them run
 
 
 class MixStage(enum.IntEnum):

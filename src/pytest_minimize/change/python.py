@@ -53,6 +53,8 @@ class SourceComparison:
             [namesakes.get(each, each.all_words) for each in new],
             lambda was, now: _score(old[was], new[now], place),
         )
+        found: list[Edit] = []
+        one_sided: dict[Statement, list[Edit]] = {}
         chain = 0  # a statement and its clauses can only go together
         for number, (was, now) in enumerate(pairs):
             before = None if was is None or old[was] in paired else old[was]
@@ -63,14 +65,17 @@ class SourceComparison:
             here = place._replace(groups=(*place.groups, chain))
             gone = _called_by_name(before, place) - bound if before else frozenset()
             if today and (before := namesakes.get(today, before)):
-                for edit in self._pair(before, today, here):
-                    yield replace(edit, restores=edit.restores | gone)
+                edits = list(self._pair(before, today, here))
+                edits = [replace(edit, restores=edit.restores | gone) for edit in edits]
             elif today:
-                yield from self._deleted(today, here)
+                edits = one_sided[today] = list(self._deleted(today, here))
             else:
                 edits = list(self._restored(either, position, indent, here))
-                yield from [replace(edits[0], restores=gone)] if gone else edits
+                edits = one_sided[either] = [replace(edits[0], restores=gone)] if gone else edits
+            found += edits
             position = today.last if today else position
+        moved = _moved_in_or_out(one_sided, set(new))
+        return (replace(e, needs=(*e.needs, *moved[e])) if e in moved else e for e in found)
 
     def _pair(self, old: Statement, new: Statement, place: _Place) -> Iterator[Edit]:
         if old.all_words == new.all_words:
@@ -132,6 +137,25 @@ class SourceComparison:
     ) -> Edit:
         order = next(self._orders)
         return Edit(self._file, start, end, tuple(old), order, kind, place.groups, place.within)
+
+
+def _moved_in_or_out(
+    one_sided: dict[Statement, list[Edit]], todays: set[Statement]
+) -> dict[Edit, list[Edit]]:
+    """Returns the edits of the block that a statement has entered or left, by that statement's.
+
+    To undo only its own would run it twice, or not at all.
+    """
+    around = {
+        (inner.all_words, block in todays): edits
+        for block, edits in one_sided.items()
+        for inner in (() if block.name else block.body)
+    }
+    return {
+        edits[0]: around[key]
+        for each, edits in one_sided.items()
+        if (key := (each.all_words, each not in todays)) in around
+    }
 
 
 def _namesakes(old: list[Statement], new: list[Statement]) -> dict[Statement, Statement]:

@@ -54,7 +54,7 @@ class Change:
     undo: str | None = None  # the patch
     command: str | None = None  # applies the patch, from where pytest was started
     is_minimal: bool = True
-    is_confirmed: bool = True  # else the time ran out after the test had passed once
+    is_confirmed: bool = True  # else the time ran out first, or later reruns disagreed
     mends_reproduction: bool | None = None  # None unless it was tried
 
     @property

@@ -30,6 +30,7 @@ _LOOPBACK = re.compile(LOOPBACK)
 _PYTEST_VARIABLE = "PYTEST_CURRENT_TEST"
 _FILLING = (Verb.WRITE, Verb.APPEND, Verb.OPEN_DATABASE)
 _for_life = contextlib.ExitStack()
+_folders: list[str] = []  # of the guards that this process has had for life
 
 
 class Guard:
@@ -299,7 +300,18 @@ def start_in_child() -> None:
     for name in ("PYTHONPATH", VARIABLE):
         del os.environ[name]
     os.environ.update(plain)
-    guard = Guard(read_rules(folder), Life(life))
+    _start(folder, Life(life))
+
+
+def restart_in_child() -> None:
+    """For a pytest of ours whose rules have been written anew, before it imports the project."""
+    stop_in_child()
+    _start(_folders[-1], Life.SESSION)
+
+
+def _start(folder: str, life: Life) -> None:
+    _folders.append(folder)
+    guard = Guard(read_rules(folder), life)
     _for_life.enter_context(guard.watching_as_child())
     guard.report_guarded(system.own_pids())
 

@@ -18,7 +18,7 @@ from ..observe.effects import Watcher
 from ..observe.failure import line_of
 from ..observe.operands import Operands
 from ..observe.sets import orders_a_set
-from ..observe.trace import Trace
+from ..observe.trace import Trace, untraced
 from ..steps import syntax
 from ..steps.code import Facts, Fixture, Line
 from ..steps.effects import note_call
@@ -77,8 +77,11 @@ class Functions:
             return
         outer = trace.setting_up
         trace.setting_up = outer if fixture.scope == "function" else [*outer, fixture.argname]
+        # A library's own set-up, such as making a database, is long and has no steps.
+        is_idle = fixture.scope != "function" and not is_own(fixture, self._item)
         try:
-            yield
+            with untraced() if is_idle else contextlib.nullcontext():
+                yield
         finally:
             self._set_up.append(fixture)
             trace.setting_up = outer

@@ -22,8 +22,8 @@ from ..search.oracle import Answer, Stopped, Verdict
 from .past import Past
 from .reference import FAULTS, Ends, course_of, fails_alike, failure_of
 
-_RUNS_IN_A_PROCESS = 4  # of a quick test, in each trial of the confirmation
-_WITH_REPEATS, _WITHOUT_REPEATS = "RCR", "RCRRC"
+_CONFIRMATION = "CRC"  # most flaky tests pass more often than they fail
+_RUNS_IN_A_PROCESS = 3  # of a quick test, in each of those trials
 _PATIENCE = 4
 _SHARE = 2 / 3  # of the budget; the rest is for the confirmation and the small test
 _SHARE_OF_GUESSES = 1 / 3  # they may well be in vain
@@ -99,6 +99,13 @@ class Mixes:
     def ask(self, mix: Mix) -> Answer | None:
         if (checkout := checkout_of(mix, self._ends.today)) is None:
             return None
+        if (
+            not self._passed
+            and self._ends.reference
+            and checkout.has_the_files_of(self._ends.older)
+        ):
+            self._passed.add(mix.key)
+            return _PASSES
         limit = self._ends.limit_for_a_mix * (_PATIENCE if mix.key in self._passed else 1)
         seen = self._run(Trial(checkout, limit, times=self._times))
         if seen.passed:
@@ -109,13 +116,12 @@ class Mixes:
 
     def confirmation(self) -> Iterator[str]:
         """Yields the order of its trials. Repeats within one process save most of them."""
-        if self._repeats_are_cheap:
-            self._times = _RUNS_IN_A_PROCESS
-            yield from _WITH_REPEATS
-            is_steady, self._times = self._may_repeat, 1
-            yield from () if is_steady else CONFIRMATION
-        else:
-            yield from _WITHOUT_REPEATS
+        could_repeat = self._may_repeat
+        is_cheap = (_RUNS_IN_A_PROCESS - 1) * self._test.own_seconds < self._seconds / 2
+        self._times = _RUNS_IN_A_PROCESS if could_repeat and is_cheap else 1
+        yield from _CONFIRMATION
+        self._times = 1
+        yield from CONFIRMATION if could_repeat != self._may_repeat else ()
 
     def has_time_to_search(self, best: Mix) -> bool:
         self._deadline.check(Phrase.UNDOING(count=best.size))
@@ -129,15 +135,9 @@ class Mixes:
 
     @property
     def _has_time(self) -> bool:
-        deadline, trials = self._deadline, len(_WITHOUT_REPEATS) + 1
+        deadline, trials = self._deadline, len(_CONFIRMATION) + 1
         may_go_on = self._has_it_all and trials * self._seconds < deadline.left
         return may_go_on or deadline.elapsed < _SHARE * deadline.budget
-
-    @property
-    def _repeats_are_cheap(self) -> bool:
-        return (
-            self._may_repeat and (_RUNS_IN_A_PROCESS - 1) * self._test.own_seconds < self._seconds
-        )
 
     def _run(self, trial: Trial) -> Observation:
         seen = self._trials.run(trial, [self._test])[self._test]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,9 +31,10 @@ from ..reproduction.store import regression_path, standalone_path
 from ..reproduction.without_secrets import reading_its_secrets
 from ..runner import stand_in
 from ..runner.checkout import Checkout
-from ..runner.invocation import Invocation
+from ..runner.launchers import Command
+from ..runner.runner import SETBACKS
 from ..runner.scenario import Observation
-from ..runner.spawn import PytestDidNotStart
+from ..runner.spawn import Go, PytestDidNotStart
 from ..runner.task import Task
 from ..search.oracle import Stopped
 from ..values.capture import capture
@@ -54,10 +56,11 @@ class Offered(NamedTuple):
     runs_anywhere: bool
 
 
-def expect_files(task: Task) -> None:
-    """Lets Python and pytest load while the search runs, where they cannot be forked."""
-    for path in () if task.launchers.may_preload else (standalone_path, regression_path):
-        task.launchers.expect(*_command(task, task.invocation, path(saved_path(task.test))))
+def expect_files(task: Task, oracle: RerunOracle) -> None:
+    """Lets Python and pytest load while the search runs."""
+    with contextlib.suppress(*SETBACKS):
+        for path in (standalone_path, regression_path):
+            task.launchers.standby.start(_command(task, oracle, path(saved_path(task.test))))
 
 
 def offer_standalone(
@@ -169,27 +172,12 @@ def _run_file(
     *,
     hash_seed: int | None = None,
 ) -> Observation:
-    invocation = checkout.invocation if checkout else task.invocation.with_hash_seed(hash_seed)
     oracle.runner.take_turn(checkout)
-    if (moved := Path(invocation.moved(path))) != path:
+    command = _command(task, oracle, path, checkout, hash_seed)
+    if (moved := Path(command.invocation.moved(path))) != path:
         write_atomically(moved, path.read_bytes())
-    allowed = oracle.runner.allowed(checkout)
-    copies, check = task.run.copies, task.deadline.check
-    invocation, arguments = _command(task, invocation, path)
-    if checkout:
-        template = copies.template(checkout, check)
-    else:
-        is_forked = oracle.runner.launcher is task.launchers.fork
-        template = task.launchers.template_for(invocation, (), check) if is_forked else None
-    return task.launchers.run_command(
-        invocation,
-        arguments,
-        task.deadline,
-        timeout=task.test.timeout,
-        template=template,
-        allowed=allowed,
-        session=copies.session(checkout) if checkout else None,
-    )
+    go = Go(allowed=oracle.runner.allowed(checkout), timeout=task.test.timeout)
+    return task.launchers.run_command(command, go, task.deadline)
 
 
 def _is_same_failure(seen: Observation, path: Path, baseline: Baseline, shown: Candidate) -> bool:
@@ -198,15 +186,32 @@ def _is_same_failure(seen: Observation, path: Path, baseline: Baseline, shown: C
     return baseline.oracle.matcher.is_same_elsewhere(seen, files, shown)
 
 
-def _command(task: Task, invocation: Invocation, path: Path) -> tuple[Invocation, list[str]]:
+def _command(
+    task: Task,
+    oracle: RerunOracle,
+    path: Path,
+    checkout: Checkout | None = None,
+    hash_seed: int | None = None,
+) -> Command:
+    invocation = checkout.invocation if checkout else task.invocation.with_hash_seed(hash_seed)
+    template, session, check = None, None, task.deadline.check
+    if checkout:
+        template, session = (
+            task.run.copies.template(checkout, check),
+            task.run.copies.session(checkout),
+        )
+    elif oracle.runner.launcher is task.launchers.fork:
+        template = task.launchers.template_for(invocation, (), check)
     invocation = invocation.with_import_path(invocation.project_import_path())
     invocation.environment["PYTHONDONTWRITEBYTECODE"] = "1"
     if path.name == regression_path(saved_path(task.test)).name:
         test = task.test.item.path
         invocation.environment[stand_in.VARIABLE] = invocation.moved(path)
-        return invocation, [*invocation.arguments(test, optional=True), str(test)]
-    arguments = [*invocation.arguments_for_another_file(), "--noconftest"]
-    return invocation, [*arguments, f"--rootdir={invocation.config.rootpath}", str(path)]
+        arguments = [*invocation.arguments(test, optional=True), str(test)]
+    else:
+        arguments = [*invocation.arguments_for_another_file(), "--noconftest"]
+        arguments += f"--rootdir={invocation.config.rootpath}", str(path)
+    return Command(invocation, arguments, template, session)
 
 
 def _has_own_loop(item: pytest.Item) -> bool:

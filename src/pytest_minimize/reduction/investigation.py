@@ -237,8 +237,13 @@ class Investigation:
     ) -> list[FailedTest]:
         """Returns the tests that pass there. One that passed on no older version does so twice."""
         tests = [t for t in search.controls if t is not but and wants_the_change(t.settings)]
-        tests = [test for test in tests if not (only_open and self.causes.of(test))]
-        passing = self._passing(trials, search, undone, tests)
+        # It may cure all the tests of another change too, so the first of each is tried.
+        firsts = [] if only_open else [next(iter(cause.tests)) for cause in self.causes.all]
+        likely = [test for test in tests if test in firsts or not self.causes.of(test)]
+        passing = self._passing(trials, search, undone, likely)
+        covered = [self.causes.of(test) for test in passing if test in firsts]
+        rest = [test for test in tests if test not in likely and self.causes.of(test) in covered]
+        passing += self._passing(trials, search, undone, rest)
         unsure = [test for test in passing if not self.lead(test).older]
         again = self._passing(trials, search, undone, unsure)
         return [test for test in passing if test in again or test not in unsure]

@@ -101,7 +101,9 @@ class RerunOracle:
         self._size, self._has_shrunk = size, self._has_shrunk or size < self._size
         deadline.check(Phrase.SHRINKING(size=size))
         startup = self._task.launchers.startup_seconds
-        reserve = deadline.reserve(startup, isolated=self.runner.is_isolated)
+        reserve = deadline.reserve(
+            startup, isolated=self.runner.is_isolated, has_reference=bool(self.reference)
+        )
         # Smaller inputs often run faster, so the reserve may yet turn out to be enough.
         is_hopeful = not self._has_shrunk and deadline.elapsed < deadline.budget / 2
         return deadline.allows_search(is_hopeful or deadline.elapsed + reserve < deadline.budget)

@@ -86,8 +86,6 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding:
     baseline, oracle = shrunk.baseline, shrunk.baseline.oracle
     short = AsWritten(shrunk.shown) if shrunk.unconditional else as_written(shrunk)
     checkout, doubts = _confirm_on_reference(shrunk)
-    older = lead.older if checkout and _passes_on(lead.older, checkout, shrunk) else None
-    reference = named.name if (named := older or checkout) else None
     shrunk = replace(shrunk, remarks=(*shrunk.remarks, *doubts))
     oracle.runner.learn_teardown()
     unconditional = Unreduced(Status.UNCONDITIONAL, shrunk.unconditional)
@@ -113,6 +111,8 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding:
         reduced = reduced.noting(Doubt.UNCONFIRMED())
     if shrunk.generators:
         reduced = reduced.noting(Note.SAME_DRAWS(generators=shrunk.generators))
+    older = lead.older if checkout and _passes_on(lead.older, checkout, shrunk) else None
+    reference = named.name if (named := older or checkout) else None
     if older:  # nobody could check out a mix
         reduced = replace(reduced, reference=older.name, commit=older.commit)
     if lead.cure:

@@ -88,7 +88,8 @@ def reduce(task: Task, known: Known, investigation: Investigation, check: Check 
     if finding.status is not Status.DUPLICATE:
         finding = finding.noting(*reduction.blind_spots(finding), first=reduction.log)
     if not (finding.change or finding.earlier) and (cure := investigation.lead(task.test).cure):
-        finding = replace(finding, change=cure.change)
+        is_sure = cure.change.is_confirmed and finding.status not in _NOT_ALONE
+        finding = replace(finding, change=replace(cure.change, is_confirmed=is_sure))
     return replace(finding, reruns=task.deadline.reruns, seconds=task.deadline.elapsed)
 
 
@@ -136,7 +137,7 @@ class _Reduction:
         )
 
     def close(self) -> None:
-        self._task.launchers.dismiss()
+        self._task.launchers.standby.dismiss()
         for oracle in self._oracles:
             oracle.runner.close()
         self._cleanup.close()
@@ -199,12 +200,12 @@ class _Reduction:
         if task.settings.only <= {"order", "change"}:
             self._look_back(baseline.data_files)
             return Unreduced(Status.SKIPPED, Reason.LEFT_OUT(kinds=sorted(task.settings.only)))
-        if not (check and check.first):
-            self._expect_checks()
         lead = self._look_back(baseline.data_files)
         if lead.cure and not task.settings.duplicates:
             if first := self._known.causes.get(lead.cure.change.identity):
                 return duplicate_of(first, Reason.SAME_CHANGE)
+        if not (check and check.first):
+            self._expect_checks()
         baseline, remarks = with_reference(task, baseline, lead.references)
         self.log += remarks
         remarks = [*doubt_independence(task, baseline), *explain_environment(task, oracle)]
@@ -259,7 +260,7 @@ class _Reduction:
 
     def _expect_checks(self) -> None:
         expect_command(self._task)
-        expect_files(self._task)
+        expect_files(self._task, self._oracles[-1])
 
     def _explain(self, alone: Unreduced) -> Finding:
         """No smaller test was found, but earlier tests or other cases may explain the failure."""

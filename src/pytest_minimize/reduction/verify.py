@@ -9,9 +9,11 @@ from typing import NamedTuple
 from ..remarks import Doubt, Note, Reason, Remark, Status
 from ..reproduction.file import Reproduction
 from ..reproduction.store import Saved, replay_path
+from ..runner.launchers import Command
 from ..runner.process import CannotStart
 from ..runner.protocol import Address
 from ..runner.scenario import Observation
+from ..runner.spawn import Go
 from ..runner.task import FailedTest, Task
 from ..search.oracle import Stopped, Verdict
 from .chance import find_hash_seed
@@ -35,7 +37,7 @@ def saved_path(test: FailedTest) -> Path:
 def expect_command(task: Task) -> None:
     """So that Python and pytest load while the search runs."""
     arguments = _replay_arguments(task, saved_path(task.test), optional=False)
-    task.launchers.expect(task.invocation, arguments)
+    task.launchers.standby.start(Command(task.invocation, arguments))
 
 
 def save_and_verify(
@@ -59,8 +61,8 @@ def save_and_verify(
         timeout = test.timeout and test.timeout._replace(
             seconds=max(test.timeout.seconds, _SHARE_OF_A_HANG * task.deadline.left)
         )
-        command = invocation.with_hash_seed(seed), arguments
-        return task.launchers.run_command(*command, task.deadline, timeout=timeout)
+        command = Command(invocation.with_hash_seed(seed), arguments)
+        return task.launchers.run_command(command, Go(timeout=timeout), task.deadline)
 
     def reproduces(seen: Observation) -> bool:
         candidate = reproduction.turns[-1].candidate

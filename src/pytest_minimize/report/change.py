@@ -12,6 +12,7 @@ from .text import counted, listed
 _LONGEST_SUBJECT = 60
 _MOST_COMMITS = 3
 _MOST_HUNKS = 20
+UNCONFIRMED = "it passed with that undone, but further runs have not confirmed it"
 DOES_NOT_MEND = "the reproduction still fails with that undone, so it may show something else"
 
 
@@ -72,7 +73,7 @@ def doubts(change: Change) -> Iterator[str]:
     if not change.is_minimal:
         yield "fewer edits may be enough: the search was cut short; raise --minimize-budget"
     if not change.is_confirmed:
-        yield "it passed with that undone, but the time ran out before more runs could confirm it"
+        yield UNCONFIRMED
     if change.mends_reproduction is False:
         yield DOES_NOT_MEND
 

@@ -150,12 +150,15 @@ class Plain:
         others = [
             e.change for e in cause.duplicates if e.change and e.change.identity != change.identity
         ]
-        if change.identity not in self._shown:
+        is_new = change.identity not in self._shown
+        if is_new:
             yield from self.change(
                 cause.result, sum(bool(e.change) for e in cause.duplicates) + 1 - len(others)
             )
         elif not self._above:
             yield Styled(f"  passes with {changes.name(change)} undone, as shown above")
+        if not (is_new or change.is_confirmed) and cause.result.status is not Status.SKIPPED:
+            yield Styled(f"  {changes.UNCONFIRMED}", "yellow")
         if change.mends_reproduction is False:
             yield Styled(f"  {changes.DOES_NOT_MEND}", "yellow")
         if others:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import os
 import pickle
 import socket
@@ -19,7 +20,7 @@ from ..observe import used
 from ..options import ORDERS_VARIABLE
 from . import stand_in
 from .collected import Collected
-from .invocation import Need, sort_arguments
+from .invocation import Need, sort_arguments, variables_of
 from .loop import Loop, serve
 from .preloaded import Preloaded, imported_files
 from .process import Channel
@@ -27,7 +28,7 @@ from .protocol import Carryover, Request, Selection
 from .quiet import isolated_io
 from .scenario import Observation
 from .signals import Alarm
-from .spawn import REQUEST_FILE, ChildRequest
+from .spawn import REQUEST_FILE, ChildRequest, Go
 from .stage import Stage
 from .template import Parked, park
 
@@ -42,16 +43,7 @@ class ChildPlugin:
             config.pluginmanager.register(stand_in.StandIn(Path(file)))
         self._channel = self._call_home()
         config.add_cleanup(self._channel.close)
-        self._allowed, self._timeout = self._channel.receive()  # they may come much later
-        if self._orders and not request.job:
-            guard.stop_in_child()
-            with self._ready() as channel:
-                channel.send(imported_files())
-                self._leave_a_template(config, Preloaded(config), self._orders)
-            os._exit(0)
-        if request.job:
-            used.start_noting(request.job.notes_files, request.job.notes_functions_in)
-        self._selection: Selection | None = None
+        self._channel.send(imported_files())
         kept: list[str] = []
         for argument in sort_arguments(config, words):  # now with those from addopts
             option = argument.option
@@ -61,7 +53,19 @@ class ChildPlugin:
             else:
                 kept += argument.words
         words[:] = kept
-        if job := request.job:
+        self._go: Go = self._channel.receive()
+        self._selection: Selection | None = None
+        importlib.invalidate_caches()  # another version may have taken the place of the code
+        if self._orders and not self._go.job:
+            guard.stop_in_child()
+            with self._ready():
+                self._leave_a_template(config, Preloaded(config), self._orders)
+            os._exit(0)
+        if self._go.has_new_rules:
+            guard.restart_in_child()
+        if job := self._go.job:
+            os.environ.update(variables_of(job.identity) if job.identity else {})
+            used.start_noting(job.notes_files, job.notes_functions_in)
             config.known_args_namespace.file_or_dir = list(map(str, job.files))
             self._selection = Selection(job.addresses)
             config.pluginmanager.register(self._selection)
@@ -71,10 +75,11 @@ class ChildPlugin:
         config.option.basetemp = str(self._temp / "pytest")
         config.option.log_file = os.devnull
         config.option.no_minimize = True
-        if self._request.workerinput is not None:
-            config.workerinput, config.workeroutput = self._request.workerinput, {}
-        if self._request.job:
-            config.args = list(map(str, self._request.job.files))
+        job = self._go.job
+        if (worker := (job and job.identity) or self._request.workerinput) is not None:
+            config.workerinput, config.workeroutput = worker, {}
+        if job:
+            config.args = list(map(str, job.files))
         return (yield)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -102,10 +107,9 @@ class ChildPlugin:
         own_pid, items = os.getpid(), session.items
         with isolated_io(session.config, self._temp):
             stage = Stage(session, self._temp, Alarm(), self._request.protection)
-            request = Request((None,) * len(items), allowed=self._allowed)
-            observation = Loop(items, [Carryover(timeout=self._timeout)] * len(items), stage).run(
-                request
-            )
+            request = Request((None,) * len(items), allowed=self._go.allowed)
+            carryovers = [Carryover(timeout=self._go.timeout)] * len(items)
+            observation = Loop(items, carryovers, stage).run(request)
             stage.protocol.close()
         if os.getpid() != own_pid:  # the test forked, and its child came back here
             os._exit(1)

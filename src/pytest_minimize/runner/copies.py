@@ -23,8 +23,10 @@ class Copies:
     def launcher(self, checkout: Checkout, *, collects_once: bool = False) -> NewPytests:
         return NewPytests(
             checkout.invocation,
+            self._launchers.standby,
             lambda check: self.template(checkout, check),
             lambda: self.session(checkout),
+            checkout.files,
             collects_once=collects_once,
         )
 

@@ -168,8 +168,9 @@ class Deadline:
     def teardown_seconds(self) -> float:
         return 2 * max(self.expected, self._first_rerun) + _BASELINE_ALLOWANCE
 
-    def reserve(self, startup_seconds: float, *, isolated: bool) -> float:
-        """Time for one more candidate, the confirmation and the checks of command and file."""
+    def reserve(self, startup_seconds: float, *, isolated: bool, has_reference: bool) -> float:
+        """Returns the time for one more candidate, the confirmation, and the final checks."""
         fresh = self._runner_start + self._first_rerun
         each = fresh if isolated or not self._recent else max(self._best, self._recent[-1])
-        return (len(CONFIRMATION) + 1) * each + fresh + 2 * (startup_seconds + self._first_rerun)
+        here = (len(CONFIRMATION) + 1) * each + fresh + 2 * startup_seconds + 3 * self._first_rerun
+        return here + has_reference * (len(CONFIRMATION) * each + 4 * fresh)

@@ -17,7 +17,7 @@ import pytest
 
 from .. import system
 from ..guard import repair
-from ..guard.rules import Footprint, Protection
+from ..guard.rules import Protection
 from ..guard.servers import Servers
 from ..options import Settings
 from ..paths import make_temp, project_modules
@@ -27,12 +27,12 @@ from .deadline import Deadline
 from .descriptors import open_database
 from .invocation import HASH_SEED, Invocation
 from .preloaded import Libraries, Preloaded, imported_files
-from .process import CannotStart, Channel, Check, OtherProcess
-from .protocol import Job, Timeout
+from .process import CannotStart, Check, OtherProcess
+from .protocol import Job
 from .reaper import removing
 from .references import References
 from .scenario import Ending, Observation
-from .spawn import Child, Session
+from .spawn import Child, Go, Session
 from .template import Template
 
 
@@ -47,11 +47,28 @@ def may_fork(settings: Settings) -> bool:
     return settings.isolation == "fork" or (settings.isolation == "auto" and system.fork_is_safe())
 
 
+class Command(NamedTuple):
+    """How to start a new pytest."""
+
+    invocation: Invocation
+    arguments: Sequence[str]
+    template: Template | None = None  # to fork it from
+    session: Session | None = None
+
+    @property
+    def key(self) -> object:
+        """Equal for two of which either can stand in for the other."""
+        invocation = self.invocation
+        surroundings = (*invocation.environment.items(), *invocation.moves, *invocation.links)
+        rules = invocation.protection.native, self.template
+        return (*invocation.to_run(self.arguments), *surroundings, *rules)
+
+
 class Loaded(NamedTuple):
     """A template that has not imported the project, with the files that it has imported."""
 
     template: Template
-    files: Collection[str]
+    files: set[str]
 
     @classmethod
     def early(cls, config: pytest.Config, settings: Settings) -> Loaded | None:
@@ -63,10 +80,36 @@ class Loaded(NamedTuple):
                 return cls(template, imported_files())
         return None
 
-    def has_imported(self, names: Collection[str]) -> bool:
-        """Returns whether it has any of these files, as it does if the project is a plugin."""
-        paths = (name.split("/") for name in names)
-        return any("/".join(parts[n:]) in self.files for parts in paths for n in range(len(parts)))
+
+def _is_among(names: Collection[str], imported: Collection[str]) -> bool:
+    """Returns whether any of these files is imported, as one is if the project is a plugin."""
+    paths = (name.split("/") for name in names)
+    return any("/".join(parts[n:]) in imported for parts in paths for n in range(len(parts)))
+
+
+class Standby:
+    """New pytests that are started ahead of time, so that they load while others work."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[object, tuple[Child, set[str]]] = {}
+
+    def start(self, command: Command, changed: Collection[str] = ()) -> None:
+        if command.key not in self._waiting:
+            self._waiting[command.key] = Child(*command), {*changed}
+
+    def take(self, command: Command, check: Check, changed: Collection[str] = ()) -> Child:
+        """`changed` are the files that differ from today's. One that it has loaded may be stale."""
+        if waiting := self._waiting.pop(command.key, None):
+            child, before = waiting
+            with contextlib.suppress(CannotStart):
+                if not _is_among({*before, *changed}, child.imported(check)):
+                    return child
+            child.end(patient=False)
+        return Child(*command)
+
+    def dismiss(self) -> None:
+        while self._waiting:
+            self._waiting.popitem()[1][0].end(patient=False)
 
 
 class NewPytests:
@@ -78,29 +121,34 @@ class NewPytests:
     def __init__(
         self,
         invocation: Invocation,
+        standby: Standby,
         template: Callable[[Check], Template | None] = lambda check: None,
         session: Callable[[], Session | None] = lambda: None,
+        changed: Collection[str] = (),
         *,
         collects_once: bool = False,
     ) -> None:
         self.hash_seed: int | None = None  # of all its processes
         self._invocation, self._template, self._session = invocation, template, session
-        self._collects_once = collects_once
+        self._standby, self._changed, self._collects_once = standby, changed, collects_once
         self._forks: ForkLauncher | None = None
         self._cleanup = contextlib.ExitStack()
 
     def start(self, job: Job, check: Check) -> OtherProcess:
-        invocation = self._invocation.with_hash_seed(self.hash_seed)
+        if self._forks:
+            return self._forks.start(self._moved(job), check)
+        invocation, session = self._invocation.with_hash_seed(self.hash_seed), self._session()
         arguments = invocation.arguments(job.addresses[-1].path, optional=True)
-        job = self._moved(job)
-        child = functools.partial(Child, invocation, arguments, job)
-        if not self._collects_once:
-            return child(self._template(check), self._session()).as_runner(job, check)
-        if self._forks is None:
-            start = functools.partial(child, self._template(check), self._session())
-            self._forks = ForkLauncher(_left_by(start, check, self._cleanup)[0])
+        command = Command(invocation, arguments, self._template(check), session)
+        if self._collects_once:
+            template, _ = _left_by(command, Go(self._moved(job)), check, self._cleanup)
+            self._forks = ForkLauncher(template)
             self._cleanup.callback(self._forks.close)
-        return self._forks.start(job, check)
+            return self.start(job, check)
+        child = self._standby.take(command, check, self._changed)
+        if not job.identity:  # with one, it is started side by side with others
+            self._standby.start(command, self._changed)
+        return child.as_runner(self._moved(job), check, session)
 
     def close(self) -> None:
         self._forks = None
@@ -120,27 +168,27 @@ class NewPytests:
 
 
 def _left_by(
-    start: Callable[[socket.socket], Child], check: Check, cleanup: contextlib.ExitStack
-) -> tuple[Template, Channel]:
-    """Returns the template that a new pytest leaves, and the channel to that pytest."""
+    command: Command, go: Go, check: Check, cleanup: contextlib.ExitStack
+) -> tuple[Template, Collection[str]]:
+    """Returns the template that a new pytest leaves, and what that imported before any conftest."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        channel = (child := start(theirs)).connect(check)
+        channel = (child := Child(*command, theirs)).connect(check, go, command.session)
         cleanup.callback(child.end, patient=True)
         cleanup.callback(channel.close)
-        return Template(ours.dup()), channel
+        return Template(ours.dup()), child.imported(check)
 
 
 class Launchers:
     def __init__(self, invocation: Invocation, settings: Settings, early: Loaded | None) -> None:
         self.fork: ForkLauncher | None = None
-        self.spawn = NewPytests(invocation)
+        self.standby = Standby()
+        self.spawn = NewPytests(invocation, self.standby)
         self.references = References(settings.against, invocation, lambda: self._temp)
         self.startup_seconds = 1.0  # of a new pytest; a guess until one has been timed
         self.may_preload = may_fork(settings)
         self._invocation, self._settings, self._early = invocation, settings, early
         self._loaded: dict[object, Loaded | None] = {}
-        self._waiting: dict[object, Child] = {}
         self._cleanup = contextlib.ExitStack()
 
     def prepare(self, session: pytest.Session) -> None:
@@ -151,6 +199,11 @@ class Launchers:
                     Template.of_this_process(session.config, Collected(session))
                 )
         self.references.note_tests(session.items)
+
+    def expect_a_failure(self) -> None:
+        """Lets the libraries load while the other tests run."""
+        if self._early and not self.references.is_python:
+            self._preload(self._early)
 
     @contextlib.contextmanager
     def protecting(self, servers: Servers) -> Iterator[None]:
@@ -165,12 +218,12 @@ class Launchers:
                 self._cleanup.callback(databases.drop, config, str(folder))
             invocation.protection = protection
             if self._early:
-                self._early.template.prepare(self._libraries)
+                self._preload(self._early)
                 self._loaded[self._kind_of(invocation)] = self._early
             try:
                 yield
             finally:
-                self.dismiss()
+                self.standby.dismiss()
 
     @property
     def has_the_real_seed(self) -> bool:
@@ -188,38 +241,17 @@ class Launchers:
                 return None
             self._loaded[kind] = self._load(invocation, check)
         loaded = self._loaded[kind]
-        is_fit = loaded and loaded.template.is_alive and not loaded.has_imported(changed)
+        is_fit = loaded and loaded.template.is_alive and not _is_among(changed, loaded.files)
         return loaded.template if loaded and is_fit else None
 
-    def expect(self, invocation: Invocation, arguments: Sequence[str]) -> None:
-        """Starts a command early, so that Python and pytest load while the search runs."""
-        if (key := _key_of(invocation, arguments)) not in self._waiting:
-            self._waiting[key] = Child(invocation, arguments)
-
-    def dismiss(self) -> None:
-        """Ends the commands that were expected in vain."""
-        while self._waiting:
-            self._waiting.popitem()[1].end(patient=False)
-
-    def run_command(
-        self,
-        invocation: Invocation,
-        arguments: Sequence[str],
-        deadline: Deadline,
-        *,
-        timeout: Timeout | None,
-        template: Template | None = None,
-        allowed: Footprint | None = None,
-        session: Session | None = None,
-    ) -> Observation:
+    def run_command(self, command: Command, go: Go, deadline: Deadline) -> Observation:
         """Runs it as a user would. Raises CannotStart if that does not reach the test."""
         with deadline.checking():
             deadline.check()
             began = time.monotonic()
-            child = self._waiting.pop(_key_of(invocation, arguments), None)
-            child = child or Child(invocation, arguments, None, template, session)
-            channel = child.connect(deadline.check, allowed, timeout)
-            if not template:
+            child = self.standby.take(command, deadline.check)
+            channel = child.connect(deadline.check, go, command.session)
+            if not command.template:
                 self.startup_seconds = time.monotonic() - began
             deadline.count_rerun()
             observation, is_gone = None, False
@@ -242,13 +274,14 @@ class Launchers:
         self._cleanup.enter_context(removing(temp := make_temp()))
         return temp
 
-    @functools.cached_property
-    def _libraries(self) -> Libraries:
-        given, root = self._invocation.environment, str(self._invocation.config.rootpath)
+    def _preload(self, loaded: Loaded) -> None:
+        given, root = self._invocation.environment, self._invocation.config.rootpath
         variables = {name for name, _ in given.items() ^ os.environ.items()}
-        variables |= {name for name, value in given.items() if root in value}
+        variables |= {name for name, value in given.items() if str(root) in value}
         variables -= {"PATH", "VIRTUAL_ENV"}  # which checkouts leave as they are
-        return Libraries.of_this_process(self.references.packages_that_may_differ(), variables)
+        libraries = Libraries.of_this_process(root, self.references.upgraded(), variables)
+        loaded.template.prepare(libraries)
+        loaded.files.update(imported_files(libraries.modules))
 
     def _kind_of(self, invocation: Invocation) -> object:
         """One template serves every checkout, unless it has had to import some of the project."""
@@ -257,14 +290,9 @@ class Launchers:
 
     def _load(self, invocation: Invocation, check: Check) -> Loaded | None:
         arguments = invocation.arguments(invocation.config.rootpath, optional=True)
-        with contextlib.suppress(CannotStart, EOFError):
-            start = functools.partial(Child, invocation, arguments, None, None, None)
-            template, channel = _left_by(start, check, self._cleanup)
+        with contextlib.suppress(CannotStart):
+            template, files = _left_by(Command(invocation, arguments), Go(), check, self._cleanup)
             self._cleanup.callback(template.close)
-            template.prepare(self._libraries)
-            return Loaded(template, channel.await_message(check))
+            self._preload(loaded := Loaded(template, {*files}))
+            return loaded
         return None
-
-
-def _key_of(invocation: Invocation, arguments: Sequence[str]) -> object:
-    return (*invocation.to_run(arguments), *invocation.environment.items(), *invocation.moves)

@@ -36,12 +36,22 @@ class Libraries(NamedTuple):
     variables: Collection[str]  # those that differ between the template and a pytest that runs
 
     @classmethod
-    def of_this_process(cls, left_out: Collection[str], variables: Collection[str]) -> Libraries:
-        modules = {name: is_installed(file) for name, file in imported_modules()}
-        own = {name.partition(".")[0] for name, is_library in modules.items() if not is_library}
-        names = [name for name, is_library in modules.items() if is_library]
+    def of_this_process(
+        cls, root: Path, upgraded: Collection[str], variables: Collection[str]
+    ) -> Libraries:
+        files = {n: f for n, f in imported_modules() if not n.startswith("pytest_minimize")}
+        tops = {name: name.partition(".")[0] for name in files}
+        left_out = {*upgraded, *(tops[n] for n, file in files.items() if not is_installed(file))}
+        # The project may be installed as a copy, and checkouts then use its source.
+        homes = [home for folder in (root, *root.parents) for home in (folder, folder / "src")]
+        left_out |= {
+            name
+            for name in set(tops.values()) - sys.stdlib_module_names
+            if any(os.path.exists(f"{home}/{name}/__init__.py") for home in homes)
+        }
+        names = [name for name in files if tops[name] not in left_out]
         rewritten = [n for n in names if internals.has_rewritten_asserts(vars(sys.modules[n]))]
-        return cls(names, rewritten, {*own, *left_out} - {"pytest_minimize"}, variables)
+        return cls(names, rewritten, left_out, variables)
 
 
 class Start(NamedTuple):
@@ -66,13 +76,7 @@ class Preloaded:
             internals.rewrite_on_import(self._config, libraries.rewritten)
             for name in libraries.modules:
                 if name not in sys.modules and failed.isdisjoint(_packages_of(name)):
-                    try:
-                        importlib.import_module(name)
-                    except BaseException:
-                        failed.add(
-                            next((p for p in _packages_of(name) if p not in sys.modules), "")
-                        )
-                        _forget_orphans()
+                    failed |= _import(name)
         gc.freeze()  # or a collection would copy every page that a fork shares
 
     def work(self, channel: Channel, temp: Path, released: Released) -> None:
@@ -107,12 +111,13 @@ class Preloaded:
         importlib.invalidate_caches()
 
 
-def imported_files() -> set[str]:
+def imported_files(names: Collection[str] | None = None) -> set[str]:
     """Returns each file outside the standard library, as a path from its import root."""
+    wanted = sys.modules.keys() if names is None else set(names)
     return {
-        "/".join(Path(file).parts[-name.count(".") - file.endswith("__init__.py") - 1 :])
+        "/".join(file.split(os.sep)[-name.count(".") - file.endswith("__init__.py") - 1 :])
         for name, file in imported_modules()
-        if not is_standard(file)
+        if name in wanted and not is_standard(file)
     }
 
 
@@ -155,8 +160,15 @@ def _packages_of(name: str) -> list[str]:
     return [".".join(parts[: end + 1]) for end in range(len(parts))]
 
 
-def _forget_orphans() -> None:
-    """A package that fails to import leaves modules behind, which its next import would miss."""
-    for name, _ in imported_modules():
-        if not all(package in sys.modules for package in _packages_of(name)):
-            del sys.modules[name]
+def _import(name: str) -> set[str]:
+    """Returns the outermost package that failed to import, if one did."""
+    try:
+        importlib.import_module(name)
+    except BaseException:
+        # A package that fails leaves modules behind, which its next import would miss.
+        for each, _ in imported_modules():
+            if "." in each and each.rpartition(".")[0] not in sys.modules:
+                for inner in [n for n in sys.modules if f"{n}.".startswith(f"{each}.")]:
+                    del sys.modules[inner]
+        return {*[each for each in _packages_of(name) if each not in sys.modules][:1]}
+    return set()

@@ -38,7 +38,7 @@ class References:
     @functools.cached_property
     def named(self) -> str | None:
         """What the user has named, unless that means to look for one, or to do without."""
-        if self._given in (_AUTO, _OFF) and not self._names_a_python:
+        if self._given in (_AUTO, _OFF) and not self.is_python:
             with contextlib.suppress(NoReference):
                 return self.revisions.repository.named(self._given) and self._given
             return None
@@ -50,10 +50,6 @@ class References:
 
     @property
     def is_python(self) -> bool:
-        return bool(self.named) and self._names_a_python
-
-    @property
-    def _names_a_python(self) -> bool:
         return is_interpreter(self._given or "", self._invocation.folder)
 
     @functools.cached_property
@@ -82,11 +78,10 @@ class References:
             return this_python(self._invocation, self._temp())
         return self.revisions.today
 
-    def packages_that_may_differ(self) -> set[str]:
-        """Returns the top-level names whose code a checkout can replace."""
+    def upgraded(self) -> set[str]:
+        """Returns the top-level names of the packages in which the other Python differs."""
         with contextlib.suppress(NoReference, OSError):
             if self.is_python:
                 files = (name for each in self.packages for side in each.sides for name in side)
                 return {name.partition("/")[0].partition(".")[0] for name in files}
-            return set() if self.is_off else self.revisions.packages()
         return set()

@@ -68,10 +68,6 @@ class Revisions:
         there = there.with_import_path(list(dict.fromkeys(_roots(self.root))))
         return Checkout(there, Copy(folder, self._temp, self.root))
 
-    def packages(self) -> set[str]:
-        """Returns the names that a checkout may import from its copy, and not from elsewhere."""
-        return {n.partition(".")[0] for root in set(_roots(self.root)) for n in os.listdir(root)}
-
     def copy_what_is_linked(self) -> bool:
         """Copies it in full, for code that is not Python. Returns False if nothing was linked."""
         links = self.today.base.links

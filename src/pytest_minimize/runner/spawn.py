@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from ..options import CHILD_VARIABLE, ORDERS_VARIABLE
 from ..paths import make_temp
 from . import reaper
 from .cleanup import Cleanup
-from .invocation import Invocation, variables_of
+from .invocation import Invocation
 from .preloaded import Start
 from .process import TICK, CannotStart, Channel, Check, OtherProcess, dumps
 from .protocol import Job, Timeout
@@ -46,7 +46,15 @@ class ChildRequest:
     token: bytes
     protection: Protection
     workerinput: dict[str, Any] | None  # so that it uses this xdist worker's database
-    job: Job | None  # None to run what the command line says
+
+
+class Go(NamedTuple):
+    """What a child is told when its turn comes, which may be long after its start."""
+
+    job: Job | None = None  # None to run what the command line says
+    allowed: Footprint | None = None  # for the tests of a command line
+    timeout: Timeout | None = None  # for those too
+    has_new_rules: bool = False  # for its session
 
 
 class Session(NamedTuple):
@@ -63,7 +71,6 @@ class Child:
         self,
         invocation: Invocation,
         arguments: Sequence[str],
-        job: Job | None = None,
         template: Template | None = None,
         session: Session | None = None,
         orders: socket.socket | None = None,
@@ -71,44 +78,38 @@ class Child:
         """It is forked from the `template`, if there is one.
 
         With a socket for `orders`, it leaves a template of its own: after it has collected the
-        job's tests, or at once if it has no job.
+        tests of its job, or at once if it gets none.
         """
         self._temp = make_temp()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._token = os.urandom(32)
         self._code: int | None = None
         self._has_begun = False
-        self._session = session
-        identity = job.identity if isinstance(job, Job) else None
-        worker = identity or invocation.workerinput
+        self._session, self._has_conftests = session, "--noconftest" not in arguments
+        self._channel: Channel | None = None
+        self._imported: Collection[str] = ()
         protection = invocation.protection
         port, temp = self._listener.getsockname()[1], str(self._temp)
-        request = ChildRequest(os.getpid(), port, self._token, protection, worker, job)
+        request = ChildRequest(os.getpid(), port, self._token, protection, invocation.workerinput)
         (self._temp / REQUEST_FILE).write_bytes(dumps(request))
         # What it does around its tests, as it imports and reports, is guarded from its very start.
-        rules = Rules.inside(self._temp, protection, "session")._replace(
-            allowed=session.allowed if session else None,
+        self._rules = rules = Rules.inside(self._temp, protection, "session")._replace(
             logs_in=tuple({os.path.realpath(root) for root in invocation.roots}),
             own_ports=frozenset([port]),
-            is_as_in_a_plain_run=not (session and session.allowed)
-            and "--noconftest" not in arguments,
         )
-        write_rules(rules)
+        self._write_rules()
         for path, target in invocation.links.items():
             Overlay(rules.files).add_link(path, target)
         self._session_log = ChildLog(rules.folder)
-        variables = invocation.environment | (variables_of(identity) if identity else {})
-        variables = with_guard(variables, rules.folder, Life.SESSION) | {"TMPDIR": temp}
+        variables = with_guard(invocation.environment, rules.folder, Life.SESSION)
         self._session_cleanup = Cleanup(rules)
         self._test_cleanup = Cleanup(Rules.inside(self._temp, protection))
-        variables[CHILD_VARIABLE] = temp
+        variables |= {"TMPDIR": temp, CHILD_VARIABLE: temp}
         self._process: _Forked | _Spawned
         try:
             if template:
-                words, folder = (
-                    map(invocation.moved, arguments),
-                    invocation.moved(invocation.folder),
-                )
+                folder = invocation.moved(invocation.folder)
+                words = map(invocation.moved, arguments)
                 start = Start([*words], folder, variables, invocation.as_module, bool(orders))
                 self._process = _Forked(template, self._temp, start, orders)
             else:
@@ -118,34 +119,53 @@ class Child:
             reaper.remove_tree(self._temp)
             raise
 
-    def connect(
-        self, check: Check, allowed: Footprint | None = None, timeout: Timeout | None = None
-    ) -> Channel:
-        """Lets it go on, and waits until it has collected its tests.
+    def imported(self, check: Check) -> Collection[str]:
+        """Waits until pytest has loaded its plugins, and returns the files imported by then."""
+        if self._channel is None:
+            with self._starting():
+                self._channel = self._accept(check)
+                self._imported = self._await(self._channel, check)
+        return self._imported
 
-        If it has no job, those are held to what is `allowed`, and to the `timeout`.
-        """
+    def connect(self, check: Check, go: Go, session: Session | None = None) -> Channel:
+        """Lets it go on, and waits until it has collected its tests."""
+        self.imported(check)
+        assert self._channel
+        with self._starting():
+            if has_new_rules := session != self._session:
+                self._session = session
+                self._write_rules()
+            self._has_begun = True
+            self._channel.send(go._replace(has_new_rules=has_new_rules))
+            self._await(self._channel, check)
+            if self._session and (refusal := self._hear_of_its_session().get(Entry.REFUSED)):
+                raise _stopped(refusal)
+        return self._channel
+
+    def as_runner(self, job: Job, check: Check, session: Session | None) -> OtherProcess:
+        channel, cleanup = self.connect(check, Go(job), session), self._test_cleanup
+        return OtherProcess(channel, lambda tidy, _: self.end(patient=tidy), cleanup, job, check)
+
+    def _write_rules(self) -> None:
+        allowed = self._session.allowed if self._session else None
+        is_plain = self._has_conftests and not allowed
+        write_rules(self._rules._replace(allowed=allowed, is_as_in_a_plain_run=is_plain))
+
+    @contextlib.contextmanager
+    def _starting(self) -> Iterator[None]:
         with contextlib.ExitStack() as undo:
             undo.callback(self.end, patient=False)
-            channel = self._accept(check)
-            undo.callback(channel.close)
             try:
-                self._has_begun = True
-                channel.send((allowed, timeout))
-                while not channel.is_ready(TICK):
-                    self._check_alive(check, lambda: channel.is_ready(0))
-                channel.receive()
+                yield
             except (EOFError, OSError):
                 self._process.has_exited(_EXIT_SECONDS)
                 raise self._did_not_start() from None
-            if self._session and (refusal := self._hear_of_its_session().get(Entry.REFUSED)):
-                raise _stopped(refusal)
             undo.pop_all()
-        return channel
 
-    def as_runner(self, job: Job, check: Check) -> OtherProcess:
-        channel, cleanup = self.connect(check), self._test_cleanup
-        return OtherProcess(channel, lambda tidy, _: self.end(patient=tidy), cleanup, job, check)
+    def _await(self, channel: Channel, check: Check) -> Any:
+        while not channel.is_ready(TICK):
+            self._check_alive(check, lambda: channel.is_ready(0))
+        return channel.receive()
 
     def _accept(self, check: Check) -> Channel:
         """A caller without the token is ignored."""
@@ -175,6 +195,8 @@ class Child:
         for cleanup in (self._test_cleanup, self._session_cleanup):
             cleanup.descendants.catch_up()
         self._code = self._process.end()
+        if self._channel:
+            self._channel.close()
         self._test_cleanup.finish()
         self._session_cleanup.finish()
         reaper.remove_tree(self._temp)

@@ -121,9 +121,11 @@ class Recorder:
             if test.log.failures:
                 test.draws = self._draws.of(item)
                 self._failed.append(test)
-                if isinstance(self._outlet, ControllerLine):
-                    with contextlib.suppress(Exception):
+                with contextlib.suppress(Exception):
+                    if isinstance(self._outlet, ControllerLine):
                         self._outlet.send_notes(self._run, test)
+                    elif len(self._failed) == 1:
+                        self._run.launchers.expect_a_failure()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
