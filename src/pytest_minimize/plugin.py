@@ -124,17 +124,19 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     if settings.requested or any(own.requested and not own.opted_out for own in marked):
         from .runner.invocation import Invocation
         from .session.recorder import Recorder
-        from .session.worker import ControllerLine, mirrored
 
-        folder, settings = mirrored(config, settings)
+        folder, line = config.invocation_params.dir, None
+        if channel := config.stash.get(_LINE, None):
+            from .session.worker import ControllerLine, mirrored
+
+            (folder, settings), line = mirrored(config, settings), ControllerLine(channel)
         invocation = Invocation(config, _environment(config), folder)
         results, files = config.stash[_RESULTS], config.stash[_FILES]
-        line = config.stash.get(_LINE, None)
         config.pluginmanager.register(real := _real_run(config))
-        outlet = functools.partial(ControllerLine, line) if line else lambda _: _terminal(config)
+        terminal = functools.partial(_terminal, config)
         early = config.stash.get(_EARLY, None)
         config.pluginmanager.register(
-            Recorder(invocation, settings, results, files, real, early, outlet)
+            Recorder(invocation, settings, results, files, real, early, terminal, line)
         )
 
 

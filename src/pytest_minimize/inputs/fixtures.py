@@ -79,6 +79,7 @@ class FixtureValues(InputSource):
         self._found: dict[str, Intake] = {}
         self._originals: dict[str, KeptOriginals] = {}
         self._held = Held()
+        self._idle: set[pytest.FixtureDef[Any]] = set()  # only where the survey has run
         self._current: dict[str, Any] = {}
 
     def names(self) -> Collection[str]:
@@ -86,6 +87,7 @@ class FixtureValues(InputSource):
 
     def before_survey(self, survey: Survey) -> None:
         self._found.clear()
+        self._idle.clear()
 
     def begin_rerun(self, candidate: Candidate) -> None:
         require(candidate.named(self.source), self._definitions, self.source)
@@ -144,6 +146,9 @@ class FixtureValues(InputSource):
             self._held.forget(name)
             self._set(name, candidate)
 
+    def replaces(self, fixture: pytest.FixtureDef[Any], candidate: Candidate) -> bool:
+        return fixture in self._idle and candidate.sources.get(fixture.argname) is self.source
+
     def after_survey(self, survey: Survey) -> None:
         code = TestCode(survey.facts, (), (), guarded=not self.context.settings.unguarded)
         protective = code.protective_fixtures
@@ -159,6 +164,8 @@ class FixtureValues(InputSource):
             survey.portable &= not may_differ_between_runners(self._definitions[name])
             if name not in protective and self._only_makes_data(name, entries(inputs)[name]):
                 survey.facts.data.add(name)
+        data = (each for each in survey.facts.fixtures if each.name in survey.facts.data)
+        self._idle = {self._definitions[f.name] for f in data if self._does_nothing_else(f, code)}
         for intake in self._found.values():
             survey.left_whole = intake.left_whole | survey.left_whole
             survey.sizes |= intake.sizes
@@ -220,6 +227,21 @@ class FixtureValues(InputSource):
             return True
         is_one = resolved(intake.inputs, fixture.name) == objects[0]
         return is_one and (is_small or any(map(is_unspelled, parts)))
+
+    def _does_nothing_else(self, fixture: Fixture, code: TestCode) -> bool:
+        """Returns whether the survey saw it only make a value, which can be built without it."""
+        definition, function = (
+            self._definitions[fixture.name],
+            code.functions.get(fixture.function or ""),
+        )
+        if not function or definition.scope != "function" or may_differ_between_runners(definition):
+            return False
+        sites = [Site(function.key, number) for number in range(len(function.statements))]
+        ran = [code.effects(site) for site in sites if code.hits(site)]
+        has_effects = any(e.globals or e.protects or e.leaves_python or e.is_unwatched for e in ran)
+        parts = nodes(self._found[fixture.name].inputs)
+        needs_it = any(n.origin or "<locals>" in n.details.get("class", "") for n in parts)
+        return not (has_effects or needs_it)
 
     def _only_makes_data(self, name: str, tree: Tree) -> bool:
         """Otherwise its steps may matter for their effects, and can go with no harm to it."""

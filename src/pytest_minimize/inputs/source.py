@@ -122,6 +122,10 @@ class InputSource:
     ) -> None:
         """A fixture of a candidate has just been set up."""
 
+    def replaces(self, fixture: pytest.FixtureDef[Any], candidate: Candidate) -> bool:
+        """Returns whether the fixture need not run, since it only makes what the candidate has."""
+        return False
+
     def after_survey(self, survey: Survey) -> None:
         """Add the inputs that the run has shown."""
 

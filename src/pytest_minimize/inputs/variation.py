@@ -188,7 +188,9 @@ class Variation:
     def pytest_fixture_setup_skipped(
         self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
     ) -> bool | None:
-        if fixturedef.argname in self._candidate.plan.dropped and is_own(fixturedef, self._item):
+        candidate = self._candidate
+        is_dropped = fixturedef.argname in candidate.plan.dropped and is_own(fixturedef, self._item)
+        if is_dropped or any(source.replaces(fixturedef, candidate) for source in self._sources):
             internals.stub_fixture(fixturedef, request)
             return True
         return None

@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 
 import pytest
 
+from .. import internals
+
 RANDOM, NUMPY = "random", "numpy.random"
 WORDS = 624  # in the state of a Mersenne Twister; its position is at their end once it is seeded
 _BODY = "()"  # the test's own call; any other key names a fixture
@@ -40,14 +42,19 @@ def numpy_position() -> tuple[int, int] | None:
     return state and (state["state"]["pos"], hash(state["state"]["key"].tobytes()))
 
 
-def _states() -> dict[str, tuple[Any, ...]]:
+def _states() -> tuple[Any, Any]:
+    """Returns those of `random` and of numpy. It runs around every fixture, so it does no more."""
+    return _get_state(), _numpy_state() if NUMPY in sys.modules else None
+
+
+def _portable(states: tuple[Any, Any]) -> dict[str, tuple[Any, ...]]:
     """Each is its words as bytes, its position, and the normal deviate that it has in store."""
-    _, words, spare = _get_state()
-    states = {RANDOM: (array.array("I", words[:-1]).tobytes(), words[-1], spare)}
-    if state := _numpy_state():
+    (_, words, spare), state = states
+    found = {RANDOM: (array.array("I", words[:-1]).tobytes(), words[-1], spare)}
+    if state:
         spare = state["gauss"] if state["has_gauss"] else None
-        states[NUMPY] = state["state"]["key"].tobytes(), state["state"]["pos"], spare
-    return states
+        found[NUMPY] = state["state"]["key"].tobytes(), state["state"]["pos"], spare
+    return found
 
 
 def _restore(states: Mapping[str, tuple[Any, ...]]) -> None:
@@ -64,49 +71,60 @@ def _restore(states: Mapping[str, tuple[Any, ...]]) -> None:
 _get_state, _set_state = random.getstate, random.setstate  # from before a test could patch them
 
 
-class _AroundEachPart:
+class DrawLog:
     """A plugin. Fixtures that outlive a rerun do not draw again, so each part has its own state."""
 
-    def _around(self, part: str) -> Generator[None, object, object]:
-        raise NotImplementedError
-
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_fixture_setup(
-        self, fixturedef: pytest.FixtureDef[Any]
-    ) -> Generator[None, object, object]:
-        return (yield from self._around(fixturedef.argname))
-
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self) -> Generator[None, object, object]:
-        return (yield from self._around(_BODY))
-
-
-class DrawLog(_AroundEachPart):
     def __init__(self) -> None:
-        self._latest: dict[str, Mapping[str, tuple[Any, ...]]] = {}
+        self._latest: dict[str, tuple[tuple[Any, Any], ...]] = {}  # before and after
+        self._before_the_body: tuple[Any, Any] | None = None
 
     def of(self, item: pytest.Item) -> Draws:
-        """Of the test that has just run."""
-        parts = (*getattr(item, "fixturenames", ()), _BODY)
-        return {part: self._latest[part] for part in parts if self._latest.get(part)}
+        """Returns those of the test that has just run."""
+        draws = {}
+        for part in self._latest.keys() & {*getattr(item, "fixturenames", ()), _BODY}:
+            before, after = map(_portable, self._latest[part])
+            draws[part] = {
+                name: state for name, state in before.items() if after.get(name) != state
+            }
+        return {part: draws[part] for part in sorted(draws) if draws[part]}
+
+    def note_failure(self) -> None:
+        """Ends the body's part. Most tests pass, so no state is taken after those."""
+        if self._before_the_body:
+            self._latest[_BODY], self._before_the_body = (self._before_the_body, _states()), None
 
     def forget_body(self) -> None:
+        self._before_the_body = None
         self._latest.pop(_BODY, None)
 
-    def _around(self, part: str) -> Generator[None, object, object]:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        _load_numpy_random()
+        self._before_the_body = _states()
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        if internals.is_direct_parameter(fixturedef):
+            return (yield)
         _load_numpy_random()
         before = _states()
         try:
             return (yield)
         finally:
-            after = _states()
-            self._latest[part] = {n: state for n, state in before.items() if after.get(n) != state}
+            self._latest[fixturedef.argname] = before, _states()
 
 
-class SameDraws(_AroundEachPart):
+class SameDraws:
+    """A plugin that gives each part the state which the log has for it."""
+
     def __init__(self, draws: Draws) -> None:
         self.draws = draws
 
-    def _around(self, part: str) -> Generator[None, object, object]:
-        _restore(self.draws.get(part, {}))
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        _restore(self.draws.get(fixturedef.argname, {}))
         return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        _restore(self.draws.get(_BODY, {}))

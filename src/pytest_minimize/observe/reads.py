@@ -113,9 +113,9 @@ class Reads:
         given = arguments[1 if event == "os.rename" else 0]
         if event == "sqlite3.connect":
             given = (database_file(given) or [None])[0]
-        if not isinstance(given, str | bytes | os.PathLike) or not (stack := self._stack()):
+        if not isinstance(given, str | bytes | os.PathLike) or is_installed(os.fsdecode(given)):
             return
-        if (place := place_in(self._root, given)) is None:
+        if not (stack := self._stack()) or (place := place_in(self._root, given)) is None:
             return
         if event in ("os.scandir", "os.listdir"):
             self.listed.add(place)

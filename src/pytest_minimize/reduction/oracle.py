@@ -32,7 +32,7 @@ _MOST_REMEMBERED = 12
 _LARGE = (
     20_000  # characters; what is derived from such a candidate is soon smaller, and rerun in full
 )
-_REFERENCE_RUNS = 3  # to confirm the result there
+_REFERENCE_RUNS = 2  # more, to confirm the result there
 
 
 class RerunOracle:
@@ -199,11 +199,11 @@ class RerunOracle:
         return observation
 
     def holds_on_reference(self, candidate: Candidate) -> bool:
-        """The final check, in a fresh process."""
+        """Makes the final check. Its first run, in a fresh process, may have been made before."""
         assert self.reference
-        self.runner.refresh(self.reference)
         runs = (self.run_there(self.reference, candidate, Watch()) for _ in range(_REFERENCE_RUNS))
-        return all(observation.passed for observation in runs)
+        is_sound = self._passes_on(self.reference, candidate, afresh=True)
+        return is_sound and all(observation.passed for observation in runs)
 
     def describe_mishaps(self) -> Iterator[Remark]:
         for ending, details in self.mishaps.items():

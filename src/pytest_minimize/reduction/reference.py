@@ -162,7 +162,7 @@ class ReferenceSearch:
     def leave_it_to_today(self, trials: Trials) -> None:
         """A database or a server that both have used is left as today's code leaves it."""
         effects = self._run.copies.footprint.effects
-        is_shared = any(each.may_share_a_database for each in self.controls.values())
+        is_shared = self._run.copies.may_share_a_database
         if (
             self._today
             and self._tried

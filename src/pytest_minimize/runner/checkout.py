@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -57,8 +58,8 @@ class Checkout:
 
     def check_imports(self, files: tuple[str, ...]) -> None:
         ours, moves = Path(__file__).parents[1], self.base.moves
-        for file in map(Path, files) if moves else ():
+        others = (f for f in files if not (is_installed(f) or f.startswith(f"{ours}{os.sep}")))
+        for file in map(Path, others) if moves else ():
             is_today = file.resolve().is_relative_to(next(iter(moves)))
-            is_moved = any(map(file.is_relative_to, moves.values()))
-            if is_today and not (is_moved or is_installed(file) or file.is_relative_to(ours)):
+            if is_today and not any(map(file.is_relative_to, moves.values())):
                 raise NoReference(f"it still imports {self.base.relative(file)} from today")

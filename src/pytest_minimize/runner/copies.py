@@ -17,6 +17,7 @@ class Copies:
 
     def __init__(self, launchers: Launchers, *, is_guarded: bool) -> None:
         self.footprint = Footprint()  # of the failing tests, on today's code and on older code
+        self.may_share_a_database = False  # with the real checkout
         self._session = Footprint(patterns={Effect(verb, ".*") for verb in OWN_PROCESS})
         self._launchers, self._is_guarded = launchers, is_guarded
 

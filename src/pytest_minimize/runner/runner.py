@@ -111,10 +111,6 @@ class Runner:
             observation = self.orders.run_unedited(side.launcher, scenario)
         if self._is_learning:
             side.footprint.learn(observation.footprint)
-        if self._is_learning and scenario.checkout:
-            here = self.footprint.effects | self.orders.footprint.effects
-            shared = {effect.verb for effect in here & side.footprint.effects}
-            self._takes_turns |= observation.may_share_a_database or bool(shared - _UNCONTESTED)
         return observation.excusing(self._task.test.log.subtests["skipped"])
 
     def take_turn(self, checkout: Checkout | None) -> None:
@@ -124,7 +120,11 @@ class Runner:
             may_fork = self.launcher is self._task.launchers.fork
             self._there.launcher = self._copies.launcher(checkout, collects_once=may_fork)
             self._checkout = checkout
-        if self._takes_turns or self._is_learning:
+            shared = {
+                effect.verb for effect in self.footprint.effects & self._there.footprint.effects
+            }
+            self._takes_turns |= self._copies.may_share_a_database or bool(shared - _UNCONTESTED)
+        if self._takes_turns:
             self._refresh(self._here if checkout else self._there)
         if checkout:
             checkout.lay_out()

@@ -100,6 +100,7 @@ class Trials:
         if not checkout.is_mix:
             deadline.note_memory(process.memory)
             copies.footprint.learn(seen.footprint)
+            copies.may_share_a_database |= seen.may_share_a_database
             checkout.check_imports(seen.modules)
         return seen
 

@@ -7,6 +7,7 @@ import functools
 import time
 from collections.abc import Callable, Generator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -16,20 +17,18 @@ from ..observe.generators import DrawLog
 from ..observe.real_run import RealRun
 from ..observe.secrets import Secrets
 from ..options import Settings
-from ..reduction.finding import RealFailure, Unreduced
-from ..remarks import Reason, Remark, Status
-from ..report.describe import describe
-from ..report.result import Result
-from ..report.wording import worded
+from ..remarks import Remark
 from ..runner.copies import Copies
 from ..runner.invocation import Invocation
 from ..runner.launchers import Launchers, Loaded
 from ..runner.local import Pristine
 from ..runner.signals import Interruption, catching_signals
 from ..runner.task import FailedTest, History, Run
-from .schedule import minimize_all
-from .terminal import Terminal
-from .worker import ControllerLine, take_over
+
+if TYPE_CHECKING:  # a run in which nothing fails has no need of these, nor of the search
+    from ..report.result import Result
+    from .terminal import Terminal
+    from .worker import ControllerLine
 
 _SLOW_SETUP_SECONDS = 0.05
 _clock = functools.partial(time.monotonic)  # freezegun replaces every plain name for it
@@ -44,16 +43,17 @@ class Recorder:
         files: list[Path],
         real: RealRun,
         early: Loaded | None,
-        outlet: Callable[[Interruption], Terminal | ControllerLine],
+        terminal: Callable[[], Terminal],
+        line: ControllerLine | None,
     ) -> None:
-        """The `outlet` is the terminal, or else the line from an xdist worker to its controller."""
+        """On an xdist worker, the `line` takes the place of the terminal."""
+        self._terminal, self._line = terminal, line
         self._settings = settings
         self._results = results
         self._failed: list[FailedTest] = []
         self._running: FailedTest | None = None
         self._teardown_error: BaseException | None = None
-        self._interruption = Interruption()
-        self._outlet = outlet(self._interruption)
+        self._interruption = line.interruption if line else Interruption()
         self._history, launchers = History(files), Launchers(invocation, settings, early)
         self._run = Run(
             settings,
@@ -91,10 +91,9 @@ class Recorder:
             except (session.Failed, session.Interrupted) as error:  # as with -x and --stepwise
                 stop = error  # inside this block, it would be the context of every rerun's failure
             except BaseException:
-                finding = Unreduced(Status.SKIPPED, Reason.RUN_INTERRUPTED())
-                self._results += [
-                    describe(RealFailure(t.item.nodeid), finding) for t in self._failed
-                ]
+                from .schedule import interrupted
+
+                self._results += interrupted(self._failed)
                 raise
             self._minimize_all(session)
         if stop:
@@ -122,8 +121,8 @@ class Recorder:
                 test.draws = self._draws.of(item)
                 self._failed.append(test)
                 with contextlib.suppress(Exception):
-                    if isinstance(self._outlet, ControllerLine):
-                        self._outlet.send_notes(self._run, test)
+                    if self._line:
+                        self._line.send_notes(self._run, test)
                     elif len(self._failed) == 1:
                         self._run.launchers.expect_a_failure()
 
@@ -132,10 +131,11 @@ class Recorder:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if self._running:
+        if self._running and (call.excinfo or report.failed):
             with contextlib.suppress(Exception):
                 self._running.log.report_made(item, call, report)
                 if report.failed:
+                    self._draws.note_failure()
                     self._run.real.note_failure(item)
         return report
 
@@ -168,24 +168,25 @@ class Recorder:
 
     def _minimize_all(self, session: pytest.Session) -> None:
         with catching_signals(self._interruption.handle):
-            if self._failed or isinstance(self._outlet, ControllerLine):
+            if self._failed or self._line:
                 try:  # after -x, fixtures may still hold what a runner needs for its own
                     internals.tear_down_session(session)
                 except (Exception, pytest.fail.Exception) as error:
                     self._teardown_error = error  # a plain run meets it when the session finishes
             self._run.real.stop()
-            outlet = self._outlet
             with self._pristine.restored():
-                if isinstance(outlet, ControllerLine):
-                    self._minimize_for_all_workers(session, outlet)
+                if self._line:
+                    self._minimize_for_all_workers(session, self._line)
                 elif self._failed:
-                    outlet.begin()
+                    (terminal := self._terminal()).begin()
                     try:
                         self._minimize(self._failed)
                     finally:
-                        outlet.end(self._results)
+                        terminal.end(self._results)
 
     def _minimize_for_all_workers(self, session: pytest.Session, line: ControllerLine) -> None:
+        from .worker import take_over
+
         line.send_notes(self._run)
         records = line.wait(has_given_up=bool(session.shouldfail or session.shouldstop))
         if records is not None:
@@ -197,7 +198,9 @@ class Recorder:
 
     def _minimize(self, failed: list[FailedTest]) -> None:
         with self._run.launchers.protecting(self._run.real.servers):
-            self._results += minimize_all(failed, self._run, self._outlet)
+            from .schedule import minimize_all
+
+            self._results += minimize_all(failed, self._run, self._line or self._terminal())
 
     def _show(self, test: str, activity: Remark) -> None:
-        self._outlet.show_progress(test, lambda: worded(activity))
+        (self._line or self._terminal()).show_progress(test, activity)

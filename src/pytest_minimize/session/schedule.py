@@ -63,6 +63,11 @@ def minimize_all(failed: list[FailedTest], run: Run, audience: Audience) -> list
         )
 
 
+def interrupted(failed: list[FailedTest]) -> list[Result]:
+    finding = Unreduced(Status.SKIPPED, Reason.RUN_INTERRUPTED())
+    return [describe(RealFailure(test.item.nodeid), finding) for test in failed]
+
+
 def _not_worth_a_rerun(test: FailedTest) -> Unreduced | None:
     item, settings, failure = test.item, test.settings, test.failure
     titles = [note.partition("\n")[0] for note in failure.notes]

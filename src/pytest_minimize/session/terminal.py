@@ -7,17 +7,19 @@ import shutil
 import sys
 import textwrap
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 import pytest
 
 from .. import internals
+from ..remarks import Remark
 from ..report.causes import by_cause
 from ..report.github import GitHub
 from ..report.plain import Styled
 from ..report.result import Result
 from ..report.screen import Screen
 from ..report.text import printable
+from ..report.wording import worded
 
 _FIRST_SECONDS, _LIVE_SECONDS = 0.3, 0.1
 _FIRST_LOG_SECONDS, _LOG_SECONDS = 5, 15
@@ -44,12 +46,12 @@ class Terminal:
                 internals.print_failures_now(self._reporter)
                 self._reporter.flush()
 
-    def show_progress(self, test: str, describe: Callable[[], str]) -> None:
+    def show_progress(self, test: str, activity: Remark | str) -> None:
         """Most calls come too soon, so the state is put into words only when it is due."""
         if (now := time.monotonic()) < self._due:
             return
         self._due = now + (_LIVE_SECONDS if self._live else _LOG_SECONDS)
-        state = describe()
+        state = activity if isinstance(activity, str) else worded(activity)
         width = shutil.get_terminal_size().columns - 1 if self._live else 200
         room = max(width - len(f"minimizing : {state}"), 10)
         test = printable(test[:1000])

@@ -8,7 +8,7 @@ import os
 import pickle
 import queue
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from ..reduction.finding import RealFailure, Unreduced
 from ..remarks import Phrase, Reason, Remark, Status
 from ..report.describe import describe
 from ..report.result import Result, to_text
+from ..report.wording import worded
 from ..reproduction.store import contents
 from ..runner.signals import Interruption
 from ..runner.task import FailedTest, Run
@@ -43,8 +44,8 @@ class _Notes(NamedTuple):
 class ControllerLine:
     """It takes the place of the terminal on a worker."""
 
-    def __init__(self, channel: Any, interruption: Interruption) -> None:
-        self._channel, self._interruption = channel, interruption
+    def __init__(self, channel: Any) -> None:
+        self._channel, self.interruption = channel, Interruption()
         self._due = 0.0
         self._orders: queue.SimpleQueue[tuple[str, Any]] | None = None
 
@@ -61,16 +62,16 @@ class ControllerLine:
             self._orders = queue.SimpleQueue()
             self._channel.setcallback(self._heard, endmarker=("stop", "the end of the run"))
         self._send("waiting", has_given_up)
-        while not self._interruption.cause:
+        while not self.interruption.cause:
             with contextlib.suppress(queue.Empty):
                 order, records = self._orders.get(timeout=_UPDATE_SECONDS)
                 return pickle.loads(records) if order == "lead" else None
         return None
 
-    def show_progress(self, test: str, describe: Callable[[], str]) -> None:
+    def show_progress(self, test: str, activity: Remark) -> None:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _UPDATE_SECONDS
-            self._send("progress", ascii(test)[1:-1], describe())
+            self._send("progress", ascii(test)[1:-1], worded(activity))
 
     def show_change(self, results: list[Result]) -> None:
         self._send("change", to_text(results))
@@ -81,7 +82,7 @@ class ControllerLine:
     def _heard(self, message: tuple[str, Any]) -> None:
         assert self._orders
         if message[0] == "stop":
-            self._interruption.note(message[1])
+            self.interruption.note(message[1])
         self._orders.put(message)
 
     def _send(self, *message: object) -> None:

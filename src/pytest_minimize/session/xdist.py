@@ -141,7 +141,7 @@ class Controller:
         if kind == "notes":
             worker.notes += content
         elif kind == "progress":
-            self._terminal().show_progress(content[0], lambda: content[1])
+            self._terminal().show_progress(*content)
         elif kind in ("change", "cause"):
             from ..report.result import from_text
 
