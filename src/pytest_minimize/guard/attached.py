@@ -8,7 +8,10 @@ from typing import Any
 from .. import events
 
 _ATTACH = re.compile(
-    r"(?:\s|--.*\n|/\*[\s\S]*?\*/)*ATTACH\s+(?:DATABASE\s+)?(?:(['\"])(.*?)\1\s+AS\b)?", re.I
+    r"(?:\s|--.*\n|/\*[\s\S]*?\*/)*ATTACH\s"
+    r"(?!x AS ')"  # which is how SQLite itself loads a database from memory
+    r"\s*(?:DATABASE\s+)?(?:(['\"])(.*?)\1\s+AS\b)?",
+    re.IGNORECASE,
 )
 _ALLOW, _DENY = 0, 1
 

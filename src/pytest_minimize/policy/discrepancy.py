@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..values.inputs import bundle
@@ -56,12 +57,18 @@ def _is_blank(tree: Tree) -> bool:
     return not (tree.children if isinstance(tree, Node) else tree)
 
 
+@dataclass(frozen=True)
 class Discrepancy:
-    """Of the original test."""
+    """What the original test got, and what it expected."""
 
-    def __init__(self, actual: Tree, expected: Tree) -> None:
-        self.actual, self.expected = actual, expected
-        self.allows_new_parts = False  # beside the wrong part, which the original did not show
+    actual: Tree
+    expected: Tree
+    allows_new_parts: bool = False  # beside the wrong part, which the original did not show
+
+    def expected_for(self, actual: Node, there: Node | None) -> Node | None:
+        """Returns the expected operand of a smaller case, where there is no reference to ask."""
+        rebuilt = self.rebuilt(actual.children[0])
+        return rebuilt and bundle({"value": rebuilt[0]})
 
     @property
     def is_structured(self) -> bool:

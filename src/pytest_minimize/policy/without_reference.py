@@ -12,7 +12,7 @@ from ..steps import syntax
 from ..steps.dropping import uncalled
 from ..steps.movable import Kept
 from ..steps.plan import Step
-from ..values.inputs import bundle, subset
+from ..values.inputs import subset
 from ..values.kinds.instances import has_loose_state
 from ..values.tree import Node, nodes
 from .common import (
@@ -134,12 +134,8 @@ def _infer_expected(target: Target, found: Expectation) -> Discrepancy | None:
     is_explained = discrepancy.rebuilt(operands[0]) == (operands[1],)
     if found.kind is ExpectationKind.GENERAL or not (found.is_side_known and is_explained):
         return None
-
-    def expected(actual: Node, there: Node | None) -> Node | None:
-        rebuilt = discrepancy.rebuilt(actual.children[0])
-        return rebuilt and bundle({"value": rebuilt[0]})
-
-    return discrepancy if rebuild_expected(target, found, expected) else None
+    is_rebuilt = rebuild_expected(target, found, discrepancy.expected_for)
+    return discrepancy if is_rebuilt else None
 
 
 def _holders(found: Expectation) -> list[str]:

@@ -46,8 +46,7 @@ def as_written(shrunk: Shrunk) -> AsWritten:
         restored = {key: written[key] for key in (*plain, *filter(code.is_helper, idle))}
         whole = shown.with_plan(replace(plan, functions={**plan.functions, **restored}))
         with contextlib.suppress(*SETBACKS):
-            oracle.refresh()
-            if (answer := oracle.ask(Scenario(whole))) and answer.reproduces:
+            if (answer := oracle.ask(Scenario(whole), fresh=True)) and answer.reproduces:
                 return AsWritten(whole, plain)
     return AsWritten(shown, untouched)
 

@@ -76,12 +76,12 @@ def _establish(task: Task, oracle: RerunOracle) -> Baseline | Unreduced:
     original, left_whole = survey.original, dict(survey.left_whole)
     if secret := list(inputs_with_secrets(original, task.run.secrets)):
         original = original.only([name for name in original.names if name not in secret])
-        oracle.matcher.set_original(original)
+        oracle.start_from(original)
         left_whole |= dict.fromkeys(secret, Phrase.HOLDS_A_SECRET())
     if original.files:
         unread = _unread_files(oracle, original)
         original = original.only([name for name in original.names if name not in unread])
-        oracle.matcher.set_original(original)
+        oracle.start_from(original)
         opened = (name for name in unread if survey.facts.file_uses[name].is_opened)
         left_whole |= dict.fromkeys(opened, Phrase.CANNOT_REDIRECT())
     if not original.names and not original.plan.steps:
@@ -91,10 +91,12 @@ def _establish(task: Task, oracle: RerunOracle) -> Baseline | Unreduced:
 
     gate = gate_for(task, oracle, Scenario(original))
     if oracle.runner.footprint.effects or not survey.portable:
-        oracle.refresh()  # shows which ports, paths and ids are new in every process
+        # This shows which ports, paths and ids are new in every process.
+        if again := oracle.ask(gate.original, fresh=True):
+            gate.ledger.record(gate.original, again)
     elif original.arguments == original.names:
         gate.ledger.record(gate.original, answer)  # the survey ran this very candidate
-    standing, last = gate.baseline(), oracle.last
+    standing, last = gate.baseline(), oracle.log.last
 
     if standing is Standing.NOT_REPRODUCED and last.ending in (Ending.PASSED, Ending.FAILED):
         if intact := _what_survives_rebuilding(original, oracle):
@@ -103,6 +105,7 @@ def _establish(task: Task, oracle: RerunOracle) -> Baseline | Unreduced:
             if not intact.names and not intact.plan.steps:
                 return nothing_to_reduce(list(still_feeding(left_whole, {}, survey.facts)))
             gate = gate_for(task, oracle, Scenario(original := intact))
+            oracle.reproduces(original, fresh=True)  # the last try may have spoilt its process
             standing = gate.baseline()
         elif answer.reproduces:
             standing = Standing.INCONCLUSIVE
@@ -122,7 +125,6 @@ def _survey_with_copies(task: Task, oracle: RerunOracle) -> tuple[Observation, A
         return first
     for protection in (before._replace(native=native), before):
         task.invocation.protection = protection
-        oracle.refresh()
         if (again := _survey(task, oracle))[1].reproduces or not first[1].reproduces:
             break
     return again
@@ -136,7 +138,7 @@ def _survey(task: Task, oracle: RerunOracle) -> tuple[Observation, Answer]:
         seen = (
             _survey_crash(task, oracle, watch)
             if test.failure.is_crash
-            else runner.run(ALONE, watch)
+            else runner.run(ALONE, watch, fresh=not example)
         )
         answer = oracle.note_survey(seen)
         if answer.reproduces or seen.survey is None or not seen.ending.is_ordinary:
@@ -153,12 +155,11 @@ def _survey_crash(task: Task, oracle: RerunOracle, watch: Watch) -> Observation:
     """A crash would take its survey with it, so a second run stops just short of the crash."""
     with tempfile.TemporaryDirectory(prefix="minimize-") as folder:
         (tally := Path(folder, "lines")).touch()
-        crash = oracle.runner.run(ALONE, replace(watch, tally=tally))
+        crash = oracle.runner.run(ALONE, replace(watch, tally=tally), fresh=True)
         lines = int.from_bytes(tally.read_bytes())
     if oracle.matcher.verdict(crash, None) is not Verdict.REPRODUCES or not lines:
         return crash
     stopped = oracle.runner.run(ALONE, replace(watch, tally=lines))
-    oracle.refresh()
     if stopped.failures and (signature := stopped.failures[0].signature):
         task.test.log.failures[0] = task.test.failure.with_frames(signature.frames)
     return replace(crash, survey=stopped.survey, modules=stopped.modules)
@@ -167,14 +168,13 @@ def _survey_crash(task: Task, oracle: RerunOracle, watch: Watch) -> Observation:
 def _unread_files(oracle: RerunOracle, original: Candidate) -> set[str]:
     """A copy that is not read would seem not to matter. A cache may be what keeps it unread."""
 
-    def unread() -> set[str]:
-        oracle.reproduces(original)
-        is_sound = oracle.last.ending.is_ordinary
-        return set(original.files) - oracle.last.files_read if is_sound else set()
+    def unread(*, fresh: bool) -> set[str]:
+        oracle.reproduces(original, fresh=fresh)
+        is_sound = oracle.log.last.ending.is_ordinary
+        return set(original.files) - oracle.log.last.files_read if is_sound else set()
 
-    if missed := unread():
-        oracle.refresh()
-        if (missed_afresh := unread()) < missed:
+    if missed := unread(fresh=False):
+        if (missed_afresh := unread(fresh=True)) < missed:
             oracle.isolate()
         return missed_afresh
     return missed
@@ -184,8 +184,7 @@ def _what_survives_rebuilding(original: Candidate, oracle: RerunOracle) -> Candi
     """If the test needs some inputs to be the very objects that it was given, the others."""
 
     def reproduces(names: list[str]) -> bool:
-        oracle.refresh()
-        return oracle.reproduces(original.only(names))
+        return oracle.reproduces(original.only(names), fresh=True)
 
     if not original.names or not all(
         reproduces([]) and not reproduces(original.names) for _ in range(_RUNS_TO_BLAME_REBUILDING)
@@ -195,7 +194,6 @@ def _what_survives_rebuilding(original: Candidate, oracle: RerunOracle) -> Candi
     for name in original.names:
         if reproduces([*intact, name]):
             intact.append(name)
-    oracle.refresh()
     return original.only(intact)
 
 
@@ -252,7 +250,6 @@ def with_reference(
         if not why:
             oracle.use_reference(checkout)
             return baseline, []
-        oracle.runner.leave_checkout()
         remarks = [without_reference(task.launchers.references.named, why)]
     return baseline, remarks
 
@@ -264,8 +261,7 @@ def _without_what_differs_there(
     oracle, original = baseline.oracle, baseline.original
 
     def passes(names: list[str]) -> bool:
-        oracle.runner.refresh(checkout)
-        return oracle.run_there(checkout, original.only(names), Watch()).passed
+        return oracle.run_there(checkout, original.only(names), Watch(), fresh=True).passed
 
     if not original.names or not passes([]):
         return None
@@ -275,22 +271,24 @@ def _without_what_differs_there(
     gate = gate_for(task, oracle, Scenario(original.only(intact)))
     if intact == original.names or gate.baseline() is not Standing.CONFIRMED:
         return None
-    oracle.runner.refresh(checkout)
     fragile = dict.fromkeys(set(original.names).difference(intact), Phrase.DIFFERS_THERE())
     left_whole = {**baseline.left_whole, **fragile}
     return replace(baseline, gate=gate, original=original.only(intact), left_whole=left_whole)
 
 
 def _fault_there(task: Task, baseline: Baseline, checkout: Checkout) -> Remark | None:
-    def run() -> Observation:
-        there = baseline.oracle.run_there(checkout, baseline.original, Watch(modules=True))
+    def run(number: int) -> Observation:
+        original, is_first = baseline.original, not number
+        there = baseline.oracle.run_there(
+            checkout, original, Watch(modules=is_first), fresh=is_first
+        )
         checkout.check_imports(there.modules)
         return there
 
     for number in range(task.settings.repeats):
-        there = run()
+        there = run(number)
         if not there.passed and number and baseline.oracle.runner.isolate_checkouts():
-            there = run()  # some tests pass just once in a process
+            there = run(number)  # some tests pass just once in a process
         if not there.passed:
             return Phrase.FAILS_THERE_AGAIN(how=how_it_ended_in(task.run, checkout, there))
     return None
@@ -308,8 +306,7 @@ def doubt_independence(task: Task, baseline: Baseline) -> Iterator[Remark]:
     alone = message(baseline.surveyed.failures) or ""
     if failure.exception != "AssertionError" or message([failure]) == alone or oracle.reference:
         return
-    oracle.refresh()
-    oracle.reproduces(baseline.original)
+    oracle.reproduces(baseline.original, fresh=True)
     # Values that are new in every process, such as times, say nothing.
-    if message(oracle.last.failures) == alone:
+    if message(oracle.log.last.failures) == alone:
         yield Doubt.NEEDS_EARLIER_TESTS()

@@ -59,10 +59,7 @@ def surroundings_needed(
 
     def passes(name: str, value: str) -> bool:
         scenario = Scenario(candidate, elsewhere=((name, value),))
-        try:
-            return all(runner.run(scenario).passed for _ in range(task.settings.repeats))
-        finally:
-            runner.refresh()
+        return all(runner.run(scenario).passed for _ in range(task.settings.repeats))
 
     if not runner.launcher.fresh:
         return

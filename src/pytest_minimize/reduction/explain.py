@@ -116,11 +116,12 @@ def _within(task: Task, seconds: float, clues: Iterator[Remark]) -> list[Remark]
 
 
 def _needed_variables(task: Task, oracle: RerunOracle) -> Iterator[Remark]:
-    """Of those that the test reads."""
+    """Yields which of the variables that the test reads it needs in order to fail."""
 
     def if_it_reproduces(unset: list[str]) -> Observation | None:
-        oracle.refresh()  # a fixture or a module may hold on to what it has read
-        seen = oracle.runner.run(replace(_UNCHANGED, unset=tuple(unset)), Watch(variables=True))
+        # A fixture or a module may hold on to what it has read.
+        scenario = replace(_UNCHANGED, unset=tuple(unset))
+        seen = oracle.runner.run(scenario, Watch(variables=True), fresh=True)
         return (
             seen
             if oracle.matcher.verdict(seen, _UNCHANGED.candidate) is Verdict.REPRODUCES
@@ -131,15 +132,12 @@ def _needed_variables(task: Task, oracle: RerunOracle) -> Iterator[Remark]:
         unset = [name for name in read if name not in kept]
         return all(if_it_reproduces(unset) for _ in range(task.settings.repeats))
 
-    try:
-        if (first := if_it_reproduces([])) is None:
-            return
-        read = {n: v for n, v in first.variables.items() if not _OUR_VARIABLES.fullmatch(n)}
-        needed = fewest(sorted(read), reproduces_with)
-        if needed and not reproduces_with(needed):
-            return
-    finally:
-        oracle.refresh()
+    if (first := if_it_reproduces([])) is None:
+        return
+    read = {n: v for n, v in first.variables.items() if not _OUR_VARIABLES.fullmatch(n)}
+    needed = fewest(sorted(read), reproduces_with)
+    if needed and not reproduces_with(needed):
+        return
     for name, value in read.items():
         if shown_value(name, value) is None:
             task.run.secrets.add(value, SecretSource(name))

@@ -172,7 +172,9 @@ def _run_file(
     *,
     hash_seed: int | None = None,
 ) -> Observation:
-    oracle.runner.take_turn(checkout)
+    if checkout:
+        task.launchers.take_turn()
+        task.run.copies.enter(checkout)
     command = _command(task, oracle, path, checkout, hash_seed)
     if (moved := Path(command.invocation.moved(path))) != path:
         write_atomically(moved, path.read_bytes())

@@ -16,7 +16,7 @@ from ..runner.deadline import Effort
 from ..runner.protocol import Timeout
 from ..runner.scenario import Scenario
 from ..runner.task import FailedTest, Run, Task
-from ..runner.trials import Trial, Trials
+from ..runner.trials import Trial, Trials, leave_it_to_today
 from ..search.oracle import Stopped
 from .causes import Causes, separate_needs
 from .change import Cure, checkout_of, find_cure, wants_the_change
@@ -115,7 +115,7 @@ class Investigation:
         search = self._find_references(trials, [[test]], surveyed)
         if self._lacks_a_change(test):
             self._find_a_change(trials, search, test, None)
-        search.leave_it_to_today(trials)
+        leave_it_to_today(self._run, [test])
 
     def _look_into(self, groups: list[list[FailedTest]], share: Share) -> None:
         def trials_for(test: FailedTest, spent: Effort) -> Trials:
@@ -134,7 +134,7 @@ class Investigation:
                 starts |= self._find_a_change(trials, search, test, start, may_split=may_split)
             searched.add(test)
             self.efforts[test] = trials.deadline.effort
-        search.leave_it_to_today(trials)
+        leave_it_to_today(self._run, list(search.controls))
 
     def _next(
         self, groups: list[list[FailedTest]], starts: dict[FailedTest, Mix]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 
@@ -44,10 +43,8 @@ def needed_later_tests(task: Task, alone: Runner, seconds: float) -> Iterator[Re
             order = [n for n in order if history.address(n).function != stopped]
         return None
 
-    alone.refresh()
-    with contextlib.closing(runner):
-        neighbours = [n for n in tests if history.items[n].path == test.item.path]
-        found = enough(tests) or (enough(neighbours) if neighbours != tests else None)
-        needed = fewest(found, passes) if found else []
-        if needed and all(passes(needed) and not passes([]) for _ in range(task.settings.repeats)):
-            yield Clue.PASSES_AFTER(names=list(map(task.name_of, needed)))
+    neighbours = [n for n in tests if history.items[n].path == test.item.path]
+    found = enough(tests) or (enough(neighbours) if neighbours != tests else None)
+    needed = fewest(found, passes) if found else []
+    if needed and all(passes(needed) and not passes([]) for _ in range(task.settings.repeats)):
+        yield Clue.PASSES_AFTER(names=list(map(task.name_of, needed)))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ..inputs.candidate import Candidate
 from ..observe.failure import Failure
@@ -18,65 +20,100 @@ from ..values.tree import nodes
 _ABORTS = ("builtins.SystemExit", "builtins.MemoryError")
 
 
+class Judgement(NamedTuple):
+    verdict: Verdict
+    has_other_words: bool = False  # from the same exception in the same place
+    is_elsewhere: bool = False  # the same exception came from another place
+
+
+@dataclass(frozen=True)
 class Matcher:
-    def __init__(self, failures: Sequence[Failure], match: re.Pattern[str] | None) -> None:
-        self._failures = failures
-        self._match = match
-        self.saw_other_words = False  # from the same exception in the same place
-        self.saw_other_places = False  # for the same exception
-        self.check_by_an_object: Line | None = None  # which a plain assert may stand in for
-        self._in_original: Mentions = lambda word: False
-        self._original: bytes | None = None
-        self._fields = dict(failures[0].looked_at) if failures else {}
+    failures: Sequence[Failure]
+    match: re.Pattern[str] | None
+    original: Candidate | None = None
+    has_reference: bool = False  # which tells whether an empty sequence is the same bug
+    check_by_an_object: Line | None = None  # which a plain assert may stand in for
+    fields: Fields = field(default_factory=dict)  # as reruns of the unchanged test have shown them
 
-    def rely_on_a_reference(self) -> None:
-        """It tells whether an empty sequence is the same bug."""
-        self._fields[INDEXED] = frozenset([CUT_SHORT])
+    def having_seen(self, unchanged: Observation, candidate: Candidate | None = None) -> Matcher:
+        """Returns one that knows which fields of the failure change by themselves.
 
-    def set_original(self, original: Candidate) -> None:
-        self._in_original, self._original = _mentions(original), original.key
-
-    def verdict(
-        self, observation: Observation, candidate: Candidate | None, *, is_known: bool = False
-    ) -> Verdict:
-        """`is_known` says that it has reproduced before, so any new word comes from its process."""
-        if observation.ending in (Ending.PASSED, Ending.SKIPPED):
-            return Verdict.DOES_NOT
-        if self._is_same_crash(observation):
-            return Verdict.REPRODUCES
-        if observation.ending is not Ending.FAILED:
-            return Verdict.INCONCLUSIVE
-        in_candidate = _mentions(candidate) if candidate else self._in_original
-
-        is_unchanged = is_known or candidate is None or candidate.key == self._original
-
-        def same(old: Failure, new: Failure) -> bool:
-            if old.phase != new.phase or not old.signature or not new.signature:
-                return False
-            if self._is_plain_check(new, candidate):
-                last = new.signature.frames[-1]
-                return (last.file, last.line) == self.check_by_an_object
-            matches = old.signature.matches(new.signature, self._in_original, in_candidate)
-            self.saw_other_words |= not matches and old.signature.place == new.signature.place
-            is_same_type = old.signature.exception == new.signature.exception
-            self.saw_other_places |= is_same_type and old.signature.frames != new.signature.frames
-            return matches
-
-        # A failure that the real run did not have would outlive the fix.
-        nothing_new = all(
-            any(same(old, new) for old in self._failures) for new in observation.failures
+        The rerun was of the unchanged test, or of a `candidate` that has reproduced before.
+        """
+        fields = dict(self._fields)
+        alike = (
+            new
+            for new in unchanged.failures
+            if self._compare(self.failures[0], new, candidate).verdict is Verdict.REPRODUCES
         )
-        if nothing_new and any(
-            same(self._failures[0], new)
-            and self.has_wanted_message(new)
-            and self._saw_the_same(new.looked_at, is_unchanged, in_candidate)
+        for name, words in (pair for new in alike for pair in new.looked_at.items()):
+            new_words = words - fields.setdefault(name, words)
+            if new_words and not any(word.startswith(CODE_MARK) for word in new_words):
+                fields[name] = frozenset([CUT_SHORT])
+        return replace(self, fields=fields)
+
+    def verdict(self, observation: Observation, candidate: Candidate | None) -> Verdict:
+        """Excuses what changes by itself, if the rerun was of the unchanged test."""
+        matcher = self.having_seen(observation) if self.is_unchanged(candidate) else self
+        return matcher.judge(observation, candidate).verdict
+
+    def judge(self, observation: Observation, candidate: Candidate | None) -> Judgement:
+        if observation.ending in (Ending.PASSED, Ending.SKIPPED):
+            return Judgement(Verdict.DOES_NOT)
+        if self._is_same_crash(observation):
+            return Judgement(Verdict.REPRODUCES)
+        if observation.ending is not Ending.FAILED:
+            return Judgement(Verdict.INCONCLUSIVE)
+        table = [
+            [self._compare(old, new, candidate) for old in self.failures]
             for new in observation.failures
-        ):
-            return Verdict.REPRODUCES
+        ]
+        is_same = [[each.verdict is Verdict.REPRODUCES for each in row] for row in table]
+        alike = [
+            new
+            for new, (is_the_first, *_) in zip(observation.failures, is_same, strict=True)
+            if is_the_first and self.has_wanted_message(new)
+        ]
+        # A failure that the real run did not have would outlive the fix.
+        is_all_known = all(map(any, is_same))
+        if is_all_known and any(self._saw_the_same(new.looked_at, candidate) for new in alike):
+            return Judgement(Verdict.REPRODUCES)
         aborted = any(
             f.signature and f.signature.exception in _ABORTS for f in observation.failures
         )
-        return Verdict.INCONCLUSIVE if aborted else Verdict.DOES_NOT
+        compared = [each for row in table for each in row]
+        return Judgement(
+            Verdict.INCONCLUSIVE if aborted else Verdict.DOES_NOT,
+            bool(is_all_known and alike) or any(each.has_other_words for each in compared),
+            any(each.is_elsewhere for each in compared),
+        )
+
+    def is_unchanged(self, candidate: Candidate | None) -> bool:
+        return candidate is None or bool(self.original and candidate.key == self.original.key)
+
+    def _compare(self, old: Failure, new: Failure, candidate: Candidate | None) -> Judgement:
+        if old.phase != new.phase or not old.signature or not new.signature:
+            return Judgement(Verdict.DOES_NOT)
+        was, now = old.signature, new.signature
+        if self._is_plain_check(new, candidate):
+            is_same = (now.frames[-1].file, now.frames[-1].line) == self.check_by_an_object
+            return Judgement(Verdict.REPRODUCES if is_same else Verdict.DOES_NOT)
+        if was.matches(now, self._in_original, self._in(candidate)):
+            return Judgement(Verdict.REPRODUCES)
+        is_elsewhere = was.exception == now.exception and was.frames != now.frames
+        return Judgement(Verdict.DOES_NOT, was.place == now.place, is_elsewhere)
+
+    @functools.cached_property
+    def _in_original(self) -> Mentions:
+        return _mentions(self.original) if self.original else lambda word: False
+
+    def _in(self, candidate: Candidate | None) -> Mentions:
+        return _mentions(candidate) if candidate else self._in_original
+
+    @functools.cached_property
+    def _fields(self) -> Fields:
+        excused = {INDEXED: frozenset([CUT_SHORT])} if self.has_reference else {}
+        return {**self.failures[0].looked_at, **self.fields, **excused}
 
     def is_same_elsewhere(
         self, observation: Observation, test_files: Collection[str], shown: Candidate
@@ -84,7 +121,7 @@ class Matcher:
         """For a standalone file, which may differ in phase and in the frames of test code."""
         if (failure := next(iter(observation.failures), None)) is None:
             return self._is_same_crash(observation)
-        old, new = self._failures[0].signature, failure.signature
+        old, new = self.failures[0].signature, failure.signature
         if old is None or new is None or not self.has_wanted_message(failure):
             return False
         if self._is_plain_check(failure, shown):
@@ -102,27 +139,24 @@ class Matcher:
         is_open = self.check_by_an_object and failure.exception == "AssertionError"
         return bool(is_open and candidate and any(step.expected for step in candidate.plan.steps))
 
-    def _saw_the_same(self, fields: Fields, is_unchanged: bool, mentions: Mentions) -> bool:
+    def _saw_the_same(self, fields: Fields, candidate: Candidate | None) -> bool:
         """Less input may give fewer words, but no new one that is not its own."""
+        mentions = self._in(candidate)
         for name, words in fields.items():
-            known = self._fields.setdefault(name, words) if is_unchanged else self._fields.get(name)
-            if known is None or CUT_SHORT in known | words or not (new := words - known):
-                continue
-            if is_unchanged and not any(word.startswith(CODE_MARK) for word in new):
-                self._fields[name] = frozenset([CUT_SHORT])  # it changes by itself
-            elif not all(map(mentions, new)):
-                self.saw_other_words = True
-                return False
+            known = self._fields.get(name)
+            if known is not None and CUT_SHORT not in known | words:
+                if not all(map(mentions, words - known)):
+                    return False
         return True
 
     def _is_same_crash(self, observation: Observation) -> bool:
-        failure = self._failures[0]
+        failure = self.failures[0]
         is_crash = failure.is_crash and observation.ending is Ending.CRASHED
         return is_crash and observation.detail == failure.message
 
     def has_wanted_message(self, failure: Failure) -> bool:
         text = "\n".join((failure.message, *failure.notes))
-        return self._match is None or self._match.search(text) is not None
+        return self.match is None or self.match.search(text) is not None
 
 
 def _mentions(candidate: Candidate) -> Mentions:

@@ -64,7 +64,7 @@ class Neighbours:
 
     def nearest_passing(self, most: int) -> list[Candidate]:
         """Of those that passed lately, the few that are most like the reproduction in size."""
-        passing = {each.key: each for each in self._oracle.lately_passing}.values()
+        passing = {each.key: each for each in self._oracle.log.lately_passing}.values()
         sizes = self._best.size, self._shrunk.smallest.size  # the search's lack what was put back
         nearest = sorted(passing, key=lambda each: min(abs(each.size - size) for size in sizes))
         return list(map(self._oracle.completed, nearest[:most]))
@@ -88,12 +88,12 @@ class Neighbours:
         if (verdict := ledger.verdict(scenario)) is not Verdict.DOES_NOT:
             return Phrase.STILL_FAILS() if verdict is Verdict.REPRODUCES else None
         if all(answer.passed for answer in ledger.answers(scenario)):
-            oracle.lately_passing.append(candidate)
+            oracle.log.lately_passing.append(candidate)
             return Phrase.PASSES()
         key = oracle.completed(candidate).key
-        if other := oracle.other_failures.get(key):
+        if other := oracle.log.other_failures.get(key):
             return Phrase.RAISED(exception=other)
-        return Phrase.FAILS_ON_REFERENCE() if key in oracle.failures else Phrase.NOT_SHOWN()
+        return Phrase.FAILS_ON_REFERENCE() if key in oracle.log.failures else Phrase.NOT_SHOWN()
 
     def _without_values(self) -> Iterator[tuple[Remark, Candidate]]:
         root = self._values.tree

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from ..inputs.candidate import Candidate
-from ..observe.failure import Failure
 from ..observe.operands import Seen
 from ..options import Settings
 from ..policy.constraints import Condition, ExpectedRule, always
-from ..remarks import Note, Phrase, Remark
+from ..remarks import Phrase
 from ..runner.checkout import Checkout
 from ..runner.protocol import Watch
 from ..runner.runner import Runner
@@ -22,16 +20,11 @@ from ..search.gate import Gate
 from ..search.oracle import Answer, Verdict
 from ..steps.code import Line
 from ..steps.plan import Expected, Form, Site, Step
-from ..values.passes.deletion import all_emptied
 from ..values.tree import Node, Tree
-from .matcher import Matcher
+from .log import RerunLog
+from .matcher import Judgement, Matcher
 
-_MISHAPS = (Ending.BLOCKED, Ending.UNSAVED, Ending.HUNG, Ending.CRASHED)
-_LONGEST_MESSAGE = 2000
-_MOST_REMEMBERED = 12
-_LARGE = (
-    20_000  # characters; what is derived from such a candidate is soon smaller, and rerun in full
-)
+_LARGE = 20_000  # characters; what comes of such a candidate is soon smaller, and rerun in full
 _REFERENCE_RUNS = 2  # more, to confirm the result there
 
 
@@ -42,24 +35,22 @@ class RerunOracle:
         self.matcher = Matcher(task.test.log.failures, task.settings.match)
         self.reference: Checkout | None = None
         self.fails_alone = False  # in the first run of a new process
-        self.last = Observation(Ending.PASSED)
-        self.failures: dict[Hashable, Failure] = {}  # of the candidates that reproduced
-        self.other_failures: dict[Hashable, str] = {}  # what the others raised
-        self.mishaps: defaultdict[Ending, dict[Hashable, str]] = defaultdict(dict)
-        self.lately_passing: deque[Candidate] = deque(maxlen=_MOST_REMEMBERED)
-        self.passed_with_data = self.orders_a_set = False
+        self.orders_a_set = False
+        self.log = RerunLog()
         self._task, self._deadline = task, task.deadline
         self._may_run: Condition = always
         self._rule: ExpectedRule = lambda actual, there: None
         self._expected: dict[Hashable, Node] = {}
-        self._files_read: dict[Hashable, frozenset[str]] = {}
         self._there: dict[Hashable, Answer] = {}
         self._own_ends: dict[int, object] = {}  # of earlier tests, as they are written
         self._size, self._has_shrunk = 0, False
 
+    def start_from(self, original: Candidate) -> None:
+        self.matcher = replace(self.matcher, original=original)
+
     def use_reference(self, checkout: Checkout) -> None:
         self.reference = checkout
-        self.matcher.rely_on_a_reference()
+        self.matcher = replace(self.matcher, has_reference=True)
 
     def run_only(self, condition: Condition) -> None:
         """Any other candidate counts as invalid."""
@@ -74,20 +65,24 @@ class RerunOracle:
 
     @property
     def last_passing(self) -> Candidate | None:
-        return self.lately_passing[-1] if self.lately_passing else None
+        return self.log.lately_passing[-1] if self.log.lately_passing else None
+
+    @property
+    def passed_with_data(self) -> bool:
+        return self.log.passed_with_data
 
     @property
     def failed_in_other_words(self) -> bool:
-        return self.matcher.saw_other_words
+        return self.log.has_other_words
 
     @property
     def failed_in_other_places(self) -> bool:
-        return self.matcher.saw_other_places
+        return self.log.has_other_places
 
     @property
     def failed_otherwise(self) -> bool:
         own = self._task.test.failure.exception
-        return self.failed_in_other_places or bool({*self.other_failures.values()} - {own})
+        return self.failed_in_other_places or bool({*self.log.other_failures.values()} - {own})
 
     def refresh(self) -> None:
         self.runner.refresh()
@@ -117,38 +112,35 @@ class RerunOracle:
         candidates = filter(None, (scenario.candidate for scenario in scenarios))
         self.runner.expect(map(first_rerun, filter(self._may_run, candidates)), soon=soon)
 
-    def ask(self, scenario: Scenario) -> Answer | None:
+    def ask(self, scenario: Scenario, *, fresh: bool = False) -> Answer | None:
         if (candidate := scenario.candidate) is None:
             return self._ask_here(scenario)
         if step := self._lacking_its_expected(candidate):
             answer = self._find_expected(candidate, step)
             if candidate.key not in self._expected:
                 return answer
-        answer = self._ask_here(Scenario(complete := self.completed(candidate)))
+        answer = self._ask_here(Scenario(complete := self.completed(candidate)), fresh=fresh)
         if answer and answer.passed:
-            self.lately_passing.append(candidate)
-            if not self.passed_with_data:
-                self.passed_with_data = candidate.inputs != all_emptied(candidate.inputs)
+            self.log.add_passing(candidate)
         if answer and answer.reproduces and self.reference:
             if not self._passes_on(self.reference, complete, afresh=answer.fresh):
                 return replace(answer, verdict=Verdict.DOES_NOT)
         return answer
 
-    def reproduces(self, candidate: Candidate) -> bool:
-        """In one rerun, of which the gate does not hear."""
-        answer = self._ask_here(Scenario(candidate))
+    def reproduces(self, candidate: Candidate, *, fresh: bool = False) -> bool:
+        """Makes one rerun, of which the gate does not hear."""
+        answer = self._ask_here(Scenario(candidate), fresh=fresh)
         return answer is not None and answer.reproduces
 
     def note_survey(self, observation: Observation) -> Answer:
-        """Of the unchanged test."""
         if observation.ending is not Ending.HUNG:
             self._deadline.note_survey(observation.seconds)
         if survey := observation.survey:
-            self.matcher.set_original(survey.original)
+            self.start_from(survey.original)
             self._size, self.orders_a_set = survey.original.size, survey.facts.orders_a_set
             self._deadline.check(Phrase.SHRINKING(size=self._size))
-        self.last = observation
-        verdict = self.matcher.verdict(observation, None)
+        self.log.last, self.matcher = observation, self.matcher.having_seen(observation)
+        verdict = self.matcher.judge(observation, None).verdict
         self._note_time(
             replace(observation, seconds=self._deadline.untraced(observation.seconds)), verdict
         )
@@ -156,7 +148,7 @@ class RerunOracle:
         return Answer(verdict, observation.passed, self.runner.is_clean(observation))
 
     def survey_earlier(self, order: Scenario, test: int) -> Observation | None:
-        """Of that test. An edit may later make it pass, or leave it to end as it does now."""
+        """Surveys that test. An edit may later make it pass, or leave it to end as it does now."""
         number = order.tests.index(test)
         own = self.runner.run(order, Watch(survey_earlier=number)).each.get(number)
         if own:
@@ -164,10 +156,10 @@ class RerunOracle:
         return own
 
     def operands(self, candidate: Candidate, comparison: Site) -> Seen:
-        return self.last.operands if self._ask_here(Scenario(candidate), comparison) else Seen()
+        return self.log.last.operands if self._ask_here(Scenario(candidate), comparison) else Seen()
 
     def message(self, candidate: Candidate) -> str:
-        failure = self.failures.get(self.completed(candidate).key)
+        failure = self.log.failures.get(self.completed(candidate).key)
         return failure.message if failure else ""
 
     def chances(self, candidate: Candidate) -> set[str]:
@@ -180,11 +172,11 @@ class RerunOracle:
         return self.runner.run(Scenario(candidate)).operands.recorded
 
     def files_read(self, candidate: Candidate) -> Collection[str]:
-        """All of them, unless it has reproduced."""
-        return self._files_read.get(self.completed(candidate).key, candidate.files)
+        """Returns all of them, unless it has reproduced."""
+        return self.log.files_read.get(self.completed(candidate).key, candidate.files)
 
     def completed(self, candidate: Candidate) -> Candidate:
-        """With the expected value that was found for it."""
+        """Returns it with the expected value that was found for it."""
         step = _probing(candidate)
         if step is None or step.part is None or candidate.key not in self._expected:
             return candidate
@@ -192,8 +184,10 @@ class RerunOracle:
         written = replace(step, form=Form.WRITTEN, part=None, expected=expected)
         return replace(candidate, plan=candidate.plan.edited({step: (written,)}))
 
-    def run_there(self, checkout: Checkout, candidate: Candidate, watch: Watch) -> Observation:
-        observation = self.runner.run(Scenario(candidate, checkout=checkout), watch)
+    def run_there(
+        self, checkout: Checkout, candidate: Candidate, watch: Watch, *, fresh: bool = False
+    ) -> Observation:
+        observation = self.runner.run(Scenario(candidate, checkout=checkout), watch, fresh=fresh)
         if observation.ending.is_ordinary:
             self._note_time(observation, Verdict.DOES_NOT)
         return observation
@@ -205,39 +199,29 @@ class RerunOracle:
         is_sound = self._passes_on(self.reference, candidate, afresh=True)
         return is_sound and all(observation.passed for observation in runs)
 
-    def describe_mishaps(self) -> Iterator[Remark]:
-        for ending, details in self.mishaps.items():
-            yield Note.MISHAPS(
-                ending=ending, count=len(details), example=next(iter(details.values()))
-            )
-
     def _traced(self, candidate: Candidate) -> Observation:
         return self.runner.run(Scenario(self.completed(candidate)), Watch(chances=True))
 
-    def _ask_here(self, scenario: Scenario, comparison: Site | None = None) -> Answer | None:
+    def _ask_here(
+        self, scenario: Scenario, comparison: Site | None = None, *, fresh: bool = False
+    ) -> Answer | None:
         candidate = scenario.candidate
         if candidate and not self._may_run(candidate):
             return None
-        self.last = observation = self.runner.run(scenario, Watch(comparison=comparison))
+        observation = self.runner.run(scenario, Watch(comparison=comparison), fresh=fresh)
+        if self.matcher.is_unchanged(candidate):
+            self.matcher = self.matcher.having_seen(observation)
+        judgement = self.matcher.judge(observation, candidate)
+        if judgement.verdict is Verdict.REPRODUCES and self._breaks_an_earlier_test(
+            scenario, observation
+        ):
+            judgement = Judgement(Verdict.DOES_NOT)
+        self.log.add(scenario, observation, judgement)
         if observation.ending is Ending.INVALID:
             return None
-        verdict = self.matcher.verdict(observation, candidate)
-        if verdict is Verdict.REPRODUCES and self._breaks_an_earlier_test(scenario, observation):
-            verdict = Verdict.DOES_NOT
-        failure = next(iter(observation.failures), None)
-        if observation.ending in _MISHAPS and verdict is not Verdict.REPRODUCES:
-            self.mishaps[observation.ending][scenario.key] = observation.detail
-        elif failure and verdict is Verdict.INCONCLUSIVE:
-            self.mishaps[Ending.CRASHED][scenario.key] = f"it raised {failure.exception}"
+        verdict = judgement.verdict
         if candidate:
             self._note_time(observation, verdict)
-            if failure and verdict is Verdict.REPRODUCES:
-                self._files_read[candidate.key] = observation.files_read
-                self.failures[candidate.key] = replace(
-                    failure, message=failure.message[:_LONGEST_MESSAGE]
-                )
-            elif failure:
-                self.other_failures[candidate.key] = failure.exception
         return Answer(verdict, observation.passed, self.runner.is_clean(observation))
 
     def _breaks_an_earlier_test(self, scenario: Scenario, observation: Observation) -> bool:
@@ -258,9 +242,7 @@ class RerunOracle:
         """State can leak there too, so a verdict counts as fresh only if both its halves are."""
         known = self._there.get(key := (checkout, candidate.key))
         if known is None or (afresh and not known.fresh):
-            if afresh:
-                self.runner.refresh(checkout)
-            there = self.run_there(checkout, candidate, Watch())
+            there = self.run_there(checkout, candidate, Watch(), fresh=afresh)
             self._there[key] = known = Answer(Verdict.DOES_NOT, there.passed, there.is_first)
         return known.passed
 
@@ -274,7 +256,7 @@ class RerunOracle:
         answer = self._ask_here(Scenario(candidate), step.site)
         if answer is None or answer.verdict is Verdict.INCONCLUSIVE:
             return answer
-        refusal, seen = Answer(Verdict.DOES_NOT, False, answer.fresh), self.last.operands
+        refusal, seen = Answer(Verdict.DOES_NOT, False, answer.fresh), self.log.last.operands
         actual, there = seen.sides[step.part], None
         if not answer.passed or seen.times != 1 or actual is None:
             return refusal
@@ -308,5 +290,5 @@ def gate_for(task: Task, oracle: RerunOracle, original: Scenario) -> Gate[Scenar
 
 
 def tries_to_show(gate: Gate[Scenario]) -> int:
-    """Runs in which the failure is all but sure to show."""
+    """Returns the number of runs in which the failure is all but sure to show."""
     return gate.tries if isinstance(gate, IntermittentGate) else 1

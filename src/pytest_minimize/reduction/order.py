@@ -81,7 +81,7 @@ class OrderSearch:
         remarks += [
             *self._globals_changed(order),
             *self._files_written(order),
-            *self._oracle.describe_mishaps(),
+            *self._oracle.log.describe_mishaps(),
         ]
         if tries > 1:
             remarks.append(Doubt.STATISTICAL_ORDER())

@@ -13,7 +13,6 @@ from ..policy.computed import computed_size, reads_shorter
 from ..policy.constraints import Constraints, Freedom, Policy, Round, Target, always
 from ..policy.discrepancy import Discrepancy
 from ..policy.failure import Manner
-from ..policy.stalled import prefer_generating_steps, shrink_tables_in_the_code
 from ..policy.values import Values, free_values, keeping_texts_and_keys
 from ..search.view import Impatient, Stalled, attempt
 from ..steps.dropping import (
@@ -32,6 +31,7 @@ from ..values.kinds.opaque import is_unspelled
 from ..values.passes.deletion import delete_elements
 from ..values.passes.schedule import shrink
 from ..values.tree import Node, nodes
+from .stalled import prefer_generating_steps, shrink_tables_in_the_code
 
 _PATIENCE = 80  # proposals, in which a large value has to halve
 _LONG, _LARGE = 400, 2_000  # characters, of computed values and of inputs
@@ -216,7 +216,9 @@ class Passes:
     def _delete_elements(self, values: Values, discrepancy: Discrepancy) -> None:
         delete_elements(view := values.view(self._gate))
         if 2 * view.best.size > values.tree.size and not discrepancy.allows_new_parts:
-            discrepancy.allows_new_parts = True  # a heading or a total may have changed
+            lenient = replace(discrepancy, allows_new_parts=True)  # such as a heading or a total
+            self.constraints = replace(self.constraints, discrepancy=lenient)
+            self.target.reruns.derive_expected(lenient.expected_for)
             self._gate.reconsider()
             delete_elements(view)
 

@@ -70,7 +70,7 @@ def publish(
     verified = save_and_verify(task, oracle, reproduction, tries, orders_a_set=oracle.orders_a_set)
     if isinstance(verified, Unreduced):
         return verified
-    failure = oracle.failures.get(candidate and candidate.key, test.failure)
+    failure = oracle.log.failures.get(candidate and candidate.key, test.failure)
     return Reduced(
         Status.MINIMAL if is_minimal else Status.PARTIAL,
         remarks=verified.remarks,
@@ -119,7 +119,7 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding:
         mends = bool(checkout) if oracle.reference is lead.cure.undone else None
         reduced = replace(reduced, change=replace(lead.cure.change, mends_reproduction=mends))
     with contextlib.suppress(OSError):
-        write_atomically(memo_path(saved.path), baseline.original.key)
+        write_atomically(memo_path(saved.path), baseline.original.key.hex().encode())
     reduced = _listed(task, shrunk, short, reduced, saved, reference)
     offered = offer_standalone(task, shrunk, saved.path, reference, hash_seed)
     regression_path(saved.path).unlink(missing_ok=True)

@@ -20,6 +20,7 @@ from ..runner.protocol import Watch
 from ..runner.runner import SETBACKS, Runner
 from ..runner.scenario import ALONE, Ending, Scenario
 from ..runner.task import Task
+from ..runner.trials import leave_it_to_today
 from ..search.oracle import Stopped, Verdict
 from .baseline import Baseline, doubt_independence, establish, with_reference
 from .chance import HASH_SEEDS
@@ -110,7 +111,6 @@ class _Reduction:
         )
         self._saved: Reproduction | None = None
         self._native = task.invocation.protection.native
-        self._cleanup = contextlib.ExitStack()
         self._oracles: list[
             RerunOracle
         ] = []  # one for each way to rerun the test alone that was tried
@@ -137,10 +137,8 @@ class _Reduction:
         )
 
     def close(self) -> None:
-        self._task.launchers.standby.dismiss()
-        for oracle in self._oracles:
-            oracle.runner.close()
-        self._cleanup.close()
+        self._task.launchers.end_all()
+        leave_it_to_today(self._task.run, [self._task.test])
 
     def blind_spots(self, finding: Finding) -> Iterator[Remark]:
         """What the guard could not see, or no fresh process is free of."""
@@ -164,7 +162,6 @@ class _Reduction:
             if setback:
                 why = setback.reason if isinstance(setback, Unreduced) else str(setback)
                 self.log.append(Detail.FORK_FAILED(why=why))
-                self._oracles[-1].refresh()
             self.log.append(Detail.ISOLATION(mode=launcher.name))
             self._oracles.append(oracle := RerunOracle(self._task, Runner(self._task, launcher)))
             try:
@@ -187,7 +184,6 @@ class _Reduction:
         task, spawn = self._task, self._task.launchers.spawn
         is_open = self._oracles[-1].runner.launcher is spawn and self._oracles[-1].orders_a_set
         for seed in HASH_SEEDS if is_open and HASH_SEED not in task.invocation.environment else ():
-            self._oracles[-1].refresh()
             spawn.hash_seed = seed
             self._oracles.append(oracle := RerunOracle(task, Runner(task, spawn)))
             found = establish(task, oracle)
@@ -240,7 +236,6 @@ class _Reduction:
         surveyed = Surveyed(data_files, oracle.orders_a_set)
         has_news = task.invocation.protection.native != self._native
         if self._investigation.may_learn_more(task.test, surveyed, has_news=has_news):
-            oracle.refresh()  # its fixtures may hold a port
             self._investigation.look_again(task, surveyed)
         lead = self._investigation.lead(task.test)
         self.log += lead.remarks
@@ -285,11 +280,9 @@ class _Reduction:
         """None if what came before the test can have nothing to do with it."""
         task, last = self._task, self._oracles[-1]
         launcher, footprint = last.runner.launcher, last.runner.footprint
-        last.refresh()
-        last.runner.leave_checkout()
         if launcher.fresh and not last.fails_alone and alone.status in _NOT_ALONE:
             first = self._oracles[0]  # a fork will do, unless the test died in it
-            has_died = first.last.ending in (Ending.HUNG, Ending.CRASHED)
+            has_died = first.log.last.ending in (Ending.HUNG, Ending.CRASHED)
             suspects = self._suspects(launcher if has_died else first.runner.launcher, footprint)
             return self._blame(suspects, alone, with_tests=True)
 
@@ -315,7 +308,6 @@ class _Reduction:
         suspects = Suspects(
             self._task, RerunOracle(self._task, Runner(self._task, launcher, known))
         )
-        self._cleanup.callback(suspects.oracle.runner.close)
         suspects.ask(ALONE)
         return suspects
 

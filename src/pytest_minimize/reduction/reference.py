@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -133,7 +132,7 @@ class ReferenceSearch:
         self._course: Course | None = None
         self._is_reached: dict[object, bool] = {}
         self._starts_programs = False
-        self._today: Checkout | None = None
+        self.has_run = False  # it has not if there was no history to look at, or no time
         self._seconds = 0.0  # of the control
         self.note_data_files(surveyed.data_files if surveyed else ())
 
@@ -158,24 +157,6 @@ class ReferenceSearch:
         is_said = any(isinstance(each.kind, Caution) for each in self._remarks)
         why = [] if is_said else [without_reference(self._references.named, self._why[test])]
         return [*why, *self._remarks]
-
-    def leave_it_to_today(self, trials: Trials) -> None:
-        """A database or a server that both have used is left as today's code leaves it."""
-        effects = self._run.copies.footprint.effects
-        is_shared = self._run.copies.may_share_a_database
-        if (
-            self._today
-            and self._tried
-            and (is_shared or any(e.verb is Verb.CONNECT for e in effects))
-        ):
-            with contextlib.suppress(Stopped, *FAULTS):
-                trial = Trial(self._today, self._limit(is_near=True), _FIRST_TIMEOUT)
-                trials.run(trial, list(self.controls))
-
-    @property
-    def has_run(self) -> bool:
-        """False if there was no history to look at, or no time."""
-        return self._today is not None
 
     @property
     def limit_for_a_mix(self) -> float:
@@ -382,7 +363,7 @@ class ReferenceSearch:
             self._on_todays(today)  # shows which words of their command lines are new in every run
         if not references.is_python:
             self._note_uses(today, seen.values())
-        self._today = today
+        self.has_run = True
         for test in self._tests:
             control = seen[test]
             self._seconds = max(self._seconds, control.seconds * control.ending.is_ordinary)

@@ -26,7 +26,11 @@ def saved_reproduction(task: Task) -> Reproduction | Remark | None:
 def saved_candidate(task: Task, saved: Reproduction | None, baseline: Baseline) -> Candidate | None:
     """Returns it only if it was made from today's inputs and statements."""
     with contextlib.suppress(OSError):
-        if saved and memo_path(saved_path(task.test)).read_bytes() == baseline.original.key:
+        if (
+            saved
+            and memo_path(saved_path(task.test)).read_bytes()
+            == baseline.original.key.hex().encode()
+        ):
             if saved.statements == fingerprints_of(baseline.facts.functions):
                 return saved.turns[-1].candidate
     return None

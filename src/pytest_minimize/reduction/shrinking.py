@@ -115,7 +115,8 @@ def shrink_alone(
         baseline.has_rule,
     )
     if (site := target.failing.site) and is_checked_by_an_object(check := code.statement(site)):
-        oracle.matcher.check_by_an_object = code.functions[site.function].file, check.lineno
+        line = code.functions[site.function].file, check.lineno
+        oracle.matcher = replace(oracle.matcher, check_by_an_object=line)
     policy: Policy = with_reference if oracle.reference else without_reference
     passes = Passes(target, policy, hint)
     written_out = with_computed_values(target, has_reference=bool(oracle.reference))
@@ -180,7 +181,7 @@ def _noise(gate: Gate[Scenario], oracle: RerunOracle) -> Iterator[Remark]:
         yield Note.ISOLATED()
     if why := oracle.runner.narrowed:
         yield Caution.ONE_RUNNER(why=why)
-    yield from oracle.describe_mishaps()
+    yield from oracle.log.describe_mishaps()
 
 
 def _judge(task: Task, shrunk: Shrunk, needs_variables: bool) -> Shrunk | Finding:
@@ -214,7 +215,7 @@ def _judge(task: Task, shrunk: Shrunk, needs_variables: bool) -> Shrunk | Findin
     has_one_step = shrunk.listing.count(original.plan) <= 1
     if is_whole and not given and not needs_variables and (has_one_step or shrunk.left_whole):
         return shrunk.given_up(nothing_to_reduce(list(shrunk.left_whole)))
-    if is_whole and given and (stopped := baseline.oracle.mishaps.get(Ending.BLOCKED)):
+    if is_whole and given and (stopped := baseline.oracle.log.mishaps.get(Ending.BLOCKED)):
         reason = Reason.ALL_STOPPED(count=len(stopped), example=next(iter(stopped.values())))
         return shrunk.given_up(Unreduced(Status.DECLINED, reason))
 

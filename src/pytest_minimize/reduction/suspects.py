@@ -121,7 +121,7 @@ class Suspects:
         reaching = list(filter(None, map(task.run.servers_of, task.before)))
         reason = Reason.NO_ORDER(
             alone=alone.reason,
-            ending=self.oracle.last.ending,
+            ending=self.oracle.log.last.ending,
             tried=real if any(order.tests for order, _ in self.answers) else 0,
             files=files,
             opted_out=len(task.before) - real - len(reaching),
@@ -143,7 +143,7 @@ class Suspects:
         needs_total = task.has_only_a_share or wanted > task.settings.total_budget
         reason = Reason.ORDER_TOO_LONG(
             flaky=alone.reason if is_flaky else None,
-            blocked=next(iter(self.oracle.mishaps.get(Ending.BLOCKED, {}).values()), None),
+            blocked=next(iter(self.oracle.log.mishaps.get(Ending.BLOCKED, {}).values()), None),
             tests=len(orders.real.earlier),
             seconds=replay,
             budget=budget,

@@ -54,7 +54,6 @@ def save_and_verify(
     remarks = [Note.UNWRITABLE(folder=test.settings.directory)] if saved.moved else []
     arguments: list[str] = []
     seed = reproduction.hash_seed
-    oracle.runner.close()  # its fixtures may hold a port or a database
 
     def run(seed: int | None) -> Observation:
         # A slow test could pass for one that hangs, so its own timeout counts if there is time.
@@ -66,7 +65,8 @@ def save_and_verify(
 
     def reproduces(seen: Observation) -> bool:
         candidate = reproduction.turns[-1].candidate
-        return oracle.matcher.verdict(seen, candidate, is_known=True) is Verdict.REPRODUCES
+        matcher = oracle.matcher.having_seen(seen, candidate)  # any new word comes from its process
+        return matcher.verdict(seen, candidate) is Verdict.REPRODUCES
 
     def fault_of(version: Reproduction) -> Observation | None:
         """Tries it with the arguments that it must have, then with those that it might need."""

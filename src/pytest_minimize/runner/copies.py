@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ..guard.audit import Verb
 from ..guard.rules import OWN_PROCESS, Effect, Footprint, for_other_code
 from .checkout import Checkout
 from .launchers import Launchers, NewPytests
@@ -19,6 +20,8 @@ class Copies:
         self.footprint = Footprint()  # of the failing tests, on today's code and on older code
         self.may_share_a_database = False  # with the real checkout
         self._session = Footprint(patterns={Effect(verb, ".*") for verb in OWN_PROCESS})
+        self._today: Checkout | None = None
+        self._has_left_its_mark = False
         self._launchers, self._is_guarded = launchers, is_guarded
 
     def launcher(self, checkout: Checkout, *, collects_once: bool = False) -> NewPytests:
@@ -30,6 +33,20 @@ class Copies:
             checkout.files,
             collects_once=collects_once,
         )
+
+    def enter(self, checkout: Checkout) -> None:
+        """Lays it out, for a process that is about to start there."""
+        checkout.lay_out()
+        if checkout.is_today:
+            self._today = checkout
+        self._has_left_its_mark = not checkout.is_today
+
+    @property
+    def left_by_other_code(self) -> Checkout | None:
+        """Today's copy, if other code was the last to use a database or a server of both."""
+        connects = any(effect.verb is Verb.CONNECT for effect in self.footprint.effects)
+        is_shared = self.may_share_a_database or connects
+        return self._today if is_shared and self._has_left_its_mark else None
 
     def template(self, checkout: Checkout, check: Check) -> Template | None:
         if not checkout.surroundings.is_apart:

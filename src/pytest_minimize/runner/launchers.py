@@ -188,6 +188,7 @@ class Launchers:
         self.startup_seconds = 1.0  # of a new pytest; a guess until one has been timed
         self.may_preload = may_fork(settings)
         self._invocation, self._settings, self._early = invocation, settings, early
+        self._rest: Callable[[], None] | None = None
         self._loaded: dict[object, Loaded | None] = {}
         self._cleanup = contextlib.ExitStack()
 
@@ -223,12 +224,21 @@ class Launchers:
             try:
                 yield
             finally:
-                self.standby.dismiss()
+                self.end_all()
 
     @property
     def has_the_real_seed(self) -> bool:
         """Whether new pytests are forked from the real run, and so order their sets as it does."""
         return bool(self._early and self._early.template.is_alive)
+
+    def take_turn(self, rest: Callable[[], None] | None = None) -> None:
+        """Ends the processes of the last runner, whose fixtures may hold a port or a database.
+
+        `rest` does the same for the caller, once another's turn comes.
+        """
+        last, self._rest = self._rest, rest
+        if last and last != rest:
+            last()
 
     def template_for(
         self, invocation: Invocation, changed: Collection[str], check: Check
@@ -248,6 +258,7 @@ class Launchers:
         """Runs it as a user would. Raises CannotStart if that does not reach the test."""
         with deadline.checking():
             deadline.check()
+            self.take_turn()
             began = time.monotonic()
             child = self.standby.take(command, deadline.check)
             channel = child.connect(deadline.check, go, command.session)
@@ -263,6 +274,11 @@ class Launchers:
                 channel.close()
                 code = child.end(patient=observation is not None or is_gone)
         return observation or Observation(Ending.CRASHED, system.describe_exit(code))
+
+    def end_all(self) -> None:
+        """Ends every process but the templates."""
+        self.standby.dismiss()
+        self.take_turn()
 
     def close(self) -> None:
         if self.fork:

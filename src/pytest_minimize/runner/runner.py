@@ -10,6 +10,7 @@ What always holds:
   where no test can freeze them.
 - A process that hung, crashed or cannot be tidied up is never used again.
 - An observation answers one request, even if it was started before anyone asked for it.
+- Only one runner has processes at a time, and none while a trial or a command runs.
 - Checkouts have processes and a footprint apart from today's. Only one of them is alive at a time,
   and it takes turns with today's if the two could meet at a server, a port or a file.
 - A fault of ours is an exception, and never an observation that could pass for a verdict.
@@ -36,7 +37,7 @@ from .orders import EarlierTestsReachServers, Orders
 from .pool import Lane, Pool, identities, try_side_by_side
 from .process import Broken, CannotStart, Check, Launcher, Limits, Process, raise_for_faults
 from .protocol import Address, Job, Request, Watch
-from .scenario import ALONE, Ending, Observation, Scenario
+from .scenario import Ending, Observation, Scenario
 from .task import Task
 
 _INTERRUPTED_TEARDOWN_SECONDS = 3
@@ -71,7 +72,7 @@ class Runner:
         self._copies = task.run.copies
         self._there = _Side(launcher, self._copies.footprint)  # each checkout brings its launcher
         self._checkout: Checkout | None = None
-        self._takes_turns = self._ran_there_last = False
+        self._takes_turns = False
         self._pool: Pool | None = None
         self._is_learning = self._is_patient = self._teardown_was_refused = False
         self._original: Candidate | None = None
@@ -86,7 +87,11 @@ class Runner:
         return self._task.settings.jobs if self._pool else 1
 
     def allowed(self, checkout: Checkout | None = None) -> Footprint | None:
-        return self._allowed(self._there if checkout else self._here)
+        return (
+            self._copies.allowed(checkout, is_edited=True)
+            if checkout
+            else self._allowed(self._here)
+        )
 
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:
@@ -98,13 +103,24 @@ class Runner:
             self._is_learning = False
             self.footprint.patterns |= self.orders.footprint.patterns
 
-    def run(self, scenario: Scenario, watch: Watch = _NOTHING_MORE) -> Observation:
-        """Raises one of SETBACKS if there is no observation to be had."""
+    def run(
+        self, scenario: Scenario, watch: Watch = _NOTHING_MORE, *, fresh: bool = False
+    ) -> Observation:
+        """Raises one of SETBACKS if there is no observation to be had.
+
+        With `fresh`, nothing has run in its process before.
+        """
         self._deadline.check()
-        self.take_turn(scenario.checkout)
+        self._take_turn(scenario.checkout)
         side = self._there if scenario.checkout else self._here
+        if fresh:
+            self._refresh(side)
         if scenario.candidate or watch.survey:
-            observation = self._run_in_a_lane(side, scenario, watch)
+            try:
+                observation = self._run_in_a_lane(side, scenario, watch)
+            finally:
+                if scenario.unset or scenario.elsewhere or watch.tally:  # they outlast the rerun
+                    self._refresh(side)
         elif scenario.variants or self._is_learning:
             observation = self.orders.run(self.launcher, scenario, watch, self._allowed(side))
         else:
@@ -113,10 +129,11 @@ class Runner:
             side.footprint.learn(observation.footprint)
         return observation.excusing(self._task.test.log.subtests["skipped"])
 
-    def take_turn(self, checkout: Checkout | None) -> None:
-        """Before anything runs there. It ends the processes that could get in the way."""
+    def _take_turn(self, checkout: Checkout | None) -> None:
+        """Ends the processes that could get in the way of a rerun there."""
+        self._task.launchers.take_turn(self._rest)
         if checkout and checkout is not self._checkout:
-            self.leave_checkout()
+            self._leave_checkout()
             may_fork = self.launcher is self._task.launchers.fork
             self._there.launcher = self._copies.launcher(checkout, collects_once=may_fork)
             self._checkout = checkout
@@ -127,10 +144,9 @@ class Runner:
         if self._takes_turns:
             self._refresh(self._here if checkout else self._there)
         if checkout:
-            checkout.lay_out()
-        self._ran_there_last = bool(checkout)
+            self._copies.enter(checkout)
 
-    def leave_checkout(self) -> None:
+    def _leave_checkout(self) -> None:
         self._refresh(self._there)
         if self._checkout and isinstance(self._there.launcher, NewPytests):
             self._there.launcher.close()
@@ -138,6 +154,7 @@ class Runner:
 
     def run_guarded(self, order: Scenario) -> Observation:
         """An order that is no part of the real one, so that the guard has nothing more to learn."""
+        self._take_turn(None)
         allowed = None if self._task.settings.unguarded else self.orders.footprint
         return self.orders.run(self.launcher, order, _NOTHING_MORE, allowed)
 
@@ -208,23 +225,15 @@ class Runner:
         if self._teardown_was_refused and self._original:
             self.tear_down_all()
             with contextlib.suppress(*SETBACKS), self.learning():
-                try:
-                    self.run(Scenario(self._original))
-                finally:
-                    self.refresh()
+                self.run(Scenario(self._original))
 
-    def refresh(self, checkout: Checkout | None = None) -> None:
-        """End the processes in that checkout, so that its next rerun has a fresh one."""
-        self._refresh(self._there if checkout else self._here)
+    def refresh(self) -> None:
+        """Gives the next rerun of today's code a fresh process. Only the gate asks for that."""
+        self._refresh(self._here)
 
-    def close(self) -> None:
-        self.refresh()
-        self.leave_checkout()
-        if self._takes_turns and self._ran_there_last:
-            # A database that both have used is left as today's code leaves it.
-            launchers, self._ran_there_last = self._task.launchers, False
-            with contextlib.suppress(*SETBACKS):
-                self.orders.run(launchers.fork or launchers.spawn, ALONE, _NOTHING_MORE, None)
+    def _rest(self) -> None:
+        self._refresh(self._here)
+        self._leave_checkout()
 
     def _refresh(self, side: _Side) -> None:
         if self._pool and side is self._here:

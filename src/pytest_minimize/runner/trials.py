@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ..guard.disk import CannotCopy
 from ..search.oracle import Stopped
+from ..versions.git import NoReference
 from .checkout import Checkout
-from .deadline import Deadline
+from .deadline import Deadline, Effort
 from .process import CannotStart, Limits
 from .protocol import Job, Request, Timeout, Watch
 from .scenario import ALONE, Ending, Observation, Scenario
 from .task import FailedTest, Run
 
-_GRACE_SECONDS = 5.0
+_SLACK, _GRACE_SECONDS = 5, 5.0
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,16 @@ class Trial:
     timeout: float | None = None  # for the tests that hang, in place of their own
     times: int = 1  # that each test runs
     functions_in: tuple[str, ...] = ()  # the files of which to note the functions that run
+
+
+def leave_it_to_today(run: Run, tests: Sequence[FailedTest]) -> None:
+    """Leaves a database that both versions have used as today's code does, whatever the budget."""
+    if tests and (today := run.copies.left_by_other_code):
+        seconds = _SLACK * sum(test.seconds for test in tests) + 2 * _GRACE_SECONDS
+        with contextlib.suppress(Stopped, CannotStart, CannotCopy, NoReference, OSError):
+            Trials(run, run.deadline_for(tests[0], seconds, Effort())).run(
+                Trial(today, seconds), tests
+            )
 
 
 class Trials:
@@ -87,7 +100,8 @@ class Trials:
         watch = Watch(each=trial.times, modules=not checkout.is_mix)
         end = deadline.elapsed + trial.seconds
         deadline.check()
-        checkout.lay_out()
+        self._run.launchers.take_turn()
+        copies.enter(checkout)
         with deadline.limited_to(trial.seconds):
             process = copies.launcher(checkout).start(self._job(trial, tests), deadline.check)
         memory = deadline.most_memory if checkout.is_mix else None

@@ -3,6 +3,7 @@
     python tests/benchmarks/speed [--peer-python PYTHON] [--cap SECONDS] [GROUP ...]
 
 The peers are installed from PyPI into a temporary environment. shrinkray needs Python 3.12.
+The group `edits` needs pytest-django.
 """
 
 import argparse
@@ -14,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import answers
 import costs
+import edits
 import history
 import order
 import peers
@@ -21,6 +23,7 @@ import scaling
 
 GROUPS = {
     "waits": answers.waits,
+    "edits": edits.edits,
     "large": answers.large,
     "opaque": answers.opaque,
     "slow": answers.slow,

@@ -42,3 +42,6 @@ def order(folder, options):
             f"{ours:.1f} s against {theirs:.1f} s",
             f"{theirs / ours:.1f} times faster",
         )
+        spawned = minimal(home, "--minimize-budget=60", "--minimize-isolation=spawn")[0]
+        measured = f"{spawned:.1f} s against {seconds:.1f} s"
+        yield "The same with spawn, over fork", measured, f"{spawned / seconds:.1f} times"

@@ -1,18 +1,18 @@
-"""Ways on for an input that stays large, since the failure needs much of it."""
+"""Further passes for an input that stays large, since the failure needs much of it."""
 
 from __future__ import annotations
 
 import ast
 from dataclasses import replace
 
+from ..policy.constraints import Constraints, ExpectationKind, Target
+from ..policy.values import Values, slots
 from ..search.view import attempt
 from ..steps import syntax
 from ..steps.code import Fixture
 from ..values.inputs import resolved
 from ..values.passes.schedule import shrink
 from ..values.tree import Node, size
-from .constraints import Constraints, ExpectationKind, Target
-from .values import Values, slots
 
 _GROWTH = 5  # from a fixture's source to its value, above which it generates its data
 _SLACK = 1.5

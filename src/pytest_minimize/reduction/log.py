@@ -1,0 +1,57 @@
+"""What the reruns of one test have shown, beyond their verdicts. It only grows."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+from ..inputs.candidate import Candidate
+from ..observe.failure import Failure
+from ..remarks import Note, Remark
+from ..runner.scenario import Ending, Observation, Scenario
+from ..search.oracle import Verdict
+from ..values.passes.deletion import all_emptied
+from .matcher import Judgement
+
+_MISHAPS = (Ending.BLOCKED, Ending.UNSAVED, Ending.HUNG, Ending.CRASHED)
+_LONGEST_MESSAGE = 2000
+_MOST_REMEMBERED = 12
+
+
+class RerunLog:
+    def __init__(self) -> None:
+        self.last = Observation(Ending.PASSED)
+        self.failures: dict[Hashable, Failure] = {}  # of the candidates that reproduced
+        self.files_read: dict[Hashable, frozenset[str]] = {}  # by those too
+        self.other_failures: dict[Hashable, str] = {}  # what the others raised
+        self.mishaps: defaultdict[Ending, dict[Hashable, str]] = defaultdict(dict)
+        self.lately_passing: deque[Candidate] = deque(maxlen=_MOST_REMEMBERED)
+        self.passed_with_data = self.has_other_words = self.has_other_places = False
+
+    def add(self, scenario: Scenario, observation: Observation, judgement: Judgement) -> None:
+        self.last, verdict, candidate = observation, judgement.verdict, scenario.candidate
+        self.has_other_words |= judgement.has_other_words
+        self.has_other_places |= judgement.is_elsewhere
+        failure = next(iter(observation.failures), None)
+        if observation.ending in _MISHAPS and verdict is not Verdict.REPRODUCES:
+            self.mishaps[observation.ending][scenario.key] = observation.detail
+        elif failure and verdict is Verdict.INCONCLUSIVE:
+            self.mishaps[Ending.CRASHED][scenario.key] = f"it raised {failure.exception}"
+        if candidate and failure and verdict is Verdict.REPRODUCES:
+            self.files_read[candidate.key] = observation.files_read
+            self.failures[candidate.key] = replace(
+                failure, message=failure.message[:_LONGEST_MESSAGE]
+            )
+        elif candidate and failure:
+            self.other_failures[candidate.key] = failure.exception
+
+    def add_passing(self, candidate: Candidate) -> None:
+        self.lately_passing.append(candidate)
+        if not self.passed_with_data:
+            self.passed_with_data = candidate.inputs != all_emptied(candidate.inputs)
+
+    def describe_mishaps(self) -> Iterator[Remark]:
+        for ending, details in self.mishaps.items():
+            example = next(iter(details.values()))
+            yield Note.MISHAPS(ending=ending, count=len(details), example=example)
