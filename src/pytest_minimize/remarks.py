@@ -136,6 +136,7 @@ class Caution(RemarkKind):
     NO_REFERENCE = auto()
     NO_TIME_FOR_A_REFERENCE = auto()
     NO_TIME_FOR_THE_CHANGE = auto()
+    FAULT_IN_THE_SEARCH = auto()
     ONE_RUNNER = auto()
     DROPPED_FILE = auto()
     STAYED_ON_WORKER = auto()

@@ -66,7 +66,7 @@ def test_revision_runs_todays_test_and_leaves_the_checkout_alone(project, app):
     break_after_a_commit(project, app)
     project.environment["PYTHONPATH"] = str(project.path / "src")
     before = git(project.path, "status", "--porcelain"), (project.path / ".git/index").read_bytes()
-    run = project.minimize("--minimize-against=HEAD")
+    run = project.minimize("--minimize-against=HEAD", "--minimize-duplicates")
     assert_both_reduced(run, "HEAD")
     assert (project.path / ".git/index").read_bytes() == before[1]
     assert git(project.path, "status", "--porcelain") == before[0]

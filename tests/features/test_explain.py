@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness import ONE_CULPRIT
+
 APP = """
 def price(order):
     total = 0
@@ -99,3 +101,21 @@ def test_needed_variables_are_named_and_secrets_are_not_shown(project):
     saved = "".join(file.read_text() for file in project.path.glob(".minimize/*"))
     for secret in ("hunter2", "s3cr3tpw"):
         assert secret not in run.output + str(run.failure) + saved
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "neighbours.Neighbours.__init__",
+        "explain._Siblings.pattern",
+        "reference.ReferenceSearch.run",
+    ],
+)
+def test_fault_in_a_hint_or_in_the_search_for_the_edit_costs_only_that(project, broken):
+    module = f"pytest_minimize.reduction.{broken.partition('.')[0]}"
+    project.write(
+        ONE_CULPRIT, conftest=f"import {module}\npytest_minimize.reduction.{broken} = None"
+    )
+    run = project.minimize("-v")
+    assert (run.failure["status"], run.shown().partition("\n")[0]) == ("minimal", "rows = [77]")
+    assert "TypeError: 'NoneType' object is not callable" in run.output

@@ -88,8 +88,8 @@ def test_steps_grow_and_skip_what_does_not_matter(project, good):
     for number in range(10):
         project.commit("Notes", {"notes.md": str(number), "unused.py": f"A = {number}"})
     assert project.minimize("--minimize-only=inputs").failure["passes_on"] == good
-    # Four commits are tried in vain. The rest are the real run, today's copy and three checks.
-    assert project.calls.count("'imported'") <= 9
+    # Four commits are tried in vain. The rest: the real run, today's copy twice, and three checks.
+    assert project.calls.count("'imported'") <= 10
 
 
 @pytest.mark.slow
@@ -109,7 +109,7 @@ def test_new_test_of_an_old_bug_costs_little_and_warns_of_nothing(project):
     run = project.minimize("-v")
     assert (run.failure["status"], run.failure["warnings"]) == ("declined", [])
     assert "no reference: the test does not pass on " in run.output
-    assert runs_in_copies(project) <= 5
+    assert runs_in_copies(project) <= 6
 
 
 @pytest.mark.slow

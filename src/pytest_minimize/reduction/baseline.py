@@ -20,10 +20,11 @@ from ..search.gate import Gate, Standing
 from ..search.oracle import Answer, Verdict
 from ..steps.code import Facts, TestCode
 from ..values.kinds.opaque import without_addresses
+from .ends import FAULTS, how_it_ended_in
 from .finding import Unreduced, how_it_ended
 from .left_whole import Unshrunk, still_feeding
 from .oracle import RerunOracle, gate_for
-from .reference import FAULTS, how_it_ended_in, without_reference
+from .reference import without_reference
 
 _RUNS_TO_BLAME_REBUILDING = 5
 

@@ -19,8 +19,8 @@ from ..runner.trials import Trial, Trials
 from ..search.flakiness import CONFIRMATION, StrictGate
 from ..search.gate import SearchCut, Standing
 from ..search.oracle import Answer, Stopped, Verdict
+from .ends import FAULTS, Ends, course_of, fails_alike, failure_of
 from .past import Past
-from .reference import FAULTS, Ends, course_of, fails_alike, failure_of
 
 _CONFIRMATION = "CRC"  # most flaky tests pass more often than they fail
 _RUNS_IN_A_PROCESS = 3  # of a quick test, in each of those trials
@@ -167,7 +167,8 @@ def find_cure(
     """Returns why, if it finds none. The test is known to pass with any `start` undone."""
     mixes = Mixes(trials, test, ends)
     passes = MixPasses(past.diff, past.is_used, mixes.course, mixes.check)
-    since, why = ends.older.name, list[Remark | str]()
+    since = ends.older.name
+    why: Remark | str
     try:
         if start := start or (
             past.start() if ends.reference else _guess(trials, mixes, passes, past)
@@ -179,16 +180,20 @@ def find_cure(
             elif not gate.reproduces(start):
                 return Note.NO_CHANGE(since=since, why=past.unexplained())
             return _narrowed(gate, passes, ends, past)
-        why.append(Phrase.NO_MIX_PASSED())
+        why = Phrase.NO_MIX_PASSED()
     except (Stopped, SearchCut):
-        if ends.reference:
-            return Caution.NO_TIME_FOR_THE_CHANGE(since=since)
-        why.append(Phrase.NO_MIX_PASSED())
+        return no_time_for(ends)
     except FAULTS as error:
-        why.append(str(error))
+        why = str(error)
     # Where no commit passes, there may be no change to find.
     kind = Note.NO_CHANGE if ends.reference else Detail.NO_CHANGE
-    return kind(since=since, why=why[0])
+    return kind(since=since, why=why)
+
+
+def no_time_for(ends: Ends) -> Remark:
+    if ends.reference:
+        return Caution.NO_TIME_FOR_THE_CHANGE(since=ends.older.name)
+    return Detail.NO_CHANGE(since=ends.older.name, why=Phrase.NO_MIX_PASSED())
 
 
 def _gate_for(start: Mix, mixes: Mixes, repeats: int) -> StrictGate[Mix]:

@@ -31,7 +31,7 @@ from ..reproduction.store import regression_path, standalone_path
 from ..reproduction.without_secrets import reading_its_secrets
 from ..runner import stand_in
 from ..runner.checkout import Checkout
-from ..runner.launchers import Command
+from ..runner.new_pytests import Command
 from ..runner.runner import SETBACKS
 from ..runner.scenario import Observation
 from ..runner.spawn import Go, PytestDidNotStart

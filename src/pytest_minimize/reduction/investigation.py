@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import traceback
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..change.passes import Mix
 from ..change.summary import Change
-from ..remarks import Phrase, Remark
+from ..remarks import Caution, Detail, Phrase, Remark
 from ..reproduction.store import patch_path
 from ..runner.checkout import Checkout
 from ..runner.deadline import Effort
@@ -19,9 +20,10 @@ from ..runner.task import FailedTest, Run, Task
 from ..runner.trials import Trial, Trials, leave_it_to_today
 from ..search.oracle import Stopped
 from .causes import Causes, separate_needs
-from .change import Cure, checkout_of, find_cure, wants_the_change
+from .change import Cure, checkout_of, find_cure, no_time_for, wants_the_change
+from .ends import FAULTS, timeout_after
 from .past import Past, past_of
-from .reference import FAULTS, ReferenceSearch, Surveyed, timeout_after
+from .reference import ReferenceSearch, Surveyed
 from .verify import saved_path
 
 _SHARE_OF_A_TRIAL = 1 / 10  # of the budget, for the tests that run together
@@ -59,6 +61,7 @@ class Investigation:
         self._remarks: dict[FailedTest, Remark] = {}  # on why it has no change
         self._pasts: dict[Checkout, Past] = {}
         self._tried_together = 0  # of the changes
+        self._fault: tuple[Remark, ...] = ()
 
     def look_into(self, groups: Sequence[Sequence[FailedTest]], share: Share) -> None:
         """`share` gives the seconds for one cause, or 0 if there is no time for another."""
@@ -67,19 +70,20 @@ class Investigation:
                 patch_path(saved_path(test)).unlink()
         wanted = [[t for t in group if t.settings.only - {"env", "order"}] for group in groups]
         waiting = [tests for group in wanted if (tests := list(filter(self._may_look, group)))]
-        while waiting and (budget := share(waiting[0][0])):
+        while waiting and not self._fault and (budget := share(waiting[0][0])):
             batch = _affordable(waiting, _SHARE_OF_A_TRIAL * budget)
             waiting = waiting[len(batch) :]
-            self._look_into(batch, share)
+            with self._surviving_a_fault():
+                self._look_into(batch, share)
 
     def lead(self, test: FailedTest) -> Lead:
         if (search := self._searches.get(test)) is None:
-            return Lead()
+            return Lead(remarks=self._fault)
         cause, ends = self.causes.of(test), search.ends.get(test)
         older, cure = ends.reference if ends else None, cause.tests[test] if cause else None
         remarks = [] if older or cure else search.remarks_on(test)
         remarks += filter(None, [None if cure else self._remarks.get(test)])
-        return Lead(older, cure, tuple(remarks))
+        return Lead(older, cure, (*remarks, *(() if cure else self._fault)))
 
     def has_tried(self, test: FailedTest) -> bool:
         return test in self._searches
@@ -90,7 +94,7 @@ class Investigation:
             return False
         if (search := self._searches.get(test)) is None:
             return True
-        has_news |= search.note_data_files(surveyed.data_files)
+        has_news |= search.relevance.note_data_files(surveyed.data_files)
         return search.has_run and (has_news or test not in search.controls)
 
     def look_again(self, task: Task, surveyed: Surveyed) -> None:
@@ -109,12 +113,22 @@ class Investigation:
         # One lucky run of an intermittent test would pass for a reference.
         references, settings = self._run.launchers.references, test.settings
         is_off = references.is_off or (settings.intermittent and not references.named)
-        return not is_off and not self._run.servers_of(test.position)
+        return not (is_off or self._fault or self._run.servers_of(test.position))
+
+    @contextlib.contextmanager
+    def _surviving_a_fault(self) -> Iterator[None]:
+        """The tests can still shrink, with as much of a reference as has been found."""
+        try:
+            yield
+        except Exception:
+            error = traceback.format_exc()
+            self._fault = Caution.FAULT_IN_THE_SEARCH(error=error), Detail.TEXT(text=error)
 
     def _look_at_one(self, trials: Trials, test: FailedTest, surveyed: Surveyed) -> None:
-        search = self._find_references(trials, [[test]], surveyed)
-        if self._lacks_a_change(test):
-            self._find_a_change(trials, search, test, None)
+        with self._surviving_a_fault():
+            search = self._find_references(trials, [[test]], surveyed)
+            if self._lacks_a_change(test):
+                self._find_a_change(trials, search, test, None)
         leave_it_to_today(self._run, [test])
 
     def _look_into(self, groups: list[list[FailedTest]], share: Share) -> None:
@@ -127,36 +141,36 @@ class Investigation:
         self.efforts[payer] = trials.deadline.effort
         starts: dict[FailedTest, Mix] = {}
         searched: set[FailedTest] = set()
-        while (test := self._next(groups, starts)) and share(test):
-            trials = trials_for(test, self.efforts.pop(test if searched else payer, Effort()))
-            if not self._try_all_together(trials, search, test):
-                start, may_split = starts.pop(test, None), test not in searched
-                starts |= self._find_a_change(trials, search, test, start, may_split=may_split)
-            searched.add(test)
-            self.efforts[test] = trials.deadline.effort
+        while test := self._next(groups, starts):
+            if not share(test):
+                self._remarks[test] = no_time_for(search.ends[test])
+            else:
+                trials = trials_for(test, self.efforts.pop(test if searched else payer, Effort()))
+                if not self._try_all_together(trials, search, test):
+                    start, may_split = starts.pop(test, None), test not in searched
+                    starts |= self._find_a_change(trials, search, test, start, may_split=may_split)
+                searched.add(test)
+                self.efforts[test] = trials.deadline.effort
+            if why := self._remarks.get(test):  # those that are like it would fare no better
+                group, older = next(each for each in groups if test in each), self.lead(test).older
+                self._remarks |= {each: why for each in group if self.lead(each).older is older}
         leave_it_to_today(self._run, list(search.controls))
 
     def _next(
         self, groups: list[list[FailedTest]], starts: dict[FailedTest, Mix]
     ) -> FailedTest | None:
         """Returns the test to search for. What is left of a group may need several changes."""
-
-        def waiting(group: list[FailedTest]) -> Iterator[FailedTest]:
-            in_vain = {bool(self.lead(test).older) for test in group if test in self._remarks}
-            tests = filter(self._lacks_a_change, group)
-            return (test for test in tests if bool(self.lead(test).older) not in in_vain)
-
-        ranks = {
-            test: (test not in starts, not self.lead(test).older, is_left)
-            for group in groups
-            for is_left in [any(map(self.causes.of, group))]
-            for test in waiting(group)
-        }
+        ranks = {}
+        for group in groups:
+            is_left = any(map(self.causes.of, group))
+            for test in filter(self._lacks_a_change, group):
+                ranks[test] = test not in starts, not self.lead(test).older, is_left
         return min(ranks, key=ranks.__getitem__, default=None)
 
     def _lacks_a_change(self, test: FailedTest) -> bool:
         has_ends = test in self._searches[test].ends and not self._run.servers_of(test.position)
-        return has_ends and wants_the_change(test.settings) and not self.causes.of(test)
+        is_open = not (self.causes.of(test) or test in self._remarks)
+        return has_ends and is_open and wants_the_change(test.settings)
 
     def _find_references(
         self, trials: Trials, groups: list[list[FailedTest]], surveyed: Surveyed | None
@@ -203,7 +217,7 @@ class Investigation:
     ) -> dict[FailedTest, Mix]:
         """Tries the tests that it cures with each of its edits left in place."""
         mix, passing = cure.mix, dict[Hashable, list[FailedTest]]()
-        cured = [test for test in cured if self._lacks_a_change(test)]
+        cured = list(filter(self._lacks_a_change, cured))
         if len(cured) < 2 or not 1 < len(mix.chosen) <= _MOST_PARTS:
             return {}
         for edit in mix.chosen:
@@ -242,11 +256,11 @@ class Investigation:
         likely = [test for test in tests if test in firsts or not self.causes.of(test)]
         passing = self._passing(trials, search, undone, likely)
         covered = [self.causes.of(test) for test in passing if test in firsts]
-        rest = [test for test in tests if test not in likely and self.causes.of(test) in covered]
+        rest = [test for test in tests if test not in firsts and self.causes.of(test) in covered]
         passing += self._passing(trials, search, undone, rest)
         unsure = [test for test in passing if not self.lead(test).older]
-        again = self._passing(trials, search, undone, unsure)
-        return [test for test in passing if test in again or test not in unsure]
+        flaky = set(unsure).difference(self._passing(trials, search, undone, unsure))
+        return [test for test in passing if test not in flaky]
 
     def _passing(
         self, trials: Trials, search: ReferenceSearch, checkout: Checkout, tests: list[FailedTest]

@@ -27,12 +27,13 @@ from ..search.view import attempt
 from ..steps.code import TestCode
 from ..steps.movable import Movable
 from ..values.inputs import subset
+from .ends import FAULTS
 from .finding import Finding, Reduced, Unreduced, cut_short
 from .investigation import Investigation, Lead
 from .oracle import gate_for, tries_to_show
 from .passes import Passes
 from .publish import publish
-from .reference import FAULTS, Surveyed
+from .reference import Surveyed
 from .suspects import Blocks, Suspects
 
 _MOST_POLLUTERS = 8

@@ -22,7 +22,7 @@ from ..runner.task import FailedTest, Run
 from ..versions import patch
 from ..versions.distributions import Package, is_source
 from ..versions.git import NoReference
-from .reference import Ends
+from .ends import Ends
 from .verify import saved_path
 
 _MOST_BLAMED = 20  # hunks

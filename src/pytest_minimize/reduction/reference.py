@@ -3,57 +3,29 @@
 from __future__ import annotations
 
 import itertools
-import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from ..change.diff import Diff, Versions
-from ..change.nearest import Course, within_reach
-from ..guard.audit import Verb
-from ..guard.disk import CannotCopy
-from ..observe.failure import Failure, headline
+from ..change.nearest import Course
 from ..remarks import Caution, Detail, Note, Phrase, Remark
 from ..runner.checkout import Checkout, Surroundings
 from ..runner.invocation import HASH_SEED
-from ..runner.process import Broken, CannotStart
 from ..runner.scenario import Ending, Observation
 from ..runner.task import FailedTest, Run
 from ..runner.trials import Trial, Trials
 from ..search.oracle import Stopped
-from ..values.kinds.opaque import without_addresses
-from ..versions.git import NoReference
-from ..versions.repository import Commit, Difference
+from ..versions.repository import Commit
 from .chance import HASH_SEEDS
+from .ends import FAULTS, Ends, course_of, fails_alike, failure_of, how_it_ended_in
+from .relevance import Relevance
 
 _MOST_TRIES = 10
 _MOST_ASTRAY = 2  # commits on which it fails in another way, as it does before it was written
 _SHARE_OF_THE_PAST = 1 / 3  # of the budget; after it, no older commit is tried
-_SLACK, _SHORTEST_LIMIT = 5, 3.0
+_SLACK = 5
 _QUICK = 0.1  # seconds for all the tests, up to which the control runs them three times
-_FIRST_TIMEOUT, _SHORTEST_TIMEOUT = 1.0, 0.3  # seconds, for a test that hangs
-FAULTS = (NoReference, CannotStart, CannotCopy, Broken, OSError)
-
-
-@dataclass(frozen=True)
-class Ends:
-    """The two versions that a failure lies between."""
-
-    older: Checkout
-    today: Checkout
-    control: Observation  # of today's code, in the same surroundings as the older
-    there: Observation  # of the older
-
-    @property
-    def reference(self) -> Checkout | None:
-        """None if the test needs something that the older version lacks."""
-        return self.older if self.there.passed else None
-
-    @property
-    def limit_for_a_mix(self) -> float:
-        """The seconds after which one counts as hanging, as it may do even as it is imported."""
-        return max(_SLACK * max(self.control.seconds, self.there.seconds), _SHORTEST_LIMIT)
+_FIRST_TIMEOUT = 1.0  # seconds for a test that hangs, until a passing version has been timed
 
 
 class Surveyed(NamedTuple):
@@ -68,50 +40,6 @@ def without_reference(named: str | None, why: Remark | str) -> Remark:
     return Caution.NO_REFERENCE(name=named, why=why) if named else Detail.NO_REFERENCE(why=why)
 
 
-def how_it_ended_in(run: Run, checkout: Checkout, seen: Observation) -> Remark:
-    if seen.failures:
-        folder = Path(checkout.base.moved(run.invocation.folder))
-        return Phrase.FAILS(failure=headline(seen.failures[0], folder))
-    return Phrase.ENDED(ending=seen.ending, detail=seen.detail)
-
-
-def failure_of(seen: Observation) -> object:
-    """Returns what tells failures apart: the same exception in other words is often another."""
-    messages = [
-        without_addresses(each.message) for each in seen.failures[:1] if not each.is_timeout
-    ]
-    return seen.ending, _outline(seen.failures), messages
-
-
-def fails_alike(test: FailedTest, seen: Observation) -> bool:
-    if test.failure.is_crash:
-        return seen.ending is Ending.CRASHED
-    return _outline(seen.failures) == _outline(test.log.failures)
-
-
-def timeout_after(test: FailedTest, passing: Observation) -> float:
-    return max(_SLACK * passing.phases.get(test.failure.phase, 0), _SHORTEST_TIMEOUT)
-
-
-def course_of(seen: Observation, names: Collection[str]) -> Course:
-    """Returns where the test went in those files, whose functions the trial has noted."""
-
-    def named(places: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
-        paths = ((Path(file).as_posix(), line) for file, line in places)
-        found = (([n for n in names if path.endswith(f"/{n}")], line) for path, line in paths)
-        return [(max(fits, key=len), line) for fits, line in found if fits]
-
-    frames = (frame[:2] for each in seen.failures[:1] for frame in each.traceback)
-    return Course(named(seen.functions), named(frames))
-
-
-def _outline(failures: Collection[Failure]) -> object:
-    """Returns what is the same in a failure wherever the files are, and whatever their lines."""
-    first = next(iter(failures), None)
-    frames = first.signature.frames if first and first.signature else ()
-    return first and (first.phase, first.exception, [frame.function for frame in frames])
-
-
 class ReferenceSearch:
     """One search for many tests. Each trial runs all of them that have no reference yet."""
 
@@ -121,7 +49,7 @@ class ReferenceSearch:
         """Only for a test that is `surveyed` does it try other surroundings than the quickest."""
         self.ends: dict[FailedTest, Ends] = {}  # to the nearest other failure, if no commit passes
         self.controls: dict[FailedTest, Observation] = {}  # of those that fail alike in a copy
-        self.used: set[Path] = set()  # the files of the checkout that the tests use
+        self.relevance = Relevance(run, self._ran)
         self._run, self._trials, self._deadline = run, trials, trials.deadline
         self._tests, self._surveyed = tests, surveyed
         self._references = run.launchers.references.timed_by(trials.deadline.check)
@@ -129,12 +57,9 @@ class ReferenceSearch:
         self._outcomes: dict[frozenset[object], dict[FailedTest, Observation]] = {}
         self._tried: list[str] = []
         self._remarks: list[Remark] = []
-        self._course: Course | None = None
-        self._is_reached: dict[object, bool] = {}
-        self._starts_programs = False
-        self.has_run = False  # it has not if there was no history to look at, or no time
+        self._today: Checkout | None = None
         self._seconds = 0.0  # of the control
-        self.note_data_files(surveyed.data_files if surveyed else ())
+        self.relevance.note_data_files(surveyed.data_files if surveyed else ())
 
     def run(self, firsts: Sequence[FailedTest]) -> None:
         """Beyond HEAD and the merge base, it goes only for the sake of the `firsts`."""
@@ -160,14 +85,14 @@ class ReferenceSearch:
 
     @property
     def limit_for_a_mix(self) -> float:
-        return max((each.limit_for_a_mix for each in self.ends.values()), default=_SHORTEST_LIMIT)
+        return max(
+            (e.limit_for_a_mix for e in self.ends.values()), default=self._limit(is_near=False)
+        )
 
-    def note_data_files(self, names: Collection[str]) -> bool:
-        """Returns whether any is new to it, as one is that only native code reads."""
-        root = self._run.invocation.config.rootpath.resolve()
-        new = {Path(os.path.normpath(root / name)) for name in names} - self.used
-        self.used |= new
-        return bool(new)
+    @property
+    def has_run(self) -> bool:
+        """False if there was no history to look at, or no time."""
+        return self._today is not None
 
     @property
     def _open(self) -> list[FailedTest]:
@@ -202,7 +127,7 @@ class ReferenceSearch:
             if self._open and (commit := find()):
                 self._try_once(today, commit, self._open, is_near=True)
         for test in firsts:
-            walk = self._further_back(today, test)
+            walk = self._further_back(test)
             while test in self._open and self._may_go_on and (commit := next(walk, None)):
                 self._try_once(today, commit, [t for t in self._open if t in firsts])
                 if test not in self._open:
@@ -213,10 +138,10 @@ class ReferenceSearch:
         has_time = self._deadline.elapsed < _SHARE_OF_THE_PAST * self._deadline.budget
         return has_time and len(self._tried) < _MOST_TRIES
 
-    def _further_back(self, today: Checkout, test: FailedTest) -> Iterator[Commit]:
+    def _further_back(self, test: FailedTest) -> Iterator[Commit]:
         """Yields commits in growing steps. The test may pass only between two of them."""
         repository = self._references.revisions.repository
-        commits = list(repository.parents_of_changes(self._matters))
+        commits = list(repository.parents_of_changes(self.relevance.matters))
         alike, astray, step, gaps = -1, None, 1, 0
         while (position := min(alike + step, len(commits) - 1)) > alike:
             if astray is not None and (position := (alike + astray) // 2) == alike:
@@ -224,7 +149,7 @@ class ReferenceSearch:
                     return
                 alike, astray = astray, None
                 continue
-            if self._differs_in_what_ran(today, commits[position]):
+            if self.relevance.differs_in_what_ran(commits[position]):
                 yield repository.by_id(commits[position])
             seen = self._outcomes.get(self._essence(commits[position]), {}).get(test)
             if seen is None or fails_alike(test, seen):
@@ -235,67 +160,14 @@ class ReferenceSearch:
             self._remarks.append(Note.SHALLOW())
 
     def _essence(self, commit: str) -> frozenset[object]:
-        differences = self._references.revisions.differences(commit).items()
-        return frozenset(pair for pair in differences if self._matters(*pair))
+        return frozenset(self.relevance.differences(commit).items())
 
-    def _matters(self, name: str, difference: Difference) -> bool:
-        """The test may have looked for a file that is gone, and a child may read anything."""
-        revisions = self._references.revisions
-        path = revisions.root / name
-        is_used = not self.used.isdisjoint([path, *path.parents])
-        is_link = bool(difference.then) and path.is_symlink()
-        is_todays = revisions.is_test(name, difference) or self._may_be_a_script(name)
-        return not is_todays and (is_used or is_link or difference.is_gone or self._has_children)
-
-    @property
-    def _has_children(self) -> bool:
-        return any(effect.verb is Verb.START for effect in self._run.copies.footprint.effects)
-
-    def _differs_in_what_ran(self, today: Checkout, commit: str) -> bool:
-        """A commit cannot pass if it differs only inside functions that the tests never enter."""
-        revisions = self._references.revisions
-        for name, difference in revisions.differences(commit).items():
-            if not self._matters(name, difference):
-                continue
-            if self._has_children or not (name.endswith(".py") and (blob := difference.then)):
-                return True
-            if (name, blob) not in self._is_reached:
-                self._deadline.check()
-                old = revisions.repository.contents({name: blob})[name]
-                diff = Diff(
-                    {name: Versions(old, None if difference.is_gone else revisions.root / name)}, {}
-                )
-                self._is_reached[name, blob] = bool(within_reach(diff, name, self._ran(today)))
-            if self._is_reached[name, blob]:
-                return True
-        return False
-
-    def _ran(self, today: Checkout) -> Course:
-        if self._course is None:
-            root = self._references.revisions.root
-            names = [
-                path.relative_to(root).as_posix() for path in self.used if root in path.parents
-            ]
-            trial = Trial(today, self._limit(is_near=True), _FIRST_TIMEOUT, functions_in=(*names,))
-            seen = self._trials.run(trial, self._open).values()
-            functions = tuple({function for each in seen for function in each.functions})
-            self._course = course_of(Observation(Ending.FAILED, functions=functions), names)
-        return self._course
-
-    def _may_be_a_script(self, name: str) -> bool:
-        """A program that has no guard must not be given an older one to run."""
-        is_used = self._references.revisions.root / name in self.used
-        return self._starts_programs and not name.endswith(".py") and not is_used
-
-    def _note_uses(self, today: Checkout, observations: Iterable[Observation]) -> None:
-        assert today.copy
-        folder, root = today.copy.folder, self._references.revisions.root
-        files = {id(seen.opened): (*seen.modules, *seen.opened) for seen in observations}
-        for file in set(itertools.chain(*files.values())):
-            if file.startswith(str(folder)):
-                paths = Path(file), Path(file).resolve()
-                inside = (path for path in paths if folder in path.parents and not path.is_dir())
-                self.used.update(root / path.relative_to(folder) for path in inside)
+    def _ran(self, names: tuple[str, ...]) -> Course:
+        assert self._today
+        trial = Trial(self._today, self._limit(is_near=True), _FIRST_TIMEOUT, functions_in=names)
+        seen = self._trials.run(trial, self._open).values()
+        by_process = {id(each.functions): each.functions for each in seen}.values()
+        return course_of(Observation(Ending.FAILED, functions=sum(by_process, ())), names)
 
     def _try_once(
         self, today: Checkout, commit: Commit, tests: list[FailedTest], *, is_near: bool = False
@@ -314,7 +186,7 @@ class ReferenceSearch:
         """Tries it with today's new data files, and then without them: one may be the cause."""
         revisions = self._references.revisions
         differences = revisions.differences(commit.id)
-        scripts = set(filter(self._may_be_a_script, differences))
+        scripts = set(filter(self.relevance.may_be_a_script, differences))
         extras = revisions.extras(commit.id) - scripts
 
         def keeping(kept: set[str], tests: list[FailedTest]) -> dict[FailedTest, Observation]:
@@ -322,8 +194,8 @@ class ReferenceSearch:
 
         seen = keeping(extras | scripts, tests)
         if extras and (failing := [test for test in tests if not seen[test].passed]):
-            self._note_uses(today, seen.values())
-            if used := {name for name in extras if self._matters(name, differences[name])}:
+            self.relevance.note_uses(today, seen.values())
+            if used := {name for name in extras if self.relevance.matters(name, differences[name])}:
                 before = dict(self.ends)
                 without = keeping(scripts | extras - used, failing)
                 seen |= {test: each for test, each in without.items() if each.passed}
@@ -359,11 +231,11 @@ class ReferenceSearch:
             if references.revisions.copy_what_is_linked():
                 today, seen = self._first_alike()
         if any(each.footprint.unwatched for each in seen.values()):
-            self._starts_programs = True
+            self.relevance.starts_programs = True
             self._on_todays(today)  # shows which words of their command lines are new in every run
         if not references.is_python:
-            self._note_uses(today, seen.values())
-        self.has_run = True
+            self.relevance.note_uses(today, seen.values())
+        self._today = today
         for test in self._tests:
             control = seen[test]
             self._seconds = max(self._seconds, control.seconds * control.ending.is_ordinary)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..remarks import Doubt, Note, Reason, Remark, Status
 from ..reproduction.file import Reproduction
 from ..reproduction.store import Saved, replay_path
-from ..runner.launchers import Command
+from ..runner.new_pytests import Command
 from ..runner.process import CannotStart
 from ..runner.protocol import Address
 from ..runner.scenario import Observation

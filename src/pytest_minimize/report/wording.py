@@ -370,6 +370,9 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"it passes on {since}, but the time ran out before the edit was found; raise "
         "--minimize-budget"
     ),
+    Caution.FAULT_IN_THE_SEARCH: lambda error: (
+        f"the search for the edit ended with {_last_line(error)} (-v shows the traceback)"
+    ),
     Caution.ONE_RUNNER: lambda why: f"--minimize-jobs: went on with one runner, since {why}",
     Caution.DROPPED_FILE: lambda name, why: f"dropped the saved reproduction {name}: {why}",
     Caution.STAYED_ON_WORKER: lambda why: f"its files stayed on the worker: {why}",

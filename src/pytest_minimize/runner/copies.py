@@ -7,7 +7,8 @@ from dataclasses import replace
 from ..guard.audit import Verb
 from ..guard.rules import OWN_PROCESS, Effect, Footprint, for_other_code
 from .checkout import Checkout
-from .launchers import Launchers, NewPytests
+from .launchers import Launchers
+from .new_pytests import NewPytests
 from .process import Check
 from .spawn import Session
 from .template import Template

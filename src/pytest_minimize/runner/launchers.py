@@ -5,11 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import socket
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,13 +24,13 @@ from .collected import Collected, ForkLauncher
 from .deadline import Deadline
 from .descriptors import open_database
 from .invocation import HASH_SEED, Invocation
+from .new_pytests import Command, NewPytests, Standby, is_among, left_by
 from .preloaded import Libraries, Preloaded, imported_files
-from .process import CannotStart, Check, OtherProcess
-from .protocol import Job
+from .process import CannotStart, Check
 from .reaper import removing
 from .references import References
 from .scenario import Ending, Observation
-from .spawn import Child, Go, Session
+from .spawn import Go
 from .template import Template
 
 
@@ -45,23 +43,6 @@ def protection_for(config: pytest.Config, settings: Settings, servers: Servers) 
 
 def may_fork(settings: Settings) -> bool:
     return settings.isolation == "fork" or (settings.isolation == "auto" and system.fork_is_safe())
-
-
-class Command(NamedTuple):
-    """How to start a new pytest."""
-
-    invocation: Invocation
-    arguments: Sequence[str]
-    template: Template | None = None  # to fork it from
-    session: Session | None = None
-
-    @property
-    def key(self) -> object:
-        """Equal for two of which either can stand in for the other."""
-        invocation = self.invocation
-        surroundings = (*invocation.environment.items(), *invocation.moves, *invocation.links)
-        rules = invocation.protection.native, self.template
-        return (*invocation.to_run(self.arguments), *surroundings, *rules)
 
 
 class Loaded(NamedTuple):
@@ -79,104 +60,6 @@ class Loaded(NamedTuple):
                 config.add_cleanup(template.close)
                 return cls(template, imported_files())
         return None
-
-
-def _is_among(names: Collection[str], imported: Collection[str]) -> bool:
-    """Returns whether any of these files is imported, as one is if the project is a plugin."""
-    paths = (name.split("/") for name in names)
-    return any("/".join(parts[n:]) in imported for parts in paths for n in range(len(parts)))
-
-
-class Standby:
-    """New pytests that are started ahead of time, so that they load while others work."""
-
-    def __init__(self) -> None:
-        self._waiting: dict[object, tuple[Child, set[str]]] = {}
-
-    def start(self, command: Command, changed: Collection[str] = ()) -> None:
-        if command.key not in self._waiting:
-            self._waiting[command.key] = Child(*command), {*changed}
-
-    def take(self, command: Command, check: Check, changed: Collection[str] = ()) -> Child:
-        """`changed` are the files that differ from today's. One that it has loaded may be stale."""
-        if waiting := self._waiting.pop(command.key, None):
-            child, before = waiting
-            with contextlib.suppress(CannotStart):
-                if not _is_among({*before, *changed}, child.imported(check)):
-                    return child
-            child.end(patient=False)
-        return Child(*command)
-
-    def dismiss(self) -> None:
-        while self._waiting:
-            self._waiting.popitem()[1][0].end(patient=False)
-
-
-class NewPytests:
-    """A launcher for which each runner is a new pytest, or a fork of one that collected once."""
-
-    name = "spawn"
-    fresh = True
-
-    def __init__(
-        self,
-        invocation: Invocation,
-        standby: Standby,
-        template: Callable[[Check], Template | None] = lambda check: None,
-        session: Callable[[], Session | None] = lambda: None,
-        changed: Collection[str] = (),
-        *,
-        collects_once: bool = False,
-    ) -> None:
-        self.hash_seed: int | None = None  # of all its processes
-        self._invocation, self._template, self._session = invocation, template, session
-        self._standby, self._changed, self._collects_once = standby, changed, collects_once
-        self._forks: ForkLauncher | None = None
-        self._cleanup = contextlib.ExitStack()
-
-    def start(self, job: Job, check: Check) -> OtherProcess:
-        if self._forks:
-            return self._forks.start(self._moved(job), check)
-        invocation, session = self._invocation.with_hash_seed(self.hash_seed), self._session()
-        arguments = invocation.arguments(job.addresses[-1].path, optional=True)
-        command = Command(invocation, arguments, self._template(check), session)
-        if self._collects_once:
-            template, _ = _left_by(command, Go(self._moved(job)), check, self._cleanup)
-            self._forks = ForkLauncher(template)
-            self._cleanup.callback(self._forks.close)
-            return self.start(job, check)
-        child = self._standby.take(command, check, self._changed)
-        if not job.identity:  # with one, it is started side by side with others
-            self._standby.start(command, self._changed)
-        return child.as_runner(self._moved(job), check, session)
-
-    def close(self) -> None:
-        self._forks = None
-        self._cleanup.close()
-
-    def _moved(self, job: Job) -> Job:
-        def path(old: Path) -> Path:
-            return Path(self._invocation.moved(old))
-
-        return replace(
-            job,
-            protection=self._invocation.protection,
-            addresses=tuple(replace(each, path=path(each.path)) for each in job.addresses),
-            files=tuple(map(path, job.files)),
-            edited_files=frozenset(map(path, job.edited_files)),
-        )
-
-
-def _left_by(
-    command: Command, go: Go, check: Check, cleanup: contextlib.ExitStack
-) -> tuple[Template, Collection[str]]:
-    """Returns the template that a new pytest leaves, and what that imported before any conftest."""
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        channel = (child := Child(*command, theirs)).connect(check, go, command.session)
-        cleanup.callback(child.end, patient=True)
-        cleanup.callback(channel.close)
-        return Template(ours.dup()), child.imported(check)
 
 
 class Launchers:
@@ -251,7 +134,7 @@ class Launchers:
                 return None
             self._loaded[kind] = self._load(invocation, check)
         loaded = self._loaded[kind]
-        is_fit = loaded and loaded.template.is_alive and not _is_among(changed, loaded.files)
+        is_fit = loaded and loaded.template.is_alive and not is_among(changed, loaded.files)
         return loaded.template if loaded and is_fit else None
 
     def run_command(self, command: Command, go: Go, deadline: Deadline) -> Observation:
@@ -307,7 +190,7 @@ class Launchers:
     def _load(self, invocation: Invocation, check: Check) -> Loaded | None:
         arguments = invocation.arguments(invocation.config.rootpath, optional=True)
         with contextlib.suppress(CannotStart):
-            template, files = _left_by(Command(invocation, arguments), Go(), check, self._cleanup)
+            template, files = left_by(Command(invocation, arguments), Go(), check, self._cleanup)
             self._cleanup.callback(template.close)
             self._preload(loaded := Loaded(template, {*files}))
             return loaded

@@ -32,7 +32,7 @@ from ..inputs.candidate import Candidate
 from ..remarks import Phrase, Remark
 from ..search.oracle import Stopped
 from .checkout import Checkout
-from .launchers import NewPytests
+from .new_pytests import NewPytests
 from .orders import EarlierTestsReachServers, Orders
 from .pool import Lane, Pool, identities, try_side_by_side
 from .process import Broken, CannotStart, Check, Launcher, Limits, Process, raise_for_faults

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 import traceback
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -134,9 +133,8 @@ class Schedule:
         eligible = [test for test in failed if test not in self._findings]
         groups = grouped(eligible, lambda test: os.path.exists(saved_path(test)))
         self._investigation.look_into([group.tests for group in groups], self._share_for_an_edit)
-        waiting = deque(self._by_cause(groups))
-        while waiting:
-            self._work_on(waiting.popleft(), len(waiting) + 1)
+        for number, cause in enumerate(causes := self._by_cause(groups)):
+            self._work_on(cause, len(causes) - number)
 
     def results(self, tests: Sequence[FailedTest]) -> list[Result]:
         return self._described([(test, self._findings[test]) for test in tests])
@@ -169,10 +167,8 @@ class Schedule:
         # One that gave no answer may have another cause, while one that could not shrink has not.
         apart = {t for t in tried if findings[t].status in _NO_ANSWER and not findings[t].change}
         rest = [test for test in tests if test is not leader and test not in apart]
-        if not (self._run.settings.duplicates or finding.same_as):
-            cause = finding.cause if finding.earlier else finding.change and finding.change.identity
-            findings[leader] = replace(finding, cause=cause or finding.cause or group.key)
-            self._known.add(self._origin(leader), findings[leader])
+        findings[leader] = replace(finding, cause=self._cause_of(finding, group))
+        self._known.add(self._real_failure(leader), findings[leader])
         is_edited = bool(self._run.real.edits.changed())
         findings |= {test: self._as_duplicate(test, name, is_edited) for test in rest}
         if finding.earlier or (check and (finding.cause or finding.status in _NO_ANSWER)):
@@ -182,22 +178,23 @@ class Schedule:
             others = [test for test in rest if findings[test].same_as == name]
             self._audience.show_cause(self.results([leader, *others]))
 
+    def _cause_of(self, finding: Finding, group: Group) -> str | None:
+        if self._run.settings.duplicates or finding.same_as:
+            return None
+        return finding.cause or (finding.change.identity if finding.change else group.key)
+
     def _attempts(
         self, group: Group, check: Check | None, budget: float, spent: Effort
     ) -> Iterator[FailedTest]:
         """Yields each test that it has tried. They share the budget."""
-        cure = self._investigation.lead(group.tests[0]).cure
-        for test in _stand_ins(
-            [t for t in group.tests if self._investigation.lead(t).cure is cure]
-        ):
+        lead = self._investigation.lead
+        alike = [test for test in group.tests if lead(test).cure is lead(group.tests[0]).cure]
+        for test in _stand_ins(alike):
             finding = self._findings[test] = self._reduce(test, check, budget, spent)
             yield test
             spent = Effort(finding.seconds)
-            if (
-                not _rank(finding)
-                or self._reason_to_stop()
-                or budget - spent.seconds < _LEAST_SHARE
-            ):
+            is_over = self._reason_to_stop() or budget - spent.seconds < _LEAST_SHARE
+            if is_over or not _rank(finding):
                 return
 
     def _look_for_others(self, tests: list[FailedTest], check: Check | None, sharers: int) -> None:
@@ -208,7 +205,7 @@ class Schedule:
                 return
             finding = self._reduce(test, check, self._share(test, sharers), Effort())
             self._findings[test] = finding
-            self._known.add(self._origin(test), finding)
+            self._known.add(self._real_failure(test), finding)
             is_new = isinstance(finding, Reduced)
             in_vain, found = 0 if is_new else in_vain + 1, found + is_new
 
@@ -233,9 +230,11 @@ class Schedule:
             self._audience.show_change(self._described([(test, finding) for test in tests]))
 
     def _described(self, findings: list[tuple[FailedTest, Finding]]) -> list[Result]:
-        return self._run.secrets.masked([describe(self._origin(t), each) for t, each in findings])
+        return self._run.secrets.masked(
+            [describe(self._real_failure(t), each) for t, each in findings]
+        )
 
-    def _origin(self, test: FailedTest) -> RealFailure:
+    def _real_failure(self, test: FailedTest) -> RealFailure:
         return RealFailure.of(test, self._run.invocation.folder)
 
     @property

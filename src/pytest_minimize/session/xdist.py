@@ -20,7 +20,7 @@ import pytest
 from .. import internals, system
 from ..marker import MARKER
 from ..options import JOURNALS, WORKER_LINE, WORKER_SERVERS, Settings
-from ..remarks import Caution, Phrase, Reason, Status
+from ..remarks import Caution, Phrase, Reason, Remark, Status
 from ..runner.signals import catching_signals
 
 if TYPE_CHECKING:  # it is there on every run with xdist, so it imports the rest only on demand
@@ -111,19 +111,25 @@ class Controller:
             repair(self._config.rootpath)
         if output and (sent := output.pop(RESULTS, None)):
             self._receive(sent, output.pop(FILES, None))
+            worker.has_failures, worker.notes = False, []  # it may have been interrupted
         self._soon(self._go_on)  # by then, xdist has started any worker that replaces this one
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
+        reason = Reason.LOST(why=Phrase.NO_WORKER_LEFT())
         try:
             with contextlib.ExitStack() as stack:
                 if self._settings.requested:
                     stack.enter_context(catching_signals(self._stop_workers))
                 return (yield)
+        except KeyboardInterrupt as stop:
+            if type(stop) is KeyboardInterrupt:  # xdist ends a run with a subclass after -x
+                reason = Reason.RUN_INTERRUPTED()
+            raise
         finally:
             self._tell_all("stop", "the end of the run")  # no one is left waiting
             if any(worker.has_failures for worker in self._workers.values()):
-                self._report_the_lost()
+                self._report_the_rest(reason)
             if self._results:
                 from ..report.causes import merged
 
@@ -208,11 +214,11 @@ class Controller:
             results = [with_caution(each, caution) if each.command else each for each in results]
         self._results += results
 
-    def _report_the_lost(self) -> None:
+    def _report_the_rest(self, reason: Remark) -> None:
         from ..reduction.finding import RealFailure, Unreduced
         from ..report.describe import describe
 
-        finding = Unreduced(Status.ERROR, Reason.LOST(why=Phrase.NO_WORKER_LEFT()))
+        finding = Unreduced(Status.ERROR if reason.kind is Reason.LOST else Status.SKIPPED, reason)
         reports = (r for each in self._workers.values() if each.has_failures for r in each.reports)
         wanted = (
             r for r in reports if r.failed and (self._settings.requested or MARKER in r.keywords)

@@ -10,7 +10,7 @@ from pytest_minimize.change.passes import Mix, MixStage
 from pytest_minimize.change.summary import Change
 from pytest_minimize.options import Settings
 from pytest_minimize.reduction.change import Cure, find_cure
-from pytest_minimize.reduction.reference import Ends
+from pytest_minimize.reduction.ends import Ends
 from pytest_minimize.runner.checkout import Checkout
 from pytest_minimize.runner.scenario import ALONE, Ending, Observation
 from pytest_minimize.search.oracle import Stopped
