@@ -57,7 +57,9 @@ def print_failures_now(terminal: Any) -> None:
         getattr(terminal, name)()
         setattr(terminal, name, lambda: None)
     if not terminal.no_summary:
-        terminal.summary_warnings()
+        # Of pytest's two calls, the second prints what is new since the first. Ours is the first.
+        (summary := terminal.summary_warnings)()
+        terminal.summary_warnings = lambda: setattr(terminal, "summary_warnings", summary)
 
 
 def write_unmeasured(terminal: Any, text: str) -> None:

@@ -59,7 +59,7 @@ def test_parameters_of_every_origin(project, isolation):
                 self.seen = True
         """
     )
-    run = project.minimize()
+    run = project.minimize("--minimize-duplicates")
     assert run.shown("test_generated") == "generated = [7]"
     assert run.shown("test_indirect") == "table = [7]"
     assert run.shown("test_session") == "shared = [7]"

@@ -28,7 +28,7 @@ from ..steps.plan import Block, Plan, Site, digest_of, walk
 from ..steps.render import Renderer
 from ..values.originals import Missing
 from ..values.tree import Node, Tree
-from .index import LiveFunction, SourceIndex, Unusable, is_own, unwrapped, warnings_ignored
+from .index import LiveFunction, SourceIndex, Unusable, file_of, is_own, unwrapped, warnings_ignored
 from .source import LiveFixtures
 from .tools import is_plumbing, mark_comparisons
 
@@ -78,7 +78,9 @@ class Functions:
         outer = trace.setting_up
         trace.setting_up = outer if fixture.scope == "function" else [*outer, fixture.argname]
         # A library's own set-up, such as making a database, is long and has no steps.
-        is_idle = fixture.scope != "function" and not is_own(fixture, self._item)
+        # pytest's fixtures do have some: they call setUpClass and setup_module.
+        has_steps = is_own(fixture, self._item) or internals.PACKAGE in file_of(fixture).parts
+        is_idle = fixture.scope != "function" and not has_steps
         try:
             with untraced() if is_idle else contextlib.nullcontext():
                 yield
