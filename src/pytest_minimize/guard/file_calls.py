@@ -166,11 +166,15 @@ def _names_in(given: Any, folder: str) -> list[str]:
 
 def _listed(path: Any) -> str | None:
     """Returns the folder that is about to be listed, if the overlay has a say in its names."""
-    is_open = isinstance(path, int)
+    files, is_open = files_in_effect(), isinstance(path, int)
+    if files and not (files.overlay.claims or files.overlay.is_shared) and type(path) is str:
+        if paths.isabs(path):  # following its links is slow, and can wait
+            files.note_listing(path)
+            return None
     found = resolved(
         "." if is_open or path is None else path, path if is_open else None, follow=True
     )
-    if not (found and (files := files_in_effect())):
+    if not (found and files):
         return None
     files.note_listing(folder := found[0])
     claimed = (paths.dirname(each) == folder for each in list(files.overlay.claims))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -158,11 +159,14 @@ class PrivateFiles:
         One that it only found in a listing is more likely somebody else's.
         """
         overlay, old = self.overlay, self._old | (self.rules.allowed or self.seen).found
+        listed = functools.cache(lambda: {overlay.resolve(p, follow=True)[0] for p in self._listed})
         for path in overlay.outermost():
-            is_named = self.has_started_a_program or paths.dirname(path) not in self._listed
             is_gone = not disk.status(overlay.copy_of(path)) and disk.status(path)
             is_shown = any(disk.is_inside(path, p) or disk.is_inside(p, path) for p in self._shown)
-            if is_gone and is_named and path not in old and not is_shown:
+            is_named = is_gone and (
+                self.has_started_a_program or paths.dirname(path) not in listed()
+            )
+            if is_named and path not in old and not is_shown:
                 if overlay.claims[path] is not Use.DATABASE and all(
                     map(self._is_new, disk.tree(path))
                 ):

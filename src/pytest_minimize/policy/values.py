@@ -46,7 +46,7 @@ def is_word(tree: Tree) -> bool:
 
 
 def _is_a_name(tree: Tree) -> bool:
-    """Beside the test's data, "html.parser" is a setting, and would not be improved as "html"."""
+    """Such as "html.parser" or "/orders/", which would not be improved as "html" or "/"."""
     return isinstance(tree, str) and _NAME.fullmatch(tree) is not None
 
 
@@ -174,8 +174,7 @@ def free_values(
     handed_out = set(data).difference(firm, constants, best.files) | code.handed_out[1] & {*data}
     names = [name for name in best.names if name not in protected or name in handed_out]
     given = [name for name in names if name not in constants or name in handed_out]
-    has_data = bool(made or data)
-    written = [s for s in written if not (is_word(s.tree) or (has_data and _is_a_name(s.tree)))]
+    written = [slot for slot in written if not _is_a_name(slot.tree)]
     if not literals or constraints.literals_frozen:
         names, written = given, []
     elif constraints.only_data:

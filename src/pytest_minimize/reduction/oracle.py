@@ -282,7 +282,8 @@ def gate_for(task: Task, oracle: RerunOracle, original: Scenario) -> Gate[Scenar
         return StrictGate(original, oracle, repeats, oracle.runner.orders.is_slow)
 
     def is_slow(scenario: Scenario) -> bool:
-        is_costly = task.deadline.has_few_reruns or scenario.size > _LARGE
+        # With a reference, each candidate that is taken has a second rerun there.
+        is_costly = bool(oracle.reference) or task.deadline.has_few_reruns or scenario.size > _LARGE
         return is_costly and repeats <= Settings.repeats and not gate.ledger.disagreements
 
     gate: Gate[Scenario] = StrictGate(original, oracle, repeats, is_slow)
