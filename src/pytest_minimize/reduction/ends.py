@@ -18,7 +18,7 @@ from ..values.kinds.opaque import without_addresses
 from ..versions.git import NoReference
 
 _SLACK, _SHORTEST_LIMIT = 5, 3.0
-_SHORTEST_TIMEOUT = 0.3  # seconds, for a test that hangs
+_TIMEOUT_SLACK, _SHORTEST_TIMEOUT = 3, 0.3  # for a test that hangs
 FAULTS = (NoReference, CannotStart, CannotCopy, Broken, OSError)
 
 
@@ -62,7 +62,7 @@ def fails_alike(test: FailedTest, seen: Observation) -> bool:
 
 
 def timeout_after(test: FailedTest, passing: Observation) -> float:
-    return max(_SLACK * passing.phases.get(test.failure.phase, 0), _SHORTEST_TIMEOUT)
+    return max(_TIMEOUT_SLACK * passing.phases.get(test.failure.phase, 0), _SHORTEST_TIMEOUT)
 
 
 def course_of(seen: Observation, names: Collection[str]) -> Course:

@@ -23,6 +23,7 @@ _SHORTEST_AFTER_HANGS = 0.4  # once hangs are known to be real, each should cost
 _HANGS_TO_BE_SURE = 3
 _BASELINE_ALLOWANCE = 5.0
 _SHARE_OF_FIRST_RERUN = 2 / 3  # of the time left; the rest is for finding out why it hangs
+_SHARE_OF_THE_CHECKS = 1 / 3  # of the budget, unless the confirmation alone takes more
 _MEMORY_ALLOWANCE = 2**30
 _OVERRUN_SECONDS = 1.0  # for a check that is about to end
 
@@ -172,5 +173,6 @@ class Deadline:
         """Returns the time for one more candidate, the confirmation, and the final checks."""
         fresh = self._runner_start + self._first_rerun
         each = fresh if isolated or not self._recent else max(self._best, self._recent[-1])
-        here = (len(CONFIRMATION) + 1) * each + fresh + 2 * startup_seconds + 3 * self._first_rerun
-        return here + has_reference * (len(CONFIRMATION) * each + 4 * fresh)
+        needed = (len(CONFIRMATION) + 1) * each + fresh + startup_seconds + self._first_rerun
+        for_files = startup_seconds + 2 * self._first_rerun + has_reference * (2 * each + 4 * fresh)
+        return max(needed, min(needed + for_files, _SHARE_OF_THE_CHECKS * self.budget))
