@@ -24,6 +24,9 @@ except ImportError:  # `tox -e bare` has only pytest
 
 SCHEMA = json.loads((Path(__file__).parents[1] / "docs" / "report.schema.json").read_text())
 
+# With no reference, the search would not make up the values that such a test is about.
+any_values = pytest.mark.usefixtures("with_any_values")
+
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processes")
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -363,3 +366,8 @@ MARKUP = [
     *("\x1b[2J", "\n::error::forged", "##[error]forged", "]]>", "```\n# forged", "`", "|", "%0A"),
     *("<script>", "[a](b)", "\x00", "\ud800", "\r", "\u202e", "&amp;", "\\", "*a*", "$(touch x)"),
 ]
+
+
+@pytest.fixture
+def with_any_values(project):
+    project.arguments.append("--minimize-valid=True")

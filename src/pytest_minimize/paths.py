@@ -13,6 +13,7 @@ from pathlib import Path
 
 STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
 _PACKAGES = re.compile(r"[/\\](?:site|dist)-packages(?:[/\\]|$)")
+_TOOLS = {"pluggy", "xdist", "hypothesis", "_hypothesis_pytestplugin", "coverage"}
 _TEST_FOLDERS = {"test", "tests", "testing"}
 _TEST_NAMES = ("test_*.py", "*_test.py")
 
@@ -88,3 +89,20 @@ def project_modules() -> set[Path]:
     """Returns the files of the imported modules that are not installed, less this plugin's."""
     files = (file for name, file in imported_modules() if not name.startswith("pytest_minimize"))
     return {Path(file) for file in files if not is_installed(file)}
+
+
+def is_machinery(module: str) -> bool:
+    """Returns whether it is a part of pytest, of a plugin, or of another tool that runs tests."""
+    package = module.partition(".")[0]
+    if package in (__package__, "_pytest"):
+        return True
+    return (package in _TOOLS or package.startswith("pytest_")) and is_a_library(module)
+
+
+def is_a_library(module: str) -> bool:
+    """Returns False for a module of the project, whatever it is called."""
+    return is_installed(getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or "")
+
+
+def is_in(module: str, packages: Iterable[str]) -> bool:
+    return f"{module}.".startswith(tuple(f"{package}." for package in packages))

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import ONE_CULPRIT, posix_only
+from harness import ONE_CULPRIT, any_values, posix_only
 
 
 @pytest.mark.slow
@@ -24,6 +24,7 @@ def test_check_that_never_starts_ends_with_the_budget(project):
 
 
 @pytest.mark.slow
+@any_values
 def test_failure_that_is_slow_only_on_its_own_is_reproduced(project):
     project.write(
         """

@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
-from harness import posix_only, processes_in_session
+from harness import any_values, posix_only, processes_in_session
+
+pytestmark = any_values
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="children are found through /proc")
 

@@ -184,27 +184,3 @@ def test_sample_of_the_order_page(project):
         test_z="import app\ndef test_victim():\n    assert not app.mode",
     )
     assert_shown(examples("order.md", "text")[0], project.minimize().output)
-
-
-@pytest.mark.slow
-def test_sample_of_the_page_on_doing_without_a_reference(project):
-    project.write(
-        """
-        from app import Sessions
-
-        def test_sessions():
-            sessions = Sessions()
-            sessions.login("u1")
-            sessions.login("u2")
-            sessions.login("u3")
-            sessions.logout("root")
-            assert sessions.by_user.get("u2") == "active"
-        """,
-        app="""
-        class Sessions:
-            def __init__(self): self.by_user = {}
-            def login(self, user): self.by_user[user] = "active"
-            def logout(self, user): self.by_user.clear()
-        """,
-    )
-    assert_shown(examples("without-a-reference.md", "text")[0], project.minimize().output)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import ONE_CULPRIT
+from harness import ONE_CULPRIT, any_values
 
 APP = """
 def price(order):
@@ -17,6 +17,7 @@ def price(order):
 """
 
 
+@any_values
 def test_each_part_number_and_line_is_backed_by_a_rerun(project, isolation):
     project.write(
         """

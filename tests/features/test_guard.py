@@ -12,7 +12,9 @@ import sys
 
 import pytest
 
-from harness import posix_only
+from harness import any_values, posix_only
+
+pytestmark = any_values
 
 IN_STORE = """
     import os, pathlib, shutil, sqlite3, subprocess, sys
@@ -160,7 +162,9 @@ def test_temporary_files_own_servers_and_own_children_are_free(project, isolatio
         @pytest.mark.parametrize("rows", [list(range(9))])
         def test_rows(rows, tmp_path, monkeypatch):
             monkeypatch.setenv("DATA", str(tmp_path / "data"))
-            os.unlink(open(f"scratch-{uuid.uuid4()}", "w").name)
+            with open(f"scratch-{uuid.uuid4()}", "w") as scratch:
+                pass
+            os.unlink(scratch.name)
             monkeypatch.chdir(tmp_path)
             for row in rows:
                 (tmp_path / str(row)).touch()

@@ -134,7 +134,7 @@ def test_a_path_that_a_mock_hands_out_stays(project):
 @pytest.mark.parametrize(
     ("lines", "shown", "has_caveat"),
     [
-        ("app.Line(f's{n}', n % 77) for n in range(1, 99)", 'Line(sku="", count=0)', False),
+        ("app.Line(f's{n}', n % 77) for n in range(1, 99)", 'Line(sku="s77", count=0)', False),
         pytest.param("app.Money(n % 77) for n in range(1, 99)", ".cents = 0", False, marks=slow),
     ],
 )

@@ -4,8 +4,10 @@ import json
 import re
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
+
+from harness import any_values
 
 # Each of these sounds like a patch, a clean-up, a limit, a seed or a check.
 TELLING = [
@@ -73,6 +75,61 @@ def test_renaming_the_code_under_test_does_not_change_the_result(project):
     @given(st.permutations(TELLING))
     def check(names):
         assert result(names[: len(ROLES)]) == plain
+
+    check()
+
+
+PLACES = ["module", "variable", "parameter", "fixture"]
+SOUNDING = [
+    *("coverage_rules", "pytest_rules", "hypothesis_rules", "mock_rules", "xdist_rules"),
+    *("ret", "code", "status", "returncode", "expected", "actual", "want", "patch", "seed"),
+    *("snapshot", "mocker", "db", "golden", "response"),
+]
+LOADING = """
+import os
+
+def errors(rows):
+    return sum(n == 17 and "FIXED" not in os.environ for n in rows)
+
+def load(rows):
+    return [1 / (n - 17 or "FIXED" in os.environ) for n in rows]
+"""
+ON_LOADING = """
+import {module}
+
+@pytest.fixture
+def {fixture}():
+    return list(range(30))
+
+@pytest.mark.parametrize("{parameter}", [list(range(30))], ids=["all"])
+def test_raises({parameter}):
+    {module}.load({parameter})
+
+def test_counts({fixture}):
+    {variable} = {module}.errors({fixture})
+    assert {variable} == 0
+"""
+
+
+@pytest.mark.slow
+def test_renaming_modules_variables_parameters_and_fixtures_changes_nothing(project):
+    def result(names):
+        roles = dict(zip(PLACES, names, strict=True))
+        project.write(ON_LOADING.format(**roles), **{roles["module"]: LOADING})
+        run = project.minimize(f"--minimize-dir=.{'-'.join(names)}")
+        (project.path / f"{roles['module']}.py").unlink()
+        values = [run.shown(test).partition(" = ")[2] for test in ("test_raises", "test_counts")]
+        frames = [f["reproduction"]["actual"] for f in run.failures]
+        return values, run.statuses, frames, [failure["caveats"] for failure in run.failures]
+
+    plain = result(PLACES)
+    assert plain[0] == ["[17]", "[17]"]
+
+    @settings(max_examples=5, suppress_health_check=list(HealthCheck))
+    @given(st.permutations(SOUNDING))
+    @example(["coverage_rules", "ret", "expected", "patch"])
+    def check(names):
+        assert result(names[: len(PLACES)]) == plain
 
     check()
 
@@ -162,6 +219,7 @@ def test_stand_in_is_never_left_out_of_a_call(project):
 
 
 @pytest.mark.slow
+@any_values
 def test_number_that_says_how_long_to_wait_stays(project):
     project.write(
         """
@@ -184,6 +242,7 @@ def test_number_that_says_how_long_to_wait_stays(project):
 
 
 @pytest.mark.slow
+@any_values
 def test_file_in_format_3_numbers_fewer_literals(project):
     project.write(
         """

@@ -73,7 +73,7 @@ def test_record_that_is_not_found_is_still_created(project):
         """,
     )
     run = project.minimize()
-    assert not any("ann" in step for step in run.steps())
+    assert 'bob = app.Person(name="bob")' in run.steps()
     project.assert_faithful(run.failure)
 
 

@@ -58,7 +58,7 @@ def test_a_file_shrinks_however_its_path_is_made(project, isolation, body):
     )
     times = save(project, {"data/words.txt": WORDS})
     before, run = times(), project.minimize()
-    assert f"# data/words.txt: {len(WORDS)} -> 3 characters" in run.output
+    assert f"# data/words.txt: {len(WORDS)} -> 4 characters" in run.output
     assert run.failure["size"]["before"] > len(WORDS)
     assert '.write_text("bad")' in project.standalone(run.failure)
     assert times() == before
@@ -125,7 +125,7 @@ def test_a_read_in_set_up_class_is_repeated_for_each_copy(project):
         app=APP,
     )
     save(project, {"words.txt": WORDS})
-    assert '.write_text("bad")' in project.standalone(project.minimize().failure)
+    assert '.write_text("bad\\n")' in project.standalone(project.minimize().failure)
 
 
 @pytest.mark.slow
@@ -165,7 +165,7 @@ def load():
     )
     save(project, {"words.txt": WORDS})
     run = project.minimize()
-    assert "-> 3 characters" in run.output
+    assert "-> 4 characters" in run.output
     assert "the standalone file uses the whole of words.txt" in run.output
     project.assert_faithful(run.failure)
     save(project, {"words.txt": "mended"})
@@ -207,7 +207,7 @@ def test_a_file_that_a_child_is_given_shrinks(project):
     )
     save(project, {"words.txt": WORDS})
     run = project.minimize()
-    assert "-> 3 characters" in run.output
+    assert "-> 4 characters" in run.output
     project.assert_faithful(run.failure)
 
 

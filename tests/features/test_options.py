@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import ONE_CULPRIT
+from harness import ONE_CULPRIT, any_values
 
 MARKED = """
     pytestmark = pytest.mark.minimize(auto=False, keep=["headers"])
@@ -58,6 +58,7 @@ def test_no_minimize_beats_flag_and_marker(project):
     assert "minimal reproductions" not in run.output
 
 
+@any_values
 def test_match_tells_apart_messages_that_differ_in_a_value(project):
     project.write(
         """

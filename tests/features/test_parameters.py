@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import ONE_CULPRIT
+from harness import ONE_CULPRIT, any_values
 
 
 def test_summary_shows_the_smallest_input_and_a_faithful_command(project, isolation):
@@ -85,6 +85,7 @@ def test_teardown_of_a_module_fixture(project, isolation):
     assert project.minimize().shown() == "store = [7]"
 
 
+@any_values
 def test_several_parameters_shrink_together(project):
     project.write(
         """

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from harness import ONE_CULPRIT, junit_outcomes, posix_only
+from harness import ONE_CULPRIT, any_values, junit_outcomes, posix_only
 
 NOISY = """
     import logging, os, sys, warnings
@@ -100,6 +100,7 @@ def test_read_only_checkout_saves_to_a_temporary_folder(project):
 
 
 @pytest.mark.slow
+@any_values
 def test_xdist_workers_minimize_and_the_controller_prints(project, isolation):
     project.load("xdist")
     project.write(ONE_CULPRIT.replace('[list(range(200))], ids=["big"]', "[[1, 77], [77, 2]]"))
@@ -140,6 +141,7 @@ def test_unittest_class(project, isolation):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="new in pytest 9")
+@any_values
 def test_first_failing_subtest_is_the_target(project, isolation):
     project.write(
         """
@@ -156,6 +158,7 @@ def test_first_failing_subtest_is_the_target(project, isolation):
     assert " 3 failed" in run.output
 
 
+@any_values
 def test_candidate_that_xfails_or_skips_does_not_reproduce(project):
     project.write(
         """
@@ -196,6 +199,7 @@ def test_parked_copy_holds_no_socket_pipe_or_lock(project):
 
 @pytest.mark.slow
 @posix_only
+@any_values
 def test_test_that_uses_a_connection_from_import_gets_a_new_pytest(project):
     project.write(
         """

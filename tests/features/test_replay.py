@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import ONE_CULPRIT
+from harness import ONE_CULPRIT, any_values
 
 
 def saved_file(project):
@@ -146,6 +146,7 @@ def test_replay_file_may_be_saved_again_by_an_editor(project, encoding):
     assert "LookupError: bad row" in project.replay(failure).output
 
 
+@any_values
 def test_hostile_text_stays_text(project):
     project.write(
         r"""

@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness import any_values
+
 SERVER = """
 import os
 
@@ -161,6 +163,7 @@ def test_arguments_that_tie_objects_together_stay(project):
 
 
 @pytest.mark.slow
+@any_values
 def test_library_that_marks_shared_syntax_nodes_does_not_cost_the_file(project):
     project.write(
         """

@@ -6,7 +6,9 @@ import zlib
 
 import pytest
 
-from harness import ONE_CULPRIT, needs_git, posix_only
+from harness import ONE_CULPRIT, any_values, needs_git, posix_only
+
+pytestmark = any_values
 
 SECRETS = {
     "AWS_SECRET_ACCESS_KEY": "/madeUpOne0123456789",

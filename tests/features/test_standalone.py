@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from harness import STORE
+from harness import STORE, any_values
 
 CHECK = """
 import os
@@ -16,6 +16,7 @@ def check(value):
 
 
 @pytest.mark.slow
+@any_values
 def test_fixtures_are_inlined_and_only_needed_definitions_come_along(project):
     project.write(
         '''

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import ONE_CULPRIT
+from harness import ONE_CULPRIT, any_values
 
 
 def test_failures_that_are_not_reduced_say_why(project, isolation):
@@ -38,7 +38,7 @@ def test_failures_that_are_not_reduced_say_why(project, isolation):
     assert run.statuses == {
         "test_anything[big]": "unconditional",
         "test_once[big]": "not-reproduced",
-        "test_no_inputs": "skipped",
+        "test_no_inputs": "unconditional",
         "test_xpass[big]": "skipped",
     }
     for failure in run.failures:
@@ -47,6 +47,7 @@ def test_failures_that_are_not_reduced_say_why(project, isolation):
     assert not list(project.path.glob(".minimize/*.json"))
 
 
+@any_values
 def test_spurious_failures_shrink_nothing_and_are_counted(project):
     project.write(
         ONE_CULPRIT.replace("if 77 in rows and", "if (77 in rows or spy.count() == 9) and")
@@ -84,6 +85,7 @@ LEAK = """
     """
 
 
+@any_values
 def test_leaked_state_gets_a_fresh_runner_per_rerun(project):
     project.write(LEAK)
     run = project.minimize()
@@ -96,6 +98,7 @@ def test_leaked_state_with_no_isolation_gives_no_answer(project):
     assert project.minimize("--minimize-isolation=none").failure["command"] is None
 
 
+@any_values
 def test_budget_ends_the_search_with_a_confirmed_result(project):
     project.write(
         """

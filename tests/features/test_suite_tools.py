@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from harness import any_values
+
 APP = """
 import os
 
@@ -77,6 +79,7 @@ def test_own_comparing_function_counts_as_one_assertion(project):
 
 
 @pytest.mark.slow
+@any_values
 def test_exception_inside_a_comparison_leaves_its_expected_value_unchecked(project):
     write(
         project,
@@ -166,7 +169,7 @@ def test_names_inside_a_comparing_function_do_not_make_a_property(project):
 
 
 @pytest.mark.slow
-def test_table_that_the_bug_never_reads_keeps_its_first_row(project):
+def test_table_that_the_bug_never_reads_stays_whole(project):
     write(
         project,
         "def test_it():\n"
@@ -174,5 +177,5 @@ def test_table_that_the_bug_never_reads_keeps_its_first_row(project):
         "    app.column(table, 'name')\n",
     )
     run = project.minimize()
-    assert run.steps()[0] == 'table = [("id", "name")]'
+    assert run.steps()[0] == 'table = [("id", "name"), (1, "Ada"), (2, "Grace")]'
     project.assert_faithful(run.failure)

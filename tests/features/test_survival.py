@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
-from harness import ONE_CULPRIT, junit_outcomes, posix_only, wait_until
+from harness import ONE_CULPRIT, any_values, junit_outcomes, posix_only, wait_until
+
+pytestmark = any_values
 
 WITHOUT_POSIX = """
     import os, signal

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import ONE_CULPRIT, posix_only
+from harness import ONE_CULPRIT, any_values, posix_only
 
 APP = """
 import os
@@ -36,6 +36,7 @@ def leaders(run):
 
 
 @pytest.mark.slow
+@any_values
 def test_failures_that_die_in_one_place_are_one_cause(project):
     project.write(
         """

@@ -357,7 +357,7 @@ def test_expected_call_of_a_mock_fits_only_the_whole_input(project):
     project.assert_faithful(project.minimize().failure)
 
 
-def test_condition_that_no_variant_met_gets_a_caveat(project):
+def test_condition_that_no_variant_met_is_declined(project):
     project.write(
         """
         @pytest.mark.parametrize("names", [["Ada", "Grace", "Edsger"]])
@@ -365,8 +365,7 @@ def test_condition_that_no_variant_met_gets_a_caveat(project):
             assert (names[0] + " ".join(names[1:])).lower().count("Grace")
         """
     )
-    (caveat,) = project.minimize("--minimize-only=inputs").failure["caveats"]
-    assert "may not hold for this input" in caveat
+    assert project.minimize("--minimize-only=inputs").failure["status"] == "declined"
 
 
 @pytest.mark.slow
@@ -411,7 +410,7 @@ def test_columns_of_a_table_of_cases_are_no_property(project):
     )
     run = project.minimize()
     assert "first" not in run.summary_of()
-    assert "checks for a fixed result" in run.failure["caveats"][0]
+    project.assert_faithful(run.failure)
 
 
 def test_inferred_value_has_its_caveat_also_where_only_an_argument_went(project):
@@ -457,7 +456,7 @@ def test_name_in_a_list_is_shown_whole(project):
     project.assert_faithful(run.failure)
 
 
-def test_exception_gets_a_caveat_if_all_other_inputs_are_refused_too(project):
+def test_text_stays_whole_if_all_other_inputs_are_refused_too(project):
     project.write(
         """
         import app
@@ -473,11 +472,10 @@ def test_exception_gets_a_caveat_if_all_other_inputs_are_refused_too(project):
             raise LookupError(name)
         """,
     )
-    (caveat,) = project.minimize("--minimize-only=inputs").failure["caveats"]
-    assert "no variant of the test passed" in caveat
+    assert project.minimize("--minimize-only=inputs").shown() == "name = 'create_app()'"
 
 
-def test_exception_of_the_project_gets_a_caveat_if_it_also_refuses_other_inputs(project):
+def test_text_stays_whole_if_the_code_refuses_its_parts_alike(project):
     project.write(
         """
         import app
@@ -495,11 +493,10 @@ def test_exception_of_the_project_gets_a_caveat_if_it_also_refuses_other_inputs(
                 raise Unexpected("stray bracket")
         """,
     )
-    (caveat,) = project.minimize("--minimize-only=inputs").failure["caveats"]
-    assert caveat.startswith("Unexpected also rejects malformed inputs")
+    assert project.minimize("--minimize-only=inputs").shown() == "text = '(one)[two](three)'"
 
 
-def test_error_that_is_named_for_invalid_input_gets_a_caveat(project):
+def test_options_stay_whole_if_no_twin_passes(project):
     project.write(
         """
         import app
@@ -514,11 +511,13 @@ def test_error_that_is_named_for_invalid_input_gets_a_caveat(project):
             if literal: raise InvalidString
         """,
     )
-    (caveat,) = project.minimize("--minimize-only=inputs").failure["caveats"]
-    assert caveat.startswith("InvalidString also rejects malformed inputs")
+    assert (
+        project.minimize("--minimize-only=inputs").shown()
+        == "options = {'literal': True, 'multiline': True}"
+    )
 
 
-def test_check_that_no_variant_passed_gets_a_caveat(project):
+def test_value_stays_whole_if_no_variant_passes_its_check(project):
     project.write(
         """
         import app
@@ -529,7 +528,7 @@ def test_check_that_no_variant_passed_gets_a_caveat(project):
         """,
         app="def announce(name): return name[3] + '.'",
     )
-    assert "no variant of the test passed" in project.minimize().failure["caveats"][0]
+    assert project.minimize().shown() == "name = 'a rather long name for a report'"
 
 
 @pytest.mark.parametrize(
@@ -639,7 +638,7 @@ def test_arguments_of_what_a_loop_runs_over_are_no_rows(project):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [3, 80])
-def test_example_beside_its_check_stays_whole_or_gets_a_caveat(project, count):
+def test_example_beside_its_check_stays_whole_unless_it_is_long(project, count):
     choices = [f"choice no. {n}" for n in range(count)]
     project.write(
         f"import app\ndef test_it():\n    rows = {choices}\n    assert app.status(rows) == 200",
@@ -647,12 +646,12 @@ def test_example_beside_its_check_stays_whole_or_gets_a_caveat(project, count):
     )
     failure = project.minimize().failure
     is_whole = "choice no. 0" in failure["reproduction"]["text"]
-    assert (is_whole, "may not hold" in "".join(failure["caveats"])) == (count == 3, count == 80)
+    assert (is_whole, failure["caveats"]) == (count == 3, [])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("length", [20, 2000])
-def test_short_values_stay_whole_where_smaller_ones_would_need_a_caveat(project, length):
+def test_text_stays_whole_where_any_other_is_refused_too(project, length):
     project.write(
         f"""
         import app
@@ -672,10 +671,8 @@ def test_short_values_stay_whole_where_smaller_ones_would_need_a_caveat(project,
         """,
     )
     run = project.minimize()
-    assert bool(run.failure["caveats"]) == (length == 2000)
-    if length == 20:
-        assert "its values stay whole: they are short" in run.output
-        project.assert_faithful(run.failure)
+    assert run.failure["caveats"] == []
+    project.assert_faithful(run.failure)
 
 
 @pytest.mark.slow

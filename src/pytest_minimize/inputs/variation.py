@@ -259,7 +259,7 @@ def rule_for(
     bound |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
     free = {node.id for node in used} - bound
     names = tuple(sorted(name for name in free if name in inputs))
-    if not names or free - {*names, *module, *vars(builtins)}:
+    if free - {*names, *module, *vars(builtins)}:
         return None
     code = compile(tree, "<valid>", "eval")
     return Rule(names, lambda **values: eval(code, module | values))

@@ -11,12 +11,11 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import internals
-from ..paths import is_installed, is_standard
+from ..paths import is_installed, is_machinery, is_standard
 from ..steps.effects import THIRD_PARTY, Call, Owner
-from ..steps.protection import MOCKING, TRANSACTION
+from ..steps.protection import TRANSACTION, is_for_mocking
 from ..steps.syntax import OWNERS
 from ..values.state import rough_size
-from .signature import MACHINERY
 
 # However far below a statement, these apply a patch or undo one. If one stays, it is protective.
 _PATCHING = {
@@ -69,7 +68,7 @@ class Owners:
         if module not in self._known:
             names = getattr(sys.modules.get(module), "__dict__", {})
             self._known[module] = self._find(names, "<class>")
-        return self._known[module] is Owner.TEST or module.startswith(MOCKING)
+        return self._known[module] is Owner.TEST or is_for_mocking(module)
 
     def call_of(self, frame: types.FrameType) -> Call:
         code, owner = frame.f_code, self.of(frame)
@@ -102,7 +101,7 @@ class Owners:
             file = str(names.get("__file__") or "")
         if file and self._is_test_code(file):
             return Owner.TEST
-        if str(names.get("__name__")).startswith(MACHINERY):
+        if is_machinery(str(names.get("__name__"))):
             return Owner.FRAMEWORK
         if not file or is_standard(file):
             return Owner.STANDARD

@@ -20,7 +20,7 @@ from typing import Any
 from ..guard.patching import wrapped_by
 from ..steps.code import Line
 from ..steps.effects import THIRD_PARTY, Call, Effects, Owner
-from ..steps.protection import MOCKING, is_switch
+from ..steps.protection import is_for_mocking, is_switch
 from . import calls
 from .changes import Global, Snapshot, Snapshots, globals_named_by
 from .generators import NUMPY, RANDOM, WORDS, numpy_position
@@ -270,7 +270,7 @@ class Watcher:
         if caller.f_code.co_filename == running.frame.f_code.co_filename:
             self._note_own_call(running, caller, lambda: self._owners.call_of(frame))
             if code.co_name == "__setattr__":
-                effects.mocks |= str(frame.f_globals.get("__name__")).startswith(MOCKING)
+                effects.mocks |= is_for_mocking(str(frame.f_globals.get("__name__")))
         if owner > self._reached:
             self._reached = owner
             for key in (key for each in self._stack for key in each.calls.values()):
@@ -300,7 +300,7 @@ class Watcher:
                 self._reached = Owner.TEST
                 self.known.clear()
             call = self.calls[key] = self.calls.get(key) or describe()
-            is_mocking = call.module.startswith(MOCKING) and not call.name.startswith("assert")
+            is_mocking = is_for_mocking(call.module) and not call.name.startswith("assert")
             is_setting = call.module == "builtins" and call.name in ("setattr", "delattr")
             running.effects.protects |= is_setting
             running.effects.mocks |= is_mocking and call.name != "__call__"

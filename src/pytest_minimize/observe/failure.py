@@ -34,6 +34,7 @@ class Failure:
     message: str = ""
     notes: tuple[str, ...] = ()
     looked_at: Fields = field(default_factory=dict)
+    is_a_warning: bool = False
 
     @classmethod
     def of_crash(cls, how: str) -> Failure:
@@ -93,6 +94,7 @@ class FailureLog:
             message_of(error)[:_LONGEST_MESSAGE],
             _notes(error),
             _looked_at(error, item, self._stderr()),
+            isinstance(error, Warning),
         )
 
     def report_logged(self, report: pytest.TestReport) -> None:

@@ -15,10 +15,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from ..steps.protection import MOCKING
+from ..paths import is_machinery
+from ..steps.protection import is_for_mocking
 from ..steps.syntax import OWNERS
 from ..values.state import CODE, attributes_of, slots_of
-from .signature import MACHINERY, traceback_steps
+from .signature import traceback_steps
 
 Fields: TypeAlias = Mapping[str, frozenset[str]]  # the words in each
 CUT_SHORT = "..."  # among the words of a field that was too large to read
@@ -29,7 +30,7 @@ _TOKEN = re.compile(r"[\w+/\\-]+")  # whole, so that no part of a path or an id 
 _WORD = re.compile(r"[A-Za-z][a-z]{2,}(?:[_-][a-z]+)*|[A-Z]{3,12}")
 _MOST_PARTS, _MOST_CHARACTERS, _DEEPEST = 2_000, 50_000, 4
 _CONTAINERS = (list, tuple, set, frozenset, dict)
-_NO_RESULTS, _OF_THE_RUN = (*CODE, type(os.environ)), (*MACHINERY, *MOCKING)
+_NO_RESULTS = (*CODE, type(os.environ))
 _FEW = 5  # elements; all longer sequences count as alike
 INDEXED = "indexed"
 _DATA, _STDERR = "data", "standard error"
@@ -85,11 +86,15 @@ def _fields(thing: Any, *, with_inner: bool) -> Iterator[tuple[str, object]]:
         for key, value in itertools.islice(thing.items() if kind is dict else (), _MOST_PARTS):
             if type(key) is str and _STATUS.fullmatch(key):
                 yield f"{_DATA}.{key}", value
-    elif not issubclass(kind, _NO_RESULTS) and not str(kind.__module__).startswith(_OF_THE_RUN):
+    elif not issubclass(kind, _NO_RESULTS) and not _is_of_the_run(str(kind.__module__)):
         for key, value in _attributes(thing):
             yield f"{kind.__name__}.{key}", value
             if with_inner and type(value) not in _CONTAINERS:
                 yield from _fields(value, with_inner=False)
+
+
+def _is_of_the_run(module: str) -> bool:
+    return is_machinery(module) or is_for_mocking(module)
 
 
 def _attributes(thing: object) -> Iterator[tuple[str, object]]:

@@ -23,6 +23,7 @@ from .edits import Edits
 from .secret_sources import PUBLIC, Found, in_files, in_variables, private_files
 
 _LARGEST_SOURCE = 1_000_000
+_MOST_WRITTEN, _LARGEST_KEPT = 100, 100_000  # paths of one test, and the bytes of one
 _REACHING = ("socket.connect", "socket.sendto", "socket.sendmsg")
 
 
@@ -47,8 +48,13 @@ class RealRun:
         self._told: set[str | bytes] = set()
         self._names: dict[object, str] = {}  # the host that was last looked up, by port
         self._first_descriptor = -1
+        self._written: set[str] = set()  # by the running test
+        self._before: dict[str, bytes | None] = {}  # at each of those paths, where that is known
         self._is_over = False
-        events.subscribe(("open", "socket.getaddrinfo", *_REACHING), self._hear)
+        events.subscribe(
+            ("open", "os.mkdir", "os.remove", "os.rename", "socket.getaddrinfo", *_REACHING),
+            self._hear,
+        )
 
     def pytest_collection_finish(self) -> None:
         self._at_the_start = dict(os.environ)
@@ -107,14 +113,43 @@ class RealRun:
                     self._read.add(
                         path if os.path.isabs(path) else os.path.join(real.getcwd(), path)
                     )
+                if arguments[2] & (os.O_CREAT | os.O_TRUNC):
+                    self._note_a_write(arguments[0], keeps_content=not arguments[2] & os.O_APPEND)
+            elif event == "os.mkdir":
+                self._note_a_write(arguments[0], keeps_content=False)
+            elif event in ("os.remove", "os.rename"):
+                for path in arguments[: 1 + (event == "os.rename")]:
+                    self._note_a_write(path, keeps_content=True)
             elif event == "socket.getaddrinfo":
                 self._names[arguments[1]] = os.fsdecode(arguments[0])
             elif (server := Server.at(arguments[1], arguments[0].type)) and (owner := _running()):
                 if not drivers.frames_of_django():  # it takes a rerun to tell which database
                     self._reached[owner].add(server)
 
+    def _note_a_write(self, given: Any, *, keeps_content: bool) -> None:
+        path = os.path.abspath(os.fsdecode(given))
+        if path in self._written or len(self._written) >= _MOST_WRITTEN or "__pycache__" in path:
+            return
+        self._written.add(path)
+        with events.unheard:
+            if "::" not in (_running() or ""):  # a higher-scoped fixture's file is still in use
+                return
+            if not os.path.lexists(path):
+                self._before[path] = None
+            elif keeps_content and os.path.isfile(path) and os.path.getsize(path) < _LARGEST_KEPT:
+                self._before[path] = Path(path).read_bytes()
+
+    def before_the_test(self) -> dict[str, bytes | None]:
+        """Returns what the last test found at each path that it has left changed."""
+        with events.unheard:
+            now = {
+                p: _source_of(Path(p)) if os.path.lexists(p) else None for p in list(self._before)
+            }
+        return {os.path.realpath(p): was for p, was in self._before.items() if now.get(p) != was}
+
     def note_start(self) -> None:
         """Notes the descriptor that the test will get first, which is much quicker than a list."""
+        self._before, self._written = {}, set()
         with contextlib.suppress(OSError):
             real.close(descriptor := real.dup(2))
             self._first_descriptor = descriptor

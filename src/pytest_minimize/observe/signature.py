@@ -12,20 +12,9 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
-from .. import internals
 from ..internals import has_rewritten_asserts
-from ..paths import is_standard
+from ..paths import is_machinery, is_standard
 
-# Frames of these packages show how a test was called, which differs from runner to runner.
-MACHINERY = (
-    internals.PACKAGE,
-    "pytest_",
-    "pluggy",
-    "xdist",
-    "hypothesis",
-    "_hypothesis",
-    "coverage",
-)
 _DEEPEST_CAUSE = 8
 
 Mentions: TypeAlias = Callable[[str], bool]  # whether a word occurs in a test's inputs
@@ -129,14 +118,12 @@ def traceback_steps(step: types.TracebackType | None) -> Iterator[types.Tracebac
         step = step.tb_next
 
 
-def _package(frame: types.FrameType) -> str:
-    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
-
-
 def _is_machinery(frame: types.FrameType, test_file: str) -> bool:
+    """Such frames show how a test was called, which differs from runner to runner."""
     if frame.f_code.co_name.startswith("pytest_"):
         return True
-    return frame.f_code.co_filename != test_file and _package(frame).startswith(MACHINERY)
+    module = str(frame.f_globals.get("__name__"))
+    return frame.f_code.co_filename != test_file and is_machinery(module)
 
 
 def _frame(step: types.TracebackType) -> Frame:

@@ -101,8 +101,10 @@ def _delete_other_rows(target: Target, kept: Kept) -> None:
 
 
 def _walked_through(node: ast.AST) -> Iterator[ast.AST]:
-    """Less the arguments of a function, which may make one row of them all. Python's own do not."""
+    """Less single rows, and the arguments of a function, which may make one row of them all."""
     yield node
+    if isinstance(node, ast.List | ast.Tuple | ast.Dict):
+        return
     if isinstance(node, ast.Call) and not hasattr(builtins, syntax.dotted(node.func)):
         yield from _walked_through(node.func)
     else:

@@ -23,7 +23,7 @@ from .discrepancy import Discrepancy
 from .failure import Failing, Manner
 
 if TYPE_CHECKING:
-    from .values import Values
+    from .twin import Twin
 
 Condition: TypeAlias = Callable[[Candidate], bool]
 Permission: TypeAlias = Callable[[Step], bool]
@@ -45,32 +45,19 @@ class Reruns(Protocol):
     @property
     def last_passing(self) -> Candidate | None: ...
 
-    @property
-    def passed_with_data(self) -> bool:
-        """A candidate passed whose inputs were not all empty."""
-
-    @property
-    def failed_in_other_words(self) -> bool:
-        """A candidate raised the same exception in the same place, with another message."""
-
-    @property
-    def failed_in_other_places(self) -> bool:
-        """A candidate raised the same exception somewhere else."""
-
-    @property
-    def failed_otherwise(self) -> bool:
-        """A candidate raised another exception, or the same one somewhere else."""
-
     def operands(self, candidate: Candidate, comparison: Site) -> Seen: ...
 
-    def message(self, candidate: Candidate) -> str:
-        """With which it reproduced."""
+    def differs_only_in_its_message(self, candidate: Candidate) -> bool:
+        """It would reproduce, but for the user's match=."""
 
     def chances(self, candidate: Candidate) -> set[str]:
         """Who reads a clock in it, or draws from a generator that it has not seeded."""
 
     def lines_run(self, candidate: Candidate) -> Mapping[Line, int]:
         """Of test code, with how often."""
+
+    def lines_under_test(self, candidate: Candidate) -> Collection[Line]:
+        """Those of the project's own code that it runs."""
 
     def recorded(self, candidate: Candidate) -> Mapping[tuple[Site, int], Tree]:
         """The values of the expressions that its steps record."""
@@ -128,8 +115,6 @@ class Expectation:
     is_side_known: bool = False
     holders: set[str] = field(default_factory=set)  # the inputs that make the expected side
     shared: set[str] = field(default_factory=set)  # the inputs that reach both sides
-    is_condition: bool = True  # as opposed to expecting some value or content
-    holds_for_a_part: bool = False  # the test passed on part of its input
 
     @property
     def operands(self) -> tuple[Tree, Tree] | None:
@@ -147,7 +132,8 @@ class Freedom(enum.Enum):
 
     ANY = enum.auto()
     DATA = enum.auto()  # collections and long texts shrink, while names and numbers stay
-    STEADY = enum.auto()  # for as long as the operands stay the same
+    REAL = enum.auto()  # parts go, and no value is made up
+    STEADY = enum.auto()  # the same, for as long as the operands stay as they are
     INFERRED = enum.auto()  # whole elements go, and the expected value is rebuilt
     NONE = enum.auto()
 
@@ -163,6 +149,7 @@ class Round:
     may_flatten: Permission = always
     may_trim: Permission = always
     may_lose_arguments: Permission = always
+    may_lose_elements: Permission = always
 
 
 @dataclass(frozen=True)
@@ -170,14 +157,12 @@ class Constraints:
     admits: Condition = always  # asked of each candidate that reproduces
 
     freedom: Freedom = Freedom.ANY
-    withheld: Remark | None = None  # why there is no freedom
+    withheld: Remark | None = None  # why there is no freedom, or none unless there is a twin
     only_data: bool = False  # the test's own inputs move, or else its long literals
     literals_frozen: bool = False
-    keeps_words: bool = False
-    # Asked of the values before and after they shrink. If it says no, no text is cut.
-    is_valid: Callable[[Node, Values], bool] | None = None
-    # Given the values before they shrink. What it returns is asked of each smaller candidate.
-    admits_values: Callable[[Values], Condition] = lambda values: always
+    twin: Twin | None = None
+    has_sought_a_twin: bool = False
+    is_idle: bool = False  # the test fails alike with all its values emptied
     expectation: Expectation | None = None
     discrepancy: Discrepancy | None = None  # if the expected value is rebuilt for each candidate
 
@@ -189,8 +174,14 @@ class Constraints:
     keeps_arguments: bool = False  # so has the loss of a keyword argument
     needs_nothing: bool = False  # it fails with no other step and with empty values
     held: frozenset[Site] = frozenset()  # these could go, but for the anchors
-    doubtful: frozenset[Site] = frozenset()  # if one of these goes, the result gets a doubt
     trigger: tuple[Site, ...] = ()  # the steps that set the failure off
+
+    def guiding(self, work: Callable[[], object]) -> bool:
+        """Does the work, with the twin if there is one. Returns False if that has undone it."""
+        if self.twin:
+            return self.twin.guiding(work)
+        work()
+        return True
 
     def anchoring(self, sites: Iterable[Site]) -> Constraints:
         return replace(self, kept=replace(self.kept, anchors=self.kept.anchors.union(sites)))
@@ -202,7 +193,6 @@ class SearchEnd(NamedTuple):
     smallest: Candidate
     values_moved: bool
     has_new_expectation: bool
-    is_controlled: bool  # some candidate did not reproduce
 
 
 class Policy(Protocol):

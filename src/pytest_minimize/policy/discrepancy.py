@@ -63,7 +63,6 @@ class Discrepancy:
 
     actual: Tree
     expected: Tree
-    allows_new_parts: bool = False  # beside the wrong part, which the original did not show
 
     def expected_for(self, actual: Node, there: Node | None) -> Node | None:
         """Returns the expected operand of a smaller case, where there is no reference to ask."""
@@ -138,9 +137,7 @@ class Discrepancy:
                 corrected += hunk.right
                 position += len(hunk.wrong)
                 continue
-            is_known = keys[0][position] in right or keys[0][position] not in keys[1]
-            is_new = keys[0][position] not in right
-            if not is_known or (is_new and not (self.allows_new_parts and len(hunks) == 1)):
+            if keys[0][position] not in right:
                 return None
             corrected.append(parts[position])
             position += 1
@@ -171,11 +168,6 @@ class Discrepancy:
             for wrong, right in _differences(actual, expected)
             for was_wrong, was_right in known
         )
-
-
-def sides_that_differ(actual: Tree, expected: Tree) -> set[tuple[bool, bool]]:
-    """For each difference, whether either side has a part in it: too much, too little, or other."""
-    return {(bool(wrong), bool(right)) for wrong, right in _differences(actual, expected)}
 
 
 def _as_text(tree: Tree) -> str:

@@ -15,7 +15,7 @@ from ..steps.function import Function
 from ..steps.inlining import bindings
 from ..steps.literals import is_literal
 from ..steps.plan import Site
-from ..steps.syntax import Comparison, comparison_in, expects_content, is_assertion, names_in
+from ..steps.syntax import Comparison, comparison_in, is_assertion, names_in
 from ..values.inputs import edited, entries, names
 from ..values.kinds import shape_of
 from ..values.passes.deletion import all_emptied, emptied
@@ -85,8 +85,8 @@ class Assessor:
         atomic = self._target.code.functions[self._site.function].atomic
         comparison = None if atomic else comparison_in(self._statement)
         found = Expectation(ExpectationKind.FIXED, comparison)
-        is_equality = comparison is not None and comparison.is_equality
-        found.is_condition = not (is_equality or expects_content(self._statement))
+        if not atomic and self._cannot_pass():
+            return Expectation(ExpectationKind.PROPERTY)
         if comparison:
             found.seen = self._target.reruns.operands(self._target.gate.best, self._site)
             left, right = map(self._flow.reaching, comparison[:2])
@@ -106,7 +106,7 @@ class Assessor:
                 found.holders = set()  # as in `secret() not in rows`, where rows is the input
             if found.holders:
                 return found
-        if not atomic and self._holds_for_other_inputs(found):
+        if not atomic and self._holds_for_other_inputs():
             found.kind = ExpectationKind.GENERAL
         return found
 
@@ -145,6 +145,8 @@ class Assessor:
         """A bare `raise` or `assert False`, which nothing decides on."""
         code = self._target.code
         is_decided = len(code.around(code.failing)) > len(code.failing)
+        earlier = code.functions[self._site.function].statements[: self._site.number]
+        is_decided |= any(isinstance(each, ast.Return) for each in earlier)
         is_false = isinstance(self._statement, ast.Assert) and is_literal(self._statement.test)
         return not is_decided and (is_false or isinstance(self._statement, ast.Raise))
 
@@ -185,34 +187,10 @@ class Assessor:
                 owners.append(self._computed_by(maker, depth + 1))
         return max([Owner.STANDARD, *owners])
 
-    def _fails_without_its_own_data(self) -> bool:
-        """With everything emptied, an earlier check may fail first, and hide this."""
-        root, reaching = self._values.tree, self._flow.reaching(self._statement)
-        trees = enumerate(entries(root).items())
-        own: dict[Place, Tree] = {
-            (n,): emptied(tree) for n, (name, tree) in trees if name in reaching
-        }
-        if len(own) in (0, len(root.children)) or (tree := edited(root, own)) in (None, root):
-            return False
-        assert tree
-        return self._target.gate.reproduces_afresh(self._values.put(tree))
-
-    def _holds_for_other_inputs(self, found: Expectation) -> bool:
-        gate, root, put = self._target.gate, self._values.tree, self._values.put
-        empty = put(all_emptied(root))
-        if empty.key == gate.best.key:
-            return False
-        smaller = (
-            edited(root, {(n,): half})
-            for n, tree in enumerate(root.children)
-            for half in halves(tree)
-        )
-        tried = itertools.islice(filter(None, smaller), _MOST_UNITS)
-        fails_when_empty = gate.reproduces_afresh(empty) or self._fails_without_its_own_data()
-        found.holds_for_a_part = any(gate.passes(put(variant)) for variant in tried)
-        if fails_when_empty:
-            return self._cannot_pass()
-        return gate.passes(empty) or found.holds_for_a_part or found.is_condition
+    def _holds_for_other_inputs(self) -> bool:
+        gate, tree = self._target.gate, self._values.tree
+        empty = self._values.put(all_emptied(tree))
+        return empty.key != gate.best.key and gate.passes(empty)
 
 
 class Flow:

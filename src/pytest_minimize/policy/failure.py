@@ -4,30 +4,23 @@ from __future__ import annotations
 
 import ast
 import enum
+import linecache
 import re
 from dataclasses import dataclass
 from http import HTTPStatus
 
 from ..observe.failure import Failure
-from ..observe.looked_at import CODE_MARK
 from ..observe.signature import Frame
-from ..paths import is_installed, is_standard
-from ..steps.code import TestCode
+from ..paths import is_installed
+from ..steps.code import Line, TestCode
 from ..steps.plan import Site
 from ..steps.syntax import comparison_in, expects_an_error, is_assertion
 
 _ASSERTING_FUNCTION = re.compile(r"_?(?:assert|fail|__exit__)", re.IGNORECASE)
 _NOT_RAISED = re.compile(r"DID NOT (?:RAISE|WARN)|\S+ not (?:raised|triggered)|no logs of level")
-_EXIT_CODE = re.compile(r"(?:exit|return)_?(?:code|status)|ret|rc")
+_EXIT_CODE = re.compile(r"(?:exit|return)_?(?:code|status)|ret")
 _HTTP_STATUS = re.compile(r"status(?:_code|_int)?|code")
 _COMPARED_NUMBERS = re.compile(r"^(?:assert )?(\d+) [=!>]=? (?:<[\w.]+: )?(\d+)\b", re.MULTILINE)
-_REFUSAL = re.compile(r"Validation|Invalid|BadRequest|BadParameter|Usage")
-_MISSING = re.compile(
-    r"KeyError|IndexError|AttributeError|NoneType|not ?found|no ?such|unknown|missing|empty"
-    r"|insufficient|does ?not ?exist|undefined"
-    r"|not (?:been )?(?:initiali|regist|logged|open|connect|start)",
-    re.IGNORECASE,
-)
 
 
 class Manner(enum.Enum):
@@ -44,11 +37,8 @@ class Failing:
     site: Site | None = None  # the innermost statement of test code, if its source can be used
     line: int = 0
     message: str = ""
-    may_lack_setup: bool = False  # it is what code says when something was never put there
+    path: tuple[Line, ...] = ()  # in the project, to the failure and less any `raise`
     is_expecting: bool = False  # it happened where the test expects another exception
-    is_refusal: bool = False  # it is what code says of an input that it takes to be invalid
-    has_a_status: bool = False  # its check looked at a response, or at how a process ended
-    own_exception: str | None = None  # its class, if it is the project's or a library's own
 
 
 def _line(frame: Frame, code: TestCode) -> int:
@@ -58,8 +48,15 @@ def _line(frame: Frame, code: TestCode) -> int:
     return next(reversed(code.failing.values()), frame).line if in_tool else frame.line
 
 
+def _is_ordinary(frame: Frame) -> bool:
+    """It is a line of the project that a healthy value may run as well."""
+    is_own = frame.file.endswith(".py") and not is_installed(frame.file)
+    line = linecache.getline(frame.file, frame.line).strip()
+    return is_own and not re.search(r"(?:^|: )raise\b", line)
+
+
 def _misses_an_error_status(statement: ast.stmt | None, message: str) -> bool:
-    """As where exit code 0 came in place of 1, or status 200 in place of 404."""
+    """As where a process gave exit code 0 in place of 1, or a response 200 in place of 404."""
     comparison = comparison_in(statement) if statement else None
     numbers = _COMPARED_NUMBERS.search(message)
     if not comparison or not numbers:
@@ -67,7 +64,7 @@ def _misses_an_error_status(statement: ast.stmt | None, message: str) -> bool:
     for operand, actual, expected in zip(
         comparison[:2], numbers.groups(), numbers.groups()[::-1], strict=True
     ):
-        name = getattr(operand, "attr", None) or getattr(operand, "id", "")
+        name = getattr(operand, "attr", "")
         if _EXIT_CODE.fullmatch(name) and actual == "0":
             return not comparison.is_equality or expected != "0"
         if _HTTP_STATUS.fullmatch(name) and HTTPStatus.OK <= int(actual) < HTTPStatus.BAD_REQUEST:
@@ -109,17 +106,12 @@ def read_failure(failure: Failure, code: TestCode) -> Failing:
     else:
         manner = Manner.ASSERTED if isinstance(statement, ast.Raise) else Manner.STUMBLED
     around = code.around(code.failing)
-    is_misuse = failure.exception == "RuntimeError" and all(is_standard(f.file) for f in beyond)
-    is_built_in = failure.is_crash or failure.signature.exception.startswith("builtins.")
     return Failing(
         manner,
         site,
         _line(frames[last], code) if last >= 0 else 0,
         failure.message,
-        is_misuse or bool(_MISSING.search(f"{failure.exception} {failure.message[:200]}")),
+        tuple((each.file, each.line) for each in beyond if _is_ordinary(each)),
         manner is not Manner.NOT_REFUSED
         and any(expects_an_error(code.statement(s)) for s in around),
-        bool(_REFUSAL.search(failure.exception)),
-        any(w.startswith(CODE_MARK) for words in failure.looked_at.values() for w in words),
-        failure.exception if manner is Manner.RAISED and not is_built_in else None,
     )

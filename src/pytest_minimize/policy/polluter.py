@@ -43,7 +43,13 @@ def for_values(target: Target) -> Constraints:
         admits=is_clean_before_the_leak,
         freedom=Freedom.DATA,  # a name or a number says which case leaks, and reads best as it is
         kept=Kept(anchors),
-        rounds=(Round(may_trim=lambda s: s.site not in anchors, may_lose_arguments=never),),
+        rounds=(
+            Round(
+                may_trim=lambda s: s.site not in anchors,
+                may_lose_arguments=never,
+                may_lose_elements=never,
+            ),
+        ),
         is_safe=cuts.is_safe,
         releasable=cuts.local_patches,
         trigger=(leak,) if leak else (),

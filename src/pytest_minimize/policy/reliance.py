@@ -1,8 +1,8 @@
 """With no reference: which steps stay, so that what is left does not fail for want of its set-up.
 
-A test that never did its set-up can fail just as the bug makes it fail. So we look for a passing
-twin: the same steps without the few that set the failure off. Without the set-up the twin would
-fail too, and a smaller test is taken only while its twin passes.
+A test that never did its set-up can fail just as the bug makes it fail. So we look for the trigger:
+the few steps without which the test passes. A smaller test is taken only while it passes without
+them too. With no trigger, all that the failing statement may rely on stays.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ class _Reliance:
         relied = relied_on(code, gate.best.plan, fixed)
         self._drop_checks(relied)
         plan = gate.best.plan
-        # A twin without such a branch would pass only because nothing looks at the bug.
+        # Without such a branch, the test would pass only because nothing looks at the bug.
         droppable = {s for s in self._movable.droppable(plan) if not picks_a_result(code, s)}
         ordered = walk(tuple(in_run_order(code, plan)))
         sites = [s.site for s in ordered if s in droppable and code.hits(s.site)]
@@ -67,7 +67,7 @@ class _Reliance:
         )
 
     def _drop_checks(self, relied: set[Site]) -> None:
-        """Earlier assertions would fail in every twin."""
+        """Earlier assertions would fail in every variant that lacks a step."""
         code, best = self._code, self._gate.best
 
         def is_check(step: Step) -> bool:
@@ -92,26 +92,25 @@ class _Reliance:
         keep_parts(self._target.editor(self._given.kept), only_acts)
 
     def _for_exception(self, sites: list[Site], relied: set[Site]) -> Constraints:
-        best, may_lack_setup = self._gate.best, self._failing.may_lack_setup
+        best = self._gate.best
         binding = {step.site for step in best.plan.steps if self._code.header(step).names.binds}
-        bare = self._twin(set(sites)) or self._twin(set(sites) - binding) or best
+        bare = self._without(set(sites)) or self._without(set(sites) - binding) or best
         looks_alike = not sites or self._gate.reproduces_afresh(bare)
         trigger = self._find_trigger(sites) if sites else ()
         effects = relied.intersection(sites)
         found = replace(self._given.anchoring(self._configuration(effects)), trigger=trigger)
         if not looks_alike:
-            if may_lack_setup and not trigger:
-                # Nothing shows that what the code misses is still put there.
-                return replace(found.anchoring(self._about_it(sites)), doubtful=frozenset(sites))
-            return found
+            # With no trigger, nothing shows that what the code needs is still put there.
+            return found if trigger else found.anchoring(effects | self._about_it(sites))
         if trigger:
-            found = found.anchoring(self._supports(found, sites) | self._about_it(effects))
-            return replace(found, literals_frozen=True, doubtful=frozenset(effects))
+            needed = self._supports(found, sites) | self._not_about_others(effects, trigger)
+            found = found.anchoring(needed)
+            return replace(found, literals_frozen=True)
         if self._passes_with_other_values(bare):
-            return found.anchoring(self._about_it(effects) if may_lack_setup else ())
+            return found.anchoring(self._about_it(effects))
         return replace(
             found.anchoring(relied),
-            needs_nothing=not (effects and may_lack_setup),
+            needs_nothing=not effects,
             literals_frozen=True,
             is_steady=True,
         )
@@ -128,16 +127,14 @@ class _Reliance:
             return found
         if effects and self._failing.manner is not Manner.NOT_REFUSED:
             found = replace(found, trigger=self._find_trigger(effects))
-        about_it = self._about_it(effects)
         if not found.trigger:
-            doubtful = frozenset(self._about_other_things(set(effects), about_it))
-            return replace(found.anchoring(relied - doubtful), is_steady=True, doubtful=doubtful)
-        found = found.anchoring(self._supports(found, effects) | self._last_act(effects))
+            return replace(found.anchoring(relied), is_steady=True)
+        found = found.anchoring(self._supports(found, effects))
         if self._is_invariant(found, effects):
-            return found
-        return replace(found.anchoring(about_it), doubtful=frozenset(effects))
+            return found.anchoring(self._last_act(effects))
+        return found.anchoring(self._not_about_others(set(effects), found.trigger))
 
-    def _twin(self, gone: Collection[Site]) -> Candidate | None:
+    def _without(self, gone: Collection[Site]) -> Candidate | None:
         return without_steps(self._target, self._given.kept, self._gate.best, gone)
 
     def _find_trigger(self, sites: list[Site]) -> tuple[Site, ...]:
@@ -163,7 +160,7 @@ class _Reliance:
         return tuple(gone[:1] if len(gone) > 1 and passes(gone[:1]) else gone)
 
     def _supports(self, found: Constraints, sites: list[Site]) -> set[Site]:
-        """The steps without which even the twin fails in this way, so the check is about them."""
+        """Returns the steps whose loss makes it fail in this way even without the trigger."""
 
         def is_support(site: Site) -> bool:
             twin = without_steps(self._target, found.kept, self._gate.best, {*found.trigger, site})
@@ -220,7 +217,7 @@ class _Reliance:
         return all(passes_without(self._target, kept, best, effects[n:]) for n in stages[1:])
 
     def _last_act(self, effects: list[Site]) -> set[Site]:
-        """As in queue.sort() before a check of the order: if it does nothing, no twin tells."""
+        """As in queue.sort() before a check of the order: if it does nothing, no rerun tells."""
         called = [syntax.callee(getattr(s, "value", s)) for s in map(self._code.statement, effects)]
         is_unique = called[-1] and called.count(called[-1]) == 1
         return {effects[-1]} if is_unique and not literals_in(self._code, effects[-1:]) else set()
@@ -232,8 +229,9 @@ class _Reliance:
             subjects.update(re.findall(r"'([^']+)'", self._failing.message[:200]))
         return {site for site in sites if literals_in(self._code, [site]) & subjects}
 
-    def _about_other_things(self, sites: set[Site], about_it: set[Site]) -> set[Site]:
-        """Such as add("a"), where the test goes on to add("b") and to look for "b"."""
+    def _not_about_others(self, sites: set[Site], trigger: Collection[Site]) -> set[Site]:
+        """Leaves out add("a"), where the test goes on to add("b") and to look for "b"."""
+        about_it = self._about_it(sites).union(trigger)
 
         def callee(site: Site) -> str:
             statement = self._code.statement(site)
@@ -243,7 +241,8 @@ class _Reliance:
             return any(isinstance(value, str) for value in literals_in(self._code, [site]))
 
         kinds = {callee(site) for site in about_it if names_something(site)} - {""}
-        return {s for s in sites - about_it if callee(s) in kinds and names_something(s)}
+        others = (s for s in sites - about_it if callee(s) in kinds and names_something(s))
+        return sites.difference(others, trigger)
 
 
 def _is_compared(statement: ast.stmt, call: ast.Call) -> bool:

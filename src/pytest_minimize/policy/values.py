@@ -5,13 +5,11 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..inputs.candidate import Candidate
-from ..observe.secrets import Secrets
 from ..search.view import Search, View
 from ..steps.code import TestCode
 from ..steps.literals import literal_tree
@@ -19,30 +17,19 @@ from ..steps.movable import Movable
 from ..steps.plan import Block, Form, Plan, Step
 from ..steps.protection import feeds_a_mock, is_payload
 from ..values.inputs import bundle, edited, entries, resolved, subset
-from ..values.kinds import shape_of
-from ..values.kinds.files import FILES
-from ..values.passes.atoms import subtrees
 from ..values.passes.deletion import emptied
-from ..values.tree import Node, Place, Tree, identity, nodes, size
+from ..values.tree import Node, Place, Tree, identity, size
 from .constraints import Constraints, ExpectationKind, Freedom, Target
 from .failure import Manner
 
-_WORD = re.compile(r"[\w.-]{1,10}", re.ASCII)
 _NAME = re.compile(r"[\w./-]{1,60}", re.ASCII)
-_FIELD = re.compile(r'"[^"\n]*"|[^\s,;|:=<>{}\[\]"]+')
 _SHORT = 24  # characters; a shorter literal is more likely a setting or a name than data
 _FEW = 6  # characters, which are not worth a name that no one knows
 _LONGEST_NAME = 80
-_SEQUENCES = ("list", "tuple", "set", "frozenset", "array", "column")
 _LONGEST_PATH = 1000
 _LONGEST_LINE = 255  # that may be a name, a path or a command
 _LONGEST_PHRASE = 24
 _LARGEST_SMALL_NUMBER = 1000
-
-
-def is_word(tree: Tree) -> bool:
-    """A key, a name or a setting. Shrinking it would cost reruns, and make it harder to read."""
-    return isinstance(tree, str) and _WORD.fullmatch(tree) is not None
 
 
 def _is_a_name(tree: Tree) -> bool:
@@ -52,10 +39,6 @@ def _is_a_name(tree: Tree) -> bool:
 
 def is_data(tree: Tree) -> bool:
     return bool(tree.children) if isinstance(tree, Node) else size(tree) > _SHORT
-
-
-def _texts(tree: Tree) -> set[str]:
-    return {part for node in nodes(tree) for part in node.children if isinstance(part, str)}
 
 
 class Slot(NamedTuple):
@@ -78,6 +61,9 @@ class Slot(NamedTuple):
                 self.step.computed[self.number - len(self.step.literals)]
             ]
         return None if self.step.form is Form.TURN else function.literals(number)[self.number]
+
+    def was_short(self, code: TestCode) -> bool:
+        return (node := self.written(code)) is not None and len(ast.unparse(node)) <= _SHORT
 
     def is_handed_out(self, code: TestCode) -> bool:
         """By a mock."""
@@ -138,17 +124,8 @@ class Values:
         inputs = bundle(entries(candidate.inputs) | trees)
         return replace(candidate, inputs=inputs, plan=candidate.plan.edited(steps))
 
-    def view(self, search: Search[Candidate], *, keeping_words: bool = False) -> Search[Node]:
-        """In a literal that holds only words, they name things. They can go, but not change."""
-        known = {name: _texts(slot.tree) for name, slot in self.slots.items() if keeping_words}
-        words = {name: texts for name, texts in known.items() if all(map(is_word, texts))}
-
-        def put(tree: Node) -> Candidate | None:
-            trees = entries(tree)
-            is_intact = all(_texts(trees[name]) <= texts for name, texts in words.items())
-            return self.put(tree) if is_intact else None
-
-        return View(search, self.tree, put)
+    def view(self, search: Search[Candidate]) -> Search[Node]:
+        return View(search, self.tree, self.put)
 
 
 def free_values(
@@ -175,6 +152,8 @@ def free_values(
     names = [name for name in best.names if name not in protected or name in handed_out]
     given = [name for name in names if name not in constants or name in handed_out]
     written = [slot for slot in written if not _is_a_name(slot.tree)]
+    if constraints.freedom in (Freedom.REAL, Freedom.STEADY):  # nothing to gain, and a risk
+        written = [s for s in written if not (isinstance(s.tree, Node) and s.was_short(code))]
     if not literals or constraints.literals_frozen:
         names, written = given, []
     elif constraints.only_data:
@@ -193,64 +172,6 @@ def guarding_files(code: TestCode) -> set[str]:
     """Those that a protective step reads, other than to feed a mock."""
     firm = {site for site in code.patches if not feeds_a_mock(code.statement(site))}
     return {name for name, use in code.facts.file_uses.items() if code.sites_on(use.lines) & firm}
-
-
-def with_blanks_filled(values: Node, original: Node) -> Iterator[Node]:
-    """With what the original's first element has where a text is now empty; then, its last."""
-    blanks = [p for p, tree in subtrees(values) if len(p) > 1 and _is_blank(tree)]
-    for end in (0, -1):
-        found = {place: _counterpart(values, original, place, end) for place in blanks}
-        edits = {p: text for p, text in found.items() if isinstance(text, str | bytes) and text}
-        if edits and (filled := edited(values, edits)):
-            yield filled
-
-
-def _is_blank(tree: Tree) -> bool:
-    return isinstance(tree, str | bytes) and not tree.strip()
-
-
-def _counterpart(now: Tree, original: Tree, place: Place, end: int) -> Tree:
-    for position in place:
-        if not (isinstance(now, Node) and isinstance(original, Node) and original.children):
-            return None
-        is_record = now.kind == "tuple" and len(now.children) == len(original.children)
-        if now.kind in _SEQUENCES and not is_record:
-            match = end
-        elif (slot := shape_of(now).slots(now)[position]) in (
-            old := shape_of(original).slots(original)
-        ):
-            match = old.index(slot)
-        else:
-            return None
-        now, original = now.children[position], original.children[match]
-    return original
-
-
-def keeping_texts_and_keys(search: Search[Node]) -> Search[Node]:
-    """Numbers and optional fields can still shrink, and texts can go, with what holds them."""
-
-    def parts(tree: Node) -> set[object]:
-        keys = (tuple(map(identity, n.children[::2])) for n in nodes(tree) if n.kind == "dict")
-        in_files = {node.children[0] for node in nodes(tree) if node.kind in FILES}
-        return {*_all_texts(tree), *keys} - in_files | _fields_in_files(tree)
-
-    known = parts(search.best)
-    return View(search, search.best, lambda tree: tree if parts(tree) <= known else None)
-
-
-def has_cut_an_element(values: Node, original: Node) -> bool:
-    """A short text inside a collection, which would read well as it was."""
-    if _fields_in_files(values) - _fields_in_files(original):
-        return True
-    known = set(_all_texts(original))
-    cut = (p for p, t in subtrees(values) if len(p) > 1 and type(t) is str and t and t not in known)
-    before = (_counterpart(values, original, place, 0) for place in cut)
-    return any(isinstance(text, str) and _may_be_a_name(text) for text in before)
-
-
-def _fields_in_files(tree: Node) -> set[object]:
-    texts = (node.children[0] for node in nodes(tree) if node.kind in FILES)
-    return {f for text in texts if type(text) is str for f in _FIELD.findall(text)}
 
 
 def with_names_restored(candidate: Candidate, original: Candidate, code: TestCode) -> Candidate:
@@ -284,11 +205,6 @@ def with_idle_files_restored(
     )
 
 
-def with_headers_restored(candidate: Candidate, code: TestCode) -> Candidate:
-    """The bug may strike before a table is read. After the fix, its header may be needed."""
-    return replace(candidate, plan=_with_literals(candidate.plan, code, _first_row))
-
-
 def _with_literals(plan: Plan, code: TestCode, restore: Callable[[Tree, Tree], Tree]) -> Plan:
     """`restore` is given each literal as it was written, and as it is now."""
 
@@ -313,13 +229,6 @@ def _if_short(written: Tree, now: Tree) -> Tree:
     return written if is_idle or is_clipped else now
 
 
-def _first_row(written: Tree, now: Tree) -> Tree:
-    if isinstance(written, Node) and written.kind in ("list", "tuple") and now == emptied(written):
-        rows = [row for row in written.children[:1] if isinstance(row, Node)]
-        return written.with_children(row for row in rows if row.size <= _LONGEST_NAME)
-    return now
-
-
 def _is_short(tree: Tree) -> bool:
     if isinstance(tree, str):
         return _may_be_a_name(tree) and (" " not in tree or len(tree) <= _LONGEST_PHRASE)
@@ -329,76 +238,3 @@ def _is_short(tree: Tree) -> bool:
 def _may_be_a_name(text: str) -> bool:
     is_path = "/" in text or os.sep in text
     return "\n" not in text and len(text) <= (_LONGEST_PATH if is_path else _LONGEST_NAME)
-
-
-class WholeTexts:
-    """A candidate may leave these out, but not cut them: secrets, and what unguarded code reads."""
-
-    def __init__(self, original: Candidate, secrets: Secrets, *, short_ones: bool) -> None:
-        self._short_ones = short_ones
-        self._secrets = secrets.found_in(_all_texts(original.values))
-
-    def allows(self, best: Candidate, candidate: Candidate) -> bool:
-        """An edit that both loses such a text and makes a new one may have cut it."""
-        if not (self._secrets or self._short_ones):
-            return True
-        if self._short_ones and _empties_an_input(best, candidate):
-            return False
-        before, after = self._pieces(best), self._pieces(candidate)
-        return not (after - before and self._count_whole(before) - self._count_whole(after))
-
-    def _pieces(self, candidate: Candidate) -> Counter[str]:
-        """Lines, and the words of long ones. A secret of several lines counts as one word."""
-        pieces = Counter[str]()
-        for text in _all_texts(candidate.values):
-            for number, secret in enumerate(self._secrets):
-                text = text.replace(secret, _mark(number))
-            for line in text.splitlines() or [""]:
-                pieces.update([line] if len(line) <= _LONGEST_LINE else line.split())
-        return pieces
-
-    def _count_whole(self, pieces: Counter[str]) -> Counter[str]:
-        whole = Counter(
-            {p: n for p, n in pieces.items() if self._short_ones and len(p) <= _LONGEST_LINE}
-        )
-        for mark in map(_mark, range(len(self._secrets))):
-            whole[mark] = sum(piece.count(mark) * count for piece, count in pieces.items())
-        return whole
-
-
-def inputs_with_secrets(original: Candidate, secrets: Secrets) -> Iterator[str]:
-    """Yields those that could not be saved: a data file holds one, or it has no known source."""
-    for name in original.names if secrets else ():
-        tree = Node("tuple", [resolved(original.inputs, name)])
-        parts = secrets.split("\0".join(_all_texts(tree)))
-        in_files = (
-            text
-            for node in nodes(tree)
-            if node.kind in ("file", "folder")
-            for text in _all_texts(node)
-        )
-        if secrets.is_in(
-            "\0".join([*(part for part in parts if isinstance(part, str)), *in_files])
-        ):
-            yield name
-
-
-def _mark(number: int) -> str:
-    return f"\0secret{number}\0"
-
-
-def _all_texts(tree: Tree) -> Iterator[str]:
-    for node in nodes(tree if isinstance(tree, Node) else Node("tuple", [tree])):
-        for part in node.children:
-            if isinstance(part, str | bytes):
-                yield part if isinstance(part, str) else part.decode(errors="surrogateescape")
-
-
-def _empties_an_input(best: Candidate, candidate: Candidate) -> bool:
-    """To a script, no name is as good as an empty one."""
-
-    def has_text(each: Candidate, name: str) -> bool:
-        return any(_all_texts(resolved(each.inputs, name)))
-
-    shared = set(best.names).intersection(candidate.names)
-    return any(has_text(best, name) and not has_text(candidate, name) for name in shared)

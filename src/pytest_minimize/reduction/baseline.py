@@ -10,7 +10,6 @@ from pathlib import Path
 from ..guard.rules import Native
 from ..inputs.candidate import Candidate
 from ..observe.failure import Failure, is_hypothesis_test
-from ..policy.values import WholeTexts, inputs_with_secrets
 from ..remarks import Doubt, Phrase, Reason, Remark, Status
 from ..runner.checkout import Checkout
 from ..runner.protocol import Watch
@@ -25,6 +24,7 @@ from .finding import Unreduced, how_it_ended
 from .left_whole import Unshrunk, still_feeding
 from .oracle import RerunOracle, gate_for
 from .reference import without_reference
+from .whole_texts import WholeTexts, inputs_with_secrets
 
 _RUNS_TO_BLAME_REBUILDING = 5
 

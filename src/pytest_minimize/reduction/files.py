@@ -246,6 +246,9 @@ def _material(item: pytest.Item, shrunk: Shrunk) -> Material:
         given |= Examples(item).arguments(shown.example)
     whole = {n: capture({n: value}).inputs for n, value in given.items() if n not in varied}
     uses = target.code.facts.file_uses
+    found, originals = _found_by_the_code(shrunk), files_used_whole(shrunk)
+    if originals and shrunk.has_new_expectation:
+        raise NoFile(f"it would compare the whole of {originals[0]} with the small expected value")
     modules = (getattr(p, "__file__", "") for p in item.config.pluginmanager.get_plugins())
     conftests = [
         m for m in modules if str(m).endswith("conftest.py") and Path(m).parent in item.path.parents
@@ -265,7 +268,25 @@ def _material(item: pytest.Item, shrunk: Shrunk) -> Material:
         [tree_of(shown, name) for name in shown.files if uses[name].is_placed_by_the_test],
         {name: shown.inputs for name in shown.named(Source.PATCH) if name in changed},
         shrunk.baseline.original.inputs,
+        [tree_of(shown, name) for name in found if name not in originals],
+        shrunk.baseline.oracle.matcher.failures[0].is_a_warning,
     )
+
+
+def files_used_whole(shrunk: Shrunk) -> list[str]:
+    """Returns those that have shrunk, and that no kept test can put in their places."""
+    uses, shown = shrunk.baseline.facts.file_uses, shrunk.shown
+    return [
+        name
+        for name in _found_by_the_code(shrunk)
+        if not uses[name].is_opened or tree_of(shown, name).kind != "file"
+    ]
+
+
+def _found_by_the_code(shrunk: Shrunk) -> list[str]:
+    uses, shown = shrunk.baseline.facts.file_uses, shrunk.shown
+    changed = set(shown.changed_from(shrunk.baseline.original)).intersection(shown.files)
+    return sorted(name for name in changed if not uses[name].is_placed_by_the_test)
 
 
 def _imports_from_beside(item: pytest.Item, page: Page) -> bool:

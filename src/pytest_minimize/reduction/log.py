@@ -11,8 +11,6 @@ from ..observe.failure import Failure
 from ..remarks import Note, Remark
 from ..runner.scenario import Ending, Observation, Scenario
 from ..search.oracle import Verdict
-from ..values.passes.deletion import all_emptied
-from .matcher import Judgement
 
 _MISHAPS = (Ending.BLOCKED, Ending.UNSAVED, Ending.HUNG, Ending.CRASHED)
 _LONGEST_MESSAGE = 2000
@@ -27,12 +25,9 @@ class RerunLog:
         self.other_failures: dict[Hashable, str] = {}  # what the others raised
         self.mishaps: defaultdict[Ending, dict[Hashable, str]] = defaultdict(dict)
         self.lately_passing: deque[Candidate] = deque(maxlen=_MOST_REMEMBERED)
-        self.passed_with_data = self.has_other_words = self.has_other_places = False
 
-    def add(self, scenario: Scenario, observation: Observation, judgement: Judgement) -> None:
-        self.last, verdict, candidate = observation, judgement.verdict, scenario.candidate
-        self.has_other_words |= judgement.has_other_words
-        self.has_other_places |= judgement.is_elsewhere
+    def add(self, scenario: Scenario, observation: Observation, verdict: Verdict) -> None:
+        self.last, candidate = observation, scenario.candidate
         failure = next(iter(observation.failures), None)
         if observation.ending in _MISHAPS and verdict is not Verdict.REPRODUCES:
             self.mishaps[observation.ending][scenario.key] = observation.detail
@@ -45,11 +40,6 @@ class RerunLog:
             )
         elif candidate and failure:
             self.other_failures[candidate.key] = failure.exception
-
-    def add_passing(self, candidate: Candidate) -> None:
-        self.lately_passing.append(candidate)
-        if not self.passed_with_data:
-            self.passed_with_data = candidate.inputs != all_emptied(candidate.inputs)
 
     def describe_mishaps(self) -> Iterator[Remark]:
         for ending, details in self.mishaps.items():

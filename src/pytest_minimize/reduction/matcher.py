@@ -6,7 +6,6 @@ import functools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from ..inputs.candidate import Candidate
 from ..observe.failure import Failure
@@ -18,12 +17,6 @@ from ..steps.code import Line
 from ..values.tree import nodes
 
 _ABORTS = ("builtins.SystemExit", "builtins.MemoryError")
-
-
-class Judgement(NamedTuple):
-    verdict: Verdict
-    has_other_words: bool = False  # from the same exception in the same place
-    is_elsewhere: bool = False  # the same exception came from another place
 
 
 @dataclass(frozen=True)
@@ -42,9 +35,7 @@ class Matcher:
         """
         fields = dict(self._fields)
         alike = (
-            new
-            for new in unchanged.failures
-            if self._compare(self.failures[0], new, candidate).verdict is Verdict.REPRODUCES
+            new for new in unchanged.failures if self._is_same(self.failures[0], new, candidate)
         )
         for name, words in (pair for new in alike for pair in new.looked_at.items()):
             new_words = words - fields.setdefault(name, words)
@@ -55,53 +46,51 @@ class Matcher:
     def verdict(self, observation: Observation, candidate: Candidate | None) -> Verdict:
         """Excuses what changes by itself, if the rerun was of the unchanged test."""
         matcher = self.having_seen(observation) if self.is_unchanged(candidate) else self
-        return matcher.judge(observation, candidate).verdict
+        return matcher.judge(observation, candidate)
 
-    def judge(self, observation: Observation, candidate: Candidate | None) -> Judgement:
+    def judge(self, observation: Observation, candidate: Candidate | None) -> Verdict:
         if observation.ending in (Ending.PASSED, Ending.SKIPPED):
-            return Judgement(Verdict.DOES_NOT)
+            return Verdict.DOES_NOT
         if self._is_same_crash(observation):
-            return Judgement(Verdict.REPRODUCES)
+            return Verdict.REPRODUCES
         if observation.ending is not Ending.FAILED:
-            return Judgement(Verdict.INCONCLUSIVE)
-        table = [
-            [self._compare(old, new, candidate) for old in self.failures]
-            for new in observation.failures
-        ]
-        is_same = [[each.verdict is Verdict.REPRODUCES for each in row] for row in table]
-        alike = [
-            new
-            for new, (is_the_first, *_) in zip(observation.failures, is_same, strict=True)
-            if is_the_first and self.has_wanted_message(new)
-        ]
+            return Verdict.INCONCLUSIVE
+        first, failures = self.failures[0], observation.failures
         # A failure that the real run did not have would outlive the fix.
-        is_all_known = all(map(any, is_same))
-        if is_all_known and any(self._saw_the_same(new.looked_at, candidate) for new in alike):
-            return Judgement(Verdict.REPRODUCES)
-        aborted = any(
-            f.signature and f.signature.exception in _ABORTS for f in observation.failures
+        is_all_known = all(
+            self._is_in_the_wake(new)
+            or any(self._is_same(old, new, candidate) for old in self.failures)
+            for new in failures
         )
-        compared = [each for row in table for each in row]
-        return Judgement(
-            Verdict.INCONCLUSIVE if aborted else Verdict.DOES_NOT,
-            bool(is_all_known and alike) or any(each.has_other_words for each in compared),
-            any(each.is_elsewhere for each in compared),
-        )
+        if is_all_known and any(
+            self._is_same(first, new, candidate)
+            and self.has_wanted_message(new)
+            and self._saw_the_same(new.looked_at, candidate)
+            for new in failures
+        ):
+            return Verdict.REPRODUCES
+        aborted = any(f.signature and f.signature.exception in _ABORTS for f in failures)
+        return Verdict.INCONCLUSIVE if aborted else Verdict.DOES_NOT
+
+    def is_only_the_wake(self, observation: Observation) -> bool:
+        """Returns whether the test itself passed, and a teardown failed as one always does."""
+        return bool(observation.failures) and all(map(self._is_in_the_wake, observation.failures))
+
+    def _is_in_the_wake(self, failure: Failure) -> bool:
+        """A teardown that failed after the real failure may do so in one way or another."""
+        first, *later = (each.phase for each in self.failures)
+        return failure.phase == "teardown" != first and "teardown" in later
 
     def is_unchanged(self, candidate: Candidate | None) -> bool:
         return candidate is None or bool(self.original and candidate.key == self.original.key)
 
-    def _compare(self, old: Failure, new: Failure, candidate: Candidate | None) -> Judgement:
+    def _is_same(self, old: Failure, new: Failure, candidate: Candidate | None) -> bool:
         if old.phase != new.phase or not old.signature or not new.signature:
-            return Judgement(Verdict.DOES_NOT)
+            return False
         was, now = old.signature, new.signature
         if self._is_plain_check(new, candidate):
-            is_same = (now.frames[-1].file, now.frames[-1].line) == self.check_by_an_object
-            return Judgement(Verdict.REPRODUCES if is_same else Verdict.DOES_NOT)
-        if was.matches(now, self._in_original, self._in(candidate)):
-            return Judgement(Verdict.REPRODUCES)
-        is_elsewhere = was.exception == now.exception and was.frames != now.frames
-        return Judgement(Verdict.DOES_NOT, was.place == now.place, is_elsewhere)
+            return (now.frames[-1].file, now.frames[-1].line) == self.check_by_an_object
+        return was.matches(now, self._in_original, self._in(candidate))
 
     @functools.cached_property
     def _in_original(self) -> Mentions:

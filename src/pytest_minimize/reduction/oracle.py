@@ -22,7 +22,7 @@ from ..steps.code import Line
 from ..steps.plan import Expected, Form, Site, Step
 from ..values.tree import Node, Tree
 from .log import RerunLog
-from .matcher import Judgement, Matcher
+from .matcher import Matcher
 
 _LARGE = 20_000  # characters; what comes of such a candidate is soon smaller, and rerun in full
 _REFERENCE_RUNS = 2  # more, to confirm the result there
@@ -67,23 +67,6 @@ class RerunOracle:
     def last_passing(self) -> Candidate | None:
         return self.log.lately_passing[-1] if self.log.lately_passing else None
 
-    @property
-    def passed_with_data(self) -> bool:
-        return self.log.passed_with_data
-
-    @property
-    def failed_in_other_words(self) -> bool:
-        return self.log.has_other_words
-
-    @property
-    def failed_in_other_places(self) -> bool:
-        return self.log.has_other_places
-
-    @property
-    def failed_otherwise(self) -> bool:
-        own = self._task.test.failure.exception
-        return self.failed_in_other_places or bool({*self.log.other_failures.values()} - {own})
-
     def refresh(self) -> None:
         self.runner.refresh()
 
@@ -106,8 +89,8 @@ class RerunOracle:
     def expect(self, scenarios: Sequence[Scenario], *, soon: bool) -> None:
         def first_rerun(candidate: Candidate) -> tuple[Scenario, Watch]:
             if step := self._lacking_its_expected(candidate):
-                return Scenario(candidate), Watch(comparison=step.site)
-            return Scenario(self.completed(candidate)), Watch()
+                return Scenario(candidate), self._watch(step.site)
+            return Scenario(self.completed(candidate)), self._watch()
 
         candidates = filter(None, (scenario.candidate for scenario in scenarios))
         self.runner.expect(map(first_rerun, filter(self._may_run, candidates)), soon=soon)
@@ -121,7 +104,7 @@ class RerunOracle:
                 return answer
         answer = self._ask_here(Scenario(complete := self.completed(candidate)), fresh=fresh)
         if answer and answer.passed:
-            self.log.add_passing(candidate)
+            self.log.lately_passing.append(candidate)
         if answer and answer.reproduces and self.reference:
             if not self._passes_on(self.reference, complete, afresh=answer.fresh):
                 return replace(answer, verdict=Verdict.DOES_NOT)
@@ -140,7 +123,7 @@ class RerunOracle:
             self._size, self.orders_a_set = survey.original.size, survey.facts.orders_a_set
             self._deadline.check(Phrase.SHRINKING(size=self._size))
         self.log.last, self.matcher = observation, self.matcher.having_seen(observation)
-        verdict = self.matcher.judge(observation, None).verdict
+        verdict = self.matcher.judge(observation, None)
         self._note_time(
             replace(observation, seconds=self._deadline.untraced(observation.seconds)), verdict
         )
@@ -158,15 +141,20 @@ class RerunOracle:
     def operands(self, candidate: Candidate, comparison: Site) -> Seen:
         return self.log.last.operands if self._ask_here(Scenario(candidate), comparison) else Seen()
 
-    def message(self, candidate: Candidate) -> str:
-        failure = self.log.failures.get(self.completed(candidate).key)
-        return failure.message if failure else ""
+    def differs_only_in_its_message(self, candidate: Candidate) -> bool:
+        if not self.matcher.match or not self._ask_here(Scenario(candidate)):
+            return False
+        verdict = replace(self.matcher, match=None).judge(self.log.last, candidate)
+        return verdict is Verdict.REPRODUCES
 
     def chances(self, candidate: Candidate) -> set[str]:
         return set(self._traced(candidate).chances)
 
     def lines_run(self, candidate: Candidate) -> Mapping[Line, int]:
         return self._traced(candidate).lines
+
+    def lines_under_test(self, candidate: Candidate) -> Collection[Line]:
+        return self.runner.run(Scenario(self.completed(candidate)), Watch(lines=True)).lines
 
     def recorded(self, candidate: Candidate) -> Mapping[tuple[Site, int], Tree]:
         return self.runner.run(Scenario(candidate)).operands.recorded
@@ -208,21 +196,27 @@ class RerunOracle:
         candidate = scenario.candidate
         if candidate and not self._may_run(candidate):
             return None
-        observation = self.runner.run(scenario, Watch(comparison=comparison), fresh=fresh)
+        watch = self._watch(comparison) if candidate else Watch()
+        observation = self.runner.run(scenario, watch, fresh=fresh)
         if self.matcher.is_unchanged(candidate):
             self.matcher = self.matcher.having_seen(observation)
-        judgement = self.matcher.judge(observation, candidate)
-        if judgement.verdict is Verdict.REPRODUCES and self._breaks_an_earlier_test(
-            scenario, observation
-        ):
-            judgement = Judgement(Verdict.DOES_NOT)
-        self.log.add(scenario, observation, judgement)
+        elif candidate and observation.is_first and candidate.key in self.log.failures:
+            self.matcher = self.matcher.having_seen(observation, candidate)  # as a cache fills
+        verdict = self.matcher.judge(observation, candidate)
+        if verdict is Verdict.REPRODUCES and self._breaks_an_earlier_test(scenario, observation):
+            verdict = Verdict.DOES_NOT
+        self.log.add(scenario, observation, verdict)
         if observation.ending is Ending.INVALID:
             return None
-        verdict = judgement.verdict
         if candidate:
             self._note_time(observation, verdict)
-        return Answer(verdict, observation.passed, self.runner.is_clean(observation))
+        has_passed = observation.passed or self.matcher.is_only_the_wake(observation)
+        return Answer(verdict, has_passed, self.runner.is_clean(observation))
+
+    def _watch(self, comparison: Site | None = None) -> Watch:
+        """A reference tells failures apart by itself, and at less cost."""
+        is_a_check = self._task.test.failure.exception in ("AssertionError", "Failed")
+        return Watch(comparison=comparison, caught=is_a_check and not self.reference)
 
     def _breaks_an_earlier_test(self, scenario: Scenario, observation: Observation) -> bool:
         """The command would then go on failing after the fix."""

@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ..inputs.candidate import Candidate
-from ..policy.computed import computed_size, reads_shorter
 from ..policy.constraints import Constraints, Freedom, Policy, Round, Target, always
-from ..policy.discrepancy import Discrepancy
 from ..policy.failure import Manner
-from ..policy.values import Values, free_values, keeping_texts_and_keys
+from ..policy.real_values import shrink_real_values
+from ..policy.values import free_values
 from ..search.view import Impatient, Stalled, attempt
 from ..steps.dropping import (
     Editor,
@@ -31,10 +30,16 @@ from ..values.kinds.opaque import is_unspelled
 from ..values.passes.deletion import delete_elements
 from ..values.passes.schedule import shrink
 from ..values.tree import Node, nodes
+from .computed import computed_size, reads_shorter
 from .stalled import prefer_generating_steps, shrink_tables_in_the_code
 
+_REAL = (Freedom.REAL, Freedom.STEADY)
 _PATIENCE = 80  # proposals, in which a large value has to halve
 _LONG, _LARGE = 400, 2_000  # characters, of computed values and of inputs
+
+
+class _FitsOneDonor(Exception):
+    """The steps that the twin needs are not those that a twin with another donor does."""
 
 
 class Passes:
@@ -46,7 +51,7 @@ class Passes:
         self._gate, self._hint = target.gate, hint
         self._assessed_at: int | None = None  # the edits that the best candidate had by then
         self._knows_steps = self._has_swept = self._is_on_trial = False
-        self._meets_chance = self._keeps_elements = False  # once an edit has shown the need
+        self._meets_chance = False  # once an edit has shown the need
 
     def run_with(self, written_out: Iterable[Candidate]) -> None:
         """On the first of these that reproduces, if its values end shorter than what made them."""
@@ -65,7 +70,7 @@ class Passes:
             self._is_on_trial = False
             if not (is_shorter := is_done and reads_shorter(code, gate.best)):
                 go_back()
-                self.computed_size, self._keeps_elements = 0, False
+                self.computed_size = 0
         if not is_shorter:
             self.run()
 
@@ -82,22 +87,34 @@ class Passes:
                 raise Stalled
         if not self._knows_steps:
             with gate.admitting(self.constraints.admits):
-                if self._hint:
+                if self._hint and self.constraints.freedom not in _REAL:
                     self._try_inputs(self._hint.inputs)
                 self._shrink_inputs()
             if with_steps:
-                self.constraints = self.policy.for_steps(target, self.constraints)
+                self._under(self.policy.for_steps)
             self._knows_steps = True
-        with gate.admitting(self.constraints.admits):
-            if self._hint and with_steps:
-                self._try_steps(self._hint)
+        try:
+            self._go_through_the_rounds()
+        except _FitsOneDonor:
+            # The steps make what the value refers to, so only a trigger can say which may go.
+            unguided = self.policy.for_steps(target, replace(self.constraints, twin=None))
+            if unguided.trigger:
+                self.constraints = unguided
+                self._go_through_the_rounds()
+        self._under(self.policy.finish)
+
+    def _go_through_the_rounds(self) -> None:
+        with self._gate.admitting(self.constraints.admits):
+            if (hint := self._hint) and "steps" in self.target.only:
+                self.constraints.guiding(lambda: self._try_steps(hint))
             for permissions in self.constraints.rounds:
                 self._until_still(permissions)
-        kept = self.constraints.kept
-        self.constraints = self.policy.finish(target, self.constraints)
-        if self.constraints.kept != kept:  # a step that it has let go may have held a value
-            with gate.admitting(self.constraints.admits):
-                self._shrink_values(literals=True)
+
+    def _under(self, stage: Callable[[Target, Constraints], Constraints]) -> None:
+        def work() -> None:
+            self.constraints = stage(self.target, self.constraints)
+
+        self.constraints.guiding(work)
 
     @property
     def movable(self) -> Movable:
@@ -105,7 +122,10 @@ class Passes:
 
     def _shrink_inputs(self) -> None:
         """If much of them is needed, the code that makes or uses them may be what asks for it."""
-        is_open = "steps" in self.target.only and self.constraints.freedom is Freedom.ANY
+        is_open = "steps" in self.target.only and self.constraints.freedom in (
+            Freedom.ANY,
+            Freedom.REAL,
+        )
         for way_on in (shrink_tables_in_the_code, prefer_generating_steps) if is_open else ():
             try:
                 self._shrink_values(literals=False, size=self._large_inputs)
@@ -128,7 +148,10 @@ class Passes:
             is_settled = self.constraints.needs_nothing and gate.best.names
             if "steps" in self.target.only and not is_settled:
                 with self._keeping_operands(self.constraints.is_steady):
-                    self._shrink_steps_steadily(permissions)
+                    work = functools.partial(self._shrink_steps_steadily, permissions)
+                    is_kept = self.constraints.guiding(work)
+                if not is_kept:
+                    raise _FitsOneDonor
             if permissions.with_values:
                 self._shrink_values(literals=True)
 
@@ -173,7 +196,7 @@ class Passes:
         inline_helpers(editor)
         flatten(editor, permissions.may_flatten)
         keep_parts(editor, permissions.may_trim)
-        omit_parts(editor, permissions.may_lose_arguments, ast.expr, dense=dense)
+        omit_parts(editor, permissions.may_lose_elements, ast.expr, dense=dense)
         with self._keeping_operands(constraints.keeps_arguments):
             omit_parts(editor, permissions.may_lose_arguments, ast.keyword, dense=dense)
 
@@ -183,52 +206,30 @@ class Passes:
         """Raises Stalled unless their `size` goes on falling."""
         gate, constraints = self._gate, self.constraints
         values = free_values(self.target, constraints, literals=literals)
-        if not self._may_move_values or not values.tree.children:
+        impatient = Impatient(gate, size or self._long_values, _PATIENCE)
+        if not self._may_move_values:
             return
-        if constraints.freedom is Freedom.INFERRED:
-            assert constraints.discrepancy
-            self._delete_elements(values, constraints.discrepancy)
-            return
-        is_steady = constraints.freedom is Freedom.STEADY
-        keeps_words = constraints.keeps_words and not is_steady
-        impatient = functools.partial(Impatient, gate, size or self._long_values, _PATIENCE)
-
-        def work() -> None:
-            with self._keeping_operands(is_steady):
-                shrink(values.view(impatient(), keeping_words=keeps_words))
-
-        def is_valid(candidate: Candidate) -> bool:
-            now = free_values(self.target, constraints, literals=literals, of=candidate)
-            return constraints.is_valid is None or constraints.is_valid(values.tree, now)
-
-        with gate.admitting(constraints.admits_values(values)):
-            if self._keeps_elements or not gate.tentatively(work, is_valid):
-                self._keeps_elements = True
-                with self._keeping_operands(is_steady):
-                    delete_elements(view := values.view(impatient()))
-                    shrink(keeping_texts_and_keys(view))
+        if constraints.freedom in _REAL:
+            saved = self._hint.inputs if self._hint else None
+            self.constraints = shrink_real_values(self.target, constraints, impatient, saved)
+            if not self._may_move_values and self._long_values(gate.best):
+                raise Stalled
+        elif constraints.freedom is Freedom.INFERRED:
+            delete_elements(values.view(gate))
+        elif values.tree.children:
+            shrink(values.view(impatient))
 
     def _long_values(self, candidate: Candidate) -> int | None:
         """Their size, for as long as the expressions may yet be the better form."""
         size = computed_size(candidate) if self._is_on_trial else 0
         return size if size > _LONG else None
 
-    def _delete_elements(self, values: Values, discrepancy: Discrepancy) -> None:
-        delete_elements(view := values.view(self._gate))
-        if 2 * view.best.size > values.tree.size and not discrepancy.allows_new_parts:
-            lenient = replace(discrepancy, allows_new_parts=True)  # such as a heading or a total
-            self.constraints = replace(self.constraints, discrepancy=lenient)
-            self.target.reruns.derive_expected(lenient.expected_for)
-            self._gate.reconsider()
-            delete_elements(view)
-
     def _try_inputs(self, saved: Node) -> None:
         """Those of an earlier run, under the rules that any other proposal has to meet."""
         values, known = free_values(self.target, self.constraints, literals=False), entries(saved)
         tree = bundle({name: known.get(name, now) for name, now in entries(values.tree).items()})
         if self._may_move_values:
-            with self._keeping_operands(self.constraints.freedom is Freedom.STEADY):
-                attempt(values.view(self._gate), tree)
+            attempt(values.view(self._gate), tree)
 
     def _try_steps(self, hint: Candidate) -> None:
         """Proposes them only where no step is held back out of care: the code may have changed."""

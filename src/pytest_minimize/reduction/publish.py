@@ -36,10 +36,11 @@ from ..values.tree import Node
 from ..versions.git import NoReference
 from .as_written import AsWritten, as_written
 from .baseline import edited_test
-from .files import offer_regression_test, offer_standalone
+from .files import files_used_whole, offer_regression_test, offer_standalone
 from .finding import Finding, Reduced, Removed, Requirements, Stretch, Unreduced
 from .investigation import Lead
 from .oracle import RerunOracle, tries_to_show
+from .saved import memo_of
 from .shrinking import Shrunk
 from .verify import Verified, save_and_verify
 
@@ -119,7 +120,9 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding:
         mends = bool(checkout) if oracle.reference is lead.cure.undone else None
         reduced = replace(reduced, change=replace(lead.cure.change, mends_reproduction=mends))
     with contextlib.suppress(OSError):
-        write_atomically(memo_path(saved.path), baseline.original.key.hex().encode())
+        write_atomically(
+            memo_path(saved.path), memo_of(baseline, not (oracle.reference or baseline.has_rule))
+        )
     reduced = _listed(task, shrunk, short, reduced, saved, reference)
     offered = offer_standalone(task, shrunk, saved.path, reference, hash_seed)
     regression_path(saved.path).unlink(missing_ok=True)
@@ -134,9 +137,8 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding:
         )
     if isinstance(offered, Remark):
         return reduced.noting(offered)
-    footprint, uses = oracle.runner.footprint, baseline.facts.file_uses
-    changed = set(shrunk.shown.changed_from(baseline.original)).intersection(shrunk.shown.files)
-    if names := sorted(name for name in changed if not uses[name].is_placed_by_the_test):
+    footprint = oracle.runner.footprint
+    if names := files_used_whole(shrunk):
         reduced = reduced.noting(Note.FILE_USES_ORIGINALS(names=names))
     if paths := footprint.overwritten.intersection(footprint.destroyed()):
         reduced = reduced.noting(Note.NOT_PUT_BACK(paths=task.relative(sorted(paths))))

@@ -48,7 +48,6 @@ from .order import OrderSearch, names_in_order
 from .publish import publish_alone
 from .reference import Surveyed
 from .saved import saved_candidate, saved_reproduction
-from .second_search import more_trusted
 from .shrinking import Shrunk, shrink_alone
 from .suspects import Blocks, Suspects, TooLong
 from .verify import expect_command
@@ -215,7 +214,6 @@ class _Reduction:
         )
         if isinstance(shrunk, Finding):
             return shrunk.noting(first=remarks)
-        shrunk = more_trusted(task, shrunk, needs_variables=needs_variables)
         cause = self._course_of(shrunk) if check and not lead.cure else None
         if check and check.first and (cause is None or cause in self._known.causes):
             return duplicate_of(self._known.causes.get(cause or "", check.first), Reason.SAME_PLACE)

@@ -25,12 +25,15 @@ def saved_reproduction(task: Task) -> Reproduction | Remark | None:
 
 def saved_candidate(task: Task, saved: Reproduction | None, baseline: Baseline) -> Candidate | None:
     """Returns it only if it was made from today's inputs and statements."""
+    may_be_made_up = bool(baseline.oracle.reference) or baseline.has_rule
     with contextlib.suppress(OSError):
-        if (
-            saved
-            and memo_path(saved_path(task.test)).read_bytes()
-            == baseline.original.key.hex().encode()
-        ):
+        memos = {memo_of(baseline, True), memo_of(baseline, not may_be_made_up)}
+        if saved and memo_path(saved_path(task.test)).read_bytes() in memos:
             if saved.statements == fingerprints_of(baseline.facts.functions):
                 return saved.turns[-1].candidate
     return None
+
+
+def memo_of(baseline: Baseline, has_real_values: bool) -> bytes:
+    """Returns what tells a later run whether it can start from a result."""
+    return baseline.original.key.hex().encode() + b" real" * has_real_values

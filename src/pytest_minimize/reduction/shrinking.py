@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 from ..inputs.candidate import Candidate
 from ..policy import with_reference, without_reference
-from ..policy.computed import with_computed_values
 from ..policy.constraints import ExpectationKind, Policy, SearchEnd, Target
 from ..policy.failure import Manner, read_failure
 from ..policy.values import free_values, guarding_files, slots
@@ -27,6 +26,7 @@ from ..steps.syntax import is_checked_by_an_object
 from ..values.inputs import names, resolved, subset
 from ..values.tree import size
 from .baseline import Baseline, disagreement, edited_test, nothing_to_reduce
+from .computed import with_computed_values
 from .finding import Finding, Unreduced, cut_short
 from .left_whole import Unshrunk
 from .oracle import RerunOracle
@@ -203,12 +203,12 @@ def _judge(task: Task, shrunk: Shrunk, needs_variables: bool) -> Shrunk | Findin
         if _has_data(shrunk, given):
             if shrunk.size_after > _WORTH_SHOWING * shrunk.size_before:
                 return shrunk.given_up(Unreduced(Status.DECLINED, Reason.WITHHELD(why=withheld)))
-            remarks.append(Note.VALUES_WHOLE(why=withheld))
+            remarks += [] if values_moved else [Note.VALUES_WHOLE(why=withheld)]
     elif not was_cut and not needs_variables and _fails_regardless(shrunk, given):
         if shrunk.left_whole:  # which may be the cause
             if is_whole:
                 return shrunk.given_up(nothing_to_reduce(list(shrunk.left_whole)))
-        elif not given or best.changed_from(original):
+        elif not given or best.changed_from(original) or passes.constraints.is_idle:
             return replace(shrunk, unconditional=_why_unconditional(shrunk, given))
         elif best.plan.key == original.plan.key:
             return shrunk.given_up(Unreduced(Status.SKIPPED, Reason.NO_SMALLER(names=given)))
@@ -219,7 +219,7 @@ def _judge(task: Task, shrunk: Shrunk, needs_variables: bool) -> Shrunk | Findin
         reason = Reason.ALL_STOPPED(count=len(stopped), example=next(iter(stopped.values())))
         return shrunk.given_up(Unreduced(Status.DECLINED, reason))
 
-    end = SearchEnd(best, values_moved, shrunk.has_new_expectation, is_controlled)
+    end = SearchEnd(best, values_moved, shrunk.has_new_expectation)
     remarks += passes.policy.doubts(passes.target, passes.constraints, end)
     if remarks and not any(isinstance(each.kind, Doubt) for each in (*shrunk.remarks, *remarks)):
         remarks.append(Note.TRY_A_REFERENCE())

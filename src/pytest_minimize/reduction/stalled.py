@@ -11,6 +11,7 @@ from ..search.view import attempt
 from ..steps import syntax
 from ..steps.code import Fixture
 from ..values.inputs import resolved
+from ..values.passes.deletion import delete_elements
 from ..values.passes.schedule import shrink
 from ..values.tree import Node, size
 
@@ -58,4 +59,4 @@ def shrink_tables_in_the_code(target: Target, constraints: Constraints) -> None:
         every = slots(target.movable.keeping(constraints.kept), gate.best)
         tables = [slot for slot in every if isinstance(slot.tree, Node) and not slot.is_computed]
         if tables and not constraints.literals_frozen:
-            shrink(Values(gate.best, (), tables).view(gate, keeping_words=True))
+            delete_elements(Values(gate.best, (), tables).view(gate))

@@ -197,9 +197,10 @@ def _contents(file: Node) -> Iterator[str]:
         lines = [as_repetition(p) or repr(p) for p in parts or [""] if isinstance(p, str | bytes)]
     elif content.kind == "database":
         form, lines = "SQLite", "\n".join(databases.statements(content)).splitlines()
-    elif content.kind == "parquet":
+    elif content.kind in ("parquet", "npy"):
         code = source_of(bundle({"_": content.children[0]})).statements["_"]
-        form, lines = "Parquet", code.removeprefix("_ = ").splitlines()
+        form = "Parquet" if content.kind == "parquet" else "numpy"
+        lines = code.removeprefix("_ = ").splitlines()
     else:
         return  # its members follow
     yield f"# {details['name']} ({form}) holds:"

@@ -259,26 +259,6 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Doubt.INFERRED: lambda line: (
         f"the expected value on line {line} is inferred from the original difference; {_SETTLE}"
     ),
-    Doubt.MAY_NOT_RAISE: lambda: (
-        f"a smaller input may not raise what the test expects, even once this is fixed; {_SETTLE}"
-    ),
-    Doubt.UNREAD_CHECK: lambda line: (
-        f"what line {line} expects could not be read, and may need the whole input; {_SETTLE}"
-    ),
-    Doubt.ALSO_REJECTS: lambda what: (
-        f"{what} also rejects malformed inputs, and this may be one; {_SETTLE}"
-    ),
-    Doubt.MAY_NOT_HOLD: lambda line, holders: (
-        f"line {line} checks for {_expected(holders)}, which may not hold for this input; {_SETTLE}"
-    ),
-    Doubt.NEEDS_DROPPED_STEPS: lambda line: (
-        f"line {line} may fail only because steps that it relies on were dropped; {_SETTLE}"
-    ),
-    Doubt.LOOSE_STATE: lambda names: (
-        f"attributes of {listed(names)} shrank where no constructor checks them, so they may no "
-        "longer fit together"
-    ),
-    Doubt.NONE_PASSED: lambda: "no variant of the test passed, so these values may be invalid ones",
     Doubt.NEEDS_EARLIER_TESTS: lambda: (
         "on its own, its check sees other values than it did in this run, so it may need earlier "
         "tests in order to pass"
@@ -401,7 +381,6 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"line {line} checks for {_expected(holders)}, which fits only this input, so a smaller "
         "one would fail without the bug"
     ),
-    Phrase.LINE_NUMBER: lambda line: f"line {line}",
     Phrase.KEPT_AS_ASKED: lambda: "kept as asked",
     Phrase.KEPT_FOR_SAFETY: lambda: "kept for safety",
     Phrase.LEAKS: lambda: "this leaks",
@@ -462,7 +441,6 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         if tried
         else "no earlier commit differs in anything that the test uses"
     ),
-    Phrase.TOO_SHORT_TO_RISK: lambda: "they are short, and smaller ones may fail without the bug",
     Phrase.NO_MIX_PASSED: lambda: "the test still fails with each part of it undone that was tried",
     Phrase.NO_TIME_FOR: lambda name: f"the time ran out on {name or 'a copy of the checkout'}",
     Phrase.DID_NOT_END: lambda name, seconds: f"it had not ended on {name} after {seconds:.0f} s",

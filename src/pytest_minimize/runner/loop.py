@@ -22,6 +22,7 @@ from ..guard.rules import Footprint
 from ..inputs.candidate import Candidate
 from ..inputs.variation import Variation
 from ..marker import item_settings
+from ..observe.caught import CAUGHT, exceptions_noted
 from ..observe.effects import Watcher
 from ..observe.generators import SameDraws
 from ..observe.trace import Tally, Trace, variables_noted
@@ -55,6 +56,7 @@ class Loop:
         """The `carryovers` are for the last items. A reused loop runs copies of one test."""
         self._items, self._stage, self._variation_of = items, stage, variation_of
         self._carryovers = dict(enumerate(carryovers, start=len(items) - len(carryovers)))
+        self._before = carryovers[-1].before if carryovers else {}
         self._each: dict[int, Observation] = {}
         self._config = items[-1].config
         self._variation = variation_of(items[-1]) if variation_of and is_reused else None
@@ -93,6 +95,8 @@ class Loop:
     def _run(self, request: Request) -> Observation:
         if self._variation:
             self._take_over(self._items[-1], self._carryovers[0])
+            with events.unheard:
+                self._stage.guard.files.lay_out(self._before)
             return self._run_again(self._variation, request)
         stage, writers = self._stage, dict[str, int]()
         for number, (item, successor) in enumerate(itertools.pairwise([*self._items, None])):
@@ -174,6 +178,7 @@ class Loop:
         lines: dict[Line, int] = {}
         variables: dict[str, str] = {}
         chances: Collection[str] = ()
+        caught: set[str] = set()
         if not self._render_tracebacks:
             internals.skip_tracebacks(item)
         try:
@@ -185,6 +190,9 @@ class Loop:
                     stack.enter_context(variables_noted(variables, request.unset))
                 if request.elsewhere:
                     _move_to(request.elsewhere)
+                if watch.caught:
+                    is_under_test = variation.functions.sources.is_under_test
+                    stack.enter_context(exceptions_noted(caught, is_under_test))
                 if watch.lines:
                     trace = Trace(variation.functions.sources.is_under_test, with_expressions=True)
                     stack.enter_context(trace.recording())
@@ -205,6 +213,10 @@ class Loop:
             internals.release(item)
         if variation.refusal:
             return aborted(variation.refusal)
+        if watch.caught:
+            seen = {CAUGHT: frozenset(caught)}
+            failures = (replace(f, looked_at={**f.looked_at, **seen}) for f in observation.failures)
+            observation = replace(observation, failures=tuple(failures))
         operands = variation.functions.swap.operands.seen
         observation = replace(observation, files_read=variation.in_use())
         return replace(

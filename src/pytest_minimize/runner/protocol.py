@@ -99,6 +99,8 @@ class Carryover:
     examples: tuple[Any, ...] | None = None  # of a doctest; on a reference, its module has others
     draws: Draws = field(default_factory=dict)
     timeout: Timeout | None = None
+    # What was at each path before the real run wrote there, with None for nothing.
+    before: Mapping[str, bytes | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,7 @@ class Watch:
     comparison: Site | None = None  # its operands
     modules: bool = False
     lines: bool = False
+    caught: bool = False  # the exceptions that the code under test catches or logs
     variables: bool = False
     chances: bool = False  # with the lines of test code
     reads_since: int | None = None  # the files that it reads, if they have changed since this time

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -96,6 +96,7 @@ class FailedTest:
     shared_seconds: float = 0.0  # the part of those that higher-scoped fixtures took
     timeout: Timeout | None = None  # if it hangs, and a version is known on which it does not
     draws: Draws = field(default_factory=dict)
+    before: Mapping[str, bytes | None] = field(default_factory=dict)  # the files that it changed
     snapshot: Variation | None = None  # its inputs before it ran, for reruns in this process
 
     @property
@@ -123,7 +124,7 @@ class FailedTest:
     def carryover(self) -> Carryover:
         item = self.item
         examples = tuple(item.dtest.examples) if isinstance(item, pytest.DoctestItem) else None
-        return Carryover(examples, self.draws, self.timeout)
+        return Carryover(examples, self.draws, self.timeout, self.before)
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,11 @@ class StrictGate(Gate[C]):
     def _doubted(self, candidate: C) -> bool:
         return self.ledger.verdict(candidate) not in (None, Verdict.REPRODUCES)
 
+    def _has_reproduced(self, candidate: C) -> bool:
+        if self.ledger.verdict(candidate) is None and not self.ledger.run(candidate).reproduces:
+            self._rejections += bool(self.ledger.answers(candidate))
+        return not self._doubted(candidate)
+
     def _accepts(self, candidate: C) -> bool:
         if self._doubted(candidate):
             return False

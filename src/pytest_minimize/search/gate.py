@@ -29,7 +29,7 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 from .oracle import C, Ledger, Oracle, Stopped, Verdict
-from .view import LOOKAHEAD, Search, T
+from .view import LOOKAHEAD, Search, Stalled, T
 
 
 class Standing(enum.Enum):
@@ -80,9 +80,12 @@ class Gate(abc.ABC, Generic[C]):
                 raise SearchCut
             if candidate is None or not candidate.simpler_than(self.best):
                 continue
+            # A condition may refuse it, and then its repeats would have been in vain.
+            if self._has_reproduced(candidate) and not all(c(candidate) for c in self._conditions):
+                continue
             if not self._accepts(candidate):
                 self._consider_as_control(candidate)
-            elif all(condition(candidate) for condition in self._conditions):
+            else:
                 self._lineage.append(candidate)
                 self._oracle.change_course()
                 return position
@@ -203,6 +206,10 @@ class Gate(abc.ABC, Generic[C]):
     @abc.abstractmethod
     def _accepts(self, candidate: C) -> bool: ...
 
+    def _has_reproduced(self, candidate: C) -> bool:
+        """It is true of every candidate that `_accepts`, and may take fewer reruns."""
+        return self._accepts(candidate)
+
     @abc.abstractmethod
     def _doubted(self, candidate: C) -> bool:
         """Its reruns so far rule it out."""
@@ -282,14 +289,25 @@ class Focus(Generic[T]):
     def admitting(self, condition: Callable[[T], bool]) -> contextlib.AbstractContextManager[None]:
         return self._gate.admitting(lambda whole: condition(self._get(whole)))
 
-    def tentatively(self, work: Callable[[], object], holds: Callable[[T], bool]) -> bool:
-        """False, with all its edits taken back, if the work ends with what does not hold."""
-        length = len(self._gate.lineage)
-        work()
-        if len(self._gate.lineage) == length or holds(self.best):
-            return True
-        self._gate.go_back(length)
-        return False
+    def tentatively(
+        self,
+        work: Callable[[], object],
+        holds: Callable[[T], bool],
+        *,
+        is_safe_halfway: bool = True,
+    ) -> bool:
+        """Takes back all the edits of the work, unless it ends with what holds."""
+        length, is_kept = len(self._gate.lineage), False
+        try:
+            work()
+            is_kept = len(self._gate.lineage) == length or holds(self.best)
+        except (SearchCut, Stopped, Stalled):
+            is_kept = is_safe_halfway
+            raise
+        finally:
+            if not is_kept:
+                self._gate.go_back(length)
+        return is_kept
 
     def bookmark(self) -> Callable[[], None]:
         """Calling it takes back all the edits since."""

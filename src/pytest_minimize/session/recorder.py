@@ -121,6 +121,7 @@ class Recorder:
                 test.draws = self._draws.of(item)
                 self._failed.append(test)
                 with contextlib.suppress(Exception):
+                    test.before = self._run.real.before_the_test()
                     if self._line:
                         self._line.send_notes(self._run, test)
                     elif len(self._failed) == 1:

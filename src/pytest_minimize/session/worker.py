@@ -52,7 +52,8 @@ class ControllerLine:
     def send_notes(self, run: Run, test: FailedTest | None = None) -> None:
         notes = _Notes(run.real.news(), run.history.set_ups)
         if test:
-            facts = test.log.failures, test.log.subtests, test.draws, test.shared_seconds
+            log = test.log
+            facts = log.failures, log.subtests, test.draws, test.shared_seconds, test.before
             notes = notes._replace(nodeid=test.item.nodeid, facts=facts)
         self._send("notes", _dumps(notes, 5))
 
@@ -127,7 +128,9 @@ def take_over(
             test = FailedTest(item, settings, len(history.items) - 1, FailureLog(), ran.seconds)
             if ran.nodeid in facts:
                 log = test.log
-                log.failures, log.subtests, test.draws, test.shared_seconds = facts[ran.nodeid]
+                log.failures, log.subtests, test.draws, test.shared_seconds, test.before = facts[
+                    ran.nodeid
+                ]
             elif record.crash:
                 test.log.failures.append(Failure.of_crash(record.crash))
             else:

@@ -246,16 +246,19 @@ def unreached(movable: Movable, plan: Plan) -> list[Step]:
     ]
 
 
-def uncalled(code: TestCode, plan: Plan) -> dict[Site, Site]:
-    """The steps of inner functions that never ran, with the function that holds each.
+def unseen(code: TestCode, plan: Plan) -> dict[Site, Site]:
+    """Returns the steps of which no rerun shows what an edit does, with the step around each.
 
-    The bug may be that they are not called, so no rerun shows what an edit does to them.
+    The bug may be that an inner function is not called. A generator's loop waits for its next turn.
     """
     found = {}
     for step in reversed(plan.steps):  # the outermost function comes last
         body = [inner.site for inner in walk((step,))][1:]
         is_function = isinstance(code.statement(step.site), syntax.FunctionDef)
-        if is_function and not any(map(code.hits, body)):
+        is_waiting = isinstance(code.statement(step.site), syntax.Loop) and any(
+            syntax.yields(code.statement(site)) for site in body
+        )
+        if is_waiting or (is_function and not any(map(code.hits, body))):
             found.update(dict.fromkeys(body, step.site))
     return found
 

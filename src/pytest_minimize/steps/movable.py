@@ -21,7 +21,7 @@ class Kept:
     """What a policy says about the steps, beyond those that never go."""
 
     anchors: frozenset[Site] = frozenset()  # without these, the failure could be another one
-    unseen: Mapping[Site, Site] = field(default_factory=dict)  # go only with this inner function
+    unseen: Mapping[Site, Site] = field(default_factory=dict)  # go only with the step around
     released: frozenset[Site] = frozenset()  # protective steps that may go after all
 
 

@@ -13,7 +13,7 @@ import sys
 import types
 from collections.abc import Collection, Iterator, Mapping
 
-from ..paths import is_installed
+from ..paths import is_a_library, is_in, is_installed
 from ..values.state import CODE
 from ..values.tree import Tree, size
 from .effects import Owner, seen_call
@@ -30,10 +30,10 @@ from .syntax import (
     yields,
 )
 
-MOCKING = (
-    *("unittest.mock", "mock.", "pytest_mock", "flexmock", "mockito", "freezegun", "time_machine"),
-    *("responses", "respx", "requests_mock", "pytest_httpx", "aioresponses", "httpretty", "vcr."),
-    *("pyfakefs", "moto.", "fakeredis", "mongomock", "dotenv"),
+_MOCKING = (
+    *("unittest.mock", "mock", "pytest_mock", "flexmock", "mockito", "freezegun", "time_machine"),
+    *("responses", "respx", "requests_mock", "pytest_httpx", "aioresponses", "httpretty", "vcr"),
+    *("pyfakefs", "moto", "fakeredis", "mongomock", "dotenv"),
 )
 TRANSACTION = re.compile(
     r"\s*(?:begin|start(?= transaction))"
@@ -100,7 +100,7 @@ def acts_on_import(
     is_project = (
         isinstance(file, str) and not is_installed(file) and file != namespace.get("__file__")
     )
-    return (is_project and is_early) or module.startswith(MOCKING)
+    return (is_project and is_early) or is_for_mocking(module)
 
 
 def feeds_a_mock(statement: ast.stmt) -> bool:
@@ -110,7 +110,7 @@ def feeds_a_mock(statement: ast.stmt) -> bool:
             return True
         if seen := seen_call(node):
             makes_one = seen.makes_an_object and seen.owner is Owner.TEST
-            is_mocking = seen.module.startswith(MOCKING) and not seen.name.startswith("_patch")
+            is_mocking = is_for_mocking(seen.module) and not seen.name.startswith("_patch")
             if makes_one or seen.name == "setattr" or (is_mocking and seen.name != "patch"):
                 return True
     return False
@@ -119,7 +119,7 @@ def feeds_a_mock(statement: ast.stmt) -> bool:
 def payloads_in(statement: ast.stmt) -> list[ast.expr]:
     """The expressions that give what a stand-in hands out."""
     nodes = list(header(statement))
-    is_mocking = any(seen.module.startswith(MOCKING) for seen in map(seen_call, nodes) if seen)
+    is_mocking = any(is_for_mocking(seen.module) for seen in map(seen_call, nodes) if seen)
     names = (*MOCK_DATA, *(_BODIES if is_mocking else ()))
     found = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg in names]
     found += (node.body for node in nodes if isinstance(node, ast.Lambda))
@@ -202,3 +202,7 @@ def teardown(function: Function) -> Iterator[int]:
             )
             if not (leaves or isinstance(statement, With) or function.name.startswith("test")):
                 pauses.append(number)
+
+
+def is_for_mocking(module: str) -> bool:
+    return is_in(module, _MOCKING) and is_a_library(module)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 from .encodings import BOM, decode
-from .kinds import databases, tables
+from .kinds import arrays, databases, tables
 from .kinds.files import LONE_LINE_END
 from .shape import LeftWhole, Parts
 from .tree import Node, node_at
@@ -62,6 +62,9 @@ class _Unpacker:
                 return self._archive("tar", self._tar_members(content), depth)
             if content.startswith(b"PAR1") and content[8:].endswith(b"PAR1"):
                 return _read_parquet(content)
+            if content.startswith(b"\x93NUMPY") and (numpy := sys.modules.get("numpy")):
+                array = arrays.split(numpy.load(io.BytesIO(content), allow_pickle=False))
+                return array and Parts("npy", [array])
             return databases.unpack(content) if content.startswith(databases.START) else None
         except LeftWhole:
             raise
@@ -126,7 +129,7 @@ def _read_parquet(content: bytes) -> Parts:
 
 
 def content_of(file: Node, build: Callable[[Node], Any]) -> bytes:
-    """`build` makes the table of a Parquet file."""
+    """`build` makes the table of a Parquet file, or the array of one of numpy's."""
     inside, details = file.children[0], file.details
     if isinstance(inside, str):
         return str(BOM * details["bom"] + inside).encode(details["encoding"])
@@ -138,6 +141,9 @@ def content_of(file: Node, build: Callable[[Node], Any]) -> bytes:
     parts = [node_at(inside, (n,)) for n in range(len(inside.children))]
     if inside.kind == "parquet":
         return _write_parquet(build(parts[0]))
+    if inside.kind == "npy":
+        importlib.import_module("numpy").save(buffer := io.BytesIO(), build(parts[0]))
+        return buffer.getvalue()
     members = [(part.details["name"], content_of(part, build)) for part in parts]
     if inside.kind == "archive":
         return _write_zip(members) if inside.details["form"] == "zip" else _write_tar(members)

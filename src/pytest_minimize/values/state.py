@@ -14,6 +14,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ..paths import is_in, is_machinery
 from .tree import ATOM_TYPES
 
 MOST_OBJECTS = 1_000
@@ -30,7 +31,7 @@ _OPEN = (
     type(functools.cache(int)),
 )
 # Objects of these packages belong to the test run, and change with whatever a test does.
-_OF_THE_RUN = ("_pytest", "pytest_", "pluggy", "logging", "unittest.case", "asyncio")
+_OF_THE_RUN = ("logging", "unittest.case", "asyncio")
 
 
 class State(NamedTuple):
@@ -141,7 +142,8 @@ def _has_attributes(kind: Any) -> bool:
 
 @functools.lru_cache(4096)
 def _look_at(kind: type) -> _Look:
-    if issubclass(kind, (*CODE, enum.Enum)) or str(kind.__module__).startswith(_OF_THE_RUN):
+    module = str(kind.__module__)
+    if issubclass(kind, (*CODE, enum.Enum)) or is_machinery(module) or is_in(module, _OF_THE_RUN):
         return _Look.IDENTITY
     flags = _HEAP_TYPE | _IMMUTABLE_TYPE
     native = next(k for k in kind.__mro__ if k.__flags__ & flags != _HEAP_TYPE)

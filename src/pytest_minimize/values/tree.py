@@ -19,6 +19,8 @@ _NO_DETAILS: dict[str, Any] = {}
 _DIGEST, _SIZE = operator.attrgetter("digest"), operator.attrgetter("size")
 _STABLE_MARSHAL = 2  # later versions record which objects are shared
 
+LARGEST_RECORD = 8  # a mapping with more keys is taken for a collection
+
 
 class Origin(NamedTuple):
     """Where an object that we cannot make ourselves is found in the test's own input."""

@@ -15,7 +15,7 @@ import tally
 from breaks import five_breaks
 from catalog import FIELD, TUNED
 from checkout import Checkout
-from trial import try_break
+from trial import MODES, try_break
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("workplace", type=Path)
@@ -24,6 +24,7 @@ parser.add_argument("--seed", type=int, default=0, help="picks the breaks")
 parser.add_argument("--jobs", type=int, default=2, help="projects at once")
 parser.add_argument("--tuned", action="store_true", help="the projects that shaped the rules")
 parser.add_argument("--change", action="store_true", help="only the change, beside git bisect")
+parser.add_argument("--mode", choices=MODES, action="append", help="only this way to run")
 options = parser.parse_intermixed_args()
 catalog = TUNED if options.tuned else FIELD
 if unknown := set(options.projects) - {project.name for project in catalog}:
@@ -38,7 +39,9 @@ def measure(project):
         if options.change:
             records.append(bisection.beside_bisect(checkout, change))
         else:
-            records += try_break(checkout, change, f"{options.seed}-{number}")
+            records += try_break(
+                checkout, change, f"{options.seed}-{number}", options.mode or MODES
+            )
         (checkout.home / f"records-{options.seed}.json").write_text(json.dumps(records))
     return records
 

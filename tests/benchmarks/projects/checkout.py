@@ -47,7 +47,7 @@ class Checkout:
             if (run := self.suite()).code != 0:
                 raise SystemExit(f"{self.project.name} fails without a break:\n{run.output}")
             self._commit()
-        self._install("--force-reinstall", "--no-deps", PLUGIN)
+        self._install(PLUGIN)  # pip installs from a folder anew each time
         self.clean()
 
     def suite(self, *arguments, seconds=900):

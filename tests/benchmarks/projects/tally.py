@@ -1,9 +1,8 @@
 """Sorting the causes by what became of them."""
 
+import re
 from collections import Counter, defaultdict
 from statistics import median
-
-from trial import MODES
 
 MOST_TO_READ, MOST_CHANGED = 15, 6  # lines
 FATES = ("useful", "too long", "nothing", "misleading, with a caveat", "misleading", "error")
@@ -27,7 +26,7 @@ def table(records):
     for record in records:
         for name in (record["project"], "All"):
             rows[record["mode"], name].update(map(fate, record["causes"]))
-    for mode in MODES:
+    for mode in dict.fromkeys(record["mode"] for record in records):
         yield f"\n{mode}\n"
         yield f"| Project | causes | {' | '.join(FATES)} |"
         yield "|---" * (len(FATES) + 2) + "|"
@@ -38,6 +37,21 @@ def table(records):
             yield f"| {' | '.join(map(str, cells))} |"
         seconds = median(c["seconds"] for r in records if r["mode"] == mode for c in r["causes"])
         yield f"\nmedian seconds for a cause: {seconds:.1f}"
-    plain = [record for record in records if record["mode"] == "plain"]
-    yield f"\n{len(plain)} breaks, {sum(record['failures'] for record in plain)} failures"
+        causes = [
+            cause for record in records if record["mode"] == mode for cause in record["causes"]
+        ]
+        yield f"reruns: {sum(cause['reruns'] for cause in causes)}"
+        yield from _by_caveat(causes)
+    once = [record for record in records if record["mode"] == records[0]["mode"]]
+    yield f"\n{len(once)} breaks, {sum(record['failures'] for record in once)} failures"
     yield f"runs that changed an outcome or a file: {sum(not r['harmless'] for r in records)}"
+
+
+def _by_caveat(causes):
+    """Caveats of one kind differ only in their numbers."""
+    wrong = defaultdict(list)
+    for cause in causes:
+        for caveat in cause["caveats"]:
+            wrong[re.sub(r"\d+", "N", caveat)].append(cause["faithful"] is False)
+    for kind, results in wrong.items():
+        yield f"wrong in {sum(results)} of {len(results)}: {kind}"

@@ -9,16 +9,16 @@ MODES = {"plain": (), "off": ("--minimize-against=off",)}
 WIDTH = 100  # a longer line counts as several
 
 
-def try_break(checkout, change, name):
+def try_break(checkout, change, name, modes):
     """A record for each mode. The summaries are saved beside the checkout, to be read."""
     with checkout.broken(change):
         plain = checkout.suite()
         files = checkout.changed_files()
-    for mode, options in MODES.items():
+    for mode in modes:
         checkout.clean()
         report = checkout.home / f"{name}-{mode}.json"
         with checkout.broken(change):
-            run = checkout.suite("--minimize", f"--minimize-report={report}", *options)
+            run = checkout.suite("--minimize", f"--minimize-report={report}", *MODES[mode])
             is_harmless = (run.code, run.outcomes) == (plain.code, plain.outcomes)
             is_harmless &= checkout.changed_files() == files
         report.with_suffix(".txt").write_text(f"{change}\n{run.output}")

@@ -64,7 +64,6 @@ class Reduction:
     """The oracle, and all else that a policy is given."""
 
     width = 1
-    passed_with_data = failed_in_other_words = failed_in_other_places = failed_otherwise = False
     last_passing = None
 
     def __init__(self, policy, source, **inputs):
@@ -97,7 +96,7 @@ class Reduction:
         self.values = self._values(smallest)
         block = Renderer({KEY: self._function}).block(smallest.plan.functions[KEY])
         self.steps = [ast.unparse(statement) for statement in block]
-        end = SearchEnd(smallest, bool(smallest.changed_from(self.original)), False, True)
+        end = SearchEnd(smallest, bool(smallest.changed_from(self.original)), False)
         remarks = self.policy.doubts(self.target, self.constraints, end)
         self.doubts = [remark.kind for remark in remarks if isinstance(remark.kind, Doubt)]
         self.passes_once_fixed = self._run(smallest, has_bug=False) is None
@@ -119,6 +118,9 @@ class Reduction:
 
     def message(self, candidate):
         return self._run(candidate).message
+
+    def lines_under_test(self, candidate):
+        return ()
 
     def chances(self, candidate):
         return set()
@@ -201,10 +203,9 @@ def test_check_that_an_exception_cuts_off_goes(policy):
 
 def test_fixed_result_freezes_the_values_without_a_reference():
     reduction = Reduction(without_reference, TOTAL, rows=ROWS)
-    constraints = without_reference.for_values(reduction.target)
-    assert constraints.freedom is Freedom.NONE
-    assert constraints.withheld.kind is Phrase.FITS_ONLY_THIS
     assert reduction.finish().values == {"rows": ROWS}
+    assert reduction.constraints.freedom is Freedom.NONE
+    assert reduction.constraints.withheld.kind is Phrase.FITS_ONLY_THIS
 
 
 def test_missing_error_freezes_the_values_unless_a_rule_says_which_are_meant():
@@ -218,13 +219,11 @@ def test_missing_error_freezes_the_values_unless_a_rule_says_which_are_meant():
     assert without_reference.for_values(replace(target, has_rule=True)).freedom is Freedom.ANY
 
 
-@pytest.mark.parametrize(
-    ("policy", "doubts"), [(with_reference, []), (without_reference, [Doubt.NEEDS_DROPPED_STEPS])]
-)
-def test_set_up_that_the_check_is_about_stays(policy, doubts):
+@pytest.mark.parametrize("policy", [with_reference, without_reference])
+def test_set_up_that_the_check_is_about_stays(policy):
     found = Reduction(policy, LOST).finish()
     assert found.steps == ["shop.add('b')", "shop.sell_out()", "assert 'b' in shop.stock"]
-    assert (found.doubts, found.passes_once_fixed) == (doubts, True)
+    assert (found.doubts, found.passes_once_fixed) == ([], True)
 
 
 @pytest.mark.parametrize("policy", [with_reference, without_reference])

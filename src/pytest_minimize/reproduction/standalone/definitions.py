@@ -16,6 +16,8 @@ from typing import Any
 
 import pytest
 
+from ... import internals
+from ...inputs.fixtures import project_fixtures
 from ...steps import syntax
 from ...steps.protection import acts_on_import, is_protective
 from ...steps.syntax import bound_by, free_names, names_in
@@ -288,14 +290,21 @@ _OF_THE_ORIGINAL = {"parametrize", "usefixtures", "minimize", "xfail", "skipif",
 
 
 def decorators_of_test(
-    item: Any, test: syntax.FunctionDef, file: str, definitions: Definitions
+    item: Any, test: syntax.FunctionDef, file: str, definitions: Definitions, *, is_a_warning: bool
 ) -> list[ast.expr]:
+    """`is_a_warning` says that the test fails only because its settings make a warning an error."""
     own = without_marks(test.decorator_list, file)
     definitions.need(file, own)
     wanted = _ACTING | (_ASYNC if isinstance(test, ast.AsyncFunctionDef) else set())
     if definitions.home:  # the project's fixtures and hooks may read any
         wanted |= {mark.name for mark in item.iter_markers() if _is_plain(mark)} - _OF_THE_ORIGINAL
     marks = [_spelled(mark) for mark in item.iter_markers() if mark.name in wanted]
+    if _ASYNC & wanted and (backend := internals.parameters(item).get("anyio_backend")):
+        if "anyio_backend" not in project_fixtures(item) or not definitions.home:
+            marks.append(f"pytest.mark.parametrize('anyio_backend', [{backend!r}])")
+    if is_a_warning and not definitions.home:  # a later filter wins, and so does a higher mark
+        filters = [*item.config.getini("filterwarnings"), *(item.config.getoption("-W") or ())]
+        marks += (f"pytest.mark.filterwarnings({each!r})" for each in reversed(filters))
     return [*(ast.parse(mark, mode="eval").body for mark in dict.fromkeys(marks)), *own]
 
 

@@ -25,6 +25,15 @@ _ABOUT_PATHS = {
     *("parent", "parents", "resolve", "absolute", "with_name", "with_suffix", "joinpath"),
     *("Path", "path", "dirname", "join", "abspath", "realpath", "normpath"),
 }
+_OPEN_INSTEAD = """
+def open_instead(monkeypatch, name, copy):
+    real = io.open
+    def open_copy(file, *args, **kwargs):
+        is_it = Path(str(file)).resolve().match(name)
+        return real(copy if is_it else file, *args, **kwargs)
+    monkeypatch.setattr("io.open", open_copy)
+    monkeypatch.setattr("builtins.open", open_copy)
+"""
 _FEW_LINES = 6
 _VERBATIM = re.compile(r'(?:(?!"""|\\| \n|"\Z)[ -~\n])*')
 _PATH_MODULES = ("os", "os.path", "posixpath", "ntpath", "pathlib")
@@ -82,6 +91,22 @@ class FileWriting:
             lines += self._file(f"Path({place!r})", file)
         return ast.parse("\n".join(lines)).body
 
+    def in_the_place_of(self, files: Sequence[Node]) -> list[ast.stmt]:
+        """The code under test then gets these where it opens the originals."""
+        lines = []
+        for file in files:
+            path = f"(tmp_path / {_name(file).replace('/', '-')!r})"
+            lines += [
+                *self._file(path, file),
+                f"open_instead(monkeypatch, {_name(file)!r}, {path})",
+            ]
+        return ast.parse("\n".join(lines)).body
+
+    def open_instead(self) -> list[ast.stmt]:
+        self._add_import("io")
+        self._add_import("pathlib", "Path")
+        return ast.parse(_OPEN_INSTEAD).body
+
     def _file(self, path: str, file: Node) -> Iterator[str]:
         inside, details = file.children[0], file.details
         if isinstance(inside, str):
@@ -103,7 +128,14 @@ class FileWriting:
         elif not isinstance(inside, Node):
             yield f"{path}.write_bytes({_spelled(inside)})"
         elif inside.kind == "parquet":
-            yield from self._parquet(path, node_at(inside, (0,)))
+            yield from self._parquet(path, inside)
+        elif inside.kind == "npy":
+            self._add_import("numpy")
+            yield f"with open({path}, 'wb') as _out: numpy.save(_out, {self._code(inside)})"
+        elif inside.kind == "archive" and (arrays := _arrays_in(inside)):
+            self._add_import("numpy")
+            named = ", ".join(f"{name!r}: {self._code(each)}" for name, each in arrays.items())
+            yield f"with open({path}, 'wb') as _out: numpy.savez(_out, **{{{named}}})"
         elif inside.kind == "database":
             self._add_import("sqlite3")
             self._add_import("contextlib", "closing")
@@ -142,12 +174,15 @@ class FileWriting:
             yield "        if name.endswith('/'): member.type, member.mode = tarfile.DIRTYPE, 0o755"
         yield "        archive.addfile(member, io.BytesIO(content))"
 
-    def _parquet(self, path: str, table: Node) -> Iterator[str]:
-        source = source_of(bundle({"_": table}))
+    def _code(self, holder: Node) -> str:
+        source = source_of(bundle({"_": holder.children[0]}))
         for line in source.imports:
             self._add_imports(line)
-        code = source.statements["_"].removeprefix("_ = ")
-        if table.details["library"] == "polars":
+        return source.statements["_"].removeprefix("_ = ")
+
+    def _parquet(self, path: str, holder: Node) -> Iterator[str]:
+        code = self._code(holder)
+        if node_at(holder, (0,)).details["library"] == "polars":
             yield f"{code}.write_parquet({path})"
         else:
             self._add_import("pyarrow.parquet", "write_table")
@@ -156,6 +191,13 @@ class FileWriting:
 
 def _parts(node: Node) -> list[Node]:
     return [child for child in node.children if isinstance(child, Node)]
+
+
+def _arrays_in(archive: Node) -> dict[str, Node]:
+    """Returns nothing unless it holds arrays alone, as an .npz file does."""
+    held = {_name(entry).removesuffix(".npy"): entry.children[0] for entry in _parts(archive)}
+    arrays = {name: n for name, n in held.items() if isinstance(n, Node) and n.kind == "npy"}
+    return arrays if len(arrays) == len(held) else {}
 
 
 def _name(node: Node) -> str:

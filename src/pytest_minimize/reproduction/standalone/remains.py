@@ -41,6 +41,8 @@ class Material:
     files: Sequence[Node] = ()  # that it has to write, for the test to find
     patches: Mapping[str, Node] = field(default_factory=dict)
     originals: Node | None = None  # the inputs before they shrank
+    found_files: Sequence[Node] = ()  # that the code under test opens wherever the test runs
+    is_a_warning: bool = False  # what it fails with
     project: Project | None = None  # for a file that is to lie beside the test
 
 

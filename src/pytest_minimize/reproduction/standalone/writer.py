@@ -71,6 +71,7 @@ class Writer:
         top = self._values.statements(shared)
         definitions.provided.update(shared)
         fixtures_first = self._data_files(test, kept)
+        top += self._values.files.open_instead() if material.found_files else ()
         test = self._test(test, file, pieces, kept, shared)
         for piece, fixture in zip(kept, fixtures, strict=True):
             definitions.need(piece.file, [fixture])
@@ -100,10 +101,11 @@ class Writer:
     def _data_files(self, test: syntax.FunctionDef, kept: list[Piece]) -> list[ast.stmt]:
         """They are written by the test, or by a fixture where something runs before that."""
         material = self._material
-        if not material.files:
+        if not (material.files or material.found_files):
             return []
-        root = material.item.config.rootpath
-        steps = self._values.files.in_a_new_project(material.files, root, Path.cwd())
+        root, writing = material.item.config.rootpath, self._values.files
+        steps = writing.in_a_new_project(material.files, root, Path.cwd()) if material.files else []
+        steps += writing.in_the_place_of(material.found_files)
         lines = (
             line for use in self._code.facts.file_uses.values() for line in use.lines or [None]
         )
@@ -269,7 +271,9 @@ class Writer:
         test.returns = None
         is_sync = self._style.sync and not (is_method and issubclass(item.cls, unittest.TestCase))
         test = made_sync(test, definitions) if is_sync else test
-        test.decorator_list = decorators_of_test(item, test, file, definitions)
+        test.decorator_list = decorators_of_test(
+            item, test, file, definitions, is_a_warning=self._material.is_a_warning
+        )
         self._remains.mentioned |= {name.partition(".")[2] for name in read}
         return test  # type: ignore[no-any-return]
 

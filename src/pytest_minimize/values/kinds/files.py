@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from ..shape import Code, Naming, Originals, Shape
-from ..tree import Node, node_at
+from ..tree import Node, Place, node_at
 
 FILES = ("file", "entry", "sealed entry")
 LONE_LINE_END = re.compile(r"\r(?!\n)|(?<!\r)\n")
@@ -75,4 +75,11 @@ SHAPES = {
     "archive": Archive(),
     "compressed": _Holder(),
     "parquet": _Holder(),
+    "npy": _Holder(),
 }
+
+
+def file_name(root: Node, place: Place) -> str:
+    """Returns the name of the file whose content is in that place, if it is one's."""
+    parent = node_at(root, place[:-1])
+    return str(parent.details["name"]) if parent.kind in ("file", "entry") else ""

@@ -11,7 +11,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from ...paths import is_installed, is_standard
+from ...paths import is_installed, is_machinery, is_standard
 from ..shape import Parts, qualified_name
 from ..state import attributes_of, slots_of
 from ..tree import Node
@@ -104,7 +104,7 @@ def _is_ordinary(kind: Any) -> bool:
         and all(
             _file(base).endswith(".py")
             and not is_standard(_file(base))
-            and not base.__module__.startswith(("_pytest", "pytest_", "pluggy"))
+            and not is_machinery(base.__module__)
             and vars(base).keys().isdisjoint(_OWN_MAKING)
             for base in bases
         )

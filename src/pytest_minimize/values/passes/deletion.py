@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import itertools
-import re
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any
 
 from ...search.ddmin import FEW_PARTS, bisect, ddmin
 from ...search.view import Search
 from ..inputs import edited
 from ..kinds import shape_of
-from ..text.formats import Texts, recognize
-from ..tree import Node, Place, Tree, at, identity, node_at, nodes
+from ..kinds.files import file_name
+from ..text.fields import is_document
+from ..text.formats import Texts, as_text, like, recognize
+from ..tree import LARGEST_RECORD, Node, Place, Tree, at, identity, node_at, nodes
 from .atoms import focus
 
 _EMPTIABLE = (int, float, str, bytes)
-_LARGEST_RECORD = 8  # a mapping with more keys is taken for a collection
-_SHORTEST_TEXT = 40
 _SAMPLE = 100
 
 
@@ -39,12 +37,12 @@ def emptied(tree: Tree, file_name: str = "") -> Tree:
 
 def _emptied_text(value: str | bytes, file_name: str) -> str | bytes:
     """Text that parsed has to go on parsing."""
-    text = value if isinstance(value, str) else value.decode("latin-1")
+    text = as_text(value)
     start = text[:1000].lstrip("\ufeff \t\r\n")[:1]
     empty = ""
     if (start in ("{", "[", "<") or file_name) and not recognize(text, file_name).accepts(""):
         empty = {"{": "{}", "[": "[]", "<": "<a/>"}.get(start, text)
-    return empty if isinstance(value, str) else empty.encode("latin-1")
+    return like(value, empty)
 
 
 def all_emptied(inputs: Node) -> Node:
@@ -86,7 +84,8 @@ def alike(root: Node, places: Iterable[Place]) -> list[list[Place]]:
     """Groups of nodes that probably line up: sequences of one length, mappings with like keys."""
     groups: defaultdict[Hashable, list[Place]] = defaultdict(list)
     for place in places:
-        node = node_at(root, place)
+        while (node := node_at(root, place)).kind in ("entry", "npy") and not node.flat:
+            place = (*place, 0)  # the arrays of one file have to keep one length
         shape = shape_of(node)
         labels = shape.labels(node, 0)
         if len(labels) < 2:
@@ -116,40 +115,56 @@ def alike_below(root: Node, places: Sequence[Place]) -> list[list[Place]]:
     return [group for role in roles.values() for group in alike(root, role)]
 
 
-def delete_elements(search: Search[Node], *, top_only: bool = False) -> None:
+def delete_elements(search: Search[Node], *, top_only: bool = False, sparing: bool = False) -> None:
+    """Deletes whole elements and lines, and leaves each record as it is.
+
+    With `sparing`, a collection stays whole if the failure needs nothing of it. The code behind the
+    failure may need any part, as of a table that it looks things up in.
+    """
     pending: deque[Place] = deque((n,) for n in range(len(search.best.children)))
     texts = Texts()
     while pending:
-        tree = at(search.best, place := pending.popleft())
-        if isinstance(tree, str) and not top_only:
-            _delete_lines(focus(search, [place]), texts, is_input=len(place) == 1)
+        tree = at(root := search.best, place := pending.popleft())
+        if isinstance(tree, str | bytes) and not top_only:
+            if (name := file_name(root, place)) or is_document(tree) or not sparing:
+                texts.delete_elements(focus(search, [place]), name, sparing=sparing)
         elif isinstance(tree, Node) and shape_of(tree).editable:
-            if _is_collection(tree) or top_only:
+            if top_only or _is_collection(tree):
+                if sparing and any(search.promising([edited(root, {place: emptied(tree)})])):
+                    continue
                 delete_along(search, [place], 0, dense=False)
             if not top_only and isinstance(tree := at(search.best, place), Node):
                 inner = enumerate(tree.children)
-                pending += ((*place, n) for n, child in inner if isinstance(child, Node | str))
+                pending += ((*place, n) for n, c in inner if isinstance(c, Node) or _is_long(c))
+
+
+def most_elements(root: Node) -> int:
+    """Returns the length of its longest collection, or of its longest text in lines."""
+    counts = [0]
+    for node in (each for each in nodes(root) if shape_of(each).editable):
+        counts += [len(shape_of(node).labels(node, 0))] if _is_collection(node) else []
+        counts += (len(c.splitlines()) for c in node.children if isinstance(c, str | bytes))
+    return max(counts)
+
+
+def _is_long(tree: Tree) -> bool:
+    return isinstance(tree, str | bytes) and is_document(tree)
 
 
 def _is_collection(node: Node) -> bool:
+    count = len(shape_of(node).labels(node, 0))
     if node.kind in ("dict", "tuple", "list"):
-        count = len(shape_of(node).labels(node, 0))
-        is_uniform = len({getattr(c, "kind", type(c)) for c in node.children}) == 1
-        return count > _LARGEST_RECORD or (node.kind == "list" and is_uniform)
-    return node.kind not in ("call", "row", "cells", "entry", "file", "graph")
-
-
-def _delete_lines(search: Search[Any], texts: Texts, *, is_input: bool) -> None:
-    text: str = search.best
-    format = texts.format_of(text)
-    parts = text.splitlines(keepends=True)
-    if format.name in ("JSON", "XML", "iCalendar") and len(text) > _SHORTEST_TEXT:
-        texts.cut(search, "", dense=False)
-        return
-    if len(parts) == 1 and is_input:
-        parts = re.findall(r"[^\s,;]*[\s,;]*", text)[:-1]
-    if len(parts) > 1 or is_input:
-        ddmin(search, parts, lambda kept: new if format.accepts(new := "".join(kept)) else None)
+        values = node.children[1::2] if node.kind == "dict" else node.children
+        is_uniform = len(set(map(_type, values[:_SAMPLE])) - {type(None)}) <= 1
+        if node.kind == "list" or count > _SAMPLE:
+            return count > LARGEST_RECORD or (is_uniform and count > 0)
+        records = (
+            each for each in values if isinstance(each, Node) and each.kind in ("dict", "call")
+        )
+        forms = Counter(tuple(shape_of(each).slots(each)) for each in records)
+        is_of_records = count > 1 and [*forms.values()] == [count]
+        return is_of_records or (count > LARGEST_RECORD and (is_uniform or node.kind == "tuple"))
+    return count > 0 and node.kind not in ("call", "graph")
 
 
 def hoist(search: Search[Node], place: Place, most: int) -> None:

@@ -12,6 +12,7 @@ from ...search.ddmin import FEW_PARTS, sweep
 from ...search.view import Search, View, attempt, foresee
 from ..inputs import edited
 from ..kinds import shape_of
+from ..kinds.files import file_name
 from ..text.formats import Texts
 from ..tree import Node, Place, Tree, at, identity, node_at
 from . import atoms
@@ -38,7 +39,20 @@ _MANY_NUMBERS = 50
 
 def shrink(search: Search[Node]) -> None:
     """Edit the inputs until no single edit keeps the failure."""
+    attempt(search, all_emptied(search.best))
     _Schedule(search).run()
+
+
+def cut(search: Search[Node]) -> None:
+    """Deletes what can go, keys and columns included, and changes no value that stays."""
+    _Cutting(search).run()
+
+
+def shrink_text(search: Search[Node], places: list[Place]) -> None:
+    """Deletes from the one text that stands in these places, down to its characters."""
+    texts, name = Texts(), file_name(search.best, places[0])
+    for edit in (texts.cut, texts.delete_words, texts.delete_characters):
+        edit(focus(search, places), name, dense=False)
 
 
 class _Schedule:
@@ -48,7 +62,6 @@ class _Schedule:
         self._visited: set[Hashable] = set()
 
     def run(self) -> None:
-        attempt(self._search, all_emptied(self._search.best))
         level = idle = 0
         while idle < len(tiers := self._tiers()):
             before = self._search.best
@@ -72,7 +85,7 @@ class _Schedule:
 
     def _rehearse(self, level: int, number: int, search: Search[Node]) -> None:
         """What is to come in this cycle, on a copy that leaves no trace."""
-        schedule = _Schedule(search)
+        schedule = type(self)(search)
         schedule._texts, schedule._visited = self._texts, set(self._visited)
         tiers = schedule._tiers()
         for step in itertools.chain(tiers[level][number:], *tiers[level + 1 :]):
@@ -104,13 +117,16 @@ class _Schedule:
                 hoist(search, place, _HOISTS_BEFORE_DELETING)
                 self._on_elements(delete_pairs, place)
                 delete_parts(search, [place], dense=self._again("delete", place))
-                self._on_elements(delete_and_rename, place)
+                self._on_elements(self._delete_and_rename, place)
                 hoist(search, place, _HOISTS_AFTER_DELETING)
             groups = alike(search.best, child_places(search.best, place))
             while groups:
                 group = groups.pop()
                 delete_parts(search, group, dense=self._again("delete", *group))
                 groups += alike_below(search.best, group)
+
+    def _delete_and_rename(self, elements: Search[Sequence[Tree]]) -> None:
+        delete_and_rename(elements)
 
     def _on_elements(self, edit: Callable[[Search[Sequence[Tree]]], None], place: Place) -> None:
         root = self._search.best
@@ -123,7 +139,7 @@ class _Schedule:
 
     def _on_lines(self, edit: Callable[[Search[Sequence[Tree]]], None]) -> None:
         for places in self._groups(str):
-            name = _file_name(self._search.best, places[0])
+            name = file_name(self._search.best, places[0])
             if lines := self._texts.as_lines(focus(self._search, places), name):
                 edit(lines)
 
@@ -141,7 +157,7 @@ class _Schedule:
         blanks = {}
         for places in equal_atoms(root, int, float, str, bytes):
             atom = at(root, places[0])
-            blank = emptied(atom, _file_name(root, places[0]))
+            blank = emptied(atom, file_name(root, places[0]))
             if identity(blank) != identity(atom) and not atoms.is_sample(root, places[0]):
                 blanks[tuple(places)] = blank
 
@@ -218,10 +234,17 @@ class _Schedule:
                 self._edit_text(edit, places)
 
     def _edit_text(self, edit: Callable[..., None], places: list[Place]) -> None:
-        name = _file_name(self._search.best, places[0])
+        name = file_name(self._search.best, places[0])
         edit(focus(self._search, places), name, dense=self._again(edit.__name__, *places))
 
 
-def _file_name(root: Node, place: Place) -> str:
-    parent = node_at(root, place[:-1])
-    return str(parent.details["name"]) if parent.kind in ("file", "entry") else ""
+class _Cutting(_Schedule):
+    def _tiers(self) -> Sequence[Sequence[Callable[[], None]]]:
+        return [(self._cut_structure, self._cut_texts)]
+
+    def _delete_and_rename(self, elements: Search[Sequence[Tree]]) -> None:
+        """It would change values."""
+
+    def _cut_texts(self) -> None:
+        self._on_lines(delete_pairs)
+        self._each_text(self._texts.cut_between_fields)

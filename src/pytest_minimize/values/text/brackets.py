@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..tree import collector_paused
+from ..tree import LARGEST_RECORD, collector_paused
 from .moves import Chain, Move, Span, columns, series, swap
 
 _MARK = re.compile(r"""[()\[\]{},]|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'""")
@@ -69,6 +69,13 @@ def _top_down(text: str) -> Iterator[_Group]:
 def delete_items(text: str) -> Iterator[Move]:
     for group in _top_down(text):
         yield series(text, _items(text, group))
+
+
+def delete_elements(text: str) -> Iterator[Move]:
+    """From lists, and from mappings that are too long to be records."""
+    for group in _top_down(text):
+        if text[group.start] == "[" or len(group.commas) >= LARGEST_RECORD:
+            yield series(text, _items(text, group))
 
 
 def hoist_groups(text: str) -> Iterator[Move]:

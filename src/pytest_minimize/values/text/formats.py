@@ -8,14 +8,14 @@ import json
 import sys
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from ...search.view import Search, View
 from ..encodings import is_binary
 from ..tree import collector_paused
-from . import brackets, calendars, lengths, lines, markup, python, sql, tables
+from . import brackets, calendars, fields, lengths, lines, markup, python, sql, tables
 from .moves import Pass, play
 
 _POLISH = (
@@ -35,6 +35,8 @@ class Format:
     accepts: Callable[[str], bool]
     structure: tuple[Pass, ...]  # these go first, and do most of the work
     polish: tuple[Pass, ...] = ()
+    elements: tuple[Pass, ...] = (lines.delete_lines,)  # these leave each record whole
+    table: tables.TextTable | None = None
 
 
 def _no_error(parse: Callable[[str], object]) -> Callable[[str], bool]:
@@ -79,24 +81,33 @@ _SECTIONS = (lines.delete_sections, lines.delete_lines, *_BRACKETS)
 _STATEMENTS = (python.delete_statements, python.flatten_blocks, lines.delete_lines)
 _EXPRESSIONS = (python.simplify_expressions, brackets.delete_items, python.inline_definitions)
 
-PLAIN = Format(
-    "text",
-    lambda text: True,
-    (lines.delete_statements, lines.delete_lines, lines.delete_chunks, *_BRACKETS),
+_LINES = (lines.delete_statements, lines.delete_lines)
+_TABLES, _REPEATED = (lines.delete_sections,), (markup.delete_repeated,)
+
+PLAIN = Format("text", lambda text: True, (*_LINES, lines.delete_chunks, *_BRACKETS), (), _LINES)
+BINARY = Format("bytes", PLAIN.accepts, (lengths.delete_records, lines.delete_chunks), (), ())
+JSON = Format(
+    "JSON", _no_error(_parse_json), _BRACKETS, (lines.minify, *_VALUES), (brackets.delete_elements,)
 )
-BINARY = Format("bytes", PLAIN.accepts, (lengths.delete_records, lines.delete_chunks))
-JSON = Format("JSON", _no_error(_parse_json), _BRACKETS, (lines.minify, *_VALUES))
 JSON_LINES = Format(
     "JSON Lines", _no_error(_parse_json_lines), (lines.delete_lines, *_BRACKETS), _VALUES
 )
-XML = Format("XML", markup.is_xml, _MARKUP, (markup.close_empty_elements,))
-HTML = Format("HTML", PLAIN.accepts, (*_MARKUP, lines.delete_lines))
-TOML = Format("TOML", _no_error(tomllib.loads), _SECTIONS)
-INI = Format("INI", _no_error(_parse_ini), _SECTIONS)
-LOOSE_INI = Format("INI", _no_error(_parse_loose_ini), _SECTIONS)
-YAML = Format("YAML", _no_error(_parse_yaml), (lines.delete_blocks, *_BRACKETS))
-PYTHON = Format("Python", python.compiles, _STATEMENTS + _EXPRESSIONS, (python.rename_canonically,))
-PYTHON_FRAGMENT = Format("Python", python.parses, PYTHON.structure, PYTHON.polish)
+XML = Format("XML", markup.is_xml, _MARKUP, (markup.close_empty_elements,), _REPEATED)
+HTML = Format("HTML", PLAIN.accepts, (*_MARKUP, lines.delete_lines), (), (*_REPEATED, *_LINES))
+TOML = Format("TOML", _no_error(tomllib.loads), _SECTIONS, (), _TABLES)
+INI = Format("INI", _no_error(_parse_ini), _SECTIONS, (), _TABLES)
+LOOSE_INI = replace(INI, accepts=_no_error(_parse_loose_ini))
+YAML = Format(
+    "YAML", _no_error(_parse_yaml), (lines.delete_blocks, *_BRACKETS), (), (lines.delete_blocks,)
+)
+PYTHON = Format(
+    "Python",
+    python.compiles,
+    _STATEMENTS + _EXPRESSIONS,
+    (python.rename_canonically,),
+    (python.delete_statements,),
+)
+PYTHON_FRAGMENT = replace(PYTHON, accepts=python.parses)
 
 _BY_SUFFIX = {
     ".json": JSON,
@@ -130,9 +141,10 @@ def _guesses(text: str) -> Iterator[Format]:
     start = text[:1000].lstrip("\ufeff \t\r\n")[:1]
     several_lines = "\n" in text.strip() or "\r" in text.strip()
     if sql.looks_like_sql(text):
-        yield Format("SQL", sql.accepting(text), PLAIN.structure, (sql.join_lines,))
+        yield Format("SQL", sql.accepting(text), PLAIN.structure, (sql.join_lines,), _LINES)
     if calendars.looks_like_a_calendar(text):
-        yield Format("iCalendar", calendars.accepting(text), (calendars.delete_parts,))
+        parts = (calendars.delete_parts,)
+        yield Format("iCalendar", calendars.accepting(text), parts, (), parts)
     if start in ("{", "["):
         yield from (JSON, JSON_LINES)
     if start == "<":
@@ -158,7 +170,8 @@ def _guesses(text: str) -> Iterator[Format]:
 
 def _as_table(text: str) -> Iterator[Format]:
     if table := tables.sniff(text):
-        yield Format("CSV", table.accepts, (table.delete_rows, table.delete_columns, *_BRACKETS))
+        structure = (table.delete_rows, table.delete_columns, *_BRACKETS)
+        yield Format("CSV", table.accepts, structure, (), structure[:1], table)
 
 
 class Texts:
@@ -169,7 +182,7 @@ class Texts:
 
     def format_of(self, value: str | bytes, file_name: str = "") -> Format:
         if hash(value) not in self._formats:
-            self._formats[hash(value)] = _recognize(value, file_name)
+            self._formats[hash(value)] = recognize_value(value, file_name)
         return self._formats[hash(value)]
 
     def as_lines(self, search: Search[str], file_name: str) -> Search[Any] | None:
@@ -192,8 +205,40 @@ class Texts:
     def cut(self, search: Search[Any], file_name: str, *, dense: bool) -> None:
         self._run(search, file_name, dense, lambda format: format.structure)
 
+    def cut_between_fields(self, search: Search[Any], file_name: str, *, dense: bool) -> None:
+        """A short text stays as it is, and so does each field of a longer one that is left."""
+        if not (file_name or fields.is_document(search.best)) or has_no_fields(
+            search.best, file_name
+        ):
+            return
+        if self.format_of(value := search.best, file_name).table:
+            self._run(search, file_name, dense, lambda format: format.structure[:2])
+            return
+
+        def put(new: str | bytes) -> str | bytes | None:
+            is_part = fields.words_in(as_text(new)) <= fields.words_in(as_text(search.best))
+            return new if is_part else None
+
+        def passes(format: Format) -> Iterable[Pass]:
+            return [*(p for p in format.structure if p is not lines.delete_chunks), lines.unindent]
+
+        self._run(View(search, value, put), file_name, dense, passes)
+
+    def delete_elements(self, search: Search[Any], file_name: str, *, sparing: bool) -> None:
+        """With `sparing`, a series that could go altogether stays whole."""
+        format = self.format_of(search.best, file_name)
+        is_one_line = (
+            format.elements[-1:] == (lines.delete_lines,)
+            and "\n" not in as_text(search.best).strip()
+        )
+        passes = (lines.delete_words,) if is_one_line and not file_name else format.elements
+        self._run(search, file_name, False, lambda _: passes, sparing=sparing)
+
     def polish(self, search: Search[Any], file_name: str, *, dense: bool) -> None:
         self._run(search, file_name, dense, lambda format: (*format.polish, *_POLISH))
+
+    def delete_words(self, search: Search[Any], file_name: str, *, dense: bool) -> None:
+        self._run(search, file_name, dense, lambda _: [lines.delete_tokens])
 
     def delete_characters(self, search: Search[Any], file_name: str, *, dense: bool) -> None:
         self._run(search, file_name, dense, lambda _: [lines.delete_characters])
@@ -207,23 +252,34 @@ class Texts:
         file_name: str,
         dense: bool,
         passes: Callable[[Format], Iterable[Pass]],
+        *,
+        sparing: bool = False,
     ) -> None:
-        format = self.format_of(search.best, file_name)
-        is_text = isinstance(search.best, str)
-
-        def put(text: str) -> str | bytes | None:
-            if not format.accepts(text):
-                return None
-            return text if is_text else text.encode("latin-1")
-
-        view = View(search, search.best if is_text else search.best.decode("latin-1"), put)
+        format = self.format_of(value := search.best, file_name)
+        view = View(search, as_text(value), lambda t: like(value, t) if format.accepts(t) else None)
         for moves in passes(format):
-            play(view, moves, dense=dense)
+            play(view, moves, dense=dense, sparing=sparing)
         self._formats[hash(search.best)] = format
 
 
-def _recognize(value: str | bytes, file_name: str) -> Format:
-    if isinstance(value, str):
-        return recognize(value, file_name)
-    text = value.decode("latin-1")
-    return BINARY if is_binary(text) else recognize(text, file_name)
+def as_text(value: str | bytes) -> str:
+    return value if isinstance(value, str) else value.decode("latin-1")
+
+
+def like(value: str | bytes, text: str) -> str | bytes:
+    """Returns the text as the type of that value."""
+    return text if isinstance(value, str) else text.encode("latin-1")
+
+
+def recognize_value(value: str | bytes, file_name: str) -> Format:
+    text = as_text(value)
+    return BINARY if isinstance(value, bytes) and is_binary(text) else recognize(text, file_name)
+
+
+def has_no_fields(value: str | bytes, file_name: str) -> bool:
+    """Returns whether it is long, and has nothing but characters to lose."""
+    if len(value) <= fields.LONGEST_VALUE:
+        return False
+    longest = max(map(len, as_text(value).split()), default=len(value))
+    format = recognize_value(value, file_name)
+    return format is BINARY or (format is PLAIN and longest > fields.LONGEST_VALUE)

@@ -34,6 +34,10 @@ def delete_lines(text: str) -> Iterator[Move]:
         yield pieces(lines)
 
 
+def delete_words(text: str) -> Iterator[Move]:
+    yield pieces(re.findall(r"[^\s,;]*[\s,;]*", text)[:-1])
+
+
 def delete_statements(text: str) -> Iterator[Move]:
     """Statements that end in a semicolon, however many lines they take."""
     if len(statements := list(filter(None, _STATEMENT_END.split(text)))) > 1:
@@ -90,6 +94,10 @@ def delete_chunks(text: str) -> Iterator[Move]:
 
 def minify(text: str) -> Iterator[Move]:
     yield Options([_SPACE_OUTSIDE_STRINGS.sub(lambda found: found[1] or "", text)])
+
+
+def unindent(text: str) -> Iterator[Move]:
+    yield Options([re.sub(r"(?m)^[ \t]+", "", text)])
 
 
 def squeeze_spaces(text: str) -> Iterator[Move]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
-from .moves import Chain, Move, Span, series, swap
+from .moves import Chain, Deletion, Move, Span, series, splice, swap
 
 _ATTRIBUTE = r"""\s+[^\s=<>/"']+(?:\s*=\s*(?:"[^"]*"|'[^']*'|[^\s<>"']+))?"""
 _ATTRIBUTES = re.compile(_ATTRIBUTE)
@@ -94,6 +95,26 @@ def delete_children(text: str) -> Iterator[Move]:
             edges.append(child.span[1])
         edges = [*edges, element.closing[0]] if edges[-1] < element.closing[0] else edges
         yield series(text, list(itertools.pairwise(edges)))
+
+
+def delete_repeated(text: str) -> Iterator[Move]:
+    """Elements whose name occurs only once in their parent are its fields, and stay."""
+
+    def keeping(spans: list[Span], kept: list[int]) -> str:
+        gone = set(spans).difference(map(spans.__getitem__, kept))
+        return splice(text, ((span, "") for span in gone))
+
+    for element in _top_down(text):
+        counts, spans, start = (
+            Counter(child.name for child in element.children),
+            [],
+            element.opening[1],
+        )
+        for child in element.children:  # whitespace goes with the child that follows it
+            if counts[child.name] > 1:
+                spans.append((start + len(text[start : child.span[0]].rstrip()), child.span[1]))
+            start = child.span[1]
+        yield Deletion(len(spans), functools.partial(keeping, spans))
 
 
 def hoist_elements(text: str) -> Iterator[Move]:

@@ -40,13 +40,22 @@ Move: TypeAlias = Deletion | Options | Chain
 Pass: TypeAlias = Callable[[str], Iterator[Move]]
 
 
-def play(search: Search[str], moves: Pass, *, dense: bool) -> None:
-    """A pass lists its moves from the top down, so an edit leaves the earlier ones in place."""
+def play(search: Search[str], moves: Pass, *, dense: bool, sparing: bool = False) -> None:
+    """A pass lists its moves from the top down, so an edit leaves the earlier ones in place.
+
+    With `sparing`, parts stay if the failure needs none of them.
+    """
     done = 0
     while True:
         text = search.best
         for move in itertools.islice(moves(text), done, None):
-            _make(search, move, dense)
+            is_spared = sparing and (
+                not isinstance(move, Deletion)
+                or move.count < 2
+                or any(search.promising([move.keeping([])]))
+            )
+            if not is_spared:
+                _make(search, move, dense)
             if search.best != text:
                 done += isinstance(move, Deletion)  # in the other cases a new part is in its place
                 break

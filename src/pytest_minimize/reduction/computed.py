@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..inputs.candidate import Candidate
+from ..policy.constraints import Target
 from ..steps import syntax
 from ..steps.code import TestCode, in_run_order
 from ..steps.effects import Owner, seen_call
@@ -15,13 +16,12 @@ from ..steps.literals import is_literal, static_items
 from ..steps.plan import Block, Form, Step, walk
 from ..steps.syntax import is_assertion, names_in, operands_in
 from ..values.builder import built
-from ..values.inputs import bundle
+from ..values.inputs import bundle, resolved
 from ..values.source import source_of
 from ..values.tree import Node, Tree, size
-from .constraints import Target
 
 _SMALLEST = 100  # characters; less than that reads well as it is
-_ALWAYS_SHORT = 120
+_ALWAYS_SHORT = 300
 _FEW_TURNS, _MOST_TURNS = 4, 100_000
 _LARGEST_PRINTED = 200_000
 
@@ -38,7 +38,11 @@ def with_computed_values(target: Target, *, has_reference: bool) -> Iterator[Can
     shows that it does not.
     """
     best, finder = target.gate.best, _Finder(target)
-    found = [each for each in finder.expressions() if has_reference or not each.is_suspect]
+    found = [
+        each
+        for each in finder.expressions(counts=has_reference)
+        if has_reference or not each.is_suspect
+    ]
     if not found or not {"inputs", "steps"} <= set(target.only):
         return
     marked: dict[Step, Block] = {
@@ -118,10 +122,14 @@ class _Finder:
         has_project = any(c.reach is Owner.PROJECT and not c.makes_an_object for c in calls)
         self._under_test = Owner.PROJECT if has_project else Owner.LIBRARY
 
-    def expressions(self) -> Iterator[_Expression]:
-        """In the order that they ran, the outermost first. None that follows another input."""
+    def expressions(self, *, counts: bool) -> Iterator[_Expression]:
+        """Yields them in the order that they ran, the outermost first.
+
+        None follows another input. With `counts`, one may follow a number, as `make(count)` does.
+        """
         code, best = self._code, self._best
-        given = {name for name in best.names if name not in best.in_the_code}
+        numbers = {n for n in best.names if counts and type(resolved(best.inputs, n)) is int}
+        given = {name for name in best.names if name not in best.in_the_code} - numbers
         read_at = code.sites_on({n for f in best.files for n in code.facts.file_uses[f].lines})
         suspects: set[str] = set()
         as_written: set[str] = set()  # they hold a literal, which shrinks where it stands
@@ -129,7 +137,7 @@ class _Finder:
             function, names = code.functions[step.site.function], code.header(step).names
             if code.is_helper(function.key) and function.key not in dict(list(code.failing)):
                 continue
-            follows = given | {*syntax.parameters(function.definition)} - {*syntax.OWNERS}
+            follows = given | {*syntax.parameters(function.definition)} - {*syntax.OWNERS, *numbers}
             numbered = function.expressions(step.site.number)
             for node in self._places(step, position) if step.site not in read_at else ():
                 reads = names_in([node]).reads

@@ -1,0 +1,118 @@
+"""With no reference: a healthy twin of the failing test, which runs the code behind the failure.
+
+A failing run says nothing of what that code needs. The twin differs from the test in one value, and
+passes. Each further edit is made to both, and counts only if the twin still passes.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ..inputs.candidate import Candidate
+from ..search.gate import Focus
+from ..values.inputs import edited
+from ..values.repairs import Repair, Way, repairs_for
+from .constraints import Target
+from .expectation import halves
+from .values import Values
+
+_MOST_SUSPECTS = {Way.FIELD: 10, Way.REMOVAL: 4, Way.ELEMENT: 2}
+_LIKELIEST = 2  # suspects, which get every donor, and a try on the uncut values
+
+
+@dataclass(frozen=True)
+class Twin:
+    gate: Focus[Candidate]
+    values_of: Callable[[Candidate], Values]
+    repair: Repair
+    other: Repair | None = None  # with another donor, for which no edit is chosen
+
+    @property
+    def is_gone(self) -> bool:
+        """It is once the value that it repairs has moved to a boundary."""
+        return self.of(self.gate.best) is None
+
+    @property
+    def support(self) -> int:
+        """How many siblings of the value that fails are known to be healthy."""
+        return self.repair.support + (self.other.support if self.other else 0)
+
+    def of(self, candidate: Candidate) -> Candidate | None:
+        values = self.values_of(candidate)
+        return values.put(tree) if (tree := self.repair.applied(values.tree)) else None
+
+    def passes(self, candidate: Candidate) -> bool:
+        return (twin := self.of(candidate)) is not None and self.gate.passes(twin)
+
+    def fits_others(self, candidate: Candidate) -> bool:
+        """If not, what is left fits just one donor, and so may not fit the value that fails."""
+        return not self.other or Twin(self.gate, self.values_of, self.other).passes(candidate)
+
+    def is_imitated(self, candidate: Candidate) -> bool:
+        """Returns whether healthy values fail alike once they are cut short, as ours may be."""
+        values = self.values_of(self.of(candidate) or candidate)
+        parts = ((n, half) for n, tree in enumerate(values.tree.children) for half in halves(tree))
+        trees = filter(None, (edited(values.tree, {(n,): half}) for n, half in parts))
+        return any(self.gate.reproduces(values.put(tree)) for tree in itertools.islice(trees, 4))
+
+    def guiding(self, work: Callable[[], object]) -> bool:
+        """Takes only the edits that the twin survives. Returns False if it takes them back."""
+        if self.is_gone:
+            work()
+            return True
+        with self.gate.admitting(self.passes):
+            return self.gate.tentatively(work, self.fits_others)
+
+
+def find_twin(
+    target: Target,
+    values_of: Callable[[Candidate], Values],
+    whole: Candidate,
+    start: Candidate,
+) -> tuple[Twin | None, Candidate]:
+    """Returns a twin if there is one, and the smallest of three candidates that can be trusted.
+
+    They are the `start`, what is left of it with its elements `whole`, and the best one.
+    """
+    gate, tried = target.gate, Counter[Way]()
+    trees = (values_of(each).tree for each in (whole, gate.best, start))
+    for repairs in repairs_for(*trees):
+        tried[way := repairs[0].way] += 1
+        is_likely = tried[way] <= _LIKELIEST
+        if tried[way] > _MOST_SUSPECTS[way]:
+            continue
+        twins = [Twin(gate, values_of, repair) for repair in repairs]
+        for number, twin in enumerate(twins if is_likely else twins[:1]):
+            is_a_guess = number or not is_likely or way is not Way.FIELD
+            for base in _bases(target, twin, whole, start, is_a_guess=bool(is_a_guess)):
+                if twin.passes(base) and _gets_there(target, twin, base):
+                    if way is Way.REMOVAL and twin.repair.is_in_a_text and twin.is_imitated(base):
+                        return None, start
+                    others = (each for each in twins[number + 1 :] if each.repair.support)
+                    healthy = (e.repair for e in itertools.islice(others, 2) if e.passes(base))
+                    twin = Twin(gate, values_of, twin.repair, next(healthy, None))
+                    is_done = base is whole and way is not Way.ELEMENT and twin.passes(gate.best)
+                    return twin, gate.best if is_done and twin.fits_others(gate.best) else base
+    return None, whole
+
+
+def _gets_there(target: Target, twin: Twin, base: Candidate) -> bool:
+    """One that takes another branch says nothing of the code behind the failing line."""
+    if not (path := target.failing.path) or not (repaired := twin.of(base)):
+        return True
+    lines_of = target.reruns.lines_under_test
+    return path[-1] in lines_of(repaired) or path[-1] not in lines_of(base)
+
+
+def _bases(
+    target: Target, twin: Twin, whole: Candidate, start: Candidate, *, is_a_guess: bool
+) -> Iterator[Candidate]:
+    """A twin that gets past the failure, and then fails, may miss an element that has gone."""
+    yield whole
+    if (repaired := twin.of(whole)) and whole is not start:
+        is_alike = target.gate.reproduces(repaired)
+        if not (is_a_guess if is_alike else target.reruns.differs_only_in_its_message(repaired)):
+            yield start
