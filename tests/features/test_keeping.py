@@ -153,7 +153,7 @@ def test_set_up_that_all_share_is_shown_once(project):
     )
     run = project.minimize("--tb=no")
     assert run.output.count("shop.open()") == 1
-    assert run.steps("test_buy") == ["shop.buy()"]
+    assert run.steps("test_buy") == ["shop.sweep()", "shop.buy()"]
     assert all("shop.open()" in each["reproduction"]["text"] for each in run.failures)
 
 

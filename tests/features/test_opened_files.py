@@ -60,7 +60,7 @@ def test_a_file_shrinks_however_its_path_is_made(project, isolation, body):
     before, run = times(), project.minimize()
     assert f"# data/words.txt: {len(WORDS)} -> 4 characters" in run.output
     assert run.failure["size"]["before"] > len(WORDS)
-    assert '.write_text("bad")' in project.standalone(run.failure)
+    assert '.write_text("bad\\n")' in project.standalone(run.failure)
     assert times() == before
 
 
@@ -166,7 +166,7 @@ def load():
     save(project, {"words.txt": WORDS})
     run = project.minimize()
     assert "-> 4 characters" in run.output
-    assert "the standalone file uses the whole of words.txt" in run.output
+    assert "open_instead(" in (project.path / run.failure["file"]).read_text()
     project.assert_faithful(run.failure)
     save(project, {"words.txt": "mended"})
     replayed = project.replay(run.failure)

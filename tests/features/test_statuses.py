@@ -50,7 +50,7 @@ def test_failures_that_are_not_reduced_say_why(project, isolation):
 @any_values
 def test_spurious_failures_shrink_nothing_and_are_counted(project):
     project.write(
-        ONE_CULPRIT.replace("if 77 in rows and", "if (77 in rows or spy.count() == 9) and")
+        ONE_CULPRIT.replace("if 77 in rows and", "if (77 in rows or spy.count() == 8) and")
     )
     run = project.minimize()
     assert run.shown() == "rows = [77]"

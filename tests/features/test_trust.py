@@ -637,16 +637,16 @@ def test_arguments_of_what_a_loop_runs_over_are_no_rows(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("count", [3, 80])
-def test_example_beside_its_check_stays_whole_unless_it_is_long(project, count):
+@pytest.mark.parametrize("count", [2, 80])
+def test_example_beside_its_check_shrinks_only_with_two_healthy_siblings(project, count):
     choices = [f"choice no. {n}" for n in range(count)]
     project.write(
         f"import app\ndef test_it():\n    rows = {choices}\n    assert app.status(rows) == 200",
-        app="def status(choices): return 400 if 'choice no. 2' in choices else 200",
+        app="def status(choices): return 400 if 'choice no. 1' in choices else 200",
     )
     failure = project.minimize().failure
     is_whole = "choice no. 0" in failure["reproduction"]["text"]
-    assert (is_whole, failure["caveats"]) == (count == 3, [])
+    assert (is_whole, failure["caveats"]) == (count == 2, [])
 
 
 @pytest.mark.slow
