@@ -32,11 +32,6 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processe
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
 NOTE = re.compile(r"^ *spy\.note\(.*\)$", re.MULTILINE)  # as a step, it would be dropped
-# The block of an edit that no small test follows directly, or else the lines of an edit.
-EDIT = re.compile(
-    r"^\S.*\n  .*\n  passes with.*\n(?:  .*\n)*\n(?!  )|^  passes with this.*\n(?:    .*\n)*",
-    re.MULTILINE,
-)
 STEP = re.compile(r"(?:\S+:\d+)? +\| (.*)")
 
 # A project imports this to log its calls. The file lies outside the project and is opened at
@@ -73,23 +68,43 @@ class Run:
     def statuses(self):
         return {f["nodeid"].partition("::")[2]: f["status"] for f in self.failures}
 
+    @property
+    def summary(self):
+        ours = self.output.partition(" minimal reproductions ")[2].partition("\n")[2]
+        return re.split(r"^=+ (?:short test summary|\d+ failed)", ours, flags=re.MULTILINE)[
+            0
+        ].strip()
+
+    @property
+    def told(self):
+        """The output, and what only -v and the reports say of each failure."""
+        return "\n".join([self.output, *map(self._reported, self.failures)])
+
     def summary_of(self, test=""):
-        """What the summary says of a test, less the edits, up to its command."""
-        summary = EDIT.sub("", self.output.partition(" minimal reproductions ")[2])
-        start = summary.index(f"::{test}")
-        return summary[start:].partition("--minimize-replay=")[0]
+        """What the report says of a test."""
+        return self._reported(self._first(test))
 
     def shown(self, test=""):
-        """The code that the summary prints for a test, without its comments."""
-        summary = self.summary_of(test)
-        lines = [line[4:] for line in summary.splitlines() if line.startswith("    ")]
-        values = (line for line in lines if not line.startswith("#") and not STEP.match(line))
+        """The values of a test's reproduction, without their comments."""
+        values = (n for n in self._code(test) if n and not n.startswith("#") and not STEP.match(n))
         return "\n".join(line.partition("  # ")[0] for line in values)
 
     def steps(self, test=""):
-        """The steps that the summary lists for a test, without their places."""
-        lines = (STEP.match(line[4:]) for line in self.summary_of(test).splitlines())
-        return [line[1] for line in lines if line]
+        """The steps of a test's reproduction, without their places."""
+        return [line[1] for line in map(STEP.match, self._code(test)) if line]
+
+    def _first(self, test):
+        named = [f for f in self.failures if f"::{test}" in f["nodeid"]]
+        return min(named, key=lambda f: (not f["command"], bool(f["same_as"])))
+
+    def _code(self, test):
+        return (self._first(test)["reproduction"] or {"text": ""})["text"].splitlines()
+
+    @staticmethod
+    def _reported(failure):
+        whole = (f"# {e['what']}: left whole ({e['why']})" for e in failure["left_whole"])
+        code = (failure["reproduction"] or {"text": ""})["text"]
+        return "\n".join([failure["failure"], code, *whole, *failure["notes"], *failure["caveats"]])
 
 
 class Project:

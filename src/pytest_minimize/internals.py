@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import pytest
 from _pytest import junitxml
+from _pytest._io.wcwidth import wcswidth
 from _pytest.assertion import rewrite
 from _pytest.capture import MultiCapture
 
@@ -370,3 +371,8 @@ def _own_parsers(config: pytest.Config, packages: Collection[str]) -> Iterator[t
             given = {"parser": pytest.Parser(_ispytest=True), "pluginmanager": config.pluginmanager}
             hook.function(*(given[name] for name in hook.argnames))
             yield package, given["parser"]
+
+
+def width_of(text: str) -> int:
+    """Returns the columns that it takes in a terminal."""
+    return wcswidth(text)

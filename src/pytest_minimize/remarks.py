@@ -147,19 +147,16 @@ class Detail(RemarkKind):
 
 
 class Clue(RemarkKind):
-    """A part of the explanation. Each stands for reruns, or for outcomes of the real run."""
+    """A part of the explanation. Each stands for reruns."""
 
     ESSENTIAL = auto()
-    PUT_BACK = auto()
     NEAR_NUMBER = auto()
-    PATTERN = auto()
-    SIBLING = auto()
     PASSES_AFTER = auto()
     TIME_ZONE = auto()
     LOCALE = auto()
+    MOMENT = auto()
     VARIABLE = auto()
     UNNEEDED_VARIABLES = auto()
-    LINE = auto()
 
 
 class Phrase(RemarkKind):
@@ -173,6 +170,7 @@ class Phrase(RemarkKind):
     RAISED = auto()
     LETS_THROUGH = auto()
     FITS_ONLY_THIS = auto()
+    NO_TWIN = auto()
     KEPT_AS_ASKED = auto()
     KEPT_FOR_SAFETY = auto()
     LEAKS = auto()
@@ -203,8 +201,6 @@ class Phrase(RemarkKind):
     WITHOUT_LINE = auto()
     WITHOUT_STEP = auto()
     WITH_BLANK = auto()
-    WITH_ELEMENTS_BACK = auto()
-    WITH_PARTS_BACK = auto()
     STILL_FAILS = auto()
     PASSES = auto()
     FAILS_ON_REFERENCE = auto()
@@ -243,4 +239,8 @@ class Phrase(RemarkKind):
 
 
 def shortened(text: str, longest: int) -> str:
-    return text if len(text) <= longest else text[: longest - 3] + "..."
+    """Cuts between two words, unless that would lose half of what fits."""
+    if len(text) <= longest:
+        return text
+    words = text[: longest - 2].rpartition(" ")[0]
+    return (words if len(words) > longest // 2 else text[: longest - 3]) + "..."

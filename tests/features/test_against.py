@@ -55,7 +55,7 @@ def assert_both_reduced(run, reference):
     ] * 2, run.output
     assert run.shown("test_omission") == run.shown("test_raises") == "rows = [7]"
     assert run.steps("test_omission")[0].startswith('assert app.export(rows) == ["7:row"]')
-    assert f"; passes on {reference}" in run.output
+    assert f"(passes on {reference}" in run.output
     assert all(failure["file"] for failure in run.failures)
 
 

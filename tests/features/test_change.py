@@ -78,7 +78,6 @@ def test_one_line_among_uncommitted_edits(project, isolation):
     run = project.minimize()
     assert hunks(run.failure) == CULPRIT
     assert "edits since HEAD):\n    cart.py:8, in line_cents\n    -    if count >=" in run.output
-    assert "runs only when it fails" not in run.output
     assert run.failure["change"]["mends_reproduction"]
     assert (project.path / "cart.py").read_text() == BROKEN
     assert_the_patch_mends(project, run.failure)
@@ -231,7 +230,7 @@ def test_failures_are_grouped_by_their_change(project, workers):
     project.save({"cart.py": broken + check})
     run = project.minimize(f"-n{workers}")
     assert "8 failures, 2 causes" in run.output
-    assert "7 failing tests pass with that undone" in run.output, run.output
+    assert "7 tests: " in run.output, run.output
     assert run.output.count("+    if count > 10:") == 1
     assert sum(bool(failure["reruns"]) for failure in run.failures) == 2
     assert all(failure["change"] for failure in run.failures)
@@ -257,7 +256,7 @@ def test_change_that_contains_another_is_no_further_cause(project, both_comes):
     assert hunks(run.failure_of("test_bulk")) == CULPRIT
     assert run.output.count("passes with this undone (1 of 2 edits") == 2
     assert "2 of 2 edits" not in run.output
-    assert "1 more test needs that and more undone" in run.output
+    assert "more has to be undone for 1 of those tests" in run.output
     assert_the_patch_mends(project, both)
 
 

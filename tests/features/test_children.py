@@ -72,7 +72,7 @@ def test_python_child_has_the_guard_too(project, isolation, precious, start):
     run = project.minimize()
     assert precious.exists()
     assert (run.shown(), run.failure["caveats"]) == ("name = 'ab'\nrows = [7]", [])
-    assert "stopped by the guard (one was about to delete the folder" in run.output
+    assert "stopped by the guard (one was about to delete the folder" in run.told
 
 
 @pytest.mark.slow

@@ -90,11 +90,8 @@ def test_examples_of_the_hooks(project):
 
 
 def assert_shown(sample, output):
-    """Counts of reruns, seconds and the ids of commits may differ."""
-    varying = r"\d+ reruns in [\d.]+ s|\([0-9a-f]{7}\)"
     for line in sample.splitlines():
-        line = re.sub(varying, "", line).replace("  pytest --", "pytest --")
-        assert line in re.sub(varying, "", output), output
+        assert line.replace("  pytest --", "pytest --") in output, output
 
 
 @pytest.mark.slow
@@ -126,9 +123,9 @@ def test_tutorial_from_start_to_end(project):
 @pytest.mark.slow
 def test_commands_of_the_other_pages_are_accepted(project):
     project.write(ONE_CULPRIT)
-    blocks = [*examples("trust.md", "sh"), *examples("explanations.md", "sh")]
+    blocks = [*examples("trust.md", "sh"), *examples("summary.md", "sh")]
     for command in "".join(blocks).splitlines():
-        assert project.pytest(*shlex.split(command, comments=True)[1:]).shown() == "rows = [77]"
+        assert "rows = [77]" in project.pytest(*shlex.split(command, comments=True)[1:]).summary
 
 
 def test_examples_of_the_marker_are_accepted(project):

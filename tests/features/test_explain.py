@@ -18,7 +18,7 @@ def price(order):
 
 
 @any_values
-def test_each_part_number_and_line_is_backed_by_a_rerun(project, isolation):
+def test_each_part_and_number_is_backed_by_a_rerun(project, isolation):
     project.write(
         """
         import app
@@ -39,43 +39,9 @@ def test_each_part_number_and_line_is_backed_by_a_rerun(project, isolation):
     assert outcomes["without items[0]['count']"] == "fails in another way (KeyError)"
     assert outcomes["with coupon = ''"] == "passes"
     assert found["nearest_passing"] == ["items[0]['count'] = 99"]
-    assert found["put_back"] == {
-        "change": "with the removed elements put back",
-        "outcome": "fails in the same way",
-    }
     assert "tried with an empty note" in found["not_needed"]
-    assert found["where_to_look"][-1:] == [{"place": "app.py:8", "code": "return 1 / total"}]
     assert failure["reproduction"]["actual"] == "ZeroDivisionError: division by zero"
     assert (failure["original"]["parts"], failure["original"]["depth"]) == (50, 3)
-
-
-@pytest.mark.slow
-def test_passing_siblings_show_the_parameter_that_matters(project, isolation):
-    project.write(
-        """
-        import enum
-        Backend = enum.Enum("Backend", "sqlite memory")
-
-        @pytest.mark.parametrize("strict", [True, False])
-        @pytest.mark.parametrize("backend", Backend)
-        def test_stacked(backend, strict):
-            assert backend is not Backend.sqlite
-
-        @pytest.mark.parametrize("a, b, c", [(True, True, True), (False, False, False)])
-        def test_rows(a, b, c):
-            assert not b
-
-        @pytest.mark.parametrize("a, b", [(True, True), (False, False)], ids=["odd", "fine"])
-        def test_by_name(a, b, request):
-            assert "odd" not in request.node.name
-        """
-    )
-    run = project.minimize("--minimize-only=inputs")
-    assert "fails only with backend=<Backend.sqlite: 1> (2 of 4 cases)" in run.output
-    found = run.failure_of("test_rows")["explanation"]
-    assert (found["pattern"], found["from_sibling"]) == (None, ["b=False"])
-    assert found["sibling"] == "test_it.py::test_rows[False-False-False]"
-    assert run.failure_of("test_by_name")["explanation"]["sibling"] is None
 
 
 def test_needed_variables_are_named_and_secrets_are_not_shown(project):
@@ -108,7 +74,6 @@ def test_needed_variables_are_named_and_secrets_are_not_shown(project):
     "broken",
     [
         "neighbours.Neighbours.__init__",
-        "explain._Siblings.pattern",
         "reference.ReferenceSearch.run",
     ],
 )

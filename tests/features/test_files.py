@@ -64,7 +64,7 @@ def test_it_shrinks_and_files_end_as_after_a_plain_run(project, isolation, work,
     write(project, work, native)
     run = project.minimize()
     assert (run.shown(), run.failure["caveats"]) == ("rows = [7]", [])
-    assert "guard" not in run.output
+    assert "guard" not in run.told
     assert files_of(project) == {"data/log": "old"} | left
 
 

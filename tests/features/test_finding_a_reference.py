@@ -49,7 +49,7 @@ def test_uncommitted_work_is_held_against_head(project, good, isolation):
     before = state(project)
     run = project.minimize()
     assert (run.failure["passes_on"], run.shown()) == ("HEAD", "rows = [7]")
-    assert f"passes on HEAD ({good})" in run.output
+    assert "(passes on HEAD)" in run.output
     assert state(project) == before
 
 

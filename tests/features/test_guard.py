@@ -68,7 +68,7 @@ def test_other_files_are_out_of_reach_even_if_the_test_swallows_it(project, stor
     run = project.minimize()
     assert store()
     assert run.shown() == "name = 'ab'\nrows = [7]"
-    assert "stopped by the guard" in run.output
+    assert "stopped by the guard" in run.told
     assert run.failure["caveats"] == []
 
 
@@ -87,7 +87,7 @@ def test_calls_whose_audit_events_say_too_little(project, store, action):
     project.write(IN_STORE.format(action=action, before="act(STORE / name)", after=""))
     run = project.minimize("--minimize-only=inputs")
     assert (run.shown(), store()) == ("name = 'ab'\nrows = [7]", True)
-    assert f" {project.path / 'store'}" in run.output.partition("stopped by the guard")[2]
+    assert f" {project.path / 'store'}" in run.told.partition("stopped by the guard")[2]
     assert not list(project.path.rglob("*-pipe"))
 
 
@@ -102,7 +102,7 @@ def test_unguarded_lifts_it_but_reruns_still_get_copies(project, store):
     action = "path.write_text('x'); __import__('spy').note(path.name)"
     project.write(IN_STORE.format(action=action, before="act(STORE / name)", after=""))
     run = project.minimize("--minimize-unguarded", "--minimize-only=inputs")
-    assert "stopped by the guard" not in run.output
+    assert "stopped by the guard" not in run.told
     assert {"'a'", "'b'"} & set(project.calls)
     assert store()
 
@@ -112,7 +112,7 @@ def test_name_that_does_not_matter_keeps_its_value_for_the_code_after_the_bug(pr
     action = "path.mkdir(exist_ok=True); shutil.rmtree(path)"
     project.write(IN_STORE.format(action=action, before="", after="act(STORE / name)"))
     run = project.minimize("--minimize-only=inputs")
-    assert "name = 'ab'  # does not matter" in run.output
+    assert "name = 'ab'  # does not matter" in run.told
     project.assert_faithful(run.failure)
     assert store()
 
@@ -295,7 +295,7 @@ def test_file_that_the_test_puts_back_survives_reruns_and_the_command(project, i
     )
     run = project.minimize()
     assert (run.shown(), notes.read_text()) == ("rows = [7]", "irreplaceable")
-    assert f"about to spoil {notes}" in run.output
+    assert f"about to spoil {notes}" in run.told
     assert (project.replay(run.failure).code, notes.read_text()) == (1, "irreplaceable")
 
 
@@ -337,7 +337,7 @@ def test_file_that_a_module_fixture_has_swapped_stays_swapped_between_reruns(pro
     )
     run = project.minimize("--minimize-keep=FILE")
     assert (run.shown(), settings.read_text()) == ("rows = [7]", "real")
-    assert "disagreed" not in run.output
+    assert "disagreed" not in run.told
 
 
 @pytest.mark.parametrize(

@@ -120,43 +120,6 @@ def test_file_about_a_dependency_runs_as_a_script(project, fixture):
     assert "duplicate section" in run.output
 
 
-@pytest.mark.slow
-def test_set_up_that_all_share_is_shown_once(project):
-    project.write(
-        """
-        import app
-
-        @pytest.fixture
-        def shop():
-            shop = app.Shop()
-            shop.hire()
-            shop.open()
-            shop.sweep()
-            return shop
-
-        def test_sell(shop):
-            shop.sweep()
-            shop.sell()
-
-        def test_buy(shop):
-            shop.sweep()
-            shop.buy()
-        """,
-        app="""
-        class Shop:
-            def hire(self): self.staff = 1
-            def open(self): self.till = self.staff
-            def sweep(self): self.dust = 0
-            def sell(self): return self.till / 0
-            def buy(self): return [][self.till]
-        """,
-    )
-    run = project.minimize("--tb=no")
-    assert run.output.count("shop.open()") == 1
-    assert run.steps("test_buy") == ["shop.sweep()", "shop.buy()"]
-    assert all("shop.open()" in each["reproduction"]["text"] for each in run.failures)
-
-
 def long_shop(in_the_fixture, in_the_test):
     """A test whose fixture needs a dozen lines, and has room for one more statement."""
     settings = "".join(f"\n            settings.append(settings[-1] + {n})" for n in range(12))

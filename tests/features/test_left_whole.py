@@ -45,7 +45,7 @@ def test_file_and_opaque_object_are_named_and_counted(project):
     assert file["size"]["before"] > (project.path / "rows.txt").stat().st_size
     assert whole(model) == ["model"]
     assert model["status"] != "unconditional"
-    assert "# rows.txt: left whole (" in run.output
+    assert "# rows.txt: left whole (" in run.told
     assert "pytest_minimize_take_apart" in model["left_whole"][0]["why"]
 
 
@@ -73,7 +73,7 @@ def test_result_in_which_nothing_went_says_so(project):
             assert not rows
         """
     )
-    assert "nothing could go; already minimal" in project.minimize().output
+    assert "is small already" in project.minimize().output
 
 
 @pytest.mark.slow

@@ -203,7 +203,7 @@ def test_a_fixture_that_stores_what_it_returns_shrinks_by_its_steps(project):
         app=APP,
     )
     run = project.minimize()
-    assert "does not matter" not in run.output
+    assert "does not matter" not in run.told
     assert any("[77]" in step for step in run.steps())
     assert any("insert into item" in step for step in run.steps())
     project.standalone(run.failure)

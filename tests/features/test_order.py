@@ -62,7 +62,7 @@ def test_polluter_is_found_and_one_that_was_cleaned_up_is_not_blamed(suite, isol
     failure = run.failure
     assert (failure["status"], failure["caveats"]) == ("minimal", [])
     assert failure["after"] == ["test_it.py::test_feature[21]"]
-    assert "without it, it passes after the other earlier tests (39)" in run.output
+    assert "without it, it passes after the other earlier tests (39)" in run.told
     assert failure["size"]["after"] < failure["size"]["before"] / 5
     assert_faithful(suite, failure)
 

@@ -58,7 +58,7 @@ def test_files_of_made_up_workers_do_not_stay(project):
     worker = "getattr(request.config, 'workerinput', {}).get('workerid')"
     project.write(SCATTERED.format(extra=f"open('db-%s' % {worker}, 'w').close()"))
     run = project.minimize("--minimize-jobs=3", "--minimize-only=inputs")
-    assert (run.failure["warnings"], "guard" in run.output) == ([], False)
+    assert (run.failure["warnings"], "guard" in run.told) == ([], False)
     assert [file.name for file in project.path.glob("db-*")] == ["db-None"]
 
 

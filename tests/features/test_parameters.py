@@ -99,7 +99,7 @@ def test_several_parameters_shrink_together(project):
     )
     run = project.minimize()
     assert run.shown() == "xs = [17]\nys = [317]"
-    assert "# labels: not needed" in run.output
+    assert "# labels: not needed" in run.told
     assert run.failure["reruns"] < 100
 
 
@@ -150,8 +150,8 @@ def test_every_rerun_gets_unmutated_values(project, isolation):
     )
     run = project.minimize()
     assert run.shown() == "jobs = [{'n': 9, 'tag': <opaque object object>}]"
-    assert "# counter: left whole (a Counter cannot be taken apart; " in run.output
-    assert "set up afresh" not in run.output
+    assert "# counter: left whole (a Counter cannot be taken apart; " in run.told
+    assert "set up afresh" not in run.told
 
 
 def test_input_whose_identity_matters_is_left_whole(project):
@@ -166,7 +166,7 @@ def test_input_whose_identity_matters_is_left_whole(project):
     )
     run = project.minimize()
     assert run.shown() == "rows = [7]"
-    assert "table: left whole (a rebuilt copy does not fail in the same way; " in run.output
+    assert "table: left whole (a rebuilt copy does not fail in the same way; " in run.told
 
 
 def test_timeouts_and_tolerances_are_never_shrunk(project):
@@ -202,4 +202,4 @@ def test_array_of_variable_strings(project):
     )
     run = project.minimize()
     assert "names = array(['bb'], dtype='T')" in run.output
-    assert "others: left whole" in run.output
+    assert "others: left whole" in run.told

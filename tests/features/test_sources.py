@@ -69,7 +69,7 @@ def test_connections_mocks_spies_and_tmp_path_are_left_alone(project):
     )
     run = project.minimize()
     assert run.shown().endswith("rows = [7]")
-    assert "calls: left whole (other code holds the same object; " in run.output
+    assert "calls: left whole (other code holds the same object; " in run.told
     assert "tmp_path" not in run.summary_of()
 
 
@@ -104,7 +104,7 @@ def test_value_that_is_new_in_every_runner_is_not_pinned(project):
     )
     run = project.minimize()
     assert run.shown() == "rows = [7]"
-    assert "server: left whole" in run.output
+    assert "server: left whole" in run.told
 
 
 @any_values

@@ -196,7 +196,7 @@ def test_says_why_there_is_none(project, conftest, value, reason):
     )
     run = project.minimize()
     assert (run.failure["status"], run.failure["file"]) == ("minimal", None)
-    assert f"no standalone file: {reason}" in run.output
+    assert f"no standalone file: {reason}" in run.told
     assert not list(project.path.glob(".minimize/repro_*.py"))
 
 
@@ -307,7 +307,7 @@ def test_own_path_stays_absolute_and_own_name_gets_no_file(project):
     )
     run = project.minimize()
     assert 'os.path.abspath("test_it.py")' in project.standalone(run.failure_of("test_path"))
-    assert "no standalone file: its check names the test's own module" in run.output
+    assert "no standalone file: its check names the test's own module" in run.told
 
 
 @pytest.mark.slow
@@ -380,4 +380,4 @@ def test_doctest_with_wrong_output_becomes_an_assertion(project, example, wanted
     if written.startswith("assert"):
         assert written in project.standalone(run.failure)
     else:
-        assert f"no standalone file: {written}" in run.output
+        assert f"no standalone file: {written}" in run.told

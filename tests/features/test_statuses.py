@@ -54,7 +54,7 @@ def test_spurious_failures_shrink_nothing_and_are_counted(project):
     )
     run = project.minimize()
     assert run.shown() == "rows = [77]"
-    assert "reruns disagreed on 1 of " in run.output
+    assert "reruns disagreed on 1 of " in run.told
 
 
 SOMETIMES = ONE_CULPRIT.replace("77 in rows", "77 in rows and spy.count() % 3")
@@ -90,7 +90,7 @@ def test_leaked_state_gets_a_fresh_runner_per_rerun(project):
     project.write(LEAK)
     run = project.minimize()
     assert run.shown() == "rows = [7]"
-    assert "each was set up afresh" in run.output
+    assert "each was set up afresh" in run.told
 
 
 def test_leaked_state_with_no_isolation_gives_no_answer(project):

@@ -54,7 +54,7 @@ def test_steps_of_fixtures_and_body_in_the_order_that_they_run(project, isolatio
     before = {path: path.read_bytes() for path in project.path.glob("*.py")}
     run = project.minimize()
     assert run.steps() == ["store = Store()", *NEEDED, "store.items.clear()  # kept for safety"]
-    assert 'conftest.py:8  | store.add("b")' in run.output
+    assert 'conftest.py:8  | store.add("b")' in run.told
     assert "not needed: samples and archive" in run.output
     assert 'passes without test_it.py:7: store.rename("b", "c")' in run.output
     assert run.failure["caveats"] == []
@@ -334,8 +334,8 @@ def test_function_whose_source_has_changed_is_left_whole(project):
     project.write(BODY.replace("never", "#").partition("assert store.items")[0])
     project.write(conftest=CONFTEST.format(scope="function") + edit)
     run = project.minimize("--minimize-isolation=fork")
-    assert "test_sizes: left whole (its source has changed since it was imported)" in run.output
-    assert "no standalone file: the test's source cannot be used" in run.output
+    assert "test_sizes: left whole (its source has changed since it was imported)" in run.told
+    assert "no standalone file: the test's source cannot be used" in run.told
     assert "not needed: samples" in run.output
 
 
@@ -369,7 +369,7 @@ def test_doctest_examples(project, isolation):
     )
     run = project.minimize("--doctest-glob=*.txt")
     assert run.steps() == ["from app import Store", "store = Store()", *NEEDED]
-    assert "guide.txt:10 | store.sizes()" in run.output
+    assert "guide.txt:10 | store.sizes()" in run.told
     project.assert_faithful(run.failure)
     project.standalone(run.failure)
 
@@ -444,7 +444,7 @@ def test_loop_over_an_input_that_has_shrunk_keeps_its_turns(project):
     )
     run = project.minimize()
     assert run.shown() == "rows = [20, 30]"
-    assert "for turn" not in run.output
+    assert "for turn" not in run.told
 
 
 def test_later_assertion_goes_although_the_message_quotes_a_name_in_it(project):

@@ -46,7 +46,7 @@ def with_mishap(mishap):
 def assert_survived(run, note):
     assert (run.code, run.failure["status"]) == (1, "minimal")
     assert run.shown() == "rows = ['', '7']"
-    assert note in run.output
+    assert note in run.told
 
 
 @pytest.mark.slow
@@ -118,7 +118,7 @@ def test_passing_candidates_may_be_much_slower_than_the_failure(project):
     )
     run = project.minimize()
     assert run.shown() == "rows = ['7']"
-    assert "out of time" not in run.output
+    assert "out of time" not in run.told
 
 
 @pytest.mark.slow
@@ -214,7 +214,7 @@ def test_terminal_gets_a_live_progress_line(project):
         ONE_CULPRIT.replace("    spy.note", "    __import__('time').sleep(0.03); spy.note")
     )
     shown = project.minimize_in_a_terminal()
-    assert b"\r\x1b[Kminimizing test_it.py::test_rows[big]: size " in shown
+    assert b"\r\x1b[Kminimizing test_it.py::test_rows[big]: down to " in shown
     assert b" s left" in shown
 
 

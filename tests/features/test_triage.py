@@ -63,9 +63,8 @@ def test_failures_that_die_in_one_place_are_one_cause(project):
     widths = [sum(f["same_as"] == each["nodeid"] for f in run.failures) for each in leaders(run)]
     assert widths == [32, 0, 1]
     assert "36 failures, 3 causes" in run.output
-    assert "32 more tests fail the same way" in run.output
+    assert run.summary.splitlines()[2].startswith("33 tests: ValueError")
     assert sum(failure["reruns"] for failure in run.failures if failure["same_as"]) == 0
-    assert run.output.partition("\nnext: ")[2].startswith("start with the command for test_parse")
 
 
 @pytest.mark.slow
@@ -120,7 +119,7 @@ def test_cases_of_one_check_that_cannot_shrink_are_one_cause(project):
     )
     run = project.minimize()
     assert len(leaders(run)) == 1
-    assert "5 more tests fail the same way" in run.output
+    assert "6 tests: " in run.output
 
 
 def test_another_test_stands_in_for_one_that_does_not_fail_again(project):
@@ -180,7 +179,7 @@ def test_thousands_of_failures_fit_on_a_screen(project):
     )
     run = project.minimize("--tb=no", "-rN")
     assert len(run.output.partition(" minimal reproductions ")[2].splitlines()) < 30
-    assert "and 599 more for this reason" in run.output
+    assert "and 599 more like it" in run.output
     assert len(run.failures) == 1200
 
 

@@ -64,7 +64,7 @@ def test_django_rows_from_a_factory(project, shop, using, make):
         """
     )
     run = project.minimize()
-    assert "does not matter" not in run.output
+    assert "does not matter" not in run.told
     assert "range(60)" not in "".join(step.partition("#")[0] for step in run.steps())
     assert run.failure["file"]
     project.assert_faithful(run.failure)

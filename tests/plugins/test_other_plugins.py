@@ -256,7 +256,7 @@ def test_allure_hears_only_of_the_real_run(project, isolation, using, from_ini):
     options = ["--alluredir=allure", "--clean-alluredir"]
     (project.path / "pytest.ini").write_text("[pytest]\naddopts = " + " ".join(options) * from_ini)
     run = project.minimize(*([] if from_ini else options))
-    assert (run.shown(), "guard" in run.output) == ("rows = [77]", False)
+    assert (run.shown(), "guard" in run.told) == ("rows = [77]", False)
     results = [json.loads(f.read_text()) for f in project.path.glob("allure/*-result.json")]
     assert sorted(result["status"] for result in results) == ["broken", "passed", "passed"]
     assert len(list(project.path.glob("allure/*attachment*"))) == 1

@@ -22,12 +22,14 @@ from .diff import Diff
 from .edit import Edit, Kind, in_order
 from .moves import at_their_new_places
 from .nearest import Course, in_the_traceback, nearest_first, within_reach
+from .new_places import old_forms_in_new_places
 
 _MOST_TRIED_ALONE = 8  # groups; it helps where edits depend on each other, and none can go singly
 _MANY, _PATIENCE = 32, 6  # so many edits should halve every so many proposals
 _MOST_GUESSES = 40  # at a mix that passes, where the old version does not
 # These are left in place at first, and a rerun shows whether that is right.
 _UNLIKELY = (Kind.IMPORT, Kind.FILE, Kind.DOCSTRING, Kind.ANNOTATION)
+_MOST_OLD_FORMS = 3
 _FEW = 6  # edits; to try each is quicker than to see which of them run
 
 
@@ -133,6 +135,8 @@ class MixPasses:
             self._follow_moves(search)
         if search.best.stage is MixStage.MOVED:
             _narrow(search)
+        if search.best.stage >= MixStage.EDITS:
+            self._look_inside_new_code(search)
         if (best := search.best).stage >= MixStage.EDITS:
             supplied = in_order(best.undone.difference(best.chosen))
             chosen = [edit for edit in best.chosen if edit in best.undone]
@@ -203,6 +207,14 @@ class MixPasses:
         names = self.used_files(best.diff)
         if edits := at_their_new_places(best.diff, best.chosen, best.undone, names):
             attempt(search, best.of(edits, MixStage.MOVED))
+
+    def _look_inside_new_code(self, search: Search[Mix]) -> None:
+        best = search.best
+        assert best.diff
+        edits = old_forms_in_new_places(
+            best.diff, in_order(best.undone), self.used_files(best.diff)
+        )
+        search.first(best.of([edit], MixStage.EXPLICIT) for edit in edits[:_MOST_OLD_FORMS])
 
 
 def _narrow(search: Search[Mix]) -> None:

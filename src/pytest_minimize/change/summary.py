@@ -53,6 +53,7 @@ class Change:
     differing_packages: int = 0
     undo: str | None = None  # the patch
     command: str | None = None  # applies the patch, from where pytest was started
+    breaks: list[str] = field(default_factory=list)  # tests that passed, and fail with it undone
     is_minimal: bool = True
     is_confirmed: bool = True  # else the time ran out first, or later reruns disagreed
     mends_reproduction: bool | None = None  # None unless it was tried
@@ -81,7 +82,9 @@ def with_edits(
         and diff.whole(each.file) not in undone
     ]
     supplied = in_order(set(undone).difference(essential))
-    restores = (shown(e.file) if e.old is None else ", ".join(sorted(e.restores)) for e in supplied)
+    restores = (
+        n for e in supplied for n in ([shown(e.file)] if e.old is None else sorted(e.restores))
+    )
     undone_count = sum(
         len(diff.edits(edit.file)) or 1 if edit.old is None and edit.file in used else 1
         for edit in essential

@@ -101,6 +101,7 @@ class Functions:
             watcher.own_code, watcher.names_of_sets, self.sources.functions_in
         )
         facts.still_changed = watcher.still_changed()
+        facts.reads_the_date = watcher.reads_the_date
         facts.chances = watcher.chances if watcher.is_complete else None
         facts.files = {code.co_filename for code in trace.codes}
         chains = internals.fixture_definitions(self._item).values()

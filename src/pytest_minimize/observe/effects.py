@@ -68,6 +68,7 @@ class Watcher:
         self.effects: defaultdict[Line, Effects] = defaultdict(Effects)
         self.calls: dict[tuple[str, int, int], Call] = {}  # by the place at which each ends
         self.chances: set[str] = set()  # who read a clock, or drew from an unseeded generator
+        self.reads_the_date = False  # the project or its test does, and not just a library
         self.own_code: set[types.CodeType] = set()  # of the project and its tests, that ran
         self.is_complete = True  # it has heard of every native call
         # It hears of returns too. False says that it needs no more like this during the line.
@@ -335,6 +336,7 @@ class Watcher:
             running.effects.sleeps |= name == "sleep"
             if name in _CLOCKS and owner is not Owner.STANDARD:
                 self.chances.add(frame.f_code.co_qualname if owner > Owner.TEST else name)
+                self.reads_the_date |= module == "datetime" and owner is not Owner.LIBRARY
         elif name in _DRAWS and id(function.__self__) not in self._seeded:
             self._note_draw(frame, function.__self__)
         elif name in _DRAWS and owner is not Owner.TEST:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from ..paths import STANDARD_LIBRARY, TestFiles
+from ..paths import STANDARD_LIBRARY, TestFiles, is_installed
 from ..remarks import shortened
 from ..steps.code import Position
 from ..values.kinds.opaque import stable_repr
@@ -157,7 +158,8 @@ def headline(failure: Failure, folder: Path) -> str:
     place = ""
     if failure.signature and failure.signature.frames:
         frames = failure.signature.frames
-        frame = next((f for f in reversed(frames) if not ASSERTING.search(f.file)), frames[-1])
+        likely = [f for f in frames if not ASSERTING.search(f.file)] or frames
+        frame = next((f for f in reversed(likely) if _is_the_users(f.file)), likely[-1])
         line = f":{frame.line}" if frame.line else ""
         place = f" at {_short_name(frame.file, folder)}{line}"
     phase = "" if failure.phase == "call" else f" in {failure.phase}"
@@ -165,9 +167,15 @@ def headline(failure: Failure, folder: Path) -> str:
     return f"{failure.exception}{phase}{place}" + (f": {message}" if message else "")
 
 
+def _is_the_users(file: str) -> bool:
+    return os.path.isabs(file) and not is_installed(file)
+
+
 @functools.lru_cache(256)
 def _short_name(name: str, folder: Path) -> str:
     file = Path(name)
+    if _is_the_users(name) and file.parts[:2] == folder.parts[:2]:
+        return Path(os.path.relpath(file, folder)).as_posix()
     for home in (folder, STANDARD_LIBRARY):
         with contextlib.suppress(ValueError):
             file = file.relative_to(home)

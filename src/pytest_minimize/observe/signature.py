@@ -168,10 +168,6 @@ def message_of(error: BaseException) -> str:
         return ""
 
 
-def quoted_in(message: str) -> list[str]:
-    return list(dict.fromkeys(quoted[1:-1] for quoted in _QUOTED.findall(message[:_LONGEST])))
-
-
 def wording(error: BaseException, last: types.TracebackType | None) -> tuple[frozenset[str], ...]:
     """The words of the first line, and those of the other lines."""
     message = message_of(error)[:_LONGEST]

@@ -29,7 +29,7 @@ from ..values.passes.deletion import delete_elements
 from ..values.tree import Tree
 from .constraints import Constraints, Expectation, ExpectationKind, ExpectedRule, Target
 from .expectation import Assessor
-from .failure import Manner
+from .failure import Manner, lines_of_function
 from .values import Values, free_values, slots
 
 _MOST_TRIGGERS = 16  # that are tried on the result
@@ -189,4 +189,14 @@ def finish_steps(target: Target, constraints: Constraints) -> Constraints:
     trigger = tuple(itertools.islice(found, 1))
     if not trigger and known[1:] and set_it_off(target, kept, known):
         trigger = known
-    return replace(constraints, trigger=trigger)
+    without = without_steps(target, kept, best, trigger)
+    return replace(constraints, trigger=trigger if without and _gets_there(target, without) else ())
+
+
+def _gets_there(target: Target, passing: Candidate) -> bool:
+    """A test also passes if it never reaches the code, as after a login has been left out."""
+    if not (path := target.failing.path):
+        return True
+    file, line = path[-1]
+    function = lines_of_function(file, line)
+    return any(f == file and n in function for f, n in target.reruns.lines_under_test(passing))

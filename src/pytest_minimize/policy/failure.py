@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import enum
 import linecache
 import re
@@ -14,7 +15,7 @@ from ..observe.signature import Frame
 from ..paths import is_installed
 from ..steps.code import Line, TestCode
 from ..steps.plan import Site
-from ..steps.syntax import comparison_in, expects_an_error, is_assertion
+from ..steps.syntax import FunctionDef, comparison_in, expects_an_error, is_assertion
 
 _ASSERTING_FUNCTION = re.compile(r"_?(?:assert|fail|__exit__)", re.IGNORECASE)
 _NOT_RAISED = re.compile(r"DID NOT (?:RAISE|WARN)|\S+ not (?:raised|triggered)|no logs of level")
@@ -53,6 +54,17 @@ def _is_ordinary(frame: Frame) -> bool:
     is_own = frame.file.endswith(".py") and not is_installed(frame.file)
     line = linecache.getline(frame.file, frame.line).strip()
     return is_own and not re.search(r"(?:^|: )raise\b", line)
+
+
+def lines_of_function(file: str, line: int) -> range:
+    """Returns those of the innermost one around that line."""
+    with contextlib.suppress(SyntaxError, ValueError):
+        nodes = ast.walk(ast.parse("".join(linecache.getlines(file))))
+        spans = (
+            range(n.lineno, (n.end_lineno or 0) + 1) for n in nodes if isinstance(n, FunctionDef)
+        )
+        return min((span for span in spans if line in span), key=len)
+    return range(line, line + 1)
 
 
 def _misses_an_error_status(statement: ast.stmt | None, message: str) -> bool:

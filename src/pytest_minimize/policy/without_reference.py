@@ -69,6 +69,7 @@ def for_values(target: Target) -> Constraints:
     holders = _holders(found) if found else []
     is_general = found is not None and found.kind is ExpectationKind.GENERAL
     why = Phrase.FITS_ONLY_THIS(line=failing.line, holders=holders)
+    why = Phrase.NO_TWIN() if is_general or has_raised else why
     is_fixed = not is_general and ((found and found.holders) or _is_an_example(target, constraints))
     freedom = Freedom.NONE if is_fixed else Freedom.REAL if is_general else Freedom.STEADY
     return replace(constraints, freedom=freedom, withheld=why)

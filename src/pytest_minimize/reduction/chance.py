@@ -10,21 +10,25 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..inputs.candidate import Candidate
+from ..observe.clock import as_moment, can_set_the_clock
 from ..remarks import Clue, Note, Remark
 from ..runner.runner import SETBACKS, Runner
-from ..runner.scenario import Scenario
+from ..runner.scenario import Observation, Scenario
 from ..runner.task import Task
 from ..steps.code import Facts
 
 HASH_SEEDS = range(1, 9)
 _SECONDS, _SHARE = 4.0, 0.25  # of the time so far, for showing that a seed is needed
 _OF_TIME_ZONES = {"time", "datetime"}
+_HOUR = 3600
+# Between them, the hour, the weekday, the day of the month, the season and the year all differ.
+_SHIFTS = ((11 * 24 + 7) * _HOUR, -(388 * 24 - 13) * _HOUR, 170 * 24 * _HOUR)
 _OF_LOCALES = {"_locale", "io", "_io", "time", "datetime"}
 
 
 class HashSeed(NamedTuple):
     seed: int
-    note: Remark | None  # None if every seed that there was to try has shown the failure
+    note: Remark | None  # None if no seed was seen to hide the failure
 
 
 def find_hash_seed(
@@ -41,21 +45,14 @@ def find_hash_seed(
         # A flaky test would also fail with one seed and pass with another, but not each time.
         if shows and (misses or has_missed):
             is_steady = all(reproduces(shows[0]) for _ in range(task.settings.repeats))
-            return (
-                HashSeed(shows[0], Note.HASH_SEED(seed=shows[0], is_sure=True))
-                if is_steady
-                else None
-            )
-    if has_missed or not shows:
-        return None
-    note = Note.HASH_SEED(seed=shows[0], is_sure=False) if len(shows) < len(HASH_SEEDS) else None
-    return HashSeed(shows[0], note)
+            return HashSeed(shows[0], Note.HASH_SEED(seed=shows[0])) if is_steady else None
+    return HashSeed(shows[0], None) if shows and not has_missed else None
 
 
 def surroundings_needed(
     task: Task, runner: Runner, facts: Facts, candidate: Candidate
 ) -> Iterator[Remark]:
-    """The time zone or the locale, if it asks for one, and passes with another."""
+    """The day, the time zone or the locale, if it asks for one, and passes with another."""
 
     def passes(name: str, value: str) -> bool:
         scenario = Scenario(candidate, elsewhere=((name, value),))
@@ -65,6 +62,8 @@ def surroundings_needed(
         return
     native = {module for effects in facts.effects.values() for module in effects.native}
     is_utc = not time.timezone and not time.daylight
+    if native & _OF_TIME_ZONES:
+        yield from _moment_needed(task, runner, facts, candidate)
     if native & _OF_TIME_ZONES and hasattr(time, "tzset"):
         if passes("TZ", other := "UTC-11" if is_utc else "UTC"):
             yield Clue.TIME_ZONE(name=os.environ.get("TZ") or time.tzname[0], other=other)
@@ -72,3 +71,22 @@ def surroundings_needed(
         own = os.environ.get("LC_ALL") or locale.setlocale(locale.LC_CTYPE)
         if passes("LC_ALL", other := "C.UTF-8" if own != "C.UTF-8" else "C"):
             yield Clue.LOCALE(name=own, other=other)
+
+
+def _moment_needed(
+    task: Task, runner: Runner, facts: Facts, candidate: Candidate
+) -> Iterator[Remark]:
+    def run(moment: str) -> Observation:
+        return runner.run(Scenario(candidate, moment=moment), fresh=bool(facts.reads_the_date))
+
+    if not can_set_the_clock():
+        yield from [Clue.MOMENT(moment=task.moment, other=None)] if facts.reads_the_date else ()
+        return
+    for other in (as_moment(task.timestamp + shift) for shift in _SHIFTS):
+        if run(other).passed:
+            if all(
+                run(task.moment).failures and run(other).passed
+                for _ in range(task.settings.repeats)
+            ):
+                yield Clue.MOMENT(moment=task.moment, other=other)
+            return

@@ -80,7 +80,11 @@ class Mixes:
 
     width = 1
 
-    def __init__(self, trials: Trials, test: FailedTest, ends: Ends) -> None:
+    def __init__(
+        self, trials: Trials, test: FailedTest, ends: Ends, others: Sequence[FailedTest]
+    ) -> None:
+        """The `others` have to pass as well."""
+        self._others = others
         self._trials, self._deadline, self._test, self._ends = trials, trials.deadline, test, ends
         self._control = ends.control
         self._has_it_all = test.settings.only <= {"change", "order"}  # of the budget
@@ -140,7 +144,10 @@ class Mixes:
         return may_go_on or deadline.elapsed < _SHARE * deadline.budget
 
     def _run(self, trial: Trial) -> Observation:
-        seen = self._trials.run(trial, [self._test])[self._test]
+        each = self._trials.run(trial, [self._test, *self._others])
+        seen = next(
+            (each[t] for t in (self._test, *self._others) if not each[t].passed), each[self._test]
+        )
         self._may_repeat &= seen.is_steady  # it may be flaky, or pass just once in a process
         if seen.ending.is_ordinary:
             self._seconds = min(seen.seconds, 2 * self._seconds)  # new files are slow only once
@@ -162,10 +169,15 @@ class Mixes:
 
 
 def find_cure(
-    trials: Trials, test: FailedTest, ends: Ends, past: Past, start: Mix | None = None
+    trials: Trials,
+    test: FailedTest,
+    ends: Ends,
+    past: Past,
+    start: Mix | None = None,
+    others: Sequence[FailedTest] = (),
 ) -> Cure | Remark:
     """Returns why, if it finds none. The test is known to pass with any `start` undone."""
-    mixes = Mixes(trials, test, ends)
+    mixes = Mixes(trials, test, ends, others)
     passes = MixPasses(past.diff, past.is_used, mixes.course, mixes.check)
     since = ends.older.name
     why: Remark | str

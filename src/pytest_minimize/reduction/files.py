@@ -18,6 +18,7 @@ from ..inputs.candidate import Candidate, Source
 from ..inputs.files import tree_of
 from ..inputs.fixtures import project_fixtures
 from ..inputs.index import SourceIndex
+from ..observe.clock import can_set_the_clock
 from ..options import FOLDER_TAG
 from ..paths import write_atomically
 from ..policy.failure import Manner
@@ -270,6 +271,7 @@ def _material(item: pytest.Item, shrunk: Shrunk) -> Material:
         shrunk.baseline.original.inputs,
         [tree_of(shown, name) for name in found if name not in originals],
         shrunk.baseline.oracle.matcher.failures[0].is_a_warning,
+        shrunk.moment if can_set_the_clock() else None,
     )
 
 

@@ -19,6 +19,7 @@ from ..runner.scenario import Observation, Scenario
 from ..runner.task import FailedTest, Task
 from .left_whole import Unshrunk
 
+SMALL = 400  # characters, of a test and its inputs
 _FEW_FAILURES = 8  # among so few, a victim that fails in another place is worth its own command
 
 
@@ -30,6 +31,8 @@ class RealFailure(NamedTuple):
     line: int = 1  # where it failed, or else where it begins
     seconds: float = 0.0
     failure: str = ""
+    root: str = ""  # pytest's
+    start: str = ""  # the folder in which pytest was started
 
     @classmethod
     def of(cls, test: FailedTest, folder: Path) -> RealFailure:
@@ -40,7 +43,8 @@ class RealFailure(NamedTuple):
         file = item.path
         with contextlib.suppress(ValueError):
             file = file.relative_to(item.config.rootpath)
-        return cls(item.nodeid, file.as_posix(), line, test.seconds, headline(failure, folder))
+        facts = file.as_posix(), line, test.seconds, headline(failure, folder)
+        return cls(item.nodeid, *facts, str(item.config.rootpath), str(folder))
 
 
 class Removed(NamedTuple):
@@ -113,6 +117,7 @@ class Reduced(Finding):
     regression_test: str | None = None
     runs_anywhere: bool = True  # that file needs nothing from beside the test
     has_edits: bool = True  # else it is the test as it was written
+    was_small: bool = False  # nothing went but what comes after the failure
     is_check: bool = False  # it is the test's own assertion that fails
     check: str | None = None  # that assertion
     passes_without: Sequence[Listed] = ()

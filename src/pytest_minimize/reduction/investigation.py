@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import traceback
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..change.passes import Mix
 from ..change.summary import Change
@@ -15,18 +15,20 @@ from ..reproduction.store import patch_path
 from ..runner.checkout import Checkout
 from ..runner.deadline import Effort
 from ..runner.protocol import Timeout
-from ..runner.scenario import Scenario
+from ..runner.scenario import Ending, Scenario
 from ..runner.task import FailedTest, Run, Task
 from ..runner.trials import Trial, Trials, leave_it_to_today
 from ..search.oracle import Stopped
+from . import bystanders
 from .causes import Causes, separate_needs
 from .change import Cure, checkout_of, find_cure, no_time_for, wants_the_change
-from .ends import FAULTS, timeout_after
+from .ends import FAULTS, Ends, timeout_after
 from .past import Past, past_of
 from .reference import ReferenceSearch, Surveyed
 from .verify import saved_path
 
 _SHARE_OF_A_TRIAL = 1 / 10  # of the budget, for the tests that run together
+_MOST_SPARED = 3  # passing tests, that run in each trial of a search
 _MOST_PARTS = 8  # of a change that is tried for being several
 
 Share = Callable[[FailedTest], float]
@@ -207,10 +209,27 @@ class Investigation:
         others = self._cured(trials, search, cure.undone, but=test)
         if may_split and not start and (starts := self._split(trials, search, cure, others)):
             return starts
-        cure = cure.saved(test)
+        if (sparing := self._sparing_others(trials, test, ends, cure)).mix is not cure.mix:
+            others = self._cured(trials, search, sparing.undone, but=test)
+        cure = sparing.saved(test)
         if cause := self.causes.add(cure, [test, *others]):
             self._announce(cure.change, list(cause.tests))
         return {}
+
+    def _sparing_others(self, trials: Trials, test: FailedTest, ends: Ends, cure: Cure) -> Cure:
+        """Returns a change that leaves passing tests passing, or else notes those that break."""
+        if trials.order.earlier or cure.change.upgrades:
+            return cure
+        tests = bystanders.likeliest(self._run, cure, test)
+        broken = bystanders.broken_by(trials, cure, ends, tests)
+        # A new test may need the very edits that have to be undone.
+        older = bystanders.ending_on(trials, ends.older, ends, broken, Ending.PASSED)
+        if older and ends.reference:
+            other = find_cure(trials, test, ends, cure.past, others=older[:_MOST_SPARED])
+            if isinstance(other, Cure) and other.change.is_confirmed:
+                if len(still := bystanders.broken_by(trials, other, ends, tests)) < len(broken):
+                    cure, broken = other, still
+        return replace(cure, change=replace(cure.change, breaks=[t.item.nodeid for t in broken]))
 
     def _split(
         self, trials: Trials, search: ReferenceSearch, cure: Cure, cured: list[FailedTest]

@@ -25,7 +25,7 @@ def needed_later_tests(task: Task, alone: Runner, seconds: float) -> Iterator[Re
         return
     runner = Runner(task, alone.launcher, alone.footprint)
     later = history.after(test.position)
-    tests = [n for n in later if history.outcomes[n] == "passed" and runner.orders.may_run(n)]
+    tests = [n for n in later if history.outcomes[n] == "passed" and task.run.may_rerun(n)]
     tests.sort(key=lambda n: history.items[n].path != test.item.path)
     spent = itertools.accumulate(map(history.weigh, tests))
     tests = sorted(n for n, t in zip(tests, spent, strict=True) if t < seconds / _RUNS_IN_A_SEARCH)

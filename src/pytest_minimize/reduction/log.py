@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
@@ -24,7 +24,7 @@ class RerunLog:
         self.files_read: dict[Hashable, frozenset[str]] = {}  # by those too
         self.other_failures: dict[Hashable, str] = {}  # what the others raised
         self.mishaps: defaultdict[Ending, dict[Hashable, str]] = defaultdict(dict)
-        self.lately_passing: deque[Candidate] = deque(maxlen=_MOST_REMEMBERED)
+        self.last_passing: Candidate | None = None
 
     def add(self, scenario: Scenario, observation: Observation, verdict: Verdict) -> None:
         self.last, candidate = observation, scenario.candidate

@@ -11,7 +11,7 @@ from ..policy.values import Values, free_values
 from ..remarks import Clue, Phrase, Remark, shortened
 from ..runner.scenario import Scenario
 from ..search.oracle import Verdict
-from ..values.inputs import bundle, edited, entries
+from ..values.inputs import bundle, edited
 from ..values.kinds import shape_of
 from ..values.passes.atoms import equal_atoms, subtrees
 from ..values.passes.deletion import emptied
@@ -31,7 +31,6 @@ class Neighbours:
     def __init__(self, shrunk: Shrunk) -> None:
         self._shrunk, self._best = shrunk, edited_test(shrunk.conclusion.result)
         self._gate, self._oracle = shrunk.baseline.gate, shrunk.baseline.oracle
-        self._lineage = list(map(edited_test, self._gate.lineage))
         target, constraints = shrunk.passes.target, shrunk.passes.constraints
         # Only those that the test would still mean something without.
         is_open = "inputs" in target.only and constraints.freedom not in (
@@ -62,33 +61,14 @@ class Neighbours:
                         yield Clue.NEAR_NUMBER(changes=changes)
                     break
 
-    def nearest_passing(self, most: int) -> list[Candidate]:
-        """Of those that passed lately, the few that are most like the reproduction in size."""
-        passing = {each.key: each for each in self._oracle.log.lately_passing}.values()
-        sizes = self._best.size, self._shrunk.smallest.size  # the search's lack what was put back
-        nearest = sorted(passing, key=lambda each: min(abs(each.size - size) for size in sizes))
-        return list(map(self._oracle.completed, nearest[:most]))
-
-    def put_back(self) -> Iterator[Remark]:
-        """What was removed should not matter to what is left."""
-        if (surrounded := self._amid_the_removed()) is not None:
-            change, candidate = Phrase.WITH_ELEMENTS_BACK(), surrounded
-        elif len(self._lineage) > 2:
-            change, candidate = Phrase.WITH_PARTS_BACK(), self._lineage[len(self._lineage) // 2]
-        else:
-            return
-        if outcome := self._outcome(candidate, again=True):
-            yield Clue.PUT_BACK(change=change, outcome=outcome)
-
-    def _outcome(self, candidate: Candidate, *, again: bool = False) -> Remark | None:
+    def _outcome(self, candidate: Candidate) -> Remark | None:
         """None if it could not be run, or gave no clear answer."""
         ledger, oracle, scenario = self._gate.ledger, self._oracle, Scenario(candidate)
-        if again or ledger.verdict(scenario) is None:
+        if ledger.verdict(scenario) is None:
             ledger.run(scenario)
         if (verdict := ledger.verdict(scenario)) is not Verdict.DOES_NOT:
             return Phrase.STILL_FAILS() if verdict is Verdict.REPRODUCES else None
         if all(answer.passed for answer in ledger.answers(scenario)):
-            oracle.log.lately_passing.append(candidate)
             return Phrase.PASSES()
         key = oracle.completed(candidate).key
         if other := oracle.log.other_failures.get(key):
@@ -133,38 +113,6 @@ class Neighbours:
                     Phrase.WITHOUT_STEP(place=line.place, code=line.code),
                     self._best.with_plan(smaller),
                 )
-
-    def _amid_the_removed(self) -> Candidate | None:
-        """The result's elements in the places that they had, among those that went."""
-        lineage = [entries(candidate.inputs) for candidate in self._lineage]
-        trees = entries(self._best.inputs)
-        for name in self._best.changed_from(self._lineage[0]):
-            whole, left = lineage[0][name], trees[name]
-            if not (isinstance(whole, Node) and isinstance(left, Node)) or whole.kind not in (
-                "list",
-                "tuple",
-            ):
-                continue
-            versions = (each[name] for each in lineage)
-            picked = next(
-                (v for v in versions if len(getattr(v, "children", ())) == len(left.children)), None
-            )
-            if (
-                isinstance(picked, Node)
-                and left.kind == whole.kind
-                and picked != whole
-                and len(whole.children) < 100_000
-            ):
-                pairs = list(zip(picked.children, left.children, strict=True))[::-1]
-                children = [
-                    pairs.pop()[1] if pairs and identity(child) == identity(pairs[-1][0]) else child
-                    for child in whole.children
-                ]
-                if not pairs and len(lineage[0]) == len(self._best.names):
-                    return self._best.with_inputs(
-                        bundle(trees | {name: whole.with_children(children)})
-                    )
-        return None
 
     def _is_key(self, place: Place) -> bool:
         return node_at(self._values.tree, place[:-1]).kind == "dict" and place[-1] % 2 == 0

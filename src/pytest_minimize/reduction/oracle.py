@@ -65,7 +65,7 @@ class RerunOracle:
 
     @property
     def last_passing(self) -> Candidate | None:
-        return self.log.lately_passing[-1] if self.log.lately_passing else None
+        return self.log.last_passing
 
     def refresh(self) -> None:
         self.runner.refresh()
@@ -104,7 +104,7 @@ class RerunOracle:
                 return answer
         answer = self._ask_here(Scenario(complete := self.completed(candidate)), fresh=fresh)
         if answer and answer.passed:
-            self.log.lately_passing.append(candidate)
+            self.log.last_passing = candidate
         if answer and answer.reproduces and self.reference:
             if not self._passes_on(self.reference, complete, afresh=answer.fresh):
                 return replace(answer, verdict=Verdict.DOES_NOT)

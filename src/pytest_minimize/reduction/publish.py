@@ -37,7 +37,7 @@ from ..versions.git import NoReference
 from .as_written import AsWritten, as_written
 from .baseline import edited_test
 from .files import files_used_whole, offer_regression_test, offer_standalone
-from .finding import Finding, Reduced, Removed, Requirements, Stretch, Unreduced
+from .finding import SMALL, Finding, Reduced, Removed, Requirements, Stretch, Unreduced
 from .investigation import Lead
 from .oracle import RerunOracle, tries_to_show
 from .saved import memo_of
@@ -56,6 +56,7 @@ def publish(
     tries: int,
     is_minimal: bool,
     draws: Draws | None = None,
+    moment: str | None = None,
 ) -> tuple[Reduced, Verified] | Unreduced:
     """`codes` are those of the tests that it edits."""
     test, runner, candidate = task.test, oracle.runner, scenario.candidate
@@ -67,6 +68,7 @@ def publish(
         fingerprints_of({key: each for code in codes for key, each in code.functions.items()}),
         draws or {},
         native=task.invocation.protection.native,
+        moment=moment,
     )
     verified = save_and_verify(task, oracle, reproduction, tries, orders_a_set=oracle.orders_a_set)
     if isinstance(verified, Unreduced):
@@ -100,6 +102,7 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding:
         tries=tries_to_show(baseline.gate),
         is_minimal=shrunk.conclusion.complete and shrunk.is_confirmed,
         draws=task.test.draws if shrunk.generators else None,
+        moment=shrunk.moment,
     )
     if isinstance(published, Unreduced):
         return shrunk.given_up(published)
@@ -126,7 +129,7 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding:
     reduced = _listed(task, shrunk, short, reduced, saved, reference)
     offered = offer_standalone(task, shrunk, saved.path, reference, hash_seed)
     regression_path(saved.path).unlink(missing_ok=True)
-    if reduced.has_edits:  # or else the test itself is one
+    if reduced.has_edits or shrunk.moment:  # or else the test itself is one
         test = offer_regression_test(
             task, shrunk, short.candidate, saved.path, reference, hash_seed
         )
@@ -199,6 +202,7 @@ def _listed(
         size_before=shrunk.size_before,
         size_after=shrunk.size_after,
         has_edits=shown.key != original.key,
+        was_small=not shrunk.is_smaller and shrunk.size_after <= SMALL,
         is_check=failing.manner in (Manner.ASSERTED, Manner.NOT_REFUSED),
         check=check.code if (check := next(checks, None)) else None,
         passes_without=list(listing.trigger_lines(plan, trigger)),

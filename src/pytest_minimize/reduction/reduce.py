@@ -26,7 +26,6 @@ from .baseline import Baseline, doubt_independence, establish, with_reference
 from .chance import HASH_SEEDS
 from .explain import (
     explain_by_later_tests,
-    explain_by_siblings,
     explain_environment,
     explain_reproduction,
     explain_surroundings,
@@ -52,7 +51,12 @@ from .shrinking import Shrunk, shrink_alone
 from .suspects import Blocks, Suspects, TooLong
 from .verify import expect_command
 
-_OF_THE_TEST = (Clue.VARIABLE, Clue.TIME_ZONE, Clue.LOCALE)  # and not of a reproduction
+_OF_THE_TEST = (
+    Clue.VARIABLE,
+    Clue.TIME_ZONE,
+    Clue.LOCALE,
+    Clue.MOMENT,
+)  # and not of a reproduction
 _NOT_ALONE = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
 
 
@@ -213,18 +217,17 @@ class _Reduction:
             task, baseline, hint, task.settings.only, needs_variables=needs_variables
         )
         if isinstance(shrunk, Finding):
+            remarks += explain_surroundings(task, baseline, baseline.original)
             return shrunk.noting(first=remarks)
         cause = self._course_of(shrunk) if check and not lead.cure else None
         if check and check.first and (cause is None or cause in self._known.causes):
             return duplicate_of(self._known.causes.get(cause or "", check.first), Reason.SAME_PLACE)
         if not shrunk.unconditional:
             self._expect_checks()
-            remarks += [
-                *explain_reproduction(task, shrunk, with_lines=not lead.cure),
-                *explain_by_siblings(task, oracle),
-                *explain_by_later_tests(task, oracle),
-            ]
-        remarks += explain_surroundings(task, baseline, shrunk.shown)
+            remarks += [*explain_reproduction(task, shrunk), *explain_by_later_tests(task, oracle)]
+        remarks += (needs := explain_surroundings(task, baseline, shrunk.shown))
+        if any(each.kind is Clue.MOMENT for each in needs):
+            shrunk = replace(shrunk, moment=task.moment)
         return replace(publish_alone(task, shrunk, lead).noting(first=remarks), cause=cause)
 
     def _look_back(self, data_files: Collection[str] = ()) -> Lead:
@@ -256,7 +259,7 @@ class _Reduction:
         expect_files(self._task, self._oracles[-1])
 
     def _explain(self, alone: Unreduced) -> Finding:
-        """No smaller test was found, but earlier tests or other cases may explain the failure."""
+        """No smaller test was found, but other tests may explain the failure."""
         oracle = self._oracles[-1]
         kept = (r for r in alone.remarks if r.kind in _OF_THE_TEST or not isinstance(r.kind, Clue))
         alone = replace(alone, remarks=tuple(kept), cause=None)
@@ -270,9 +273,7 @@ class _Reduction:
                 break
         if not is_settled:
             return alone
-        return alone.noting(
-            *explain_by_siblings(self._task, oracle), *explain_by_later_tests(self._task, oracle)
-        )
+        return alone.noting(*explain_by_later_tests(self._task, oracle))
 
     def _in_order(self, alone: Unreduced) -> Finding | None:
         """None if what came before the test can have nothing to do with it."""

@@ -48,6 +48,7 @@ class Shrunk:
     left_whole: Sequence[Unshrunk] = ()  # what still feeds the result
     fed: int = 0  # the size of all such things in the original
     generators: Sequence[str] = ()  # the shared random ones that the result draws from, unseeded
+    moment: str | None = None  # of the real failure, if the clock may matter
 
     @property
     def smallest(self) -> Candidate:
@@ -72,6 +73,11 @@ class Shrunk:
     @property
     def values_moved(self) -> bool:
         return bool(self.smallest.changed_from(self.baseline.original)) or _literals_moved(self)
+
+    @property
+    def is_smaller(self) -> bool:
+        """To drop what comes after the failure is no gain."""
+        return self.values_moved or _steps_moved(self)
 
     @property
     def has_new_expectation(self) -> bool:
@@ -190,7 +196,7 @@ def _judge(task: Task, shrunk: Shrunk, needs_variables: bool) -> Shrunk | Findin
     free = names(free_values(passes.target, passes.constraints, literals=False).tree)
     given = [name for name in free if name in original.names]
     values_moved = shrunk.values_moved
-    is_whole = not values_moved and not _steps_moved(shrunk)
+    is_whole = not shrunk.is_smaller
     is_controlled = conclusion.standing is not Standing.UNCONTROLLED
     was_cut = not conclusion.complete or not shrunk.is_confirmed
     if was_cut and (

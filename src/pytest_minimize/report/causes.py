@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..remarks import Status, shortened
+from ..remarks import Status
 from .describe import as_duplicate
 from .result import Result
 from .text import counted, listed
@@ -39,12 +39,18 @@ def merged(results: list[Result]) -> list[Result]:
 
 
 def by_cause(results: list[Result]) -> list[Cause]:
-    """Returns those with a reproduction first, and among them the widest."""
+    """Returns those with an answer first, and among them the widest."""
     duplicates = defaultdict(list)
     for result in results:
         duplicates[result.same_as].append(result)
     causes = [Cause(result, duplicates[result.nodeid]) for result in duplicates[None]]
-    return sorted(causes, key=lambda cause: (not cause.result.command, -len(cause.duplicates)))
+    return sorted(
+        causes,
+        key=lambda cause: (
+            not (cause.result.command or cause.result.change),
+            -len(cause.duplicates),
+        ),
+    )
 
 
 def failures_by_change(causes: Iterable[Cause]) -> Counter[str]:
@@ -55,15 +61,15 @@ def failures_by_change(causes: Iterable[Cause]) -> Counter[str]:
 def tally(causes: list[Cause]) -> str:
     """A failure that was not tried may have any cause, so it counts as none."""
     tests = sum(len(cause.duplicates) + 1 for cause in causes)
-    skipped = [
+    untried = [
         cause
         for cause in causes
-        if cause.result.status is Status.SKIPPED and not cause.result.change
+        if cause.result.status is Status.SKIPPED
+        and not (cause.result.change or cause.result.was_small)
     ]
-    reduced = sum(cause.result.is_smaller for cause in causes)
-    left = sum(len(cause.duplicates) + 1 for cause in skipped)
-    found = f"{counted(len(causes) - len(skipped), 'cause')}, {reduced:,} reduced"
-    return f"{counted(tests, 'failure')}, {found}" + (f"; {left:,} skipped" if left else "")
+    left = sum(len(cause.duplicates) + 1 for cause in untried)
+    found = f"{counted(tests, 'failure')}, {counted(len(causes) - len(untried), 'cause')}"
+    return found + (f"; {left:,} not explained" if left else "")
 
 
 def next_steps(result: Result) -> list[str]:
@@ -80,8 +86,6 @@ def next_steps(result: Result) -> list[str]:
     if result.earlier:
         where = listed(leaks or result.after)
         steps.append(f"Make {where} leave nothing behind, or make this test set up its own state.")
-    elif lines := result.explanation.where_to_look:
-        steps.append(f"Start reading at {lines[0].place}.")
     steps += start
     if result.status is Status.PARTIAL:
         steps.append("Run --minimize again: the search goes on from this reproduction.")
@@ -92,20 +96,3 @@ def next_steps(result: Result) -> list[str]:
     if result.file:
         steps.append(f"Attach {result.file} to a bug report.")
     return [*steps, *own_state]
-
-
-def last_word(causes: list[Cause]) -> str:
-    """For the end of the summary."""
-    reduced = [cause for cause in causes if cause.result.command]
-    if not reduced and failures_by_change(causes):
-        return "next: start with the change above"
-    if not reduced:
-        return "next: nothing was reduced; each line above gives the reason"
-    if len(reduced) == 1:
-        return "next: run the command above until it passes; add --pdb to stop at the failure"
-    first = reduced[0]
-    reach = (
-        f", which covers {counted(len(first.duplicates) + 1, 'test')}" if first.duplicates else ""
-    )
-    name = shortened(first.result.nodeid.partition("::")[2], 60)
-    return f"next: start with the command for {name}{reach}; add --pdb to stop at the failure"

@@ -25,19 +25,12 @@ def heading(change: Change) -> Iterator[str]:
         since = "" if change.upgrades else f" since {change.since}"
         facts = [f"{change.undone:,} of {counted(change.edits, 'edit')}{since}"]
         facts += (
-            f'commit {each.id}, "{shortened(each.subject, _LONGEST_SUBJECT)}"'
+            f'{each.id} "{shortened(each.subject, _LONGEST_SUBJECT)}"'
             for each in change.commits[:_MOST_COMMITS]
         )
         if (more := len(change.commits) - _MOST_COMMITS) > 0:
             facts.append(counted(more, "more commit"))
         yield f"passes with this undone ({'; '.join(facts)}):"
-
-
-def name(change: Change) -> str:
-    """Returns enough to tell it from the other changes of a run."""
-    if change.hunks:
-        return f"the edit at {change.hunks[0].file}:{change.hunks[0].line}"
-    return f"the upgrade of {listed([each.name for each in change.upgrades])}"
 
 
 def place(hunk: Hunk) -> str:
@@ -66,10 +59,11 @@ def remarks(change: Change) -> Iterator[str]:
         yield f"those lines use the new {listed(change.calls)}"
     if change.restores:
         yield f"the old lines also need {listed(change.restores, 5)}, which the patch brings back"
-    yield from doubts(change)
 
 
 def doubts(change: Change) -> Iterator[str]:
+    if tests := change.breaks:
+        yield f"undoing it breaks {counted(len(tests), 'test')} that passed: {listed(tests, 2)}"
     if not change.is_minimal:
         yield "fewer edits may be enough: the search was cut short; raise --minimize-budget"
     if not change.is_confirmed:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..reduction.finding import Finding, RealFailure, Reduced, Removed, Unreduced
+from ..reduction.finding import SMALL, Finding, RealFailure, Reduced, Removed, Unreduced
 from ..remarks import (
     Caution,
     Clue,
@@ -41,6 +41,12 @@ from .wording import asks_for_a_reference, worded
 
 _MOST_MESSAGE_LINES = 12
 _LONGEST_LINE = 200
+_IDLE = (Phrase.EMPTIED, Phrase.NOT_NEEDED, Phrase.IS_CONSTANT, Phrase.LEFT_WHOLE)
+# These tell how the search went, and ask nothing of the reader.
+_ASIDES = (
+    *(Note.VALUES_WHOLE, Note.STEPS_KEPT, Note.TRY_A_REFERENCE, Note.DISAGREED, Note.ISOLATED),
+    *(Note.MISHAPS, Note.NO_FILE, Note.NO_OTHER_POLLUTER),
+)
 
 
 def describe(origin: RealFailure, finding: Finding) -> Result:
@@ -74,6 +80,7 @@ def describe(origin: RealFailure, finding: Finding) -> Result:
             Whole(
                 _plain_name(each.what),
                 worded(each.why) if isinstance(each.why, Remark) else each.why,
+                each.why == Phrase.IS_PROTECTIVE(),
             )
             for each in finding.left_whole
         ],
@@ -82,18 +89,29 @@ def describe(origin: RealFailure, finding: Finding) -> Result:
         reruns=finding.reruns,
         seconds=finding.seconds,
         original=Original(origin.file, origin.line, origin.seconds),
+        root=origin.root,
+        start=origin.start,
         failure=origin.failure,
+        was_small=_was_small(finding),
         imports=test.imports,
         inputs=test.inputs,
         steps=test.steps,
         explanation=_explanation(finding),
         change=finding.change,
         notes=said(Note),
+        asides=[advised(each) for each in finding.remarks if each.kind in _ASIDES],
         warnings=said(Caution),
         details=said(Detail),
         cause=finding.cause,
     )
     return _with_reproduction(result, finding) if isinstance(finding, Reduced) else result
+
+
+def _was_small(finding: Finding) -> bool:
+    """For one with no reproduction."""
+    if finding.is_for(Reason.WITHHELD):
+        return finding.size_before <= SMALL
+    return finding.is_for(Reason.NOTHING_TO_REDUCE, Reason.NO_SMALLER) and not finding.left_whole
 
 
 def as_duplicate(result: Result, first: Result) -> Result:
@@ -107,6 +125,8 @@ def as_duplicate(result: Result, first: Result) -> Result:
         reruns=result.reruns,
         seconds=result.seconds,
         original=result.original,
+        root=result.root,
+        start=result.start,
         failure=result.failure,
         change=result.change,
     )
@@ -135,7 +155,7 @@ def _with_reproduction(result: Result, found: Reduced) -> Result:
         failure=found.headline,
         expected=_expected(found),
         actual="\n".join(shortened(line, _LONGEST_LINE) for line in lines[:_MOST_MESSAGE_LINES]),
-        has_edits=found.has_edits,
+        was_small=found.was_small,
         dropped=dropped,
         passes_without=list(map(_line, found.passes_without)),
         reductions=reductions,
@@ -181,7 +201,13 @@ def _input(value: ListedInput) -> Input:
     if contents[:1] == [f"# {_plain_name(value.name)} (utf-8) holds:"]:
         del contents[0]  # the line above says so
     code = None if value.code is None else "\n".join(filter(None, [value.code, *contents]))
-    return Input(_plain_name(value.name), worded(value.change), code)
+    return Input(
+        _plain_name(value.name),
+        worded(value.change),
+        code,
+        value.change.kind is Phrase.UNCHANGED,
+        value.change.kind in _IDLE,
+    )
 
 
 def _plain_name(name: str) -> str:
@@ -214,18 +240,12 @@ def _explanation(finding: Finding) -> Explanation:
     def trial(clue: Remark) -> Probe:
         return Probe(worded(clue.facts["change"]), worded(clue.facts["outcome"]))
 
-    sibling = next((clue.facts for clue in of(Clue.SIBLING)), {})
     return Explanation(
-        essential=list(map(trial, of(Clue.ESSENTIAL))),
+        essential=list(dict.fromkeys(map(trial, of(Clue.ESSENTIAL)))),
         not_needed=[*map(worded, of(Clue.UNNEEDED_VARIABLES)), *_tried_without(finding)],
         nearest_passing=list(map(worded, of(Clue.NEAR_NUMBER))),
-        put_back=next(map(trial, of(Clue.PUT_BACK)), None),
-        pattern=next(map(worded, of(Clue.PATTERN)), None),
-        sibling=sibling.get("nodeid"),
-        from_sibling=sibling.get("values", []),
         environment=[Variable(**clue.facts) for clue in of(Clue.VARIABLE)],
-        surroundings=list(map(worded, of(Clue.TIME_ZONE) + of(Clue.LOCALE))),
-        where_to_look=[Line(**clue.facts) for clue in of(Clue.LINE)],
+        surroundings=list(map(worded, of(Clue.TIME_ZONE) + of(Clue.LOCALE) + of(Clue.MOMENT))),
     )
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ..remarks import shortened
 from . import markdown
+from .block import as_text
 from .causes import Cause, failures_by_change
-from .plain import as_text
 from .result import Result
 from .text import printable
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from .causes import next_steps
-from .plain import Plain
+from .code import CodeLines
 from .result import Result
 
 FORMAT = 1
@@ -18,7 +18,6 @@ def render(results: list[Result]) -> str:
 
 
 def entry(result: Result) -> dict[str, Any]:
-    explanation = result.explanation
     return {
         "nodeid": result.nodeid,
         "status": result.status.value,
@@ -27,7 +26,7 @@ def entry(result: Result) -> dict[str, Any]:
         "same_as": result.same_as,
         "after": result.after,
         "passes_after": list(result.passes_after),
-        "left_whole": list(map(asdict, result.left_whole)),
+        "left_whole": [{"what": each.what, "why": each.why} for each in result.left_whole],
         "command": result.command,
         "file": result.file,
         "regression_test": result.regression_test,
@@ -41,10 +40,7 @@ def entry(result: Result) -> dict[str, Any]:
         "original": asdict(result.original) | {"seconds": round(result.original.seconds, 3)},
         "reductions": list(map(asdict, result.reductions)),
         "reproduction": _reproduction(result) if result.command else None,
-        "explanation": asdict(explanation)
-        | {
-            "where_to_look": [{"place": n.place, "code": n.code} for n in explanation.where_to_look]
-        },
+        "explanation": asdict(result.explanation) | _always_empty(),
         "notes": list(result.notes),
         "next_steps": next_steps(result),
     }
@@ -52,7 +48,7 @@ def entry(result: Result) -> dict[str, Any]:
 
 def _reproduction(result: Result) -> dict[str, Any]:
     def text(*, is_short: bool) -> str:
-        paragraphs = Plain(verbose=True).paragraphs(result, is_short=is_short)
+        paragraphs = CodeLines(verbose=True).paragraphs(result, is_short=is_short)
         return "\n\n".join(map("\n".join, paragraphs))
 
     return {
@@ -62,3 +58,9 @@ def _reproduction(result: Result) -> dict[str, Any]:
         "actual": result.actual,
         "requirements": result.requirements and asdict(result.requirements),
     }
+
+
+def _always_empty() -> dict[str, Any]:
+    """Fields of the format that no result fills."""
+    lists: dict[str, Any] = {"from_sibling": [], "where_to_look": []}
+    return {"put_back": None, "pattern": None, "sibling": None, **lists}

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ..observe.secrets import MASK
 from ..paths import write_atomically
+from .block import as_text
 from .causes import Cause, by_cause
 from .change import diff_lines, heading
-from .plain import as_text
 from .result import Result
 from .text import printable
 

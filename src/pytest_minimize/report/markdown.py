@@ -9,7 +9,7 @@ from ..change.summary import Change
 from ..remarks import shortened
 from . import change as changes
 from .causes import Cause, by_cause, next_steps, tally
-from .plain import Plain
+from .code import CodeLines
 from .result import Explanation, Result
 from .text import counted, printable
 
@@ -89,7 +89,7 @@ def _section(cause: Cause, *, verbose: bool) -> Iterator[str]:
 
 def _reproduction(result: Result, verbose: bool) -> Iterator[str]:
     yield "### Reproduction"
-    for paragraph in Plain(verbose=verbose).paragraphs(result):
+    for paragraph in CodeLines(verbose=verbose).paragraphs(result):
         yield _fenced(paragraph, "python")
     yield _fenced([result.command or ""], "sh")
     facts = [f"Expected: {_code(result.expected)}"]
@@ -118,7 +118,7 @@ def _change(change: Change, verbose: bool) -> Iterator[str]:
     if lines := list(changes.diff_lines(change)) if verbose else changes.short_lines(change):
         shown = lines if verbose else [shortened(n, _LONGEST_CELL) for n in lines[:_MOST_ROWS]]
         yield _fenced(shown + ["..."] * (len(shown) < len(lines)), "diff")
-    if facts := list(changes.remarks(change)):
+    if facts := [*changes.remarks(change), *changes.doubts(change)]:
         yield _list(_text(fact[0].upper() + fact[1:]) for fact in facts)
     if change.command:
         yield "To undo it:"
@@ -127,18 +127,11 @@ def _change(change: Change, verbose: bool) -> Iterator[str]:
 
 def _evidence(result: Result) -> Iterator[str]:
     found = result.explanation
-    trials = [*found.essential, *filter(None, [found.put_back])]
-    rows = [(_cell(trial.change), _text(trial.outcome)) for trial in trials]
+    rows = [(_cell(trial.change), _text(trial.outcome)) for trial in found.essential]
     rows += (
         (_cell(f"with {value}"), "passes (the nearest tried)") for value in found.nearest_passing
     )
-    facts = [_code(found.pattern)] if found.pattern else []
-    if found.sibling:
-        values = ", ".join(map(_code, found.from_sibling))
-        facts.append(
-            f"It passes with {values}, as in {_code(shortened(found.sibling, _LONGEST_CELL))}"
-        )
-    facts += (f"It needs the environment variable {_code(v.setting)}" for v in found.environment)
+    facts = [f"It needs the environment variable {_code(v.setting)}" for v in found.environment]
     facts += (_text(fact[0].upper() + fact[1:]) for fact in found.surroundings)
     if later := result.passes_after:
         facts.append(f"It passes after {', '.join(map(_code, later))}, which ran later")
@@ -154,11 +147,6 @@ def _evidence(result: Result) -> Iterator[str]:
     if found.not_needed:
         yield "### What was removed"
         yield _list(map(_text, found.not_needed))
-    if found.where_to_look:
-        yield "### Where to look"
-        yield "Lines that run in the reproduction but not in its passing neighbours, in order:"
-        width = max(len(line.place) for line in found.where_to_look)
-        yield _fenced((f"{n.place:{width}} | {n.code}" for n in found.where_to_look), "text")
 
 
 def _process(result: Result) -> Iterator[str]:

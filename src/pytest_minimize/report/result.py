@@ -22,6 +22,8 @@ class Input:
     name: str
     remark: str  # how it changed, or why it did not
     code: str | None = None  # None if it was left whole
+    is_unchanged: bool = False
+    is_idle: bool = False  # the failure does not need it
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Whole:
 
     what: str
     why: str
+    is_for_safety: bool = False  # only a protective step is known to read it
 
 
 @dataclass(frozen=True)
@@ -90,18 +93,15 @@ class Variable:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Nothing here is inferred: each entry stands for reruns, or for outcomes of the real run."""
+    """Nothing here is inferred: each entry stands for reruns."""
 
     essential: list[Probe] = field(default_factory=list)
     not_needed: list[str] = field(default_factory=list)
     nearest_passing: list[str] = field(default_factory=list)
-    put_back: Probe | None = None
-    pattern: str | None = None  # in the outcomes of the test's other cases
-    sibling: str | None = None  # the nearest case that passed
-    from_sibling: list[str] = field(default_factory=list)  # its values that make this one pass
     environment: list[Variable] = field(default_factory=list)
-    surroundings: list[str] = field(default_factory=list)  # the time zone or locale that it needs
-    where_to_look: list[Line] = field(default_factory=list)
+    surroundings: list[str] = field(
+        default_factory=list
+    )  # the time zone, locale or day that it needs
 
 
 @dataclass(frozen=True)
@@ -121,13 +121,15 @@ class Result:
     seconds: float = 0.0
 
     original: Original = field(default_factory=Original)
+    root: str = ""  # pytest's
+    start: str = ""  # the folder in which pytest was started
     failure: str = ""  # what was raised, and where
     expected: str = ""
     actual: str = ""
     imports: list[str] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
     steps: list[Line] = field(default_factory=list)  # in the order that they run
-    has_edits: bool = False
+    was_small: bool = False  # nothing went but what comes after the failure
     dropped: str = ""  # how many steps and which fixtures went
     passes_without: list[Line] = field(default_factory=list)
     reductions: list[Reduction] = field(default_factory=list)
@@ -141,14 +143,10 @@ class Result:
     file_hint: str = ""
     regression_test: str | None = None  # to be copied beside the test
     notes: list[str] = field(default_factory=list)  # what happened on the way
+    asides: list[str] = field(default_factory=list)  # those of the notes that are only for -v
     warnings: list[str] = field(default_factory=list)  # an option that had no effect, and why
     details: list[str] = field(default_factory=list)  # for -v
     cause: str | None = None  # results that share it are duplicates, on whichever machine
-
-    @property
-    def is_smaller(self) -> bool:
-        """A reproduction may also be the test as it was."""
-        return bool(self.command) and self.has_edits
 
     @property
     def passes_on(self) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .causes import Cause, last_word, tally
-from .plain import Plain, Styled
+from .block import Block, Styled
+from .causes import Cause, tally
 from .result import Result
 
 _MOST_IN_FULL = 10
@@ -17,80 +17,84 @@ _FEW_ALIKE = 3
 class Screen:
     """It remembers what it has shown, so that nothing is shown twice."""
 
-    def __init__(self, verbosity: int) -> None:
-        self._verbose, self._quiet = verbosity > 0, verbosity < 0
-        self._changes: set[str] = set()
+    def __init__(self, verbosity: int, *, can_erase: bool) -> None:
+        """With `can_erase`, an edit stays in a `preview` until its whole block takes its place."""
+        self._verbosity, self._can_erase = verbosity, can_erase
+        self._gap = [Styled("")] * (verbosity >= 0)
+        self._edits: dict[str, Cause] = {}  # by change
+        self._printed: list[str] = []  # of those, for good
         self._causes: set[str] = set()
-        self._just_above: Result | None = None  # the failure whose change was the last thing shown
+        self._has_begun = False
+        self._is_open = False  # the last thing printed was an edit
 
     def change(self, results: list[Result]) -> Iterator[Styled]:
         """The first of the `results` is the one for which the change was found."""
-        first, plain = results[0], self._plain()
-        if first.change and first.change.identity not in self._changes:
-            yield Styled(plain.title(first.nodeid), "bold")
-            yield Styled(f"  {first.failure}", "red")
-            yield from plain.change(first, len(results))
-            yield from [Styled("")] * (not self._quiet)
-            self._just_above = first
+        if (change := results[0].change) and change.identity not in self._edits:
+            self._edits[change.identity] = Cause(results[0], results[1:])
+            yield from () if self._can_erase else self.settled()
+
+    def preview(self) -> Iterator[Styled]:
+        for number, cause in enumerate(map(self._edits.__getitem__, self._waiting())):
+            yield from self._gap if self._has_begun or number else ()
+            yield from Block(cause, self._verbosity).start()
+
+    def settled(self) -> list[Styled]:
+        """Returns the preview, to be printed for good."""
+        lines = list(self.preview())
+        self._is_open = self._has_begun = True
+        self._printed += self._waiting()
+        return lines
 
     def cause(self, results: list[Result]) -> Iterator[Styled]:
-        cause, above, self._just_above = Cause(results[0], results[1:]), self._just_above, None
-        if (name := cause.result.cause or cause.result.nodeid) not in self._causes:
-            self._causes.add(name)
-            is_next = above and above.nodeid == cause.result.nodeid
-            plain = self._plain(above=above if is_next else None)
-            yield from plain.brief(cause) if self._quiet else [*plain.lines(cause), Styled("")]
+        return self._block(Cause(results[0], results[1:]))
 
     def rest(self, causes: list[Cause]) -> Iterator[Styled]:
         """Yields all that is yet to be shown of the run's causes."""
-        rest = [c for c in causes if (c.result.cause or c.result.nodeid) not in self._causes]
-        is_many = len(causes) > (1 if self._quiet else _FEW_ALIKE)
-        count = [Styled(tally(causes))] * (is_many or any(cause.duplicates for cause in causes))
-        if not self._changes:
-            yield from [*count, Styled("")] if count and not self._quiet else count
-            count = []
-        yield from self._briefly(rest) if self._quiet else self._in_full(rest)
-        yield from count
-        yield from [Styled(last_word(causes), is_prose=True)] * (not self._quiet)
+        count, is_first = [Styled(tally(causes), "bold")] * (len(causes) > 1), not self._has_begun
+        yield from [*self._next(), *count] if count and is_first else ()
+        answers = [cause for cause in causes if cause.result.command or cause.result.change]
+        for position, cause in enumerate(answers):
+            is_whole = self._verbosity > 0 or position < _MOST_IN_FULL or cause.result.change
+            yield from self._block(cause, None if is_whole else -1)
+        if others := causes[len(answers) :]:
+            yield from (*self._next(), *self._unreduced(others))
+        yield from [*self._next(), *count] if count and not is_first else ()
 
-    def _plain(self, causes: list[Cause] | None = None, above: Result | None = None) -> Plain:
-        return Plain(verbose=self._verbose, causes=causes or (), shown=self._changes, above=above)
+    def _waiting(self) -> list[str]:
+        """Returns the changes that are yet to be printed, the widest first."""
+        waiting = (key for key in self._edits if key not in self._printed)
+        return sorted(waiting, key=lambda key: -len(self._edits[key].duplicates))
 
-    def _briefly(self, causes: list[Cause]) -> Iterator[Styled]:
-        shown = [cause for cause in causes if cause.result.command or cause.result.change]
-        for cause in shown:
-            yield from self._plain().brief(cause)
-        yield from self._unreduced([cause for cause in causes if cause not in shown])
+    def _next(self) -> list[Styled]:
+        """Returns what parts a block from the one before."""
+        gap, self._has_begun = self._gap * self._has_begun, True
+        return gap
 
-    def _in_full(self, causes: list[Cause]) -> Iterator[Styled]:
-        plain = self._plain(causes)
-        reduced = [cause for cause in causes if cause.result.command]
-        yield from plain.shared()
-        for position, cause in enumerate(reduced):
-            result = cause.result
-            if self._verbose or position < _MOST_IN_FULL or result.change:
-                yield from plain.lines(cause)
-            else:
-                title = f"{plain.title(result.nodeid)} - {result.status}: {result.failure}"
-                yield Styled(title, "bold")
-                yield from (Styled(f"  caveat: {caveat}", "yellow") for caveat in result.caveats)
-                yield Styled(f"  {result.command}")
-            yield Styled("")
-        if unreduced := causes[len(reduced) :]:
-            yield from self._unreduced(unreduced)
-            yield Styled("")
+    def _block(self, cause: Cause, verbosity: int | None = None) -> Iterator[Styled]:
+        result, block = cause.result, Block(cause, verbosity or self._verbosity)
+        if (name := result.cause or result.nodeid) in self._causes:
+            return
+        self._causes.add(name)
+        key = result.change.identity if result.change else ""
+        yield from self._next()
+        if key in self._printed:
+            yield from [] if self._is_open and key == self._printed[-1] else [block.reminder()]
+            yield from block.test()
+        else:
+            self._printed += filter(None, [key])
+            yield from block.whole(self._edits[key].result.failure if key in self._edits else "")
+        self._is_open = False
 
     def _unreduced(self, causes: list[Cause]) -> Iterator[Styled]:
-        by_reason, verbose = defaultdict(list), self._verbose
+        by_reason, verbose = defaultdict(list), self._verbosity > 0
         for cause in causes:
-            result = cause.result
-            by_reason[result.status, result.reason, result.change and result.nodeid].append(cause)
-        groups = sorted(by_reason.values(), key=lambda alike: not alike[0].result.change)
+            by_reason[cause.result.status, cause.result.reason].append(cause)
+        groups = list(by_reason.values())
         for alike in groups[: None if verbose else _MOST_REASONS]:
             shown = alike if verbose or len(alike) <= _FEW_ALIKE else alike[:1]
             for cause in shown:
-                yield from self._plain().lines(cause)
+                yield from Block(cause, self._verbosity).whole()
             if len(shown) < len(alike):
-                yield Styled(f"  and {len(alike) - 1:,} more for this reason; -v lists them")
+                yield Styled(f"  and {len(alike) - 1:,} more like it; -v lists them")
         if not verbose and (rest := sum(map(len, groups[_MOST_REASONS:]))):
             yield Styled(f"{rest:,} more were not reduced; -v lists them")

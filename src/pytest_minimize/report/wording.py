@@ -169,9 +169,13 @@ def _mishaps(ending: Ending, count: int, example: str) -> str:
     return f"{note} ({example})" if example else note
 
 
-def _pattern(values: Sequence[Sequence[str]], failed: int, cases: int) -> str:
-    tally = f"{failed:,} of {counted(cases, 'case')}"
-    return f"fails only with {' or '.join(map(listed, values))} ({tally})"
+def _needs_a_moment(moment: str, other: str | None) -> str:
+    if other is None:
+        return (
+            f"it reads the date, which was {moment[:16]}; pip install time-machine to have other "
+            "days tried, and the command run at that moment"
+        )
+    return f"it depends on the clock: it fails at {moment[:16]}, and passes at {other[:16]}"
 
 
 def _expected(holders: Sequence[str]) -> str:
@@ -317,8 +321,8 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"the change since {since} was not reduced: {_last_line(why)}"
     ),
     Note.UNWRITABLE: lambda folder: f"{folder} cannot be written",
-    Note.HASH_SEED: lambda seed, is_sure: (
-        f"it {'depends' if is_sure else 'may depend'} on the order of a set: the command runs with "
+    Note.HASH_SEED: lambda seed: (
+        "it depends on the order of a set: the command runs with "
         f"PYTHONHASHSEED={seed}; set that for a standalone file too"
     ),
     Note.SAME_DRAWS: lambda generators: (
@@ -366,7 +370,7 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"{name} = {code}" if name[0].isalpha() or name[0] == "_" else f"{code} in place of {name}"
         for name, code in changes
     ),
-    Clue.PATTERN: _pattern,
+    Clue.MOMENT: _needs_a_moment,
     Clue.UNNEEDED_VARIABLES: lambda names: f"tried without the environment's {listed(names, 6)}",
     Phrase.STOPPED_BY: lambda signal: f"{signal} stopped the search",
     Phrase.BUDGET_SPENT: _budget_spent,
@@ -380,6 +384,9 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Phrase.FITS_ONLY_THIS: lambda line, holders: (
         f"line {line} checks for {_expected(holders)}, which fits only this input, so a smaller "
         "one would fail without the bug"
+    ),
+    Phrase.NO_TWIN: lambda: (
+        "no test like it was found to pass, so a smaller one might fail without the bug"
     ),
     Phrase.KEPT_AS_ASKED: lambda: "kept as asked",
     Phrase.KEPT_FOR_SAFETY: lambda: "kept for safety",
@@ -419,8 +426,6 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Phrase.WITHOUT_LINE: lambda line, name: f"without line {line} of {name}",
     Phrase.WITHOUT_STEP: lambda place, code: f"without {place}: {shortened(code, 80)}",
     Phrase.WITH_BLANK: lambda name, blank: f"with {name} = {blank}",
-    Phrase.WITH_ELEMENTS_BACK: lambda: "with the removed elements put back",
-    Phrase.WITH_PARTS_BACK: lambda: "with some of the removed parts put back",
     Phrase.STILL_FAILS: lambda: "fails in the same way",
     Phrase.PASSES: lambda: "passes",
     Phrase.FAILS_ON_REFERENCE: lambda: "also fails on the reference",
@@ -471,13 +476,13 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"looking for a commit that passes, {left:.0f} s left"
     ),
     Phrase.SHRINKING: lambda size, reruns, left: (
-        f"size {size:,}, {counted(reruns, 'rerun')}, {left:.0f} s left"
+        f"down to {counted(size, 'character')}, {counted(reruns, 'rerun')}, {left:.0f} s left"
     ),
     Phrase.HALVING: lambda suspects, reruns, left: (
-        f"{counted(suspects, 'suspect')}, {counted(reruns, 'rerun')}, {left:.0f} s left"
+        f"{counted(suspects, 'earlier test')}, {counted(reruns, 'rerun')}, {left:.0f} s left"
     ),
     Phrase.UNDOING: lambda count, reruns, left: (
-        f"{counted(count, 'edit')} undone, {counted(reruns, 'rerun')}, {left:.0f} s left"
+        f"down to {counted(count, 'edit')}, {counted(reruns, 'rerun')}, {left:.0f} s left"
     ),
     Phrase.CHECKING: lambda reruns, left: "checking the reproduction",
 }

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,6 +52,7 @@ class Reproduction:
     hash_seed: int | None = None
     format: int = FORMAT
     native: Native = Native()  # noqa: RUF009
+    moment: str | None = None  # at which to run it
 
     @property
     def is_order(self) -> bool:
@@ -72,6 +74,8 @@ def dumps(reproduction: Reproduction, root: Path, secrets: Secrets) -> bytes:
     document["may_destroy"] = [_portable(Path(p), root.resolve()) for p in reproduction.may_destroy]
     if reproduction.hash_seed is not None:
         document["hash_seed"] = reproduction.hash_seed
+    if reproduction.moment:
+        document["moment"] = reproduction.moment
     if (native := reproduction.native).functions:
         document["native"] = {
             "paths": sorted(_portable(Path(path), root.resolve()) for path in native.paths),
@@ -180,6 +184,7 @@ def _read(document: dict[str, Any], roots: list[Path], needs_secrets: bool) -> R
             frozenset(os.path.normpath(root.resolve() / path) for path in native["paths"]),
             frozenset((str(module), str(name)) for module, name in native["functions"]),
         ),
+        str(datetime.fromisoformat(document["moment"])) if "moment" in document else None,
     )
 
 

@@ -152,8 +152,7 @@ class Listing:
 
     def _place(self, site: Site, statement: ast.stmt) -> str:
         file = Path(self._code.functions[site.function].file)
-        is_ambiguous = sum(Path(other).name == file.name for other in self._code.facts.files) > 1
-        return f"{self._relative(file) if is_ambiguous else file.name}:{statement.lineno}"
+        return f"{self._relative(file)}:{statement.lineno}"
 
 
 def _spelled(value: Node) -> ast.expr:

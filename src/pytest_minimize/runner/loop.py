@@ -23,11 +23,11 @@ from ..inputs.candidate import Candidate
 from ..inputs.variation import Variation
 from ..marker import item_settings
 from ..observe.caught import CAUGHT, exceptions_noted
+from ..observe.clock import at_that_moment
 from ..observe.effects import Watcher
 from ..observe.generators import SameDraws
 from ..observe.trace import Tally, Trace, variables_noted
 from ..steps.code import Line
-from ..values.originals import Missing, PristineCopy
 from .descriptors import Released
 from .invocation import variables_of
 from .process import Channel
@@ -65,7 +65,6 @@ class Loop:
         self._used_folder: Path | None = None
         self._render_tracebacks = False
         self._tally: Tally | None = None
-        self._copies: dict[int, PristineCopy] = {}
         self._draws = SameDraws({})
         self._config.pluginmanager.register(self._draws)
         if self._variation:
@@ -184,12 +183,12 @@ class Loop:
         try:
             with contextlib.ExitStack() as stack:
                 stack.enter_context(variation.applied(candidate, item, watch.comparison))
-                if request.borrowed:
-                    internals.set_parameters(item, self._borrow(*request.borrowed))
                 if watch.variables or request.unset:
                     stack.enter_context(variables_noted(variables, request.unset))
                 if request.elsewhere:
                     _move_to(request.elsewhere)
+                if request.moment:
+                    stack.enter_context(at_that_moment(request.moment))
                 if watch.caught:
                     is_under_test = variation.functions.sources.is_under_test
                     stack.enter_context(exceptions_noted(caught, is_under_test))
@@ -222,16 +221,6 @@ class Loop:
         return replace(
             observation, operands=operands, lines=lines, variables=variables, chances=chances
         )
-
-    def _borrow(self, address: Address, names: tuple[str, ...]) -> dict[str, object]:
-        session = self._items[-1].session
-        if (case := address.find(session.stash.get(internals.COLLECTED, session.items))) is None:
-            raise Missing("the other case is gone")
-        values = internals.parameters(case)
-        for name in names:
-            if id(values[name]) not in self._copies:
-                self._copies[id(values[name])] = PristineCopy(values[name])
-        return {name: self._copies[id(values[name])].take() for name in names}
 
 
 def _move_to(variables: Sequence[tuple[str, str]]) -> None:

@@ -7,7 +7,6 @@ import time
 from dataclasses import replace
 
 from ..guard.rules import Footprint
-from ..marker import MARKER, item_settings
 from ..search.flakiness import CONFIRMATION
 from .process import Launcher, Limits, ReachesServers, raise_for_faults
 from .protocol import Job, Request, Watch
@@ -40,7 +39,7 @@ class Orders:
     @functools.cached_property
     def real(self) -> Scenario:
         """After the tests that really came before it, less those that must not run again."""
-        return ALONE.after(n for n in self._task.before if self.may_run(n))
+        return ALONE.after(n for n in self._task.before if self._task.run.may_rerun(n))
 
     def seconds(self, order: Scenario) -> float:
         return self._alone + sum(map(self._history.weigh, order.tests))
@@ -115,12 +114,6 @@ class Orders:
             run.invocation.protection,
             frozenset(self._history.items[n].path for n in (*order.variants, *surveyed)),
         )
-
-    def may_run(self, position: int) -> bool:
-        item = self._history.items[position]
-        is_marked = item.get_closest_marker(MARKER) is not None
-        is_opted_out = is_marked and item_settings(item, self._task.run.settings).opted_out
-        return not (is_opted_out or self._task.run.servers_of(position))
 
     def _learn(self, launcher: Launcher, order: Scenario, blocked: Observation) -> bool:
         """Run the real order unguarded, or just its start. False if there is no more to learn."""

@@ -149,5 +149,5 @@ class Request:
     changed: tuple[str, ...] = ()  # the inputs that differ from the original's
     unset: tuple[str, ...] = ()
     elsewhere: tuple[tuple[str, str], ...] = ()
-    borrowed: tuple[Address, tuple[str, ...]] | None = None
+    moment: str | None = None
     files: Mapping[str, bytes | None] = field(default_factory=dict)  # to lay out first

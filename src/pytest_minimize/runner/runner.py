@@ -277,7 +277,7 @@ class Runner:
             changed=changed,
             unset=scenario.unset,
             elsewhere=scenario.elsewhere,
-            borrowed=scenario.borrowed,
+            moment=scenario.moment,
         )
 
     def _run_in_a_lane(self, side: _Side, scenario: Scenario, watch: Watch) -> Observation:

@@ -15,7 +15,6 @@ from ..observe.failure import Failure
 from ..observe.operands import Seen
 from ..steps.code import Line
 from .checkout import Checkout
-from .protocol import Address
 
 Part: TypeAlias = Path | int  # a file that is only imported, or a test's position in the history
 _PART_SIZE = 1000
@@ -31,7 +30,7 @@ class Scenario:
     checkout: Checkout | None = None  # None for today's code
     unset: tuple[str, ...] = ()  # environment variables
     elsewhere: tuple[tuple[str, str], ...] = ()  # TZ or LC_ALL, which its process then keeps
-    borrowed: tuple[Address, tuple[str, ...]] | None = None  # another case, and its parameters
+    moment: str | None = None  # to which the clock is set
 
     @functools.cached_property
     def key(self) -> Hashable:
@@ -42,7 +41,7 @@ class Scenario:
             self.checkout,
             self.unset,
             self.elsewhere,
-            self.borrowed,
+            self.moment,
         )
         return self.candidate and self.candidate.key, *surroundings
 

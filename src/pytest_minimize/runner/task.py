@@ -13,6 +13,8 @@ import pytest
 
 from .. import internals
 from ..inputs.variation import Variation
+from ..marker import MARKER, item_settings
+from ..observe.clock import as_moment
 from ..observe.failure import Failure, FailureLog
 from ..observe.generators import Draws
 from ..observe.real_run import RealRun
@@ -73,14 +75,6 @@ class History:
         own = dict.fromkeys(self.items[test].path for test in (*order.tests, *last))
         wanted = {*own, *(part for part in order.earlier if isinstance(part, Path))}
         return tuple(dict.fromkeys([*(file for file in self.files if file in wanted), *own]))
-
-    def cases_of(self, item: pytest.Item) -> list[int]:
-        """The positions of all that ran of one parametrized test."""
-        name = item.name.partition("[")[0] + "["
-        ran = enumerate(self.items)
-        return [
-            n for n, other in ran if other.parent is item.parent and other.name.startswith(name)
-        ]
 
     def weigh(self, part: Part) -> float:
         return _LEAST_WEIGHT + (self.seconds[part] if isinstance(part, int) else 0)
@@ -144,6 +138,12 @@ class Run:
         expected = test.own_seconds + self.history.set_up_seconds(test.item)
         return Deadline(budget, self.interruption, show, expected, spent)
 
+    def may_rerun(self, position: int) -> bool:
+        item = self.history.items[position]
+        is_marked = item.get_closest_marker(MARKER) is not None
+        is_opted_out = is_marked and item_settings(item, self.settings).opted_out
+        return not (is_opted_out or self.servers_of(position))
+
     def servers_of(self, position: int) -> list[str]:
         """Returns the servers that a test is known to reach, and that are not disposable."""
         reaching, servers = self.history.reaching, self.invocation.protection.servers
@@ -175,6 +175,18 @@ class Task:
             return self.invocation.relative(part)
         address = self.history.address(part)
         return "::".join((self.invocation.relative(address.path), *address.names))
+
+    @property
+    def timestamp(self) -> float:
+        """When the test began in the real run."""
+        history = self.history
+        return history.began / 1e9 + sum(
+            history.seconds[n] for n in history.before(self.test.position)
+        )
+
+    @property
+    def moment(self) -> str:
+        return as_moment(self.timestamp)
 
     def ways_to_rerun(self) -> Iterator[Launcher]:
         """The quickest first."""

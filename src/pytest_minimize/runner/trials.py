@@ -123,7 +123,7 @@ class Trials:
         positions = [test.position for test in tests]
         carryovers = [test.carryover for test in tests]
         for number, test in enumerate(tests):
-            if test.failure.is_timeout and trial.timeout:
+            if trial.timeout and test.failure.is_timeout:
                 timeout = Timeout(test.failure.phase, trial.timeout)
                 carryovers[number] = replace(carryovers[number], timeout=timeout)
         return Job(

@@ -19,6 +19,7 @@ from ..guard.rules import ReplayGuard
 from ..inputs.candidate import Candidate
 from ..inputs.files import has_changed, tree_of
 from ..inputs.variation import Invalid, Variation
+from ..observe.clock import at_that_moment, can_set_the_clock
 from ..observe.generators import SameDraws
 from ..options import run_settings
 from ..report.text import printable
@@ -154,11 +155,18 @@ class ReplayPlugin:
     def pytest_report_collectionfinish(self) -> list[str]:
         lines = [f"{key} has changed; its new statements run too" for key in self._changed]
         lines += (f"{name} has changed, so the test reads all of it" for name in self._edited_files)
+        if moment := self._reproduction.moment:
+            lines.append(
+                f"the clock is set to {moment}"
+                if can_set_the_clock()
+                else f"it failed at {moment}; pip install time-machine to run it at that moment"
+            )
         return [printable(f"minimize: {line}") for line in lines]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         with contextlib.ExitStack() as stack:
+            stack.enter_context(at_that_moment(self._reproduction.moment))
             if item in self._variants:
                 variation, candidate = self._variants[item]
                 with self._explaining_misfits():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import shutil
 import sys
 import textwrap
@@ -12,10 +13,10 @@ from collections.abc import Iterable, Mapping
 import pytest
 
 from .. import internals
-from ..remarks import Remark
+from ..remarks import Remark, shortened
+from ..report.block import Styled
 from ..report.causes import by_cause
 from ..report.github import GitHub
-from ..report.plain import Styled
 from ..report.result import Result
 from ..report.screen import Screen
 from ..report.text import printable
@@ -32,9 +33,10 @@ class Terminal:
         self._reporter = config.pluginmanager.get_plugin("terminalreporter")
         isatty = getattr(self._reporter, "isatty", False)  # a plain bool in pytest 8.4.0
         self._live = bool(isatty() if callable(isatty) else isatty)
-        self._screen = Screen(config.get_verbosity() if self._reporter else 0)
+        self._screen = Screen(config.get_verbosity() if self._reporter else 0, can_erase=self._live)
         self._github = GitHub(environment, config.rootpath)
         self._due = float("inf")
+        self._rows = 0  # of the preview
         self._has_begun = self._has_a_section = self._has_a_live_line = self._has_ended = False
 
     def begin(self) -> None:
@@ -56,7 +58,7 @@ class Terminal:
         room = max(width - len(f"minimizing : {state}"), 10)
         test = printable(test[:1000])
         line = f"minimizing {test if len(test) <= room else '...' + test[3 - room :]}: {state}"
-        self._write(_ERASE + line[:width] if self._live else f"{line}\n")
+        self._write(_ERASE + shortened(line, width) if self._live else f"{line}\n")
         self._has_a_live_line = self._live
 
     def show_change(self, results: list[Result]) -> None:
@@ -81,37 +83,45 @@ class Terminal:
     def _show_early(self, lines: Iterable[Styled]) -> None:
         if self._reporter and not self._reporter.no_summary:
             self._show(lines)
+            if not self._live:
+                return
+            preview, size = list(self._screen.preview()), shutil.get_terminal_size()
+            texts = [row for line in preview for row in self._fitted(line).split("\n")]
+            rows = sum(math.ceil(internals.width_of(text) / size.columns) or 1 for text in texts)
+            is_erasable = rows < size.lines - 1  # what has scrolled away is not
+            self._show(preview if is_erasable else self._screen.settled())
+            self._rows = rows * is_erasable
 
     def _show(self, lines: Iterable[Styled]) -> None:
         assert self._reporter
         self._erase()
-        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-        # In a log, a sentence stays on one line, where it can be searched for.
-        width = shutil.get_terminal_size().columns if self._live else 0
         with contextlib.suppress(OSError), self._github.commands_stopped(self._reporter.write_line):
             if not self._has_a_section:
                 self._has_a_section = True
                 self._reporter.section("minimal reproductions")
-            for text, style, is_prose in lines:
-                # pytest would escape such a line as a whole, which doubles its backslashes.
-                line = printable(text).encode(encoding, "backslashreplace").decode(encoding)
-                if is_prose and width:
-                    line = textwrap.fill(
-                        line,
-                        width,
-                        subsequent_indent="    ",
-                        break_long_words=False,
-                        break_on_hyphens=False,
-                    )
-                self._reporter.write_line(line, **{style: True} if style else {})
+            for line in lines:
+                style = {line.style: True} if line.style else {}
+                self._reporter.write_line(self._fitted(line), **style)
         self._write("")
         if not self._live:
             self._due = max(self._due, time.monotonic() + 2 * _LOG_SECONDS)
 
+    def _fitted(self, line: Styled) -> str:
+        # pytest would escape such a line as a whole, which doubles its backslashes.
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        text = printable(line.text).encode(encoding, "backslashreplace").decode(encoding)
+        if not (line.is_prose and self._live):  # in a log, a sentence can be searched for
+            return text
+        width = shutil.get_terminal_size().columns
+        return textwrap.fill(
+            text, width, subsequent_indent="      ", break_long_words=False, break_on_hyphens=False
+        )
+
     def _erase(self) -> None:
-        if self._has_a_live_line:
-            self._has_a_live_line = False
-            self._write(_ERASE)
+        """Takes away the progress line and the preview."""
+        if self._has_a_live_line or self._rows:
+            self._write(_ERASE + (f"\x1b[{self._rows}A\x1b[J" if self._rows else ""))
+            self._has_a_live_line, self._rows = False, 0
 
     def _write(self, text: str) -> None:
         # The terminal may have hung up, and files are still to be put back.

@@ -16,10 +16,7 @@ KINDS = {kind.__name__: kind for kind in RemarkKind.__subclasses__()}
 WITH_OWN_FIELDS = {
     Clue.PASSES_AFTER,
     Clue.ESSENTIAL,
-    Clue.PUT_BACK,
-    Clue.SIBLING,
     Clue.VARIABLE,
-    Clue.LINE,
 }
 
 

@@ -43,6 +43,7 @@ class Material:
     originals: Node | None = None  # the inputs before they shrank
     found_files: Sequence[Node] = ()  # that the code under test opens wherever the test runs
     is_a_warning: bool = False  # what it fails with
+    moment: str | None = None  # at which it has to run
     project: Project | None = None  # for a file that is to lie beside the test
 
 

@@ -35,6 +35,12 @@ def data_files(tmp_path_factory):
     with pytest.MonkeyPatch.context() as monkeypatch:
         yield
 """
+_CLOCK_FIXTURE = """
+@pytest.fixture(scope="module", autouse=True)
+def moment_of_the_failure():
+    with time_machine.travel({!r}):
+        yield
+"""
 _DEFINITION = syntax.FunctionDef | ast.ClassDef
 
 
@@ -71,6 +77,9 @@ class Writer:
         top = self._values.statements(shared)
         definitions.provided.update(shared)
         fixtures_first = self._data_files(test, kept)
+        if material.moment:
+            definitions.add_import("time_machine")
+            fixtures_first += ast.parse(_CLOCK_FIXTURE.format(material.moment)).body
         top += self._values.files.open_instead() if material.found_files else ()
         test = self._test(test, file, pieces, kept, shared)
         for piece, fixture in zip(kept, fixtures, strict=True):

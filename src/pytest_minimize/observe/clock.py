@@ -1,0 +1,31 @@
+"""Running a test at another moment, with time-machine if that is installed."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import importlib
+import importlib.util
+from typing import cast
+
+from .. import events
+
+
+def can_set_the_clock() -> bool:
+    return importlib.util.find_spec("time_machine") is not None
+
+
+def as_moment(timestamp: float) -> str:
+    """Returns it in local time, with its offset."""
+    return str(datetime.datetime.fromtimestamp(int(timestamp)).astimezone())
+
+
+def at_that_moment(moment: str | None) -> contextlib.AbstractContextManager[object]:
+    if not (moment and can_set_the_clock()):
+        return contextlib.nullcontext()
+    with events.unheard:
+        travel = importlib.import_module("time_machine").travel
+    return cast(
+        "contextlib.AbstractContextManager[object]",
+        travel(datetime.datetime.fromisoformat(moment).timestamp()),
+    )
