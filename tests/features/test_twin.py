@@ -1,5 +1,7 @@
 """With no reference, a result keeps what the code behind the failure needs, and invents nothing."""
 
+import zipfile
+
 import pytest
 
 PARCELS = """
@@ -327,3 +329,23 @@ def test_generator_of_the_project_ends_as_written_out_elements(project):
     )
     (step,) = project.minimize().steps()
     assert step.count('"key"') == 2
+
+
+@pytest.mark.slow
+def test_archive_stays_whole_if_any_part_of_it_is_refused_alike(project):
+    with zipfile.ZipFile(project.path / "package.zip", "w") as archive:
+        for name in ("a.txt", "b.txt", "INFO", "c.txt", "d.txt"):
+            archive.writestr(name, "some text")
+    project.write(
+        "import app\n\ndef test_it():\n    app.load('package.zip')",
+        app="""
+        import os, zipfile
+
+        def load(path):
+            with zipfile.ZipFile(path) as archive:
+                names = archive.namelist()
+            if names[0] and ("INFO" if "FIXED" in os.environ else "info") not in names:
+                raise LookupError("no INFO")
+        """,
+    )
+    project.assert_faithful(project.minimize().failure)

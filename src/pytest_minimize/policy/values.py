@@ -24,6 +24,7 @@ from .failure import Manner
 
 _NAME = re.compile(r"[\w./-]{1,60}", re.ASCII)
 _SHORT = 24  # characters; a shorter literal is more likely a setting or a name than data
+_TINY = 16  # characters, of a collection
 _FEW = 6  # characters, which are not worth a name that no one knows
 _LONGEST_NAME = 80
 _LONGEST_PATH = 1000
@@ -63,7 +64,7 @@ class Slot(NamedTuple):
         return None if self.step.form is Form.TURN else function.literals(number)[self.number]
 
     def was_short(self, code: TestCode) -> bool:
-        return (node := self.written(code)) is not None and len(ast.unparse(node)) <= _SHORT
+        return (node := self.written(code)) is not None and len(ast.unparse(node)) <= _TINY
 
     def is_handed_out(self, code: TestCode) -> bool:
         """By a mock."""

@@ -130,12 +130,25 @@ def delete_elements(search: Search[Node], *, top_only: bool = False, sparing: bo
                 texts.delete_elements(focus(search, [place]), name, sparing=sparing)
         elif isinstance(tree, Node) and shape_of(tree).editable:
             if top_only or _is_collection(tree):
-                if sparing and any(search.promising([edited(root, {place: emptied(tree)})])):
+                if sparing and _is_idle(search, place, tree):
                     continue
                 delete_along(search, [place], 0, dense=False)
             if not top_only and isinstance(tree := at(search.best, place), Node):
                 inner = enumerate(tree.children)
                 pending += ((*place, n) for n, c in inner if isinstance(c, Node) or _is_long(c))
+
+
+def _is_idle(search: Search[Node], place: Place, node: Node) -> bool:
+    """Parts with names are looked up, so if either half of them will do, the lookup is at fault."""
+
+    def fails_with(part: Tree) -> bool:
+        return any(search.promising([edited(search.best, {place: part})]))
+
+    shape = shape_of(node)
+    count = len(shape.labels(node, 0))
+    halves = (shape.select(node, 0, each) for each in (range(count // 2), range(count // 2, count)))
+    has_names = node.kind in ("dict", "archive", "folder") and count > 1
+    return fails_with(emptied(node)) or (has_names and all(map(fails_with, halves)))
 
 
 def most_elements(root: Node) -> int:

@@ -220,7 +220,8 @@ class Texts:
             return new if is_part else None
 
         def passes(format: Format) -> Iterable[Pass]:
-            return [*(p for p in format.structure if p is not lines.delete_chunks), lines.unindent]
+            own = (lines.delete_words if p is lines.delete_chunks else p for p in format.structure)
+            return [*own, lines.unindent]
 
         self._run(View(search, value, put), file_name, dense, passes)
 
