@@ -104,7 +104,8 @@ class Run:
     def _reported(failure):
         whole = (f"# {e['what']}: left whole ({e['why']})" for e in failure["left_whole"])
         code = (failure["reproduction"] or {"text": ""})["text"]
-        return "\n".join([failure["failure"], code, *whole, *failure["notes"], *failure["caveats"]])
+        remarks = *failure["explanation"]["not_needed"], *failure["notes"], *failure["caveats"]
+        return "\n".join([failure["failure"], code, *whole, *remarks])
 
 
 class Project:

@@ -155,11 +155,11 @@ def test_long_result_only_names_set_up_that_may_run_as_written(project, unneeded
     )
     run = project.minimize("--minimize-only=steps")
     texts, is_named = run.failure["reproduction"], unneeded < 9
-    assert ("# with shop as written" in run.output) == is_named
-    assert (run.steps() == ["shop.sell()"]) == is_named
+    assert ("# with shop as written" in texts["short_text"]) == is_named
+    assert ("app.Shop(" in run.summary) != is_named
     assert ("app.Shop(" in texts["short_text"]) != is_named
     assert "app.Shop(" in texts["text"]
-    assert "app.Shop(" in project.minimize("-v", "--minimize-only=steps").summary_of()
+    assert "app.Shop(" in project.minimize("-v", "--minimize-only=steps").summary
     project.assert_faithful(run.failure)
     assert "shop.sell()" in kept(project, run.failure)
 
@@ -178,7 +178,7 @@ def test_set_up_is_shown_if_the_small_test_would_pass_with_it_as_written(project
     )
     run = project.minimize("--minimize-only=steps")
     assert "shop.close()" not in run.steps()
-    assert "as written" not in run.output
+    assert "as written" not in run.failure["reproduction"]["short_text"]
 
 
 def test_quiet_summary_is_one_short_block(project):
@@ -186,8 +186,8 @@ def test_quiet_summary_is_one_short_block(project):
     run = project.minimize("-q", "--tb=no")
     block = run.output.partition(" minimal reproductions ")[2].splitlines()[1:-3]
     assert block == [
-        "test_it.py::test_rows[big] - minimal",
-        f"  {run.failure['failure']}",
+        f"1 test: {run.failure['failure']}",
+        "  smallest test, from test_it.py::test_rows[big]:",
         "    rows = [77]  # 200 -> 1 item",
         f"  {run.failure['command']}",
     ]
@@ -221,4 +221,6 @@ def test_terminal_gets_sentences_broken_between_words(project):
     shown = project.minimize_in_a_terminal("--color=no", "--tb=no")
     text = shown.decode()
     assert reason in " ".join(text.split())
-    assert max(map(len, text[text.index("declined:") : text.index("# rows")].splitlines())) <= 50
+    assert (
+        max(map(len, text[text.index("declined:") : text.index("# left whole")].splitlines())) <= 50
+    )

@@ -42,7 +42,7 @@ def test_marker_needs_no_flag_and_the_closest_one_wins(project):
         "test_param[]": "minimal",
     }
     assert run.shown("TestMarked::test_on") == "rows = [7]"
-    assert "# headers: left whole (kept as asked)" in run.output
+    assert "# headers: left whole (kept as asked)" in run.told
     assert len(project.calls) == 1
 
 

@@ -78,12 +78,12 @@ def test_github_gets_an_annotation_and_a_summary_that_no_value_can_forge(project
     stop, resume, notice = (n for n in run.output.splitlines() if n.lstrip().startswith("::"))
     assert resume == f"::{stop.removeprefix('::stop-commands::')}::"
     assert notice.startswith(f"::notice file={project.path.name}/test_it.py,line=9,title=")
-    assert notice.endswith(run.failure["command"])
+    assert f"%0A  {run.failure['command']}%0A" in notice
     assert not re.search(r"##\[|\x1b|\x00", run.output)
     assert summary.read_text("utf-8").startswith("earlier step\n\n# Minimal reproductions")
 
 
-def test_markdown_names_lines_variables_and_duplicates(project):
+def test_markdown_names_variables_and_duplicates(project):
     project.environment["MODE"] = "strict"
     project.write(
         """
@@ -106,5 +106,4 @@ def test_markdown_names_lines_variables_and_duplicates(project):
     project.minimize("--minimize-report=a.md", "--minimize-only=inputs,env", "--minimize-unguarded")
     page = (project.path / "a.md").read_text("utf-8")
     assert "It needs the environment variable `MODE='strict'`" in page
-    assert re.search(r"### Where to look.*app\.py:6 \| row = None", page, re.DOTALL)
     assert "### 1 more test with this cause\n\n`test_it.py::test_rows[b]`" in page

@@ -208,7 +208,7 @@ def test_hypothesis_example_is_shrunk_and_generated_one_is_shown(project, isolat
     assert run.shown("TestWords") == "needle = 'zq'\nwords = ['zq']"
     assert len(project.calls) <= explicit["reruns"] + 2
     assert (generated["status"], generated["reruns"]) == ("skipped", 0)
-    assert "number=1000" in run.summary_of("test_generated")
+    assert "number=1000" in run.summary
     project.assert_faithful(explicit)
 
 

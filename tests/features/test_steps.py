@@ -55,7 +55,7 @@ def test_steps_of_fixtures_and_body_in_the_order_that_they_run(project, isolatio
     run = project.minimize()
     assert run.steps() == ["store = Store()", *NEEDED, "store.items.clear()  # kept for safety"]
     assert 'conftest.py:8  | store.add("b")' in run.told
-    assert "not needed: samples and archive" in run.output
+    assert "tried without 2 fixtures: archive and samples" in run.told
     assert 'passes without test_it.py:7: store.rename("b", "c")' in run.output
     assert run.failure["caveats"] == []
     assert before == {path: path.read_bytes() for path in before}
@@ -284,7 +284,7 @@ def test_fences_stay_unless_unguarded(project):
         'with mock.patch("app.URL", "a server that is only for tests"):  # kept for safety',
         "    app.LIMIT = 5  # kept for safety",
     ]
-    assert "also kept for safety: fence and transaction" in run.output
+    assert "also kept for safety: fence and transaction" in project.minimize("-v").output
     file = (project.path / run.failure["file"]).read_text()
     for line in FENCES.partition("def test_sizes")[0].splitlines():
         assert not line.startswith(" " * 8) or line.strip() in file
@@ -319,7 +319,7 @@ def test_backup_of_a_file_that_the_test_overwrites_is_never_dropped(project):
         + "def put_away(): os.replace('settings', 'aside')\n"
         + "def bring_back(): os.replace('aside', 'settings')",
     )
-    assert "also kept for safety: set_aside" in project.minimize().output
+    assert "also kept for safety: set_aside" in project.minimize("-v").output
     assert (project.path / "settings").read_text() == "irreplaceable"
 
 
@@ -336,7 +336,7 @@ def test_function_whose_source_has_changed_is_left_whole(project):
     run = project.minimize("--minimize-isolation=fork")
     assert "test_sizes: left whole (its source has changed since it was imported)" in run.told
     assert "no standalone file: the test's source cannot be used" in run.told
-    assert "not needed: samples" in run.output
+    assert "tried without 1 fixture: samples" in run.told
 
 
 @pytest.mark.slow

@@ -149,7 +149,7 @@ def test_unused_fixture_that_only_protects_is_named_and_not_counted(project):
             int("x")
         """
     )
-    run = project.minimize()
+    run = project.minimize("-v")
     assert run.steps() == ['int("x")']
     assert "not needed: only_for_doctests; also kept for safety: quiet_clients" in run.output
     assert run.failure["size"]["after"] == len('int("x")')

@@ -242,7 +242,8 @@ def test_table_of_cases():
     ]
     for name in ("test_lost", "test_lookup_raises"):
         assert [step for step in run.steps(name) if "push" in step] == ['queue.push("b")']
-        assert 'queue.drop("all")' in run.summary_of(name).partition("passes without")[2]
+        block = run.summary.partition(f"::{name}:")[2].partition("\n\n")[0]
+        assert 'queue.drop("all")' in block.partition("passes without")[2]
     assert run.steps("test_table_of_cases")[0] == "given, wanted = ([7], [14])"
 
 

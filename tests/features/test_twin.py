@@ -281,8 +281,8 @@ def test_kept_file_carries_the_setting_that_makes_a_warning_fail(project):
 
 @pytest.mark.slow
 def test_arrays_of_an_npz_file_shrink(project):
-    numpy = pytest.importorskip("numpy")
-    numpy.savez(project.path / "run.npz", times=numpy.arange(900), levels=numpy.arange(900) - 612)
+    saving = "from numpy import *; savez('run.npz', times=arange(900), levels=arange(900) - 612)"
+    assert project.finish(project.start_python("-c", saving, cwd=project.path)).code == 0
     project.write(
         """
         import app

@@ -190,7 +190,10 @@ class Assessor:
     def _holds_for_other_inputs(self) -> bool:
         gate, tree = self._target.gate, self._values.tree
         empty = self._values.put(all_emptied(tree))
-        return empty.key != gate.best.key and gate.passes(empty)
+        # A fresh process shows whether it is leaked state that makes it fail.
+        return (
+            empty.key != gate.best.key and not gate.reproduces_afresh(empty) and gate.passes(empty)
+        )
 
 
 class Flow:

@@ -79,7 +79,7 @@ def _with_a_twin(
             to_start()
     if is_needed and not twin:
         return replace(constraints, freedom=Freedom.NONE)
-    is_idle = not twin and gate.reproduces(values.put(all_emptied(values.tree)))
+    is_idle = not twin and gate.reproduces_afresh(values.put(all_emptied(values.tree)))
     return replace(constraints, twin=twin, has_sought_a_twin=True, withheld=None, is_idle=is_idle)
 
 

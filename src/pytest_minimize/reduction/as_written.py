@@ -30,17 +30,14 @@ def as_written(shrunk: Shrunk) -> AsWritten:
     plan, written = shown.plan, original.plan.functions
     test = code.functions[code.facts.test].definition if code.facts.test else None
     length = (test.end_lineno or 0) - test.lineno + 1 if test else _SHORT
-    if sum(1 for _ in shrunk.listing.lines(plan)) <= min(length, _SHORT):
+    if (lines := sum(1 for _ in shrunk.listing.lines(plan))) <= min(length, _SHORT):
         return AsWritten(shown)
     changed = shown.changed_from(original)
     failing = shrunk.passes.target.failing.site
     needed = {code.facts.test, failing.function if failing else None}
     needed.update(fixture.function for fixture in code.facts.fixtures if fixture.name in changed)
-    needed.update(
-        site.function
-        for site in shrunk.passes.constraints.trigger
-        if not shrunk.baseline.oracle.reference
-    )
+    if lines <= _SHORT and not shrunk.baseline.oracle.reference:  # it is the only news
+        needed.update(site.function for site in shrunk.passes.constraints.trigger)
     listed = {step.site.function for step in steps_to_list(code, plan)}
     others = plan.functions.keys() - needed
     plain = {key for key in others if not _has_lost_much(code, written[key], plan.functions[key])}

@@ -18,7 +18,6 @@ from ..runner.task import Task
 from ..steps.code import Facts
 
 HASH_SEEDS = range(1, 9)
-_SECONDS, _SHARE = 4.0, 0.25  # of the time so far, for showing that a seed is needed
 _OF_TIME_ZONES = {"time", "datetime"}
 _HOUR = 3600
 # Between them, the hour, the weekday, the day of the month, the season and the year all differ.
@@ -36,7 +35,7 @@ def find_hash_seed(
 ) -> HashSeed | None:
     """One with which the command fails. `has_missed` says that it has just not done so."""
     deadline, shows, misses = task.deadline, list[int](), list[int]()
-    end = deadline.elapsed + max(_SECONDS, _SHARE * deadline.elapsed)
+    end = deadline.elapsed + deadline.left / 2  # the rest is for the files
     with contextlib.suppress(*SETBACKS):
         for seed in HASH_SEEDS:
             (shows if reproduces(seed) else misses).append(seed)

@@ -19,7 +19,6 @@ from ..runner.scenario import Observation, Scenario
 from ..runner.task import FailedTest, Task
 from .left_whole import Unshrunk
 
-SMALL = 400  # characters, of a test and its inputs
 _FEW_FAILURES = 8  # among so few, a victim that fails in another place is worth its own command
 
 

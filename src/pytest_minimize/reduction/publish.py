@@ -37,7 +37,7 @@ from ..versions.git import NoReference
 from .as_written import AsWritten, as_written
 from .baseline import edited_test
 from .files import files_used_whole, offer_regression_test, offer_standalone
-from .finding import SMALL, Finding, Reduced, Removed, Requirements, Stretch, Unreduced
+from .finding import Finding, Reduced, Removed, Requirements, Stretch, Unreduced
 from .investigation import Lead
 from .oracle import RerunOracle, tries_to_show
 from .saved import memo_of
@@ -45,6 +45,7 @@ from .shrinking import Shrunk
 from .verify import Verified, save_and_verify
 
 _MOST_STRETCHES = 8
+_SMALL = 400  # characters, of a test and its inputs
 
 
 def publish(
@@ -202,7 +203,7 @@ def _listed(
         size_before=shrunk.size_before,
         size_after=shrunk.size_after,
         has_edits=shown.key != original.key,
-        was_small=not shrunk.is_smaller and shrunk.size_after <= SMALL,
+        was_small=not shrunk.is_smaller and shrunk.size_after <= _SMALL,
         is_check=failing.manner in (Manner.ASSERTED, Manner.NOT_REFUSED),
         check=check.code if (check := next(checks, None)) else None,
         passes_without=list(listing.trigger_lines(plan, trigger)),

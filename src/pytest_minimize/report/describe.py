@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..reduction.finding import SMALL, Finding, RealFailure, Reduced, Removed, Unreduced
+from ..reduction.finding import Finding, RealFailure, Reduced, Removed, Unreduced
 from ..remarks import (
     Caution,
     Clue,
@@ -92,7 +92,8 @@ def describe(origin: RealFailure, finding: Finding) -> Result:
         root=origin.root,
         start=origin.start,
         failure=origin.failure,
-        was_small=_was_small(finding),
+        was_small=finding.is_for(Reason.NOTHING_TO_REDUCE, Reason.NO_SMALLER)
+        and not finding.left_whole,
         imports=test.imports,
         inputs=test.inputs,
         steps=test.steps,
@@ -105,13 +106,6 @@ def describe(origin: RealFailure, finding: Finding) -> Result:
         cause=finding.cause,
     )
     return _with_reproduction(result, finding) if isinstance(finding, Reduced) else result
-
-
-def _was_small(finding: Finding) -> bool:
-    """For one with no reproduction."""
-    if finding.is_for(Reason.WITHHELD):
-        return finding.size_before <= SMALL
-    return finding.is_for(Reason.NOTHING_TO_REDUCE, Reason.NO_SMALLER) and not finding.left_whole
 
 
 def as_duplicate(result: Result, first: Result) -> Result:

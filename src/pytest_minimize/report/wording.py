@@ -472,17 +472,11 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Phrase.NOT_COLLECTED: lambda: "the worker that took over has not collected it",
     Phrase.NO_WORKER_LEFT: lambda: "no other worker could take it over",
     Phrase.UNKNOWN_DEATH: lambda: "it is not known how that died",
-    Phrase.LOOKING_BACK: lambda reruns, left: (
-        f"looking for a commit that passes, {left:.0f} s left"
+    Phrase.LOOKING_BACK: lambda left: f"looking for a commit that passes, {left:.0f} s left",
+    Phrase.SHRINKING: lambda size, left: f"down to {counted(size, 'character')}, {left:.0f} s left",
+    Phrase.HALVING: lambda suspects, left: (
+        f"down to {counted(suspects, 'earlier test')}, {left:.0f} s left"
     ),
-    Phrase.SHRINKING: lambda size, reruns, left: (
-        f"down to {counted(size, 'character')}, {counted(reruns, 'rerun')}, {left:.0f} s left"
-    ),
-    Phrase.HALVING: lambda suspects, reruns, left: (
-        f"{counted(suspects, 'earlier test')}, {counted(reruns, 'rerun')}, {left:.0f} s left"
-    ),
-    Phrase.UNDOING: lambda count, reruns, left: (
-        f"down to {counted(count, 'edit')}, {counted(reruns, 'rerun')}, {left:.0f} s left"
-    ),
-    Phrase.CHECKING: lambda reruns, left: "checking the reproduction",
+    Phrase.UNDOING: lambda count, left: f"down to {counted(count, 'edit')}, {left:.0f} s left",
+    Phrase.CHECKING: lambda left: "checking the reproduction",
 }

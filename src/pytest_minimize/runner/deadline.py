@@ -80,9 +80,7 @@ class Deadline:
         if self.interruption.cause or self.elapsed > self._deadline:
             raise Stopped
         if threading.get_ident() == self._thread:
-            self._show(
-                self._activity.kind(**self._activity.facts, reruns=self.reruns, left=self.left)
-            )
+            self._show(self._activity.kind(**self._activity.facts, left=self.left))
 
     @contextlib.contextmanager
     def checking(self) -> Iterator[None]:
