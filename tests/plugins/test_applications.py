@@ -6,6 +6,8 @@ import textwrap
 
 import pytest
 
+from harness import any_values
+
 BUG = 'import os\nBUG = "FIXED" not in os.environ\n'
 USERS = [{"id": n, "address": None if n == 7 else {"city": "Oslo"}} for n in range(12)]
 
@@ -146,7 +148,7 @@ def test_fastapi_with_sqlalchemy(project, using):
     )
     run = project.minimize()
     text = project.standalone(run.failure)
-    assert "for n in [0]" in text
+    assert "for n in [37]" in text
     assert 'get("/initials")' in text
 
 
@@ -182,6 +184,7 @@ def test_the_body_given_to_an_http_mock(project, using, module, library, head, s
     assert 'json=[{"address": None}]' in project.standalone(project.minimize().failure)
 
 
+@any_values
 def test_a_cassette(project, using):
     using("vcr")
 

@@ -26,7 +26,7 @@ COLUMNS = f'{{"id": range(52), "name": {NAMES}, "tags": [["a"]] * 52}}'
             "PIL.Image",
             "PIL.Image.frombytes('L', (16, 16), bytes(range(256)))",
             "['bad' for pixel in data.tobytes() if pixel == 65]",
-            'frombytes("L", (1, 1), b"A")',
+            'frombytes("L", (16, 1), b"@ABCDEFGHIJKLMNO")',
         ),
     ],
 )

@@ -27,7 +27,7 @@ from .neighbours import Neighbours
 from .oracle import RerunOracle
 from .shrinking import Shrunk
 
-_LEAST_SECONDS = 2.0
+_LEAST_SECONDS, _CHECKS = 2.0, 3
 _SHARE = 0.25  # of the time that the search took
 _LATER_SHARE = 0.15  # of the budget
 _OUR_VARIABLES = re.compile(r"PYTEST_\w+|TMPDIR|TEMP|TMP")
@@ -71,7 +71,9 @@ def explain_reproduction(task: Task, shrunk: Shrunk) -> list[Remark]:
 
 
 def _allowance(task: Task) -> float:
-    spare = task.deadline.left - 2 * task.launchers.startup_seconds
+    """Leaves enough for the command and a file to be checked, each in a new pytest."""
+    check = task.launchers.startup_seconds + task.test.seconds
+    spare = (task.deadline.left - _CHECKS * check) / 2
     return min(max(_LEAST_SECONDS, _SHARE * task.deadline.elapsed), spare)
 
 

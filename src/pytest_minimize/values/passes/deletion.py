@@ -128,12 +128,13 @@ def delete_elements(search: Search[Node], *, top_only: bool = False, sparing: bo
         if isinstance(tree, str | bytes) and not top_only:
             if (name := file_name(root, place)) or is_document(tree) or not sparing:
                 texts.delete_elements(focus(search, [place]), name, sparing=sparing)
-        elif isinstance(tree, Node) and shape_of(tree).editable:
+        elif isinstance(tree, Node):
             if top_only or _is_collection(tree):
                 if sparing and _is_idle(search, place, tree):
                     continue
                 delete_along(search, [place], 0, dense=False)
-            if not top_only and isinstance(tree := at(search.best, place), Node):
+            tree = at(search.best, place)
+            if not top_only and isinstance(tree, Node) and shape_of(tree).editable:
                 inner = enumerate(tree.children)
                 pending += ((*place, n) for n, c in inner if isinstance(c, Node) or _is_long(c))
 
