@@ -58,6 +58,7 @@ class SourceIndex:
             for fixture in chain
             if is_own(fixture, item)
         }
+        self.is_under_test = functools.cache(self._is_under_test)  # it is asked for each call
 
     def is_test_code(self, file: str) -> bool:
         if file == str(self._item.path) and not isinstance(self._item, pytest.Function):
@@ -69,7 +70,7 @@ class SourceIndex:
     def is_among_the_tests(self, file: str) -> bool:
         return self._files.is_in_a_test_folder(file)
 
-    def is_under_test(self, file: str) -> bool:
+    def _is_under_test(self, file: str) -> bool:
         is_own = Path(file).is_relative_to(self._root) and not is_installed(file)
         return is_own and not self.is_test_code(file)
 

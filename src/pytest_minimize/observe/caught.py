@@ -6,13 +6,14 @@ A web framework answers each with the same status, so only they tell two such fa
 from __future__ import annotations
 
 import contextlib
-import functools
 import logging
 import os
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
+
+import pytest
 
 from .signature import traceback_steps
 
@@ -20,9 +21,24 @@ CAUGHT = "caught"  # the field of a failure that holds them
 _END_OF_A_LOOP = (StopIteration, StopAsyncIteration)
 
 
+class CaughtExceptions:
+    """A plugin. It leaves fixtures alone, since tracing would slow those that make much data."""
+
+    def __init__(self) -> None:
+        self.found: set[str] = set()
+        self.is_under_test: Callable[[str], bool] | None = None  # None turns it off
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Generator[None]:
+        if self.is_under_test is None:
+            return (yield)
+        with _noted(self.found, self.is_under_test):
+            return (yield)
+
+
 @contextlib.contextmanager
-def exceptions_noted(found: set[str], is_under_test: Callable[[str], bool]) -> Iterator[None]:
-    is_watched, make_record = functools.cache(is_under_test), logging.getLogRecordFactory()
+def _noted(found: set[str], is_under_test: Callable[[str], bool]) -> Iterator[None]:
+    make_record = logging.getLogRecordFactory()
 
     def note(error: object, traceback: types.TracebackType | None) -> None:
         if traceback and isinstance(error, Exception) and not isinstance(error, _END_OF_A_LOOP):
@@ -37,7 +53,9 @@ def exceptions_noted(found: set[str], is_under_test: Callable[[str], bool]) -> I
         return inside
 
     def call(frame: types.FrameType, event: str, argument: object) -> Any:
-        if not is_watched(frame.f_code.co_filename):
+        """It runs for each call, so it does without `f_code`, which raises an audit event."""
+        file = frame.f_globals.get("__file__")
+        if not (isinstance(file, str) and is_under_test(file)):
             return None
         frame.f_trace_lines = False
         return inside

@@ -15,5 +15,5 @@ What always holds:
 - Protective steps and teardown stay. Only `polluter` releases one: a patch in this process, after
   which nothing else is left to run.
 - Where it lets an edit through that no rerun can justify, `doubts` says so.
-- Only `without_reference` and `reliance` guess what the test meant. A reference makes them idle.
+- With no reference, no value is made up, and `twin` or `reliance` vouches for what else goes.
 """

@@ -22,7 +22,7 @@ from ..guard.rules import Footprint
 from ..inputs.candidate import Candidate
 from ..inputs.variation import Variation
 from ..marker import item_settings
-from ..observe.caught import CAUGHT, exceptions_noted
+from ..observe.caught import CAUGHT, CaughtExceptions
 from ..observe.clock import at_that_moment
 from ..observe.effects import Watcher
 from ..observe.generators import SameDraws
@@ -66,7 +66,9 @@ class Loop:
         self._render_tracebacks = False
         self._tally: Tally | None = None
         self._draws = SameDraws({})
+        self._caught = CaughtExceptions()
         self._config.pluginmanager.register(self._draws)
+        self._config.pluginmanager.register(self._caught)
         if self._variation:
             stage.keep_fixtures_alive()
             self._config.pluginmanager.register(self._variation)
@@ -89,6 +91,7 @@ class Loop:
         if self._variation:
             self._config.pluginmanager.unregister(self._variation)
         self._config.pluginmanager.unregister(self._draws)
+        self._config.pluginmanager.unregister(self._caught)
         return is_tidy
 
     def _run(self, request: Request) -> Observation:
@@ -177,7 +180,7 @@ class Loop:
         lines: dict[Line, int] = {}
         variables: dict[str, str] = {}
         chances: Collection[str] = ()
-        caught: set[str] = set()
+        self._caught.found.clear()
         if not self._render_tracebacks:
             internals.skip_tracebacks(item)
         try:
@@ -190,8 +193,8 @@ class Loop:
                 if request.moment:
                     stack.enter_context(at_that_moment(request.moment))
                 if watch.caught:
-                    is_under_test = variation.functions.sources.is_under_test
-                    stack.enter_context(exceptions_noted(caught, is_under_test))
+                    self._caught.is_under_test = variation.functions.sources.is_under_test
+                    stack.callback(setattr, self._caught, "is_under_test", None)
                 if watch.lines:
                     trace = Trace(variation.functions.sources.is_under_test, with_expressions=True)
                     stack.enter_context(trace.recording())
@@ -213,7 +216,7 @@ class Loop:
         if variation.refusal:
             return aborted(variation.refusal)
         if watch.caught:
-            seen = {CAUGHT: frozenset(caught)}
+            seen = {CAUGHT: frozenset(self._caught.found)}
             failures = (replace(f, looked_at={**f.looked_at, **seen}) for f in observation.failures)
             observation = replace(observation, failures=tuple(failures))
         operands = variation.functions.swap.operands.seen
