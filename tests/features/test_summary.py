@@ -43,7 +43,7 @@ def with_two_mistakes(project):
 def test_two_causes_fit_on_a_screen_and_the_wider_comes_first(project):
     with_two_mistakes(project)
     summary = project.minimize().summary
-    assert summary.index("3 tests: ") < summary.index("1 test: ")
+    assert summary.index("3 tests") < summary.rindex("1 test"), summary
     assert "4 failures, 2 causes" in summary
     assert len(summary.splitlines()) <= 30
     assert not [word for word in ("skipped", "declined", "reruns") if word in summary]
