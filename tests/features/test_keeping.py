@@ -222,5 +222,6 @@ def test_terminal_gets_sentences_broken_between_words(project):
     text = shown.decode()
     assert reason in " ".join(text.split())
     assert (
-        max(map(len, text[text.index("declined:") : text.index("# left whole")].splitlines())) <= 50
+        max(map(len, text[text.index("declined:") : text.index("--minimize-against")].splitlines()))
+        <= 50
     )

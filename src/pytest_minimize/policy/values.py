@@ -24,7 +24,7 @@ from .failure import Manner
 
 _NAME = re.compile(r"[\w./-]{1,60}", re.ASCII)
 _SHORT = 24  # characters; a shorter literal is more likely a setting or a name than data
-_TINY = 16  # characters, of a collection
+_TINY = 9  # characters, of a collection such as [1, 2, 3]
 _FEW = 6  # characters, which are not worth a name that no one knows
 _LONGEST_NAME = 80
 _LONGEST_PATH = 1000

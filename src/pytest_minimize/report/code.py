@@ -51,7 +51,7 @@ class CodeLines:
         whole = test.left_whole if isinstance(test, Result) else []
         shown = whole if self._verbose else whole[:_MOST_WHOLE]
         if self._is_brief:
-            names = [each.what for each in whole if not each.is_for_safety]
+            names = [each.what for each in whole if not each.is_by_choice]
             return lines + [f"# left whole: {listed(names)}; -v says why"] * bool(names)
         lines += (f"# {each.what}: left whole ({each.why})" for each in shown)
         if len(shown) < len(whole):

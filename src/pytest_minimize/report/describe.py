@@ -80,7 +80,7 @@ def describe(origin: RealFailure, finding: Finding) -> Result:
             Whole(
                 _plain_name(each.what),
                 worded(each.why) if isinstance(each.why, Remark) else each.why,
-                each.why == Phrase.IS_PROTECTIVE(),
+                each.why in (Phrase.IS_PROTECTIVE(), Phrase.COULD_MISLEAD()),
             )
             for each in finding.left_whole
         ],

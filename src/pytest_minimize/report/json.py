@@ -40,7 +40,7 @@ def entry(result: Result) -> dict[str, Any]:
         "original": asdict(result.original) | {"seconds": round(result.original.seconds, 3)},
         "reductions": list(map(asdict, result.reductions)),
         "reproduction": _reproduction(result) if result.command else None,
-        "explanation": asdict(result.explanation) | _always_empty(),
+        "explanation": asdict(result.explanation) | _older_fields(result),
         "notes": list(result.notes),
         "next_steps": next_steps(result),
     }
@@ -60,7 +60,13 @@ def _reproduction(result: Result) -> dict[str, Any]:
     }
 
 
-def _always_empty() -> dict[str, Any]:
-    """Fields of the format that no result fills."""
-    lists: dict[str, Any] = {"from_sibling": [], "where_to_look": []}
-    return {"put_back": None, "pattern": None, "sibling": None, **lists}
+def _older_fields(result: Result) -> dict[str, Any]:
+    """Programs may still read these. What `put_back` says, the unchanged test has shown."""
+    whole = {"change": "with all that was removed put back", "outcome": "fails in the same way"}
+    empty: dict[str, Any] = {
+        "pattern": None,
+        "sibling": None,
+        "from_sibling": [],
+        "where_to_look": [],
+    }
+    return {"put_back": whole if result.command else None, **empty}

@@ -40,7 +40,7 @@ class Whole:
 
     what: str
     why: str
-    is_for_safety: bool = False  # only a protective step is known to read it
+    is_by_choice: bool = False  # it was held back out of care, and may have no part in the failure
 
 
 @dataclass(frozen=True)
