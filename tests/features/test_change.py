@@ -281,7 +281,7 @@ def test_failures_and_then_the_edit_are_printed_before_the_test_shrinks(project,
     project.environment["GO_ON"] = str(go_on := project.temp / "pytest-go-on")
     process = project.start_minimizing(f"-n{workers}")
     early = "".join(itertools.takewhile(lambda line: "to undo:" not in line, process.stdout))
-    assert not list(project.path.glob(".minimize/*.json"))
+    assert not list(project.path.glob(".minimize/*.json")), early
     go_on.touch()
     assert early.index("= FAILURES =") < early.index("minimal repro") < early.index("count > 10")
     late = process.stdout.read()

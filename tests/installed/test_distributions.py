@@ -51,6 +51,6 @@ def test_readmes_example_shrinks(requirement, tmp_path):
     ).stdout
 
     assert "december: 2,000 -> 1 item" in output
-    assert "source='D', target='D')]" in output
+    assert "source='D18', target='D18')]" in output
     command = shlex.split(re.search(r"^  (pytest .*)", output, re.MULTILINE)[1])
     assert " 1 failed" in run(scripts / command[0], *command[1:], folder=tmp_path).stdout
