@@ -267,16 +267,22 @@ def test_failures_and_then_the_edit_are_printed_before_the_test_shrinks(project,
     project.load("xdist")
     project.write(
         """
-        import cart, os, time
+        import cart, waiting
 
         @pytest.mark.parametrize("counts", [list(range(20))], ids=[""])
         def test_bulk(counts):
-            while len(counts) < 20 and not os.path.exists(os.environ["GO_ON"]):
-                time.sleep(0.01)
-            assert sum(cart.line_cents(10, count) for count in counts) == 1755
+            assert sum(cart.line_cents(10, count) for count in waiting.if_few(counts)) == 1755
         """
     )
-    project.commit("Passing", {"cart.py": CART})
+    waiting = """
+        import os, time
+
+        def if_few(counts):  # in the test itself, the wait would be shrunk away
+            while len(counts) < 20 and not os.path.exists(os.environ["GO_ON"]):
+                time.sleep(0.01)
+            return counts
+        """
+    project.commit("Passing", {"cart.py": CART, "waiting.py": waiting})
     project.save({"cart.py": BROKEN})
     project.environment["GO_ON"] = str(go_on := project.temp / "pytest-go-on")
     process = project.start_minimizing(f"-n{workers}")
