@@ -87,10 +87,11 @@ def add_options(parser: pytest.Parser) -> None:
     )
     setting(
         "against",
-        "REF_OR_PYTHON",
+        "REFERENCE",
         "string",
-        "Where the test passes: a git revision, the path of a Python, auto or off. The "
-        "reproduction has to pass there too. Default: auto, which runs the test on earlier commits",
+        "Where the test passes: a git revision, NAME==VERSION, the path of a Python, auto or off. "
+        "The reproduction has to pass there too. Default: auto, which runs the test on earlier "
+        "commits",
     )
     parser.addini(
         "minimize_junit_properties",
@@ -304,9 +305,17 @@ def _kinds(value: Any) -> frozenset[str]:
     return frozenset(kinds)
 
 
+def releases_in(reference: str) -> list[str]:
+    """Returns nothing unless it is a list of NAME==VERSION."""
+    pins = [each.strip() for each in reference.split(",")]
+    is_valid = all(re.fullmatch(r"\w[\w.-]*==\w[\w.!+-]*", each, re.ASCII) for each in pins)
+    return pins if is_valid else []
+
+
 def _reference(value: str) -> str | None:
-    if value.startswith("-"):
-        raise ValueError(f"expected a git revision or the path of a Python, not {value!r}")
+    if value.startswith("-") or ("==" in value and not releases_in(value)):
+        expected = "a git revision, NAME==VERSION or the path of a Python"
+        raise ValueError(f"expected {expected}, not {value!r}")
     return value if value.strip() else None
 
 

@@ -120,6 +120,7 @@ class Note(RemarkKind):
     OTHER_POLLUTER = auto()
     NO_OTHER_POLLUTER = auto()
     SHALLOW = auto()
+    PARTIAL_CLONE = auto()
     NO_CHANGE = auto()
 
 
@@ -130,6 +131,7 @@ class Caution(RemarkKind):
     NO_TIME_FOR_A_REFERENCE = auto()
     NO_TIME_FOR_THE_CHANGE = auto()
     FAULT_IN_THE_SEARCH = auto()
+    UPGRADED = auto()
     ONE_RUNNER = auto()
     DROPPED_FILE = auto()
     STAYED_ON_WORKER = auto()
@@ -141,6 +143,7 @@ class Detail(RemarkKind):
     ISOLATION = auto()
     FORK_FAILED = auto()
     NO_REGRESSION_TEST = auto()
+    NO_SCRIPT = auto()
     NO_CHANGE = auto()
     NO_REFERENCE = auto()
     TEXT = auto()
@@ -222,6 +225,13 @@ class Phrase(RemarkKind):
     FILE_ENDS_OTHERWISE = auto()
     FILE_FAILS_THERE = auto()
     FILE_DOES_NOT_RUN = auto()
+    NOT_PUBLISHED = auto()
+    CANNOT_BE_WRITTEN = auto()
+    NO_CALL_SHOWS_IT = auto()
+    NEEDS_THE_PROJECT = auto()
+    DIFFERS_WHEN_RECORDED = auto()
+    TOO_LONG = auto()
+    WRITING_A_SCRIPT = auto()
     ONLY_THIS_PROCESS = auto()
     DEPENDS_ON_LOAD = auto()
     NO_SECOND_RUNNER = auto()
@@ -235,6 +245,7 @@ class Phrase(RemarkKind):
     SHRINKING = auto()
     HALVING = auto()
     UNDOING = auto()
+    INSIDE_PACKAGES = auto()
     CHECKING = auto()
 
 

@@ -97,12 +97,14 @@ class MixPasses:
         is_used: Callable[[str], bool],
         course: Callable[[tuple[str, ...]], Course],
         check: Callable[[], None],
+        found: Callable[[tuple[Package, ...]], None] = lambda packages: None,
     ) -> None:
         """`is_used` says whether the test imports or opens a file. `check` raises to end it.
 
-        `course` reruns today's code, and says where the test goes in those files.
+        `course` reruns today's code, and says where the test goes in those files. `found` is told
+        of the packages that matter, before their lines are searched.
         """
-        self._diff_of, self._is_used, self._check = diff_of, is_used, check
+        self._diff_of, self._is_used, self._check, self._found = diff_of, is_used, check, found
         self._course = functools.cache(lambda diff: course(tuple(self.used_files(diff))))
 
     def used_files(self, diff: Diff) -> list[str]:
@@ -128,6 +130,7 @@ class MixPasses:
     def run(self, search: Search[Mix]) -> None:
         if search.best.stage is MixStage.PACKAGES:
             ddmin(search, search.best.packages, lambda kept: Mix(MixStage.PACKAGES, tuple(kept)))
+            self._found(search.best.packages)
         if search.best.stage <= MixStage.FILES:
             self._from_files_to_edits(search)
         if search.best.stage is MixStage.EDITS:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -14,7 +16,7 @@ from typing import Any
 
 import pytest
 
-from ..paths import STANDARD_LIBRARY, TestFiles, is_installed
+from ..paths import STANDARD_LIBRARY, TestFiles, is_a_library, is_installed, is_machinery
 from ..remarks import shortened
 from ..steps.code import Position
 from ..values.kinds.opaque import stable_repr
@@ -165,6 +167,21 @@ def headline(failure: Failure, folder: Path) -> str:
     phase = "" if failure.phase == "call" else f" in {failure.phase}"
     message = shortened(failure.message.strip().partition("\n")[0], 120)
     return f"{failure.exception}{phase}{place}" + (f": {message}" if message else "")
+
+
+def library_that_raised(failure: Failure) -> str | None:
+    """Returns the top-level module that the project called, if the exception has come out of it."""
+    if not failure.signature or failure.exception == "AssertionError":
+        return None
+    files = [frame.file for frame in failure.signature.frames]
+    inside = list(itertools.takewhile(lambda file: not _is_the_users(file), reversed(files)))
+    called = [
+        name for file in reversed(inside) for name in re.findall(r"-packages[/\\](\w+)", file)
+    ]
+    # Compiled code leaves no frame, but its exception may have a class of its own.
+    name = [*called, failure.signature.exception.partition(".")[0]][0]
+    is_tool = is_machinery(name) or name in ("pytest", *sys.stdlib_module_names)
+    return name if is_a_library(name) and not is_tool else None
 
 
 def _is_the_users(file: str) -> bool:

@@ -18,7 +18,8 @@ from ..runner.task import FailedTest
 from ..runner.trials import Trial, Trials
 from ..search.flakiness import CONFIRMATION, StrictGate
 from ..search.gate import SearchCut, Standing
-from ..search.oracle import Answer, Stopped, Verdict
+from ..search.oracle import Answer, OneAtATime, Stopped, Verdict
+from ..versions.distributions import Package
 from .ends import FAULTS, Ends, course_of, fails_alike, failure_of
 from .past import Past
 
@@ -75,16 +76,15 @@ def checkout_of(mix: Mix, today: Checkout) -> Checkout | None:
     )
 
 
-class Mixes:
+class Mixes(OneAtATime):
     """An oracle for mixes. What has to reproduce here is that the test passes."""
-
-    width = 1
 
     def __init__(
         self, trials: Trials, test: FailedTest, ends: Ends, others: Sequence[FailedTest]
     ) -> None:
         """The `others` have to pass as well."""
         self._others = others
+        self._activity: Remark | None = None
         self._trials, self._deadline, self._test, self._ends = trials, trials.deadline, test, ends
         self._control = ends.control
         self._has_it_all = test.settings.only <= {"change", "order"}  # of the budget
@@ -127,8 +127,12 @@ class Mixes:
         self._times = 1
         yield from CONFIRMATION if could_repeat != self._may_repeat else ()
 
+    def name_packages(self, packages: Sequence[Package]) -> None:
+        self._activity = Phrase.INSIDE_PACKAGES(names=[each.name for each in packages])
+        self._deadline.check(self._activity)
+
     def has_time_to_search(self, best: Mix) -> bool:
-        self._deadline.check(Phrase.UNDOING(count=best.size))
+        self._deadline.check(self._activity or Phrase.UNDOING(count=best.size))
         return self._has_time
 
     def check(self) -> None:
@@ -153,19 +157,8 @@ class Mixes:
             self._seconds = min(seen.seconds, 2 * self._seconds)  # new files are slow only once
         return seen
 
-    # Each trial has a fresh process, and they run one at a time.
-
-    def expect(self, candidates: Sequence[Mix], *, soon: bool) -> None:
-        pass
-
-    def change_course(self) -> None:
-        pass
-
     def refresh(self) -> None:
         self._times = 1
-
-    def isolate(self) -> bool:
-        return False
 
 
 def find_cure(
@@ -178,7 +171,7 @@ def find_cure(
 ) -> Cure | Remark:
     """Returns why, if it finds none. The test is known to pass with any `start` undone."""
     mixes = Mixes(trials, test, ends, others)
-    passes = MixPasses(past.diff, past.is_used, mixes.course, mixes.check)
+    passes = MixPasses(past.diff, past.is_used, mixes.course, mixes.check, mixes.name_packages)
     since = ends.older.name
     why: Remark | str
     try:

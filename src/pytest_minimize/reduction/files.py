@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -154,32 +154,36 @@ def _fault_of_file(
 
     try:
         for _ in range(tries_to_show(baseline.gate)):
-            if fails_alike(seen := _run_file(task, oracle, path, hash_seed=hash_seed)):
+            if fails_alike(seen := run_file(task, oracle, path, hash_seed=hash_seed)):
                 break
         else:
             return Phrase.FILE_ENDS_OTHERWISE(how=how_it_ended(seen, task.invocation.folder))
-        if reference and not _run_file(task, oracle, path, oracle.reference).passed:
+        if reference and not run_file(task, oracle, path, oracle.reference).passed:
             return Phrase.FILE_FAILS_THERE(reference=reference)
     except PytestDidNotStart as error:
         return Phrase.FILE_DOES_NOT_RUN(complaint=error.complaint)
     return None
 
 
-def _run_file(
+def run_file(
     task: Task,
     oracle: RerunOracle,
-    path: Path,
+    path: Path | None,
     checkout: Checkout | None = None,
     *,
     hash_seed: int | None = None,
+    recorded: Mapping[Hashable, object] | None = None,
 ) -> Observation:
+    """With no path, it runs the test as it is written."""
     if checkout:
         task.launchers.take_turn()
         task.run.copies.enter(checkout)
     command = _command(task, oracle, path, checkout, hash_seed)
-    if (moved := Path(command.invocation.moved(path))) != path:
+    if path and (moved := Path(command.invocation.moved(path))) != path:
         write_atomically(moved, path.read_bytes())
-    go = Go(allowed=oracle.runner.allowed(checkout), timeout=task.test.timeout)
+    if recorded is not None:  # or pytest would load the tests in a way of its own
+        command = command._replace(arguments=[*command.arguments, "--assert=plain"])
+    go = Go(None, oracle.runner.allowed(checkout), task.test.timeout, recorded)
     return task.launchers.run_command(command, go, task.deadline)
 
 
@@ -192,7 +196,7 @@ def _is_same_failure(seen: Observation, path: Path, baseline: Baseline, shown: C
 def _command(
     task: Task,
     oracle: RerunOracle,
-    path: Path,
+    path: Path | None,
     checkout: Checkout | None = None,
     hash_seed: int | None = None,
 ) -> Command:
@@ -207,8 +211,10 @@ def _command(
         template = task.launchers.template_for(invocation, (), check)
     invocation = invocation.with_import_path(invocation.project_import_path())
     invocation.environment["PYTHONDONTWRITEBYTECODE"] = "1"
-    if path.name == regression_path(saved_path(task.test)).name:
-        test = task.test.item.path
+    test = task.test.item.path
+    if path is None:
+        arguments = [*invocation.arguments(test, optional=True), task.name_of(task.test.position)]
+    elif path.name == regression_path(saved_path(task.test)).name:
         invocation.environment[stand_in.VARIABLE] = invocation.moved(path)
         arguments = [*invocation.arguments(test, optional=True), str(test)]
     else:

@@ -74,6 +74,13 @@ class Requirements:
 
 
 @dataclass(frozen=True)
+class LibraryScript:
+    package: str
+    version: str
+    file: str
+
+
+@dataclass(frozen=True)
 class Finding:
     status: Status
     reason: Remark | None = None
@@ -90,6 +97,7 @@ class Finding:
     same_as: str | None = None
     order: Scenario | None = None  # a settled one, to try first for other victims
     change: Change | None = None
+    library_script: LibraryScript | None = None
 
     def is_for(self, *reasons: Reason) -> bool:
         return self.reason is not None and self.reason.kind in reasons

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from ..change.passes import Mix
 from ..change.summary import Change
 from ..remarks import Caution, Detail, Phrase, Remark
-from ..reproduction.store import patch_path
+from ..reproduction.store import patch_path, scripts_of
 from ..runner.checkout import Checkout
 from ..runner.deadline import Effort
 from ..runner.protocol import Timeout
@@ -69,7 +69,8 @@ class Investigation:
         """`share` gives the seconds for one cause, or 0 if there is no time for another."""
         for test in itertools.chain(*groups):
             with contextlib.suppress(OSError):
-                patch_path(saved_path(test)).unlink()
+                for stale in (*scripts_of(replay := saved_path(test)), patch_path(replay)):
+                    stale.unlink()
         wanted = [[t for t in group if t.settings.only - {"env", "order"}] for group in groups]
         waiting = [tests for group in wanted if (tests := list(filter(self._may_look, group)))]
         while waiting and not self._fault and (budget := share(waiting[0][0])):

@@ -26,6 +26,7 @@ from .ends import Ends
 from .verify import saved_path
 
 _MOST_BLAMED = 20  # hunks
+_OUTSIDE_GIT = "--git-dir=none"
 
 
 def past_of(run: Run, ends: Ends) -> Past:
@@ -131,7 +132,12 @@ class _Commits(Past):
         )
 
     def _command(self, mix: Mix, words: list[str], patch: Path) -> str:
-        return self._git_apply(self._references.revisions.root, words, patch)
+        repository = self._references.revisions.repository
+        try:
+            repository.git(*words, "--check", str(patch.resolve()))
+        except NoReference:  # git would first put the files through a filter
+            words = [_OUTSIDE_GIT, *words]
+        return self._git_apply(repository.root, words, patch)
 
     def _commits(self, diff: Diff, mix: Mix) -> Iterator[str]:
         git, since = self._references.revisions.repository.git, self._ends.older.commit or ""
@@ -180,7 +186,7 @@ class _Releases(Past):
             for name, file in package.sides[1].items():
                 # A repository around the environment must not be taken for the patch's root.
                 folder = file.parents[name.count("/")].resolve()
-                return self._git_apply(folder, ["--git-dir=none", *words], patch)
+                return self._git_apply(folder, [_OUTSIDE_GIT, *words], patch)
         return None
 
 

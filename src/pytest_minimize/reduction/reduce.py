@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..guard.disk import CannotCopy
 from ..guard.rules import Footprint
+from ..observe.failure import library_that_raised
 from ..remarks import Clue, Detail, Doubt, Note, Reason, Remark, Status
 from ..reproduction.file import Reproduction
 from ..runner.invocation import HASH_SEED
@@ -22,6 +23,7 @@ from ..runner.scenario import ALONE, Ending, Scenario
 from ..runner.task import Task
 from ..runner.trials import leave_it_to_today
 from ..search.oracle import Stopped, Verdict
+from ..versions.distributions import package_of
 from .baseline import Baseline, doubt_independence, establish, with_reference
 from .chance import HASH_SEEDS
 from .explain import (
@@ -135,9 +137,27 @@ class _Reduction:
         elif (finding := baseline).status is Status.SKIPPED and self._oracles[-1].fails_alone:
             self._look_back()  # the change can shrink, though the test cannot
         is_final = finding.is_for(Reason.NOTHING_YET) or finding.status is Status.DUPLICATE
-        return (
-            self._explain(finding) if isinstance(finding, Unreduced) and not is_final else finding
+        if is_final:
+            return finding
+        return self._with_a_script(
+            self._explain(finding) if isinstance(finding, Unreduced) else finding
         )
+
+    def _with_a_script(self, finding: Finding) -> Finding:
+        task, oracle = self._task, self._oracles[-1]
+        lead, failure = self._investigation.lead(task.test), task.test.failure
+        is_alone = oracle.fails_alone and finding.status not in (*_NOT_ALONE, Status.DUPLICATE)
+        if not is_alone or finding.earlier or task.settings.only <= {"order", "change"}:
+            return finding
+        if lead.references:
+            package = lead.change.upgrades[0].name if lead.change and lead.change.upgrades else None
+        else:
+            package = package_of(library_that_raised(failure))
+        if not package or failure.is_timeout or failure.is_crash:
+            return finding
+        from .library_script import with_a_script
+
+        return with_a_script(finding, task, oracle, lead, package)
 
     def close(self) -> None:
         self._task.launchers.end_all()

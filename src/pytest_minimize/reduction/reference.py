@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ from ..versions.repository import Commit
 from .chance import HASH_SEEDS
 from .ends import FAULTS, Ends, course_of, fails_alike, failure_of, how_it_ended_in
 from .relevance import Relevance
+from .upgrades import moved_packages, those_that_ran
 
 _MOST_TRIES = 10
 _MOST_ASTRAY = 2  # commits on which it fails in another way, as it does before it was written
@@ -57,6 +59,8 @@ class ReferenceSearch:
         self._outcomes: dict[frozenset[object], dict[FailedTest, Observation]] = {}
         self._tried: list[str] = []
         self._remarks: list[Remark] = []
+        self._upgrades: dict[FailedTest, list[Remark]] = {}
+        self._commits: list[str] = []  # that have been tried
         self._today: Checkout | None = None
         self._seconds = 0.0  # of the control
         self.relevance.note_data_files(surveyed.data_files if surveyed else ())
@@ -69,8 +73,14 @@ class ReferenceSearch:
                 self._as_named(name)
             else:
                 self._in_the_history(firsts)
+                self._name_upgrades(firsts)
         except FAULTS as error:
             why = str(error)
+            with contextlib.suppress(*FAULTS):
+                is_partial = (
+                    self._today and not name and self._references.revisions.repository.is_partial
+                )
+                self._remarks += [Note.PARTIAL_CLONE()] * bool(is_partial)
         except Stopped:
             why = Phrase.NO_TIME_FOR(name=self._tried[-1] if self._tried else None)
             self._remarks.append(Caution.NO_TIME_FOR_A_REFERENCE(why=why))
@@ -81,7 +91,7 @@ class ReferenceSearch:
         """Returns why it has no reference."""
         is_said = any(isinstance(each.kind, Caution) for each in self._remarks)
         why = [] if is_said else [without_reference(self._references.named, self._why[test])]
-        return [*why, *self._remarks]
+        return [*why, *self._remarks, *self._upgrades.get(test, ())]
 
     @property
     def limit_for_a_mix(self) -> float:
@@ -112,7 +122,7 @@ class ReferenceSearch:
                 seen = self._on(today, replace(other, surroundings=alone), self._open)
         for test in self._open:
             how = how_it_ended_in(self._run, today, seen[test])
-            self._why[test] = Phrase.FAILS_THERE(how=how)
+            self._why[test] = Phrase.FAILS_THERE(how=how, unmet=references.unmet_requirements())
             self.ends.pop(test, None)
 
     def _in_the_history(self, firsts: Sequence[FailedTest]) -> None:
@@ -132,6 +142,16 @@ class ReferenceSearch:
                 self._try_once(today, commit, [t for t in self._open if t in firsts])
                 if test not in self._open:
                     self._try_once(today, commit, self._open)
+
+    def _name_upgrades(self, firsts: Sequence[FailedTest]) -> None:
+        """For the tests that no commit passes, if pinned packages that they run have moved."""
+        tests = [test for test in self._open if test in firsts]
+        moved = moved_packages(self._references.revisions, self._commits) if tests else {}
+        for test in tests if moved else ():
+            assert self._today
+            trial = Trial(self._today, self._limit(is_near=True), _FIRST_TIMEOUT)
+            if upgrades := those_that_ran(moved, self.controls[test], self._trials, trial, test):
+                self._upgrades[test] = [Caution.UPGRADED(upgrades=upgrades)]
 
     @property
     def _may_go_on(self) -> bool:
@@ -177,6 +197,7 @@ class ReferenceSearch:
         known = self._outcomes.setdefault(key, {})
         if key and (untried := [test for test in tests if test not in known]):
             self._tried += [commit.name] * (commit.name not in self._tried)
+            self._commits.append(commit.id)
             known |= self._try(today, commit, untried, is_near=is_near)
             self._outcomes.setdefault(self._essence(commit.id), {}).update(known)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..remarks import Status, shortened
 from . import change as changes
-from .causes import Cause
+from .causes import Cause, script_hint
 from .code import CodeLines, cut
 from .text import counted, listed, printable
 
@@ -93,6 +93,8 @@ class Block:
             yield Styled(f"  {result.command}", "bold")
         if not self._quiet and (verbose or not result.was_small):
             yield from (Styled(f"  {line}") for line in self._files())
+        if result.library_script and not self._quiet:
+            yield Styled(f"  script {script_hint(result)}: python {result.library_script.file}")
 
     def _title(self, indent: str, failure: str) -> Iterator[Styled]:
         result, name = self._result, self._name

@@ -77,6 +77,8 @@ def next_steps(result: Result) -> list[str]:
     own_state = [f"Make it set up what {needed} leaves behind."] if needed else []
     hunks = result.change.hunks if result.change else []
     start = [f"Start reading at {hunks[0].file}:{hunks[0].line}."] if hunks else []
+    if script := result.library_script:
+        own_state.append(f"Run the script {script_hint(result)}: python {script.file}")
     if not result.command:
         return [result.reason or "", *start, *own_state]
     steps = ["Run the command until it passes; add --pdb to stop at the failure."]
@@ -93,6 +95,14 @@ def next_steps(result: Result) -> list[str]:
         steps.append(
             f"Copy {result.regression_test} beside the test, to keep it as a regression test."
         )
-    if result.file:
+    if result.file and not script:
         steps.append(f"Attach {result.file} to a bug report.")
     return [*steps, *own_state]
+
+
+def script_hint(result: Result) -> str:
+    assert result.library_script
+    release = f"{result.library_script.package} {result.library_script.version}"
+    if result.change:
+        return f"for the tracker of {release}"
+    return f"with only {release} (the caller may be at fault)"

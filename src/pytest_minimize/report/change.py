@@ -21,6 +21,8 @@ def heading(change: Change) -> Iterator[str]:
         others = change.differing_packages > len(change.upgrades)
         among = f", of {change.differing_packages:,} packages that differ" if others else ""
         yield f"passes {listed(list(map(_upgrade, change.upgrades)), 5)}{among}"
+        if change.is_minimal and not change.hunks and all(e.old and e.new for e in change.upgrades):
+            yield "no lines follow, since the cause is in compiled code"
     if change.hunks:
         since = "" if change.upgrades else f" since {change.since}"
         facts = [f"{change.undone:,} of {counted(change.edits, 'edit')}{since}"]

@@ -58,12 +58,11 @@ def describe(origin: RealFailure, finding: Finding) -> Result:
         return [*{advised(each): 0 for each in finding.remarks if isinstance(each.kind, kind)}]
 
     kinds = {each.kind for each in finding.remarks}
-    is_advised = kinds.isdisjoint(
-        {Caution.NO_REFERENCE, Caution.NO_TIME_FOR_A_REFERENCE, Note.SHALLOW}
-    )
-    advice = [worded(Phrase.NAME_A_REFERENCE())] if is_advised else []
-    if Note.SHALLOW in kinds and isinstance(finding, Unreduced):  # whose notes only -v prints
-        advice = [worded(Note.SHALLOW())]
+    clone = kinds & {Note.SHALLOW, Note.PARTIAL_CLONE}
+    warned = {Caution.NO_REFERENCE, Caution.NO_TIME_FOR_A_REFERENCE, Caution.UPGRADED}
+    advice = [] if clone or kinds & warned else [worded(Phrase.NAME_A_REFERENCE())]
+    if isinstance(finding, Unreduced):  # whose notes only -v prints
+        advice += (worded(kind()) for kind in clone)
 
     test = _earlier(finding.test)
     result = Result(
@@ -99,6 +98,7 @@ def describe(origin: RealFailure, finding: Finding) -> Result:
         steps=test.steps,
         explanation=_explanation(finding),
         change=finding.change,
+        library_script=finding.library_script,
         notes=said(Note),
         asides=[advised(each) for each in finding.remarks if each.kind in _ASIDES],
         warnings=said(Caution),

@@ -32,6 +32,7 @@ def entry(result: Result) -> dict[str, Any]:
         "regression_test": result.regression_test,
         "passes_on": result.reference,
         "change": result.change and asdict(result.change),
+        "library_script": result.library_script and asdict(result.library_script),
         "warnings": list(result.warnings),
         "size": {"before": result.size_before, "after": result.size_after},
         "reruns": result.reruns,

@@ -56,7 +56,7 @@ def _cases(failed: _Failed, classname: str, name: str) -> list[ET.Element]:
 
 
 def _properties(result: Result, cause: Cause) -> dict[str, str | None]:
-    change = result.change
+    change, script = result.change, cause.result.library_script
     return {
         "status": result.status,
         "reason": result.reason,
@@ -64,6 +64,7 @@ def _properties(result: Result, cause: Cause) -> dict[str, str | None]:
         "command": cause.result.command,
         "file": cause.result.file,
         "regression_test": cause.result.regression_test,
+        "library_script": script.file if script else None,
         "caveats": "; ".join(cause.result.caveats),
         "change": "\n".join([*heading(change), *diff_lines(change)]) if change else None,
         "undo": change.undo if change else None,

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..change.summary import Change
-from ..reduction.finding import Requirements
+from ..reduction.finding import LibraryScript, Requirements
 from ..remarks import Status
 
 _fields = functools.cache(typing.get_type_hints)
@@ -138,6 +138,7 @@ class Result:
     reference: str | None = None  # where the reproduction passes
     commit: str | None = None  # which that stands for
     change: Change | None = None
+    library_script: LibraryScript | None = None
     replay: str | None = None  # the name of the saved file
     file: str | None = None  # the standalone one
     file_hint: str = ""

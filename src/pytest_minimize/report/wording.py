@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ..change.summary import Upgrade
 from ..remarks import (
     Caution,
     Clue,
@@ -17,6 +18,7 @@ from ..remarks import (
     RemarkKind,
     shortened,
 )
+from ..runner.invocation import command_line
 from ..runner.scenario import Ending
 from .text import counted, listed
 
@@ -178,6 +180,12 @@ def _needs_a_moment(moment: str, other: str | None) -> str:
     return f"it depends on the clock: it fails at {moment[:16]}, and passes at {other[:16]}"
 
 
+def _upgraded(upgrades: Sequence[Upgrade]) -> str:
+    moves = listed([f"{each.name} ({each.old} -> {each.new})" for each in upgrades], 5)
+    option = "--minimize-against=" + ",".join(f"{each.name}=={each.old}" for each in upgrades)
+    return f"no commit passes, but it runs {moves}; to try that, add {command_line([option])}"
+
+
 def _expected(holders: Sequence[str]) -> str:
     return listed(holders) or "a fixed result"
 
@@ -317,6 +325,10 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         "this clone is shallow: after git fetch --unshallow, a commit on which the test passes may "
         "be found"
     ),
+    Note.PARTIAL_CLONE: lambda: (
+        "this clone lacks older files: after git fetch --refetch --no-filter, a commit on which "
+        "the test passes may be found"
+    ),
     Note.NO_CHANGE: lambda since, why: (
         f"the change since {since} was not reduced: {_last_line(why)}"
     ),
@@ -357,12 +369,14 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Caution.FAULT_IN_THE_SEARCH: lambda error: (
         f"the search for the edit ended with {_last_line(error)} (-v shows the traceback)"
     ),
+    Caution.UPGRADED: _upgraded,
     Caution.ONE_RUNNER: lambda why: f"--minimize-jobs: went on with one runner, since {why}",
     Caution.DROPPED_FILE: lambda name, why: f"dropped the saved reproduction {name}: {why}",
     Caution.STAYED_ON_WORKER: lambda why: f"its files stayed on the worker: {why}",
     Detail.ISOLATION: lambda mode: f"reruns used --minimize-isolation={mode}",
     Detail.FORK_FAILED: lambda why: f"a forked runner did not do, since {why}",
     Detail.NO_REGRESSION_TEST: lambda why: f"no regression test: {why}",
+    Detail.NO_SCRIPT: lambda package, why: f"no script for {package}: {why}",
     Detail.NO_CHANGE: lambda since, why: f"no change since {since} was found: {_last_line(why)}",
     Detail.NO_REFERENCE: lambda why: f"no reference: {_last_line(why)}",
     Detail.TEXT: lambda text: text,
@@ -430,8 +444,13 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Phrase.PASSES: lambda: "passes",
     Phrase.FAILS_ON_REFERENCE: lambda: "also fails on the reference",
     Phrase.NOT_SHOWN: lambda: "does not show this failure",
-    Phrase.FAILS_THERE: lambda how: (
-        f"there, the unchanged test {how}; name a version on which it passes"
+    Phrase.FAILS_THERE: lambda how, unmet: (
+        f"there, the unchanged test {how}; "
+        + (
+            f"name a release of {listed(unmet)} too"
+            if unmet
+            else "name a version on which it passes"
+        )
     ),
     Phrase.FAILS_THERE_AGAIN: lambda how: (
         f"it passed there once, but as a rerun it {how}; --minimize-keep leaves an input alone"
@@ -461,6 +480,15 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
     Phrase.FILE_ENDS_OTHERWISE: lambda how: f"on its own it {how}",
     Phrase.FILE_FAILS_THERE: lambda reference: f"it does not pass on {reference}",
     Phrase.FILE_DOES_NOT_RUN: lambda complaint: f"it does not run on its own: {complaint}",
+    Phrase.NOT_PUBLISHED: lambda: "it would need a package that was not installed from an index",
+    Phrase.CANNOT_BE_WRITTEN: lambda: "the call gets an object that cannot be written as source",
+    Phrase.NO_CALL_SHOWS_IT: lambda: "no single call that the project makes shows the fault",
+    Phrase.NEEDS_THE_PROJECT: lambda: "without the project, the same calls end in another way",
+    Phrase.DIFFERS_WHEN_RECORDED: lambda: "the test ends in another way while it is recorded",
+    Phrase.TOO_LONG: lambda characters: f"it would have {characters:,} characters",
+    Phrase.WRITING_A_SCRIPT: lambda package, left: (
+        f"writing a script for {package}, {left:.0f} s left"
+    ),
     Phrase.ONLY_THIS_PROCESS: lambda: "--minimize-isolation=none has only this process",
     Phrase.DEPENDS_ON_LOAD: lambda: "an intermittent failure may depend on the load",
     Phrase.NO_SECOND_RUNNER: lambda: "no second runner would start",
@@ -478,5 +506,8 @@ WORDING: dict[RemarkKind, Callable[..., str]] = {
         f"down to {counted(suspects, 'earlier test')}, {left:.0f} s left"
     ),
     Phrase.UNDOING: lambda count, left: f"down to {counted(count, 'edit')}, {left:.0f} s left",
+    Phrase.INSIDE_PACKAGES: lambda names, left: (
+        f"passes with the old {listed(names)}; looking for the lines, {left:.0f} s left"
+    ),
     Phrase.CHECKING: lambda left: "checking the reproduction",
 }

@@ -50,6 +50,19 @@ def save_patch(replay: Path, content: bytes) -> Path:
     return path
 
 
+def scripts_of(replay: Path) -> list[Path]:
+    return sorted(replay.parent.glob(f"for_*_{_short_name(replay)}.py"))
+
+
+def save_script(replay: Path, package: str, text: str) -> Path:
+    _prepare(replay.parent)
+    name = re.sub(r"\W", "_", package.lower())
+    write_atomically(
+        path := replay.with_name(f"for_{name}_{_short_name(replay)}.py"), text.encode()
+    )
+    return path
+
+
 def saved_files(replay: Path) -> list[Path]:
     """All that belongs to one reproduction."""
     data = sorted(replay.with_suffix("").rglob("*"))

@@ -8,7 +8,8 @@ import importlib
 import os
 import pickle
 import socket
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,11 @@ class ChildPlugin:
             os._exit(0)
         if self._go.has_new_rules:
             guard.restart_in_child()
+        self._operations: Callable[[], Sequence[Any]] = tuple
+        if self._go.recorded is not None:
+            from ..library.recorder import start_recording
+
+            self._operations = start_recording(str(config.rootpath), self._go.recorded).operations
         if job := self._go.job:
             os.environ.update(variables_of(job.identity) if job.identity else {})
             used.start_noting(job.notes_files, job.notes_functions_in)
@@ -113,7 +119,7 @@ class ChildPlugin:
             stage.protocol.close()
         if os.getpid() != own_pid:  # the test forked, and its child came back here
             os._exit(1)
-        return observation
+        return replace(observation, operations=self._operations())
 
     @contextlib.contextmanager
     def _ready(self) -> Iterator[Channel]:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib.metadata
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
 from ..versions.copy import Copy
+from ..versions.distributions import is_from_a_folder
 from ..versions.git import NoReference
 from .checkout import Checkout
 from .invocation import Invocation
+from .revisions import import_roots
 
 _OLDEST_PYTHON, _OLDEST_PYTEST = [3, 11], [8, 4]
 _PROBE = """
@@ -43,7 +48,15 @@ def other_python(given: str, python: str, invocation: Invocation, temp: Path) ->
     (metadata := temp / "pytest_minimize-0.dist-info").mkdir()
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: pytest-minimize\nVersion: 0\n")
     (metadata / "entry_points.txt").write_text("[pytest11]\nminimize = pytest_minimize.plugin\n")
-    there = invocation.with_import_path([str(temp)])
+    for own in filter(is_from_a_folder, importlib.metadata.distributions()):
+        # The project need not be installed there, though it may ask for its own version.
+        name = f"{re.sub(r'[-_.]+', '_', own.name).lower()}-0.dist-info"
+        with contextlib.suppress(FileExistsError):
+            (temp / name).mkdir()
+            for file in ("METADATA", "entry_points.txt"):
+                (temp / name / file).write_text(own.read_text(file) or "", "utf-8")
+    roots = import_roots(invocation.config.rootpath.resolve())
+    there = invocation.with_import_path([str(temp), *dict.fromkeys(roots)])
     there.python = python
     # A test that starts `python` or a script of its packages has to get that environment's.
     path = [os.path.dirname(python), there.environment.get("PATH", "")]

@@ -70,6 +70,9 @@ class Invocation:
         self.as_module = started_as_module(config)
         given = sort_arguments(config, config.invocation_params.args)
         self._arguments = [a for a in given if not a.option or a.option.dest != "randomly_seed"]
+        if isinstance(seed := config.getoption("randomly_seed", None), int):
+            # pytest-randomly seeds every test from it.
+            self._arguments.append(Argument((f"--randomly-seed={seed}",), Need.ALWAYS))
 
     @property
     def has_optional_arguments(self) -> bool:
@@ -78,9 +81,6 @@ class Invocation:
     def arguments(self, test_file: Path, *, optional: bool) -> list[str]:
         needs = (Need.ALWAYS, Need.MAYBE) if optional else (Need.ALWAYS,)
         words = [word for a in self._arguments if a.need in needs for word in a.words]
-        seed = self.config.getoption("randomly_seed", None)
-        if isinstance(seed, int):  # pytest-randomly seeds every test from it
-            words.append(f"--randomly-seed={seed}")
         if not self.folder.is_relative_to(self.config.rootpath):
             words.insert(0, self.relative(test_file))  # pytest finds its configuration from here
         return words
@@ -144,6 +144,15 @@ class Invocation:
     def with_hash_seed(self, seed: int | None) -> Invocation:
         other = copy.copy(self)
         other.environment = self.environment | ({} if seed is None else {HASH_SEED: str(seed)})
+        return other
+
+    def without_the_project(self, folder: Path) -> Invocation:
+        """For a pytest in that folder, with no conftest, configuration or other plugin."""
+        other, dropped = copy.copy(self), ("PYTEST_ADDOPTS", "PYTEST_PLUGINS")
+        words = ("--noconftest", "-c", os.devnull, f"--rootdir={folder}", "--assert=plain")
+        plugins = ("--disable-plugin-autoload", "-p", "pytest_minimize.plugin")
+        other.folder, other._arguments = folder, [Argument((*words, *plugins), Need.ALWAYS)]
+        other.environment = {k: v for k, v in self.environment.items() if k not in dropped}
         return other
 
     def beside_this_run(self, *, as_worker: bool) -> Invocation:

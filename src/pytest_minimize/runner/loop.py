@@ -95,6 +95,10 @@ class Loop:
         return is_tidy
 
     def _run(self, request: Request) -> Observation:
+        if request.watch.script:
+            from ..library.trying import tried
+
+            return Observation(Ending.PASSED, tried=tried(request.watch.script))
         if self._variation:
             self._take_over(self._items[-1], self._carryovers[0])
             with events.unheard:

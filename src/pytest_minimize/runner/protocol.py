@@ -138,6 +138,7 @@ class Watch:
     # For a survey of a test that crashes. A first run counts the lines of test code in this file;
     # a second one stops short of the last.
     tally: Path | int | None = None
+    script: str | None = None  # to run in place of the tests
 
 
 @dataclass(frozen=True)

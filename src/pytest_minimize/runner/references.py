@@ -6,12 +6,15 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from ..versions.distributions import Package, differing
+from ..options import releases_in
+from ..versions.distributions import Package, differing, installed
 from ..versions.git import NoReference
+from ..versions.releases import install, unmet_requirements
 from .checkout import Checkout
 from .interpreter import Interpreter, is_interpreter, other_python, probed, this_python
 from .invocation import Invocation
@@ -24,6 +27,7 @@ _AUTO, _OFF = "auto", "off"
 class References:
     def __init__(self, given: str | None, invocation: Invocation, temp: Callable[[], Path]) -> None:
         self._given, self._invocation, self._temp = given, invocation, temp
+        self._pins = releases_in(given or "")
         self._items: Collection[pytest.Item] = ()
         self._check: Check = lambda: None
 
@@ -50,7 +54,8 @@ class References:
 
     @property
     def is_python(self) -> bool:
-        return is_interpreter(self._given or "", self._invocation.folder)
+        """Whether it is other packages that are named, and not a revision."""
+        return bool(self._pins) or is_interpreter(self._given or "", self._invocation.folder)
 
     @functools.cached_property
     def revisions(self) -> Revisions:
@@ -60,11 +65,25 @@ class References:
     @functools.cached_property
     def other_python(self) -> Checkout:
         """Raises NoReference."""
+        if self._pins:
+            files = {
+                name: file for each in self.packages for name, file in each.old_files().items()
+            }
+            return replace(self.today, files=files, name=self.named or "")
         return other_python(self.named or "", self.interpreter.file, self._invocation, self._temp())
 
     @functools.cached_property
     def interpreter(self) -> Interpreter:
-        return probed(self.named or "", self._invocation)
+        if not self._pins:
+            return probed(self.named or "", self._invocation)
+        invocation, folder = self._invocation, self._temp() / "releases"
+        install(
+            self._pins, folder, invocation.folder, invocation.environment, lambda: self._check()
+        )
+        return Interpreter(sys.executable, sys.version_info[:2], [str(folder), *sys.path])
+
+    def unmet_requirements(self) -> list[str]:
+        return [*unmet_requirements(self._temp() / "releases")] if self._pins else []
 
     @functools.cached_property
     def packages(self) -> list[Package]:
@@ -81,7 +100,9 @@ class References:
     def upgraded(self) -> set[str]:
         """Returns the top-level names of the packages in which the other Python differs."""
         with contextlib.suppress(NoReference, OSError):
+            if self._pins:  # which are yet to be installed
+                packages = installed(pin.partition("==")[0] for pin in self._pins)
+                return {module for each in packages for module in each.modules}
             if self.is_python:
-                files = (name for each in self.packages for side in each.sides for name in side)
-                return {name.partition("/")[0].partition(".")[0] for name in files}
+                return {module for each in self.packages for module in each.modules}
         return set()

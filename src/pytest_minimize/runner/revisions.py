@@ -65,7 +65,7 @@ class Revisions:
             for name, value in there.environment.items()
         }
         Path(there.moved(there.folder)).mkdir(parents=True, exist_ok=True)
-        there = there.with_import_path(list(dict.fromkeys(_roots(self.root))))
+        there = there.with_import_path(list(dict.fromkeys(import_roots(self.root))))
         return Checkout(there, Copy(folder, self._temp, self.root))
 
     def copy_what_is_linked(self) -> bool:
@@ -136,7 +136,7 @@ def _moves(checkout: Path, copy: Path, paths: Iterable[str | Path]) -> dict[str,
     return moves
 
 
-def _roots(checkout: Path) -> Iterator[str]:
+def import_roots(checkout: Path) -> Iterator[str]:
     """The folders from which the project's packages are imported, however they are installed."""
     for name, file in imported_modules():
         if name.startswith("pytest_minimize"):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from ..guard.rules import Footprint, Native
 from ..inputs.candidate import Candidate, Survey
@@ -15,6 +15,10 @@ from ..observe.failure import Failure
 from ..observe.operands import Seen
 from ..steps.code import Line
 from .checkout import Checkout
+
+if TYPE_CHECKING:
+    from ..library.operations import Operation
+    from ..library.trying import Tried
 
 Part: TypeAlias = Path | int  # a file that is only imported, or a test's position in the history
 _PART_SIZE = 1000
@@ -126,6 +130,9 @@ class Observation:
     lines: Mapping[Line, int] = field(default_factory=dict)  # in the order that they first ran
     variables: Mapping[str, str] = field(default_factory=dict)
     chances: Collection[str] = ()  # who read a clock, or drew from an unseeded generator
+
+    tried: Tried | None = None  # of a script
+    operations: Sequence[Operation] = ()  # of a command that was recorded
 
     files_read: frozenset[str] = frozenset()  # of the candidate's inputs
     # Of the tests of its job, counted from 0.

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,6 +54,8 @@ class Go(NamedTuple):
     job: Job | None = None  # None to run what the command line says
     allowed: Footprint | None = None  # for the tests of a command line
     timeout: Timeout | None = None  # for those too
+    # What they do to libraries is recorded, and the operations with these keys get these results.
+    recorded: Mapping[Hashable, object] | None = None
     has_new_rules: bool = False  # for its session
 
 

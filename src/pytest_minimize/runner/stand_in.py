@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 import types
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,9 @@ class StandIn:
         def load() -> types.ModuleType:
             sys.modules[file.stem] = module = types.ModuleType(file.stem)
             module.__file__ = str(module_path.with_name(file.name))
+            if config.getoption("assertmode") == "plain":
+                SourceFileLoader(file.stem, str(file)).exec_module(module)
+                return module
             tree = ast.parse(source := file.read_bytes())
             internals.rewrite_asserts(tree, source, str(file), config)
             exec(compile(tree, file, "exec", dont_inherit=True), vars(module))

@@ -71,6 +71,24 @@ class Oracle(Protocol[C_contra]):
         """False once the time left is needed to confirm `best`."""
 
 
+class OneAtATime:
+    """A base for oracles that give each rerun a fresh process, and start none early."""
+
+    width = 1
+
+    def expect(self, candidates: Sequence[object], *, soon: bool) -> None:
+        pass
+
+    def change_course(self) -> None:
+        pass
+
+    def refresh(self) -> None:
+        pass
+
+    def isolate(self) -> bool:
+        return False
+
+
 class Ledger(Generic[C]):
     def __init__(self, oracle: Oracle[C]) -> None:
         self._oracle = oracle

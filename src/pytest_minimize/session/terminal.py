@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 import pytest
 
 from .. import internals
-from ..remarks import Remark, shortened
+from ..remarks import Phrase, Remark, shortened
 from ..report.block import Styled
 from ..report.causes import by_cause
 from ..report.github import GitHub
@@ -36,6 +36,7 @@ class Terminal:
         self._screen = Screen(config.get_verbosity() if self._reporter else 0, can_erase=self._live)
         self._github = GitHub(environment, config.rootpath)
         self._due = float("inf")
+        self._has_named_packages = False
         self._rows = 0  # of the preview
         self._has_begun = self._has_a_section = self._has_a_live_line = self._has_ended = False
 
@@ -50,8 +51,10 @@ class Terminal:
 
     def show_progress(self, test: str, activity: Remark | str) -> None:
         """Most calls come too soon, so the state is put into words only when it is due."""
-        if (now := time.monotonic()) < self._due:
+        is_news = isinstance(activity, Remark) and activity.kind is Phrase.INSIDE_PACKAGES
+        if (now := time.monotonic()) < self._due and (self._has_named_packages or not is_news):
             return
+        self._has_named_packages = is_news
         self._due = now + (_LIVE_SECONDS if self._live else _LOG_SECONDS)
         state = activity if isinstance(activity, str) else worded(activity)
         width = shutil.get_terminal_size().columns - 1 if self._live else 200

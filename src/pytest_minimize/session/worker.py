@@ -160,5 +160,6 @@ def hand_over(config: Any, settings: Settings, results: list[Result]) -> None:
     if LAYOUT in config.workerinput:
         directory = mirrored(config, settings)[1].directory
         patches = {Path(r.change.undo).name for r in results if r.change and r.change.undo}
+        patches |= {Path(r.library_script.file).name for r in results if r.library_script}
         replays = (result.replay for result in results if result.replay)
         config.workeroutput[FILES] = contents(directory, replays, patches)

@@ -33,7 +33,8 @@ def patches(today: Mapping[str, Path | None], wanted: Files) -> Iterator[tuple[i
             elif content:
                 shutil.copy(content, after, follow_symlinks=False)
         # The user's settings could convert line ends.
-        unset = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
+        unset = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        unset |= {"GIT_DIR": os.devnull, "GIT_WORK_TREE": folder}
         git = Git(Path(folder), {**os.environ, **unset}, lambda: None)
         git("--version")
         for context in (3, 2, 1, 0):
@@ -49,11 +50,11 @@ def patches(today: Mapping[str, Path | None], wanted: Files) -> Iterator[tuple[i
 def commits_adding(git: Git, since: str, file: str, lines: range) -> Iterator[str]:
     """Today's lines, counted from 1. Uncommitted ones have none."""
     span = f"-L{lines[0]},{lines[-1]}"
-    blame = git.or_nothing(
-        "blame", "--no-textconv", "-wls", "--root", span, f"^{since}", "--", file
-    )
-    commits = (line.partition(" ")[0] for line in blame.split("\n"))
-    return (each for each in commits if each.strip("0") and not each.startswith("^"))
+    options = ("--no-textconv", "--line-porcelain", "-w", "--root", span)
+    blame = git.or_nothing("blame", *options, f"^{since}", "--", file)
+    headers = re.split(r"\n\t.*\n?", blame)
+    commits = (each.partition(" ")[0] for each in headers if "\nboundary\n" not in each)
+    return (each for each in commits if each.strip("0"))
 
 
 def commit_removing(git: Git, since: str, file: str, text: str) -> str:

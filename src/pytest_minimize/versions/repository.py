@@ -8,6 +8,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -17,6 +19,7 @@ from ..paths import is_installed
 from .git import Git, NoReference
 
 _SUBMODULE = "160000"
+_LFS_POINTER = re.compile(rb"version https://git-lfs.+?oid sha256:((\w\w)(\w\w)\w+)", re.DOTALL)
 _MOST_COMMITS = 300
 _TARGET_VARIABLES = (
     *("GITHUB_BASE_REF", "CI_MERGE_REQUEST_DIFF_BASE_SHA"),
@@ -57,6 +60,10 @@ class Repository:
     @functools.cached_property
     def is_shallow(self) -> bool:
         return self.git("rev-parse", "--is-shallow-repository") == "true"
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.git.or_nothing("config", "--get-regexp", r"^remote\..*\.promisor$"))
 
     @functools.cached_property
     def tracked(self) -> list[str]:
@@ -117,8 +124,19 @@ class Repository:
             index = folder.with_suffix(".index")
             self.git("update-index", "-z", "--index-info", given=entries, index=index)
             self.git("checkout-index", "--all", f"--prefix={folder.as_posix()}/", index=index)
-            self._fetched |= {pair: folder / pair[0] for pair in wanted}
+            for name, blob in wanted:
+                self._fetched[name, blob] = self._with_its_content(folder / name)
         return {name: self._fetched[name, blob] for name, blob in blobs.items()}
+
+    def _with_its_content(self, file: Path) -> Path:
+        """Git LFS could download it, so it is taken from the local store, if it is there."""
+        is_small = file.is_file() and not file.is_symlink() and file.stat().st_size < 1024
+        if is_small and (pointer := _LFS_POINTER.match(file.read_bytes())):
+            store = self.git.or_nothing("config", "lfs.storage") or "lfs"
+            objects = self.root / self.git("rev-parse", "--git-common-dir") / store / "objects"
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copyfile(objects.joinpath(*map(os.fsdecode, pointer.group(2, 3, 1))), file)
+        return file
 
     def _resolved(self, name: str) -> str:
         words = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import ast
-import functools
-import importlib.metadata
-import json
 import re
 import sys
 from collections.abc import Iterable
@@ -14,10 +11,10 @@ import pytest
 
 from ... import internals
 from ...paths import is_installed
+from ...versions.distributions import package_of, pins, script_header
 from .writer import Page
 
 _WITH_PYTEST = "raise SystemExit(pytest.main([__file__]))"
-_distributions = functools.cache(importlib.metadata.packages_distributions)
 
 
 def as_a_script(page: Page, item: pytest.Item, files: Iterable[str]) -> Page:
@@ -27,17 +24,13 @@ def as_a_script(page: Page, item: pytest.Item, files: Iterable[str]) -> Page:
     if not imported or not all(map(is_installed, homes)):
         return page
     passed = {name for file in files for name in re.findall(r"-packages[/\\](\w+)", file)}
-    modules = imported | (passed & _distributions().keys()) - {"_pytest", "pluggy"}
-    names = {_distributions().get(module, [""])[0] for module in modules}
-    names |= _plugins_named_in(page.text, item)
-    found = [importlib.metadata.distribution(name) for name in sorted(names) if name]
-    if "" in names or any(each.read_text("direct_url.json") for each in found):
-        return page  # no index has it
+    modules = imported | set(filter(package_of, passed)) - {"_pytest", "pluggy"}
+    if (needed := pins(modules, *sorted(_plugins_named_in(page.text, item)))) is None:
+        return page
     test = ast.parse(page.text).body[-1]
     is_plain = isinstance(test, ast.FunctionDef) and not (test.args.args or test.decorator_list)
     is_plain &= "pytest" not in page.modules and "\ndef setup" not in page.text.lower()
-    pins = [f"{each.name}=={each.version}" for each in found] + ["pytest"] * (not is_plain)
-    header = f"# /// script\n# dependencies = {json.dumps(pins)}\n# ///\n"
+    header = script_header(sorted(needed) + ["pytest"] * (not is_plain))
     start = f"{getattr(test, 'name', '')}()" if is_plain else _WITH_PYTEST
     text = page.text
     if not is_plain and "import pytest\n" not in text:

@@ -1,0 +1,1 @@
+"""What a test does to installed libraries, as a script without the project. Free of pytest."""

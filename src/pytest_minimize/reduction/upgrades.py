@@ -1,0 +1,54 @@
+"""Which of the packages that the project pins have moved lately, and have a part in a test."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ..change.summary import Upgrade
+from ..runner.revisions import Revisions
+from ..runner.scenario import Observation
+from ..runner.task import FailedTest
+from ..runner.trials import Trial, Trials
+from ..versions.distributions import Package, installed, is_source
+from ..versions.releases import holds_pins, pinned_in
+
+_RECENT = 10  # commits that count, whether or not they were tried
+
+
+def moved_packages(revisions: Revisions, tried: Sequence[str]) -> dict[Package, str]:
+    """Returns the last version that each was pinned to, before the one that is installed."""
+    repository, moved = revisions.repository, dict[str, tuple[Package, str]]()
+    parents = list(repository.parents_of_changes(lambda *_: True))
+    reach = max([_RECENT, *(parents.index(each) + 1 for each in tried if each in parents)])
+    changes = repository.parents_of_changes(lambda name, _: holds_pins(name))
+    ends = (commit.id for commit in (repository.head(), repository.merge_base()) if commit)
+    for commit in (next(ends), *(each for each in changes if each in parents[:reach]), *ends):
+        differences = repository.differences(commit).items()
+        blobs = {name: each.then for name, each in differences if each.then and holds_pins(name)}
+        for name, file in repository.contents(blobs).items():
+            old, now = pinned_in(file), pinned_in(repository.root / name)
+            for package in installed(each for each in old if old[each] != now.get(each)):
+                if package.new and package.new.version not in old[package.name]:
+                    moved.setdefault(package.name, (package, max(old[package.name])))
+    return dict(moved.values())
+
+
+def those_that_ran(
+    moved: Mapping[Package, str],
+    control: Observation,
+    trials: Trials,
+    trial: Trial,
+    test: FailedTest,
+) -> list[Upgrade]:
+    """Compiled code cannot be seen to run, so for that an import is enough."""
+    imported = {file.replace("\\", "/").rpartition("-packages/")[2] for file in control.modules}
+    files = {package: imported & package.sides[1].keys() for package in moved}
+    watched = tuple(name for names in files.values() for name in names)
+    seen = trials.run(replace(trial, functions_in=watched), [test])[test] if watched else control
+    ran = {file.replace("\\", "/").rpartition("-packages/")[2] for file, _ in seen.functions}
+    return [
+        Upgrade(package.name, old, package.new.version if package.new else None)
+        for package, old in moved.items()
+        if files[package] & ran or not all(map(is_source, files[package]))
+    ]
