@@ -107,6 +107,11 @@ def test_other_python_needs_only_pytest(project, tmp_path_factory):
             (packages / path.name).symlink_to(path)
     assert_both_reduced(project.minimize(f"--minimize-against={python}"), python)
 
+    (project.path / "src").mkdir()  # and only this Python has the project installed
+    (project.path / "app.py").rename(project.path / "src/app.py")
+    project.write(conftest=f"import sys\nif sys.prefix != {str(home)!r}: sys.path.append('src')")
+    assert_both_reduced(project.minimize(f"--minimize-against={python}"), python)
+
 
 @pytest.mark.slow
 @needs_git

@@ -13,6 +13,7 @@ from .literals import imported
 from .operations import Operation, Role, names_in
 
 FUTURE = "from __future__ import annotations"
+_MOST_AT_THE_END = 100
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,12 @@ class Recording:
     def variable(self, name: str) -> str:
         return self._by_name[name].variable if name in self._by_name else ""
 
-    def drafts(self, last: Operation, *, with_literals: bool) -> Iterator[Draft]:
-        """Yields what `last` is made from, then with more and more of what came before it."""
+    def drafts(self, last: Operation, *, has_reference: bool) -> list[Draft]:
+        """Returns `last` with what it is made from, and with more and more of what came before.
+
+        With no reference, the fullest comes first, and results stay linked to their calls: a
+        failure does not show what a release without the fault would need.
+        """
         earlier, busy_until = [], 0
         for each in self.operations[: last.number]:
             if each.number >= busy_until and each.role is not Role.IMPORT:
@@ -76,16 +81,22 @@ class Recording:
                 if each.is_library and each.end <= last.number:
                     busy_until = each.end  # what it called back is a part of it
         related = self._related(last, earlier)
-        everything = [each for each in earlier if each.is_library]
-        for actions in ([], related, [*related, *everything]):
-            for literals in dict.fromkeys([with_literals, False]):
-                if codes := self._needs([*actions, last], with_literals=literals):
-                    yield self._draft(codes, last)
+        packages = self._packages(last)
+        others = (each for each in earlier if each.is_library and packages & self._packages(each))
+        everything = [*related, *others]
+        set_up = [each for each in everything if self._is_from_a_first_round(each)]
+        stages = ([], set_up, related, everything) if has_reference else (everything, set_up)
+        needs = (
+            self._needs([*actions, last], with_literals=literals)
+            for actions in stages
+            for literals in (has_reference, False)
+        )
+        return list(dict.fromkeys(self._draft(codes, last) for codes in needs if codes))
 
     def endings(self, last: Operation, known: Iterable[str]) -> Iterator[str]:
-        """Yields the calls with no arguments that came after it, such as one that closes."""
+        """Yields the calls with no arguments that came after it, the last first."""
         have = {*known}
-        for each in self.operations[last.number + 1 :]:
+        for each in self.operations[last.number + 1 :][::-1][:_MOST_AT_THE_END]:
             codes = self._needs([each], have=have) if each.role is Role.ACTION else None
             calls = [n for code in (codes or {}).values() for n in ast.walk(ast.parse(code))]
             given = (n.args or n.keywords for n in calls if isinstance(n, ast.Call))
@@ -109,19 +120,30 @@ class Recording:
                     return None
                 codes[each] = code
                 waiting += self._uses(code)
-                named = (op for op in self.operations if each.modules and op.module in each.modules)
-                waiting += (op for op in named if op.is_library)
+                if each.modules:
+                    named = (op for op in self.operations if op.module in each.modules)
+                    waiting += (op for op in named if op.is_library)
         return codes
 
     def _sources_of(self, operation: Operation) -> frozenset[Operation]:
         """Returns the objects that it works on. What a module merely holds is none."""
         needed = self._needs([operation]) or {}
-        return frozenset(each for each in needed if each.role is not Role.VALUE or each.module)
+        reads = (each for each in needed if each.role is Role.VALUE and each.key[0])
+        return frozenset(needed).difference(each for each in reads if not each.module)
+
+    def _packages(self, operation: Operation) -> set[str]:
+        names = (n for code in (self._needs([operation]) or {}).values() for n in names_in(code))
+        used = (each for each in map(self._by_name.get, names) if each and each.is_library)
+        return {each.package for each in used if each.role is Role.IMPORT}
+
+    def _is_from_a_first_round(self, operation: Operation) -> bool:
+        """Of each loop, that is."""
+        return all(each.key[1] in (None, 1) for each in self._sources(operation))
 
     def _related(self, last: Operation, earlier: list[Operation]) -> list[Operation]:
         objects, found = set(self._sources(last)), list[Operation]()
         while new := [each for each in earlier if not objects.isdisjoint(self._sources(each))]:
-            found, earlier = found + new, [each for each in earlier if each not in {*new}]
+            found, earlier = found + new, sorted({*earlier} - {*new}, key=lambda each: each.number)
             objects.update(*map(self._sources, new))
         return found
 

@@ -34,6 +34,7 @@ class Operation:
     files: dict[str, bytes] = field(default_factory=dict)  # that it reads
     modules: set[str] = field(default_factory=set)  # of the project, which it names in a string
     module: str = ""  # of a definition
+    package: str = ""  # of an import
     defers_annotations: bool = False
 
 

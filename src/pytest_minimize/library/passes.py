@@ -29,18 +29,13 @@ _PARTS: dict[type, tuple[str, ...]] = {
 _SHORT = 12  # characters of a text that is quicker to read than to shrink
 
 
-def shrink(
-    search: Search[Draft], *, with_values: bool, is_kept: Callable[[ast.stmt], bool]
-) -> None:
-    """Without values, it only drops whole statements, and none that `is_kept`."""
+def shrink(search: Search[Draft]) -> None:
     before = None
     while before != search.best:
         before = search.best
-        _drop_statements(search, is_kept)
-        if with_values:
-            _at_each(search, _replace)
-            _at_each(search, _drop_parts)
-            _at_each(search, _shrink_a_text)
+        _drop_statements(search)
+        for work in (_replace, _drop_parts, _shrink_a_text):
+            _at_each(search, work)
 
 
 def tidied(tree: ast.Module) -> Draft | None:
@@ -61,9 +56,8 @@ def tidied(tree: ast.Module) -> Draft | None:
             break
         _remove(tree, gone)
     for each in statements:
-        if isinstance(each, ast.Assign) and not any(uses[name] for name in _bound_by(each)):
-            if _bound_by(each):
-                _substitute(tree, each, ast.Expr(each.value))
+        if isinstance(each, ast.Assign) and (names := _bound_by(each)) and not uses[names[0]]:
+            _become(each, ast.Expr(each.value))
     return Draft.of(tree)
 
 
@@ -82,8 +76,8 @@ def inlined(draft: Draft, *, calls_too: bool, but: Collection[str] = ()) -> Draf
                 is_next = calls_too and kept and any(n is places[0] for n in _own_nodes(kept[-1]))
                 is_a_name = isinstance(each.value, ast.Name) or _is_a_member_of_a_module(each.value)
                 if is_a_name or (len(places) == 1 and (is_next or _is_pure(each))):
-                    for place in places:  # in place, since finding each parent would be slow
-                        place.__class__, place.__dict__ = type(each.value), each.value.__dict__
+                    for place in places:
+                        _become(place, each.value)
                     if isinstance(each.value, ast.Name) and each.value.id in uses:
                         uses[each.value.id].remove(each.value)
                         uses[each.value.id] += places
@@ -91,6 +85,11 @@ def inlined(draft: Draft, *, calls_too: bool, but: Collection[str] = ()) -> Draf
             kept.append(each)
         block.body = kept[::-1]
     return Draft.of(tree)
+
+
+def as_one_statement(code: str) -> str:
+    *before, last = inlined(Draft(code), calls_too=True).tree().body
+    return "\n".join(map(ast.unparse, [*before, getattr(last, "value", last)]))
 
 
 def _is_a_member_of_a_module(node: ast.expr) -> bool:
@@ -137,30 +136,24 @@ def _remove(tree: ast.Module, gone: set[ast.stmt]) -> None:
         ]
 
 
-def _substitute(tree: ast.AST, old: ast.AST, *new: ast.AST) -> None:
-    class Substitution(ast.NodeTransformer):
-        def visit(self, node: ast.AST) -> Any:
-            if node is not old:
-                return self.generic_visit(node)
-            return list(new) if isinstance(old, ast.stmt) else new[0]
-
-    Substitution().visit(tree)
+def _become(node: Any, other: ast.AST) -> None:
+    """Replaces it without a search for its parent."""
+    node.__class__, node.__dict__ = type(other), other.__dict__
 
 
-def _drop_statements(search: Search[Draft], is_kept: Callable[[ast.stmt], bool]) -> None:
+def _drop_statements(search: Search[Draft]) -> None:
     start = search.best
     statements = list(_statements(tree := start.tree()))
-    holders = [each for each in statements if last_block(tree)[-1] in ast.walk(each)]
+    last = last_block(tree)[-1]
+    holders = {each for each in statements if last is each or last in getattr(each, "body", ())}
     free = [
-        number
-        for number, each in enumerate(statements)
-        if not (each in holders or _is_pure(each) or is_kept(each))
+        number for number, each in enumerate(statements) if not (each in holders or _is_pure(each))
     ]
 
     def keeping(kept: list[int]) -> Draft | None:
         own = list(_statements(tree := start.tree()))
         _remove(tree, {own[number] for number in set(free).difference(kept)})
-        return tidied(tree)
+        return tidied(tree) if own[statements.index(last)] in last_block(tree) else None
 
     sweep(search, free, keeping)
 

@@ -11,6 +11,7 @@ import functools
 import keyword
 import operator
 import os
+import re
 import sys
 import traceback
 import types
@@ -142,22 +143,21 @@ class Recorder:
     def manage(self, site: Any, manager: Any) -> Any:
         return _Block(self, site, manager) if self._objects.get(manager) else manager
 
-    def define(self, site: Any, value: Any) -> Any:
-        frame = sys._getframe(1)
+    def define(self, site: Any) -> None:
+        self._running.pop(frame := sys._getframe(1), None)
         if len(self._operations) < _MOST_OPERATIONS:
             with events.unheard, contextlib.suppress(OSError, KeyError, SyntaxError):
-                node = definition_at(Site(*site))
-                scope = ChainMap({} if frame.f_locals is frame.f_globals else {**frame.f_locals})
-                scope.maps.append(frame.f_globals)
+                node = definition_at(site := Site(*site))
+                own = {} if frame.f_locals is frame.f_globals else {**frame.f_locals}
+                scope = ChainMap(own, frame.f_globals)
                 is_library = self._objects.is_library(*map(scope.get, names_in_the_header(node)))
                 role = Role.ACTION if is_library else Role.VALUE
                 operation = self._add(role, getattr(node, "name", ""), None, is_library)
                 flags = frame.f_code.co_flags
                 operation.defers_annotations = bool(flags & __future__.annotations.compiler_flag)
-                operation.module, operation.variable = scope.get("__name__", ""), site[3]
+                operation.module = scope.get("__name__", "")
                 self._sources[operation.name] = operation, node, scope
-                self._objects.add(value, operation.name, is_library=is_library)
-        return value
+                self._running[frame] = self._started(operation, site, "define", (), [])
 
     def imported(self, site: Any, source: str | None, name: str, alias: str | None) -> None:
         module = sys.modules.get(source or name)
@@ -182,6 +182,7 @@ class Recorder:
         else:
             rest = name if operation.name == name else f"{name} as {operation.name}"
             operation.code = f"from {source} import {rest}" if source else f"import {rest}"
+        operation.package = top
         self._objects.add(value, operation.name, is_library=is_library)
 
     def opened(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -206,7 +207,9 @@ class Recorder:
             return isinstance(first, type) or not _is_the_projects(first)
         if kind == "call":
             is_builtin = type(first) in (type, type(len))
-            return is_builtin and objects.is_library(*operands, *keywords.values())
+            given = (*operands, *keywords.values()) if is_builtin else ()
+            firsts = (each[0] for each in given if type(each) in (list, tuple) and each)
+            return objects.is_library(*given, *firsts)
         if kind in _STATEMENTS or kind in ("getattr", "getitem", "await"):
             member = getattr(type(first), operands[1], None) if kind == "getattr" else None
             return bool(objects.get(first)) and not _is_the_projects(getattr(member, "fget", None))
@@ -238,10 +241,13 @@ class Recorder:
         if isinstance(operands[0], type) and _is_the_projects(operands[0]):
             operation.is_library = False  # what it does with its arguments is heard by itself
         operation.is_library |= objects.is_library(operands[0])
+        return self._started(operation, site, kind, everything, containers)
+
+    def _started(self, operation: Operation, site: Site, kind: str, *given: Any) -> _Running:
         operation.outcome, operation.end = Outcome(has_raised=True), 0
         self._visits[place := (*site[:3], kind)] += 1
         operation.key, operation.variable = (place, self._visits[place]), site.variable
-        return _Running(operation, kind, everything, containers)
+        return _Running(operation, kind, *given)
 
     def _named(self, container: object) -> str | None:
         """The library may change it, or keep it."""
@@ -256,6 +262,8 @@ class Recorder:
     def _end(self, running: _Running, result: Any) -> None:
         operation, objects = running.operation, self._objects
         operation.end = len(self._operations)
+        if not operation.variable and type(result).__module__ != "builtins":
+            operation.variable = re.sub(r"\W", "", type(result).__name__.lower())
         operation.outcome = Outcome(plain_copy(result) if operation.is_library else None)
         if objects.get(result) or any(result is each for each in running.operands):
             pass

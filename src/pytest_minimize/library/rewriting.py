@@ -169,12 +169,14 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
         node.body = self.visit(node.body)
-        return self._ask("define", node, node)
+        start = ast.BoolOp(ast.Or(), [self._ask("define", node), node])
+        return self._ask("end", node, start)
 
     def visit_FunctionDef(self, node: Any) -> list[ast.stmt]:
         self._inside(node)
-        note = self._ask("define", node, ast.Name(node.name, ast.Load()))
-        return [node, ast.copy_location(ast.Expr(note), node)]
+        notes = self._ask("define", node), self._ask("end", node, ast.Name(node.name, ast.Load()))
+        before, after = (ast.copy_location(ast.Expr(note), node) for note in notes)
+        return [before, node, after]
 
     visit_AsyncFunctionDef = visit_ClassDef = visit_FunctionDef
 

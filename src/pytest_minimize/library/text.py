@@ -56,7 +56,8 @@ def finished(
         main[0].body, tree.body[first:] = tree.body[first:], main
     modules = _with_names(tree, recording)
     text = "\n".join(_paragraphs(tree))
-    text = re.sub(rf"\n *{_COMMENT}", lambda _: f"  # {check and check.comment}", text)
+    text = re.sub(rf"(?<!\n)\n *{_COMMENT}", f"  {_COMMENT}", text)
+    text = text.replace(_COMMENT, f"# {check.comment}") if check else text
     *imports, _ = _with_imports(text, recording, modules)
     return re.sub(r"\n{3,}", "\n\n", "\n".join([*imports, "", text])).strip() + "\n"
 

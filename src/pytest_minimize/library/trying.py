@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import asyncio
 import contextlib
 import importlib
 import os
@@ -30,13 +29,13 @@ class Tried(NamedTuple):
     lingers: bool  # a thread would keep Python from exiting
 
 
-def prepare(imports: Iterable[str]) -> None:
+def prepare(modules: Iterable[str]) -> None:
     """Imports the libraries once, for all the forks of this process."""
     sys.path[:] = [each for each in sys.path if is_installed(os.path.join(each, ""))]
     importlib.invalidate_caches()
-    for statement in imports:
-        with contextlib.suppress(Exception):
-            exec(statement, {})
+    for name in modules:
+        with contextlib.suppress(Exception, SystemExit):
+            importlib.import_module(name)
 
 
 def tried(text: str) -> Tried | None:
@@ -49,7 +48,7 @@ def tried(text: str) -> Tried | None:
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT * (NOTE in text)
     try:
         if work := eval(compile(text, file, "exec", flags, dont_inherit=True), vars(main)):
-            asyncio.run(work)
+            importlib.import_module("asyncio").run(work)
         outcome = Outcome(notes[-1] if notes else None)
     except (Exception, SystemExit) as error:
         outcome = _raised(error)

@@ -27,6 +27,7 @@ _CONFIRMATION = "CRC"  # most flaky tests pass more often than they fail
 _RUNS_IN_A_PROCESS = 3  # of a quick test, in each of those trials
 _PATIENCE = 4
 _SHARE = 2 / 3  # of the budget; the rest is for the confirmation and the small test
+_SHARE_OF_PACKAGES = 1 / 2  # a script for the library is to come, too
 _SHARE_OF_GUESSES = 1 / 3  # they may well be in vain
 _UNDONE = "the code without the change"
 _PASSES = Answer(Verdict.REPRODUCES, fresh=True)
@@ -145,7 +146,11 @@ class Mixes(OneAtATime):
     def _has_time(self) -> bool:
         deadline, trials = self._deadline, len(_CONFIRMATION) + 1
         may_go_on = self._has_it_all and trials * self._seconds < deadline.left
-        return may_go_on or deadline.elapsed < _SHARE * deadline.budget
+        return (
+            may_go_on
+            or deadline.elapsed
+            < (_SHARE_OF_PACKAGES if self._activity else _SHARE) * deadline.budget
+        )
 
     def _run(self, trial: Trial) -> Observation:
         each = self._trials.run(trial, [self._test, *self._others])

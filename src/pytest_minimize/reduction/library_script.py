@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import itertools
+import math
 import re
+import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from ..library.draft import Draft, Recording
+from ..library.literals import imported
 from ..library.operations import Operation, names_in
 from ..library.outcomes import Outcome, difference
-from ..library.passes import inlined, shrink, tidied
+from ..library.passes import as_one_statement, inlined, shrink, tidied
 from ..library.text import Check, finished, to_be_tried
 from ..remarks import Detail, Phrase, Remark
 from ..reproduction.store import save_script
 from ..runner.checkout import Checkout
 from ..runner.runner import SETBACKS
+from ..runner.scenario import Observation
 from ..runner.scripts import Scripts
 from ..runner.task import Task
 from ..search.flakiness import StrictGate
@@ -80,159 +86,143 @@ class _Writer(OneAtATime):
     """It is the oracle for drafts, too."""
 
     def __init__(self, task: Task, oracle: RerunOracle, lead: Lead, kept: str | None) -> None:
-        self._task, self._oracle, self._lead = task, oracle, lead
+        self._task, self._oracle, self._change = task, oracle, lead.change
         self._file = task.invocation.folder / kept if kept else None
-        self._undone = lead.cure.undone if lead.cure else None
-        self._processes = contextlib.ExitStack()
+        self._older, self._undone = lead.older, lead.cure.undone if lead.cure else None
+        # If just the lines are undone that cure the test, no difference is beside the point.
+        self._knows_the_lines = bool(lead.change and lead.change.hunks and lead.change.is_minimal)
+        self._processes, self._sides = contextlib.ExitStack(), list[Scripts]()
+        self._differing: list[Operation] = []
         self._seen: dict[Draft, tuple[Outcome, Outcome]] = {}
         self._kind: Hashable = None
 
     def text(self) -> str:
         self._recording = recording = Recording(self._record(None))
         suspects = list(itertools.islice(self._suspects(), _MOST_TRIED))
-        drafts = {
-            last: [*recording.drafts(last, with_literals=bool(self._undone))] for last in suspects
-        }
-        if not any(drafts.values()):
-            raise _NoScript(Phrase.CANNOT_BE_WRITTEN() if suspects else Phrase.NO_CALL_SHOWS_IT())
-        imports = [
-            line for each in drafts.values() if each for line in recording.imports(each[0].key)
+        drafts = [
+            (draft, last)
+            for last in suspects
+            for draft in recording.drafts(last, has_reference=bool(self._older))
+            if self._older or draft.size < _LONGEST
         ]
-        self._today = self._scripts(None, imports)
-        self._old = self._undone and self._scripts(self._undone, imports)
-        for last in suspects:
-            for draft in filter(None, map(self._prepared, dict.fromkeys(drafts[last]))):
-                if self._shows_the_fault(draft, last):
-                    return self._finished(self._shrunk(draft), last)
+        if not drafts:
+            raise _NoScript(Phrase.CANNOT_BE_WRITTEN() if suspects else Phrase.NO_CALL_SHOWS_IT())
+        packages = {*_imported_by("\n".join(recording.imports(drafts[0][0].key)))}
+        modules = [name for name in sys.modules if name.partition(".")[0] in packages]
+        self._open([self._older, *[self._undone] * self._knows_the_lines], modules)
+        for draft, last in drafts:
+            if (ready := self._prepared(draft)) and self._shows_the_fault(ready, last):
+                return self._finished(self._shrunk(ready) if self._older else ready, last)
         raise _NoScript(Phrase.NEEDS_THE_PROJECT())
 
     def close(self) -> None:
         self._processes.close()
 
-    def _scripts(self, checkout: Checkout | None, imports: Sequence[str] = ()) -> Scripts:
-        return self._processes.enter_context(
-            contextlib.closing(Scripts(self._task, checkout, imports))
-        )
+    def _open(self, others: Sequence[Checkout | None], modules: Sequence[str] = ()) -> None:
+        self._processes.close()
+        self._sides = [
+            self._processes.enter_context(contextlib.closing(Scripts(self._task, side, modules)))
+            for side in dict.fromkeys([None, *others])
+        ]
+
+    def _try(self, text: str) -> list[Outcome]:
+        """Returns how it ends on each side, today's first. One that gives no outcome ends it."""
+        with ThreadPoolExecutor() as pool:
+            tried = pool.map(lambda side: side.run(text), self._sides)
+            return [each.outcome for each in itertools.takewhile(bool, tried) if each]
 
     def _record(self, checkout: Checkout | None) -> Sequence[Operation]:
         """Looking at an object can run its code, so the test has to end as it did before."""
-        passed, exceptions, operations = self._run(checkout, {})
-        if not (passed if checkout else exceptions[:1] == [self._task.test.failure.exception]):
+        seen = self._run(checkout, {})
+        exceptions = [each.exception for each in seen.failures[:1]]
+        if not (seen.passed if checkout else exceptions == [self._task.test.failure.exception]):
             raise _NoScript(Phrase.DIFFERS_WHEN_RECORDED())
-        return operations
+        return seen.operations
 
-    def _run(
-        self, checkout: Checkout | None, results: Mapping[Hashable, object]
-    ) -> tuple[bool, list[str], Sequence[Operation]]:
+    def _run(self, checkout: Checkout | None, results: Mapping[Hashable, object]) -> Observation:
         task = self._task
         with task.deadline.limited_to(_SEARCH_SECONDS + _RECORDING_SLACK * task.deadline.expected):
-            seen = run_file(task, self._oracle, self._file, checkout, recorded=results)
-        return seen.passed, [each.exception for each in seen.failures], seen.operations
+            return run_file(task, self._oracle, self._file, checkout, recorded=results)
 
     def _suspects(self) -> Iterator[Operation]:
         """Yields the operations that may show the fault, the innermost and earliest first."""
         own = [each for each in self._recording.operations if each.is_library and each.key[0]]
-        old = (
-            {each.key: each.outcome for each in self._record(self._undone)} if self._undone else {}
-        )
-        self._kinds = {op: difference(op.outcome, old[op.key]) for op in own if op.key in old}
-        differing = sorted(filter(self._kinds.get, own), key=lambda op: (op.end or 1e9, -op.number))
+        there = self._record(self._undone) if self._undone else ()
+        old = {each.key: each.outcome for each in there}
+        self._differing = [
+            op for op in own if op.key in old and difference(op.outcome, old[op.key])
+        ]
         sites: dict[Hashable, list[Operation]] = {}
-        for each in differing:
+        for each in sorted(self._differing, key=lambda op: (op.end or math.inf, -op.number)):
             sites.setdefault(each.key[0], []).append(each)
         for first, *others in itertools.islice(sites.values(), 2 * _MOST_TRIED):
-            # With only the lines undone that cure the test, no difference is beside the point.
-            is_sure = bool(self._lead.change and self._lead.change.hunks)
             results: dict[Hashable, object] = {op.key: old[op.key].value for op in (first, *others)}
             has_raised = first.outcome.has_raised or old[first.key].has_raised
-            if is_sure or has_raised or self._run(None, results)[0]:
+            if self._knows_the_lines or has_raised or self._run(None, results).passed:
                 yield first
-        yield from (op for op in reversed(own) if op.outcome.has_raised and op not in differing)
+        yield from (op for op in own[::-1] if op.outcome.has_raised and op not in self._differing)
 
     def _prepared(self, draft: Draft) -> Draft | None:
         text = self._task.run.secrets.without_any(draft.key)
         if self._task.test.failure.is_a_warning:
-            text = f"__import__('warnings').simplefilter('error')\n{text}"
+            text = f"{imported('warnings')}.simplefilter('error')\n{text}"
         with contextlib.suppress(SyntaxError):
             return (tidy := tidied(ast.parse(text))) and inlined(tidy, calls_too=False)
         return None
 
     def _shows_the_fault(self, draft: Draft, last: Operation) -> bool:
-        if (kind := self._kind_of(draft)) is None:
-            return False
-        self._kind, today = kind, self._seen[draft][0]
-        if recorded := self._kinds.get(last):
-            return kind[0] == recorded[0]
-        failure = self._task.test.failure
-        ran = {frame.function for frame in failure.signature.frames} if failure.signature else set()
+        self._kind, failure = self._kind_of(draft), self._task.test.failure
+        if self._kind is None or last in self._differing:
+            return self._kind is not None
+        today, frames = self._seen[draft][0], failure.signature.frames if failure.signature else ()
+        ran = {frame.function.rpartition(".")[2] for frame in frames}
         is_alike = re.split("[:.]", today.exception)[-1] == failure.exception
         return is_alike and ran.issuperset(today.functions[-1:])
 
-    def _kind_of(self, draft: Draft) -> tuple[Hashable, ...] | None:
-        text = to_be_tried(draft, self._recording)
-        if not (today := self._today.run(text)):
+    def _kind_of(self, draft: Draft) -> Hashable:
+        outcomes = self._try(to_be_tried(draft, self._recording))
+        if len(outcomes) < len(self._sides):
             return None
-        outcome = today.outcome
-        if not self._old:
-            self._seen[draft] = outcome, Outcome()
-            message = without_addresses(outcome.message)
-            return (outcome.exception, message, outcome.functions) if outcome.has_raised else None
-        if not (old := self._old.run(text)):
-            return None
-        self._seen[draft] = outcome, old.outcome
-        return difference(outcome, old.outcome)
+        today, *others = outcomes
+        self._seen[draft] = today, (others or outcomes)[0]
+        if others:
+            return difference(today, others[0]) if difference(today, others[-1]) else None
+        message = without_addresses(today.message)
+        return (today.exception, message, today.functions) if today.has_raised else None
 
     def _shrunk(self, draft: Draft) -> Draft:
-        """With no reference, what gave the library a value that the fault names has to stay."""
-        named = self._seen[draft][0].message, ast.unparse(draft.tree().body[-1])
-
-        def is_kept(statement: ast.stmt) -> bool:
-            given = (n.value for n in ast.walk(statement) if isinstance(n, ast.Constant))
-            words = {word for text in named for word in re.findall(r"\w+", text)}
-            is_a_definition = hasattr(statement, "name")
-            return not (self._undone or is_a_definition) and not words.isdisjoint(map(str, given))
-
         deadline = self._task.deadline
         self._end = deadline.elapsed + min(_SEARCH_SECONDS, deadline.left / 2)
         gate: StrictGate[Draft] = StrictGate(draft, self, 1, lambda draft: True)
         with contextlib.suppress(SearchCut):
-            shrink(gate, with_values=bool(self._undone), is_kept=is_kept)
+            shrink(gate)
         return gate.best
 
     def _finished(self, draft: Draft, last: Operation) -> str:
-        today, old = self._seen[draft]
-        change, check = self._lead.change, None
-        if change and self._undone:
-            versions = ", ".join(f"{each.name} {each.old}" for each in change.upgrades if each.old)
+        (today, old), recording, check = self._seen[draft], self._recording, None
+        if self._change:
+            versions = ", ".join(f"{e.name} {e.old}" for e in self._change.upgrades if e.old)
             verb = "raises nothing" if today.has_raised and not old.has_raised else "as"
             check = Check(today, old, f"{verb} on {versions}")
-        endings = self._recording.endings(last, names_in(draft.key))
-        for ending in ["", *itertools.islice(endings, _MOST_TRIED)]:
-            short = inlined(Draft(ending), calls_too=True).key
-            short = re.sub(r"^_v\d+ = (?=.*$(?!\n))", "", short, flags=re.MULTILINE)
-            for version in (inlined(draft, calls_too=True, but=names_in(short)), draft):
-                text = finished(version, self._recording, check, short, has_files=False)
-                if (tried := self._today.run(text)) and not tried.lingers:
-                    if self._fails(tried.outcome, today):
-                        text = finished(
-                            version, self._recording, check, short, has_files=tried.has_files
-                        )
-                        return self._checked(text, today)
+        endings = itertools.islice(recording.endings(last, names_in(draft.key)), _MOST_TRIED)
+        for ending in ["", *map(as_one_statement, endings)]:
+            for version in (inlined(draft, calls_too=True, but=names_in(ending)), draft):
+                write = functools.partial(finished, version, recording, check, ending)
+                tried = self._sides[0].run(write(has_files=False))
+                if tried and not tried.lingers and _fails_like(today, tried.outcome):
+                    return self._checked(write(has_files=tried.has_files), today)
         raise _NoScript(Phrase.NEEDS_THE_PROJECT())
-
-    def _fails(self, seen: Outcome, today: Outcome) -> bool:
-        return seen.exception == (today.exception or "builtins:AssertionError")
 
     def _checked(self, text: str, today: Outcome) -> str:
         """Runs it in new processes, in which no library has been imported."""
         if len(text) > _LONGEST or self._task.run.secrets.is_in(text):
             raise _NoScript(Phrase.TOO_LONG(characters=len(text)))
-        self._processes.close()
-        if not ((tried := self._scripts(None).run(text)) and self._fails(tried.outcome, today)):
+        self._open([self._older])
+        outcomes = self._try(text)
+        if not (outcomes and _fails_like(today, outcomes[0])):
             raise _NoScript(Phrase.NEEDS_THE_PROJECT())
-        if older := self._lead.older:
-            if not (tried := self._scripts(older).run(text)) or tried.outcome.has_raised:
-                raise _NoScript(Phrase.FILE_FAILS_THERE(reference=older.name))
+        if self._older and [each.has_raised for each in outcomes] != [True, False]:
+            raise _NoScript(Phrase.FILE_FAILS_THERE(reference=self._older.name))
         return text
 
     def ask(self, draft: Draft) -> Answer:
@@ -241,3 +231,7 @@ class _Writer(OneAtATime):
 
     def has_time_to_search(self, best: Draft) -> bool:
         return self._task.deadline.elapsed < self._end
+
+
+def _fails_like(draft: Outcome, script: Outcome) -> bool:
+    return script.exception == (draft.exception or "builtins:AssertionError")

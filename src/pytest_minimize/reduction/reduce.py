@@ -59,6 +59,7 @@ _OF_THE_TEST = (
     Clue.LOCALE,
     Clue.MOMENT,
 )  # and not of a reproduction
+_SHARE_OF_A_SCRIPT = 1 / 5  # of the budget
 _NOT_ALONE = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
 
 
@@ -133,7 +134,9 @@ class _Reduction:
             self._saved = saved
         baseline = self._establish()
         if isinstance(baseline, Baseline):
-            finding = self._alone(baseline)
+            share = _SHARE_OF_A_SCRIPT if self._library_at_fault() else 0
+            with task.deadline.saving(min(share * task.deadline.budget, task.deadline.left / 2)):
+                finding = self._alone(baseline)
         elif (finding := baseline).status is Status.SKIPPED and self._oracles[-1].fails_alone:
             self._look_back()  # the change can shrink, though the test cannot
         is_final = finding.is_for(Reason.NOTHING_YET) or finding.status is Status.DUPLICATE
@@ -143,21 +146,26 @@ class _Reduction:
             self._explain(finding) if isinstance(finding, Unreduced) else finding
         )
 
+    def _library_at_fault(self) -> str | None:
+        lead, failure = self._investigation.lead(self._task.test), self._task.test.failure
+        if (
+            failure.is_timeout
+            or failure.is_crash
+            or self._task.settings.only <= {"order", "change"}
+        ):
+            return None
+        if not lead.references:
+            return package_of(library_that_raised(failure))
+        return lead.change.upgrades[0].name if lead.change and lead.change.upgrades else None
+
     def _with_a_script(self, finding: Finding) -> Finding:
         task, oracle = self._task, self._oracles[-1]
-        lead, failure = self._investigation.lead(task.test), task.test.failure
         is_alone = oracle.fails_alone and finding.status not in (*_NOT_ALONE, Status.DUPLICATE)
-        if not is_alone or finding.earlier or task.settings.only <= {"order", "change"}:
-            return finding
-        if lead.references:
-            package = lead.change.upgrades[0].name if lead.change and lead.change.upgrades else None
-        else:
-            package = package_of(library_that_raised(failure))
-        if not package or failure.is_timeout or failure.is_crash:
+        if not is_alone or finding.earlier or not (package := self._library_at_fault()):
             return finding
         from .library_script import with_a_script
 
-        return with_a_script(finding, task, oracle, lead, package)
+        return with_a_script(finding, task, oracle, self._investigation.lead(task.test), package)
 
     def close(self) -> None:
         self._task.launchers.end_all()

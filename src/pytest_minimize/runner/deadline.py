@@ -99,6 +99,15 @@ class Deadline:
         finally:
             self._deadline = deadline
 
+    @contextlib.contextmanager
+    def saving(self, seconds: float) -> Iterator[None]:
+        """Meanwhile, the budget is smaller by that much."""
+        self.budget, self._deadline = self.budget - seconds, self._deadline - seconds
+        try:
+            yield
+        finally:
+            self.budget, self._deadline = self.budget + seconds, self._deadline + seconds
+
     def allows_search(self, has_time: bool) -> bool:
         if not has_time:
             self.search_stopped_at = self.elapsed

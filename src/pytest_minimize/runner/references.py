@@ -6,7 +6,6 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -22,6 +21,7 @@ from .process import Check
 from .revisions import Revisions
 
 _AUTO, _OFF = "auto", "off"
+_RELEASES = "releases/site-packages"  # by which its files count as installed
 
 
 class References:
@@ -69,21 +69,22 @@ class References:
             files = {
                 name: file for each in self.packages for name, file in each.old_files().items()
             }
-            return replace(self.today, files=files, name=self.named or "")
+            there = self._invocation.with_import_path(self.interpreter.import_path[:1])
+            return Checkout(there, files=files, name=self.named or "")
         return other_python(self.named or "", self.interpreter.file, self._invocation, self._temp())
 
     @functools.cached_property
     def interpreter(self) -> Interpreter:
         if not self._pins:
             return probed(self.named or "", self._invocation)
-        invocation, folder = self._invocation, self._temp() / "releases"
+        invocation, folder = self._invocation, self._temp() / _RELEASES
         install(
             self._pins, folder, invocation.folder, invocation.environment, lambda: self._check()
         )
         return Interpreter(sys.executable, sys.version_info[:2], [str(folder), *sys.path])
 
     def unmet_requirements(self) -> list[str]:
-        return [*unmet_requirements(self._temp() / "releases")] if self._pins else []
+        return [*unmet_requirements(self._temp() / _RELEASES)] if self._pins else []
 
     @functools.cached_property
     def packages(self) -> list[Package]:

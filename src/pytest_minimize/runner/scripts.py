@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _FILE = """
 from pytest_minimize.library.trying import prepare
 
-prepare({imports!r})
+prepare({modules!r})
 
 def test_nothing():
     pass
@@ -31,13 +31,13 @@ _SLACK, _SHORTEST_LIMIT, _GRACE_SECONDS = 5, 1.0, 0.5
 
 
 class Scripts:
-    """Each script gets a process of its own, in which the `imports` have been done."""
+    """Each script gets a process of its own, in which the `modules` have been imported."""
 
-    def __init__(self, task: Task, checkout: Checkout | None, imports: Iterable[str] = ()) -> None:
+    def __init__(self, task: Task, checkout: Checkout | None, modules: Iterable[str] = ()) -> None:
         self._task, self._checkout = task, checkout
         self._cleanup, self._limit = contextlib.ExitStack(), task.deadline.budget
         self._cleanup.enter_context(removing(folder := make_temp()))
-        (file := folder / "test_nothing.py").write_text(_FILE.format(imports=[*imports]), "utf-8")
+        (file := folder / "test_nothing.py").write_text(_FILE.format(modules=[*modules]), "utf-8")
         invocation = (checkout.invocation if checkout else task.invocation).without_the_project(
             folder
         )
