@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -76,6 +75,8 @@ def _check_names(item: pytest.Item, key: str, wanted: tuple[str, ...]) -> None:
 
 
 def rule_arguments(rule: Callable[..., object]) -> tuple[str, ...]:
-    parameters = inspect.signature(rule).parameters.values()
+    from .values.signatures import parameters_of
+
+    parameters = parameters_of(rule).values()
     named = (p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL))
     return tuple(p.name for p in named if p.default is p.empty)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import fnmatch
 import os
 import re
@@ -11,19 +12,38 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
+STANDARD_LIBRARY = os.path.join(os.path.dirname(fnmatch.__file__), "")
+TEMP_PREFIX = "min-"  # short, since the path of a socket inside may have only 104 bytes
+# The prefix may be a link, as Homebrew's is, and Windows keeps compiled modules apart.
+_STANDARD = tuple(
+    os.path.join(form(folder), "")
+    for folder in (STANDARD_LIBRARY, sysconfig.get_path("stdlib"), f"{sys.base_prefix}{os.sep}DLLs")
+    for form in (str, os.path.realpath)
+)
 _PACKAGES = re.compile(r"[/\\](?:site|dist)-packages(?:[/\\]|$)")
 _TOOLS = {"pluggy", "xdist", "hypothesis", "_hypothesis_pytestplugin", "coverage"}
 _TEST_FOLDERS = {"test", "tests", "testing"}
 _TEST_NAMES = ("test_*.py", "*_test.py")
 
 
+class Owner(enum.Enum):
+    PROJECT = enum.auto()
+    PACKAGE = enum.auto()
+    PYTHON = enum.auto()
+
+
+def owner_of(path: str | Path) -> Owner:
+    if _PACKAGES.search(path := str(path)):
+        return Owner.PACKAGE
+    return Owner.PYTHON if path.startswith(_STANDARD) else Owner.PROJECT
+
+
 def is_installed(path: str | Path) -> bool:
-    return bool(_PACKAGES.search(str(path))) or is_standard(path)
+    return owner_of(path) is not Owner.PROJECT
 
 
 def is_standard(path: str | Path) -> bool:
-    return str(path).startswith(STANDARD_LIBRARY) and not _PACKAGES.search(str(path))
+    return owner_of(path) is Owner.PYTHON
 
 
 class TestFiles:
@@ -59,7 +79,7 @@ class TestFiles:
 
 
 def make_temp() -> Path:
-    return Path(tempfile.mkdtemp(prefix="minimize-")).resolve()
+    return Path(tempfile.mkdtemp(prefix=TEMP_PREFIX)).resolve()
 
 
 def write_atomically(path: Path, content: bytes) -> None:

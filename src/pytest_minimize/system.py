@@ -10,7 +10,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NoReturn
 
 
 def can_fork() -> bool:
@@ -98,6 +99,10 @@ def resident_bytes(pid: int) -> int:
     with contextlib.suppress(psutil.Error):
         return psutil.Process(pid).memory_info().rss
     return 0
+
+
+# coverage can replace os._exit with a function that first writes a data file.
+exit_at_once: Callable[[int], NoReturn] = sys.modules[os.name]._exit
 
 
 def open_descriptors() -> list[int]:

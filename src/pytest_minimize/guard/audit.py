@@ -150,7 +150,7 @@ def _file(verb: Verb, path: Any, folder: int | None = None) -> Iterator[Action]:
     """A link is followed by a write, but is itself what gets deleted or renamed."""
     path = _resolved(path, folder, follow=verb not in (Verb.DELETE, Verb.CREATE))
     is_null = _NULL.fullmatch(path) if _IS_WINDOWS else path == real.devnull
-    is_stream = is_null or path.startswith(("/dev/pts/", "/dev/tty", "/proc/"))
+    is_stream = is_null or path.startswith(("/dev/pts/", "/dev/tty", "/dev/fd/", "/proc/"))
     if not is_stream and "__pycache__" not in path:
         yield Action(verb, path)
 

@@ -48,6 +48,11 @@ def is_folder(path: str) -> bool:
     return (found := status(path)) is not None and stat.S_ISDIR(found.st_mode)
 
 
+def ignores_case(folder: str) -> bool:
+    own, other = status(folder), status(folder.swapcase())
+    return bool(own and other and paths.samestat(own, other))
+
+
 def is_inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(real.sep) + real.sep)
 

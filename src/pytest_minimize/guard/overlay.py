@@ -52,6 +52,7 @@ class Overlay:
         self._copied: dict[str, object] = {}  # the stamp that the real one had
         self._clean: dict[str, object] = {}  # the stamps of a copy that no rerun has changed
         self._held: dict[object, dict[str, str]] = {}  # in the order of their set-up
+        self._may_ignore_case = disk.ignores_case(paths.dirname(folder))
         self.catch_up()
 
     def catch_up(self) -> None:
@@ -99,6 +100,7 @@ class Overlay:
             elif name and name != ".":
                 here = f"{done}/{name}"
                 if not (claim and here.startswith(claim)):
+                    here = self._as_claimed(here) if self._may_ignore_case else here
                     claim = f"{here}/" if here in self.claims else ""
                     has_met_one |= bool(claim)
                 target = None
@@ -110,6 +112,12 @@ class Overlay:
                     pending += self.public(target).split("/")[::-1]
                     done, links = "" if target.startswith("/") else done, links + 1
         return done or "/", has_met_one
+
+    def _as_claimed(self, path: str) -> str:
+        """Where a folder ignores case, names that differ only in that are one file."""
+        folded = path.casefold()
+        other = next((each for each in list(self.claims) if each.casefold() == folded), path)
+        return other if other != path and disk.ignores_case(paths.dirname(other)) else path
 
     def names_in(self, folder: str) -> list[str]:
         """Lists a folder as the rerun sees it. Raises OSError."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import inspect
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -18,6 +17,7 @@ from ..values.inputs import subset
 from ..values.intake import Intake, drop_unfaithful, take_in
 from ..values.originals import Held, KeptOriginals, Missing, require
 from ..values.shape import Splitter
+from ..values.signatures import parameters_of
 from .candidate import Candidate, Source, Survey
 from .source import Context, InputSource
 
@@ -118,7 +118,7 @@ class Examples:
         example = self._examples[number]
         if not example.args:
             return dict(example.kwargs)
-        names = list(inspect.signature(self._test.hypothesis.inner_test).parameters)
+        names = list(parameters_of(self._test.hypothesis.inner_test))
         return dict(zip(names[-len(example.args) :], example.args, strict=True))
 
     @contextlib.contextmanager

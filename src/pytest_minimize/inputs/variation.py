@@ -18,6 +18,7 @@ from .. import internals
 from ..marker import rule_arguments
 from ..observe.trace import untraced
 from ..options import Settings
+from ..paths import TEMP_PREFIX
 from ..steps.plan import Site
 from ..values.disk import DataFiles
 from ..values.inputs import bundle
@@ -212,7 +213,7 @@ class Variation:
 
 def _splitters(item: pytest.Item) -> list[Splitter]:
     temp = Path(tempfile.gettempdir()).resolve()
-    system_temp = temp.parent if temp.name.startswith("minimize-") else temp
+    system_temp = temp.parent if temp.name.startswith(TEMP_PREFIX) else temp
     homes = [item.config.rootpath.resolve(), system_temp]
     splitters: list[Splitter] = [DataFiles(item.path.resolve(), homes)]
     hook = item.ihook.pytest_minimize_take_apart

@@ -139,7 +139,7 @@ class Block:
         if tests := result.passes_after:
             yield f"passes after {listed(tests, 5)}, which ran later: it relies on what that leaves"
         yield result.reason if result.command else None
-        if self._verbose or result.command:
+        if self._verbose or result.command or result.was_small:
             yield from (note for note in result.notes if self._verbose or note not in result.asides)
 
     def _doubts(self) -> Iterator[str]:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from ..remarks import shortened
+from ..versions.git import Git
+from ..versions.patch import line_in
 from . import markdown
 from .block import as_text
 from .causes import Cause, failures_by_change
@@ -27,7 +30,10 @@ class GitHub:
         self.is_running = environment.get("GITHUB_ACTIONS") == "true"
         self._summary = environment.get("GITHUB_STEP_SUMMARY")
         self._workspace = Path(environment.get("GITHUB_WORKSPACE") or root)
-        self._root = root
+        self._root, self._environment = root, environment
+        self._is_a_merge = bool(
+            re.fullmatch(r"refs/pull/\d+/merge", environment.get("GITHUB_REF", ""))
+        )
 
     @contextlib.contextmanager
     def commands_stopped(self, write_line: Callable[[str], None]) -> Iterator[None]:
@@ -66,6 +72,9 @@ class GitHub:
 
     def _notice(self, name: str, line: int, title: str, cause: Cause) -> str:
         file = self._root / name
+        if self._is_a_merge:  # the job has checked that out, but annotations go on the head
+            git = Git(self._root, self._environment, lambda: None)
+            line = line_in(git, "HEAD^2", name, line)
         with contextlib.suppress(ValueError):
             file = file.resolve().relative_to(self._workspace.resolve())
         place = f"file={_property(file.as_posix())},line={line}"

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..observe.secret_sources import SecretSource
 from ..observe.secrets import Secrets
+from ..values.text.python import TEMPLATES
 from .standalone.definitions import NoFile
 from .standalone.writer import Page
 
@@ -79,7 +80,7 @@ def reading_its_secrets(page: Page, secrets: Secrets, relative: Callable[[str], 
         return f"{code}.encode()" if is_bytes else code
 
     lines = [line.encode() for line in page.text.split("\n")]
-    in_templates = {id(n) for f in ast.walk(tree) if isinstance(f, ast.JoinedStr) for n in f.values}
+    in_templates = {id(n) for f in ast.walk(tree) if isinstance(f, TEMPLATES) for n in f.values}
     for node in sorted(_texts(tree), key=lambda node: (node.lineno, node.col_offset), reverse=True):
         parts = secrets.split(os.fsdecode(node.value))
         is_left = any(isinstance(part, str) and secrets.is_in(part) for part in parts)

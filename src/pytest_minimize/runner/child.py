@@ -23,6 +23,7 @@ from . import stand_in
 from .collected import Collected
 from .invocation import Need, sort_arguments, variables_of
 from .loop import Loop, serve
+from .moved_imports import MovedImports
 from .preloaded import Preloaded, imported_files
 from .process import Channel
 from .protocol import Carryover, Request, Selection
@@ -61,7 +62,9 @@ class ChildPlugin:
             guard.stop_in_child()
             with self._ready():
                 self._leave_a_template(config, Preloaded(config), self._orders)
-            os._exit(0)
+            system.exit_at_once(0)
+        if request.moves:
+            MovedImports(request.moves)
         if self._go.has_new_rules:
             guard.restart_in_child()
         self._operations: Callable[[], Sequence[Any]] = tuple
@@ -118,7 +121,7 @@ class ChildPlugin:
             observation = Loop(items, carryovers, stage).run(request)
             stage.protocol.close()
         if os.getpid() != own_pid:  # the test forked, and its child came back here
-            os._exit(1)
+            system.exit_at_once(1)
         return replace(observation, operations=self._operations())
 
     @contextlib.contextmanager

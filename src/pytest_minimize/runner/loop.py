@@ -254,7 +254,7 @@ def serve(
     faulthandler.disable()
     system.disable_core_dumps()
     internals.leave_xdist(session.config)
-    own_pid, leave, pid = os.getpid(), os._exit, os.getpid
+    own_pid, leave, pid = os.getpid(), system.exit_at_once, os.getpid
     with isolated_io(session.config, temp), contextlib.ExitStack() as stack:
         stack.enter_context(contextlib.suppress(EOFError, ConnectionError))
         job: Job = channel.receive()

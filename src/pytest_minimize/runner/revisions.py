@@ -22,7 +22,7 @@ from .checkout import Checkout
 from .invocation import Invocation
 
 _OF_THE_TESTS = (
-    *("*.ambr", "pytest.ini", ".pytest.ini", "pytest.toml"),
+    *("*.ambr", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
     *("pyproject.toml", "tox.ini", "setup.cfg"),
 )
 

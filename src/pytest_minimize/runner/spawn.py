@@ -46,6 +46,7 @@ class ChildRequest:
     token: bytes
     protection: Protection
     workerinput: dict[str, Any] | None  # so that it uses this xdist worker's database
+    moves: Mapping[str, str]
 
 
 class Go(NamedTuple):
@@ -92,7 +93,9 @@ class Child:
         self._imported: Collection[str] = ()
         protection = invocation.protection
         port, temp = self._listener.getsockname()[1], str(self._temp)
-        request = ChildRequest(os.getpid(), port, self._token, protection, invocation.workerinput)
+        request = ChildRequest(
+            os.getpid(), port, self._token, protection, invocation.workerinput, invocation.moves
+        )
         (self._temp / REQUEST_FILE).write_bytes(dumps(request))
         # What it does around its tests, as it imports and reports, is guarded from its very start.
         self._rules = rules = Rules.inside(self._temp, protection, "session")._replace(

@@ -145,7 +145,7 @@ def park(
                 with redirect.writing_to(None):  # each fork gets copies of its own
                     _Forker(parked, channel, released).run(owner)
         finally:
-            os._exit(0)
+            system.exit_at_once(0)
     with contextlib.suppress(ChildProcessError):
         os.waitpid(middle, 0)
 
@@ -201,7 +201,7 @@ class _Forker:
         self._forks[temp] = pid
 
     def _be_a_fork(self, channel: Channel, temp: Path) -> NoReturn:
-        leave, code = os._exit, 0
+        leave, code = system.exit_at_once, 0
         try:
             system.lead_own_group()
             self._channel.close()

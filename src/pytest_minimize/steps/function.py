@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..values.text.python import TEMPLATES
 from .literals import is_literal, literal_tree, numbered_literals
 from .plan import Block, Site, Step
 from .syntax import FunctionDef, blocks, copied, header, is_docstring, names_in, parameters
@@ -162,5 +163,5 @@ def _parts(node: ast.AST) -> Iterator[ast.expr | ast.keyword]:
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.expr | ast.keyword):
             yield child
-        if not isinstance(child, ast.stmt | ast.JoinedStr) and not is_literal(child):
+        if not isinstance(child, (ast.stmt, *TEMPLATES)) and not is_literal(child):
             yield from _parts(child)

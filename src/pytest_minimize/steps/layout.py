@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..values.shape import INDENT, filled, indented
+from ..values.text.python import TEMPLATES
 from . import syntax
 from .syntax import copied, load
 
@@ -64,7 +65,7 @@ def _requoted(node: Any) -> Any:
     if getattr(node, _BARE, False):
         return load(ast.unparse(copied(node, _requoted))[1:-1])
     is_text = isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
-    if not is_text and not isinstance(node, ast.JoinedStr):
+    if not is_text and not isinstance(node, TEMPLATES):
         return node
     text = repr(node.value) if is_text else ast.unparse(node)
     value = getattr(node, "value", None)
@@ -105,7 +106,7 @@ def _breakable(node: ast.AST) -> Iterator[ast.expr]:
     elif isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
         if len(node.value.splitlines()) > 1:
             yield node
-    elif not isinstance(node, ast.JoinedStr):
+    elif not isinstance(node, TEMPLATES):
         for child in ast.iter_child_nodes(node):
             if not isinstance(getattr(child, "ctx", None), ast.Store):
                 yield from _breakable(child)

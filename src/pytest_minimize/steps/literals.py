@@ -11,6 +11,7 @@ from typing import Any
 
 from ..values.capture import capture
 from ..values.passes.atoms import is_limit
+from ..values.text.python import TEMPLATES
 from ..values.tree import ATOM_TYPES, Node, Tree, nodes
 from .effects import Owner, seen_call
 from .syntax import FunctionDef, comparison_in, dotted, known_callee, load
@@ -81,7 +82,7 @@ def takes_a_limit(call: ast.AST) -> bool:
 
 def _literals(node: ast.AST, is_left_out: Callable[[ast.AST], bool]) -> Iterator[ast.expr]:
     for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.stmt | ast.JoinedStr | ast.arguments) or is_left_out(child):
+        if isinstance(child, (ast.stmt, ast.arguments, *TEMPLATES)) or is_left_out(child):
             continue
         if not is_literal(child):
             yield from _literals(child, is_left_out)

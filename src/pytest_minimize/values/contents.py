@@ -10,7 +10,7 @@ import importlib
 import io
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from .encodings import BOM, decode
 from .kinds import arrays, databases, tables
@@ -25,7 +25,11 @@ _COMPRESSED = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 _TAR_MARK = slice(257, 262)
 _TOO_LARGE = f"it unpacks to more than {MOST_UNPACKED:,} bytes"
 
-Member = tuple[str, bytes]
+
+class Member(NamedTuple):
+    name: str
+    content: bytes
+    mode: int
 
 
 def file_parts(kind: str, name: str, content: bytes, **details: object) -> Parts:
@@ -72,7 +76,10 @@ class _Unpacker:
             return None
 
     def _archive(self, form: str, members: Iterable[Member], depth: int) -> Parts:
-        entries = [self.file("entry", name, content, depth) for name, content in members]
+        entries = []
+        for name, content, mode in members:
+            entries.append(entry := self.file("entry", name, content, depth))
+            entry.details |= {"mode": mode} if mode != _usual_mode(form, name) else {}
         return Parts("archive", entries, {"form": form})
 
     def _zip_members(self, content: bytes) -> Iterator[Member]:
@@ -80,16 +87,18 @@ class _Unpacker:
         self._count(len(members := archive.infolist()))
         if sum(member.file_size for member in members) > self._room:
             raise LeftWhole(_TOO_LARGE)
-        return ((member.filename, self._read(archive.open(member))) for member in members)
+        return (
+            Member(m.filename, self._read(archive.open(m)), m.external_attr >> 16) for m in members
+        )
 
     def _tar_members(self, content: bytes) -> Iterator[Member]:
         archive = importlib.import_module("tarfile").TarFile(fileobj=io.BytesIO(content))
         for member in archive:
             self._count(1)
             if member.isdir():
-                yield f"{member.name}/", b""
+                yield Member(f"{member.name}/", b"", member.mode)
             elif member.isfile():
-                yield member.name, self._read(archive.extractfile(member))
+                yield Member(member.name, self._read(archive.extractfile(member)), member.mode)
             else:
                 raise LeftWhole("it holds a link or a device")
 
@@ -109,6 +118,7 @@ class _Unpacker:
 
 def _read_parquet(content: bytes) -> Parts:
     polars, arrow = sys.modules.get("polars"), sys.modules.get("pyarrow.parquet")
+    metadata: dict[str, object] = {}
     if arrow:
         file = arrow.ParquetFile(io.BytesIO(content))
         about = file.metadata
@@ -116,7 +126,11 @@ def _read_parquet(content: bytes) -> Parts:
         groups = map(about.row_group, range(about.num_row_groups))
         if sum(group.total_byte_size for group in groups) > MOST_UNPACKED:
             raise LeftWhole(_TOO_LARGE)
-        table = file.read().replace_schema_metadata()
+        table = file.read()
+        # pandas keeps its index and dtypes there.
+        found = (table.schema.metadata or {}).items()
+        metadata = {"metadata": tuple((k.decode(), v.decode()) for k, v in found)} if found else {}
+        table = table.replace_schema_metadata()
     elif polars:
         lazy = polars.scan_parquet(io.BytesIO(content))
         tables.check_size(lazy.select(polars.len()).collect().item(), len(lazy.collect_schema()))
@@ -125,7 +139,7 @@ def _read_parquet(content: bytes) -> Parts:
         raise LeftWhole("the test has imported neither polars nor pyarrow.parquet to read it with")
     if (parts := tables.split(table)) is None:
         raise LeftWhole("one of its columns has a type that cannot be written down")
-    return Parts("parquet", [parts])
+    return Parts("parquet", [parts], metadata)
 
 
 def content_of(file: Node, build: Callable[[Node], Any]) -> bytes:
@@ -140,43 +154,60 @@ def content_of(file: Node, build: Callable[[Node], Any]) -> bytes:
         return databases.pack(inside)
     parts = [node_at(inside, (n,)) for n in range(len(inside.children))]
     if inside.kind == "parquet":
-        return _write_parquet(build(parts[0]))
+        return _write_parquet(build(parts[0]), dict(inside.details.get("metadata", ())))
     if inside.kind == "npy":
         importlib.import_module("numpy").save(buffer := io.BytesIO(), build(parts[0]))
         return buffer.getvalue()
-    members = [(part.details["name"], content_of(part, build)) for part in parts]
     if inside.kind == "archive":
-        return _write_zip(members) if inside.details["form"] == "zip" else _write_tar(members)
+        write = _write_zip if inside.details["form"] == "zip" else _write_tar
+        return write(members_of(inside, build))
     (method,) = {*_COMPRESSED.values()} & {inside.details["method"]}
     compress = importlib.import_module(method).compress
     quick = functools.partial(compress, compresslevel=1, mtime=0) if method == "gzip" else compress
-    return bytes(quick(members[0][1]))
+    return bytes(quick(content_of(parts[0], build)))
 
 
-def _write_parquet(table: Any) -> bytes:
+def members_of(archive: Node, build: Callable[[Node], Any]) -> list[Member]:
+    entries = ((node_at(archive, (n,))) for n in range(len(archive.children)))
+    usual = functools.partial(_usual_mode, archive.details["form"])
+    return [
+        Member(name := e.details["name"], content_of(e, build), e.details.get("mode", usual(name)))
+        for e in entries
+    ]
+
+
+def _usual_mode(form: str, name: str) -> int:
+    """Returns the one that Python gives a new member."""
+    if form == "zip":
+        return 0o40775 if name.endswith("/") else 0o600
+    return 0o755 if name.endswith("/") else 0o644
+
+
+def _write_parquet(table: Any, metadata: dict[str, str]) -> bytes:
     buffer = io.BytesIO()
     if hasattr(table, "write_parquet"):
         table.write_parquet(buffer)
     else:
-        importlib.import_module("pyarrow.parquet").write_table(table, buffer)
+        whole = table.replace_schema_metadata(metadata or None)
+        importlib.import_module("pyarrow.parquet").write_table(whole, buffer)
     return buffer.getvalue()
 
 
 def _write_zip(members: list[Member]) -> bytes:
     zipfile = importlib.import_module("zipfile")
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name, content in members:
-            archive.writestr(zipfile.ZipInfo(name), content)
+        for name, content, mode in members:
+            (member := zipfile.ZipInfo(name)).external_attr = mode << 16
+            archive.writestr(member, content)
     return buffer.getvalue()
 
 
 def _write_tar(members: list[Member]) -> bytes:
     tarfile = importlib.import_module("tarfile")
     with tarfile.TarFile(mode="w", fileobj=(buffer := io.BytesIO())) as archive:
-        for name, content in members:
+        for name, content, mode in members:
             member = tarfile.TarInfo(name)
-            member.size = len(content)
-            if name.endswith("/"):
-                member.type, member.mode = tarfile.DIRTYPE, 0o755
+            member.size, member.mode = len(content), mode
+            member.type = tarfile.DIRTYPE if name.endswith("/") else tarfile.REGTYPE
             archive.addfile(member, io.BytesIO(content))
     return buffer.getvalue()

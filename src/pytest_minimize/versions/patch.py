@@ -64,6 +64,20 @@ def commit_removing(git: Git, since: str, file: str, text: str) -> str:
     return git.or_nothing("log", *options, *wanted, f"{since}..HEAD", "--", file)
 
 
+def line_in(git: Git, commit: str, file: str, line: int) -> int:
+    """Returns where one of today's lines stands there. Without that commit, it stays as it is."""
+    diff, shift = (
+        git.or_nothing("diff", *_PLAIN, "-U0", "--inter-hunk-context=0", commit, "--", file),
+        0,
+    )
+    for numbers in re.findall(r"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", diff):
+        old, removed, new, added = (int(each or 1) for each in numbers)
+        if new <= line < new + added:
+            return max(old + min(line - new, max(removed - 1, 0)), 1)
+        shift += (removed - added) * (new + max(added, 1) <= line)
+    return line + shift
+
+
 def described(git: Git, commit: str) -> tuple[str, str]:
     """Its short id and its subject."""
     text = git("log", "--no-show-signature", "-n1", "--encoding=UTF-8", "--format=%h %s", commit)

@@ -135,3 +135,33 @@ def test_a_calendar_keeps_its_nesting_and_names(inside, is_accepted):
     calendar = "BEGIN:VCALENDAR\n{}END:VCALENDAR\n".format
     accepts = calendars.accepting(calendar("BEGIN:VEVENT\nUID:12\nSUMMARY:x\nEND:VEVENT\n"))
     assert accepts(calendar(inside)) is is_accepted
+
+
+@given(st.lists(st.sampled_from([0o600, 0o644, 0o755, 0o444]), min_size=1, max_size=3))
+def test_modes_in_archives_survive(modes):
+    members = [contents.Member(f"file{n}", b"x", mode) for n, mode in enumerate(modes)]
+    with zipfile.ZipFile(io.BytesIO(repacked(contents._write_zip(members)))) as archive:
+        assert [each.external_attr >> 16 for each in archive.infolist()] == modes
+    with tarfile.open(fileobj=io.BytesIO(repacked(contents._write_tar(members)))) as archive:
+        assert [each.mode for each in archive] == modes
+
+
+@given(
+    st.sampled_from(
+        ["", "primary key", "integer primary key", "integer primary key autoincrement"]
+    ),
+    st.sets(st.integers(1, 5)),
+)
+def test_rowids_and_sequences_survive(key, deleted):
+    def state(content):
+        with contextlib.closing(sqlite3.connect(":memory:")) as database:
+            database.deserialize(content)
+            database.execute("insert into t (b) values ('new')")
+            return database.execute("select rowid, * from t order by rowid").fetchall()
+
+    with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as database:
+        database.execute(f"create table t (a {key}, b)")
+        database.executemany("insert into t values (?, 'old')", [(n,) for n in range(1, 6)])
+        database.executemany("delete from t where a = ?", [(n,) for n in deleted])
+        content = database.serialize()
+    assert state(repacked(content)) == state(content)

@@ -13,7 +13,7 @@ from typing import Any
 
 from ...steps.syntax import names_in, unused_name
 from ...values.builder import built
-from ...values.contents import content_of
+from ...values.contents import content_of, members_of
 from ...values.encodings import BOM
 from ...values.inputs import bundle
 from ...values.kinds import databases
@@ -157,21 +157,24 @@ class FileWriting:
             yield f"{path}.write_bytes({method}.compress({_spelled(content_of(entry, built))}))"
 
     def _archive(self, path: str, archive: Node, compression: str) -> Iterator[str]:
-        members = [(_name(entry), content_of(entry, built)) for entry in _parts(archive)]
-        if archive.details["form"] == "zip":
-            self._add_import("zipfile")
+        members, form = members_of(archive, built), archive.details["form"]
+        self._add_import(f"{form}file")
+        has_modes = any("mode" in entry.details for entry in _parts(archive))
+        if form == "zip":
             yield f"with zipfile.ZipFile({path}, 'w') as archive:"
-            yield from (f"    archive.writestr({n!r}, {_spelled(c)})" for n, c in members)
+            for name, content, mode in members:
+                yield f"    archive.writestr({name!r}, {_spelled(content)})"
+                if has_modes:
+                    yield f"    archive.getinfo({name!r}).external_attr = {mode} << 16"
             yield from ["    pass"] * (not members)
             return
         self._add_import("io")
-        self._add_import("tarfile")
         yield f"with tarfile.open({path}, 'w{compression}') as archive:"
-        yield f"    for name, content in {members!r}:"
+        yield f"    for name, content, mode in {list(map(tuple, members))!r}:"
         yield "        member = tarfile.TarInfo(name)"
-        yield "        member.size = len(content)"
-        if any(name.endswith("/") for name, _ in members):
-            yield "        if name.endswith('/'): member.type, member.mode = tarfile.DIRTYPE, 0o755"
+        yield "        member.size, member.mode = len(content), mode"
+        if any(each.name.endswith("/") for each in members):
+            yield "        if name.endswith('/'): member.type = tarfile.DIRTYPE"
         yield "        archive.addfile(member, io.BytesIO(content))"
 
     def _code(self, holder: Node) -> str:
@@ -186,6 +189,8 @@ class FileWriting:
             yield f"{code}.write_parquet({path})"
         else:
             self._add_import("pyarrow.parquet", "write_table")
+            if metadata := dict(holder.details.get("metadata", ())):
+                code += f".replace_schema_metadata({metadata!r})"
             yield f"write_table({code}, {path})"
 
 

@@ -13,6 +13,7 @@ from ...steps.literals import is_literal
 from ...steps.plan import Form
 from ...steps.render import step_of
 from ...steps.syntax import names_in
+from ...values.text.python import TEMPLATES
 from .definitions import Definitions
 
 _LONGEST_MERGED = 76
@@ -59,7 +60,7 @@ def _merged(name: str, value: ast.expr, rest: list[ast.stmt]) -> ast.stmt | None
     nodes = list(ast.walk(user))
     use = next((n for n in nodes if isinstance(n, ast.Name) and n.id == name), None)
     if use is None or any(
-        isinstance(n, _LATER | ast.BoolOp | ast.IfExp | ast.JoinedStr) for n in nodes
+        isinstance(n, (_LATER, ast.BoolOp, ast.IfExp, *TEMPLATES)) for n in nodes
     ):
         return None
     is_receiver = any(

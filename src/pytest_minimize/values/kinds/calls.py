@@ -6,7 +6,6 @@ import array
 import collections
 import dataclasses
 import functools
-import inspect
 import keyword
 import sys
 import types
@@ -14,6 +13,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..shape import Code, Fixed, Naming, Originals, Parts, Shape, qualified_name
+from ..signatures import parameters_of
 from ..tree import Node
 
 _BUILT_IN: tuple[Any, ...] = (list, tuple, set, frozenset)
@@ -70,7 +70,7 @@ def _made(kind: Any, positional: list[Any], named: dict[str, Any]) -> Any:
 @functools.lru_cache(1024)
 def _parameters(kind: Any) -> Collection[str] | None:
     """None if it takes any."""
-    found = inspect.signature(kind.__init__).parameters
+    found = parameters_of(kind.__init__)
     return None if any(each.kind is each.VAR_KEYWORD for each in found.values()) else found
 
 

@@ -30,16 +30,37 @@ def unpack(content: bytes) -> Parts:
         for name, sql in ((name, sql) for kind, name, sql in schema if kind == "table"):
             stored = database.execute("select name from pragma_table_info(?)", [name])
             columns = ", ".join(_quoted(column) for (column,) in stored)
-            rows = database.execute(f"select {columns} from {_quoted(name)}").fetchmany(room + 1)
+            details = {"name": name, "create": sql}
+            if _has_own_rowids(database, name):
+                details["columns"] = columns = f"_rowid_, {columns}"
+            rows = database.execute(f"select {columns} from {_quoted(name)} not indexed").fetchmany(
+                room + 1
+            )
             if (room := room - len(rows)) < 0:
                 raise LeftWhole(f"it has more than {_MOST_ROWS:,} rows")
-            details = {"name": name, "create": sql}
             tables.append(Parts("rows", [Parts("row", row) for row in rows], details))
         later = [sql for kind, _, sql in schema if kind != "table"]  # so that no trigger fires
+        if database.execute(
+            "select 1 from sqlite_master where name = 'sqlite_sequence'"
+        ).fetchone():
+            later.append("DELETE FROM sqlite_sequence")
+            for row in database.execute("select name, seq from sqlite_sequence"):
+                later.append(
+                    f"INSERT INTO sqlite_sequence VALUES ({', '.join(map(_literal, row))})"
+                )
         for pragma in _PRAGMAS:
             if number := database.execute(f"pragma {pragma}").fetchone()[0]:
                 later.append(f"PRAGMA {pragma} = {number}")
     return Parts("database", tables, {"later": tuple(later)})
+
+
+def _has_own_rowids(database: Any, table: str) -> bool:
+    """Returns False if they just count the rows, or are one of the columns."""
+    keys = database.execute("select upper(type) from pragma_table_info(?) where pk", [table])
+    query = f"select max(_rowid_) != count(*) or min(_rowid_) != 1 from {_quoted(table)}"
+    with contextlib.suppress(database.OperationalError):  # it may have none
+        return keys.fetchall() != [("INTEGER",)] and bool(database.execute(query).fetchone()[0])
+    return False
 
 
 def statements(node: Node) -> Iterator[str]:
@@ -48,7 +69,8 @@ def statements(node: Node) -> Iterator[str]:
         yield table.details["create"]
         for row in (node_at(table, (n,)) for n in range(len(table.children))):
             cells = ", ".join(map(_literal, row.children))
-            yield f"INSERT INTO {_quoted(table.details['name'])} VALUES ({cells})"
+            columns = f" ({table.details['columns']})" if "columns" in table.details else ""
+            yield f"INSERT INTO {_quoted(table.details['name'])}{columns} VALUES ({cells})"
     yield from node.details["later"]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import importlib
 import sys
 from collections.abc import Hashable, Sequence
@@ -62,16 +63,32 @@ def _is_plain(label: Any) -> bool:
 
 def _column(pandas: Any, column: Any) -> Parts | None:
     dtype = column.dtype
-    details: dict[str, Any] = {"dtype": str(dtype)}
+    if (name := _name_of(pandas, dtype)) is None:
+        return None
+    details: dict[str, Any] = {"dtype": name}
     if is_category := details["dtype"] == "category":
         details |= {"categories": tuple(dtype.categories.tolist()), "ordered": bool(dtype.ordered)}
         if not _is_plain(details["categories"]):
             return None
     is_time = dtype.kind in "mM" or details["dtype"].startswith("period")
-    cells = (column.astype(str) if is_time else column).tolist()
+    if dtype.kind == "m" and details["dtype"].endswith("[pyarrow]"):  # which reads no text
+        cells = column.astype("int64[pyarrow]").tolist()
+    else:
+        cells = (column.astype(str) if is_time else column).tolist()
     if is_time or isinstance(dtype, pandas.api.extensions.ExtensionDtype):
         cells = [None if gone else c for c, gone in zip(cells, column.isna().tolist(), strict=True)]
     return Parts("fixed column" if is_time or is_category else "column", cells, details)
+
+
+def _name_of(pandas: Any, dtype: Any) -> str | None:
+    """Returns one that leads back to it. Several kinds of text are all called "string"."""
+    storage = getattr(dtype, "storage", None)
+    for name in (str(dtype), f"{dtype}[{storage}]", "utf8[pyarrow]"):
+        with contextlib.suppress(TypeError, ValueError, NotImplementedError, ImportError):
+            found = pandas.api.types.pandas_dtype(name)
+            if name == "category" or (type(found) is type(dtype) and found == dtype):
+                return name
+    return None
 
 
 class Column(Shape):

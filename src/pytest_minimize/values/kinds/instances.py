@@ -13,6 +13,7 @@ from typing import Any
 
 from ...paths import is_installed, is_machinery, is_standard
 from ..shape import Parts, qualified_name
+from ..signatures import parameters_of
 from ..state import attributes_of, slots_of
 from ..tree import Node
 from .calls import call
@@ -75,7 +76,7 @@ def _arguments(kind: Any, state: dict[str, Any]) -> dict[str, Any] | None:
 def _parameters(kind: Any) -> dict[str, inspect.Parameter]:
     if kind.__init__ is object.__init__:
         return {}
-    return dict(list(inspect.signature(kind.__init__).parameters.items())[1:])
+    return dict(list(parameters_of(kind.__init__).items())[1:])
 
 
 def _bases(kind: type) -> list[type]:

@@ -31,9 +31,29 @@ def split(value: Any) -> Parts | None:
     codes = tuple(_code_of(library, each) for each in types)
     if None in codes or len(set(labels)) < len(labels):
         return None
-    read = "to_list" if library == "polars" else "to_pylist"
-    columns = [Parts("cells", getattr(value[label], read)()) for label in labels]
-    return Parts("table", columns, {"library": library, "labels": tuple(labels), "types": codes})
+    columns = [Parts("cells", _cells(library, value[label])) for label in labels]
+    details = {"library": library, "labels": tuple(labels), "types": codes}
+    required = tuple(f.name for f in value.schema if not f.nullable) if library == "pyarrow" else ()
+    return Parts("table", columns, details | ({"required": required} if required else {}))
+
+
+def _cells(library: str, column: Any) -> list[Any]:
+    """Python's times have no nanoseconds, so times that do are given as numbers."""
+    if library == "polars":
+        has_nanoseconds = (
+            getattr(column.dtype, "time_unit", "") == "ns" or str(column.dtype) == "Time"
+        )
+        numbers = column.to_physical().to_list() if has_nanoseconds else []
+    else:
+        has_nanoseconds = getattr(column.type, "unit", "") == "ns"
+        numbers = column.cast("int64").to_pylist() if has_nanoseconds else []
+    if any(number % 1000 for number in filter(None, numbers)):
+        return list(numbers)
+    cells = column.to_list() if library == "polars" else column.to_pylist()
+    # Arrow gives pandas' own classes for that unit.
+    for method in ("to_pydatetime", "to_pytimedelta") if has_nanoseconds else ():
+        cells = [getattr(each, method)() if hasattr(each, method) else each for each in cells]
+    return list(cells)
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -104,7 +124,9 @@ class Table(Shape):
         schema, module = dict(zip(labels, types, strict=True)), _library(library)
         if library == "polars":
             return module.DataFrame(columns, schema=schema)
-        return module.table(columns, schema=module.schema(schema))
+        required = node.details.get("required", ())
+        fields = [(label, kind, label not in required) for label, kind in schema.items()]
+        return module.table(columns, schema=module.schema(fields))
 
     def code(self, node: Node, children: list[str], name: Naming) -> Code:
         library = node.details["library"]
@@ -118,7 +140,12 @@ class Table(Shape):
                 return code.removeprefix("type_for_alias")[1:-1]
             return with_names(code, lambda each: name(f"{library}:{each}"))
 
-        schema = by_label(list(map(spelled, node.details["types"])))
+        types = list(map(spelled, node.details["types"]))
+        schema = by_label(types)
+        if required := node.details.get("required"):
+            pairs = zip(node.details["labels"], types, strict=True)
+            fields = [f"({label!r}, {kind}, {label not in required})" for label, kind in pairs]
+            schema = laid_out(Code("[", fields, "]"))
         if library == "polars":
             make = name("polars:DataFrame")
         else:

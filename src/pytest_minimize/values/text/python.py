@@ -16,6 +16,8 @@ from typing import Any
 from .lines import lines_of
 from .moves import Deletion, Move, Options, Span, series, splice, swap
 
+# f-strings, and the t-strings of Python 3.14.
+TEMPLATES: Any = (ast.JoinedStr, getattr(ast, "TemplateStr", ast.JoinedStr))
 _FOLDABLE: dict[type, Callable[..., int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -112,10 +114,7 @@ def simplify_expressions(text: str) -> Iterator[Move]:
     """Replace an expression by its value, a small number or one of its operands."""
     source = _Source(text)
     in_strings = {
-        id(part)
-        for n in ast.walk(source.module)
-        if isinstance(n, ast.JoinedStr)
-        for part in n.values
+        id(part) for n in ast.walk(source.module) if isinstance(n, TEMPLATES) for part in n.values
     }
     for node in ast.walk(source.module):
         is_read = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
