@@ -92,6 +92,26 @@ def test_django_fixture_files(project, shop):
     project.assert_faithful(run.failure)
 
 
+def test_django_polluter_that_leaves_rows_behind(project, shop):
+    project.write(
+        """
+        from shop.models import Product
+
+        def test_import(django_db_setup, django_db_blocker):
+            with django_db_blocker.unblock():
+                Product.objects.create(count=1)
+
+        def test_other(django_db_setup):
+            pass
+
+        def test_empty(django_db_setup, django_db_blocker):
+            with django_db_blocker.unblock():
+                assert not Product.objects.count()
+        """
+    )
+    assert project.minimize().failure["after"] == ["test_it.py::test_import"]
+
+
 def test_fastapi_with_sqlalchemy(project, using):
     using("fastapi")
     using("sqlalchemy")

@@ -3,7 +3,6 @@
     python tests/benchmarks/speed [--peer-python PYTHON] [--cap SECONDS] [GROUP ...]
 
 The peers are installed from PyPI into a temporary environment. shrinkray needs Python 3.12.
-The group `edits` needs pytest-django.
 """
 
 import argparse
@@ -15,7 +14,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import answers
 import costs
-import edits
 import history
 import order
 import peers
@@ -23,7 +21,6 @@ import scaling
 
 GROUPS = {
     "waits": answers.waits,
-    "edits": edits.edits,
     "large": answers.large,
     "opaque": answers.opaque,
     "slow": answers.slow,
