@@ -97,16 +97,16 @@ def test_django_polluter_that_leaves_rows_behind(project, shop):
         """
         from shop.models import Product
 
-        def test_import(django_db_setup, django_db_blocker):
+        @pytest.fixture(scope="module")
+        def imported(django_db_setup, django_db_blocker):
             with django_db_blocker.unblock():
                 Product.objects.create(count=1)
 
-        def test_other(django_db_setup):
+        def test_import(imported, db):
             pass
 
-        def test_empty(django_db_setup, django_db_blocker):
-            with django_db_blocker.unblock():
-                assert not Product.objects.count()
+        def test_empty(db):
+            assert not Product.objects.count()
         """
     )
     assert project.minimize().failure["after"] == ["test_it.py::test_import"]
