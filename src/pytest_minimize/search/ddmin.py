@@ -20,6 +20,7 @@ from .view import Search, attempt
 
 T = TypeVar("T")
 Part = TypeVar("Part")
+Assemble = Callable[[list[Part]], T | None]  # makes the candidate that has only these parts
 
 # Up to here, trying each part costs no more than halving does.
 FEW_PARTS = 4
@@ -75,11 +76,7 @@ class _Cursor:
 
 
 def ddmin(
-    search: Search[T],
-    parts: Sequence[Part],
-    assemble: Callable[[list[Part]], T | None],
-    *,
-    dense: bool = False,
+    search: Search[T], parts: Sequence[Part], assemble: Assemble[Part, T], *, dense: bool = False
 ) -> list[Part]:
     """Reduce `parts` to a 1-minimal list. `dense` says that most are probably needed."""
     while len(kept := sweep(search, parts, assemble, dense=dense)) < len(parts):
@@ -88,11 +85,7 @@ def ddmin(
 
 
 def sweep(
-    search: Search[T],
-    parts: Sequence[Part],
-    assemble: Callable[[list[Part]], T | None],
-    *,
-    dense: bool = False,
+    search: Search[T], parts: Sequence[Part], assemble: Assemble[Part, T], *, dense: bool = False
 ) -> list[Part]:
     """One sweep of ddmin. A sweep that deletes nothing has tried each part on its own."""
     while len(parts) > _MANY and not dense:
@@ -125,7 +118,7 @@ def sweep(
     return kept
 
 
-def _joined(blocks: list[Sequence[Part]]) -> list[Part]:
+def _joined(blocks: Iterable[Sequence[Part]]) -> list[Part]:
     return list(itertools.chain.from_iterable(blocks))
 
 
@@ -135,10 +128,7 @@ def bisect(search: Search[T], count: int, proposal: Callable[[int], T | None]) -
     while low < high:
         middle = (low + high) // 2
         search.expect(map(proposal, itertools.islice(_middles(low, high), search.width)))
-        if search.first([proposal(middle)]) is None:
-            low = middle + 1
-        else:
-            high = middle
+        low, high = (low, middle) if attempt(search, proposal(middle)) else (middle + 1, high)
 
 
 def _middles(low: int, high: int) -> Iterator[int]:
@@ -178,7 +168,7 @@ class _Plain(Generic[Part]):
 
 
 def spread(
-    search: Search[T], parts: Sequence[Part], assemble: Callable[[list[Part]], T | None]
+    search: Search[T], parts: Sequence[Part], assemble: Assemble[Part, T]
 ) -> tuple[list[Part], bool]:
     """The parts that are left, and whether most of them are probably needed.
 
@@ -192,7 +182,7 @@ def spread(
 
     while open_blocks := sum(len(block) > 1 for block in blocks):
         cuts = [_cut(block, max(search.width // open_blocks, 1) + 1) for block in blocks]
-        pieces = list(itertools.chain(*cuts))
+        pieces = _joined(cuts)
         # A block holds a needed part, so if all its other pieces can go, the first one cannot.
         tried = [piece for cut in cuts for piece in cut[1:]]
         gone = {*itertools.compress(tried, search.promising(only(pieces, [p]) for p in tried))}
@@ -202,9 +192,8 @@ def spread(
         if guessed and attempt(search, only(pieces, gone.union(guessed))):
             gone.update(guessed)
         else:
-            gone.update(
-                itertools.compress(guessed, search.promising(only(pieces, each) for each in singly))
-            )
+            can_go = search.promising(only(pieces, each) for each in singly)
+            gone.update(itertools.compress(guessed, can_go))
             if gone and not attempt(search, only(pieces, gone)):
                 return [parts[n] for block in blocks for n in block], False
         blocks = [piece for piece in pieces if piece not in gone]
@@ -222,7 +211,7 @@ def halve(
     search: Search[T],
     blocks: Sequence[Sequence[Part]],
     weigh: Callable[[Part], float],
-    assemble: Callable[[list[Part]], T | None],
+    assemble: Assemble[Part, T],
 ) -> list[Part]:
     """Reduce the parts of these blocks to a 1-minimal list. Later parts are kept by preference.
 
@@ -232,29 +221,28 @@ def halve(
     kept = [list(block) for block in blocks if block]
 
     def without(position: int, rest: list[Part]) -> T | None:
-        return assemble(list(itertools.chain(*kept[:position], rest, *kept[position + 1 :])))
+        return assemble(_joined([*kept[:position], rest, *kept[position + 1 :]]))
 
     if kept and (found := _chase(search, kept[0], weigh, assemble)):
         kept = [found]
     for position in reversed(range(1, len(kept))):
-        if search.first([without(position, [])]) is not None:
+        if attempt(search, without(position, [])):
             del kept[position]
     while any(len(block) > 1 for block in kept):
         for position in reversed(range(len(kept))):
             if len(kept[position]) > 1:
                 early, late = _halves(kept[position], weigh)
                 taken = search.first(without(position, half) for half in (late, early))
-                kept[position : position + 1] = (
-                    [early, late] if taken is None else [(late, early)[taken]]
-                )
-    return ddmin(search, list(itertools.chain(*kept)), assemble, dense=True)
+                left = [early, late] if taken is None else [(late, early)[taken]]
+                kept[position : position + 1] = left
+    return ddmin(search, _joined(kept), assemble, dense=True)
 
 
 def _chase(
     search: Search[T],
     parts: list[Part],
     weigh: Callable[[Part], float],
-    assemble: Callable[[list[Part]], T | None],
+    assemble: Assemble[Part, T],
 ) -> list[Part] | None:
     """The last parts that were taken. If a later half will not do, it assumes the other."""
     taken = None

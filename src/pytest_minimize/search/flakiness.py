@@ -87,11 +87,8 @@ class StrictGate(Gate[C]):
     def baseline(self) -> Standing:
         answers = self.ledger.answers(self.original)
         # A hang is slow to repeat, and no other answer could outweigh it.
-        while len(answers) < self._repeats and self.ledger.verdict(self.original) in (
-            None,
-            Verdict.REPRODUCES,
-            Verdict.DOES_NOT,
-        ):
+        undecided = (None, Verdict.REPRODUCES, Verdict.DOES_NOT)
+        while len(answers) < self._repeats and self.ledger.verdict(self.original) in undecided:
             self.ledger.run(self.original)
         if not any(answer.reproduces for answer in answers):
             return Standing.NOT_REPRODUCED
@@ -205,9 +202,8 @@ class StrictGate(Gate[C]):
     def _roll_back(self) -> bool:
         """Return to a candidate that fails steadily. False if not even the original does."""
         self._complete = False
-        if not self._steady(self.original) and not (
-            self._isolate() and self._steady(self.original)
-        ):
+        original = self.original
+        if not (self._steady(original) or (self._isolate() and self._steady(original))):
             return False
         self._drop_doubted()
         while len(self._lineage) > 1 and not self._steady(self.best):
@@ -218,10 +214,8 @@ class StrictGate(Gate[C]):
 class IntermittentGate(Gate[C]):
     """For a failure that shows only in some runs."""
 
-    def __init__(self, original: C, oracle: Oracle[C]) -> None:
-        super().__init__(original, oracle)
-        self._tries = 1
-        self._looks = 1
+    _tries = 1  # runs in which its failure shows, most of the time
+    _looks = 1  # a candidate that has not failed yet gets this many times as many
 
     @property
     def rate(self) -> float:

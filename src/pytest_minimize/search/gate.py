@@ -29,7 +29,7 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 from .oracle import C, Ledger, Oracle, Stopped, Verdict
-from .view import LOOKAHEAD, Search, Stalled, T
+from .view import LOOKAHEAD, Partial, Search, Stalled, T
 
 
 class Standing(enum.Enum):
@@ -83,12 +83,11 @@ class Gate(abc.ABC, Generic[C]):
             # A condition may refuse it, and then its repeats would have been in vain.
             if self._has_reproduced(candidate) and not all(c(candidate) for c in self._conditions):
                 continue
-            if not self._accepts(candidate):
-                self._consider_as_control(candidate)
-            else:
+            if self._accepts(candidate):
                 self._lineage.append(candidate)
                 self._oracle.change_course()
                 return position
+            self._consider_as_control(candidate)
         return None
 
     def promising(self, proposals: Iterable[C | None]) -> list[bool]:
@@ -175,9 +174,7 @@ class Gate(abc.ABC, Generic[C]):
         return bool(answers) and all(answer.passed for answer in answers)
 
     def reduce(
-        self,
-        shrink: Callable[[Search[C]], None],
-        present: Callable[[C], Sequence[C]] | None = None,
+        self, shrink: Callable[[Search[C]], None], present: Callable[[C], Sequence[C]] | None = None
     ) -> Conclusion[C]:
         """Search and confirm, after `baseline` has said CONFIRMED.
 
@@ -252,22 +249,20 @@ class Gate(abc.ABC, Generic[C]):
         """Drop the first doubted candidate and all that was derived from it."""
         for position, candidate in enumerate(self._lineage[1:], start=1):
             if self._doubted(candidate):
-                del self._lineage[position:]
-                self._control_rank = ()
+                self.go_back(position)
                 return
 
 
-class Focus(Generic[T]):
+class Focus(Partial[T]):
     """A gate, as seen from one part of its candidates. `put` gives the whole for a part."""
 
     def __init__(
         self, gate: Gate[C], original: T, get: Callable[[C], T], put: Callable[[T], C]
     ) -> None:
-        self.original = original
-        self.reconsider = gate.reconsider
+        super().__init__(gate, put)
+        self.original, self.reconsider = original, gate.reconsider
         self._gate: Gate[Any] = gate
         self._get: Callable[[Any], T] = get
-        self._put = put
 
     @property
     def best(self) -> T:
@@ -276,15 +271,6 @@ class Focus(Generic[T]):
     @property
     def width(self) -> int:
         return self._gate.width
-
-    def first(self, proposals: Iterable[T | None]) -> int | None:
-        return self._gate.first(self._wholes(proposals))
-
-    def promising(self, proposals: Iterable[T | None]) -> list[bool]:
-        return self._gate.promising(self._wholes(proposals))
-
-    def expect(self, proposals: Iterable[T | None]) -> None:
-        self._gate.expect(self._wholes(proposals))
 
     def admitting(self, condition: Callable[[T], bool]) -> contextlib.AbstractContextManager[None]:
         return self._gate.admitting(lambda whole: condition(self._get(whole)))
@@ -321,6 +307,3 @@ class Focus(Generic[T]):
 
     def passes(self, part: T) -> bool:
         return self._gate.passes(self._put(part))
-
-    def _wholes(self, parts: Iterable[T | None]) -> Iterator[object]:
-        return (None if part is None else self._put(part) for part in parts)

@@ -36,26 +36,15 @@ class Search(Protocol[T]):
         """These are likely to be proposed soon. It changes no answer, only how soon it comes."""
 
 
-class View(Generic[T]):
-    """A search over one part of a candidate. `put` gives the whole, or None if it is invalid."""
+class Partial(Generic[T]):
+    """Hands proposals for one part on to the whole. `put` gives that, or None if it is invalid."""
 
-    def __init__(self, whole: Search[Whole], part: T, put: Callable[[T], Whole | None]) -> None:
-        self.best, self.width = part, whole.width
+    def __init__(self, whole: Search[Whole], put: Callable[[T], Whole | None]) -> None:
         self._whole: Search[Any] = whole
         self._put = put
 
     def first(self, proposals: Iterable[T | None]) -> int | None:
-        latest = deque[tuple[int, T | None]](maxlen=LOOKAHEAD * self.width + 1)
-
-        def remembered() -> Iterator[T | None]:
-            for numbered in enumerate(proposals):
-                latest.append(numbered)
-                yield numbered[1]
-
-        position = self._whole.first(self._wholes(remembered()))
-        if position is not None and (taken := dict(latest)[position]) is not None:
-            self.best = taken
-        return position
+        return self._whole.first(self._wholes(proposals))
 
     def promising(self, proposals: Iterable[T | None]) -> list[bool]:
         return self._whole.promising(self._wholes(proposals))
@@ -65,6 +54,27 @@ class View(Generic[T]):
 
     def _wholes(self, parts: Iterable[T | None]) -> Iterator[object]:
         return (None if part is None else self._put(part) for part in parts)
+
+
+class View(Partial[T]):
+    """A search over one part of a candidate. Its `best` is the last part that was taken."""
+
+    def __init__(self, whole: Search[Whole], part: T, put: Callable[[T], Whole | None]) -> None:
+        super().__init__(whole, put)
+        self.best, self.width = part, whole.width
+
+    def first(self, proposals: Iterable[T | None]) -> int | None:
+        latest = deque[tuple[int, T | None]](maxlen=LOOKAHEAD * self.width + 1)
+
+        def remembered() -> Iterator[T | None]:
+            for numbered in enumerate(proposals):
+                latest.append(numbered)
+                yield numbered[1]
+
+        position = super().first(remembered())
+        if position is not None and (taken := dict(latest)[position]) is not None:
+            self.best = taken
+        return position
 
 
 def attempt(search: Search[T], *proposals: T | None) -> bool:
@@ -113,7 +123,7 @@ class Impatient(Generic[T]):
     """A search that raises Stalled unless `size` halves every so many proposals, or is None."""
 
     def __init__(self, search: Search[T], size: Callable[[T], int | None], most: int) -> None:
-        self.width, self.expect = search.width, search.expect
+        self.width, self.expect, self.promising = search.width, search.expect, search.promising
         self._search, self._size, self._most = search, size, most
         self._goal, self._left = float("inf"), most
 
@@ -142,6 +152,3 @@ class Impatient(Generic[T]):
         if position is None and self._left <= 0:
             raise Stalled
         return position
-
-    def promising(self, proposals: Iterable[T | None]) -> list[bool]:
-        return self._search.promising(proposals)
