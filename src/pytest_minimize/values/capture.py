@@ -12,11 +12,11 @@ from .kinds.hidden import with_hidden_state
 from .shape import (
     MOST_CHARACTERS,
     MOST_DEPTH,
-    MOST_ELEMENTS,
     Fixed,
     LeftWhole,
     Parts,
     Splitter,
+    check_size,
     qualified_name,
 )
 from .tree import ATOM_TYPES, Node, Origin, Tree, collector_paused
@@ -51,10 +51,9 @@ def split(value: Any, extra: Sequence[Splitter] = (), *, may_construct: bool = T
         return value
     for splitter in (*extra, *SPLITTERS):
         if (parts := splitter(value)) is not None:
-            is_call = parts.kind == "call"
-            return (
-                with_hidden_state(value, parts, may_construct=may_construct) if is_call else parts
-            )
+            if parts.kind == "call":
+                return with_hidden_state(value, parts, may_construct=may_construct)
+            return parts
     if may_construct and (parts := instances.split(value, lambda part: _is_known(part, extra))):
         return with_hidden_state(value, parts, may_construct=True)
     return opaque.split(value)
@@ -85,20 +84,17 @@ def capture(
     explorer = _Explorer(extra, may_construct)
     roots = {name: explorer.explore(name, value) for name, value in values.items()}
     captured = Captured(bundle({}), {}, {})
-    shared: dict[str, _Visit] = {}
+    labels: dict[int, str] = {}  # of the visits to shared values
     for visit in explorer.finished:
         if visit.uses > 1 and not (visit.parts.immutable and _holds_only_immutables(visit)):
-            label = shared_label(next(iter(values)), len(shared))
-            shared[label] = visit
+            labels[id(visit)] = label = shared_label(next(iter(values)), len(labels))
             visit.tree = Node("ref", (), {"to": label})
     table = {}
-    labels = {id(visit): label for label, visit in shared.items()}
     for visit in explorer.finished:
-        node = _node(visit, captured)
         if id(visit) in labels:
-            table[labels[id(visit)]] = node
+            table[labels[id(visit)]] = _node(visit, captured)
         else:
-            visit.tree = node
+            visit.tree = _node(visit, captured)
     trees = {name: root.tree if root else values[name] for name, root in roots.items()}
     captured.inputs = bundle(trees | table)
     return captured
@@ -129,9 +125,8 @@ class _Explorer:
     """Visits each object once, depth first, within the limits."""
 
     def __init__(self, extra: Sequence[Splitter], may_construct: bool) -> None:
-        self._may_construct = may_construct
+        self._extra, self._may_construct = extra, may_construct
         self.finished: list[_Visit] = []  # children before their parents
-        self._extra = extra
         self._seen: dict[int, _Visit] = {}
         self._elements = 0
 
@@ -160,8 +155,7 @@ class _Explorer:
         parts = split(value, self._extra, may_construct=self._may_construct)
         self._seen[id(value)] = visit = _Visit(value, parts, trail)
         self._elements += len(parts.children)
-        if self._elements > MOST_ELEMENTS:
-            raise LeftWhole(f"it has more than {MOST_ELEMENTS:,} elements")
+        check_size(self._elements)
         if len(stack) >= MOST_DEPTH:
             raise LeftWhole(f"it is nested more than {MOST_DEPTH:,} deep")
         if ATOM_TYPES.issuperset(map(type, parts.children)):

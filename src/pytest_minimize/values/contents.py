@@ -15,8 +15,8 @@ from typing import IO, Any, NamedTuple
 from .encodings import BOM, decode
 from .kinds import arrays, databases, tables
 from .kinds.files import LONE_LINE_END
-from .shape import LeftWhole, Parts
-from .tree import Node, node_at
+from .shape import LeftWhole, Parts, check_size
+from .tree import Node, child_nodes
 
 MOST_MEMBERS = 5_000
 MOST_UNPACKED = 50_000_000  # bytes, of one file with all that is packed inside it
@@ -87,9 +87,8 @@ class _Unpacker:
         self._count(len(members := archive.infolist()))
         if sum(member.file_size for member in members) > self._room:
             raise LeftWhole(_TOO_LARGE)
-        return (
-            Member(m.filename, self._read(archive.open(m)), m.external_attr >> 16) for m in members
-        )
+        for each in members:
+            yield Member(each.filename, self._read(archive.open(each)), each.external_attr >> 16)
 
     def _tar_members(self, content: bytes) -> Iterator[Member]:
         archive = importlib.import_module("tarfile").TarFile(fileobj=io.BytesIO(content))
@@ -122,7 +121,7 @@ def _read_parquet(content: bytes) -> Parts:
     if arrow:
         file = arrow.ParquetFile(io.BytesIO(content))
         about = file.metadata
-        tables.check_size(about.num_rows, about.num_columns)
+        check_size(about.num_rows * about.num_columns)
         groups = map(about.row_group, range(about.num_row_groups))
         if sum(group.total_byte_size for group in groups) > MOST_UNPACKED:
             raise LeftWhole(_TOO_LARGE)
@@ -133,7 +132,7 @@ def _read_parquet(content: bytes) -> Parts:
         table = table.replace_schema_metadata()
     elif polars:
         lazy = polars.scan_parquet(io.BytesIO(content))
-        tables.check_size(lazy.select(polars.len()).collect().item(), len(lazy.collect_schema()))
+        check_size(lazy.select(polars.len()).collect().item() * len(lazy.collect_schema()))
         table = lazy.collect()
     else:
         raise LeftWhole("the test has imported neither polars nor pyarrow.parquet to read it with")
@@ -152,7 +151,7 @@ def content_of(file: Node, build: Callable[[Node], Any]) -> bytes:
     assert isinstance(inside, Node)
     if inside.kind == "database":
         return databases.pack(inside)
-    parts = [node_at(inside, (n,)) for n in range(len(inside.children))]
+    parts = child_nodes(inside)
     if inside.kind == "parquet":
         return _write_parquet(build(parts[0]), dict(inside.details.get("metadata", ())))
     if inside.kind == "npy":
@@ -168,11 +167,10 @@ def content_of(file: Node, build: Callable[[Node], Any]) -> bytes:
 
 
 def members_of(archive: Node, build: Callable[[Node], Any]) -> list[Member]:
-    entries = ((node_at(archive, (n,))) for n in range(len(archive.children)))
     usual = functools.partial(_usual_mode, archive.details["form"])
     return [
         Member(name := e.details["name"], content_of(e, build), e.details.get("mode", usual(name)))
-        for e in entries
+        for e in child_nodes(archive)
     ]
 
 

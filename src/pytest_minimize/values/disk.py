@@ -12,7 +12,7 @@ from typing import Any
 from .builder import built
 from .contents import content_of, file_parts
 from .shape import MOST_CHARACTERS, LeftWhole, Parts, Unbuildable
-from .tree import Node, node_at
+from .tree import Node, child_nodes
 
 MOST_FILES = 5_000
 _LONGEST_PATH = 1_000
@@ -110,8 +110,8 @@ def write(node: Node, folder: Path) -> Path:
         path.mkdir(parents=True, exist_ok=True)
         for name in node.details["empty"]:
             below(path, name).mkdir(parents=True)
-        for position in range(len(node.children)):
-            write(node_at(node, (position,)), path)
+        for entry in child_nodes(node):
+            write(entry, path)
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content_of(node, built))

@@ -16,6 +16,8 @@ from .tree import Atom, Node, Place, Tree, collector_paused, node_at, nodes
 
 _SHARED = "#"
 T = TypeVar("T")
+# A node, its label if it is shared, the children still to be made, and those that have been.
+_Frame = tuple[Node | None, str | None, Iterator[Tree], list[T]]
 
 
 def bundle(trees: Mapping[str, Tree]) -> Node:
@@ -118,8 +120,8 @@ class Fold(abc.ABC, Generic[T]):
     def shell(self, node: Node) -> T:
         """A stand-in for a node that turned out to contain itself."""
 
-    @abc.abstractmethod
-    def fill(self, shell: T, node: Node, children: list[T]) -> None: ...
+    def fill(self, shell: T, node: Node, children: list[T]) -> None:
+        raise NotImplementedError
 
     def atoms(self, node: Node) -> list[T]:
         return [self.atom(child) for child in node.children if not isinstance(child, Node)]
@@ -134,8 +136,7 @@ class Fold(abc.ABC, Generic[T]):
     @collector_paused()
     def make(self, name: str) -> T:
         top: list[T] = []
-        stack: list[tuple[Node | None, str | None, Iterator[Tree], list[T]]]
-        stack = [(None, None, iter([self._table[name]]), top)]
+        stack: list[_Frame[T]] = [(None, None, iter([self._table[name]]), top)]
         while stack:
             node, label, remaining, made = stack[-1]
             for child in remaining:
@@ -165,13 +166,9 @@ class Fold(abc.ABC, Generic[T]):
         return top[0]
 
     def _node(self, label: str) -> Node:
-        node = self._table[label]
-        assert isinstance(node, Node)
-        return node
+        return node_at(self._table[label], ())
 
-    def _frame(
-        self, node: Node, label: str | None
-    ) -> tuple[Node, str | None, Iterator[Tree], list[T]]:
+    def _frame(self, node: Node, label: str | None) -> _Frame[T]:
         if node.flat or shape_of(node).is_whole:
             return node, label, iter(()), self.atoms(node)
         return node, label, iter(node.children), []

@@ -97,17 +97,13 @@ def drop_unfaithful(intake: Intake, originals: KeptOriginals) -> None:
     """Leave whole what does not come back the same from being rebuilt."""
     for name in names(intake.inputs):
         own = subset(intake.inputs, [name])
-        is_file = (
-            shape_of(tree).is_whole if isinstance(tree := resolved(own, name), Node) else False
-        )
+        is_file = isinstance(tree := resolved(own, name), Node) and shape_of(tree).is_whole
         if is_file or all(node.kind in _ALWAYS_FAITHFUL for node in nodes(own)):
             continue
         try:
             with originals.without_copies():
                 value = Builder(own, originals).make(name)
-            rebuilt = capture(
-                {name: value}, originals.splitters, may_construct=originals.may_construct
-            ).inputs
+            rebuilt = originals.take_apart({name: value}).inputs
             if rebuilt != own and source_of(rebuilt) != source_of(own):
                 intake.leave(name, Phrase.CHANGED_BY_CONSTRUCTOR())
         except Exception as error:
@@ -141,7 +137,4 @@ class _Unshared(Fold[Tree]):
         return new
 
     def shell(self, node: Node) -> Tree:
-        raise LeftWhole("it contains itself")
-
-    def fill(self, shell: Tree, node: Node, children: list[Tree]) -> None:
         raise LeftWhole("it contains itself")

@@ -19,10 +19,10 @@ from . import disk
 from .capture import Captured, capture, split, steps_of, unwrapped
 from .kinds import containers
 from .shape import Parts, Splitter, Unbuildable, qualified_name
-from .state import ObjectGraph
+from .state import CODE, ObjectGraph
 from .tree import ATOM_TYPES, Node, Origin
 
-_CONSTANT = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, enum.Enum)
+_CONSTANT = (*CODE, enum.Enum)
 _PLAIN = ATOM_TYPES | {list, tuple, dict, set, frozenset}
 _NO_COPY = object()
 _FIRST_FEW = 20
@@ -54,12 +54,11 @@ class KeptOriginals:
         self._handed_out: dict[int, Any] = {}
         self._folders: list[Path] = []
 
+    def take_apart(self, values: Mapping[str, Any]) -> Captured:
+        return capture(values, self.splitters, may_construct=self.may_construct)
+
     def capture(self, names: Sequence[str]) -> Captured:
-        captured = capture(
-            {name: self.values[name] for name in names},
-            self.splitters,
-            may_construct=self.may_construct,
-        )
+        captured = self.take_apart({name: self.values[name] for name in names})
         self._objects |= captured.objects
         self.classes |= captured.classes
         return captured
@@ -107,9 +106,9 @@ class KeptOriginals:
 
     def original(self, node: Node) -> Any:
         assert node.origin
-        if (found := self._objects.get(node.origin, _NO_COPY)) is _NO_COPY:
-            found = self._objects[node.origin] = self._locate(node.origin)
-        return self.pristine(found)
+        if node.origin not in self._objects:
+            self._objects[node.origin] = self._locate(node.origin)
+        return self.pristine(self._objects[node.origin])
 
     def class_of(self, node: Node) -> Any:
         name = node.details["class"]

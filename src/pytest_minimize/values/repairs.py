@@ -9,7 +9,7 @@ import enum
 import itertools
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -68,10 +68,8 @@ class Repair:
         return found[-1:] if self.is_only_the_last else found
 
     def _in_trees(self, root: Node) -> Iterator[tuple[Place, Tree]]:
-        old = identity(self.old)
-        for place in (
-            p.place for p in _parts(root) if (p.slot, identity(p.tree)) == (self.slot, old)
-        ):
+        wanted = self.slot, identity(self.old)
+        for place in (p.place for p in _parts(root) if (p.slot, identity(p.tree)) == wanted):
             parent = node_at(root, place[:-1])
             if self.way is not Way.REMOVAL:
                 yield place, self.new
@@ -88,10 +86,8 @@ class Repair:
                     spans *= len(fields) - len(spans) > bool(self.table)
                     spans = [(a, len(text) - len(text[b:].lstrip("\r\n"))) for a, b in spans]
                 if spans:
-                    yield (
-                        place,
-                        like(value, splice(text, ((s, str(self.new or "")) for s in spans))),
-                    )
+                    repaired = splice(text, ((span, str(self.new or "")) for span in spans))
+                    yield place, like(value, repaired)
 
 
 class _Suspect(NamedTuple):
@@ -159,11 +155,7 @@ def repairs_for(failing: Node, needed: Node, original: Node) -> Iterator[list[Re
 def _suspects(
     root: Node, original: Node, tables: dict[tuple[Hashable, ...], TextTable | None]
 ) -> Iterator[_Suspect]:
-    known = defaultdict[Hashable, list[Tree]](list)
-    for part in _parts(original, _SAMPLE):
-        for role in part.roles:
-            known[role].append(part.tree)
-
+    known = _by_role((part.tree, part.roles) for part in _parts(original, _SAMPLE))
     for part in _parts(root, _MOST_PARTS):
         tree, siblings = part.tree, _siblings(known, part.roles)
         if _is_key(part.slot) and len(set(map(identity, siblings))) <= LARGEST_RECORD:
@@ -188,14 +180,19 @@ def _in_a_text(
     sample = sample[: sample.rfind("\n", 0, _SAMPLE_OF_A_TEXT) + 1 or _SAMPLE_OF_A_TEXT]
     for way in Way:
         split = fields_in if way is Way.FIELD else lines_in
-        known = defaultdict[Hashable, list[Tree]](list)
-        for field in split(sample, table):
-            for role in field.roles:
-                known[role].append(field.text)
+        known = _by_role((field.text, field.roles) for field in split(sample, table))
         for field in itertools.islice(split(text, table), _MOST_PARTS):
             siblings = _siblings(known, field.roles)
             siblings = siblings[:: len(siblings) // _SAMPLE + 1]
             yield _Suspect(Repair(way, field.text, is_in_a_text=True, table=table), siblings)
+
+
+def _by_role(found: Iterable[tuple[Tree, Sequence[Hashable]]]) -> dict[Hashable, list[Tree]]:
+    known = defaultdict(list)
+    for tree, roles in found:
+        for role in roles:
+            known[role].append(tree)
+    return known
 
 
 def _siblings(known: dict[Hashable, list[Tree]], roles: Sequence[Hashable]) -> list[Tree]:
@@ -205,9 +202,7 @@ def _siblings(known: dict[Hashable, list[Tree]], roles: Sequence[Hashable]) -> l
 
 def _parts(root: Node, most: int | None = None) -> Iterator[_Part]:
     """Yields all that can be edited, or else `most` parts of each node, evenly spread."""
-    names = [
-        name.rstrip("0123456789") if name[0] == "@" else name for name in root.details["names"]
-    ]
+    names = [n.rstrip("0123456789") if n[0] == "@" else n for n in root.details["names"]]
     pending = deque(_Part((n,), tree, None, (names[n],)) for n, tree in enumerate(root.children))
     while pending:
         yield (part := pending.popleft())

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from .tree import Node
+from .tree import Node, node_at
 
 MOST_ELEMENTS = 20_000_000
 MOST_CHARACTERS = 200_000_000
 MOST_DEPTH = 2_000
 
+ROWS = 0  # the axis
 WIDTH = 76
 INDENT = "    "
 _SHORT_ITEM = 20
@@ -39,6 +40,7 @@ class Fixed:
 
 
 Splitter: TypeAlias = Callable[[Any], Parts | None]
+Naming: TypeAlias = Callable[[str], str]  # gives what printed code calls a `module:qualname`
 
 
 class Code(NamedTuple):
@@ -88,22 +90,25 @@ class Originals(Protocol):
         """A new private copy of a file or a folder."""
 
 
-class Naming(Protocol):
-    def __call__(self, qualified: str) -> str:
-        """The name under which printed code can use `module:qualname`."""
-
-
 class LeftWhole(Exception):
     """A value is past our limits, or no use to take apart. The message says why."""
+
+
+def check_size(elements: int) -> None:
+    if elements > MOST_ELEMENTS:
+        raise LeftWhole(f"it has more than {MOST_ELEMENTS:,} elements")
 
 
 class Unbuildable(Exception):
     """The tree does not make a value."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class Shape:
-    editable: ClassVar[bool] = True  # passes may edit the children
-    is_whole: ClassVar[bool] = False  # it is built and printed from its node, not child by child
+    editable: bool = True  # passes may edit the children
+    is_whole: bool = False  # it is built and printed from its node, not child by child
+    wraps: int | None = None  # for a mere wrapper, the position of the child that it wraps
+    counts: str = ""  # what people call one of the things along its first axis
 
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         raise NotImplementedError
@@ -131,8 +136,7 @@ class Shape:
         return range(len(node.children))
 
     def content(self, node: Node) -> int | None:
-        """For a mere wrapper, the position of the child that it wraps."""
-        return None
+        return self.wraps
 
     def accepts(self, node: Node) -> bool:
         """False for an edit that is known to be invalid without building it."""
@@ -144,7 +148,7 @@ class Shape:
 
     def unit(self, node: Node) -> tuple[int, str] | None:
         """Its size as people would count it."""
-        return None
+        return (len(self.labels(node, 0)), self.counts) if self.counts else None
 
     # A value on a cycle is made in two steps: an empty shell, which is filled later.
 
@@ -157,6 +161,28 @@ class Shape:
     def cycle_code(self, node: Node, children: list[str], name: Naming) -> tuple[str, Code]:
         """The shell as an expression, and the method call that fills it."""
         raise NotImplementedError
+
+
+class Listed(Shape):
+    """Any of its children can be deleted."""
+
+    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
+        return range(len(node.children))
+
+    def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
+        return node.keeping(kept)
+
+
+class Columns(Shape):
+    """The children are columns of one length. Rows go along the first axis, columns the second."""
+
+    def axes(self, node: Node) -> int:
+        return 2
+
+    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
+        if axis != ROWS:
+            return list(node.details["labels"])
+        return range(len(node_at(node, (0,)).children) if node.children else 0)
 
 
 def qualified_name(thing: Any) -> str:

@@ -28,10 +28,8 @@ class Printed:
 def source_of(inputs: Node) -> Printed:
     printer = _Printer(inputs)
     statements = {name: printer.assignment(name) for name in names(inputs)}
-    imports = [
-        f"from {m} import {', '.join(sorted(n))}" for m, n in sorted(printer.imports.items())
-    ]
-    return Printed(imports, statements)
+    imports = sorted(printer.imports.items())
+    return Printed([f"from {m} import {', '.join(sorted(n))}" for m, n in imports], statements)
 
 
 class _Printer(Fold[str]):
@@ -57,9 +55,8 @@ class _Printer(Fold[str]):
             if repeated := as_repetition(atom):
                 return repeated
             lines = atom.splitlines(keepends=True)
-            if len(lines) > 1 and not (
-                isinstance(atom, bytes) and is_binary(atom.decode("latin-1"))
-            ):
+            is_text = isinstance(atom, str) or not is_binary(atom.decode("latin-1"))
+            if len(lines) > 1 and is_text:
                 return indented("(", map(repr, lines), ")")
         return repr(atom)
 

@@ -54,13 +54,15 @@ class Node:
         elif not self.flat:
             keys = [(part.digest,) if isinstance(part, Node) else part for part in parts]
         content: Any = (kind, keys, details, origin and tuple(origin))
-        self.digest = hashlib.blake2b(
-            marshal.dumps(content, _STABLE_MARSHAL), digest_size=16
-        ).digest()
+        written = marshal.dumps(content, _STABLE_MARSHAL)
+        self.digest = hashlib.blake2b(written, digest_size=16).digest()
 
     def with_children(self, children: Iterable[Tree], **details: Any) -> Node:
         merged = self.details | details if details else self.details
         return Node(self.kind, children, merged, self.origin)
+
+    def keeping(self, positions: Iterable[int], **details: Any) -> Node:
+        return self.with_children(map(self.children.__getitem__, positions), **details)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self.digest == other.digest
@@ -151,6 +153,11 @@ def node_at(tree: Tree, place: Place) -> Node:
     node = at(tree, place)
     assert isinstance(node, Node)
     return node
+
+
+def child_nodes(node: Node) -> list[Node]:
+    """Returns the children of a node that holds no atom."""
+    return [node_at(child, ()) for child in node.children]
 
 
 def nodes(tree: Tree) -> Iterator[Node]:

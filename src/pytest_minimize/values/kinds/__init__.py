@@ -28,23 +28,12 @@ SPLITTERS: tuple[Splitter, ...] = (
     calls.split_record,
     calls.split_wrapper,
 )
+_KINDS = (
+    *(arrays, calls, containers, databases, files, frames),
+    *(graphs, images, opaque, scalars, tables),
+)
 SHAPES: dict[str, Shape] = {"inputs": Shape(), "ref": Shape()}
-
-
-for _kind in (
-    arrays,
-    calls,
-    containers,
-    databases,
-    files,
-    frames,
-    graphs,
-    images,
-    opaque,
-    scalars,
-    tables,
-):
-    SHAPES.update(_kind.SHAPES)
+SHAPES.update(item for kind in _KINDS for item in kind.SHAPES.items())
 
 
 def shape_of(node: Node) -> Shape:

@@ -42,10 +42,6 @@ def _name_of(dtype: Any, numpy: Any) -> str | None:
     return None
 
 
-def _dtype(node: Node) -> Any:
-    return _evaluated(node.details["dtype"])
-
-
 def _evaluated(text: str) -> Any:
     return ast.literal_eval(text) if text.startswith(("[", "{")) else text
 
@@ -54,18 +50,18 @@ class Array(Shape):
     """The children are the cells, with the last axis running fastest."""
 
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
-        numpy = importlib.import_module("numpy")
-        make = numpy.fromiter if _dtype(node) == "object" else numpy.array
-        array = make(children, dtype=_dtype(node)).reshape(node.details["shape"])
+        numpy, dtype = importlib.import_module("numpy"), _evaluated(node.details["dtype"])
+        make = numpy.fromiter if dtype == "object" else numpy.array
+        array = make(children, dtype=dtype).reshape(node.details["shape"])
         return array.copy(order="F") if "order" in node.details else array
 
     def code(self, node: Node, children: list[str], name: Naming) -> Code:
+        shape, dtype = node.details["shape"], _evaluated(node.details["dtype"])
         # array() would turn cells that are lists into another axis.
-        make = name("numpy:fromiter" if _dtype(node) == "object" else "numpy:array")
-        shape = node.details["shape"]
+        make = name("numpy:fromiter" if dtype == "object" else "numpy:array")
         reshape = "" if len(shape) == 1 else f".reshape({shape})"
         reshape += ".copy(order='F')" if "order" in node.details else ""
-        return Code(f"{make}([", children, f"], dtype={_dtype(node)!r}){reshape}")
+        return Code(f"{make}([", children, f"], dtype={dtype!r}){reshape}")
 
     def axes(self, node: Node) -> int:
         return len(node.details["shape"])
@@ -77,7 +73,7 @@ class Array(Shape):
         shape, cells = node.details["shape"], node.children
         new_shape = (*shape[:axis], len(kept), *shape[axis + 1 :])
         if len(shape) == 1:
-            return node.with_children(map(cells.__getitem__, kept), shape=new_shape)
+            return node.keeping(kept, shape=new_shape)
         inner, outer = math.prod(shape[axis + 1 :]), math.prod(shape[:axis])
         starts = ((block * shape[axis] + n) * inner for block in range(outer) for n in kept)
         slabs = (cells[start : start + inner] for start in starts)

@@ -117,15 +117,11 @@ class CallShape(Shape):
     def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
         optional = tuple(node.details["optional"][n] for n in kept)
         gone = set(node.details["optional"]).difference(optional)
-        pairs = [
-            p for p in zip(node.details["fields"], node.children, strict=True) if p[0] not in gone
-        ]
-        fields = tuple(name for name, _ in pairs)
-        return node.with_children((child for _, child in pairs), fields=fields, optional=optional)
+        fields = {n: name for n, name in enumerate(node.details["fields"]) if name not in gone}
+        return node.keeping(fields, fields=tuple(fields.values()), optional=optional)
 
     def content(self, node: Node) -> int | None:
-        position: int | None = node.details.get("content")
-        return position
+        return node.details.get("content")
 
     def alternatives(self, node: Node) -> Iterator[Node]:
         if node.details["class"] in ("datetime:date", "datetime:datetime"):

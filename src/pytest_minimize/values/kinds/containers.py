@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from ..shape import Code, Naming, Originals, Parts, Shape
+from ..shape import Code, Listed, Naming, Originals, Parts, Shape
 from ..tree import Node, identity
 from .opaque import stable_repr
 
@@ -32,18 +32,7 @@ def _distinct(members: Sequence[Any]) -> bool:
     return len(set(members)) == len(members)
 
 
-class _Sequence(Shape):
-    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
-        return range(len(node.children))
-
-    def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
-        return node.with_children(map(node.children.__getitem__, kept))
-
-    def unit(self, node: Node) -> tuple[int, str]:
-        return len(node.children), "item"
-
-
-class List(_Sequence):
+class List(Listed):
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         return children
 
@@ -60,7 +49,7 @@ class List(_Sequence):
         return "[]", Code("extend([", children, "])")
 
 
-class Tuple(_Sequence):
+class Tuple(Listed):
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         return tuple(children)
 
@@ -68,7 +57,7 @@ class Tuple(_Sequence):
         return Code("(", children, ",)" if len(children) == 1 else ")")
 
 
-class FrozenSet(_Sequence):
+class FrozenSet(Listed):
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         return frozenset(children)
 
@@ -134,4 +123,10 @@ class Dict(Shape):
         return "{}", Code("update({", self.code(node, children, name).items, "})")
 
 
-SHAPES = {"list": List(), "tuple": Tuple(), "set": Set(), "frozenset": FrozenSet(), "dict": Dict()}
+SHAPES = {
+    "list": List(counts="item"),
+    "tuple": Tuple(counts="item"),
+    "set": Set(counts="item"),
+    "frozenset": FrozenSet(counts="item"),
+    "dict": Dict(),
+}

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..shape import LeftWhole, Parts, Shape
-from ..tree import Node, node_at
+from ..shape import LeftWhole, Listed, Parts, Shape
+from ..tree import Node, child_nodes
 
 START = b"SQLite format 3\0"
 _JOURNAL_MODES = slice(18, 20)  # in the header
 _MOST_ROWS = 1_000_000
 _SCHEMA = "select type, name, sql from sqlite_master where sql not null order by rowid"
+_HAS_COUNTERS = "select 1 from sqlite_master where name = 'sqlite_sequence'"
 _PRAGMAS = ("user_version", "application_id")
 
 
@@ -33,21 +34,16 @@ def unpack(content: bytes) -> Parts:
             details = {"name": name, "create": sql}
             if _has_own_rowids(database, name):
                 details["columns"] = columns = f"_rowid_, {columns}"
-            rows = database.execute(f"select {columns} from {_quoted(name)} not indexed").fetchmany(
-                room + 1
-            )
+            query = f"select {columns} from {_quoted(name)} not indexed"
+            rows = database.execute(query).fetchmany(room + 1)
             if (room := room - len(rows)) < 0:
                 raise LeftWhole(f"it has more than {_MOST_ROWS:,} rows")
             tables.append(Parts("rows", [Parts("row", row) for row in rows], details))
         later = [sql for kind, _, sql in schema if kind != "table"]  # so that no trigger fires
-        if database.execute(
-            "select 1 from sqlite_master where name = 'sqlite_sequence'"
-        ).fetchone():
+        if database.execute(_HAS_COUNTERS).fetchone():
             later.append("DELETE FROM sqlite_sequence")
             for row in database.execute("select name, seq from sqlite_sequence"):
-                later.append(
-                    f"INSERT INTO sqlite_sequence VALUES ({', '.join(map(_literal, row))})"
-                )
+                later.append(f"INSERT INTO sqlite_sequence {_values(row)}")
         for pragma in _PRAGMAS:
             if number := database.execute(f"pragma {pragma}").fetchone()[0]:
                 later.append(f"PRAGMA {pragma} = {number}")
@@ -65,12 +61,11 @@ def _has_own_rowids(database: Any, table: str) -> bool:
 
 def statements(node: Node) -> Iterator[str]:
     """The SQL that makes it."""
-    for table in (node_at(node, (n,)) for n in range(len(node.children))):
+    for table in child_nodes(node):
         yield table.details["create"]
-        for row in (node_at(table, (n,)) for n in range(len(table.children))):
-            cells = ", ".join(map(_literal, row.children))
+        for row in child_nodes(table):
             columns = f" ({table.details['columns']})" if "columns" in table.details else ""
-            yield f"INSERT INTO {_quoted(table.details['name'])}{columns} VALUES ({cells})"
+            yield f"INSERT INTO {_quoted(table.details['name'])}{columns} {_values(row.children)}"
     yield from node.details["later"]
 
 
@@ -95,6 +90,10 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def _values(cells: Sequence[Any]) -> str:
+    return f"VALUES ({', '.join(map(_literal, cells))})"
+
+
 def _literal(cell: Any) -> str:
     if isinstance(cell, bytes):
         return f"x'{cell.hex()}'"
@@ -109,15 +108,7 @@ class Database(Shape):
     """The children are its tables, which stay: the test may need one once the bug is fixed."""
 
     def unit(self, node: Node) -> tuple[int, str]:
-        return sum(len(node_at(node, (n,)).children) for n in range(len(node.children))), "row"
+        return sum(len(table.children) for table in child_nodes(node)), "row"
 
 
-class Rows(Shape):
-    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
-        return range(len(node.children))
-
-    def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
-        return node.with_children(map(node.children.__getitem__, kept))
-
-
-SHAPES = {"database": Database(), "rows": Rows(), "row": Shape()}
+SHAPES = {"database": Database(), "rows": Listed(), "row": Shape()}

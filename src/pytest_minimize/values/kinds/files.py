@@ -6,8 +6,8 @@ import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from ..shape import Code, Naming, Originals, Shape
-from ..tree import Node, Place, node_at
+from ..shape import Code, Listed, Naming, Originals, Shape
+from ..tree import Node, Place, child_nodes, node_at
 
 FILES = ("file", "entry", "sealed entry")
 LONE_LINE_END = re.compile(r"\r(?!\n)|(?<!\r)\n")
@@ -27,55 +27,33 @@ class _Path(Shape):
         return Code(path if node.details["as_text"] else f"{name('pathlib:Path')}({path})")
 
 
-class _Holder(Shape):
-    """Of one thing."""
-
-    def content(self, node: Node) -> int:
-        return 0
-
-
-class EntryShape(_Holder):
+class Entry(Shape):
     """A file in a folder or an archive."""
 
     def accepts(self, node: Node) -> bool:
-        text = node.children[0]
-        return not (node.details.get("crlf") and LONE_LINE_END.search(str(text)))
+        return not (node.details.get("crlf") and LONE_LINE_END.search(str(node.children[0])))
 
 
-class SealedEntry(Shape):
-    """Its content is past a limit, so it can only go as a whole."""
-
-    editable = False
-
-
-class Archive(Shape):
+class Archive(Listed):
     def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
-        return [node_at(node, (n,)).details["name"] for n in range(len(node.children))]
-
-    def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
-        return node.with_children(map(node.children.__getitem__, kept))
-
-    def unit(self, node: Node) -> tuple[int, str]:
-        return len(node.children), "file"
+        return [entry.details["name"] for entry in child_nodes(node)]
 
 
-class File(_Path, EntryShape):
-    is_whole = True
+class File(_Path, Entry):
+    pass
 
 
 class Folder(_Path, Archive):
-    is_whole = True
+    pass
 
 
 SHAPES = {
-    "file": File(),
-    "folder": Folder(),
-    "entry": EntryShape(),
-    "sealed entry": SealedEntry(),
-    "archive": Archive(),
-    "compressed": _Holder(),
-    "parquet": _Holder(),
-    "npy": _Holder(),
+    "file": File(wraps=0, is_whole=True),
+    "folder": Folder(counts="file", is_whole=True),
+    "entry": Entry(wraps=0),
+    "sealed entry": Shape(editable=False),  # its content is past a limit, so it goes as a whole
+    "archive": Archive(counts="file"),
+    **dict.fromkeys(("compressed", "parquet", "npy"), Shape(wraps=0)),
 }
 
 

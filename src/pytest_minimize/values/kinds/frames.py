@@ -6,13 +6,11 @@ import ast
 import contextlib
 import importlib
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from ..shape import Code, Naming, Originals, Parts, Shape, laid_out
-from ..tree import ATOM_TYPES, Node, node_at
-
-_ROWS, _COLUMNS = 0, 1
+from ..shape import ROWS, Code, Columns, Naming, Originals, Parts, Shape, laid_out
+from ..tree import ATOM_TYPES, Node, child_nodes, node_at
 
 
 def split(value: Any) -> Parts | None:
@@ -30,8 +28,7 @@ def split(value: Any) -> Parts | None:
     if None in columns or len(set(labels)) < len(labels) or not _is_plain((labels, names)):
         return None
     details = {"labels": labels, "index": names, "regular": False}
-    extras = _extras(pandas, value)
-    if extras is None:
+    if (extras := _extras(pandas, value)) is None:
         return None
     return Parts("series" if is_series else "frame", columns, details | extras)
 
@@ -66,12 +63,12 @@ def _column(pandas: Any, column: Any) -> Parts | None:
     if (name := _name_of(pandas, dtype)) is None:
         return None
     details: dict[str, Any] = {"dtype": name}
-    if is_category := details["dtype"] == "category":
+    if is_category := name == "category":
         details |= {"categories": tuple(dtype.categories.tolist()), "ordered": bool(dtype.ordered)}
         if not _is_plain(details["categories"]):
             return None
-    is_time = dtype.kind in "mM" or details["dtype"].startswith("period")
-    if dtype.kind == "m" and details["dtype"].endswith("[pyarrow]"):  # which reads no text
+    is_time = dtype.kind in "mM" or name.startswith("period")
+    if dtype.kind == "m" and name.endswith("[pyarrow]"):  # which reads no text
         cells = column.astype("int64[pyarrow]").tolist()
     else:
         cells = (column.astype(str) if is_time else column).tolist()
@@ -95,33 +92,38 @@ class Column(Shape):
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         pandas, dtype = importlib.import_module("pandas"), node.details["dtype"]
         if dtype == "category":
-            dtype = pandas.CategoricalDtype(
-                list(node.details["categories"]), node.details["ordered"]
-            )
+            categories = list(node.details["categories"])
+            dtype = pandas.CategoricalDtype(categories, node.details["ordered"])
         return pandas.Series(children, dtype=dtype)
 
     def code(self, node: Node, children: list[str], name: Naming) -> Code:
         dtype = repr(node.details["dtype"])
         if "categories" in node.details:
             ordered = ", ordered=True" if node.details["ordered"] else ""
-            dtype = (
-                f"{name('pandas:CategoricalDtype')}({list(node.details['categories'])}{ordered})"
-            )
+            categories = list(node.details["categories"])
+            dtype = f"{name('pandas:CategoricalDtype')}({categories}{ordered})"
         return Code(f"{name('pandas:Series')}([", children, f"], dtype={dtype})")
 
 
-class FixedColumn(Column):
-    """Its cells are times or categories, which an edit of their text would only break."""
-
-    editable = False
-
-
-class FrameShape(Shape):
+class Frame(Columns):
     """The children are the levels of the index, unless it just counts, and then the columns."""
 
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
-        table = self._indexed(node, children)
-        if "column_names" in node.details and node.details["labels"]:
+        pandas = importlib.import_module("pandas")
+        names, labels = node.details["index"], node.details["labels"]
+        levels, columns = children[: len(names)], children[len(names) :]
+        if node.kind == "series":
+            table = columns[0].rename(labels[0])
+        else:
+            table = pandas.DataFrame(dict(zip(labels, columns, strict=True)))
+        if len(levels) > 1:
+            table = table.set_axis(pandas.MultiIndex.from_arrays(levels, names=list(names)))
+        elif levels and (step := _frequency(node)):
+            index = type(pandas.Index(levels[0]))(levels[0], name=names[0], freq=step)
+            table = table.set_axis(index)
+        elif levels:
+            table = table.set_axis(pandas.Index(levels[0], name=names[0]))
+        if "column_names" in node.details and labels:
             table.columns.names = list(node.details["column_names"])
         if "attrs" in node.details:
             table.attrs = ast.literal_eval(node.details["attrs"])
@@ -135,24 +137,14 @@ class FrameShape(Shape):
             statements.append(f"{variable}.attrs = {node.details['attrs']}")
         return statements
 
-    def _indexed(self, node: Node, children: list[Any]) -> Any:
-        pandas, names = importlib.import_module("pandas"), node.details["index"]
-        levels, columns = children[: len(names)], children[len(names) :]
-        table = self._table(pandas, node.details["labels"], columns)
-        if len(levels) > 1:
-            return table.set_axis(pandas.MultiIndex.from_arrays(levels, names=list(names)))
-        if levels and (step := _frequency(node)):
-            index = type(pandas.Index(levels[0]))(levels[0], name=names[0], freq=step)
-            return table.set_axis(index)
-        return table.set_axis(pandas.Index(levels[0], name=names[0])) if levels else table
-
-    def _table(self, pandas: Any, labels: Sequence[Hashable], columns: list[Any]) -> Any:
-        return pandas.DataFrame(dict(zip(labels, columns, strict=True)))
-
     def code(self, node: Node, children: list[str], name: Naming) -> Code:
-        names = node.details["index"]
+        names, labels = node.details["index"], node.details["labels"]
         levels, columns = children[: len(names)], children[len(names) :]
-        table = self._table_code(node.details["labels"], columns, name)
+        if node.kind == "series":
+            table = Code(columns[0] if labels[0] is None else f"{columns[0]}.rename({labels[0]!r})")
+        else:
+            items = [f"{label!r}: {column}" for label, column in zip(labels, columns, strict=True)]
+            table = Code(f"{name('pandas:DataFrame')}({{", items, "})")
         if len(levels) > 1:
             make = f"{name('pandas:MultiIndex')}.from_arrays(["
             index = laid_out(Code(make, levels, f"], names={list(names)})"))
@@ -166,43 +158,16 @@ class FrameShape(Shape):
             return table
         return Code(f"{laid_out(table)}.set_axis(", [index], ")")
 
-    def _table_code(self, labels: Sequence[Hashable], columns: list[str], name: Naming) -> Code:
-        items = [f"{label!r}: {column}" for label, column in zip(labels, columns, strict=True)]
-        return Code(f"{name('pandas:DataFrame')}({{", items, "})")
-
     def axes(self, node: Node) -> int:
-        return 2
-
-    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
-        if axis == _COLUMNS:
-            return list(node.details["labels"])
-        return range(len(node_at(node, (0,)).children) if node.children else 0)
+        return 1 if node.kind == "series" else 2
 
     def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
-        if axis == _ROWS:
-            columns = (node_at(node, (n,)) for n in range(len(node.children)))
+        if axis == ROWS:
             has_gaps = bool(kept) and kept[-1] - kept[0] + 1 != len(kept)
-            return node.with_children(
-                (c.with_children(map(c.children.__getitem__, kept)) for c in columns),
-                **({"freq": None} if has_gaps and "freq" in node.details else {}),
-            )
-        levels = len(node.details["index"])
-        children = (*node.children[:levels], *(node.children[levels + n] for n in kept))
-        return node.with_children(children, labels=tuple(node.details["labels"][n] for n in kept))
-
-    def unit(self, node: Node) -> tuple[int, str]:
-        return len(self.labels(node, _ROWS)), "row"
-
-
-class Series(FrameShape):
-    def _table(self, pandas: Any, labels: Sequence[Hashable], columns: list[Any]) -> Any:
-        return columns[0].rename(labels[0])
-
-    def _table_code(self, labels: Sequence[Hashable], columns: list[str], name: Naming) -> Code:
-        return Code(columns[0] if labels[0] is None else f"{columns[0]}.rename({labels[0]!r})")
-
-    def axes(self, node: Node) -> int:
-        return 1
+            details = {"freq": None} if has_gaps and "freq" in node.details else {}
+            return node.with_children((each.keeping(kept) for each in child_nodes(node)), **details)
+        levels, labels = len(node.details["index"]), tuple(node.details["labels"][n] for n in kept)
+        return node.keeping([*range(levels), *(levels + n for n in kept)], labels=labels)
 
 
 def _frequency(node: Node) -> str | None:
@@ -216,8 +181,8 @@ def _index_class(node: Node) -> str:
 
 
 SHAPES = {
-    "frame": FrameShape(),
-    "series": Series(),
+    "frame": Frame(counts="row"),
+    "series": Frame(counts="row"),
     "column": Column(),
-    "fixed column": FixedColumn(),
+    "fixed column": Column(editable=False),  # an edit would only break its times or categories
 }

@@ -90,8 +90,5 @@ class Graph(Shape):
         length = 4 if node.details["of"].startswith("Multi") else 3
         return all(_has_length(p, 2) for p in points) and all(_has_length(e, length) for e in edges)
 
-    def content(self, node: Node) -> int:
-        return 1
 
-
-SHAPES = {"graph": Graph()}
+SHAPES = {"graph": Graph(wraps=1)}

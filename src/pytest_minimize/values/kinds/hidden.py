@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import collections
 import copy
 import dataclasses
 import functools
 import sys
 import types
+from collections import ChainMap, UserDict, UserList, UserString
 from typing import Any
 
 from ..shape import Fixed, Parts
@@ -15,12 +15,7 @@ from ..state import attributes_of, slots_of, state_of
 from . import opaque
 
 _MOST_OBJECTS = 100_000
-_HOLDERS = (
-    collections.UserDict,
-    collections.UserList,
-    collections.UserString,
-    collections.ChainMap,
-)
+_HOLDERS = (UserDict, UserList, UserString, ChainMap)
 _PRIVATE = "__pydantic_private__"
 
 
@@ -48,20 +43,15 @@ def with_hidden_state(value: Any, parts: Parts, *, may_construct: bool) -> Parts
     except Exception:
         return parts  # rebuilding will raise this again, and say so
     made = _state(twin)
-    lost = [
-        name for name in unknown if name not in made or _digest(made[name]) != _digest(own[name])
-    ]
+    lost = [n for n in unknown if n not in made or _digest(made[n]) != _digest(own[n])]
     if not lost:
         return parts
-    is_frozen = "__setattr__" in _own_names(kind) and _PRIVATE not in slots_of(value)
+    bases = (base for base in kind.__mro__ if base.__module__ != "builtins")
+    is_frozen = any("__setattr__" in vars(b) for b in bases) and _PRIVATE not in slots_of(value)
     details = parts.details | {"fields": (*fields, *(f".{name}" for name in lost))}
     details |= {"frozen": True} if is_frozen else {}
     children = [*parts.children, *(own[name] for name in lost)]
     return dataclasses.replace(parts, children=children, details=details, immutable=False)
-
-
-def _own_names(kind: type) -> set[str]:
-    return {name for base in kind.__mro__ if base.__module__ != "builtins" for name in vars(base)}
 
 
 def _state(value: Any) -> dict[str, Any]:

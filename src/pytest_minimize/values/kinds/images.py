@@ -7,10 +7,9 @@ import sys
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from ..shape import MOST_CHARACTERS, Code, LeftWhole, Naming, Originals, Parts, Shape
+from ..shape import MOST_CHARACTERS, ROWS, Code, LeftWhole, Naming, Originals, Parts, Shape
 from ..tree import Node
 
-_ROWS = 0
 _ONE_BYTE_EACH = {"1": "1;8"}  # as it is, this mode packs eight pixels into a byte
 
 
@@ -45,8 +44,6 @@ def _pixels(node: Node) -> bytes:
 class Image(Shape):
     """The one child holds the pixels, row by row."""
 
-    editable = False
-
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         mode, size = node.details["mode"], node.details["size"]
         pillow = importlib.import_module("PIL.Image")
@@ -70,13 +67,13 @@ class Image(Shape):
 
     def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
         width, height = node.details["size"]
-        return range(height if axis == _ROWS else width)
+        return range(height if axis == ROWS else width)
 
     def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
         (width, height), pixels = node.details["size"], _pixels(node)
         depth = len(pixels) // max(width * height, 1)
         rows = [pixels[n * width * depth : (n + 1) * width * depth] for n in range(height)]
-        if axis == _ROWS:
+        if axis == ROWS:
             return node.with_children([b"".join(rows[n] for n in kept)], size=(width, len(kept)))
         cut = b"".join(row[n * depth : (n + 1) * depth] for row in rows for n in kept)
         return node.with_children([cut], size=(len(kept), height))
@@ -89,4 +86,4 @@ class Image(Shape):
         return width * height, "pixel"
 
 
-SHAPES = {"image": Image()}
+SHAPES = {"image": Image(editable=False)}

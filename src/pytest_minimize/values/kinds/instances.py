@@ -35,11 +35,13 @@ def split(value: Any, is_known: Callable[[object], bool]) -> Parts | None:
     if not all(map(str.isidentifier, state)) or not all(map(is_known, others)):
         return None
     given = _arguments(kind, state)
-    if not _is_own(kind) and (given is None or len(given) < len(state)):
+    is_of_a_library = any(is_installed(_file(base)) for base in _bases(kind))
+    if is_of_a_library and (given is None or len(given) < len(state)):
         return None  # a library's private state may have rules that we do not know
     if given is None:
+        is_frozen = any("__setattr__" in vars(base) for base in _bases(kind))
         parts = call(value, named={f".{name}": part for name, part in state.items()})
-        parts.details |= {"bare": True, **({"frozen": True} if _is_frozen(kind) else {})}
+        parts.details |= {"bare": True, **({"frozen": True} if is_frozen else {})}
         parts.declared = list(state)
     else:
         optional = [name for name, p in _parameters(kind).items() if p.default is not p.empty]
@@ -87,28 +89,18 @@ def _file(kind: type) -> str:
     return str(getattr(sys.modules.get(kind.__module__), "__dict__", {}).get("__file__") or "")
 
 
-def _is_own(kind: type) -> bool:
-    return not any(is_installed(_file(base)) for base in _bases(kind))
-
-
-def _is_frozen(kind: type) -> bool:
-    return any("__setattr__" in vars(base) for base in _bases(kind))
-
-
 @functools.lru_cache(1024)
 def _is_ordinary(kind: Any) -> bool:
     """Written in Python, with no say in how its instances are made, read or ended."""
     bases = _bases(kind)
-    return (
-        bool(bases)
-        and type(kind).__module__ in ("builtins", "abc", "typing")
-        and all(
-            _file(base).endswith(".py")
-            and not is_standard(_file(base))
-            and not is_machinery(base.__module__)
-            and vars(base).keys().isdisjoint(_OWN_MAKING)
-            for base in bases
-        )
+    if not bases or type(kind).__module__ not in ("builtins", "abc", "typing"):
+        return False
+    return all(
+        _file(base).endswith(".py")
+        and not is_standard(_file(base))
+        and not is_machinery(base.__module__)
+        and vars(base).keys().isdisjoint(_OWN_MAKING)
+        for base in bases
     )
 
 

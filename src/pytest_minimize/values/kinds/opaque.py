@@ -83,8 +83,6 @@ def _spelling(value: Any, text: str) -> tuple[str, ...] | None:
 
 
 class Opaque(Shape):
-    editable = False
-
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         return originals.original(node)
 
@@ -123,8 +121,5 @@ class Custom(Shape):
             return Code(f"{name(rebuild)}(", children, ")")
         return Code(f"<{node.details['of']} rebuilt from {children[0]}>")
 
-    def content(self, node: Node) -> int:
-        return 0
 
-
-SHAPES = {"opaque": Opaque(), "custom": Custom()}
+SHAPES = {"opaque": Opaque(editable=False), "custom": Custom(wraps=0)}

@@ -64,8 +64,6 @@ def _member(value: enum.Enum) -> Parts | None:
 
 
 class Member(Shape):
-    editable = False
-
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         return originals.class_of(node)[node.details["member"]]
 
@@ -89,9 +87,8 @@ class Decimal(Shape):
 
     def alternatives(self, node: Node) -> Iterator[Node]:
         """The same number to fewer places."""
-        coefficient: Any
-        exponent: Any
-        coefficient, exponent = node.children
+        parts: Any = node.children
+        coefficient, exponent = parts
         for dropped in range(min(-exponent, 30), 0, -1):
             yield node.with_children([coefficient // 10**dropped, exponent + dropped])
 
@@ -102,4 +99,4 @@ def _decimal(node: Node) -> decimal.Decimal:
     return decimal.Decimal((sign, digits, parts[1]))
 
 
-SHAPES = {"enum": Member(), "decimal": Decimal()}
+SHAPES = {"enum": Member(editable=False), "decimal": Decimal()}

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import math
 import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from ..shape import MOST_ELEMENTS, Code, LeftWhole, Naming, Originals, Parts, Shape, laid_out
+from ..shape import ROWS, Code, Columns, Naming, Originals, Parts, Shape, check_size, laid_out
 from ..spelled import evaluate, with_names
-from ..tree import Node, node_at
+from ..tree import Node, child_nodes
 
-_ROWS = 0
 _ARROW_MAKERS = {
     *("type_for_alias", "timestamp", "decimal128", "decimal256", "binary"),
     *("list_", "large_list", "struct", "map_", "dictionary"),
@@ -27,7 +27,7 @@ def split(value: Any) -> Parts | None:
         library, labels, types = "pyarrow", value.column_names, value.schema.types
     else:
         return None
-    check_size(*value.shape)
+    check_size(math.prod(value.shape))
     codes = tuple(_code_of(library, each) for each in types)
     if None in codes or len(set(labels)) < len(labels):
         return None
@@ -40,9 +40,8 @@ def split(value: Any) -> Parts | None:
 def _cells(library: str, column: Any) -> list[Any]:
     """Python's times have no nanoseconds, so times that do are given as numbers."""
     if library == "polars":
-        has_nanoseconds = (
-            getattr(column.dtype, "time_unit", "") == "ns" or str(column.dtype) == "Time"
-        )
+        kind = column.dtype
+        has_nanoseconds = getattr(kind, "time_unit", "") == "ns" or str(kind) == "Time"
         numbers = column.to_physical().to_list() if has_nanoseconds else []
     else:
         has_nanoseconds = getattr(column.type, "unit", "") == "ns"
@@ -54,11 +53,6 @@ def _cells(library: str, column: Any) -> list[Any]:
     for method in ("to_pydatetime", "to_pytimedelta") if has_nanoseconds else ():
         cells = [getattr(each, method)() if hasattr(each, method) else each for each in cells]
     return list(cells)
-
-
-def check_size(rows: int, columns: int) -> None:
-    if rows * columns > MOST_ELEMENTS:
-        raise LeftWhole(f"it has more than {MOST_ELEMENTS:,} elements")
 
 
 def _code_of(library: str, kind: Any) -> str | None:
@@ -116,7 +110,7 @@ class Cells(Shape):
         return Code("[", children, "]")
 
 
-class Table(Shape):
+class Table(Columns):
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         library, labels = node.details["library"], node.details["labels"]
         columns = dict(zip(labels, children, strict=True))
@@ -152,28 +146,14 @@ class Table(Shape):
             make, schema = name("pyarrow:table"), f"{name('pyarrow:schema')}({schema})"
         return Code(f"{make}(", [by_label(children), f"schema={schema}"], ")")
 
-    def axes(self, node: Node) -> int:
-        return 2
-
-    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
-        if axis != _ROWS:
-            return list(node.details["labels"])
-        return range(len(node_at(node, (0,)).children) if node.children else 0)
-
     def slots(self, node: Node) -> Sequence[Hashable]:
         return list(node.details["labels"])
 
     def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
-        columns = [node_at(node, (n,)) for n in range(len(node.children))]
-        if axis == _ROWS:
-            return node.with_children(
-                each.with_children(map(each.children.__getitem__, kept)) for each in columns
-            )
+        if axis == ROWS:
+            return node.with_children(each.keeping(kept) for each in child_nodes(node))
         details = {key: tuple(node.details[key][n] for n in kept) for key in ("labels", "types")}
-        return node.with_children((columns[n] for n in kept), **details)
-
-    def unit(self, node: Node) -> tuple[int, str]:
-        return len(self.labels(node, _ROWS)), "row"
+        return node.keeping(kept, **details)
 
 
-SHAPES = {"table": Table(), "cells": Cells()}
+SHAPES = {"table": Table(counts="row"), "cells": Cells()}

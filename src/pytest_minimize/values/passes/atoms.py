@@ -22,6 +22,7 @@ _LIMIT = re.compile(
 _EXACT_BITS = 32  # beyond this, finding the exact boundary costs a rerun per bit and saves nothing
 _SMALL = 10
 _MOST_THRESHOLDS = 4
+_Renumber = Callable[[int], int]
 
 
 def is_limit(name: object) -> bool:
@@ -29,9 +30,9 @@ def is_limit(name: object) -> bool:
     return isinstance(name, str) and _LIMIT.search(name[:100]) is not None
 
 
-def subtrees(root: Node, start: Place = ()) -> Iterator[tuple[Place, Tree]]:
+def subtrees(root: Node) -> Iterator[tuple[Place, Tree]]:
     """Everything that passes may edit, level by level."""
-    pending = deque([(start, at(root, start))])
+    pending = deque[tuple[Place, Tree]]([((), root)])
     while pending:
         place, tree = pending.popleft()
         yield place, tree
@@ -120,8 +121,8 @@ def _round_float(search: Search[float], simplest: Iterable[float] = (0.0, 1.0, -
     bisect(search, digits - 1, lambda keep: float(f"{number:.{keep}e}"))
 
 
-def _integers(root: Node, start: Place = ()) -> dict[Place, int]:
-    return {place: tree for place, tree in subtrees(root, start) if type(tree) is int}
+def _integers(root: Node) -> dict[Place, int]:
+    return {place: tree for place, tree in subtrees(root) if type(tree) is int}
 
 
 def replace_by_ranks(search: Search[Node]) -> None:
@@ -146,10 +147,7 @@ def lower_amounts(search: Search[Node], *, dense: bool) -> None:
 
 
 def _delete_and_map(
-    root: Node,
-    place: Place,
-    renumbering: Callable[[list[int]], Callable[[int], int]],
-    kept: list[int],
+    root: Node, place: Place, renumbering: Callable[[list[int]], _Renumber], kept: list[int]
 ) -> Node | None:
     """Delete from the list at `place`, and renumber the integers in all the inputs."""
     node = node_at(root, place)
@@ -169,7 +167,7 @@ def delete_and_renumber(search: Search[Node], place: Place) -> None:
     if count < 3 or 2 * sum(0 <= n < count for n in integers) <= len(integers):
         return
 
-    def renumbering(kept: list[int]) -> Callable[[int], int]:
+    def renumbering(kept: list[int]) -> _Renumber:
         moved = {old: new for new, old in enumerate(kept)}
         return lambda n: moved.get(n, 0) if 0 <= n < count else n
 
@@ -186,13 +184,12 @@ def delete_and_count_down(search: Search[Node], place: Place) -> None:
         has_repeats = len(set(children)) < count
         if position >= len(thresholds) or not (has_repeats or thresholds[position] >= count - 1):
             return
-        threshold = thresholds[position]
-        renumbering = functools.partial(_counting_down, threshold, count)
+        renumbering = functools.partial(_counting_down, thresholds[position], count)
         assemble = functools.partial(_delete_and_map, root, place, renumbering)
         sweep(search, range(count), assemble, dense=True)
 
 
-def _counting_down(threshold: int, count: int, kept: list[int]) -> Callable[[int], int]:
+def _counting_down(threshold: int, count: int, kept: list[int]) -> _Renumber:
     return lambda n: n - (count - len(kept)) if threshold <= n <= count else n
 
 

@@ -60,20 +60,17 @@ def delete_along(search: Search[Node], places: Sequence[Place], axis: int, *, de
     root = search.best
     members = {place: node_at(root, place) for place in places}
     labels = {place: shape_of(node).labels(node, axis) for place, node in members.items()}
-    if len(places) == 1:
-        everything: Sequence[Hashable] = range(len(labels[places[0]]))
-    else:
+    is_alone = len(places) == 1  # then positions will do, and there may be millions
+    everything = labels[places[0]]
+    if not is_alone:
         everything = list(dict.fromkeys(label for own in labels.values() for label in own))
 
     def assemble(kept: list[int]) -> Node | None:
-        if len(places) == 1:
-            positions = {places[0]: kept}
-        else:
+        positions = {places[0]: kept}
+        if not is_alone:
             wanted = {everything[n] for n in kept}
-            positions = {
-                place: [n for n, label in enumerate(own) if label in wanted]
-                for place, own in labels.items()
-            }
+            for place, own in labels.items():
+                positions[place] = [n for n, label in enumerate(own) if label in wanted]
         selected = {p: shape_of(n).select(n, axis, positions[p]) for p, n in members.items()}
         return edited(root, selected)
 
@@ -136,7 +133,7 @@ def delete_elements(search: Search[Node], *, top_only: bool = False, sparing: bo
             tree = at(search.best, place)
             if not top_only and isinstance(tree, Node) and shape_of(tree).editable:
                 inner = enumerate(tree.children)
-                pending += ((*place, n) for n, c in inner if isinstance(c, Node) or _is_long(c))
+                pending += ((*place, n) for n, c in inner if _has_elements(c))
 
 
 def _is_idle(search: Search[Node], place: Place, node: Node) -> bool:
@@ -161,8 +158,8 @@ def most_elements(root: Node) -> int:
     return max(counts)
 
 
-def _is_long(tree: Tree) -> bool:
-    return isinstance(tree, str | bytes) and is_document(tree)
+def _has_elements(tree: Tree) -> bool:
+    return isinstance(tree, Node) or (isinstance(tree, str | bytes) and is_document(tree))
 
 
 def _is_collection(node: Node) -> bool:
@@ -172,9 +169,7 @@ def _is_collection(node: Node) -> bool:
         is_uniform = len(set(map(_type, values[:_SAMPLE])) - {type(None)}) <= 1
         if node.kind == "list" or count > _SAMPLE:
             return count > LARGEST_RECORD or (is_uniform and count > 0)
-        records = (
-            each for each in values if isinstance(each, Node) and each.kind in ("dict", "call")
-        )
+        records = (v for v in values if isinstance(v, Node) and v.kind in ("dict", "call"))
         forms = Counter(tuple(shape_of(each).slots(each)) for each in records)
         is_of_records = count > 1 and [*forms.values()] == [count]
         return is_of_records or (count > LARGEST_RECORD and (is_uniform or node.kind == "tuple"))

@@ -13,21 +13,13 @@ from ...search.view import Search, View, attempt, foresee
 from ..inputs import edited
 from ..kinds import shape_of
 from ..kinds.files import file_name
+from ..text import lines
 from ..text.formats import Texts
+from ..text.moves import Pass
 from ..tree import Node, Place, Tree, at, identity, node_at
-from . import atoms
+from . import atoms, deletion
 from .atoms import equal_atoms, focus
-from .deletion import (
-    alike,
-    alike_below,
-    all_emptied,
-    child_places,
-    delete_parts,
-    emptied,
-    hoist,
-    hoist_leaf,
-    level_branches,
-)
+from .deletion import alike, alike_below, all_emptied, child_places, delete_parts, emptied, hoist
 from .pairs import delete_pairs
 from .renaming import delete_and_rename
 
@@ -45,19 +37,20 @@ def shrink(search: Search[Node]) -> None:
 
 def cut(search: Search[Node]) -> None:
     """Deletes what can go, keys and columns included, and changes no value that stays."""
-    _Cutting(search).run()
+    _Schedule(search, only_cuts=True).run()
 
 
 def shrink_text(search: Search[Node], places: list[Place]) -> None:
     """Deletes from the one text that stands in these places, down to its characters."""
     texts, name = Texts(), file_name(search.best, places[0])
-    for edit in (texts.cut, texts.delete_words, texts.delete_characters):
-        edit(focus(search, places), name, dense=False)
+    texts.cut(focus(search, places), name, dense=False)
+    for moves in (lines.delete_tokens, lines.delete_characters):
+        texts.play(focus(search, places), name, moves, dense=False)
 
 
 class _Schedule:
-    def __init__(self, search: Search[Node]) -> None:
-        self._search = search
+    def __init__(self, search: Search[Node], *, only_cuts: bool = False) -> None:
+        self._search, self._only_cuts = search, only_cuts
         self._texts = Texts()
         self._visited: set[Hashable] = set()
 
@@ -75,17 +68,21 @@ class _Schedule:
             level = 0 if go_back else (level + 1) % len(tiers)
 
     def _tiers(self) -> Sequence[Sequence[Callable[[], None]]]:
+        if self._only_cuts:
+            return [(self._cut_structure, self._cut_between_fields)]
+        polish = functools.partial(self._each_text, self._texts.polish)
+        play = functools.partial(self._each_text, self._texts.play)
         return (
             (self._cut_structure, self._cut_texts, self._blank_atoms, self._simplify_nodes),
-            (self._lower_outlier, self._couple_numbers, self._lower_numbers, self._polish_texts),
+            (self._lower_outlier, self._couple_numbers, self._lower_numbers, polish),
             (self._count_down,),
-            (self._delete_characters,),
-            (self._part_equals, self._delete_runs),
+            (lambda: play(lines.delete_characters),),
+            (self._part_equals, lambda: play(lines.delete_token_runs)),
         )
 
     def _rehearse(self, level: int, number: int, search: Search[Node]) -> None:
         """What is to come in this cycle, on a copy that leaves no trace."""
-        schedule = type(self)(search)
+        schedule = _Schedule(search, only_cuts=self._only_cuts)
         schedule._texts, schedule._visited = self._texts, set(self._visited)
         tiers = schedule._tiers()
         for step in itertools.chain(tiers[level][number:], *tiers[level + 1 :]):
@@ -97,18 +94,14 @@ class _Schedule:
         self._visited.add(what)
         return seen
 
-    def _top_down(self) -> Iterator[Place]:
-        """Each node's place, found only once its parent has been dealt with."""
+    def _nodes(self) -> Iterator[tuple[Place, Node]]:
+        """Yields each node with its place, found only once its parent has been dealt with."""
         pending: deque[Place] = deque([()])
         while pending:
-            yield (place := pending.popleft())
-            if isinstance(at(self._search.best, place), Node):
-                pending.extend(child_places(self._search.best, place))
-
-    def _nodes(self) -> Iterator[tuple[Place, Node]]:
-        for place in self._top_down():
-            if isinstance(tree := at(self._search.best, place), Node):
+            if isinstance(tree := at(self._search.best, place := pending.popleft()), Node):
                 yield place, tree
+            if isinstance(at(self._search.best, place), Node):  # an edit may have made it an atom
+                pending.extend(child_places(self._search.best, place))
 
     def _cut_structure(self) -> None:
         search = self._search
@@ -117,16 +110,14 @@ class _Schedule:
                 hoist(search, place, _HOISTS_BEFORE_DELETING)
                 self._on_elements(delete_pairs, place)
                 delete_parts(search, [place], dense=self._again("delete", place))
-                self._on_elements(self._delete_and_rename, place)
+                if not self._only_cuts:  # it changes values
+                    self._on_elements(delete_and_rename, place)
                 hoist(search, place, _HOISTS_AFTER_DELETING)
             groups = alike(search.best, child_places(search.best, place))
             while groups:
                 group = groups.pop()
                 delete_parts(search, group, dense=self._again("delete", *group))
                 groups += alike_below(search.best, group)
-
-    def _delete_and_rename(self, elements: Search[Sequence[Tree]]) -> None:
-        delete_and_rename(elements)
 
     def _on_elements(self, edit: Callable[[Search[Sequence[Tree]]], None], place: Place) -> None:
         root = self._search.best
@@ -140,17 +131,17 @@ class _Schedule:
     def _on_lines(self, edit: Callable[[Search[Sequence[Tree]]], None]) -> None:
         for places in self._groups(str):
             name = file_name(self._search.best, places[0])
-            if lines := self._texts.as_lines(focus(self._search, places), name):
-                edit(lines)
+            if view := self._texts.as_lines(focus(self._search, places), name):
+                edit(view)
 
     def _simplify_nodes(self) -> None:
         for place, node in self._nodes():
             root = self._search.best
             self._search.first(edited(root, {place: n}) for n in shape_of(node).alternatives(node))
             if place and not node.flat:
-                level_branches(self._search, place)
+                deletion.level_branches(self._search, place)
             if len(place) > 1:
-                hoist_leaf(self._search, place)
+                deletion.hoist_leaf(self._search, place)
 
     def _blank_atoms(self) -> None:
         root = self._search.best
@@ -188,10 +179,8 @@ class _Schedule:
         root, groups = self._search.best, self._groups(int, float)
         if len(groups) > _MANY_NUMBERS:
             values: list[Any] = [at(root, places[0]) for places in groups]
-            largest = max(
-                range(len(groups)), key=lambda n: abs(values[n]) if values[n] == values[n] else 0
-            )
-            atoms.lower(self._search, groups[largest])
+            sizes = [abs(value) if value == value else 0 for value in values]
+            atoms.lower(self._search, groups[sizes.index(max(sizes))])
             if self._search.best != root:
                 self._cut_structure()
 
@@ -204,14 +193,9 @@ class _Schedule:
         self._each_text(self._texts.cut)
         self._on_lines(delete_and_rename)
 
-    def _polish_texts(self) -> None:
-        self._each_text(self._texts.polish)
-
-    def _delete_characters(self) -> None:
-        self._each_text(self._texts.delete_characters)
-
-    def _delete_runs(self) -> None:
-        self._each_text(self._texts.delete_runs)
+    def _cut_between_fields(self) -> None:
+        self._on_lines(delete_pairs)
+        self._each_text(self._texts.cut_between_fields)
 
     def _part_equals(self) -> None:
         """Values that are equal by chance need not stay so."""
@@ -222,29 +206,16 @@ class _Schedule:
                 if isinstance(at(self._search.best, place), int | float):
                     atoms.lower(self._search, [place])
                 else:
-                    self._edit_text(self._texts.delete_characters, [place])
+                    self._edit_text([place], self._texts.play, lines.delete_characters)
 
     def _groups(self, *types: type) -> list[list[Place]]:
         return equal_atoms(self._search.best, *types)
 
-    def _each_text(self, edit: Callable[..., None]) -> None:
+    def _each_text(self, edit: Callable[..., None], *passes: Pass) -> None:
         for places in self._groups(str, bytes):
-            text = at(self._search.best, places[0])
-            if text:
-                self._edit_text(edit, places)
+            if at(self._search.best, places[0]):
+                self._edit_text(places, edit, *passes)
 
-    def _edit_text(self, edit: Callable[..., None], places: list[Place]) -> None:
-        name = file_name(self._search.best, places[0])
-        edit(focus(self._search, places), name, dense=self._again(edit.__name__, *places))
-
-
-class _Cutting(_Schedule):
-    def _tiers(self) -> Sequence[Sequence[Callable[[], None]]]:
-        return [(self._cut_structure, self._cut_texts)]
-
-    def _delete_and_rename(self, elements: Search[Sequence[Tree]]) -> None:
-        """It would change values."""
-
-    def _cut_texts(self) -> None:
-        self._on_lines(delete_pairs)
-        self._each_text(self._texts.cut_between_fields)
+    def _edit_text(self, places: list[Place], edit: Callable[..., None], *passes: Pass) -> None:
+        name, dense = file_name(self._search.best, places[0]), self._again(edit, passes, *places)
+        edit(focus(self._search, places), name, *passes, dense=dense)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import configparser
 import functools
+import itertools
 import json
 import sys
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -129,11 +130,7 @@ def recognize(text: str, file_name: str = "") -> Format:
     named = [_BY_SUFFIX[suffix]] if suffix in _BY_SUFFIX else []
     if suffix in (".csv", ".tsv"):
         named = list(_as_table(text))
-    for formats in (named, _guesses(text)):
-        for candidate in formats:
-            if candidate.accepts(text):
-                return candidate
-    return PLAIN
+    return next((f for f in itertools.chain(named, _guesses(text)) if f.accepts(text)), PLAIN)
 
 
 def _guesses(text: str) -> Iterator[Format]:
@@ -188,10 +185,8 @@ class Texts:
     def as_lines(self, search: Search[str], file_name: str) -> Search[Any] | None:
         """None unless the text has several, and no other structure."""
         format = self.format_of(text := search.best, file_name)
-        if (
-            lines.delete_statements not in format.structure
-            or len(found := lines.lines_of(text)) < 2
-        ):
+        is_plain = lines.delete_statements in format.structure
+        if not is_plain or len(found := lines.lines_of(text)) < 2:
             return None
 
         def put(parts: list[str]) -> str | None:
@@ -203,62 +198,41 @@ class Texts:
         return View(search, found, put)
 
     def cut(self, search: Search[Any], file_name: str, *, dense: bool) -> None:
-        self._run(search, file_name, dense, lambda format: format.structure)
+        self.play(search, file_name, *self.format_of(search.best, file_name).structure, dense=dense)
 
     def cut_between_fields(self, search: Search[Any], file_name: str, *, dense: bool) -> None:
-        """A short text stays as it is, and so does each field of a longer one that is left."""
-        if not (file_name or fields.is_document(search.best)) or has_no_fields(
-            search.best, file_name
-        ):
+        """Cuts a document, but leaves whole each field that stays. A short text stays as it is."""
+        value = search.best
+        if not (file_name or fields.is_document(value)) or has_no_fields(value, file_name):
             return
-        if self.format_of(value := search.best, file_name).table:
-            self._run(search, file_name, dense, lambda format: format.structure[:2])
+        if (format := self.format_of(value, file_name)).table:
+            self.play(search, file_name, *format.structure[:2], dense=dense)
             return
 
         def put(new: str | bytes) -> str | bytes | None:
             is_part = fields.words_in(as_text(new)) <= fields.words_in(as_text(search.best))
             return new if is_part else None
 
-        def passes(format: Format) -> Iterable[Pass]:
-            own = (lines.delete_words if p is lines.delete_chunks else p for p in format.structure)
-            return [*own, lines.unindent]
-
-        self._run(View(search, value, put), file_name, dense, passes)
+        passes = (lines.delete_words if p is lines.delete_chunks else p for p in format.structure)
+        self.play(View(search, value, put), file_name, *passes, lines.unindent, dense=dense)
 
     def delete_elements(self, search: Search[Any], file_name: str, *, sparing: bool) -> None:
-        """With `sparing`, a series that could go altogether stays whole."""
-        format = self.format_of(search.best, file_name)
-        is_one_line = (
-            format.elements[-1:] == (lines.delete_lines,)
-            and "\n" not in as_text(search.best).strip()
-        )
-        passes = (lines.delete_words,) if is_one_line and not file_name else format.elements
-        self._run(search, file_name, False, lambda _: passes, sparing=sparing)
+        """Deletes whole records. With `sparing`, a series that could go altogether stays whole."""
+        passes = self.format_of(search.best, file_name).elements
+        if passes[-1:] == (lines.delete_lines,) and not file_name:
+            passes = passes if "\n" in as_text(search.best).strip() else (lines.delete_words,)
+        self.play(search, file_name, *passes, dense=False, sparing=sparing)
 
     def polish(self, search: Search[Any], file_name: str, *, dense: bool) -> None:
-        self._run(search, file_name, dense, lambda format: (*format.polish, *_POLISH))
+        own = self.format_of(search.best, file_name).polish
+        self.play(search, file_name, *own, *_POLISH, dense=dense)
 
-    def delete_words(self, search: Search[Any], file_name: str, *, dense: bool) -> None:
-        self._run(search, file_name, dense, lambda _: [lines.delete_tokens])
-
-    def delete_characters(self, search: Search[Any], file_name: str, *, dense: bool) -> None:
-        self._run(search, file_name, dense, lambda _: [lines.delete_characters])
-
-    def delete_runs(self, search: Search[Any], file_name: str, *, dense: bool) -> None:
-        self._run(search, file_name, dense, lambda _: [lines.delete_token_runs])
-
-    def _run(
-        self,
-        search: Search[Any],
-        file_name: str,
-        dense: bool,
-        passes: Callable[[Format], Iterable[Pass]],
-        *,
-        sparing: bool = False,
+    def play(
+        self, search: Search[Any], file_name: str, *passes: Pass, dense: bool, sparing: bool = False
     ) -> None:
         format = self.format_of(value := search.best, file_name)
         view = View(search, as_text(value), lambda t: like(value, t) if format.accepts(t) else None)
-        for moves in passes(format):
+        for moves in passes:
             play(view, moves, dense=dense, sparing=sparing)
         self._formats[hash(search.best)] = format
 

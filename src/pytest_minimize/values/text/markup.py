@@ -105,11 +105,8 @@ def delete_repeated(text: str) -> Iterator[Move]:
         return splice(text, ((span, "") for span in gone))
 
     for element in _top_down(text):
-        counts, spans, start = (
-            Counter(child.name for child in element.children),
-            [],
-            element.opening[1],
-        )
+        counts = Counter(child.name for child in element.children)
+        spans, start = [], element.opening[1]
         for child in element.children:  # whitespace goes with the child that follows it
             if counts[child.name] > 1:
                 spans.append((start + len(text[start : child.span[0]].rstrip()), child.span[1]))
@@ -135,9 +132,8 @@ def hoist_elements(text: str) -> Iterator[Move]:
 def delete_attributes(text: str) -> Iterator[Move]:
     for element in _top_down(text):
         if element.name:
-            yield series(
-                text, [found.span() for found in _ATTRIBUTES.finditer(text, *element.opening)]
-            )
+            attributes = _ATTRIBUTES.finditer(text, *element.opening)
+            yield series(text, [each.span() for each in attributes])
 
 
 def close_empty_elements(text: str) -> Iterator[Move]:

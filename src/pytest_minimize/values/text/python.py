@@ -113,17 +113,13 @@ def _lifted(source: _Source, body: list[ast.stmt], column: int) -> str:
 def simplify_expressions(text: str) -> Iterator[Move]:
     """Replace an expression by its value, a small number or one of its operands."""
     source = _Source(text)
-    in_strings = {
-        id(part) for n in ast.walk(source.module) if isinstance(n, TEMPLATES) for part in n.values
-    }
+    templates = (node for node in ast.walk(source.module) if isinstance(node, TEMPLATES))
+    in_strings = {part for node in templates for part in node.values}
     for node in ast.walk(source.module):
         is_read = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
-        if isinstance(node, ast.expr) and is_read and id(node) not in in_strings:
-            called = getattr(node, "func", None)
-            inner = (
-                getattr(c, "value", c) if isinstance(c, ast.keyword) else c
-                for c in ast.iter_child_nodes(node)
-            )
+        if isinstance(node, ast.expr) and is_read and node not in in_strings:
+            called, children = getattr(node, "func", None), ast.iter_child_nodes(node)
+            inner = (c.value if isinstance(c, ast.keyword) else c for c in children)
             operands = [source.of(c) for c in inner if isinstance(c, ast.expr) and c is not called]
             value = _folded(node)
             constants = ["0"] if value is None else ["0", str(value)]

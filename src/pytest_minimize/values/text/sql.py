@@ -38,9 +38,8 @@ def _oddities(text: str) -> set[object]:
     for left, right in itertools.pairwise(tokens):
         is_apart = left.isspace() or right.isspace() or left == "(" or right == ")"
         if not is_apart and _MAY_TOUCH.isdisjoint((left, right)):
-            found.add(
-                (left.lower() if _is_a_keyword(left) else left[-1].isalnum(), right[0] == "(")
-            )
+            before = left.lower() if _is_a_keyword(left) else left[-1].isalnum()
+            found.add((before, right[0] == "("))
     return found
 
 

@@ -25,9 +25,8 @@ class TextTable:
         return rows if sum(map(len, rows)) == len(text) else None
 
     def cells(self, row: str, offset: int = 0) -> list[Span]:
-        found = re.finditer(
-            rf"(?:^|(?<=[{self.separator}])){self._cell}(?=[{self.separator}\r\n]|\Z)", row
-        )
+        start, end = rf"(?:^|(?<=[{self.separator}]))", rf"(?=[{self.separator}\r\n]|\Z)"
+        found = re.finditer(start + self._cell + end, row)
         return [(offset + cell.start(), offset + cell.end()) for cell in found]
 
     def count_widths(self, text: str) -> Counter[int] | None:
