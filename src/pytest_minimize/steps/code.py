@@ -90,7 +90,7 @@ class TestCode:
         self._renderer = Renderer(self.functions)
         self._headers: dict[object, Header] = {}
         self.failing = dict(self._failing(traceback))  # from the outermost call inwards
-        self.asked = self._sites(lambda s: self._on_lines(s, {(s.file, n) for n in s.kept_lines}))
+        self.asked = self._sites_where(self._has_a_keep_comment)
         idle = filter(self._cleans_up_nothing, self._sites(protection.in_a_finally))
         self.closing = self._sites(protection.teardown).difference(idle)
         self.teardown = self.closing if guarded else set()  # goes only with what it tears down
@@ -102,13 +102,11 @@ class TestCode:
         # Without one, a variant runs on chance, and shrinks to values that fail only now.
         self.seeding = self._sites_where(lambda site: self.effects(site).seeds)
         self.whole_fixtures = set(keep)
-        self.whole_functions = {
-            f.function for f in facts.fixtures if f.name in {*keep, *facts.data}
-        }
+        as_they_are = {*keep, *facts.data}
+        self.whole_functions = {f.function for f in facts.fixtures if f.name in as_they_are}
         self.whole_functions.update(whole)
-        self.protective_fixtures = {
-            f.name for f in facts.fixtures if guarded and self._is_protective(f)
-        }
+        protective = filter(self._is_protective, facts.fixtures if guarded else ())
+        self.protective_fixtures = {fixture.name for fixture in protective}
 
     def set_steps_open(self, fixture: Fixture, *, is_open: bool) -> None:
         """Of a fixture that only makes data: its steps shrink, or else its value does."""
@@ -122,20 +120,30 @@ class TestCode:
     def statement(self, site: Site) -> ast.stmt:
         return self.functions[site.function].statements[site.number]
 
+    def expressions(self, site: Site) -> list[ast.expr | ast.keyword]:
+        return self.functions[site.function].expressions(site.number)
+
+    def parameters(self, site: Site) -> set[str]:
+        """Returns the parameters of the function that holds the statement."""
+        return set(syntax.parameters(self.functions[site.function].definition))
+
+    def lines(self, site: Site) -> list[Line]:
+        function = self.functions[site.function]
+        return [(function.file, line) for line in function.lines(site.number)]
+
     def hits(self, site: Site) -> int:
         """At least as many as the times that it ran, and 0 only if it never did."""
-        function = self.functions[site.function]
-        statement = function.statements[site.number]
-        if function.atomic or isinstance(statement, ast.Global | ast.Nonlocal):
+        is_declaration = isinstance(self.statement(site), ast.Global | ast.Nonlocal)
+        if is_declaration or self.functions[site.function].atomic:
             return 1
-        return max(self.facts.hits.get((function.file, n), 0) for n in function.lines(site.number))
+        return max(self.facts.hits.get(line, 0) for line in self.lines(site))
 
     def around(self, sites: Iterable[Site]) -> set[Site]:
         """These statements, and those that hold them."""
         return {Site(r, n) for r, number in sites for n in self.functions[r].lineage(number)}
 
     def sites_on(self, lines: Collection[Line]) -> set[Site]:
-        return self._sites(lambda function: self._on_lines(function, lines))
+        return self._sites_where(lambda site: any(line in lines for line in self.lines(site)))
 
     def header(self, step: Step) -> Header:
         side = step.expected and step.expected.side
@@ -184,16 +192,12 @@ class TestCode:
             for number in range(len(function.statements))
             for name in self._mentioned(Site(key, number)) - {function.name}
         }
-        return {
-            key
-            for key, function in self.functions.items()
-            if function.name in mentioned and not self.is_called_by_pytest(key)
-        }
+        named = (key for key, function in self.functions.items() if function.name in mentioned)
+        return {key for key in named if not self.is_called_by_pytest(key)}
 
     def _effects(self, site: Site) -> Effects:
-        function, found = self.functions[site.function], Effects()
-        lines = [(function.file, line) for line in function.lines(site.number)]
-        seen = [self.facts.effects[line] for line in lines if line in self.facts.effects]
+        found, effects = Effects(), self.facts.effects
+        seen = [effects[line] for line in self.lines(site) if line in effects]
         for each in seen:
             found.add(each)
         found.is_unwatched |= not seen
@@ -205,8 +209,7 @@ class TestCode:
         used = names_in([self.statement(site)]).reads
         changed = effects.objects | (effects.hidden & used)
         reaches_out = effects.globals or effects.leaves_python or effects.protects or effects.mocks
-        lines = ((function.file, line) for line in function.lines(site.number))
-        is_seen = not effects.is_unwatched and self.facts.outside.isdisjoint(lines)
+        is_seen = not effects.is_unwatched and self.facts.outside.isdisjoint(self.lines(site))
         is_test = site.function == self.facts.test
         return is_test and is_seen and not reaches_out and changed <= protection.made_by(function)
 
@@ -230,8 +233,7 @@ class TestCode:
         }.union(step.computed_slots)
 
     def _find_mentioned(self, site: Site, computed: tuple[int, ...] = ()) -> set[str]:
-        expressions = self.functions[site.function].expressions(site.number)
-        gone = {node for number in computed for node in ast.walk(expressions[number])}
+        gone = {node for number in computed for node in ast.walk(self.expressions(site)[number])}
         nodes = (node for node in syntax.header(self.statement(site)) if node not in gone)
         return {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
 
@@ -269,7 +271,7 @@ class TestCode:
     @functools.cached_property
     def yielding(self) -> set[Site]:
         """The statements that make a function a generator."""
-        found = self._sites(lambda s: (n for n, x in enumerate(s.statements) if syntax.yields(x)))
+        found = self._sites_where(lambda site: syntax.yields(self.statement(site)))
         return {site for site in found if not self.functions[site.function].is_nested(site.number)}
 
     def _failing(self, traceback: Iterable[Position]) -> Iterator[tuple[Site, Position]]:
@@ -289,10 +291,9 @@ class TestCode:
     def _sites_where(self, holds: Callable[[Site], bool]) -> set[Site]:
         return set(filter(holds, self._sites(lambda function: range(len(function.statements)))))
 
-    def _on_lines(self, function: Function, lines: Collection[Line]) -> Iterator[int]:
-        for number in range(len(function.statements)):
-            if any((function.file, line) in lines for line in function.lines(number)):
-                yield number
+    def _has_a_keep_comment(self, site: Site) -> bool:
+        function = self.functions[site.function]
+        return not function.kept_lines.isdisjoint(function.lines(site.number))
 
     def _protective(self, found: set[Site]) -> set[Site]:
         """With the calls of helpers that hold one, and with what gives one its arguments."""
@@ -318,12 +319,7 @@ class TestCode:
     def _results_read_by(self, sites: set[Site], names: dict[Site, Names]) -> set[Site]:
         """The `return` or `yield` of each fixture that these read. A mock's data is left out."""
         firm = (site for site in sites if not protection.feeds_a_mock(self.statement(site)))
-        read = {
-            name
-            for site in firm
-            for name in names[site].reads
-            if name in syntax.parameters(self.functions[site.function].definition)
-        }
+        read = {name for site in firm for name in names[site].reads & self.parameters(site)}
         functions = {fixture.function for fixture in self.facts.fixtures if fixture.name in read}
         return {site for site in names if site.function in functions and self.is_structural(site)}
 
@@ -362,13 +358,11 @@ def in_run_order(code: TestCode, plan: Plan) -> list[Step]:
     order = {line: position for position, line in enumerate(code.facts.hits)}
     ranked = []
     for key, block in code.running(plan):
-        function, rank = code.functions[key], 0 if not code.functions[key].atomic else len(order)
+        rank = len(order) if code.functions[key].atomic else 0
         for step in block:
-            lines = function.lines(step.site.number)
-            first = (order[function.file, n] for n in lines if (function.file, n) in order)
+            first = (order[line] for line in code.lines(step.site) if line in order)
             # A higher-scoped fixture was not torn down while its lines were watched.
-            unseen = (
-                2 * len(order) - rank if step.site in code.closing and rank < len(order) else rank
-            )
-            ranked.append((rank := max(rank, min(first, default=unseen)), step))
+            is_late = step.site in code.closing and rank < len(order)
+            rank = max(rank, min(first, default=2 * len(order) - rank if is_late else rank))
+            ranked.append((rank, step))
     return [step for _, step in sorted(ranked, key=lambda pair: pair[0])]

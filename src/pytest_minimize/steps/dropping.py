@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..search.ddmin import FEW_PARTS, ddmin, sweep
@@ -35,8 +35,16 @@ class Editor:
     def plan(self) -> Plan:
         return self.search.best
 
-    def first(self, plans: Iterable[Plan]) -> bool:
-        return self.search.first(map(self.movable.settled, plans)) is not None
+    def editable(self, allowed: Callable[[Step], bool] | None = None) -> list[Step]:
+        return list(filter(allowed, self.movable.editable(self.plan)))
+
+    def replace_each(self, variants: Callable[[], Mapping[Step, Sequence[Step]]]) -> None:
+        """Puts in each step's place its first variant that keeps the failure, while it has one."""
+        done = 0
+        while done < len(found := [(step, new) for step, new in variants().items() if new]):
+            plan, (step, options) = self.plan, found[done]
+            plans = (self.movable.settled(plan.edited({step: (new,)})) for new in options)
+            done += self.search.first(plans) is None
 
     def change(self, steps: Sequence[Step], change: Callable[[Step], Block]) -> None:
         """Change as many of these steps as keeps the failure."""
@@ -54,20 +62,17 @@ class Editor:
 
 
 def drop_fixtures(editor: Editor) -> None:
-    plan, code = editor.plan, editor.code
-    entries = {f.function for f in code.facts.fixtures}
-    firm = editor.movable.firm
-    users = [
-        s for s in editor.movable.needed(plan) if s.site in firm or s.site.function not in entries
-    ]
-    needed = editor.movable.fixtures_read(plan, users)
+    plan, code, movable = editor.plan, editor.code, editor.movable
+    entries, firm = {f.function for f in code.facts.fixtures}, movable.firm
+    users = [s for s in movable.needed(plan) if s.site in firm or s.site.function not in entries]
+    needed = movable.fixtures_read(users)
     needed |= {f.name for f in code.facts.fixtures if any(r == f.function for r, _ in firm)}
     needed |= code.protective_fixtures | code.whole_fixtures
-    names = [f.name for f in editor.movable.fixtures(plan) if f.function]
+    names = [f.name for f in movable.fixtures(plan) if f.function]
     names = [name for name in dict.fromkeys(names) if name not in needed]
 
     def keeping(kept: list[str]) -> Plan | None:
-        return editor.movable.without(plan, fixtures=set(names).difference(kept))
+        return movable.without(plan, fixtures=set(names).difference(kept))
 
     ddmin(editor.search, names, keeping)
 
@@ -76,28 +81,18 @@ def drop_statements(editor: Editor, allowed: Callable[[Step], bool], *, dense: b
     """Those of higher-scoped fixtures go apart, since each change sets them up again."""
     for lasting in (False, True):
         plan = editor.plan
-        steps = [
-            step
-            for step in editor.movable.droppable(plan)
-            if allowed(step) and (step.site.function in plan.lasting) == lasting
-        ]
+        droppable = filter(allowed, editor.movable.droppable(plan))
+        steps = [step for step in droppable if (step.site.function in plan.lasting) == lasting]
         _drop(editor, plan, steps, dense)
 
 
 def drop_results(editor: Editor, replaced: Collection[str]) -> None:
     """A fixture hands nothing on if nobody reads it, or if an input takes its value's place."""
     plan, code = editor.plan, editor.code
-    read = editor.movable.fixtures_read(plan, code.steps(plan))
-    functions = {
-        fixture.function
-        for fixture in editor.movable.fixtures(plan)
-        if fixture.name in replaced or fixture.name not in read
-    }
-    results = [
-        step
-        for step in editor.movable.editable(plan)
-        if step.site.function in functions and step.form is Form.WRITTEN and _hands_on(editor, step)
-    ]
+    read = editor.movable.fixtures_read(code.steps(plan))
+    idle = (f for f in editor.movable.fixtures(plan) if f.name in replaced or f.name not in read)
+    functions = {fixture.function for fixture in idle}
+    results = editor.editable(lambda s: s.site.function in functions and _hands_on(code, s))
     editor.change(results, lambda step: (replace(step, form=Form.VALUELESS, literals=()),))
 
 
@@ -111,36 +106,29 @@ def _drop(editor: Editor, plan: Plan, steps: list[Step], dense: bool) -> None:
     ddmin(editor.search, steps, keeping, dense=dense)
 
 
-def _hands_on(editor: Editor, step: Step) -> bool:
-    function, number = editor.code.functions[step.site.function], step.site.number
-    return not function.is_nested(number) and bool(syntax.handed_on(function.statements[number]))
+def _hands_on(code: TestCode, step: Step) -> bool:
+    is_own = not code.functions[step.site.function].is_nested(step.site.number)
+    value = syntax.handed_on(code.statement(step.site))
+    return is_own and step.form is Form.WRITTEN and value is not None
 
 
 def keep_parts(editor: Editor, allowed: Callable[[Step], bool]) -> None:
-    """Of an assertion or an unused assignment, keep the expression that has the effect."""
-    done = 0
-    while True:
-        plan = editor.plan
-        read = editor.code.reads(editor.code.steps(plan))
-        steps = [s for s in editor.movable.editable(plan) if allowed(s) and _parts(editor, s, read)]
-        if done >= len(steps):
-            return
-        parts = _parts(editor, step := steps[done], read)
-        changed = (replace(step, form=Form.PART, part=part) for part in parts)
-        done += not editor.first(plan.edited({step: (new,)}) for new in changed)
+    """Keeps, of an assertion or an unused assignment, only the expression that has the effect."""
+
+    def variants() -> dict[Step, list[Step]]:
+        read = editor.code.reads(editor.code.steps(editor.plan))
+        return {step: _parts(editor.code, step, read) for step in editor.editable(allowed)}
+
+    editor.replace_each(variants)
 
 
 def omit_parts(
     editor: Editor, allowed: Callable[[Step], bool], kind: type[ast.AST], *, dense: bool
 ) -> None:
-    """Elements of lists that are not literals, or else the keyword arguments of constructors."""
-    parts = [
-        (step, number)
-        for step in filter(allowed, editor.movable.editable(editor.plan))
-        for expressions in [editor.code.functions[step.site.function].expressions(step.site.number)]
-        for number in _optional(editor, step)
-        if isinstance(expressions[number], kind)
-    ]
+    """Omits elements of lists that are not literals, or else keyword arguments of constructors."""
+    code = editor.code
+    parts = [(step, n) for step in editor.editable(allowed) for n in _optional(code, step)]
+    parts = [(step, n) for step, n in parts if isinstance(code.expressions(step.site)[n], kind)]
     _omit(editor, parts, dense)
 
 
@@ -149,13 +137,14 @@ def omit_rows(editor: Editor, loops: Collection[Site]) -> None:
     code, rows = editor.code, []
     tables = [s.iter for s in map(code.statement, loops) if isinstance(s, ast.For)]
     named = {table.id for table in tables if isinstance(table, ast.Name)}
-    for step in editor.movable.editable(editor.plan):
+    for step in editor.editable():
         statement = code.statement(step.site)
         if isinstance(statement, ast.Assign) and code.header(step).names.binds & named:
             tables.append(statement.value)
-        expressions = code.functions[step.site.function].expressions(step.site.number)
         items = [item for table in tables for item in getattr(table, "elts", ())]
-        rows += [(step, n) for n in _optional(editor, step) if expressions[n] in items]
+        rows += [
+            (step, n) for n in _optional(code, step) if code.expressions(step.site)[n] in items
+        ]
     _omit(editor, rows, dense=False)
 
 
@@ -171,10 +160,8 @@ def _omit(editor: Editor, parts: list[tuple[Step, int]], dense: bool) -> None:
     sweep(editor.search, parts, keeping, dense=dense or len(parts) <= FEW_PARTS)
 
 
-def _parts(editor: Editor, step: Step, read: set[str]) -> list[int]:
-    code = editor.code
-    statement = code.statement(step.site)
-    expressions = code.functions[step.site.function].expressions(step.site.number)
+def _parts(code: TestCode, step: Step, read: set[str]) -> list[Step]:
+    statement, expressions = code.statement(step.site), code.expressions(step.site)
     if step.site in code.teardown or code.is_structural(step.site) or not expressions:
         return []
     if step.form is Form.PART and step.part is not None:
@@ -185,18 +172,17 @@ def _parts(editor: Editor, step: Step, read: set[str]) -> list[int]:
         is_unused = all(isinstance(t, ast.Name) and t.id not in read for t in statement.targets)
         parts = _active_parts(ast.Expr(statement.value)) if is_unused else iter(())
     elif isinstance(statement, ast.Assert | ast.Expr):
-        whole = statement if isinstance(statement, ast.Assert) else statement.value
-        parts = _active_parts(whole)
+        parts = _active_parts(statement if isinstance(statement, ast.Assert) else statement.value)
     else:
         return []
-    return [expressions.index(p) for p in parts if p in expressions][:_MOST_PARTS_TO_TRY]
+    numbers = [expressions.index(p) for p in parts if p in expressions][:_MOST_PARTS_TO_TRY]
+    return [replace(step, form=Form.PART, part=number) for number in numbers]
 
 
-def _optional(editor: Editor, step: Step) -> Iterator[int]:
-    expressions = editor.code.functions[step.site.function].expressions(step.site.number)
-    statement = editor.code.statement(step.site)
+def _optional(code: TestCode, step: Step) -> Iterator[int]:
+    statement, expressions = code.statement(step.site), code.expressions(step.site)
     is_simple = isinstance(statement, ast.Expr | ast.Assign | ast.Return | ast.For)
-    if not is_simple or is_assertion(statement) or step.site in editor.code.teardown:
+    if not is_simple or is_assertion(statement) or step.site in code.teardown:
         return
     if step.form not in (Form.WRITTEN, Form.PART) or step.turns is not None:
         return
@@ -301,7 +287,7 @@ def raising_parts(code: TestCode, step: Step) -> Iterator[Step]:
     statement, position = code.statement(step.site), code.failing[step.site]
     if step.form is not Form.WRITTEN or step.site in code.pinned or expects_an_error(statement):
         return
-    expressions = code.functions[step.site.function].expressions(step.site.number)
+    expressions = code.expressions(step.site)
     scopes = (e for e in expressions if isinstance(e, ast.Lambda | syntax.Comprehension))
     hidden = {part for scope in scopes for part in ast.walk(scope) if part is not scope}
     hidden.update([statement.value] if isinstance(statement, ast.Expr) else [])
@@ -325,8 +311,7 @@ def _holds(node: ast.expr | ast.keyword, position: Position) -> bool:
     if start is None or end is None:
         return False
     if node.lineno == node.end_lineno:
-        return node.lineno == position.line and node.col_offset <= start < end <= (
-            node.end_col_offset or 0
-        )
+        is_inside = node.col_offset <= start < end <= (node.end_col_offset or 0)
+        return is_inside and node.lineno == position.line
     after_start = (node.lineno, node.col_offset) <= (position.line, start)
     return after_start and position.line <= (node.end_lineno or 0)

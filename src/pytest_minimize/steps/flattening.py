@@ -24,18 +24,14 @@ _MANY_TURNS = 256
 
 
 def inline_helpers(editor: Editor) -> None:
-    plan, code = editor.plan, editor.code
+    plan, code, functions = editor.plan, editor.code, editor.code.functions
     helpers = {key: block for key, block in code.running(plan) if code.is_helper(key)}
     calls = {
         step: key
-        for step in editor.movable.editable(plan)
+        for step in editor.editable()
         if step.form is Form.WRITTEN and step.site not in code.failing and not step.computed
         for key in helpers
-        if can_inline(
-            code.statement(step.site),
-            code.functions[step.site.function],
-            code.functions[key],
-        )
+        if can_inline(code.statement(step.site), functions[step.site.function], functions[key])
     }
     uses = Counter(calls.values())
 
@@ -49,15 +45,12 @@ def inline_helpers(editor: Editor) -> None:
 
 def flatten(editor: Editor, allowed: Callable[[Step], bool]) -> None:
     """Replace a branch, a `with`, a `try` or a `while` by the part of it that ran."""
-    done = 0
-    while True:
-        plan = editor.plan
-        compound = [s for s in editor.movable.editable(plan) if s.blocks and allowed(s)]
-        compound = [step for step in compound if any(_flattened(editor, step))]
-        if done >= len(compound):
-            return
-        flat = _flattened(editor, step := compound[done])
-        done += not editor.first(plan.edited({step: (new,)}) for new in flat)
+
+    def variants() -> dict[Step, list[Step]]:
+        compound = editor.editable(lambda step: bool(step.blocks) and allowed(step))
+        return {step: list(_flattened(editor, step)) for step in compound}
+
+    editor.replace_each(variants)
 
 
 def _flattened(editor: Editor, step: Step) -> Iterator[Step]:
@@ -106,10 +99,8 @@ def restore_turns(editor: Editor, times: Callable[[Plan, Site], int]) -> None:
         if max(turns := loop.turns or ()) < _MOST_TURNS_TO_UNROLL:
             return True
         # What it runs over may have become shorter than its turns say.
-        return (
-            turns[0] == 0
-            and times(editor.plan.edited({loop: whole(loop)}), loop.site) <= len(turns) + 2
-        )
+        restored = editor.plan.edited({loop: whole(loop)})
+        return turns[0] == 0 and times(restored, loop.site) <= len(turns) + 2
 
     cut = [loop for loop in _loops(editor) if loop.turns and _items(editor, loop) is None]
     editor.change(list(filter(skips_few, cut)), whole)
@@ -121,16 +112,10 @@ def unroll(editor: Editor) -> None:
 
 
 def _loops(editor: Editor) -> list[Step]:
-    pinned = editor.code.around(editor.code.pinned)
-    return [
-        step
-        for step in editor.movable.editable(editor.plan)
-        if isinstance(editor.code.statement(step.site), ast.For)
-        and step.form is Form.WRITTEN
-        and step.site not in pinned
-        and not step.computed
-        and step.site not in editor.code.teardown
-    ]
+    code = editor.code
+    fixed = code.around(code.pinned) | code.teardown
+    loops = editor.editable(lambda step: isinstance(code.statement(step.site), ast.For))
+    return [s for s in loops if s.form is Form.WRITTEN and not s.computed and s.site not in fixed]
 
 
 def _items(editor: Editor, loop: Step) -> list[Tree] | None:
@@ -158,7 +143,7 @@ def _cut_turns(editor: Editor, loop: Step) -> None:
         loop = next(s for s in _loops(editor) if s.site == loop.site)
         plan = editor.plan
     turns = range(count) if loop.turns is None else loop.turns
-    ddmin(editor.search, turns, keeping, dense=False)
+    ddmin(editor.search, turns, keeping)
 
 
 def _turns_of(editor: Editor, loop: Step) -> Block:
@@ -166,8 +151,6 @@ def _turns_of(editor: Editor, loop: Step) -> Block:
     items = _items(editor, loop) or []
     if statement.orelse or editor.jumps(loop.blocks[0]) or len(items) > _MOST_TURNS_TO_UNROLL:
         return ()
-    return tuple(
-        Step(loop.site, (fresh_copy(loop.blocks[0]),), (item,), Form.TURN)
-        for item in items
-        if all(map(is_plain, items))
-    )
+    if not all(map(is_plain, items)):
+        return ()
+    return tuple(Step(loop.site, (fresh_copy(loop.blocks[0]),), (i,), Form.TURN) for i in items)

@@ -7,6 +7,7 @@ import functools
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ..values.text.python import TEMPLATES
@@ -20,34 +21,25 @@ _HOOK = re.compile(
 )
 
 
+@dataclass(eq=False)
 class Function:
-    def __init__(
-        self,
-        key: str,
-        file: str,
-        definition: FunctionDef,
-        kept_lines: frozenset[int] = frozenset(),
-        atomic: bool = False,
-    ) -> None:
-        """In an `atomic` function, a statement can only go as a whole."""
-        self.key, self.file, self.definition = key, file, definition
-        self.kept_lines = kept_lines  # that have a `# minimize: keep` comment
-        self.atomic = atomic
+    key: str
+    file: str
+    definition: FunctionDef
+    kept_lines: frozenset[int] = frozenset()  # that have a `# minimize: keep` comment
+    atomic: bool = False  # a statement of it can only go as a whole
+
+    def __post_init__(self) -> None:
         self.statements: list[ast.stmt] = []
         self.inner: list[list[list[int]]] = []  # the numbers in each block of each statement
         self.parents: list[int | None] = []
-        self.body = self._number(definition.body, None)
+        self.body = self._number(self.definition.body, None)
         self.literals = functools.cache(self._literals)
         self.expressions = functools.cache(self._expressions)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Function, (
-            self.key,
-            self.file,
-            copied(self.definition),
-            self.kept_lines,
-            self.atomic,
-        )
+        definition = copied(self.definition)
+        return Function, (self.key, self.file, definition, self.kept_lines, self.atomic)
 
     @property
     def name(self) -> str:
@@ -114,15 +106,9 @@ class Function:
 
     def at(self, line: int, column: int | None) -> int | None:
         """The innermost statement at a position."""
-        around = [
-            n for n, s in enumerate(self.statements) if s.lineno <= line <= (s.end_lineno or 0)
-        ]
-        started = [
-            n
-            for n in around
-            if column is None
-            or (self.statements[n].lineno, self.statements[n].col_offset) <= (line, column)
-        ]
+        spans = (((s.lineno, s.col_offset), s.end_lineno or 0) for s in self.statements)
+        around = {n: start for n, (start, end) in enumerate(spans) if start[0] <= line <= end}
+        started = [n for n, start in around.items() if column is None or start <= (line, column)]
         return max(started or around, default=None)
 
     def fingerprint(self, number: int) -> str:

@@ -5,22 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 
+from . import syntax
 from .function import Function
-from .syntax import (
-    OWNERS,
-    FunctionDef,
-    assignment,
-    copied,
-    dotted,
-    free_names,
-    is_pure,
-    names_in,
-    parameters,
-    placed,
-    rename,
-    store,
-    unused_name,
-)
+from .syntax import FunctionDef, copied, free_names, is_pure, names_in, parameters, placed
 
 _OWN_SCOPE = FunctionDef | ast.Lambda | ast.ClassDef | ast.Global | ast.Nonlocal
 _LEAVES = ast.Return | ast.Yield | ast.YieldFrom
@@ -55,16 +42,14 @@ def can_inline(statement: ast.stmt, caller: Function, helper: Function) -> bool:
     call, function = call_in(statement), helper.definition
     if call is None or helper.file != caller.file or helper is caller or function.decorator_list:
         return False
-    spellings = (
-        [f"{owner}.{helper.name}" for owner in OWNERS] if helper.is_method else [helper.name]
-    )
+    owners = [f"{owner}." for owner in syntax.OWNERS] if helper.is_method else [""]
     awaited = isinstance(getattr(statement, "value", None), ast.Await)
     last = function.body[-1]
     inner = (node for s in function.body for node in ast.walk(s))
     visible = {*caller.locals, *parameters(caller.definition)}
     return (
         isinstance(call.func, ast.Name | ast.Attribute)
-        and dotted(call.func) in spellings
+        and syntax.dotted(call.func) in [owner + helper.name for owner in owners]
         and awaited == isinstance(function, ast.AsyncFunctionDef)
         and bindings(statement, helper) is not None
         and not any(isinstance(n, _OWN_SCOPE | _LEAVES) and n is not last for n in inner)
@@ -98,10 +83,10 @@ def inlined(
             new_names[name] = given.id
             del passed[name]
         elif name in outside:
-            new_names[name] = unused_name(name, outside | inside.binds | inside.reads)
-    rename(body, new_names)
+            new_names[name] = syntax.unused_name(name, outside | inside.binds | inside.reads)
+    syntax.rename(body, new_names)
     made: list[ast.stmt] = [
-        assignment(store(new_names.get(name, name)), copied(given), call)
+        syntax.assignment(syntax.store(new_names.get(name, name)), copied(given), call)
         for name, given in passed.items()
         if name in inside.reads or not is_pure(given)
     ]

@@ -21,6 +21,7 @@ _FIXED_CALL = re.compile(
     r"sleep|wait(?:_for\w*|_until\w*)?|(?:set_?)?timeout|approx|round|raises|warns|print|subTest"
     r"|assert(?:Raises|Warns)\w*|(?:importor)?skip(?:Test)?|x?fail|fixture"
 )
+_WITHOUT_INPUTS = FunctionDef | ast.ClassDef | ast.If | ast.While | ast.Match | ast.Raise
 _DISPLAYS: dict[str, Callable[[list[ast.expr]], ast.expr]] = {
     "list": lambda parts: ast.List(parts, ast.Load()),
     "tuple": lambda parts: ast.Tuple(parts, ast.Load()),
@@ -49,9 +50,7 @@ def is_literal(node: ast.AST | None) -> bool:
 
 def numbered_literals(statement: ast.stmt) -> list[ast.expr]:
     """Replay files rest on these numbers, so no name has a say in them."""
-    if isinstance(
-        statement, FunctionDef | ast.ClassDef | ast.If | ast.While | ast.Match | ast.Raise
-    ):
+    if isinstance(statement, _WITHOUT_INPUTS):
         return []
     aside = [getattr(statement, field, None) for field in ("msg", "annotation")]
     return list(_literals(statement, lambda node: node in aside))

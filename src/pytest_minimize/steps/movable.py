@@ -30,7 +30,8 @@ class Movable:
         self.code = code
         self.kept = Kept()
         self._attributes = self._bound_attributes(original)
-        self._reassignments = dict(reassignments(code, original))
+        blocks = original.functions.values()
+        self._reassignments = dict(e for b in blocks for e in _reassignments(code, b, {}, set()))
         self._unfathomable: set[str] = set()  # names that seem undefined in the unchanged test
         self._unfathomable = {name for _, names in self._orphans(original) for name in names}
 
@@ -72,12 +73,8 @@ class Movable:
         code = self.code
         required, steps = self.required, code.steps(plan)
         fixed = {step for step in steps if step.site in required}
-        results = {
-            step
-            for _, block in code.running(plan)
-            for step in block
-            if code.is_structural(step.site)
-        }
+        outermost = (step for _, block in code.running(plan) for step in block)
+        results = {step for step in outermost if code.is_structural(step.site)}
         return fixed | self.definitions_for(plan, fixed | results)
 
     def _cleans_up(self, step: Step) -> bool:
@@ -123,9 +120,7 @@ class Movable:
         steps = self.code.steps(plan)
         binds = {step: self._scoped(step, self.code.header(step).names.binds) for step in steps}
         counts = Counter(name for names in binds.values() for name in names)
-        binder = {
-            name: step for step, names in binds.items() for name in names if counts[name] == 1
-        }
+        binder = {n: step for step, names in binds.items() for n in names if counts[n] == 1}
         sites = Counter(step.site for step in steps)
         at = {step.site: step for step in steps if sites[step.site] == 1}
         found, pending = set[Step](), list(users)
@@ -138,16 +133,12 @@ class Movable:
             found |= new
         return found
 
-    def fixtures_read(self, plan: Plan, steps: Iterable[Step]) -> set[str]:
-        """The fixtures whose values these steps use."""
-        names = {fixture.name for fixture in self.code.facts.fixtures}
-        return {
-            name
-            for step in steps
-            if not self.code.is_helper(step.site.function)
-            for name in self.code.header(step).names.reads & names
-            if name in syntax.parameters(self.code.functions[step.site.function].definition)
-        }
+    def fixtures_read(self, steps: Iterable[Step]) -> set[str]:
+        """Returns the fixtures whose values these steps use."""
+        code = self.code
+        own = (step for step in steps if not code.is_helper(step.site.function))
+        read = {name for s in own for name in code.header(s).names.reads & code.parameters(s.site)}
+        return read & {fixture.name for fixture in code.facts.fixtures}
 
     def fixtures(self, plan: Plan) -> list[Fixture]:
         return [f for f in self.code.facts.fixtures if f.name not in plan.dropped]
@@ -172,9 +163,7 @@ class Movable:
         code = self.code
         function = code.functions[key]
         given = set(syntax.parameters(function.definition))
-        undefined = (
-            function.locals - given | given.intersection(dropped) | gone
-        ) - self._unfathomable
+        undefined = function.locals - given | given.intersection(dropped) | gone
 
         def bound_in(steps: Block) -> set[str]:
             return {name for step in walk(steps) for name in code.header(step).names.binds}
@@ -200,21 +189,16 @@ class Movable:
                     else:
                         yield from visit(inner, undefined)
 
-        yield from visit(block, undefined)
+        yield from visit(block, undefined - self._unfathomable)
 
 
-def reassignments(code: TestCode, plan: Plan) -> Iterator[tuple[Use, Site]]:
-    """For each use of a name that is assigned anew, the assignment that it is meant to see.
+def _reassignments(
+    code: TestCode, block: Block, sources: dict[str, Site], bound: set[str]
+) -> Iterator[tuple[Use, Site]]:
+    """Yields each use of a name that is assigned anew, with the assignment that it has to see.
 
     Without that one, a step would still run, but on the object of an earlier part of the test.
     """
-    for block in plan.functions.values():
-        yield from _visit(code, block, {}, set())
-
-
-def _visit(
-    code: TestCode, block: Block, sources: dict[str, Site], bound: set[str]
-) -> Iterator[tuple[Use, Site]]:
     for step in block:
         names, statement = code.header(step).names, code.statement(step.site)
         yield from (((step.site, name), sources[name]) for name in names.reads & sources.keys())
@@ -223,7 +207,7 @@ def _visit(
         bound |= names.binds
         for inner in step.blocks:
             if isinstance(statement, syntax.FunctionDef):
-                yield from _visit(code, inner, {}, set())
+                yield from _reassignments(code, inner, {}, set())
             else:  # only a `with` is sure to run its block
                 own = sources if isinstance(statement, syntax.With) else dict(sources)
-                yield from _visit(code, inner, own, bound)
+                yield from _reassignments(code, inner, own, bound)

@@ -18,17 +18,7 @@ from ..values.state import CODE
 from ..values.tree import Tree, size
 from .effects import Owner, seen_call
 from .function import Function
-from .syntax import (
-    OWNERS,
-    FunctionDef,
-    Try,
-    With,
-    called_by,
-    dotted,
-    header,
-    parameters,
-    yields,
-)
+from .syntax import OWNERS, FunctionDef, Try, With, called_by, dotted, header, parameters, yields
 
 _MOCKING = (
     *("unittest.mock", "mock", "pytest_mock", "flexmock", "mockito", "freezegun", "time_machine"),
@@ -97,9 +87,8 @@ def acts_on_import(
         return True
     module = str(getattr(thing if isinstance(thing, CODE) else type(thing), "__module__", ""))
     file = getattr(sys.modules.get(module), "__file__", None)
-    is_project = (
-        isinstance(file, str) and not is_installed(file) and file != namespace.get("__file__")
-    )
+    is_other_file = isinstance(file, str) and file != namespace.get("__file__")
+    is_project = is_other_file and not is_installed(str(file))
     return (is_project and is_early) or is_for_mocking(module)
 
 
@@ -182,24 +171,22 @@ def teardown(function: Function) -> Iterator[int]:
     for number, statement in enumerate(function.statements):
         if isinstance(statement, Try) and not function.atomic:
             final.update(function.inner[number][-1])
+        decorators = getattr(statement, "decorator_list", ())
         if _CLEAN_UP_CALL.fullmatch(called_by(statement)):
             final.add(number)
             registered = {n.id for n in ast.walk(statement) if isinstance(n, ast.Name)}
             for earlier, other in enumerate(function.statements[:number]):
                 if isinstance(other, FunctionDef) and other.name in registered:
                     yield from _inside(function, earlier)
-        elif any(
-            _CLEAN_UP_CALL.search(dotted(d)) for d in getattr(statement, "decorator_list", ())
-        ):
+        elif any(_CLEAN_UP_CALL.search(dotted(each)) for each in decorators):
             yield from _inside(function, number)
         after_yield = not all(function.are_alternatives(pause, number) for pause in pauses)
         if is_all or after_yield or final.intersection(function.lineage(number)):
             yield number
         elif yields(statement) and not function.is_nested(number):
             following = function.statements[number + 1 : number + 2]
-            leaves = function.parents[number] is not None and any(
-                isinstance(s, ast.Return) for s in following
-            )
+            is_inner = function.parents[number] is not None
+            leaves = is_inner and any(isinstance(each, ast.Return) for each in following)
             if not (leaves or isinstance(statement, With) or function.name.startswith("test")):
                 pauses.append(number)
 

@@ -59,16 +59,13 @@ class Renderer:
                 return self.block(step.blocks[0])
             case Form.TURN:
                 self.slots = {0}
-                made = [
-                    assignment(copied(written.target), expression_of(step.literals[0]), written)
-                ]
-                made += self.block(step.blocks[0])
+                turn = assignment(copied(written.target), expression_of(step.literals[0]), written)
+                made = [turn, *self.block(step.blocks[0])]
             case Form.INLINED:
                 made = self._inlined(step, function)
             case Form.PART | Form.PROBING:
-                made = [
-                    self._own_copy(step, function, placed(ast.Expr(_kept(step, function)), written))
-                ]
+                part = placed(ast.Expr(_kept(step, function)), written)
+                made = [self._own_copy(step, function, part)]
             case Form.UNCHECKED:
                 ignored = ast.ExceptHandler(load("AssertionError"), None, [ast.Pass()])
                 call: Any = self._own_copy(step, function, written)
@@ -106,9 +103,8 @@ class Renderer:
                     operand = self.spell(step.expected.value)
                 else:
                     operand = copied(ast.Expr(node), change).value
-                return placed(
-                    self.watch(side, operand) if step.site == self.watched else operand, node
-                )
+                is_watched = step.site == self.watched
+                return placed(self.watch(side, operand) if is_watched else operand, node)
             if (n := numbers.pop(id(node), None)) in step.computed:
                 self.slots.add(own := step.computed_slots[step.computed.index(n)])
                 return placed(self.spell(bundle({"value": step.literals[own]})), node)
@@ -165,14 +161,13 @@ def _kept(step: Step, function: Function) -> Any:
 
 def _only_turns(iterable: ast.expr, turns: tuple[int, ...]) -> ast.expr:
     end = max(turns, default=-1) + 1
+    counting = ast.Call(load("range"), [ast.Constant(end)], [])
     if (items := static_items(iterable, end)) is not None:
         items = [items[turn] for turn in turns if turn < len(items)]
         if len(items) > 3 and [identity(item) for item in items] == list(range(end)):
-            return ast.Call(load("range"), [ast.Constant(end)], [])
+            return counting
         return expression_of(Node("list", items))
     test = ast.Compare(load("turn"), [ast.In()], [expression_of(Node("tuple", turns))])
-    numbered = ast.Call(
-        load("zip"), [ast.Call(load("range"), [ast.Constant(end)], []), iterable], []
-    )
+    numbered = ast.Call(load("zip"), [counting, iterable], [])
     target = ast.Tuple([store("turn"), store("item")], ast.Store())
     return ast.GeneratorExp(load("item"), [ast.comprehension(target, numbered, [test], 0)])

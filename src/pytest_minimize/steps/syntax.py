@@ -15,6 +15,7 @@ Loop: TypeAlias = ast.For | ast.AsyncFor | ast.While
 With: TypeAlias = ast.With | ast.AsyncWith
 Try: TypeAlias = ast.Try | ast.TryStar
 Comprehension: TypeAlias = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_Scope: TypeAlias = FunctionDef | ast.Lambda | Comprehension | ast.ClassDef
 N = TypeVar("N", bound=ast.AST)
 
 OWNERS = ("self", "cls")
@@ -23,9 +24,6 @@ _ASSERTING = re.compile(r"_?assert|fail$", re.IGNORECASE)
 _OWN_ASSERTING = re.compile(r"_?assert(?![a-z])")  # a project may ship its own
 _EQUALITY = re.compile(r"(?!.*(not|less|greater)).*(equal|close|same)|assert_match$", re.IGNORECASE)
 _EXPECTS_AN_ERROR = re.compile(r"raises|warns|suppress|deprecated_call|assertLogs", re.IGNORECASE)
-_EXPECTS_CONTENT = re.compile(
-    r"assert(?:_\w+_with|_any_\w+|_has_\w+|In|InHTML|Contains|Regex)|(?:starts|ends)with|search"
-)
 _OWN_COMPARISON = "minimize_is_equality"  # on the call of a project's own assertEqual
 
 
@@ -184,7 +182,7 @@ def free_names(nodes: Iterable[ast.AST]) -> set[str]:
 
 
 def _collect(node: ast.AST, names: Names) -> None:
-    if isinstance(node, FunctionDef | ast.Lambda | Comprehension | ast.ClassDef):
+    if isinstance(node, _Scope):
         _collect_scope(node, names)
         return
     if isinstance(node, ast.Name):
@@ -205,9 +203,7 @@ def _collect(node: ast.AST, names: Names) -> None:
         _collect(child, names)
 
 
-def _collect_scope(
-    node: FunctionDef | ast.Lambda | Comprehension | ast.ClassDef, names: Names
-) -> None:
+def _collect_scope(node: _Scope, names: Names) -> None:
     inner = names_in(ast.iter_child_nodes(node))
     outside: list[ast.AST] = [*getattr(node, "decorator_list", ())]
     if isinstance(node, FunctionDef | ast.Lambda):
@@ -260,16 +256,6 @@ def is_assertion(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Assert)
 
 
-def expects_content(statement: ast.stmt) -> bool:
-    """It looks for something in a result or among a mock's calls, which less input may lack."""
-    test = (
-        statement.test if isinstance(statement, ast.Assert) else getattr(statement, "value", None)
-    )
-    if isinstance(test, ast.Compare):
-        return isinstance(test.ops[0], ast.In)
-    return test is not None and bool(_EXPECTS_CONTENT.fullmatch(known_callee(test)))
-
-
 def expects_an_error(statement: ast.stmt) -> bool:
     calls = [i.context_expr for i in statement.items] if isinstance(statement, With) else []
     calls += [statement.value] if isinstance(statement, ast.Expr) else []
@@ -319,13 +305,14 @@ def _test_of(statement: ast.stmt) -> ast.expr | None:
 
 
 def _exact(operand: ast.expr) -> ast.expr:
-    is_approximate = isinstance(operand, ast.Call) and callee(operand) == "approx" and operand.args
-    return operand.args[0] if is_approximate and isinstance(operand, ast.Call) else operand
+    if isinstance(operand, ast.Call) and callee(operand) == "approx" and operand.args:
+        return operand.args[0]
+    return operand
 
 
 def is_checked_by_an_object(statement: ast.stmt) -> bool:
     """As in `data_regression.check(actual)`, where that object knows what is expected."""
-    call = statement.value if isinstance(statement, ast.Expr) else None
-    return (
-        isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and len(call.args) == 1
-    )
+    match statement:
+        case ast.Expr(value=ast.Call(func=ast.Attribute(), args=[_])):
+            return True
+    return False
