@@ -78,7 +78,7 @@ class _Cursor:
 def ddmin(
     search: Search[T], parts: Sequence[Part], assemble: Assemble[Part, T], *, dense: bool = False
 ) -> list[Part]:
-    """Reduce `parts` to a 1-minimal list. `dense` says that most are probably needed."""
+    """Reduces `parts` to a 1-minimal list. `dense` says that most are probably needed."""
     while len(kept := sweep(search, parts, assemble, dense=dense)) < len(parts):
         parts, dense = kept, True
     return kept
@@ -87,7 +87,7 @@ def ddmin(
 def sweep(
     search: Search[T], parts: Sequence[Part], assemble: Assemble[Part, T], *, dense: bool = False
 ) -> list[Part]:
-    """One sweep of ddmin. A sweep that deletes nothing has tried each part on its own."""
+    """Returns the parts left by one sweep. If it deletes nothing, it has tried each on its own."""
     while len(parts) > _MANY and not dense:
         # Halving down to one part would rerun a huge candidate at every step.
         step = len(parts) // _BLOCKS + 1
@@ -123,7 +123,7 @@ def _joined(blocks: Iterable[Sequence[Part]]) -> list[Part]:
 
 
 def bisect(search: Search[T], count: int, proposal: Callable[[int], T | None]) -> None:
-    """Look for the lowest n in range(count) whose proposal is taken, as if all above it were."""
+    """Finds the lowest n in range(count) whose proposal is taken, as if all above it were."""
     low, high = 0, count
     while low < high:
         middle = (low + high) // 2
@@ -132,7 +132,7 @@ def bisect(search: Search[T], count: int, proposal: Callable[[int], T | None]) -
 
 
 def _middles(low: int, high: int) -> Iterator[int]:
-    """Those that a bisection may come to, the soonest first."""
+    """Yields the positions that a bisection may come to, the soonest first."""
     stretches = deque([(low, high)])
     while stretches:
         low, high = stretches.popleft()
@@ -142,7 +142,7 @@ def _middles(low: int, high: int) -> Iterator[int]:
 
 
 def fewest(parts: Sequence[Part], holds: Callable[[list[Part]], bool]) -> list[Part]:
-    """ddmin with a plain test and no gate. The test is known to hold for all the parts."""
+    """Runs ddmin with a plain test and no gate. The test is known to hold for all the parts."""
     return ddmin(_Plain(list(parts), holds), parts, lambda kept: kept)
 
 
@@ -170,7 +170,7 @@ class _Plain(Generic[Part]):
 def spread(
     search: Search[T], parts: Sequence[Part], assemble: Assemble[Part, T]
 ) -> tuple[list[Part], bool]:
-    """The parts that are left, and whether most of them are probably needed.
+    """Returns the parts that are left, and whether most of them are probably needed.
 
     Pieces that can each go are then deleted together. Where they cannot, as when either of two
     will do, it gives up and leaves the rest to a sweep.
@@ -213,7 +213,7 @@ def halve(
     weigh: Callable[[Part], float],
     assemble: Assemble[Part, T],
 ) -> list[Part]:
-    """Reduce the parts of these blocks to a 1-minimal list. Later parts are kept by preference.
+    """Reduces the parts of these blocks to a 1-minimal list. It prefers to keep later parts.
 
     It first takes one part of the first block to be enough. If not, every block is halved by weight
     before any is halved again, so that k needed parts cost a multiple of k times the whole weight.
@@ -244,7 +244,7 @@ def _chase(
     weigh: Callable[[Part], float],
     assemble: Assemble[Part, T],
 ) -> list[Part] | None:
-    """The last parts that were taken. If a later half will not do, it assumes the other."""
+    """Returns the last parts that were taken. If a later half will not do, it assumes the other."""
     taken = None
     while len(parts) > 1:
         parts, late = _halves(parts, weigh)

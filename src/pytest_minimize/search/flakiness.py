@@ -22,25 +22,25 @@ _PAIRS_AT_A_TIME = 5
 
 
 def interleaving(each: int) -> str:
-    """`each` Rs and Cs in a fixed, irregular order: periodic noise fools strict alternation."""
+    """Returns `each` Rs and Cs in a fixed, irregular order: periodic noise fools alternation."""
     order = list("RC" * each)
     random.Random(each).shuffle(order)
     return "".join(order)
 
 
 def chance_of_split(each: int, control_failures: int) -> float:
-    """Fisher's exact test: how likely it is that R failed every run, and C not, by luck."""
+    """Returns how likely it is that R failed every run, and C not, by luck: Fisher's exact test."""
     failures = each + control_failures
     return math.comb(failures, each) / math.comb(2 * each, each)
 
 
 def tries_to_see(rate: float, miss: float) -> int:
-    """Runs after which a failure of this rate has stayed hidden with a chance below `miss`."""
+    """Returns the runs after which a failure of this rate is hidden with a chance below `miss`."""
     return max(1, math.ceil(math.log(miss) / math.log(1 - rate)))
 
 
 def odds_of_difference(result_failures: int, control_failures: int) -> float:
-    """Odds that only R really fails, against both failing alike, after as many runs of each."""
+    """Returns the odds that only R really fails, and not both alike, after as many runs of each."""
     share = 0.95  # of all failures that are R's, if only R really fails
     return (2 * share) ** result_failures * (2 * (1 - share)) ** control_failures
 
@@ -200,7 +200,7 @@ class StrictGate(Gate[C]):
         )
 
     def _roll_back(self) -> bool:
-        """Return to a candidate that fails steadily. False if not even the original does."""
+        """Goes back to a candidate that fails steadily. Returns False if there is none."""
         self._complete = False
         original = self.original
         if not (self._steady(original) or (self._isolate() and self._steady(original))):
@@ -212,19 +212,19 @@ class StrictGate(Gate[C]):
 
 
 class IntermittentGate(Gate[C]):
-    """For a failure that shows only in some runs."""
+    """The gate for a failure that shows only in some runs."""
 
     _tries = 1  # runs in which its failure shows, most of the time
     _looks = 1  # a candidate that has not failed yet gets this many times as many
 
     @property
     def rate(self) -> float:
-        """How often the original fails. The two added runs keep it off 0 and 1."""
+        """Returns how often the original fails. The two added runs keep it off 0 and 1."""
         return (self._failures(self.original) + 1) / (len(self.ledger.answers(self.original)) + 2)
 
     @property
     def tries(self) -> int:
-        """Runs in which a real failure is all but sure to show."""
+        """Returns the number of runs in which a real failure is all but sure to show."""
         return 2 * self._tries
 
     def baseline(self) -> Standing:

@@ -116,7 +116,7 @@ class Gate(abc.ABC, Generic[C]):
     def _announced(
         self, proposals: Iterable[C | None], *, spare_for_repeats: bool
     ) -> Iterator[C | None]:
-        """The same proposals, while the oracle is told of the next ones."""
+        """Yields the same proposals, while it tells the oracle of the next ones."""
         if (width := self.width) == 1:
             yield from proposals
             return
@@ -132,7 +132,7 @@ class Gate(abc.ABC, Generic[C]):
 
     @contextlib.contextmanager
     def admitting(self, condition: Callable[[C], bool]) -> Iterator[None]:
-        """Meanwhile, a candidate that reproduces is taken only if it also meets this."""
+        """Adds a condition for taking a candidate that reproduces, until the block ends."""
         self._conditions.append(condition)
         try:
             yield
@@ -140,17 +140,17 @@ class Gate(abc.ABC, Generic[C]):
             self._conditions.pop()
 
     def go_back(self, length: int) -> None:
-        """To where the lineage had this length, since a later check has refused what came of it."""
+        """Cuts the lineage to this length, since a later check has refused the rest."""
         del self._lineage[length:]
         self._control_rank = ()
 
     def reconsider(self) -> None:
-        """The oracle has become more lenient, so ask again about what it rejected."""
+        """Forgets the rejections, because the oracle has become more lenient."""
         self.ledger.forget_rejections()
         self._control, self._control_rank = None, ()
 
     def reproduces(self, candidate: C) -> bool:
-        """Ask about a candidate without taking it."""
+        """Asks about a candidate without taking it."""
         if not self._oracle.has_time_to_search(self.best):
             raise SearchCut
         if not (accepted := self._accepts(candidate)):
@@ -158,7 +158,7 @@ class Gate(abc.ABC, Generic[C]):
         return accepted
 
     def reproduces_afresh(self, candidate: C) -> bool:
-        """For an answer that much depends on, and that leaked state could have given."""
+        """Asks about a candidate in a fresh runner too, in case leaked state has answered."""
         if not self.reproduces(candidate):
             return False
         self._oracle.refresh()
@@ -176,7 +176,7 @@ class Gate(abc.ABC, Generic[C]):
     def reduce(
         self, shrink: Callable[[Search[C]], None], present: Callable[[C], Sequence[C]] | None = None
     ) -> Conclusion[C]:
-        """Search and confirm, after `baseline` has said CONFIRMED.
+        """Searches and confirms, after `baseline` has said CONFIRMED.
 
         `present` may turn the smallest candidate into larger ones that are safer to show, the
         safest first. The first of them that reproduces is the result.
@@ -198,18 +198,18 @@ class Gate(abc.ABC, Generic[C]):
 
     @abc.abstractmethod
     def baseline(self) -> Standing:
-        """Rerun the original, to learn whether there is anything to search for."""
+        """Reruns the original, to learn whether there is anything to search for."""
 
     @abc.abstractmethod
     def _accepts(self, candidate: C) -> bool: ...
 
     def _has_reproduced(self, candidate: C) -> bool:
-        """It is true of every candidate that `_accepts`, and may take fewer reruns."""
+        """Returns True for every candidate that `_accepts`, and may take fewer reruns."""
         return self._accepts(candidate)
 
     @abc.abstractmethod
     def _doubted(self, candidate: C) -> bool:
-        """Its reruns so far rule it out."""
+        """Returns whether its reruns so far rule it out."""
 
     @abc.abstractmethod
     def _search_and_confirm(self, shrink: Callable[[Search[C]], None]) -> tuple[Standing, C]: ...
@@ -229,7 +229,7 @@ class Gate(abc.ABC, Generic[C]):
         return next((c for c in options if c.key == best.key or self._accepts(c)), best)
 
     def _consider_as_control(self, candidate: C) -> None:
-        """The control is the nearest neighbour that does not reproduce: best, one that passes."""
+        """Keeps as the control the nearest neighbour that does not reproduce, or best, passes."""
         answers = self.ledger.answers(candidate)
         if not all(answer.reproduces for answer in answers):
             conclusive = self.ledger.verdict(candidate) is Verdict.DOES_NOT
@@ -238,7 +238,7 @@ class Gate(abc.ABC, Generic[C]):
                 self._control, self._control_rank = candidate, rank
 
     def _isolate(self) -> bool:
-        """Used and fresh runners may disagree, so believe only fresh ones from now on."""
+        """Believes only fresh runners from now on, since used ones may disagree with them."""
         if not self._oracle.isolate():
             return False
         self.ledger.forget_used_runners()
@@ -246,7 +246,6 @@ class Gate(abc.ABC, Generic[C]):
         return True
 
     def _drop_doubted(self) -> None:
-        """Drop the first doubted candidate and all that was derived from it."""
         for position, candidate in enumerate(self._lineage[1:], start=1):
             if self._doubted(candidate):
                 self.go_back(position)
@@ -296,7 +295,7 @@ class Focus(Partial[T]):
         return is_kept
 
     def bookmark(self) -> Callable[[], None]:
-        """Calling it takes back all the edits since."""
+        """Returns a function that takes back all the edits from now on."""
         return functools.partial(self._gate.go_back, len(self._gate.lineage))
 
     def reproduces(self, part: T) -> bool:

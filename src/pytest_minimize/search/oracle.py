@@ -40,7 +40,7 @@ class Reducible(Protocol):
     def size(self) -> int: ...
 
     def simpler_than(self, other: Self) -> bool:
-        """A strict order with no endless descent, so that every search ends."""
+        """Compares in a strict order with no endless descent, so that every search ends."""
 
 
 C = TypeVar("C", bound=Reducible)
@@ -50,25 +50,25 @@ C_contra = TypeVar("C_contra", bound=Reducible, contravariant=True)
 class Oracle(Protocol[C_contra]):
     @property
     def width(self) -> int:
-        """How many reruns it can run at once."""
+        """Returns how many reruns it can run at once."""
 
     def expect(self, candidates: Sequence[C_contra], *, soon: bool) -> None:
-        """It may start a rerun for each of these now. Those that are due soon go first."""
+        """May start a rerun for each of these now. Those that are due soon go first."""
 
     def change_course(self) -> None:
-        """What was expected and has not been started is no longer likely."""
+        """Forgets what was expected and has not been started."""
 
     def ask(self, candidate: C_contra) -> Answer | None:
-        """Rerun once. None means that the candidate is invalid, and that nothing was run."""
+        """Reruns once. Returns None if the candidate is invalid, and nothing was run."""
 
     def refresh(self) -> None:
-        """Give the next rerun a fresh runner."""
+        """Gives the next rerun a fresh runner."""
 
     def isolate(self) -> bool:
-        """Give every rerun a fresh runner. False if that is impossible, or so already."""
+        """Gives every rerun a fresh runner. Returns False if it cannot, or does already."""
 
     def has_time_to_search(self, best: C_contra) -> bool:
-        """False once the time left is needed to confirm `best`."""
+        """Returns False once the time left is needed to confirm `best`."""
 
 
 class OneAtATime:
@@ -100,7 +100,7 @@ class Ledger(Generic[C]):
 
     @property
     def disagreements(self) -> int:
-        """Candidates whose reruns ever disagreed, forgotten answers included."""
+        """Counts the candidates whose reruns ever disagreed, forgotten answers included."""
         return len(self._disagreed)
 
     @property
@@ -128,7 +128,7 @@ class Ledger(Generic[C]):
         return self._forgotten.get(candidate.key, []) + self.answers(candidate)
 
     def verdict(self, candidate: C) -> Verdict | None:
-        """What all its reruns agree on, or None before the first."""
+        """Returns what all its reruns agree on, or None before the first."""
         verdicts = {answer.verdict for answer in self.answers(candidate)}
         if len(verdicts) > 1 or candidate.key in self._invalid:
             return Verdict.INCONCLUSIVE

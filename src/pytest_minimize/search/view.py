@@ -20,20 +20,20 @@ class Search(Protocol[T]):
 
     @property
     def width(self) -> int:
-        """How many reruns it can run at once."""
+        """Returns how many reruns it can run at once."""
 
     def first(self, proposals: Iterable[T | None]) -> int | None:
-        """Take the first proposal that is simpler and reproduces, and return its position.
+        """Takes the first proposal that is simpler and reproduces, and returns its position.
 
         A None stands for a proposal that turned out to be invalid. Proposals come as one round,
         each assuming that those before it were rejected, so they may be tried side by side.
         """
 
     def promising(self, proposals: Iterable[T | None]) -> list[bool]:
-        """Which of these have reproduced in all their reruns, of which there is at least one."""
+        """Returns which of these have reproduced in all their reruns, after at least one."""
 
     def expect(self, proposals: Iterable[T | None]) -> None:
-        """These are likely to be proposed soon. It changes no answer, only how soon it comes."""
+        """Announces likely proposals. It changes no answer, only how soon it comes."""
 
 
 class Partial(Generic[T]):
@@ -82,7 +82,7 @@ def attempt(search: Search[T], *proposals: T | None) -> bool:
 
 
 def foresee(search: Search[T], passes: Callable[[Search[T]], object]) -> None:
-    """Tell the search what these passes would propose first, if it rejected everything."""
+    """Tells the search what these passes would propose first, if it rejected everything."""
     if search.width > 1:
         rehearsal = _Rehearsal(search.best, LOOKAHEAD * search.width)
         with contextlib.suppress(_Enough):

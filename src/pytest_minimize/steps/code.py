@@ -109,7 +109,7 @@ class TestCode:
         self.protective_fixtures = {fixture.name for fixture in protective}
 
     def set_steps_open(self, fixture: Fixture, *, is_open: bool) -> None:
-        """Of a fixture that only makes data: its steps shrink, or else its value does."""
+        """Chooses what shrinks of a fixture that only makes data: its steps, or its value."""
         if is_open:
             self.facts.data.discard(fixture.name)
             self.whole_functions.discard(fixture.function)
@@ -132,14 +132,14 @@ class TestCode:
         return [(function.file, line) for line in function.lines(site.number)]
 
     def hits(self, site: Site) -> int:
-        """At least as many as the times that it ran, and 0 only if it never did."""
+        """Returns at least the times that it ran, and 0 only if it never did."""
         is_declaration = isinstance(self.statement(site), ast.Global | ast.Nonlocal)
         if is_declaration or self.functions[site.function].atomic:
             return 1
         return max(self.facts.hits.get(line, 0) for line in self.lines(site))
 
     def around(self, sites: Iterable[Site]) -> set[Site]:
-        """These statements, and those that hold them."""
+        """Returns these statements, and those that hold them."""
         return {Site(r, n) for r, number in sites for n in self.functions[r].lineage(number)}
 
     def sites_on(self, lines: Collection[Line]) -> set[Site]:
@@ -162,7 +162,7 @@ class TestCode:
         return {name for step in block for name in self.header(step).names.reads}
 
     def running(self, plan: Plan) -> Iterator[tuple[str, Block]]:
-        """The functions that something still calls."""
+        """Yields the functions that something still calls."""
         idle = {f.function for f in self.facts.fixtures if f.name in plan.dropped}
         helpers = {key for key in plan.functions if self.is_helper(key)}
         live = [key for key in plan.functions if key not in idle and key not in helpers]
@@ -185,7 +185,7 @@ class TestCode:
 
     @functools.cached_property
     def _helpers(self) -> set[str]:
-        """Called by name from other test code."""
+        """Returns the functions that other test code calls by name."""
         mentioned = {
             name
             for key, function in self.functions.items()
@@ -204,7 +204,7 @@ class TestCode:
         return found
 
     def _cleans_up_nothing(self, site: Site) -> bool:
-        """It was seen to change no more than what ends with its function."""
+        """Returns whether it was seen to change no more than what ends with its function."""
         function, effects = self.functions[site.function], self.effects(site)
         used = names_in([self.statement(site)]).reads
         changed = effects.objects | (effects.hidden & used)
@@ -221,7 +221,7 @@ class TestCode:
         return effects.protects or effects.mocks or is_switch
 
     def _free_slots(self, step: Step) -> set[int]:
-        """A number in a statement that sleeps may say for how long."""
+        """Returns the literals that may change. A number in a step that sleeps may be a time."""
         site, sleeps = step.site, self.effects(step.site).sleeps
         is_checked = step.form is not Form.UNCHECKED
         free = free_literals(self.statement(site), takes_a_limit, is_checked=is_checked)
@@ -239,12 +239,12 @@ class TestCode:
 
     @property
     def pinned(self) -> set[Site]:
-        """The statements that are never dropped or shrunk."""
+        """Returns the statements that are never dropped or shrunk."""
         return self.protective | self.asked
 
     @functools.cached_property
     def handed_out(self) -> tuple[set[ast.AST], set[str]]:
-        """The expressions and the names, in protective steps, that only give a mock its data."""
+        """Returns the expressions and names, in protective steps, that only give a mock data."""
         statements = {site: self.statement(site) for site in self.protective - self.asked}
         given = (each for s in statements.values() for each in protection.payloads_in(s))
         nodes = {node for each in given for node in ast.walk(each)}
@@ -264,13 +264,13 @@ class TestCode:
             nodes |= more
 
     def is_structural(self, site: Site) -> bool:
-        """It only goes together with the statement around it."""
+        """Returns whether it only goes together with the statement around it."""
         statement = self.statement(site)
         return isinstance(statement, _JUMPS) or syntax.yields(statement)
 
     @functools.cached_property
     def yielding(self) -> set[Site]:
-        """The statements that make a function a generator."""
+        """Returns the statements that make a function a generator."""
         found = self._sites_where(lambda site: syntax.yields(self.statement(site)))
         return {site for site in found if not self.functions[site.function].is_nested(site.number)}
 
@@ -296,7 +296,7 @@ class TestCode:
         return not function.kept_lines.isdisjoint(function.lines(site.number))
 
     def _protective(self, found: set[Site]) -> set[Site]:
-        """With the calls of helpers that hold one, and with what gives one its arguments."""
+        """Adds the calls of helpers that hold such a step, and what gives one its arguments."""
         steps = (step for function in self.functions.values() for step in walk(function.block))
         names = {step.site: self.header(step).names for step in steps}
         while True:
@@ -317,14 +317,14 @@ class TestCode:
             found = found | more
 
     def _results_read_by(self, sites: set[Site], names: dict[Site, Names]) -> set[Site]:
-        """The `return` or `yield` of each fixture that these read. A mock's data is left out."""
+        """Returns the `return` or `yield` of each fixture that these read, but not for a mock."""
         firm = (site for site in sites if not protection.feeds_a_mock(self.statement(site)))
         read = {name for site in firm for name in names[site].reads & self.parameters(site)}
         functions = {fixture.function for fixture in self.facts.fixtures if fixture.name in read}
         return {site for site in names if site.function in functions and self.is_structural(site)}
 
     def _is_protective(self, fixture: Fixture) -> bool:
-        """It holds a protective step, or its teardown cleans up more than it made itself."""
+        """Returns whether it holds a protective step, or cleans up more than it made itself."""
         if fixture.function is None or not fixture.ran:
             return False
         function = self.functions[fixture.function]

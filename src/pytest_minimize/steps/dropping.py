@@ -47,7 +47,7 @@ class Editor:
             done += self.search.first(plans) is None
 
     def change(self, steps: Sequence[Step], change: Callable[[Step], Block]) -> None:
-        """Change as many of these steps as keeps the failure."""
+        """Changes as many of these steps as keeps the failure."""
         plan = self.plan
 
         def keeping(kept: list[Step]) -> Plan | None:
@@ -78,7 +78,7 @@ def drop_fixtures(editor: Editor) -> None:
 
 
 def drop_statements(editor: Editor, allowed: Callable[[Step], bool], *, dense: bool) -> None:
-    """Those of higher-scoped fixtures go apart, since each change sets them up again."""
+    """Drops statements. Higher-scoped fixtures go apart, since each change sets them up again."""
     for lasting in (False, True):
         plan = editor.plan
         droppable = filter(allowed, editor.movable.droppable(plan))
@@ -87,7 +87,7 @@ def drop_statements(editor: Editor, allowed: Callable[[Step], bool], *, dense: b
 
 
 def drop_results(editor: Editor, replaced: Collection[str]) -> None:
-    """A fixture hands nothing on if nobody reads it, or if an input takes its value's place."""
+    """Lets a fixture hand nothing on if nobody reads it, or if an input takes its value's place."""
     plan, code = editor.plan, editor.code
     read = editor.movable.fixtures_read(code.steps(plan))
     idle = (f for f in editor.movable.fixtures(plan) if f.name in replaced or f.name not in read)
@@ -133,7 +133,7 @@ def omit_parts(
 
 
 def omit_rows(editor: Editor, loops: Collection[Site]) -> None:
-    """Whole elements of the lists that these loops run over, where those are not literals."""
+    """Omits whole elements of the lists that these loops run over, where those are not literals."""
     code, rows = editor.code, []
     tables = [s.iter for s in map(code.statement, loops) if isinstance(s, ast.For)]
     named = {table.id for table in tables if isinstance(table, ast.Name)}
@@ -199,7 +199,7 @@ def _optional(code: TestCode, step: Step) -> Iterator[int]:
 
 
 def _active_parts(node: ast.AST) -> Iterator[ast.expr]:
-    """The largest expressions inside that can have an effect and can stand alone."""
+    """Yields the largest expressions inside that can have an effect and can stand alone."""
     if isinstance(node, ast.BoolOp | ast.IfExp):  # what follows the condition may not have run
         node = ast.Expr(node.values[0] if isinstance(node, ast.BoolOp) else node.test)
     is_call = bool(syntax.callee(node))
@@ -214,7 +214,7 @@ def _active_parts(node: ast.AST) -> Iterator[ast.expr]:
 
 
 def unreached(movable: Movable, plan: Plan) -> list[Step]:
-    """The steps that did not run because the failure came first."""
+    """Returns the steps that did not run because the failure came first."""
     code = movable.code
     last = {site.function: site.number for site in code.failing}
     if (test := code.facts.test) and not any(code.hits(step.site) for step in plan.functions[test]):
@@ -250,7 +250,7 @@ def unseen(code: TestCode, plan: Plan) -> dict[Site, Site]:
 
 
 def _answers_a_caller(code: TestCode, site: Site) -> bool:
-    """The `return` of a registered function, such as a view. Its caller goes on to need it."""
+    """Returns whether it is the `return` of a registered function, whose caller will need it."""
     function = code.functions[site.function]
     parent = function.parents[site.number]
     holder = None if parent is None else function.statements[parent]
@@ -259,7 +259,7 @@ def _answers_a_caller(code: TestCode, site: Site) -> bool:
 
 
 def _is_handler(code: TestCode, site: Site) -> bool:
-    """Once the bug is fixed, another exception may come, and be meant for it."""
+    """Returns whether it is in a handler, which may get another exception once the bug is fixed."""
     function, around = code.functions[site.function], code.around(code.failing)
     return any(
         Site(site.function, parent) in around and any(n in block for block in blocks[1:-2])
@@ -283,7 +283,7 @@ def without_unreached(movable: Movable, plan: Plan) -> Plan | None:
 
 
 def raising_parts(code: TestCode, step: Step) -> Iterator[Step]:
-    """An assertion as just the expression that raised, from the smallest outwards."""
+    """Yields an assertion as just the expression that raised, from the smallest outwards."""
     statement, position = code.statement(step.site), code.failing[step.site]
     if step.form is not Form.WRITTEN or step.site in code.pinned or expects_an_error(statement):
         return
@@ -299,7 +299,7 @@ def raising_parts(code: TestCode, step: Step) -> Iterator[Step]:
 
 
 def unchecked(code: TestCode, step: Step) -> Iterator[Step]:
-    """An asserting call that raised before it could compare, as a lazy operand makes it do."""
+    """Yields an asserting call unchecked: a lazy operand may raise before the call compares."""
     statement = code.statement(step.site)
     is_free = step.form is Form.WRITTEN and step.site not in code.pinned
     if is_free and isinstance(statement, ast.Expr) and not expects_an_error(statement):

@@ -15,7 +15,7 @@ THIRD_PARTY = "a package"  # stands for the native code of every package
 
 
 class Owner(enum.IntEnum):
-    """Of a function. The higher, the more likely that it is what the test is about."""
+    """Whose function it is. The higher, the more likely that it is what the test is about."""
 
     TEST = enum.auto()
     FRAMEWORK = enum.auto()  # pytest, its plugins and Hypothesis
@@ -41,19 +41,19 @@ class Call(NamedTuple):
 
 
 def note_call(node: ast.Call, call: Call) -> None:
-    """Copies of the node remember it, in any process."""
+    """Notes what the node has called. Copies of the node remember it, in any process."""
     setattr(node, _SEEN, call)
 
 
 def seen_call(node: ast.AST | None) -> Call | None:
-    """None if it never ran, or only made an object of a native class."""
+    """Returns what it called, or None if it never ran or only made an object of a native class."""
     call: Call | None = getattr(node.value if isinstance(node, ast.Await) else node, _SEEN, None)
     return call
 
 
 @dataclass
 class Effects:
-    """Of a statement, with all that it called."""
+    """What a statement was seen to do, with all that it called."""
 
     objects: set[str] = field(default_factory=set)  # the variables whose objects it changed
     hidden: set[str] = field(default_factory=set)  # ... or may have changed out of our sight
@@ -73,7 +73,7 @@ class Effects:
     is_unwatched: bool = False  # it never ran, or ran past the limits of the watching
 
     def add(self, later: Effects, *, is_callee: bool = False) -> None:
-        """A callee's variables are its own."""
+        """Adds what was seen later. A callee's variables are its own, and are left out."""
         if not is_callee:
             self.objects |= later.objects
             self.hidden |= later.hidden
@@ -95,15 +95,15 @@ class Effects:
 
     @property
     def talks_to_others(self) -> bool:
-        """To a server, a database or another process."""
+        """Returns whether it talks to a server, a database or another process."""
         return not self.native.isdisjoint(_SERVERS)
 
     @property
     def may_change_others(self) -> bool:
-        """Only SQLite tells us whether it was just asked something."""
+        """Returns whether it may have changed those. Only SQLite tells if it was just asked."""
         return self.changes_rows or not self.native.isdisjoint(_SERVERS - _SQLITE)
 
     @property
     def leaves_python(self) -> bool:
-        """So it may have changed what no digest shows."""
+        """Returns whether it ran native code that may have changed what no digest shows."""
         return not self.native.isdisjoint({*_FILES_AND_THREADS, *_SERVERS, THIRD_PARTY})

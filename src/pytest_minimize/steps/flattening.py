@@ -44,7 +44,7 @@ def inline_helpers(editor: Editor) -> None:
 
 
 def flatten(editor: Editor, allowed: Callable[[Step], bool]) -> None:
-    """Replace a branch, a `with`, a `try` or a `while` by the part of it that ran."""
+    """Replaces a branch, a `with`, a `try` or a `while` by the part of it that ran."""
 
     def variants() -> dict[Step, list[Step]]:
         compound = editor.editable(lambda step: bool(step.blocks) and allowed(step))
@@ -87,7 +87,7 @@ def cut_turns(editor: Editor, allowed: Callable[[Step], bool]) -> None:
 
 
 def restore_turns(editor: Editor, times: Callable[[Plan, Site], int]) -> None:
-    """Skipping one or two turns of a computed loop takes more words than it saves.
+    """Restores a computed loop that skips one or two turns, which takes more words than it saves.
 
     `times` says how often a statement runs in a plan.
     """

@@ -51,7 +51,7 @@ class Function:
 
     @property
     def is_hook(self) -> bool:
-        """pytest or unittest calls it around the test, as they do setUp."""
+        """Returns whether pytest or unittest calls it around the test, as they do setUp."""
         return bool(_HOOK.search(self.key.rpartition("::")[2]))
 
     @functools.cached_property
@@ -63,7 +63,6 @@ class Function:
 
     @functools.cached_property
     def block(self) -> Block:
-        """Its steps before any edit."""
         return self.steps(self.body)
 
     def steps(self, numbers: Sequence[int]) -> Block:
@@ -77,13 +76,13 @@ class Function:
         )
 
     def lineage(self, number: int | None) -> Iterator[int]:
-        """A statement, and those around it."""
+        """Yields a statement, and those around it."""
         while number is not None:
             yield number
             number = self.parents[number]
 
     def are_alternatives(self, one: int, other: int) -> bool:
-        """They are in different branches of one `if` or `match`."""
+        """Returns whether they are in different branches of one `if` or `match`."""
         ones, others = set(self.lineage(one)), set(self.lineage(other))
         return any(
             isinstance(self.statements[fork], ast.If | ast.Match)
@@ -92,12 +91,12 @@ class Function:
         )
 
     def is_nested(self, number: int) -> bool:
-        """It is inside an inner function."""
+        """Returns whether the statement is inside an inner function."""
         around = list(self.lineage(number))[1:]
         return any(isinstance(self.statements[n], FunctionDef) for n in around)
 
     def lines(self, number: int) -> range:
-        """The lines of a statement, up to the first one inside it."""
+        """Returns the lines of a statement, up to the first one inside it."""
         statement = self.statements[number]
         first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
         inner = [self.statements[block[0]].lineno for block in self.inner[number] if block]
@@ -105,14 +104,14 @@ class Function:
         return range(first, end)
 
     def at(self, line: int, column: int | None) -> int | None:
-        """The innermost statement at a position."""
+        """Returns the innermost statement at a position."""
         spans = (((s.lineno, s.col_offset), s.end_lineno or 0) for s in self.statements)
         around = {n: start for n, (start, end) in enumerate(spans) if start[0] <= line <= end}
         started = [n for n, start in around.items() if column is None or start <= (line, column)]
         return max(started or around, default=None)
 
     def fingerprint(self, number: int) -> str:
-        """Stays the same while the statement does, wherever it moves."""
+        """Returns a digest that stays the same while the statement does, wherever it moves."""
         statement = self.statements[number]
         nodes = ast.walk(statement) if self.atomic else header(statement)
         atoms = (
@@ -145,7 +144,7 @@ class Function:
 
 
 def _parts(node: ast.AST) -> Iterator[ast.expr | ast.keyword]:
-    """Numbered alike by every Python, which the inside of an f-string is not."""
+    """Yields the expressions, but none inside an f-string, which each Python parses differently."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.expr | ast.keyword):
             yield child

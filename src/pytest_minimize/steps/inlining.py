@@ -20,7 +20,7 @@ def call_in(statement: ast.stmt) -> ast.Call | None:
 
 
 def bindings(statement: ast.stmt, helper: Function) -> dict[str, ast.expr] | None:
-    """The expression that each of the helper's parameters gets, in the order of evaluation."""
+    """Returns the expression that each parameter of the helper gets, in the order of evaluation."""
     call, given = call_in(statement), helper.definition.args
     if call is None or given.vararg or given.kwarg:
         return None
@@ -67,7 +67,7 @@ def inlined(
     result_name: str | None,
     call: ast.stmt,
 ) -> list[ast.stmt]:
-    """`body` may end with a `return`, whose value goes to `targets`. It keeps off `outside` names.
+    """Returns `body` in place of its call, off `outside` names. Its result goes to `targets`.
 
     Its own name for that value becomes `result_name`, where nothing stands in the way.
     """

@@ -21,7 +21,7 @@ _BARE = "minimize_bare"  # marks a generator that needs no brackets of its own
 
 
 def lines_of(statement: ast.stmt, width: int = WIDTH) -> Iterator[tuple[ast.stmt | None, str]]:
-    """Each line, with the statement that starts on it."""
+    """Yields each line, with the statement that starts on it."""
     simple: list[ast.stmt] = []
     compound: list[ast.stmt] = []
 
@@ -53,7 +53,7 @@ def _takes_only_a_generator(node: ast.AST) -> bool:
 
 
 def _ends_in_a_display(node: ast.AST) -> bool:
-    """With at most names before it, as in set(map(f, [1, 2])). The brackets then share a line."""
+    """Returns whether it is like set(map(f, [1, 2])), whose brackets then share a line."""
     if not isinstance(node, ast.Call) or node.keywords or not node.args:
         return False
     *names, last = node.args

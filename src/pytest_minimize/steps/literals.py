@@ -49,7 +49,7 @@ def is_literal(node: ast.AST | None) -> bool:
 
 
 def numbered_literals(statement: ast.stmt) -> list[ast.expr]:
-    """Replay files rest on these numbers, so no name has a say in them."""
+    """Returns the literals. Replay files rest on their numbers, so no name has a say in them."""
     if isinstance(statement, _WITHOUT_INPUTS):
         return []
     aside = [getattr(statement, field, None) for field in ("msg", "annotation")]
@@ -59,7 +59,7 @@ def numbered_literals(statement: ast.stmt) -> list[ast.expr]:
 def free_literals(
     statement: ast.stmt, is_fixed_call: Callable[[ast.AST], bool], *, is_checked: bool = True
 ) -> set[ast.expr]:
-    """Never a timeout, a tolerance, or a literal that is only asserted."""
+    """Returns the literals that may change: no timeout, tolerance, or one that is only asserted."""
     targets = [*getattr(statement, "targets", ()), getattr(statement, "target", statement)]
     if any(is_limit(dotted(target).rpartition(".")[2]) for target in targets):
         return set()
@@ -108,7 +108,7 @@ def _without_sharing(value: Any) -> Tree:
 
 
 def is_plain(tree: Tree) -> bool:
-    """It can be written as a literal."""
+    """Returns whether it can be written as a literal."""
     parts = (tree, *(child for node in nodes(tree) for child in node.children))
     return all(
         part.kind in _DISPLAYS if isinstance(part, Node) else math.isfinite(part)
@@ -126,7 +126,7 @@ def expression_of(tree: Tree) -> ast.expr:
 
 
 def static_items(iterable: ast.expr, most: int) -> list[Tree] | None:
-    """What a loop runs over, if its source alone tells."""
+    """Returns what a loop runs over, if its source alone tells."""
     try:
         return [_without_sharing(item) for item in itertools.islice(_evaluated(iterable), most)]
     except (KeyError, TypeError, ValueError):

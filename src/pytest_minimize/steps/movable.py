@@ -46,7 +46,7 @@ class Movable:
 
     @property
     def firm(self) -> set[Site]:
-        """The statements that stay, and so keep their fixture."""
+        """Returns the statements that stay, and so keep their fixture."""
         return {*self.pinned, *self.code.failing, *self.kept.anchors, *self.code.seeding}
 
     @property
@@ -78,13 +78,13 @@ class Movable:
         return fixed | self.definitions_for(plan, fixed | results)
 
     def _cleans_up(self, step: Step) -> bool:
-        """A finalizer's `def` may go only once its body has gone with what it tore down."""
+        """Returns whether it tears down. A finalizer's `def` may go only after its body has."""
         is_function = isinstance(self.code.statement(step.site), FunctionDef)
         body = (inner for block in step.blocks for inner in block if is_function)
         return any(each.site in self.code.teardown for each in (step, *body))
 
     def _ends_a_loop(self, step: Step) -> bool:
-        """As `n += 1` does. Without it a rerun would only hang."""
+        """Returns whether it is like `n += 1`, without which a rerun would only hang."""
         around = map(self.code.statement, self.code.around([step.site]) - {step.site})
         tested = names_in(loop.test for loop in around if isinstance(loop, ast.While)).reads
         return bool(tested & self.code.header(step).names.binds)
@@ -92,7 +92,7 @@ class Movable:
     def without(
         self, plan: Plan, steps: Iterable[Step] = (), fixtures: Iterable[str] = ()
     ) -> Plan | None:
-        """The plan without these, and without what needs them. None if that may not go."""
+        """Returns the plan without these and what needs them, or None if that may not go."""
         dropped = plan.dropped.union(fixtures)
         return self.settled(replace(plan.edited(dict.fromkeys(steps, ())), dropped=dropped))
 
@@ -116,7 +116,7 @@ class Movable:
         return plan
 
     def definitions_for(self, plan: Plan, users: Collection[Step]) -> set[Step]:
-        """The steps that these cannot do without, since nothing else binds what they read."""
+        """Returns the steps that these need, since nothing else binds what they read."""
         steps = self.code.steps(plan)
         binds = {step: self._scoped(step, self.code.header(step).names.binds) for step in steps}
         counts = Counter(name for names in binds.values() for name in names)

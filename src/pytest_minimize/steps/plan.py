@@ -87,7 +87,7 @@ Change: TypeAlias = Callable[[Step], Block]
 
 
 def rewritten(block: Block, change: Change) -> Block:
-    """`change` gives the steps that take one's place. Their blocks are visited afterwards."""
+    """Puts in each step's place what `change` gives, and then visits the blocks of that."""
     steps = []
     for step in (new for old in block for new in change(old)):
         inner = tuple(rewritten(own, change) for own in step.blocks)
@@ -96,7 +96,7 @@ def rewritten(block: Block, change: Change) -> Block:
 
 
 def fresh_copy(block: Block) -> Block:
-    """Equal steps that can be edited apart from these."""
+    """Returns equal steps that can be edited apart from these."""
     return rewritten(block, lambda step: (replace(step),))
 
 

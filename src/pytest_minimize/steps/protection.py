@@ -51,7 +51,7 @@ def is_switch(name: object) -> bool:
 
 
 def is_protective(statement: ast.stmt, own_names: Collection[str]) -> bool:
-    """It sets a switch or a global, or sends the SQL for a transaction."""
+    """Returns whether it sets a switch or a global, or sends the SQL for a transaction."""
     if isinstance(statement, ast.Assert | ast.Import | ast.ImportFrom | ast.Return):
         return False
     for node in header(statement):
@@ -72,7 +72,7 @@ def is_protective(statement: ast.stmt, own_names: Collection[str]) -> bool:
 def acts_on_import(
     statement: ast.stmt, namespace: Mapping[str, object], *, is_early: bool = True
 ) -> bool:
-    """No rerun watches an import, so this goes by what the names in its calls are bound to.
+    """Returns whether a call acts, going by what its names are bound to: no rerun sees an import.
 
     Any call of the project may be a set-up, if it `is_early` and comes before the tests.
     """
@@ -93,7 +93,7 @@ def acts_on_import(
 
 
 def feeds_a_mock(statement: ast.stmt) -> bool:
-    """What it reads is data that a stand-in hands out, and not the place that is patched."""
+    """Returns whether it reads data that a stand-in hands out, not the place that is patched."""
     for node in header(statement):
         if getattr(node, "arg", None) in MOCK_DATA or getattr(node, "attr", None) in MOCK_DATA:
             return True
@@ -106,7 +106,7 @@ def feeds_a_mock(statement: ast.stmt) -> bool:
 
 
 def payloads_in(statement: ast.stmt) -> list[ast.expr]:
-    """The expressions that give what a stand-in hands out."""
+    """Returns the expressions that give what a stand-in hands out."""
     nodes = list(header(statement))
     is_mocking = any(is_for_mocking(seen.module) for seen in map(seen_call, nodes) if seen)
     names = (*MOCK_DATA, *(_BODIES if is_mocking else ()))
@@ -118,7 +118,7 @@ def payloads_in(statement: ast.stmt) -> list[ast.expr]:
 
 
 def is_payload(tree: Tree) -> bool:
-    """As opposed to a path, an address or a few settings, whose value may keep the test safe."""
+    """Returns whether it is more than a path, an address or a setting that may keep a test safe."""
     is_one_word = isinstance(tree, str) and len(tree.split()) == 1 and tree[:1] not in "[{<"
     return size(tree) > _LONGEST_SETTING and not is_one_word
 
@@ -145,14 +145,14 @@ def _inside(function: Function, holder: int) -> Iterator[int]:
 
 
 def in_a_finally(function: Function) -> Iterator[int]:
-    """The simple statements."""
+    """Yields the simple statements in `finally` blocks."""
     for number, statement in enumerate(function.statements):
         if isinstance(statement, Try) and not function.atomic:
             yield from (each for each in function.inner[number][-1] if not function.inner[each])
 
 
 def made_by(function: Function) -> set[str]:
-    """The variables that only ever hold an object which this function has made."""
+    """Returns the variables that only ever hold an object which this function has made."""
     made, others = set[str](), set(parameters(function.definition))
     for statement in function.statements:
         value = getattr(statement, "value", None) if isinstance(statement, ast.Assign) else None
@@ -164,7 +164,7 @@ def made_by(function: Function) -> set[str]:
 
 
 def teardown(function: Function) -> Iterator[int]:
-    """What follows a `yield`, sits in a `finally`, or is registered to run later."""
+    """Yields what follows a `yield`, sits in a `finally`, or is registered to run later."""
     is_all = bool(_TEARDOWN_FUNCTION.match(function.name))
     pauses: list[int] = []
     final: set[int] = set()

@@ -20,7 +20,7 @@ _STEP = "minimize_step"
 
 
 def step_of(statement: ast.AST) -> Step | None:
-    """The step that a rendered statement came from. Copies of the statement remember it."""
+    """Returns the step that a rendered statement, or a copy of one, came from."""
     step: Step | None = getattr(statement, _STEP, None)
     return step
 
@@ -45,7 +45,7 @@ class Renderer:
         return [statement for step in block for statement in self._statements(step)]
 
     def header(self, step: Step) -> list[ast.stmt]:
-        """The step without the steps inside it."""
+        """Returns the step without the steps inside it."""
         if step.form is Form.INLINED:
             return self._statements(replace(step, blocks=(), form=Form.WRITTEN))
         return self._statements(replace(step, blocks=((),) * len(step.blocks)))
@@ -84,7 +84,7 @@ class Renderer:
         return made
 
     def _own_copy(self, step: Step, function: Function, statement: ast.stmt) -> ast.stmt:
-        """A copy with the step's literals and omissions, and with empty blocks."""
+        """Returns a copy with the step's literals and omissions, and with empty blocks."""
         number = step.site.number
         slots = {id(node): slot for slot, node in enumerate(function.literals(number))}
         omitted = {id(function.expressions(number)[n]) for n in step.omitted}

@@ -28,7 +28,7 @@ _OWN_COMPARISON = "minimize_is_equality"  # on the call of a project's own asser
 
 
 def blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
-    """The lists of statements directly inside it. A class counts as one piece."""
+    """Returns the lists of statements directly inside it. A class counts as one piece."""
     if isinstance(statement, Try):
         handlers = (handler.body for handler in statement.handlers)
         return [statement.body, *handlers, statement.orelse, statement.finalbody]
@@ -40,7 +40,7 @@ def blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
 
 
 def header(node: ast.AST) -> Iterator[ast.AST]:
-    """A statement's nodes, parents first, without the statements inside it."""
+    """Yields a statement's nodes, parents first, without the statements inside it."""
     yield node
     for child in ast.iter_child_nodes(node):
         if isinstance(node, ast.ClassDef):
@@ -50,7 +50,7 @@ def header(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def copied(node: N, change: Callable[[Any], Any] = lambda node: node) -> N:
-    """A deep copy. `change` sees each node first: it returns it, a stand-in, or None to omit it."""
+    """Copies deeply. `change` sees each node first, and gives it, a stand-in, or None to omit."""
     new = type(node).__new__(type(node))
     if not node._fields and not node._attributes:  # all trees share these, and libraries mark them
         return new
@@ -72,7 +72,7 @@ def _copied_part(part: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def placed(new: N, where: ast.AST) -> N:
-    """Give a made-up tree the position of what it stands for."""
+    """Gives a made-up tree the position of what it stands for."""
     for node in ast.walk(new):
         if not hasattr(node, "lineno"):
             ast.copy_location(node, where)
@@ -80,7 +80,7 @@ def placed(new: N, where: ast.AST) -> N:
 
 
 def dotted(node: ast.AST) -> str:
-    """`a.b.c` for `a.b[0].c()`. A part that is not a name is left out."""
+    """Returns `a.b.c` for `a.b[0].c()`. A part that is not a name is left out."""
     if isinstance(node, ast.Attribute):
         return f"{dotted(node.value)}.{node.attr}"
     if isinstance(node, ast.Call):
@@ -91,19 +91,19 @@ def dotted(node: ast.AST) -> str:
 
 
 def callee(call: ast.AST) -> str:
-    """The last part of what is called, or nothing if this is no call."""
+    """Returns the last part of what is called, or nothing if this is no call."""
     call = call.value if isinstance(call, ast.Await) else call
     return dotted(call).rpartition(".")[2] if isinstance(call, ast.Call) else ""
 
 
 def known_callee(call: ast.AST) -> str:
-    """As `callee`, but nothing for a function under test: its name says nothing that we rely on."""
+    """Returns the `callee`, unless it is under test: then its name says nothing that we rely on."""
     seen, name = seen_call(call), callee(call)
     return "" if seen and seen.owner is Owner.PROJECT and not _OWN_ASSERTING.match(name) else name
 
 
 def called_by(statement: ast.stmt) -> str:
-    """As `known_callee`, for a statement that is a call, or assigns or returns its result."""
+    """Returns the `known_callee` of a statement that calls, or assigns or returns the result."""
     return known_callee(getattr(statement, "value", statement))
 
 
@@ -122,19 +122,19 @@ def yields(statement: ast.stmt) -> bool:
 
 
 def is_exit(statement: ast.stmt) -> bool:
-    """A plain `return` or `yield`, by which a fixture lets the test run."""
+    """Returns whether it is a plain `return` or `yield`, by which a fixture lets the test run."""
     is_yield = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Yield)
     return is_yield or isinstance(statement, ast.Return)
 
 
 def handed_on(statement: ast.stmt) -> ast.expr | None:
-    """The value of such an exit, if it is one and has one."""
+    """Returns the value of a plain `return` or `yield`, if it is one and has one."""
     value: ast.expr | None = getattr(statement, "value", None) if is_exit(statement) else None
     return value.value if isinstance(value, ast.Yield) else value
 
 
 def is_pure(node: ast.AST) -> bool:
-    """Evaluating it runs none of the code under test, as far as syntax tells."""
+    """Returns whether evaluating it runs none of the code under test, as far as syntax tells."""
     if isinstance(node, ast.Lambda | ast.Name | ast.Constant | ast.Pass):
         return True
     is_sign = isinstance(node, ast.UnaryOp) and isinstance(node.operand, ast.Constant)
@@ -169,7 +169,7 @@ class Names:
 
 
 def names_in(nodes: Iterable[ast.AST]) -> Names:
-    """In the scope that holds these nodes. An inner scope adds only what it reads from outside."""
+    """Returns the names of the scope around these nodes. An inner one adds its outside reads."""
     names = Names()
     for node in nodes:
         _collect(node, names)
@@ -225,7 +225,7 @@ def bound_by(alias: ast.alias) -> str:
 
 
 def rename(nodes: Iterable[ast.AST], new_names: Mapping[str, str]) -> None:
-    """In place, in inner scopes too, so the new names must be unused."""
+    """Renames in place, and in inner scopes too, so the new names must be unused."""
     for node in [part for top in nodes for part in ast.walk(top)]:
         if isinstance(node, ast.Name):
             node.id = new_names.get(node.id, node.id)
@@ -265,7 +265,7 @@ def expects_an_error(statement: ast.stmt) -> bool:
 
 
 def operands_in(statement: ast.stmt) -> tuple[ast.expr, ast.expr] | None:
-    """What it compares, if it is a comparison. The syntax alone tells, so every process agrees."""
+    """Returns what a comparison compares. The syntax alone tells, so every process agrees."""
     test = _test_of(statement)
     if isinstance(test, ast.Compare) and len(test.ops) == 1:
         return _exact(test.left), _exact(test.comparators[0])
@@ -311,7 +311,7 @@ def _exact(operand: ast.expr) -> ast.expr:
 
 
 def is_checked_by_an_object(statement: ast.stmt) -> bool:
-    """As in `data_regression.check(actual)`, where that object knows what is expected."""
+    """Returns whether an object knows what is expected, as in `data_regression.check(actual)`."""
     match statement:
         case ast.Expr(value=ast.Call(func=ast.Attribute(), args=[_])):
             return True

@@ -42,7 +42,7 @@ class _Visit:
 
 
 def split(value: Any, extra: Sequence[Splitter] = (), *, may_construct: bool = True) -> Parts:
-    """Only a second object shows what a constructor leaves out, and making one runs its code."""
+    """Takes a value apart by one level. To see what a constructor leaves out, it has to run it."""
     if parts := containers.split(value):
         return parts
     if type(value) is Fixed:
@@ -67,7 +67,7 @@ def _is_known(value: Any, extra: Sequence[Splitter]) -> bool:
 
 
 def steps_of(parts: Parts) -> Sequence[int | str]:
-    """How an origin names each child: by field where it has one, since that outlives edits."""
+    """Returns how an origin names each child: by field if it has one, since that outlives edits."""
     fields = parts.details.get("fields")
     return [name or n for n, name in enumerate(fields)] if fields else range(len(parts.children))
 
@@ -80,7 +80,7 @@ def unwrapped(value: Any) -> Any:
 def capture(
     values: Mapping[str, Any], extra: Sequence[Splitter] = (), *, may_construct: bool = True
 ) -> Captured:
-    """One tree for several values, so that they keep what they share."""
+    """Makes one tree of several values, so that they keep what they share."""
     explorer = _Explorer(extra, may_construct)
     roots = {name: explorer.explore(name, value) for name, value in values.items()}
     captured = Captured(bundle({}), {}, {})
@@ -165,6 +165,6 @@ class _Explorer:
         return visit
 
     def _may_be_more(self, atom: Any, trail: _Trail) -> bool:
-        """An input that is one string may name a file."""
+        """Returns whether it is an input that is one string, and names a file or the like."""
         is_input = isinstance(atom, str) and isinstance(trail, str)
         return is_input and any(splitter(atom) for splitter in self._extra)

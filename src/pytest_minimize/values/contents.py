@@ -33,7 +33,7 @@ class Member(NamedTuple):
 
 
 def file_parts(kind: str, name: str, content: bytes, **details: object) -> Parts:
-    """Raises LeftWhole."""
+    """Takes a file's content apart. Raises LeftWhole past a limit."""
     parts = _Unpacker().file(kind, name, content, 0)
     parts.details |= details
     return parts
@@ -53,7 +53,7 @@ class _Unpacker:
         return Parts(kind, [decoded.text], {"name": name} | details)
 
     def _unpacked(self, name: str, content: bytes, depth: int) -> Parts | None:
-        """None also for a damaged one, whose very bytes may be what the test is about."""
+        """Returns None unless it is packed and sound: damage may be what the test is about."""
         method = next((m for start, m in _COMPRESSED.items() if content.startswith(start)), None)
         try:
             if method:
@@ -142,7 +142,7 @@ def _read_parquet(content: bytes) -> Parts:
 
 
 def content_of(file: Node, build: Callable[[Node], Any]) -> bytes:
-    """`build` makes the table of a Parquet file, or the array of one of numpy's."""
+    """Returns the file's bytes. `build` makes the table of a Parquet file, or numpy's array."""
     inside, details = file.children[0], file.details
     if isinstance(inside, str):
         return str(BOM * details["bom"] + inside).encode(details["encoding"])

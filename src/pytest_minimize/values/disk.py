@@ -21,7 +21,7 @@ _PROGRAM_STARTS = (b"\x7fELF", b"#!", b"MZ", b"\xcf\xfa\xed\xfe")
 
 @dataclass(frozen=True)
 class DataFiles:
-    """A splitter. Folders, and paths given as text, count as data only under `homes`."""
+    """Splits files. Folders, and paths given as text, count as data only under `homes`."""
 
     test_file: Path
     homes: Sequence[Path]
@@ -54,7 +54,7 @@ def is_program(path: Path) -> bool:
 
 
 def read(path: Path) -> bytes:
-    """Raises LeftWhole."""
+    """Returns the file's bytes. Raises LeftWhole if they are too many, or not all of its data."""
     check_sizes([path.stat().st_size])
     if (log := path.with_name(f"{path.name}-wal")).exists() and log.stat().st_size:
         raise LeftWhole("a part of that database is still in its write-ahead log")
@@ -69,7 +69,7 @@ def check_sizes(sizes: Sequence[int]) -> None:
 
 
 def entry_parts(name: str, content: bytes) -> Parts:
-    """A file that cannot be unpacked can still go as a whole."""
+    """Takes a folder's file apart. One that cannot be unpacked can still go as a whole."""
     try:
         return file_parts("entry", name, content)
     except LeftWhole:
@@ -96,7 +96,7 @@ def _folder(root: Path, is_text: bool) -> Parts | None:
 
 
 def below(folder: Path, name: str) -> Path:
-    """The name comes from a replay file, which anyone may have written."""
+    """Returns that path in the folder, if it is one. Anyone may have written a replay file."""
     forms = PurePosixPath(name), PureWindowsPath(name)
     if not name or any(form.anchor or ".." in form.parts for form in forms):
         raise Unbuildable(f"{name!r} is not the name of a file")
@@ -104,7 +104,6 @@ def below(folder: Path, name: str) -> Path:
 
 
 def write(node: Node, folder: Path) -> Path:
-    """Write a file or a folder into `folder`, under its own name."""
     path = below(folder, node.details["name"])
     if node.kind == "folder":
         path.mkdir(parents=True, exist_ok=True)

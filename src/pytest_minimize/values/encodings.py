@@ -25,7 +25,7 @@ class Decoded(NamedTuple):
 
 
 def decode(content: bytes) -> Decoded | None:
-    """None for a binary file."""
+    """Returns the text and its encoding, or None for a binary file."""
     marked = [name for mark, name in _MARKS.items() if content.startswith(mark)]
     for encoding in marked or _guesses(content):
         try:

@@ -37,14 +37,14 @@ def shared_label(owner: str, number: int) -> str:
 
 
 def resolved(inputs: Node, name: str) -> Tree:
-    """An input's tree, also where the whole of it is shared."""
+    """Returns an input's tree, also where the whole of it is shared."""
     table = entries(inputs)
     tree = table[name]
     return table[tree.details["to"]] if isinstance(tree, Node) and tree.kind == "ref" else tree
 
 
 def references(inputs: Node, wanted: Iterable[str]) -> Counter[str]:
-    """How often each shared value is referred to, from these inputs on."""
+    """Returns how often each shared value is referred to, from these inputs on."""
     table, uses = entries(inputs), Counter[str]()
     pending = list(wanted)
     while pending:
@@ -64,7 +64,7 @@ def subset(inputs: Node, wanted: Iterable[str]) -> Node:
 
 
 def edited(inputs: Node, edits: Mapping[Place, Tree]) -> Node | None:
-    """The inputs with these places replaced, or None if a shape refuses the result."""
+    """Returns the inputs with these places replaced, or None if a shape refuses the result."""
     if not all(shape_of(new).accepts(new) for new in edits.values() if isinstance(new, Node)):
         return None
     levels: defaultdict[int, dict[Place, Tree]] = defaultdict(dict)
@@ -96,7 +96,7 @@ def _ancestors(inputs: Node, places: Iterable[Place]) -> dict[Place, Node]:
 
 
 def _pruned(inputs: Node) -> Node:
-    """Blank the shared values that nothing refers to. They keep their places."""
+    """Blanks the shared values that nothing refers to. They keep their places."""
     named = names(inputs)
     if len(named) == len(inputs.children):
         return inputs
@@ -118,7 +118,7 @@ class Fold(abc.ABC, Generic[T]):
 
     @abc.abstractmethod
     def shell(self, node: Node) -> T:
-        """A stand-in for a node that turned out to contain itself."""
+        """Returns a stand-in for a node that turned out to contain itself."""
 
     def fill(self, shell: T, node: Node, children: list[T]) -> None:
         raise NotImplementedError
@@ -127,7 +127,7 @@ class Fold(abc.ABC, Generic[T]):
         return [self.atom(child) for child in node.children if not isinstance(child, Node)]
 
     def records(self, node: Node) -> list[T] | None:
-        """All of its children at once, if there is a quick way."""
+        """Returns all of its children at once, if there is a quick way."""
         return None
 
     def share(self, label: str, made: T) -> T:

@@ -43,7 +43,7 @@ class Intake:
 
 
 def take_in(originals: KeptOriginals, keep: Collection[str]) -> Intake:
-    """Only reads the values, so it is safe before the real test."""
+    """Makes inputs of the values. It only reads them, so it is safe before the real test."""
     intake = Intake()
     for name, value in originals.values.items():
         if name in keep:
@@ -73,7 +73,6 @@ def take_in(originals: KeptOriginals, keep: Collection[str]) -> Intake:
 
 
 def _rough_size(value: object) -> int:
-    """Of what we do not take apart."""
     with contextlib.suppress(OSError):
         if isinstance(value, Path):
             files = value.rglob("*") if value.is_dir() else [value]
@@ -94,7 +93,7 @@ def _obstacle(originals: KeptOriginals, name: str) -> Remark | str | None:
 
 
 def drop_unfaithful(intake: Intake, originals: KeptOriginals) -> None:
-    """Leave whole what does not come back the same from being rebuilt."""
+    """Leaves whole what does not come back the same from being rebuilt."""
     for name in names(intake.inputs):
         own = subset(intake.inputs, [name])
         is_file = isinstance(tree := resolved(own, name), Node) and shape_of(tree).is_whole
@@ -111,7 +110,7 @@ def drop_unfaithful(intake: Intake, originals: KeptOriginals) -> None:
 
 
 def as_expression(value: object) -> Tree:
-    """A tree that needs no original and prints as one expression. None if there is none."""
+    """Returns a tree that needs no original and prints as one expression, or else None."""
     inputs = capture({"value": value}).inputs
     if inputs.size > _LARGEST_EXPRESSION:
         return None

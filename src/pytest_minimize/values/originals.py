@@ -64,7 +64,7 @@ class KeptOriginals:
         return captured
 
     def copy_everything(self) -> None:
-        """Take copies now: the test is about to get the originals."""
+        """Takes copies now, because the test is about to get the originals."""
         for value in (*self.values.values(), *self._objects.values()):
             self.pristine(value)
 
@@ -73,7 +73,7 @@ class KeptOriginals:
 
     @contextlib.contextmanager
     def without_copies(self) -> Iterator[None]:
-        """For values that no test will get."""
+        """Hands out the originals themselves meanwhile, for values that no test will get."""
         reused, self._reused = self._reused, False
         try:
             yield
@@ -127,7 +127,7 @@ class KeptOriginals:
         return self.classes[name]
 
     def _look_for(self, name: str) -> None:
-        """Among the first few parts, which spares taking all of a long list apart."""
+        """Looks for a class in the first few parts, which spares taking a long list apart."""
         pending = list(self.values.values())
         for value in itertools.islice(pending, _FIRST_FEW):
             if qualified_name(type(value)) == name:
@@ -183,7 +183,7 @@ def _is_out_of_sight(value: Any) -> bool:
 
 
 def fingerprint(value: object) -> bytes | None:
-    """Changes when the value does. None if using it may change it unseen, as with a generator."""
+    """Returns a digest of the value, or None if using it may change it unseen, as a generator."""
     digest = hashlib.blake2b()
     try:
         _Fingerprinter(types.SimpleNamespace(write=digest.update)).dump(value)

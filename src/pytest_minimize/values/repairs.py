@@ -105,7 +105,7 @@ class _Suspect(NamedTuple):
 
     @property
     def share(self) -> float:
-        """Of the siblings, that hold the same value."""
+        """Returns the share of the siblings that hold the same value."""
         own = identity(self.repair.old)
         return sum(identity(each) == own for each in self.siblings) / (len(self.siblings) or 1)
 

@@ -52,7 +52,7 @@ class Code(NamedTuple):
 
 
 def laid_out(code: Code) -> str:
-    """On one line if it fits."""
+    """Returns the code on one line if it fits, and else on several."""
     line = code.opening + ", ".join(code.items) + code.closing
     if not code.items or (len(line) <= WIDTH and "\n" not in line):
         return line
@@ -61,7 +61,7 @@ def laid_out(code: Code) -> str:
 
 
 def filled(items: Sequence[str], width: int) -> list[str]:
-    """Short items fill lines, and long ones take their own."""
+    """Returns lines that short items fill, while long ones take their own."""
     are_short = all(len(item) <= _SHORT_ITEM for item in items)
     lines: list[str] = []
     for item in items:
@@ -87,7 +87,7 @@ class Originals(Protocol):
     def rebuilder(self, node: Node) -> Callable[[Any], Any]: ...
 
     def copy_of(self, node: Node) -> Path:
-        """A new private copy of a file or a folder."""
+        """Returns a new private copy of a file or a folder."""
 
 
 class LeftWhole(Exception):
@@ -117,37 +117,37 @@ class Shape:
         raise NotImplementedError
 
     def afterwards(self, node: Node, children: list[str], variable: str) -> list[str]:
-        """Statements that complete the value, once its code has been given to this variable."""
+        """Returns the statements that complete the value, once this variable holds it."""
         return []
 
     def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
-        """What can be deleted along an axis. Nodes that share a label can lose it together."""
+        """Returns what can go along an axis. Nodes that share a label can lose it together."""
         return ()
 
     def axes(self, node: Node) -> int:
         return 1
 
     def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
-        """The node with only these positions of `labels`."""
+        """Returns the node with only these positions of `labels`."""
         raise NotImplementedError
 
     def slots(self, node: Node) -> Sequence[Hashable]:
-        """A name for each child. Children of equal name in two nodes play the same role."""
+        """Names each child. Children of equal name in two nodes play the same role."""
         return range(len(node.children))
 
     def content(self, node: Node) -> int | None:
         return self.wraps
 
     def accepts(self, node: Node) -> bool:
-        """False for an edit that is known to be invalid without building it."""
+        """Returns False for an edit that is known to be invalid without building it."""
         return True
 
     def alternatives(self, node: Node) -> Iterator[Node]:
-        """Simpler nodes that no general pass would find."""
+        """Yields simpler nodes that no general pass would find."""
         return iter(())
 
     def unit(self, node: Node) -> tuple[int, str] | None:
-        """Its size as people would count it."""
+        """Returns its size as people would count it."""
         return (len(self.labels(node, 0)), self.counts) if self.counts else None
 
     # A value on a cycle is made in two steps: an empty shell, which is filled later.
@@ -159,7 +159,7 @@ class Shape:
         raise NotImplementedError
 
     def cycle_code(self, node: Node, children: list[str], name: Naming) -> tuple[str, Code]:
-        """The shell as an expression, and the method call that fills it."""
+        """Returns the shell as an expression, and the method call that fills it."""
         raise NotImplementedError
 
 

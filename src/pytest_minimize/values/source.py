@@ -106,7 +106,7 @@ class _Printer(Fold[str]):
 
 
 def as_repetition(text: str | bytes) -> str | None:
-    """As in b"a" * 65536 + b"\\n", where that is much shorter."""
+    """Returns code such as b"a" * 65536 + b"\\n", where that is much shorter."""
     latin = text if isinstance(text, str) else text.decode("latin-1")
     pieces, position = [], 0
     for run in _REPEATED.finditer(latin) if len(latin) < _LONGEST_SEARCHED else ():
@@ -120,7 +120,7 @@ def as_repetition(text: str | bytes) -> str | None:
 
 
 def _with_runs(items: list[str]) -> str | None:
-    """As in [0] * 128 + [1]."""
+    """Returns code such as [0] * 128 + [1], if the items have long runs."""
     pieces: list[tuple[list[str], int]] = []
     for item, group in itertools.groupby(items):
         count = len(list(group))

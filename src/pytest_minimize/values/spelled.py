@@ -8,7 +8,7 @@ from typing import Any
 
 
 def evaluate(code: str, look_up: Callable[[str], Any]) -> Any:
-    """Literals, and calls of the dotted names that `look_up` knows. It raises for any other."""
+    """Evaluates literals, and calls of the names that `look_up` knows. It raises for any other."""
 
     def value_of(node: ast.expr | None) -> Any:
         match node:
@@ -27,7 +27,6 @@ def evaluate(code: str, look_up: Callable[[str], Any]) -> Any:
 
 
 def with_names(code: str, name: Callable[[str], str]) -> str:
-    """The same code, with each name as `name` spells it."""
     tree = ast.parse(code, mode="eval")
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):

@@ -49,7 +49,7 @@ class _Look(enum.Enum):
 
 
 def state_of(value: Any, most: int = MOST_OBJECTS) -> State:
-    """Equal for equal content, wherever it lies in memory. It holds on to nothing."""
+    """Returns a state that is equal for equal content, wherever it lies. It holds on to nothing."""
     tokens: list[Any] = []
     numbers: dict[int, int] = {}
     pending: list[Any] = [value]
@@ -77,7 +77,7 @@ def state_of(value: Any, most: int = MOST_OBJECTS) -> State:
 
 
 def rough_size(value: object) -> int:
-    """Quickly. What we cannot see into counts as large."""
+    """Estimates the size quickly. What we cannot see into counts as large."""
     state = state_of(value, _GLANCE)
     return state.characters + (0 if state.is_whole else _MOST_BYTES)
 
@@ -93,7 +93,7 @@ class ObjectGraph:
 
     @classmethod
     def inside(cls, value: Any, is_ignored: Callable[[Any], bool]) -> ObjectGraph | None:
-        """None if it is large, or has a native part that can change and is not to be ignored."""
+        """Returns None if it is large, or has a native part that can change and is not ignored."""
         holders: dict[int, Any] = {}
         pending = [value]
         for thing in pending:
@@ -119,7 +119,7 @@ class ObjectGraph:
 
 
 def attributes_of(thing: Any) -> dict[str, Any]:
-    """Its own dictionary, unless its class would run code to give one."""
+    """Returns its own dictionary, unless its class would run code to give one."""
     kind: Any = type(thing)
     return object.__getattribute__(thing, "__dict__") if _has_attributes(kind) else {}
 

@@ -25,7 +25,7 @@ class Elements:
 
     @collector_paused()
     def pack(self, root: Node) -> tuple[Any, ...]:
-        """For pickle. The other end has to call its own `unpack`."""
+        """Returns the tree as pickle takes it. The other end has to call its own `unpack`."""
         if len(self._nodes) > 4 * self._longest:  # edited elements would pile up
             self._forget()
         rows: list[Row] = []
@@ -52,7 +52,7 @@ class Elements:
         return Elements.unpack, (rows[::-1], start)
 
     def unpack(self, rows: list[Row], start: int) -> Node:
-        """`start` is the number of the first new element."""
+        """Returns the tree. `start` is the number of the first new element."""
         if start == 1:
             self._forget()
         made: list[Node] = []

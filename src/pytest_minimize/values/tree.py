@@ -78,7 +78,7 @@ class Node:
 
 
 def size(tree: Tree) -> int:
-    """Roughly the characters that it takes to write the value out."""
+    """Returns roughly the characters that it takes to write the value out."""
     if isinstance(tree, Node):
         return tree.size
     if isinstance(tree, str | bytes):
@@ -114,14 +114,14 @@ def _label_size(details: Mapping[str, Any]) -> int:
 
 
 def identity(tree: Tree) -> object:
-    """A hashable key that, unlike ==, tells 1 from 1.0 and True, and holds for NaN."""
+    """Returns a hashable key that, unlike ==, tells 1 from 1.0 and True, and holds for NaN."""
     if isinstance(tree, float):
         return float, repr(tree)
     return (bool, tree) if isinstance(tree, bool) else tree
 
 
 def simpler(one: Tree, other: Tree) -> bool:
-    """Shorter is simpler, since that is what people have to read. Then the first difference."""
+    """Returns whether it is less for people to read. The first difference breaks a tie."""
     if size(one) != size(other):
         return size(one) < size(other)
     while isinstance(one, Node) and isinstance(other, Node) and _rank(one) == _rank(other):
@@ -161,7 +161,7 @@ def child_nodes(node: Node) -> list[Node]:
 
 
 def nodes(tree: Tree) -> Iterator[Node]:
-    """Every node, parents first."""
+    """Yields every node, parents first."""
     pending = [tree] if isinstance(tree, Node) else []
     while pending:
         yield (node := pending.pop())
@@ -180,7 +180,7 @@ def places(root: Node) -> Iterator[tuple[Place, Node]]:
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Making a million objects would set off the garbage collector over and over, in vain."""
+    """Pauses the garbage collector, which a million new objects would set off over and over."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -194,7 +194,7 @@ Row: TypeAlias = tuple[str, Any, dict[str, Any], Origin | None, bool, int, bytes
 
 
 def row_of(node: Node) -> Row:
-    """A child node is written as Ellipsis."""
+    """Returns the node as a tuple, with Ellipsis for each child node."""
     parts: tuple[Any, ...] = node.children
     if not node.flat:
         parts = tuple([... if isinstance(part, Node) else part for part in parts])
@@ -202,7 +202,7 @@ def row_of(node: Node) -> Row:
 
 
 def from_row(row: Row, made: list[Node]) -> Node:
-    """Its child nodes are taken from the end of `made`."""
+    """Returns the node of a row. Its child nodes are taken from the end of `made`."""
     node = Node.__new__(Node)
     node.kind, parts, node.details, node.origin, node.flat, node.size, node.digest = row
     node.children = parts if node.flat else tuple([made.pop() if p is ... else p for p in parts])
@@ -211,7 +211,7 @@ def from_row(row: Row, made: list[Node]) -> Node:
 
 @collector_paused()
 def _flatten(root: Node) -> list[Row]:
-    """Children come first, since pickle recurses."""
+    """Returns flat rows, children first, since pickle recurses."""
     return list(map(row_of, nodes(root)))[::-1]
 
 

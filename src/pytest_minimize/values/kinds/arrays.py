@@ -34,7 +34,7 @@ def split(value: Any) -> Parts | None:
 
 
 def _name_of(dtype: Any, numpy: Any) -> str | None:
-    """The one that reads best, of those that lead back to it."""
+    """Returns the name that reads best, of those that lead back to the dtype."""
     for text in (str(dtype), dtype.char):
         with contextlib.suppress(TypeError, ValueError, SyntaxError):
             if numpy.dtype(_evaluated(text)) == dtype:

@@ -26,7 +26,7 @@ def call(
     optional: Collection[str] = (),
     immutable: bool = False,
 ) -> Parts:
-    """Deleting an `optional` argument returns that field to its default."""
+    """Returns a value as a call of its class. An `optional` argument can go back to its default."""
     named = named or {}
     details = {
         "class": qualified_name(type(value)),
@@ -37,7 +37,7 @@ def call(
 
 
 def wrapper(value: object, *positional: Any, **named: Any) -> Parts:
-    """A container, whose content is its last positional argument."""
+    """Returns a container as a call, whose last positional argument is its content."""
     parts = call(value, *positional, named=named)
     parts.details["content"] = len(positional) - 1
     return parts
@@ -50,7 +50,7 @@ def _arguments(node: Node, children: Sequence[Any]) -> tuple[list[Any], dict[str
 
 
 def _attributes(node: Node, children: Sequence[Any]) -> dict[str, Any]:
-    """Those that are set once it has been made."""
+    """Returns the attributes that are set once the value has been made."""
     pairs = zip(node.details["fields"], children, strict=True)
     return {name[1:]: child for name, child in pairs if _is_attribute(name)}
 
@@ -60,7 +60,7 @@ def _is_attribute(field: str) -> bool:
 
 
 def _made(kind: Any, positional: list[Any], named: dict[str, Any]) -> Any:
-    """In another version of the code, a record may lack some of the fields."""
+    """Calls the class. In another version of the code, a record may lack some of the fields."""
     if dataclasses.is_dataclass(kind) or hasattr(kind, "__attrs_attrs__"):
         known = _parameters(kind)
         named = named if known is None else {n: part for n, part in named.items() if n in known}
@@ -69,7 +69,7 @@ def _made(kind: Any, positional: list[Any], named: dict[str, Any]) -> Any:
 
 @functools.lru_cache(1024)
 def _parameters(kind: Any) -> Collection[str] | None:
-    """None if it takes any."""
+    """Returns the keywords that the constructor takes, or None if it takes any."""
     found = parameters_of(kind.__init__)
     return None if any(each.kind is each.VAR_KEYWORD for each in found.values()) else found
 
@@ -191,7 +191,7 @@ def _attrs(value: Any) -> Parts | None:
 
 
 def _model(value: Any) -> Parts:
-    """Fields that were never set stay unset, since `exclude_unset` can tell."""
+    """Takes a pydantic model apart. Unset fields stay unset, since `exclude_unset` can tell."""
     kind = type(value)
     is_v2 = hasattr(kind, "model_fields")
     fields = kind.model_fields if is_v2 else kind.__fields__
@@ -213,7 +213,7 @@ def _model(value: Any) -> Parts:
 
 
 def _renamed(parts: Parts, attributes: list[str]) -> Parts:
-    """Of a record whose arguments need not be named as its attributes are."""
+    """Notes the attributes of a record, whose arguments need not be named as they are."""
     if not set(attributes).issuperset(parts.details["fields"]):
         parts.details["aliased"] = True
     parts.declared = attributes
@@ -221,7 +221,7 @@ def _renamed(parts: Parts, attributes: list[str]) -> Parts:
 
 
 def split_wrapper(value: Any) -> Parts | None:
-    """By the real type, since a mock can pass isinstance()."""
+    """Takes other containers apart. It goes by the real type: a mock can pass isinstance()."""
     kind = type(value)
     if issubclass(kind, collections.defaultdict):
         return wrapper(value, Fixed(value.default_factory), dict(value))

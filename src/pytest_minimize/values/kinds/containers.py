@@ -23,7 +23,7 @@ def split(value: Any) -> Parts | None:
 
 
 def _set_order(member: Any) -> tuple[str, Any]:
-    """The same in every process, unlike the order of iteration."""
+    """Returns a sort key that is the same in every process, unlike the order of iteration."""
     kind = type(member)
     return kind.__name__, member if kind in (int, str, bytes) else stable_repr(member)
 

@@ -60,7 +60,7 @@ def _has_own_rowids(database: Any, table: str) -> bool:
 
 
 def statements(node: Node) -> Iterator[str]:
-    """The SQL that makes it."""
+    """Yields the SQL that makes the database."""
     for table in child_nodes(node):
         yield table.details["create"]
         for row in child_nodes(table):
@@ -73,7 +73,7 @@ def pack(node: Node) -> bytes:
     sqlite = importlib.import_module("sqlite3")
 
     def authorize(action: int, name: str | None, *_: object) -> int:
-        """A replay file may hold any SQL, which must not reach another file."""
+        """Keeps the SQL from reaching another file, since a replay file may hold any."""
         is_pragma = action == sqlite.SQLITE_PRAGMA and name not in _PRAGMAS
         is_refused = is_pragma or action == sqlite.SQLITE_ATTACH
         return int(sqlite.SQLITE_DENY if is_refused else sqlite.SQLITE_OK)

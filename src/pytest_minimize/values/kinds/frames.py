@@ -34,7 +34,7 @@ def split(value: Any) -> Parts | None:
 
 
 def _extras(pandas: Any, value: Any) -> dict[str, Any] | None:
-    """What most frames do not have. None if it cannot be written down."""
+    """Returns the details that most frames lack, or None if they cannot be written down."""
     extras: dict[str, Any] = {}
     if value.index.dtype.kind in "mM" and (step := getattr(value.index, "freq", None)) is not None:
         if pandas.tseries.frequencies.to_offset(step.freqstr) != step:  # it has its own holidays
@@ -171,7 +171,7 @@ class Frame(Columns):
 
 
 def _frequency(node: Node) -> str | None:
-    """A replay file before format 4 says only that there was one."""
+    """Returns the index's frequency. A replay file before format 4 says only that it had one."""
     return "infer" if node.details["regular"] else node.details.get("freq")
 
 

@@ -27,7 +27,7 @@ def split(value: Any) -> Parts | None:
 
 
 def _in_order_of_adding(graph: Any) -> list[tuple[Any, ...]]:
-    """Or in one that gives each node its neighbours in the same order, which algorithms follow."""
+    """Returns the edges so that each node keeps its neighbours' order, which algorithms follow."""
     edges = list(graph.edges)
     numbers: dict[tuple[Any, ...], list[int]] = {}
     for number, (one, other, *_) in enumerate(edges):

@@ -20,7 +20,7 @@ _PRIVATE = "__pydantic_private__"
 
 
 def with_hidden_state(value: Any, parts: Parts, *, may_construct: bool) -> Parts:
-    """Such attributes become further children. What the constructor derives is left to it."""
+    """Adds the attributes that the constructor does not derive, as further children."""
     kind, fields = type(value), parts.details["fields"]
     is_standard = kind.__module__.partition(".")[0] in sys.stdlib_module_names
     if is_standard and (parts.immutable or issubclass(kind, _HOLDERS)):
@@ -55,7 +55,7 @@ def with_hidden_state(value: Any, parts: Parts, *, may_construct: bool) -> Parts
 
 
 def _state(value: Any) -> dict[str, Any]:
-    """Less what a cached property has stored, which would be stale in a smaller value."""
+    """Returns the attributes, less cached properties, which would be stale in a smaller value."""
     kind: Any = type(value)
     slots = slots_of(value)
     state = attributes_of(value) | slots | (slots.get(_PRIVATE) or {})

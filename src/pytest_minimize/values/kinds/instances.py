@@ -26,7 +26,7 @@ _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_O
 
 
 def split(value: Any, is_known: Callable[[object], bool]) -> Parts | None:
-    """None for one that holds a lock, a connection or the like, since that is no mere data."""
+    """Takes an instance apart, unless it holds more than data, such as a lock or a connection."""
     kind: Any = type(value)
     if not _is_ordinary(kind) or not (state := attributes_of(value) | slots_of(value)):
         return None
@@ -52,12 +52,12 @@ def split(value: Any, is_known: Callable[[object], bool]) -> Parts | None:
 
 
 def is_harmless(kind: Any, node: Node) -> bool:
-    """Making one has no effect on anything else."""
+    """Returns whether making an instance has no effect on anything else."""
     return _is_ordinary(kind) and (bool(node.details.get("bare")) or _only_stores(kind))
 
 
 def has_loose_state(node: Node) -> bool:
-    """It has attributes that no constructor checks, so a smaller one may be inconsistent."""
+    """Returns whether no constructor checks some attribute, so that an edit may break its rules."""
     return "instance" in node.details and any(name[:1] == "." for name in node.details["fields"])
 
 
@@ -91,7 +91,7 @@ def _file(kind: type) -> str:
 
 @functools.lru_cache(1024)
 def _is_ordinary(kind: Any) -> bool:
-    """Written in Python, with no say in how its instances are made, read or ended."""
+    """Returns whether it is a Python class with no say in how instances are made, read or ended."""
     bases = _bases(kind)
     if not bases or type(kind).__module__ not in ("builtins", "abc", "typing"):
         return False
@@ -106,7 +106,7 @@ def _is_ordinary(kind: Any) -> bool:
 
 @functools.lru_cache(1024)
 def _only_stores(kind: Any) -> bool:
-    """Its constructor calls no method of its own, and of the world outside it knows only types."""
+    """Returns whether its constructor calls no method of its own, and else knows only types."""
     members = {name: each for base in reversed(_bases(kind)) for name, each in vars(base).items()}
     acting = {name for name, each in members.items() if hasattr(each, "__get__")} - {"__init__"}
     acting -= {n for n, each in members.items() if isinstance(each, types.MemberDescriptorType)}
@@ -135,7 +135,7 @@ def _names_only_types(code: types.CodeType, namespace: dict[str, Any]) -> bool:
 
 
 def _is_a_type(thing: Any) -> bool:
-    """Or a constant."""
+    """Returns whether it is a type of values or of errors, a module of those, or a constant."""
     if isinstance(thing, types.ModuleType):
         return thing.__name__ in _VALUE_MODULES
     if isinstance(thing, type):

@@ -33,7 +33,7 @@ def stable_repr(value: object) -> str:
 
 
 def importable_name(thing: Any) -> str | None:
-    """`module:qualname`, if that leads back to the thing."""
+    """Returns `module:qualname`, if that leads back to the thing."""
     try:
         module, qualname = sys.modules[thing.__module__], thing.__qualname__
         found = functools.reduce(getattr, qualname.split("."), module)
@@ -57,12 +57,12 @@ def has_a_faithful_repr(kind: object) -> bool:
 
 
 def is_unspelled(node: Node) -> bool:
-    """No code makes it, so only the original will do."""
+    """Returns whether no code makes it, so that only the original will do."""
     return node.kind == "opaque" and "code" not in node.details
 
 
 def _spelling(value: Any, text: str) -> tuple[str, ...] | None:
-    """A format string that evaluates to the value, then the names that go into it."""
+    """Returns a format string that evaluates to the value, then the names that go into it."""
     kind = type(value)
     escaped = text.replace("{", "{{").replace("}", "}}")
     if (kind in ATOM_TYPES and kind is not float) or value is ...:
@@ -95,7 +95,7 @@ class Opaque(Shape):
 
 @dataclass(frozen=True)
 class Taught:
-    """A splitter."""
+    """A splitter that asks the project's hook."""
 
     take_apart: Callable[[object], Any]
 

@@ -86,7 +86,7 @@ class Decimal(Shape):
         return Code(f"{name('decimal:Decimal')}({str(_decimal(node))!r})")
 
     def alternatives(self, node: Node) -> Iterator[Node]:
-        """The same number to fewer places."""
+        """Yields the same number to fewer places."""
         parts: Any = node.children
         coefficient, exponent = parts
         for dropped in range(min(-exponent, 30), 0, -1):

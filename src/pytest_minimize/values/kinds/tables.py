@@ -38,7 +38,7 @@ def split(value: Any) -> Parts | None:
 
 
 def _cells(library: str, column: Any) -> list[Any]:
-    """Python's times have no nanoseconds, so times that do are given as numbers."""
+    """Returns the cells. Python's times have no nanoseconds, so times that do become numbers."""
     if library == "polars":
         kind = column.dtype
         has_nanoseconds = getattr(kind, "time_unit", "") == "ns" or str(kind) == "Time"
@@ -56,7 +56,7 @@ def _cells(library: str, column: Any) -> list[Any]:
 
 
 def _code_of(library: str, kind: Any) -> str | None:
-    """Only if it leads back to that type."""
+    """Returns the code for a column's type, if it leads back to that type."""
     with contextlib.suppress(Exception):
         code = repr(kind) if library == "polars" else _arrow_code(kind)
         if _type(library, code) == kind:

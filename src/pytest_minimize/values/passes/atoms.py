@@ -26,12 +26,12 @@ _Renumber = Callable[[int], int]
 
 
 def is_limit(name: object) -> bool:
-    """Shrinking a timeout or a tolerance makes any test fail."""
+    """Returns whether it names a timeout or a tolerance. To shrink one makes any test fail."""
     return isinstance(name, str) and _LIMIT.search(name[:100]) is not None
 
 
 def subtrees(root: Node) -> Iterator[tuple[Place, Tree]]:
-    """Everything that passes may edit, level by level."""
+    """Yields everything that passes may edit, level by level."""
     pending = deque[tuple[Place, Tree]]([((), root)])
     while pending:
         place, tree = pending.popleft()
@@ -57,13 +57,13 @@ def equal_atoms(root: Node, *types: type) -> list[list[Place]]:
 
 
 def focus(search: Search[Node], places: Sequence[Place]) -> Search[Any]:
-    """A search over the atom that stands in all these places."""
+    """Returns a search over the atom that stands in all these places."""
     root = search.best
     return View(search, at(root, places[0]), lambda new: edited(root, dict.fromkeys(places, new)))
 
 
 def is_sample(root: Node, place: Place) -> bool:
-    """One of a series of floats. Those stay distinct: constant data breaks most statistics."""
+    """Returns whether it is in a series of floats. Those stay distinct, or statistics break."""
     parent = node_at(root, place[:-1])
     if parent.kind in ("dict", "call", "inputs") or not isinstance(at(root, place), float):
         return False
@@ -126,7 +126,7 @@ def _integers(root: Node) -> dict[Place, int]:
 
 
 def replace_by_ranks(search: Search[Node]) -> None:
-    """Order and equality are often all that matters about a number."""
+    """Replaces the integers by their ranks: order and equality are often all that matters."""
     root = search.best
     integers = _integers(root)
     ranks = {number: rank for rank, number in enumerate(sorted(set(integers.values())))}
@@ -135,7 +135,7 @@ def replace_by_ranks(search: Search[Node]) -> None:
 
 
 def lower_amounts(search: Search[Node], *, dense: bool) -> None:
-    """Amounts that must stay positive go to 1, so that the steps which paid for them can go."""
+    """Lowers amounts that must stay positive to 1, so that the steps which paid for them can go."""
     root = search.best
     places = [place for place, number in _integers(root).items() if number > 1]
 
@@ -149,7 +149,7 @@ def lower_amounts(search: Search[Node], *, dense: bool) -> None:
 def _delete_and_map(
     root: Node, place: Place, renumbering: Callable[[list[int]], _Renumber], kept: list[int]
 ) -> Node | None:
-    """Delete from the list at `place`, and renumber the integers in all the inputs."""
+    """Deletes from the list at `place`, and renumbers the integers in all the inputs."""
     node = node_at(root, place)
     shorter = edited(root, {place: shape_of(node).select(node, 0, kept)})
     if shorter is None:
@@ -160,7 +160,7 @@ def _delete_and_map(
 
 
 def delete_and_renumber(search: Search[Node], place: Place) -> None:
-    """For a list whose positions the integers refer to."""
+    """Deletes from a list whose positions the integers refer to."""
     root = search.best
     count = len(node_at(root, place).children)
     integers = _integers(root).values()
@@ -175,7 +175,7 @@ def delete_and_renumber(search: Search[Node], place: Place) -> None:
 
 
 def delete_and_count_down(search: Search[Node], place: Place) -> None:
-    """For a list whose elements the integers count: a length field, or handles in opening order."""
+    """Deletes from a list that the integers count: a length field, or handles in opening order."""
     for position in range(_MOST_THRESHOLDS):
         root = search.best
         children = node_at(root, place).children
@@ -194,7 +194,7 @@ def _counting_down(threshold: int, count: int, kept: list[int]) -> _Renumber:
 
 
 def merge_numbers(search: Search[Node], place: Place) -> None:
-    """For a list whose total matters: add one number to another."""
+    """Adds one number to another, in a list whose total matters."""
     position = 0
     while position < len((node := node_at(search.best, place)).children) - 1:
         cells: Sequence[Any] = node.children

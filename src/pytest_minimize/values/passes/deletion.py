@@ -36,7 +36,7 @@ def emptied(tree: Tree, file_name: str = "") -> Tree:
 
 
 def _emptied_text(value: str | bytes, file_name: str) -> str | bytes:
-    """Text that parsed has to go on parsing."""
+    """Returns the least text of its format, since text that parsed has to go on parsing."""
     text = as_text(value)
     start = text[:1000].lstrip("\ufeff \t\r\n")[:1]
     empty = ""
@@ -50,7 +50,7 @@ def all_emptied(inputs: Node) -> Node:
 
 
 def delete_parts(search: Search[Node], places: Sequence[Place], *, dense: bool) -> None:
-    """Delete from one node, or the same positions or keys from several at once."""
+    """Deletes from one node, or the same positions or keys from several at once."""
     first = node_at(search.best, places[0])
     for axis in range(shape_of(first).axes(first)):
         delete_along(search, places, axis, dense=dense)
@@ -78,7 +78,7 @@ def delete_along(search: Search[Node], places: Sequence[Place], axis: int, *, de
 
 
 def alike(root: Node, places: Iterable[Place]) -> list[list[Place]]:
-    """Groups of nodes that probably line up: sequences of one length, mappings with like keys."""
+    """Groups the nodes that probably line up: sequences of one length, mappings with like keys."""
     groups: defaultdict[Hashable, list[Place]] = defaultdict(list)
     for place in places:
         while (node := node_at(root, place)).kind in ("entry", "npy") and not node.flat:
@@ -102,7 +102,7 @@ def child_places(root: Node, place: Place) -> list[Place]:
 
 
 def alike_below(root: Node, places: Sequence[Place]) -> list[list[Place]]:
-    """Groups among the children that play one role in these nodes."""
+    """Groups the children that play one role in these nodes."""
     roles: defaultdict[Hashable, list[Place]] = defaultdict(list)
     for place in places:
         node = node_at(root, place)
@@ -137,7 +137,7 @@ def delete_elements(search: Search[Node], *, top_only: bool = False, sparing: bo
 
 
 def _is_idle(search: Search[Node], place: Place, node: Node) -> bool:
-    """Parts with names are looked up, so if either half of them will do, the lookup is at fault."""
+    """Returns whether it fails with no part, or with either half of parts that are looked up."""
 
     def fails_with(part: Tree) -> bool:
         return any(search.promising([edited(search.best, {place: part})]))
@@ -177,7 +177,7 @@ def _is_collection(node: Node) -> bool:
 
 
 def hoist(search: Search[Node], place: Place, most: int) -> None:
-    """Lift nodes of the same type, unless there are more than `most` to choose from."""
+    """Lifts nodes of the same type, unless there are more than `most` to choose from."""
     while True:
         root = search.best
         nearest = _nearest_of_same_type(node_at(root, place), most)
@@ -201,7 +201,7 @@ def _type(tree: Tree) -> object:
 
 
 def _can_stand_for(inner: Node, outer: Node) -> bool:
-    """A row is a list, but cannot stand for the list of rows."""
+    """Returns whether it fits there. A row is a list, but cannot stand for the list of rows."""
     if _type(inner) != _type(outer) or "name" in outer.details:  # a file keeps its place
         return False
     if inner.kind in ("dict", "call") or _recurs(outer, inner):
@@ -222,7 +222,7 @@ def _nearest_of_same_type(top: Node, most: int) -> list[Node]:
 
 
 def hoist_leaf(search: Search[Node], place: Place) -> None:
-    """In a recursive structure, replace a branch by the kind of leaf that ends such branches."""
+    """Replaces a branch of a recursive structure by the kind of leaf that ends such branches."""
     root = search.best
     parent, branch = node_at(root, place[:-1]), at(root, place)
     if isinstance(branch, Node) and _recurs(parent, branch):
@@ -231,7 +231,7 @@ def hoist_leaf(search: Search[Node], place: Place) -> None:
 
 
 def level_branches(search: Search[Node], place: Place) -> None:
-    """Replace all of a node's branches by one leaf, for a failure that needs them to be equal."""
+    """Replaces all of a node's branches by one leaf, for a failure that needs them to be equal."""
     root = search.best
     node = node_at(root, place)
     slots = shape_of(node).slots(node)
@@ -242,7 +242,7 @@ def level_branches(search: Search[Node], place: Place) -> None:
 
 
 def _recurs(parent: Node, child: Node) -> bool:
-    """Both are records of one type, or tuples of one length that start with a tag."""
+    """Returns whether both are records of one type, or tuples of one length with a tag first."""
     if _type(parent) != _type(child):
         return False
     if parent.kind in ("tuple", "list"):

@@ -16,7 +16,7 @@ _MOST = 8
 
 
 def fields_of(element: Tree) -> Fields:
-    """A text's are its first words. A record's class counts as a field."""
+    """Returns a text's first words, or a record's atoms and its class."""
     if isinstance(element, str):
         return dict(enumerate(_WORDS.findall(element[:200])[:_MOST] or [element.strip()]))
     if not isinstance(element, Node):

@@ -24,7 +24,7 @@ _Kinds = tuple[Hashable, ...]
 
 
 def delete_pairs(search: Search[Sequence[Tree]]) -> None:
-    """A pair stands where it opens, so a sweep from the back takes what is inside it first."""
+    """Deletes pairs. One stands where it opens, so a sweep from the back takes its inside first."""
     elements = search.best
     if not _SHORTEST <= len(elements) <= _LONGEST:
         return
@@ -40,7 +40,7 @@ def delete_pairs(search: Search[Sequence[Tree]]) -> None:
 
 
 def _pairs(records: list[Fields], label: Hashable) -> Iterator[_Pair]:
-    """By the kinds that this field tells apart. Those that lie furthest apart are the likeliest."""
+    """Yields pairs of the kinds that this field tells apart. The furthest apart are likeliest."""
     kinds = [kind if isinstance(kind := each.get(label), str) else None for each in records]
     options = [
         ({*opening, *closing}, pairs)
@@ -78,7 +78,7 @@ def _matched(
     closing: Collection[Hashable],
     keys: Sequence[Hashable],
 ) -> list[_Pair] | None:
-    """Each closes the latest with its key. None if one finds nothing open."""
+    """Pairs each closing with the latest opening of its key. Returns None if one has none."""
     pairs, still_open = [], defaultdict[Hashable, list[int]](list)
     for position, kind in enumerate(kinds):
         if kind in opening:

@@ -53,7 +53,7 @@ def delete_and_rename(search: Search[Sequence[Tree]]) -> None:
 
 
 def _shorten_folders(search: Search[Sequence[Tree]]) -> None:
-    """Equal texts change together anyway, but not one that is the start of another."""
+    """Shortens names that start other texts. Only equal texts change together by themselves."""
     for _, (old, _, separator) in _renamings(list(map(fields_of, search.best))):
         if separator and isinstance(old, str):
             above, mark, name = old.rpartition(separator)
@@ -62,7 +62,7 @@ def _shorten_folders(search: Search[Sequence[Tree]]) -> None:
 
 
 def _renamings(records: list[Fields]) -> Iterator[tuple[int, _Renaming]]:
-    """For each element that brings in a name which later ones use."""
+    """Yields a renaming for each element that brings in a name which later ones use."""
     labels: defaultdict[object, set[Hashable]] = defaultdict(set)
     for record in records:
         for label, value in record.items():

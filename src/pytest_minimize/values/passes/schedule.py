@@ -30,7 +30,7 @@ _MANY_NUMBERS = 50
 
 
 def shrink(search: Search[Node]) -> None:
-    """Edit the inputs until no single edit keeps the failure."""
+    """Edits the inputs until no single edit keeps the failure."""
     attempt(search, all_emptied(search.best))
     _Schedule(search).run()
 
@@ -81,7 +81,7 @@ class _Schedule:
         )
 
     def _rehearse(self, level: int, number: int, search: Search[Node]) -> None:
-        """What is to come in this cycle, on a copy that leaves no trace."""
+        """Runs what is to come in this cycle, on a copy that leaves no trace."""
         schedule = _Schedule(search, only_cuts=self._only_cuts)
         schedule._texts, schedule._visited = self._texts, set(self._visited)
         tiers = schedule._tiers()
@@ -89,7 +89,7 @@ class _Schedule:
             step()
 
     def _again(self, *what: Hashable) -> bool:
-        """Whether this was swept before, so that what is left is probably needed."""
+        """Returns whether this was swept before, so that what is left is probably needed."""
         seen = what in self._visited
         self._visited.add(what)
         return seen
@@ -175,7 +175,7 @@ class _Schedule:
         return (p for p, n in self._nodes() if n.kind in ("list", "tuple") and len(n.children) > 1)
 
     def _lower_outlier(self) -> None:
-        """Where much data is needed to drown one large number, a smaller one needs less."""
+        """Lowers the largest number. If much data is needed to drown it, less will then do."""
         root, groups = self._search.best, self._groups(int, float)
         if len(groups) > _MANY_NUMBERS:
             values: list[Any] = [at(root, places[0]) for places in groups]
@@ -198,7 +198,7 @@ class _Schedule:
         self._each_text(self._texts.cut_between_fields)
 
     def _part_equals(self) -> None:
-        """Values that are equal by chance need not stay so."""
+        """Shrinks equal values one by one, since they may be equal only by chance."""
         for places in self._groups(int, float, str, bytes):
             if len(places) == 1 or atoms.is_sample(self._search.best, places[0]):
                 continue

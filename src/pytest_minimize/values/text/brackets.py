@@ -30,7 +30,7 @@ class _Group:
 
 @collector_paused()
 def _parse(text: str) -> list[_Group]:
-    """The outermost groups. A bracket with no partner is ordinary text."""
+    """Returns the outermost groups. A bracket with no partner is ordinary text."""
     stack = [_Group(0)]
     for mark in _MARK.finditer(text):
         symbol = mark[0]
@@ -46,7 +46,7 @@ def _parse(text: str) -> list[_Group]:
 
 
 def _items(text: str, group: _Group) -> list[Span]:
-    """What the commas separate or, with no comma, what the spaces do."""
+    """Returns what the commas separate or, with no comma, what the spaces do."""
     first, last = group.start + 1, group.end - 1
     if group.commas or ":" in text[first : group.groups[0].start if group.groups else last]:
         edges = zip([first, *(c + 1 for c in group.commas)], [*group.commas, last], strict=True)
@@ -72,14 +72,14 @@ def delete_items(text: str) -> Iterator[Move]:
 
 
 def delete_elements(text: str) -> Iterator[Move]:
-    """From lists, and from mappings that are too long to be records."""
+    """Deletes from lists, and from mappings that are too long to be records."""
     for group in _top_down(text):
         if text[group.start] == "[" or len(group.commas) >= LARGEST_RECORD:
             yield series(text, _items(text, group))
 
 
 def hoist_groups(text: str) -> Iterator[Move]:
-    """Put an inner group in an outer one's place, at once as deep as the failure allows."""
+    """Puts an inner group in an outer one's place, at once as deep as the failure allows."""
     for group in _top_down(text):
         chain = [group]
         while len(chain[-1].groups) == 1:
@@ -93,7 +93,7 @@ def hoist_groups(text: str) -> Iterator[Move]:
 
 
 def delete_columns(text: str) -> Iterator[Move]:
-    """The same position from all lists of one length, as with an SQL table's column and values."""
+    """Deletes one position from all lists of a length, as with an SQL table's column and values."""
     tables: defaultdict[object, list[list[Span]]] = defaultdict(list)
     for group in _top_down(text):
         if group.commas:
@@ -104,7 +104,7 @@ def delete_columns(text: str) -> Iterator[Move]:
 
 
 def unwrap_groups(text: str) -> Iterator[Move]:
-    """Remove a group, or just its pair of brackets, which single characters never could."""
+    """Removes a group, or just its pair of brackets, which single characters never could."""
     for group in _top_down(text):
         inside = text[group.start + 1 : group.end - 1]
         yield swap(text, group.span, ["", inside] if inside else ["", "0"])

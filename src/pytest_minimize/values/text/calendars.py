@@ -15,7 +15,7 @@ def looks_like_a_calendar(text: str) -> bool:
 
 
 def accepting(original: str) -> Callable[[str], bool]:
-    """Components stay nested, and every property keeps its name and some value."""
+    """Returns a test that components stay nested, and each property keeps its name and a value."""
     known = _names(original) or set()
     return lambda text: (names := _names(text)) is not None and names <= known
 
@@ -36,7 +36,7 @@ def _names(text: str) -> set[object] | None:
 
 
 def delete_parts(text: str) -> Iterator[Move]:
-    """The components and properties of each component, from the outside in."""
+    """Deletes the components and properties of each component, from the outside in."""
     open_parts: list[tuple[int, list[Span]]] = [(0, [])]
     found = []
     for line in _LINE.finditer(text):

@@ -53,7 +53,7 @@ def _no_error(parse: Callable[[str], object]) -> Callable[[str], bool]:
 
 
 def _parse_json(text: str) -> object:
-    """The hooks spare us the objects, and int()'s limit on digits."""
+    """Parses it, with hooks that spare us the objects, and int()'s limit on digits."""
     return json.loads(text.removeprefix("\ufeff"), parse_int=len, object_pairs_hook=len)
 
 
@@ -70,7 +70,7 @@ def _parse_loose_ini(text: str) -> None:
 
 
 def _parse_yaml(text: str) -> list[object]:
-    """Only as far as the graph of nodes, so that no alias is expanded and no tag is run."""
+    """Parses only as far as the graph of nodes, so that no alias is expanded and no tag is run."""
     yaml = sys.modules["yaml"]
     return list(yaml.compose_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
 
@@ -134,7 +134,7 @@ def recognize(text: str, file_name: str = "") -> Format:
 
 
 def _guesses(text: str) -> Iterator[Format]:
-    """Only formats that the text has some sign of: almost anything is valid YAML."""
+    """Yields only formats that the text has some sign of: almost anything is valid YAML."""
     start = text[:1000].lstrip("\ufeff \t\r\n")[:1]
     several_lines = "\n" in text.strip() or "\r" in text.strip()
     if sql.looks_like_sql(text):
@@ -183,7 +183,7 @@ class Texts:
         return self._formats[hash(value)]
 
     def as_lines(self, search: Search[str], file_name: str) -> Search[Any] | None:
-        """None unless the text has several, and no other structure."""
+        """Returns a search over its lines, if it has several and no other structure."""
         format = self.format_of(text := search.best, file_name)
         is_plain = lines.delete_statements in format.structure
         if not is_plain or len(found := lines.lines_of(text)) < 2:

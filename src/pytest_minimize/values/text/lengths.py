@@ -31,7 +31,7 @@ class _Layout:
         return self.tag + self.width
 
     def records(self, data: bytes, start: int, end: int) -> list[Span]:
-        """The records, if they fill the span exactly."""
+        """Returns the records, if they fill the span exactly."""
         found = []
         while start + self.header <= end:
             length = int.from_bytes(data[start + self.tag : start + self.header], self.order)
@@ -39,7 +39,7 @@ class _Layout:
         return found if start == end else []
 
     def tree(self, data: bytes, start: int) -> Iterator[tuple[list[Span], Span, list[Span]]]:
-        """From the top down: the records around a body, the body, and the records in it."""
+        """Yields, from the top down, the records around a body, the body, and those in it."""
         pending: deque[tuple[list[Span], Span]] = deque([([], (start, len(data)))])
         while pending:
             around, body = pending.popleft()
@@ -59,7 +59,7 @@ class _Layout:
 
 
 def _find_layout(data: bytes) -> tuple[_Layout, int] | None:
-    """The layout that explains the most, since a narrow length can add up by chance."""
+    """Returns the layout that explains the most, since a narrow length can add up by chance."""
     best, most = None, 0
     for width, tag, order in itertools.product((4, 2, 1), range(_LONGEST_TAG + 1), _ORDERS):
         layout = _Layout(width, tag, order)

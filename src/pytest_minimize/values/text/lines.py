@@ -39,25 +39,25 @@ def delete_words(text: str) -> Iterator[Move]:
 
 
 def delete_statements(text: str) -> Iterator[Move]:
-    """Statements that end in a semicolon, however many lines they take."""
+    """Deletes statements that end in a semicolon, however many lines they take."""
     if len(statements := list(filter(None, _STATEMENT_END.split(text)))) > 1:
         yield pieces(statements)
 
 
 def delete_sections(text: str) -> Iterator[Move]:
-    """In TOML and INI: whole tables, then keys with all the lines of their values."""
+    """Deletes whole tables of TOML and INI, then keys with all the lines of their values."""
     for boundary in (_SECTION, _ASSIGNMENT):
         yield pieces(list(filter(None, boundary.split(text))))
 
 
 def _indent(line: str) -> int:
-    """A list item in YAML belongs to the key above it, even at the key's own indentation."""
+    """Returns a line's depth. A YAML list item is below its key, even at the same indentation."""
     content = line.lstrip(" \t")
     return 2 * (len(line) - len(content)) + content.startswith("- ")
 
 
 def delete_blocks(text: str) -> Iterator[Move]:
-    """A line with all that is indented under it, from the top down; and lifting such a block."""
+    """Deletes a line with all that is indented under it, or lifts that, from the top down."""
     lines = lines_of(text)
     offsets = [0, *itertools.accumulate(map(len, lines))]
     pending = deque([(0, len(lines))])
@@ -86,7 +86,7 @@ def has_keys(text: str) -> bool:
 
 
 def delete_chunks(text: str) -> Iterator[Move]:
-    """Listing every token of a very long text would cost more than the reruns do."""
+    """Deletes stretches of a very long text: listing its tokens would cost more than the reruns."""
     step = len(text) // _CHUNKS
     if step > 16:
         yield pieces([text[n : n + step] for n in range(0, len(text), step)])
@@ -111,7 +111,7 @@ def delete_tokens(text: str) -> Iterator[Move]:
 
 
 def delete_token_runs(text: str) -> Iterator[Move]:
-    """Neighbours that can only go together, such as a word and its separator."""
+    """Deletes neighbours that can only go together, such as a word and its separator."""
     edges = [0, *(token.end() for token in _TOKEN.finditer(text))]
     for start in reversed(range(len(edges))):
         ends = edges[start + 2 : start + 4]
@@ -129,7 +129,7 @@ def simplify_json_values(text: str) -> Iterator[Move]:
 
 
 def shorten_equal_words(text: str) -> Iterator[Move]:
-    """A name that is defined in one place and used in another has to change in both."""
+    """Shortens a word everywhere, since a name has to change where it is defined and used."""
     for word, count in Counter(_WORD.findall(text)).items():
         if count > 1:
             short = ["0", "1"] if word[0].isdigit() else [word[0]]

@@ -54,7 +54,7 @@ class _Element:
 
 
 def _parse(text: str) -> _Element:
-    """An element that is never closed, like HTML's <br>, holds nothing."""
+    """Returns the root. An element that is never closed, like HTML's <br>, holds nothing."""
     stack = [_Element("", (0, 0), (len(text), len(text)))]
 
     def close_above(depth: int) -> None:
@@ -98,7 +98,7 @@ def delete_children(text: str) -> Iterator[Move]:
 
 
 def delete_repeated(text: str) -> Iterator[Move]:
-    """Elements whose name occurs only once in their parent are its fields, and stay."""
+    """Deletes elements whose name repeats. The others are their parent's fields, and stay."""
 
     def keeping(spans: list[Span], kept: list[int]) -> str:
         gone = set(spans).difference(map(spans.__getitem__, kept))

@@ -41,7 +41,7 @@ Pass: TypeAlias = Callable[[str], Iterator[Move]]
 
 
 def play(search: Search[str], moves: Pass, *, dense: bool, sparing: bool = False) -> None:
-    """A pass lists its moves from the top down, so an edit leaves the earlier ones in place.
+    """Makes a pass's moves. They come from the top down, so an edit leaves the earlier in place.
 
     With `sparing`, parts stay if the failure needs none of them.
     """
@@ -76,7 +76,7 @@ def _make(search: Search[str], move: Move, dense: bool) -> None:
 
 
 def splice(text: str, edits: Iterable[tuple[Span, str]]) -> str:
-    """Edits that overlap an earlier one are left out."""
+    """Returns the text with these edits, less those that overlap an earlier one."""
     pieces, position = [], 0
     for (start, end), new in sorted(edits):
         if start >= position:
@@ -90,7 +90,7 @@ def swap(text: str, span: Span, replacements: Iterable[str]) -> Options:
 
 
 def joined(text: str, items: Sequence[Span], kept: Sequence[int]) -> tuple[Span, str]:
-    """The edit that leaves these items, each but the last with the separator that followed it."""
+    """Returns the edit that leaves these items, each but the last with its separator."""
     pieces = [text[items[n][0] : items[n + 1][0]] for n in kept[:-1]]
     pieces += [text[slice(*items[n])] for n in kept[-1:]]
     return (items[0][0], items[-1][1]), "".join(pieces)
@@ -105,12 +105,12 @@ def series(text: str, items: Sequence[Span], empty: str = "") -> Deletion:
 
 
 def pieces(parts: Sequence[str]) -> Deletion:
-    """For a text that is these parts, end to end."""
+    """Returns the deletion from a text that is these parts, end to end."""
     return Deletion(len(parts), lambda kept: "".join(map(parts.__getitem__, kept)))
 
 
 def columns(text: str, rows: Sequence[Sequence[Span]]) -> Deletion:
-    """The same positions go from every row."""
+    """Returns the deletion of the same positions from every row."""
 
     def keeping(kept: list[int]) -> str:
         return splice(text, (joined(text, row, [n for n in kept if n < len(row)]) for row in rows))

@@ -30,7 +30,7 @@ _SIMPLE = (ast.Name, ast.Constant, ast.Call, ast.Attribute, ast.Subscript, ast.L
 
 
 def _compiled(text: str, flags: int) -> Any:
-    """Nothing is executed."""
+    """Returns the code or its tree, or None if it is invalid. Nothing is executed."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -44,12 +44,12 @@ def compiles(text: str) -> bool:
 
 
 def parses(text: str) -> bool:
-    """True also for a fragment, such as a `return` with no function around it."""
+    """Returns True also for a fragment, such as a `return` with no function around it."""
     return _compiled(text, ast.PyCF_ONLY_AST) is not None
 
 
 def looks_like_code(text: str) -> bool:
-    """Much plain text happens to parse: a word, a date, a row of numbers."""
+    """Returns whether it does more than parse, as a word, a date or a row of numbers also does."""
     module = _compiled(text, ast.PyCF_ONLY_AST)
     telling = (ast.stmt, ast.Call, ast.Lambda, ast.comprehension, ast.IfExp)
     return module is not None and any(
@@ -94,7 +94,7 @@ def delete_statements(text: str) -> Iterator[Move]:
 
 
 def flatten_blocks(text: str) -> Iterator[Move]:
-    """Replace a branch, loop, `try`, class or function by one of its bodies."""
+    """Replaces a branch, loop, `try`, class or function by one of its bodies."""
     source = _Source(text)
     for node in ast.walk(source.module):
         if isinstance(node, ast.stmt):
@@ -111,7 +111,7 @@ def _lifted(source: _Source, body: list[ast.stmt], column: int) -> str:
 
 
 def simplify_expressions(text: str) -> Iterator[Move]:
-    """Replace an expression by its value, a small number or one of its operands."""
+    """Replaces an expression by its value, a small number or one of its operands."""
     source = _Source(text)
     templates = (node for node in ast.walk(source.module) if isinstance(node, TEMPLATES))
     in_strings = {part for node in templates for part in node.values}
@@ -140,7 +140,7 @@ def _folded(node: ast.expr, depth: int = 20) -> int | None:
 
 
 def inline_definitions(text: str) -> Iterator[Move]:
-    """A name that is assigned once, or a function that only returns, goes where it is used."""
+    """Puts a name that is assigned once, or a function that only returns, where it is used."""
     source = _Source(text)
     everything = list(ast.walk(source.module))
     names = [node for node in everything if isinstance(node, ast.Name)]
@@ -178,7 +178,7 @@ def _applied(source: _Source, function: ast.FunctionDef, result: ast.expr, call:
 
 
 def rename_canonically(text: str) -> Iterator[Move]:
-    """Names that the code itself binds become a, b, c."""
+    """Renames to a, b, c the names that the code itself binds."""
     bound: dict[str, None] = {}
     for node in ast.walk(_Source(text).module):
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):

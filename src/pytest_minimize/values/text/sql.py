@@ -22,7 +22,7 @@ def looks_like_sql(text: str) -> bool:
 
 
 def accepting(original: str) -> Callable[[str], bool]:
-    """No name is emptied, and no words are run together, unless the original has them so."""
+    """Returns a test that it parses, with no new empty name, and no new words run together."""
     known = _oddities(original)
     return lambda text: _oddities(text) <= known and all(map(_parses, _statements(text)))
 
@@ -61,7 +61,7 @@ def _statements(text: str) -> Iterator[str]:
 
 @functools.lru_cache(4096)
 def _parses(statement: str) -> bool:
-    """Nothing is run. Only a pragma acts as it is parsed, so none is let through."""
+    """Asks SQLite, which runs nothing. Only a pragma acts as it is parsed, so none gets through."""
     if all(t.isspace() or t[:2] in ("--", "/*", ";") for t in _TOKEN.findall(statement)):
         return True
     sqlite = importlib.import_module("sqlite3")

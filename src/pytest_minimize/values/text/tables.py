@@ -19,7 +19,7 @@ class TextTable:
     widths: int  # how many different widths its rows had; an edit may not add to them
 
     def rows(self, text: str) -> list[str] | None:
-        """Each with its line end. None if a quote is left open."""
+        """Returns the rows with their line ends, or None if a quote is left open."""
         cell = self._cell
         rows = re.findall(rf"(?=[\s\S]){cell}(?:[{self.separator}]{cell})*+(?:\r\n|\r|\n|\Z)", text)
         return rows if sum(map(len, rows)) == len(text) else None
@@ -59,7 +59,7 @@ class TextTable:
 
 
 def sniff(text: str) -> TextTable | None:
-    """The separator that splits the most rows into the same number of cells."""
+    """Returns the table whose separator splits the most rows into the same number of cells."""
     sample = text[:_SAMPLE]
     sample = sample if len(text) <= _SAMPLE else sample[: sample.rfind("\n") + 1]
     if len(text) > _SAMPLE and sample.count('"') % 2:  # it was cut inside a cell
