@@ -29,7 +29,7 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 from .oracle import C, Ledger, Oracle, Stopped, Verdict
-from .view import LOOKAHEAD, Search, Stalled, T
+from .view import LOOKAHEAD, Partial, Search, Stalled, T
 
 
 class Standing(enum.Enum):
@@ -83,12 +83,11 @@ class Gate(abc.ABC, Generic[C]):
             # A condition may refuse it, and then its repeats would have been in vain.
             if self._has_reproduced(candidate) and not all(c(candidate) for c in self._conditions):
                 continue
-            if not self._accepts(candidate):
-                self._consider_as_control(candidate)
-            else:
+            if self._accepts(candidate):
                 self._lineage.append(candidate)
                 self._oracle.change_course()
                 return position
+            self._consider_as_control(candidate)
         return None
 
     def promising(self, proposals: Iterable[C | None]) -> list[bool]:
@@ -117,7 +116,7 @@ class Gate(abc.ABC, Generic[C]):
     def _announced(
         self, proposals: Iterable[C | None], *, spare_for_repeats: bool
     ) -> Iterator[C | None]:
-        """The same proposals, while the oracle is told of the next ones."""
+        """Yields the same proposals, while it tells the oracle of the next ones."""
         if (width := self.width) == 1:
             yield from proposals
             return
@@ -133,7 +132,7 @@ class Gate(abc.ABC, Generic[C]):
 
     @contextlib.contextmanager
     def admitting(self, condition: Callable[[C], bool]) -> Iterator[None]:
-        """Meanwhile, a candidate that reproduces is taken only if it also meets this."""
+        """Adds a condition for taking a candidate that reproduces, until the block ends."""
         self._conditions.append(condition)
         try:
             yield
@@ -141,17 +140,17 @@ class Gate(abc.ABC, Generic[C]):
             self._conditions.pop()
 
     def go_back(self, length: int) -> None:
-        """To where the lineage had this length, since a later check has refused what came of it."""
+        """Cuts the lineage to this length, since a later check has refused the rest."""
         del self._lineage[length:]
         self._control_rank = ()
 
     def reconsider(self) -> None:
-        """The oracle has become more lenient, so ask again about what it rejected."""
+        """Forgets the rejections, because the oracle has become more lenient."""
         self.ledger.forget_rejections()
         self._control, self._control_rank = None, ()
 
     def reproduces(self, candidate: C) -> bool:
-        """Ask about a candidate without taking it."""
+        """Asks about a candidate without taking it."""
         if not self._oracle.has_time_to_search(self.best):
             raise SearchCut
         if not (accepted := self._accepts(candidate)):
@@ -159,7 +158,7 @@ class Gate(abc.ABC, Generic[C]):
         return accepted
 
     def reproduces_afresh(self, candidate: C) -> bool:
-        """For an answer that much depends on, and that leaked state could have given."""
+        """Asks about a candidate in a fresh runner too, in case leaked state has answered."""
         if not self.reproduces(candidate):
             return False
         self._oracle.refresh()
@@ -175,11 +174,9 @@ class Gate(abc.ABC, Generic[C]):
         return bool(answers) and all(answer.passed for answer in answers)
 
     def reduce(
-        self,
-        shrink: Callable[[Search[C]], None],
-        present: Callable[[C], Sequence[C]] | None = None,
+        self, shrink: Callable[[Search[C]], None], present: Callable[[C], Sequence[C]] | None = None
     ) -> Conclusion[C]:
-        """Search and confirm, after `baseline` has said CONFIRMED.
+        """Searches and confirms, after `baseline` has said CONFIRMED.
 
         `present` may turn the smallest candidate into larger ones that are safer to show, the
         safest first. The first of them that reproduces is the result.
@@ -201,18 +198,18 @@ class Gate(abc.ABC, Generic[C]):
 
     @abc.abstractmethod
     def baseline(self) -> Standing:
-        """Rerun the original, to learn whether there is anything to search for."""
+        """Reruns the original, to learn whether there is anything to search for."""
 
     @abc.abstractmethod
     def _accepts(self, candidate: C) -> bool: ...
 
     def _has_reproduced(self, candidate: C) -> bool:
-        """It is true of every candidate that `_accepts`, and may take fewer reruns."""
+        """Returns True for every candidate that `_accepts`, and may take fewer reruns."""
         return self._accepts(candidate)
 
     @abc.abstractmethod
     def _doubted(self, candidate: C) -> bool:
-        """Its reruns so far rule it out."""
+        """Returns whether its reruns so far rule it out."""
 
     @abc.abstractmethod
     def _search_and_confirm(self, shrink: Callable[[Search[C]], None]) -> tuple[Standing, C]: ...
@@ -232,7 +229,7 @@ class Gate(abc.ABC, Generic[C]):
         return next((c for c in options if c.key == best.key or self._accepts(c)), best)
 
     def _consider_as_control(self, candidate: C) -> None:
-        """The control is the nearest neighbour that does not reproduce: best, one that passes."""
+        """Keeps as the control the nearest neighbour that does not reproduce, or best, passes."""
         answers = self.ledger.answers(candidate)
         if not all(answer.reproduces for answer in answers):
             conclusive = self.ledger.verdict(candidate) is Verdict.DOES_NOT
@@ -241,7 +238,7 @@ class Gate(abc.ABC, Generic[C]):
                 self._control, self._control_rank = candidate, rank
 
     def _isolate(self) -> bool:
-        """Used and fresh runners may disagree, so believe only fresh ones from now on."""
+        """Believes only fresh runners from now on, since used ones may disagree with them."""
         if not self._oracle.isolate():
             return False
         self.ledger.forget_used_runners()
@@ -249,25 +246,22 @@ class Gate(abc.ABC, Generic[C]):
         return True
 
     def _drop_doubted(self) -> None:
-        """Drop the first doubted candidate and all that was derived from it."""
         for position, candidate in enumerate(self._lineage[1:], start=1):
             if self._doubted(candidate):
-                del self._lineage[position:]
-                self._control_rank = ()
+                self.go_back(position)
                 return
 
 
-class Focus(Generic[T]):
+class Focus(Partial[T]):
     """A gate, as seen from one part of its candidates. `put` gives the whole for a part."""
 
     def __init__(
         self, gate: Gate[C], original: T, get: Callable[[C], T], put: Callable[[T], C]
     ) -> None:
-        self.original = original
-        self.reconsider = gate.reconsider
+        super().__init__(gate, put)
+        self.original, self.reconsider = original, gate.reconsider
         self._gate: Gate[Any] = gate
         self._get: Callable[[Any], T] = get
-        self._put = put
 
     @property
     def best(self) -> T:
@@ -276,15 +270,6 @@ class Focus(Generic[T]):
     @property
     def width(self) -> int:
         return self._gate.width
-
-    def first(self, proposals: Iterable[T | None]) -> int | None:
-        return self._gate.first(self._wholes(proposals))
-
-    def promising(self, proposals: Iterable[T | None]) -> list[bool]:
-        return self._gate.promising(self._wholes(proposals))
-
-    def expect(self, proposals: Iterable[T | None]) -> None:
-        self._gate.expect(self._wholes(proposals))
 
     def admitting(self, condition: Callable[[T], bool]) -> contextlib.AbstractContextManager[None]:
         return self._gate.admitting(lambda whole: condition(self._get(whole)))
@@ -310,7 +295,7 @@ class Focus(Generic[T]):
         return is_kept
 
     def bookmark(self) -> Callable[[], None]:
-        """Calling it takes back all the edits since."""
+        """Returns a function that takes back all the edits from now on."""
         return functools.partial(self._gate.go_back, len(self._gate.lineage))
 
     def reproduces(self, part: T) -> bool:
@@ -321,6 +306,3 @@ class Focus(Generic[T]):
 
     def passes(self, part: T) -> bool:
         return self._gate.passes(self._put(part))
-
-    def _wholes(self, parts: Iterable[T | None]) -> Iterator[object]:
-        return (None if part is None else self._put(part) for part in parts)

@@ -20,42 +20,31 @@ class Search(Protocol[T]):
 
     @property
     def width(self) -> int:
-        """How many reruns it can run at once."""
+        """Returns how many reruns it can run at once."""
 
     def first(self, proposals: Iterable[T | None]) -> int | None:
-        """Take the first proposal that is simpler and reproduces, and return its position.
+        """Takes the first proposal that is simpler and reproduces, and returns its position.
 
         A None stands for a proposal that turned out to be invalid. Proposals come as one round,
         each assuming that those before it were rejected, so they may be tried side by side.
         """
 
     def promising(self, proposals: Iterable[T | None]) -> list[bool]:
-        """Which of these have reproduced in all their reruns, of which there is at least one."""
+        """Returns which of these have reproduced in all their reruns, after at least one."""
 
     def expect(self, proposals: Iterable[T | None]) -> None:
-        """These are likely to be proposed soon. It changes no answer, only how soon it comes."""
+        """Announces likely proposals. It changes no answer, only how soon it comes."""
 
 
-class View(Generic[T]):
-    """A search over one part of a candidate. `put` gives the whole, or None if it is invalid."""
+class Partial(Generic[T]):
+    """Hands proposals for one part on to the whole. `put` gives that, or None if it is invalid."""
 
-    def __init__(self, whole: Search[Whole], part: T, put: Callable[[T], Whole | None]) -> None:
-        self.best, self.width = part, whole.width
+    def __init__(self, whole: Search[Whole], put: Callable[[T], Whole | None]) -> None:
         self._whole: Search[Any] = whole
         self._put = put
 
     def first(self, proposals: Iterable[T | None]) -> int | None:
-        latest = deque[tuple[int, T | None]](maxlen=LOOKAHEAD * self.width + 1)
-
-        def remembered() -> Iterator[T | None]:
-            for numbered in enumerate(proposals):
-                latest.append(numbered)
-                yield numbered[1]
-
-        position = self._whole.first(self._wholes(remembered()))
-        if position is not None and (taken := dict(latest)[position]) is not None:
-            self.best = taken
-        return position
+        return self._whole.first(self._wholes(proposals))
 
     def promising(self, proposals: Iterable[T | None]) -> list[bool]:
         return self._whole.promising(self._wholes(proposals))
@@ -67,12 +56,33 @@ class View(Generic[T]):
         return (None if part is None else self._put(part) for part in parts)
 
 
+class View(Partial[T]):
+    """A search over one part of a candidate. Its `best` is the last part that was taken."""
+
+    def __init__(self, whole: Search[Whole], part: T, put: Callable[[T], Whole | None]) -> None:
+        super().__init__(whole, put)
+        self.best, self.width = part, whole.width
+
+    def first(self, proposals: Iterable[T | None]) -> int | None:
+        latest = deque[tuple[int, T | None]](maxlen=LOOKAHEAD * self.width + 1)
+
+        def remembered() -> Iterator[T | None]:
+            for numbered in enumerate(proposals):
+                latest.append(numbered)
+                yield numbered[1]
+
+        position = super().first(remembered())
+        if position is not None and (taken := dict(latest)[position]) is not None:
+            self.best = taken
+        return position
+
+
 def attempt(search: Search[T], *proposals: T | None) -> bool:
     return search.first(proposals) is not None
 
 
 def foresee(search: Search[T], passes: Callable[[Search[T]], object]) -> None:
-    """Tell the search what these passes would propose first, if it rejected everything."""
+    """Tells the search what these passes would propose first, if it rejected everything."""
     if search.width > 1:
         rehearsal = _Rehearsal(search.best, LOOKAHEAD * search.width)
         with contextlib.suppress(_Enough):
@@ -113,7 +123,7 @@ class Impatient(Generic[T]):
     """A search that raises Stalled unless `size` halves every so many proposals, or is None."""
 
     def __init__(self, search: Search[T], size: Callable[[T], int | None], most: int) -> None:
-        self.width, self.expect = search.width, search.expect
+        self.width, self.expect, self.promising = search.width, search.expect, search.promising
         self._search, self._size, self._most = search, size, most
         self._goal, self._left = float("inf"), most
 
@@ -142,6 +152,3 @@ class Impatient(Generic[T]):
         if position is None and self._left <= 0:
             raise Stalled
         return position
-
-    def promising(self, proposals: Iterable[T | None]) -> list[bool]:
-        return self._search.promising(proposals)

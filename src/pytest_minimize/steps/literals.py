@@ -21,6 +21,7 @@ _FIXED_CALL = re.compile(
     r"sleep|wait(?:_for\w*|_until\w*)?|(?:set_?)?timeout|approx|round|raises|warns|print|subTest"
     r"|assert(?:Raises|Warns)\w*|(?:importor)?skip(?:Test)?|x?fail|fixture"
 )
+_WITHOUT_INPUTS = FunctionDef | ast.ClassDef | ast.If | ast.While | ast.Match | ast.Raise
 _DISPLAYS: dict[str, Callable[[list[ast.expr]], ast.expr]] = {
     "list": lambda parts: ast.List(parts, ast.Load()),
     "tuple": lambda parts: ast.Tuple(parts, ast.Load()),
@@ -48,10 +49,8 @@ def is_literal(node: ast.AST | None) -> bool:
 
 
 def numbered_literals(statement: ast.stmt) -> list[ast.expr]:
-    """Replay files rest on these numbers, so no name has a say in them."""
-    if isinstance(
-        statement, FunctionDef | ast.ClassDef | ast.If | ast.While | ast.Match | ast.Raise
-    ):
+    """Returns the literals. Replay files rest on their numbers, so no name has a say in them."""
+    if isinstance(statement, _WITHOUT_INPUTS):
         return []
     aside = [getattr(statement, field, None) for field in ("msg", "annotation")]
     return list(_literals(statement, lambda node: node in aside))
@@ -60,7 +59,7 @@ def numbered_literals(statement: ast.stmt) -> list[ast.expr]:
 def free_literals(
     statement: ast.stmt, is_fixed_call: Callable[[ast.AST], bool], *, is_checked: bool = True
 ) -> set[ast.expr]:
-    """Never a timeout, a tolerance, or a literal that is only asserted."""
+    """Returns the literals that may change: no timeout, tolerance, or one that is only asserted."""
     targets = [*getattr(statement, "targets", ()), getattr(statement, "target", statement)]
     if any(is_limit(dotted(target).rpartition(".")[2]) for target in targets):
         return set()
@@ -109,7 +108,7 @@ def _without_sharing(value: Any) -> Tree:
 
 
 def is_plain(tree: Tree) -> bool:
-    """It can be written as a literal."""
+    """Returns whether it can be written as a literal."""
     parts = (tree, *(child for node in nodes(tree) for child in node.children))
     return all(
         part.kind in _DISPLAYS if isinstance(part, Node) else math.isfinite(part)
@@ -127,7 +126,7 @@ def expression_of(tree: Tree) -> ast.expr:
 
 
 def static_items(iterable: ast.expr, most: int) -> list[Tree] | None:
-    """What a loop runs over, if its source alone tells."""
+    """Returns what a loop runs over, if its source alone tells."""
     try:
         return [_without_sharing(item) for item in itertools.islice(_evaluated(iterable), most)]
     except (KeyError, TypeError, ValueError):

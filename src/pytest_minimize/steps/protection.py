@@ -18,17 +18,7 @@ from ..values.state import CODE
 from ..values.tree import Tree, size
 from .effects import Owner, seen_call
 from .function import Function
-from .syntax import (
-    OWNERS,
-    FunctionDef,
-    Try,
-    With,
-    called_by,
-    dotted,
-    header,
-    parameters,
-    yields,
-)
+from .syntax import OWNERS, FunctionDef, Try, With, called_by, dotted, header, parameters, yields
 
 _MOCKING = (
     *("unittest.mock", "mock", "pytest_mock", "flexmock", "mockito", "freezegun", "time_machine"),
@@ -61,7 +51,7 @@ def is_switch(name: object) -> bool:
 
 
 def is_protective(statement: ast.stmt, own_names: Collection[str]) -> bool:
-    """It sets a switch or a global, or sends the SQL for a transaction."""
+    """Returns whether it sets a switch or a global, or sends the SQL for a transaction."""
     if isinstance(statement, ast.Assert | ast.Import | ast.ImportFrom | ast.Return):
         return False
     for node in header(statement):
@@ -82,7 +72,7 @@ def is_protective(statement: ast.stmt, own_names: Collection[str]) -> bool:
 def acts_on_import(
     statement: ast.stmt, namespace: Mapping[str, object], *, is_early: bool = True
 ) -> bool:
-    """No rerun watches an import, so this goes by what the names in its calls are bound to.
+    """Returns whether a call acts, going by what its names are bound to: no rerun sees an import.
 
     Any call of the project may be a set-up, if it `is_early` and comes before the tests.
     """
@@ -97,14 +87,13 @@ def acts_on_import(
         return True
     module = str(getattr(thing if isinstance(thing, CODE) else type(thing), "__module__", ""))
     file = getattr(sys.modules.get(module), "__file__", None)
-    is_project = (
-        isinstance(file, str) and not is_installed(file) and file != namespace.get("__file__")
-    )
+    is_other_file = isinstance(file, str) and file != namespace.get("__file__")
+    is_project = is_other_file and not is_installed(str(file))
     return (is_project and is_early) or is_for_mocking(module)
 
 
 def feeds_a_mock(statement: ast.stmt) -> bool:
-    """What it reads is data that a stand-in hands out, and not the place that is patched."""
+    """Returns whether it reads data that a stand-in hands out, not the place that is patched."""
     for node in header(statement):
         if getattr(node, "arg", None) in MOCK_DATA or getattr(node, "attr", None) in MOCK_DATA:
             return True
@@ -117,7 +106,7 @@ def feeds_a_mock(statement: ast.stmt) -> bool:
 
 
 def payloads_in(statement: ast.stmt) -> list[ast.expr]:
-    """The expressions that give what a stand-in hands out."""
+    """Returns the expressions that give what a stand-in hands out."""
     nodes = list(header(statement))
     is_mocking = any(is_for_mocking(seen.module) for seen in map(seen_call, nodes) if seen)
     names = (*MOCK_DATA, *(_BODIES if is_mocking else ()))
@@ -129,7 +118,7 @@ def payloads_in(statement: ast.stmt) -> list[ast.expr]:
 
 
 def is_payload(tree: Tree) -> bool:
-    """As opposed to a path, an address or a few settings, whose value may keep the test safe."""
+    """Returns whether it is more than a path, an address or a setting that may keep a test safe."""
     is_one_word = isinstance(tree, str) and len(tree.split()) == 1 and tree[:1] not in "[{<"
     return size(tree) > _LONGEST_SETTING and not is_one_word
 
@@ -156,14 +145,14 @@ def _inside(function: Function, holder: int) -> Iterator[int]:
 
 
 def in_a_finally(function: Function) -> Iterator[int]:
-    """The simple statements."""
+    """Yields the simple statements in `finally` blocks."""
     for number, statement in enumerate(function.statements):
         if isinstance(statement, Try) and not function.atomic:
             yield from (each for each in function.inner[number][-1] if not function.inner[each])
 
 
 def made_by(function: Function) -> set[str]:
-    """The variables that only ever hold an object which this function has made."""
+    """Returns the variables that only ever hold an object which this function has made."""
     made, others = set[str](), set(parameters(function.definition))
     for statement in function.statements:
         value = getattr(statement, "value", None) if isinstance(statement, ast.Assign) else None
@@ -175,31 +164,29 @@ def made_by(function: Function) -> set[str]:
 
 
 def teardown(function: Function) -> Iterator[int]:
-    """What follows a `yield`, sits in a `finally`, or is registered to run later."""
+    """Yields what follows a `yield`, sits in a `finally`, or is registered to run later."""
     is_all = bool(_TEARDOWN_FUNCTION.match(function.name))
     pauses: list[int] = []
     final: set[int] = set()
     for number, statement in enumerate(function.statements):
         if isinstance(statement, Try) and not function.atomic:
             final.update(function.inner[number][-1])
+        decorators = getattr(statement, "decorator_list", ())
         if _CLEAN_UP_CALL.fullmatch(called_by(statement)):
             final.add(number)
             registered = {n.id for n in ast.walk(statement) if isinstance(n, ast.Name)}
             for earlier, other in enumerate(function.statements[:number]):
                 if isinstance(other, FunctionDef) and other.name in registered:
                     yield from _inside(function, earlier)
-        elif any(
-            _CLEAN_UP_CALL.search(dotted(d)) for d in getattr(statement, "decorator_list", ())
-        ):
+        elif any(_CLEAN_UP_CALL.search(dotted(each)) for each in decorators):
             yield from _inside(function, number)
         after_yield = not all(function.are_alternatives(pause, number) for pause in pauses)
         if is_all or after_yield or final.intersection(function.lineage(number)):
             yield number
         elif yields(statement) and not function.is_nested(number):
             following = function.statements[number + 1 : number + 2]
-            leaves = function.parents[number] is not None and any(
-                isinstance(s, ast.Return) for s in following
-            )
+            is_inner = function.parents[number] is not None
+            leaves = is_inner and any(isinstance(each, ast.Return) for each in following)
             if not (leaves or isinstance(statement, With) or function.name.startswith("test")):
                 pauses.append(number)
 

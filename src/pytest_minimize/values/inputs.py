@@ -16,6 +16,8 @@ from .tree import Atom, Node, Place, Tree, collector_paused, node_at, nodes
 
 _SHARED = "#"
 T = TypeVar("T")
+# A node, its label if it is shared, the children still to be made, and those that have been.
+_Frame = tuple[Node | None, str | None, Iterator[Tree], list[T]]
 
 
 def bundle(trees: Mapping[str, Tree]) -> Node:
@@ -35,14 +37,14 @@ def shared_label(owner: str, number: int) -> str:
 
 
 def resolved(inputs: Node, name: str) -> Tree:
-    """An input's tree, also where the whole of it is shared."""
+    """Returns an input's tree, also where the whole of it is shared."""
     table = entries(inputs)
     tree = table[name]
     return table[tree.details["to"]] if isinstance(tree, Node) and tree.kind == "ref" else tree
 
 
 def references(inputs: Node, wanted: Iterable[str]) -> Counter[str]:
-    """How often each shared value is referred to, from these inputs on."""
+    """Returns how often each shared value is referred to, from these inputs on."""
     table, uses = entries(inputs), Counter[str]()
     pending = list(wanted)
     while pending:
@@ -62,7 +64,7 @@ def subset(inputs: Node, wanted: Iterable[str]) -> Node:
 
 
 def edited(inputs: Node, edits: Mapping[Place, Tree]) -> Node | None:
-    """The inputs with these places replaced, or None if a shape refuses the result."""
+    """Returns the inputs with these places replaced, or None if a shape refuses the result."""
     if not all(shape_of(new).accepts(new) for new in edits.values() if isinstance(new, Node)):
         return None
     levels: defaultdict[int, dict[Place, Tree]] = defaultdict(dict)
@@ -94,7 +96,7 @@ def _ancestors(inputs: Node, places: Iterable[Place]) -> dict[Place, Node]:
 
 
 def _pruned(inputs: Node) -> Node:
-    """Blank the shared values that nothing refers to. They keep their places."""
+    """Blanks the shared values that nothing refers to. They keep their places."""
     named = names(inputs)
     if len(named) == len(inputs.children):
         return inputs
@@ -116,16 +118,16 @@ class Fold(abc.ABC, Generic[T]):
 
     @abc.abstractmethod
     def shell(self, node: Node) -> T:
-        """A stand-in for a node that turned out to contain itself."""
+        """Returns a stand-in for a node that turned out to contain itself."""
 
-    @abc.abstractmethod
-    def fill(self, shell: T, node: Node, children: list[T]) -> None: ...
+    def fill(self, shell: T, node: Node, children: list[T]) -> None:
+        raise NotImplementedError
 
     def atoms(self, node: Node) -> list[T]:
         return [self.atom(child) for child in node.children if not isinstance(child, Node)]
 
     def records(self, node: Node) -> list[T] | None:
-        """All of its children at once, if there is a quick way."""
+        """Returns all of its children at once, if there is a quick way."""
         return None
 
     def share(self, label: str, made: T) -> T:
@@ -134,8 +136,7 @@ class Fold(abc.ABC, Generic[T]):
     @collector_paused()
     def make(self, name: str) -> T:
         top: list[T] = []
-        stack: list[tuple[Node | None, str | None, Iterator[Tree], list[T]]]
-        stack = [(None, None, iter([self._table[name]]), top)]
+        stack: list[_Frame[T]] = [(None, None, iter([self._table[name]]), top)]
         while stack:
             node, label, remaining, made = stack[-1]
             for child in remaining:
@@ -165,13 +166,9 @@ class Fold(abc.ABC, Generic[T]):
         return top[0]
 
     def _node(self, label: str) -> Node:
-        node = self._table[label]
-        assert isinstance(node, Node)
-        return node
+        return node_at(self._table[label], ())
 
-    def _frame(
-        self, node: Node, label: str | None
-    ) -> tuple[Node, str | None, Iterator[Tree], list[T]]:
+    def _frame(self, node: Node, label: str | None) -> _Frame[T]:
         if node.flat or shape_of(node).is_whole:
             return node, label, iter(()), self.atoms(node)
         return node, label, iter(node.children), []

@@ -19,10 +19,10 @@ from . import disk
 from .capture import Captured, capture, split, steps_of, unwrapped
 from .kinds import containers
 from .shape import Parts, Splitter, Unbuildable, qualified_name
-from .state import ObjectGraph
+from .state import CODE, ObjectGraph
 from .tree import ATOM_TYPES, Node, Origin
 
-_CONSTANT = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, enum.Enum)
+_CONSTANT = (*CODE, enum.Enum)
 _PLAIN = ATOM_TYPES | {list, tuple, dict, set, frozenset}
 _NO_COPY = object()
 _FIRST_FEW = 20
@@ -54,18 +54,17 @@ class KeptOriginals:
         self._handed_out: dict[int, Any] = {}
         self._folders: list[Path] = []
 
+    def take_apart(self, values: Mapping[str, Any]) -> Captured:
+        return capture(values, self.splitters, may_construct=self.may_construct)
+
     def capture(self, names: Sequence[str]) -> Captured:
-        captured = capture(
-            {name: self.values[name] for name in names},
-            self.splitters,
-            may_construct=self.may_construct,
-        )
+        captured = self.take_apart({name: self.values[name] for name in names})
         self._objects |= captured.objects
         self.classes |= captured.classes
         return captured
 
     def copy_everything(self) -> None:
-        """Take copies now: the test is about to get the originals."""
+        """Takes copies now, because the test is about to get the originals."""
         for value in (*self.values.values(), *self._objects.values()):
             self.pristine(value)
 
@@ -74,7 +73,7 @@ class KeptOriginals:
 
     @contextlib.contextmanager
     def without_copies(self) -> Iterator[None]:
-        """For values that no test will get."""
+        """Hands out the originals themselves meanwhile, for values that no test will get."""
         reused, self._reused = self._reused, False
         try:
             yield
@@ -107,9 +106,9 @@ class KeptOriginals:
 
     def original(self, node: Node) -> Any:
         assert node.origin
-        if (found := self._objects.get(node.origin, _NO_COPY)) is _NO_COPY:
-            found = self._objects[node.origin] = self._locate(node.origin)
-        return self.pristine(found)
+        if node.origin not in self._objects:
+            self._objects[node.origin] = self._locate(node.origin)
+        return self.pristine(self._objects[node.origin])
 
     def class_of(self, node: Node) -> Any:
         name = node.details["class"]
@@ -128,7 +127,7 @@ class KeptOriginals:
         return self.classes[name]
 
     def _look_for(self, name: str) -> None:
-        """Among the first few parts, which spares taking all of a long list apart."""
+        """Looks for a class in the first few parts, which spares taking a long list apart."""
         pending = list(self.values.values())
         for value in itertools.islice(pending, _FIRST_FEW):
             if qualified_name(type(value)) == name:
@@ -184,7 +183,7 @@ def _is_out_of_sight(value: Any) -> bool:
 
 
 def fingerprint(value: object) -> bytes | None:
-    """Changes when the value does. None if using it may change it unseen, as with a generator."""
+    """Returns a digest of the value, or None if using it may change it unseen, as a generator."""
     digest = hashlib.blake2b()
     try:
         _Fingerprinter(types.SimpleNamespace(write=digest.update)).dump(value)

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from .tree import Node
+from .tree import Node, node_at
 
 MOST_ELEMENTS = 20_000_000
 MOST_CHARACTERS = 200_000_000
 MOST_DEPTH = 2_000
 
+ROWS = 0  # the axis
 WIDTH = 76
 INDENT = "    "
 _SHORT_ITEM = 20
@@ -39,6 +40,7 @@ class Fixed:
 
 
 Splitter: TypeAlias = Callable[[Any], Parts | None]
+Naming: TypeAlias = Callable[[str], str]  # gives what printed code calls a `module:qualname`
 
 
 class Code(NamedTuple):
@@ -50,7 +52,7 @@ class Code(NamedTuple):
 
 
 def laid_out(code: Code) -> str:
-    """On one line if it fits."""
+    """Returns the code on one line if it fits, and else on several."""
     line = code.opening + ", ".join(code.items) + code.closing
     if not code.items or (len(line) <= WIDTH and "\n" not in line):
         return line
@@ -59,7 +61,7 @@ def laid_out(code: Code) -> str:
 
 
 def filled(items: Sequence[str], width: int) -> list[str]:
-    """Short items fill lines, and long ones take their own."""
+    """Returns lines that short items fill, while long ones take their own."""
     are_short = all(len(item) <= _SHORT_ITEM for item in items)
     lines: list[str] = []
     for item in items:
@@ -85,25 +87,28 @@ class Originals(Protocol):
     def rebuilder(self, node: Node) -> Callable[[Any], Any]: ...
 
     def copy_of(self, node: Node) -> Path:
-        """A new private copy of a file or a folder."""
-
-
-class Naming(Protocol):
-    def __call__(self, qualified: str) -> str:
-        """The name under which printed code can use `module:qualname`."""
+        """Returns a new private copy of a file or a folder."""
 
 
 class LeftWhole(Exception):
     """A value is past our limits, or no use to take apart. The message says why."""
 
 
+def check_size(elements: int) -> None:
+    if elements > MOST_ELEMENTS:
+        raise LeftWhole(f"it has more than {MOST_ELEMENTS:,} elements")
+
+
 class Unbuildable(Exception):
     """The tree does not make a value."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class Shape:
-    editable: ClassVar[bool] = True  # passes may edit the children
-    is_whole: ClassVar[bool] = False  # it is built and printed from its node, not child by child
+    editable: bool = True  # passes may edit the children
+    is_whole: bool = False  # it is built and printed from its node, not child by child
+    wraps: int | None = None  # for a mere wrapper, the position of the child that it wraps
+    counts: str = ""  # what people call one of the things along its first axis
 
     def build(self, node: Node, children: list[Any], originals: Originals) -> Any:
         raise NotImplementedError
@@ -112,39 +117,38 @@ class Shape:
         raise NotImplementedError
 
     def afterwards(self, node: Node, children: list[str], variable: str) -> list[str]:
-        """Statements that complete the value, once its code has been given to this variable."""
+        """Returns the statements that complete the value, once this variable holds it."""
         return []
 
     def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
-        """What can be deleted along an axis. Nodes that share a label can lose it together."""
+        """Returns what can go along an axis. Nodes that share a label can lose it together."""
         return ()
 
     def axes(self, node: Node) -> int:
         return 1
 
     def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
-        """The node with only these positions of `labels`."""
+        """Returns the node with only these positions of `labels`."""
         raise NotImplementedError
 
     def slots(self, node: Node) -> Sequence[Hashable]:
-        """A name for each child. Children of equal name in two nodes play the same role."""
+        """Names each child. Children of equal name in two nodes play the same role."""
         return range(len(node.children))
 
     def content(self, node: Node) -> int | None:
-        """For a mere wrapper, the position of the child that it wraps."""
-        return None
+        return self.wraps
 
     def accepts(self, node: Node) -> bool:
-        """False for an edit that is known to be invalid without building it."""
+        """Returns False for an edit that is known to be invalid without building it."""
         return True
 
     def alternatives(self, node: Node) -> Iterator[Node]:
-        """Simpler nodes that no general pass would find."""
+        """Yields simpler nodes that no general pass would find."""
         return iter(())
 
     def unit(self, node: Node) -> tuple[int, str] | None:
-        """Its size as people would count it."""
-        return None
+        """Returns its size as people would count it."""
+        return (len(self.labels(node, 0)), self.counts) if self.counts else None
 
     # A value on a cycle is made in two steps: an empty shell, which is filled later.
 
@@ -155,8 +159,30 @@ class Shape:
         raise NotImplementedError
 
     def cycle_code(self, node: Node, children: list[str], name: Naming) -> tuple[str, Code]:
-        """The shell as an expression, and the method call that fills it."""
+        """Returns the shell as an expression, and the method call that fills it."""
         raise NotImplementedError
+
+
+class Listed(Shape):
+    """Any of its children can be deleted."""
+
+    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
+        return range(len(node.children))
+
+    def select(self, node: Node, axis: int, kept: Sequence[int]) -> Node:
+        return node.keeping(kept)
+
+
+class Columns(Shape):
+    """The children are columns of one length. Rows go along the first axis, columns the second."""
+
+    def axes(self, node: Node) -> int:
+        return 2
+
+    def labels(self, node: Node, axis: int) -> Sequence[Hashable]:
+        if axis != ROWS:
+            return list(node.details["labels"])
+        return range(len(node_at(node, (0,)).children) if node.children else 0)
 
 
 def qualified_name(thing: Any) -> str:

@@ -28,10 +28,8 @@ class Printed:
 def source_of(inputs: Node) -> Printed:
     printer = _Printer(inputs)
     statements = {name: printer.assignment(name) for name in names(inputs)}
-    imports = [
-        f"from {m} import {', '.join(sorted(n))}" for m, n in sorted(printer.imports.items())
-    ]
-    return Printed(imports, statements)
+    imports = sorted(printer.imports.items())
+    return Printed([f"from {m} import {', '.join(sorted(n))}" for m, n in imports], statements)
 
 
 class _Printer(Fold[str]):
@@ -57,9 +55,8 @@ class _Printer(Fold[str]):
             if repeated := as_repetition(atom):
                 return repeated
             lines = atom.splitlines(keepends=True)
-            if len(lines) > 1 and not (
-                isinstance(atom, bytes) and is_binary(atom.decode("latin-1"))
-            ):
+            is_text = isinstance(atom, str) or not is_binary(atom.decode("latin-1"))
+            if len(lines) > 1 and is_text:
                 return indented("(", map(repr, lines), ")")
         return repr(atom)
 
@@ -109,7 +106,7 @@ class _Printer(Fold[str]):
 
 
 def as_repetition(text: str | bytes) -> str | None:
-    """As in b"a" * 65536 + b"\\n", where that is much shorter."""
+    """Returns code such as b"a" * 65536 + b"\\n", where that is much shorter."""
     latin = text if isinstance(text, str) else text.decode("latin-1")
     pieces, position = [], 0
     for run in _REPEATED.finditer(latin) if len(latin) < _LONGEST_SEARCHED else ():
@@ -123,7 +120,7 @@ def as_repetition(text: str | bytes) -> str | None:
 
 
 def _with_runs(items: list[str]) -> str | None:
-    """As in [0] * 128 + [1]."""
+    """Returns code such as [0] * 128 + [1], if the items have long runs."""
     pieces: list[tuple[list[str], int]] = []
     for item, group in itertools.groupby(items):
         count = len(list(group))

@@ -22,16 +22,17 @@ _LIMIT = re.compile(
 _EXACT_BITS = 32  # beyond this, finding the exact boundary costs a rerun per bit and saves nothing
 _SMALL = 10
 _MOST_THRESHOLDS = 4
+_Renumber = Callable[[int], int]
 
 
 def is_limit(name: object) -> bool:
-    """Shrinking a timeout or a tolerance makes any test fail."""
+    """Returns whether it names a timeout or a tolerance. To shrink one makes any test fail."""
     return isinstance(name, str) and _LIMIT.search(name[:100]) is not None
 
 
-def subtrees(root: Node, start: Place = ()) -> Iterator[tuple[Place, Tree]]:
-    """Everything that passes may edit, level by level."""
-    pending = deque([(start, at(root, start))])
+def subtrees(root: Node) -> Iterator[tuple[Place, Tree]]:
+    """Yields everything that passes may edit, level by level."""
+    pending = deque[tuple[Place, Tree]]([((), root)])
     while pending:
         place, tree = pending.popleft()
         yield place, tree
@@ -56,13 +57,13 @@ def equal_atoms(root: Node, *types: type) -> list[list[Place]]:
 
 
 def focus(search: Search[Node], places: Sequence[Place]) -> Search[Any]:
-    """A search over the atom that stands in all these places."""
+    """Returns a search over the atom that stands in all these places."""
     root = search.best
     return View(search, at(root, places[0]), lambda new: edited(root, dict.fromkeys(places, new)))
 
 
 def is_sample(root: Node, place: Place) -> bool:
-    """One of a series of floats. Those stay distinct: constant data breaks most statistics."""
+    """Returns whether it is in a series of floats. Those stay distinct, or statistics break."""
     parent = node_at(root, place[:-1])
     if parent.kind in ("dict", "call", "inputs") or not isinstance(at(root, place), float):
         return False
@@ -120,12 +121,12 @@ def _round_float(search: Search[float], simplest: Iterable[float] = (0.0, 1.0, -
     bisect(search, digits - 1, lambda keep: float(f"{number:.{keep}e}"))
 
 
-def _integers(root: Node, start: Place = ()) -> dict[Place, int]:
-    return {place: tree for place, tree in subtrees(root, start) if type(tree) is int}
+def _integers(root: Node) -> dict[Place, int]:
+    return {place: tree for place, tree in subtrees(root) if type(tree) is int}
 
 
 def replace_by_ranks(search: Search[Node]) -> None:
-    """Order and equality are often all that matters about a number."""
+    """Replaces the integers by their ranks: order and equality are often all that matters."""
     root = search.best
     integers = _integers(root)
     ranks = {number: rank for rank, number in enumerate(sorted(set(integers.values())))}
@@ -134,7 +135,7 @@ def replace_by_ranks(search: Search[Node]) -> None:
 
 
 def lower_amounts(search: Search[Node], *, dense: bool) -> None:
-    """Amounts that must stay positive go to 1, so that the steps which paid for them can go."""
+    """Lowers amounts that must stay positive to 1, so that the steps which paid for them can go."""
     root = search.best
     places = [place for place, number in _integers(root).items() if number > 1]
 
@@ -146,12 +147,9 @@ def lower_amounts(search: Search[Node], *, dense: bool) -> None:
 
 
 def _delete_and_map(
-    root: Node,
-    place: Place,
-    renumbering: Callable[[list[int]], Callable[[int], int]],
-    kept: list[int],
+    root: Node, place: Place, renumbering: Callable[[list[int]], _Renumber], kept: list[int]
 ) -> Node | None:
-    """Delete from the list at `place`, and renumber the integers in all the inputs."""
+    """Deletes from the list at `place`, and renumbers the integers in all the inputs."""
     node = node_at(root, place)
     shorter = edited(root, {place: shape_of(node).select(node, 0, kept)})
     if shorter is None:
@@ -162,14 +160,14 @@ def _delete_and_map(
 
 
 def delete_and_renumber(search: Search[Node], place: Place) -> None:
-    """For a list whose positions the integers refer to."""
+    """Deletes from a list whose positions the integers refer to."""
     root = search.best
     count = len(node_at(root, place).children)
     integers = _integers(root).values()
     if count < 3 or 2 * sum(0 <= n < count for n in integers) <= len(integers):
         return
 
-    def renumbering(kept: list[int]) -> Callable[[int], int]:
+    def renumbering(kept: list[int]) -> _Renumber:
         moved = {old: new for new, old in enumerate(kept)}
         return lambda n: moved.get(n, 0) if 0 <= n < count else n
 
@@ -177,7 +175,7 @@ def delete_and_renumber(search: Search[Node], place: Place) -> None:
 
 
 def delete_and_count_down(search: Search[Node], place: Place) -> None:
-    """For a list whose elements the integers count: a length field, or handles in opening order."""
+    """Deletes from a list that the integers count: a length field, or handles in opening order."""
     for position in range(_MOST_THRESHOLDS):
         root = search.best
         children = node_at(root, place).children
@@ -186,18 +184,17 @@ def delete_and_count_down(search: Search[Node], place: Place) -> None:
         has_repeats = len(set(children)) < count
         if position >= len(thresholds) or not (has_repeats or thresholds[position] >= count - 1):
             return
-        threshold = thresholds[position]
-        renumbering = functools.partial(_counting_down, threshold, count)
+        renumbering = functools.partial(_counting_down, thresholds[position], count)
         assemble = functools.partial(_delete_and_map, root, place, renumbering)
         sweep(search, range(count), assemble, dense=True)
 
 
-def _counting_down(threshold: int, count: int, kept: list[int]) -> Callable[[int], int]:
+def _counting_down(threshold: int, count: int, kept: list[int]) -> _Renumber:
     return lambda n: n - (count - len(kept)) if threshold <= n <= count else n
 
 
 def merge_numbers(search: Search[Node], place: Place) -> None:
-    """For a list whose total matters: add one number to another."""
+    """Adds one number to another, in a list whose total matters."""
     position = 0
     while position < len((node := node_at(search.best, place)).children) - 1:
         cells: Sequence[Any] = node.children

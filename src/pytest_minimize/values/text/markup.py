@@ -54,7 +54,7 @@ class _Element:
 
 
 def _parse(text: str) -> _Element:
-    """An element that is never closed, like HTML's <br>, holds nothing."""
+    """Returns the root. An element that is never closed, like HTML's <br>, holds nothing."""
     stack = [_Element("", (0, 0), (len(text), len(text)))]
 
     def close_above(depth: int) -> None:
@@ -98,18 +98,15 @@ def delete_children(text: str) -> Iterator[Move]:
 
 
 def delete_repeated(text: str) -> Iterator[Move]:
-    """Elements whose name occurs only once in their parent are its fields, and stay."""
+    """Deletes elements whose name repeats. The others are their parent's fields, and stay."""
 
     def keeping(spans: list[Span], kept: list[int]) -> str:
         gone = set(spans).difference(map(spans.__getitem__, kept))
         return splice(text, ((span, "") for span in gone))
 
     for element in _top_down(text):
-        counts, spans, start = (
-            Counter(child.name for child in element.children),
-            [],
-            element.opening[1],
-        )
+        counts = Counter(child.name for child in element.children)
+        spans, start = [], element.opening[1]
         for child in element.children:  # whitespace goes with the child that follows it
             if counts[child.name] > 1:
                 spans.append((start + len(text[start : child.span[0]].rstrip()), child.span[1]))
@@ -135,9 +132,8 @@ def hoist_elements(text: str) -> Iterator[Move]:
 def delete_attributes(text: str) -> Iterator[Move]:
     for element in _top_down(text):
         if element.name:
-            yield series(
-                text, [found.span() for found in _ATTRIBUTES.finditer(text, *element.opening)]
-            )
+            attributes = _ATTRIBUTES.finditer(text, *element.opening)
+            yield series(text, [each.span() for each in attributes])
 
 
 def close_empty_elements(text: str) -> Iterator[Move]:
