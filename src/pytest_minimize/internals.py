@@ -42,9 +42,8 @@ def rewrite_on_import(config: pytest.Config, names: Iterable[str]) -> None:
 
 def stop_rewriting() -> None:
     """For a process that goes on with another configuration, which has a hook of its own."""
-    sys.meta_path[:] = [
-        f for f in sys.meta_path if not isinstance(f, rewrite.AssertionRewritingHook)
-    ]
+    hook = rewrite.AssertionRewritingHook
+    sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, hook)]
 
 
 def print_failures_now(terminal: Any) -> None:
@@ -97,9 +96,8 @@ def fixture_definitions(item: pytest.Item) -> dict[str, list[pytest.FixtureDef[A
     """By name; a fixture comes after the ones that it overrides."""
     info = getattr(item, "_fixtureinfo", None)
     known = info.name2fixturedefs if info else {}
-    return {
-        name: list(known[name]) for name in getattr(item, "fixturenames", ()) if known.get(name)
-    }
+    names = getattr(item, "fixturenames", ())
+    return {name: list(known[name]) for name in names if known.get(name)}
 
 
 def quiet_class(item: pytest.Item, hooks: Callable[[Any], Any]) -> Any:
@@ -233,9 +231,8 @@ def swap_temp_root(config: Any, root: Path | None) -> Path | None:
 
 def temp_roots(config: Any) -> list[Path]:
     factory = getattr(config, "_tmp_path_factory", None)
-    return (
-        [root for root in (factory._basetemp, factory._given_basetemp) if root] if factory else []
-    )
+    roots = (factory._basetemp, factory._given_basetemp) if factory else ()
+    return list(filter(None, roots))
 
 
 def stop_capturing(config: pytest.Config) -> None:
@@ -254,31 +251,19 @@ def capture_descriptors(config: pytest.Config) -> list[int]:
     return [stream.tmpfile.fileno() for stream in streams if hasattr(stream, "targetfd_save")]
 
 
-@contextlib.contextmanager
-def output_uncaptured(config: pytest.Config) -> Iterator[None]:
-    """Stop collecting output in memory and files. Reading stdin fails as before."""
+def uncapture_output(config: pytest.Config, undo: contextlib.ExitStack) -> None:
+    """Stops collecting output in memory and files. Reading stdin fails as before."""
     manager = _capture(config)
-    if (capturing := getattr(manager, "_global_capturing", None)) is None:
-        yield
-        return
-    manager._global_capturing = MultiCapture(None, None, None)
-    try:
-        yield
-    finally:
-        manager._global_capturing = capturing
+    if (capturing := getattr(manager, "_global_capturing", None)) is not None:
+        undo.callback(setattr, manager, "_global_capturing", capturing)
+        manager._global_capturing = MultiCapture(None, None, None)
 
 
-@contextlib.contextmanager
-def suite_properties_kept(config: pytest.Config) -> Iterator[None]:
-    """Undo `record_testsuite_property`, which goes around the reports."""
+def keep_suite_properties(config: pytest.Config, undo: contextlib.ExitStack) -> None:
+    """Arranges to take back `record_testsuite_property`, which goes around the reports."""
     plugins = config.pluginmanager.get_plugins()
-    lists = [p.global_properties for p in plugins if type(p).__name__ == "LogXML"]
-    lengths = list(map(len, lists))
-    try:
-        yield
-    finally:
-        for properties, length in zip(lists, lengths, strict=True):
-            del properties[length:]
+    for properties in (p.global_properties for p in plugins if type(p).__name__ == "LogXML"):
+        undo.callback(properties.__delitem__, slice(len(properties), None))
 
 
 def stop_writing_the_cache(config: pytest.Config) -> None:
@@ -299,15 +284,10 @@ def exit_code_of_worker(node: Any) -> int | None:
     return process.poll() if process and node.gateway.spec.popen else None
 
 
-@contextlib.contextmanager
-def tracing_debugger_off(config: pytest.Config) -> Iterator[None]:
+def stop_tracing_debugger(config: pytest.Config, undo: contextlib.ExitStack) -> None:
     plugins = config.pluginmanager
-    tracer = plugins.unregister(name="pdbtrace") if plugins.has_plugin("pdbtrace") else None
-    try:
-        yield
-    finally:
-        if tracer:
-            plugins.register(tracer, "pdbtrace")
+    if plugins.has_plugin("pdbtrace"):
+        undo.callback(plugins.register, plugins.unregister(name="pdbtrace"), "pdbtrace")
 
 
 def log_handlers(config: pytest.Config) -> list[logging.Handler]:

@@ -1,4 +1,4 @@
-"""Every call that only some platforms have. Each is looked up when it is needed.
+"""The calls that differ between platforms. Each is looked up when it is needed.
 
 A new pytest loads it with the guard, before pytest itself, hence: PYTEST_DONT_REWRITE
 """
@@ -14,21 +14,9 @@ from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 
-def can_fork() -> bool:
-    return hasattr(os, "fork")
-
-
 def fork_is_safe() -> bool:
     """On macOS, system libraries may crash in a forked process."""
-    return can_fork() and sys.platform != "darwin"
-
-
-def fork() -> int:
-    return os.fork()
-
-
-def lead_own_group() -> None:
-    os.setpgid(0, 0)
+    return hasattr(os, "fork") and sys.platform != "darwin"
 
 
 def alarm_signal() -> signal.Signals:

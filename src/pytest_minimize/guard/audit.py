@@ -10,7 +10,7 @@ import socket
 import sys
 import traceback
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 from .. import events, system
@@ -169,10 +169,6 @@ def _rename(source: Any, target: Any, source_folder: int, target_folder: int) ->
         yield action._replace(verb=Verb.WRITE)
 
 
-def _link(source: Any, target: Any, source_folder: int, target_folder: int) -> Iterator[Action]:
-    yield from _file(Verb.CREATE, target, target_folder)
-
-
 def _database(name: Any) -> Iterator[Action]:
     if (file := redirect.database_file(name)) and not file[1]:
         yield from _file(Verb.OPEN_DATABASE, file[0])
@@ -218,17 +214,12 @@ def _look_up(host: Any, port: Any = None, *_: object) -> Iterator[Action]:
         yield Action(Verb.LOOK_UP, name, port)
 
 
-def _signal(pid: int, number: int) -> Iterator[Action]:
+def _signal(kind: str, pid: int, number: int) -> Iterator[Action]:
     if number and not (pid > 0 and system.is_own_process(pid)):
-        yield Action(Verb.SIGNAL, f"process {pid} with {int(number)}")
+        yield Action(Verb.SIGNAL, f"{kind} {pid} with {int(number)}")
 
 
-def _signal_group(group: int, number: int) -> Iterator[Action]:
-    if number and not (group > 0 and system.is_own_process(group)):
-        yield Action(Verb.SIGNAL, f"process group {group} with {int(number)}")
-
-
-_READERS: dict[str, Callable[..., Iterator[Action]]] = {
+_READERS: dict[str, Callable[..., Iterable[Action]]] = {
     "open": _open,
     "os.truncate": lambda path, _: _file(Verb.WRITE, path),
     "os.remove": lambda path, folder: _file(Verb.DELETE, path, folder),
@@ -236,7 +227,7 @@ _READERS: dict[str, Callable[..., Iterator[Action]]] = {
     "shutil.rmtree": lambda path, folder=None: _file(Verb.DELETE_TREE, path, folder),
     "os.rename": _rename,
     "os.mkdir": lambda path, *rest: _file(Verb.CREATE, path, rest[-1]),
-    "os.link": _link,
+    "os.link": lambda source, target, _, folder: _file(Verb.CREATE, target, folder),
     "os.symlink": lambda source, target, folder: _file(Verb.CREATE, target, folder),
     "os.chmod": lambda path, *rest: _file(Verb.ALTER, path, rest[-1]),
     "os.chown": lambda path, *rest: _file(Verb.ALTER, path, rest[-1]),
@@ -255,20 +246,18 @@ _READERS: dict[str, Callable[..., Iterator[Action]]] = {
     "os.startfile": lambda path, _: _start(None, path, None, None),
     "_winapi.CreateProcess": _create_process,
     MULTIPROCESSING: _start_python,
-    "os.fork": lambda: iter([Action(Verb.FORK, "")]),
-    "os.forkpty": lambda: iter([Action(Verb.FORK, "")]),
-    "forked": lambda: iter([Action(Verb.FORK, "", True)]),
-    "os.kill": _signal,
-    "os.killpg": _signal_group,
+    "os.fork": lambda: [Action(Verb.FORK, "")],
+    "os.forkpty": lambda: [Action(Verb.FORK, "")],
+    "forked": lambda: [Action(Verb.FORK, "", True)],
+    "os.kill": lambda *given: _signal("process", *given),
+    "os.killpg": lambda *given: _signal("process group", *given),
     "socket.connect": lambda *given: _address(Verb.CONNECT, *given),
     "socket.sendto": lambda *given: _address(Verb.CONNECT, *given),
     "socket.sendmsg": lambda *given: _address(Verb.CONNECT, *given),
-    CONNECTED: lambda server: iter([Action(Verb.HAVE_CONNECTED, str(server), server)]),
+    CONNECTED: lambda server: [Action(Verb.HAVE_CONNECTED, str(server), server)],
     "socket.bind": lambda *given: _address(Verb.LISTEN, *given),
     "socket.getaddrinfo": _look_up,
     "socket.gethostbyname": _look_up,
-    "os.putenv": lambda name, value: iter(
-        [Action(Verb.SET, real.fsdecode(name), real.fsdecode(value))]
-    ),
-    "os.unsetenv": lambda name: iter([Action(Verb.UNSET, real.fsdecode(name))]),
+    "os.putenv": lambda name, value: [Action(Verb.SET, real.fsdecode(name), real.fsdecode(value))],
+    "os.unsetenv": lambda name: [Action(Verb.UNSET, real.fsdecode(name))],
 }

@@ -78,9 +78,8 @@ def _wrap(name: str) -> None:
         return
     _wrapped.add(name)
     with events.unheard:
-        if inspect.isroutine(connect := members.get("connect")) and not hasattr(
-            connect, "function"
-        ):
+        connect = members.get("connect")
+        if inspect.isroutine(connect) and not hasattr(connect, "function"):
             replace_everywhere({connect: _connect})
         for kind in {each for each in members.values() if isinstance(each, type)}:
             if isinstance(method := vars(kind).get("connect"), classmethod):

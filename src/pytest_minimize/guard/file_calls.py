@@ -9,7 +9,7 @@ import importlib
 import io
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -171,9 +171,8 @@ def _listed(path: Any) -> str | None:
         if paths.isabs(path):  # following its links is slow, and can wait
             files.note_listing(path)
             return None
-    found = resolved(
-        "." if is_open or path is None else path, path if is_open else None, follow=True
-    )
+    name = "." if is_open or path is None else path
+    found = resolved(name, path if is_open else None, follow=True)
     if not (found and files):
         return None
     files.note_listing(folder := found[0])
@@ -211,14 +210,11 @@ def _scan(call: Any, /, path: Any = None) -> Any:
     return _Entries([_Entry(start, folder, name) for name in _list(real.listdir, path)])
 
 
-class _Entries(contextlib.AbstractContextManager[Any]):
+class _Entries(Iterator[Any], contextlib.AbstractContextManager[Any]):
     """What os.scandir gives."""
 
     def __init__(self, entries: list[Any]) -> None:
         self._entries = iter(entries)
-
-    def __iter__(self) -> _Entries:
-        return self
 
     def __next__(self) -> Any:
         return next(self._entries)
@@ -245,9 +241,8 @@ class _Entry:
         return os.DirEntry
 
     def stat(self, *, follow_symlinks: bool = True) -> Any:
-        return _looking(follow=follow_symlinks)(
-            real.lstat if not follow_symlinks else real.stat, self._whole
-        )
+        call = real.stat if follow_symlinks else real.lstat
+        return _looking(follow=follow_symlinks)(call, self._whole)
 
     def inode(self) -> Any:
         return self.stat(follow_symlinks=False).st_ino
@@ -289,9 +284,8 @@ def _open_database(call: Any, /, database: Any, *given: Any, **options: Any) -> 
     announce("sqlite3.connect", database if path is file[0] else path)
     if found := resolved(path, None, follow=True):
         is_file = kind_of(found[0]) in (None, stat.S_IFREG)
-        return change(
-            connect, [(path, found[0], Use.DATABASE if is_file and not file[1] else None)]
-        )
+        use = Use.DATABASE if is_file and not file[1] else None
+        return change(connect, [(path, found[0], use)])
     return quietly(lambda: connect(path))
 
 

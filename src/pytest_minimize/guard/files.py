@@ -161,17 +161,14 @@ class PrivateFiles:
         overlay, old = self.overlay, self._old | (self.rules.allowed or self.seen).found
         listed = functools.cache(lambda: {overlay.resolve(p, follow=True)[0] for p in self._listed})
         for path in overlay.outermost():
-            is_gone = not disk.status(overlay.copy_of(path)) and disk.status(path)
+            if disk.status(overlay.copy_of(path)) or not disk.status(path):
+                continue
+            is_named = self.has_started_a_program or paths.dirname(path) not in listed()
             is_shown = any(disk.is_inside(path, p) or disk.is_inside(p, path) for p in self._shown)
-            is_named = is_gone and (
-                self.has_started_a_program or paths.dirname(path) not in listed()
-            )
-            if is_named and path not in old and not is_shown:
-                if overlay.claims[path] is not Use.DATABASE and all(
-                    map(self._is_new, disk.tree(path))
-                ):
-                    disk.remove(path)
-                    overlay.give_up_all(path)
+            is_kept = is_shown or path in old or overlay.claims[path] is Use.DATABASE
+            if is_named and not is_kept and all(map(self._is_new, disk.tree(path))):
+                disk.remove(path)
+                overlay.give_up_all(path)
 
     def _replace(self, path: str, version: str | None, *, is_shared: bool) -> None:
         protection = self.rules.protection

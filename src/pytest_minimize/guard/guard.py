@@ -10,7 +10,7 @@ import os
 import re
 import threading
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NoReturn
 
 from .. import events, system
@@ -85,6 +85,9 @@ class Guard:
         self._pid, self._environment = None, dict(real.environ)
         self.files.overlay.is_shared = True
         with self._in_effect():
+            with events.unheard:
+                for pid in system.own_pids():
+                    self.log.add(Entry.GUARDED, pid)
             yield
 
     @contextlib.contextmanager
@@ -93,10 +96,8 @@ class Guard:
         with redirect.writing_to(self.files):
             for owner, name in functions_named(self.rules.protection.native.functions):
                 redirect.hand_copies_to(owner, name)
-            with (
-                audit.listening(self._consider, reads=self._reads_since is not None),
-                wrapped(self.starts),
-            ):
+            wants_reads = self._reads_since is not None
+            with audit.listening(self._consider, reads=wants_reads), wrapped(self.starts):
                 yield
 
     @contextlib.contextmanager
@@ -130,16 +131,10 @@ class Guard:
     def note_server(self, name: str) -> None:
         """For one that is off limits."""
         self.seen.servers.add(name)
-        self.refusal = (
-            self.refusal or f"reach the server {name}, which --minimize-disposable does not name"
-        )
+        refusal = f"reach the server {name}, which --minimize-disposable does not name"
+        self.refusal = self.refusal or refusal
         if self.is_child:
             self.log.add(Entry.SERVER, name)
-
-    def report_guarded(self, pids: Iterable[int]) -> None:
-        with events.unheard:
-            for pid in pids:
-                self.log.add(Entry.GUARDED, pid)
 
     @property
     def is_listening(self) -> bool:
@@ -311,9 +306,7 @@ def restart_in_child() -> None:
 
 def _start(folder: str, life: Life) -> None:
     _folders.append(folder)
-    guard = Guard(read_rules(folder), life)
-    _for_life.enter_context(guard.watching_as_child())
-    guard.report_guarded(system.own_pids())
+    _for_life.enter_context(Guard(read_rules(folder), life).watching_as_child())
 
 
 def stop_in_child() -> None:

@@ -50,7 +50,7 @@ class Journal(NamedTuple):
         left = None if version is None else disk.contents(version)
         entry = JournalEntry(name, runner, self.owner, left, is_shared, self.root)
         try:
-            with self._opened():
+            with self.opened():
                 self._add(entry, path, version)
         except (OSError, CannotCopy) as error:
             cause = getattr(error, "strerror", None) or error
@@ -59,7 +59,7 @@ class Journal(NamedTuple):
     def put_back(self, runner: str | None = None) -> None:
         """Puts back what one runner has replaced, or else what any of this pytest's has."""
         if disk.status(self.folder):
-            with contextlib.suppress(OSError), self._opened():
+            with contextlib.suppress(OSError), self.opened():
                 entries = self.entries()
                 own = (h for h, e in entries.items() if e and e.owner == self.owner)
                 self.undo([h for h in own if runner in (None, getattr(entries[h], "runner", None))])
@@ -102,24 +102,16 @@ class Journal(NamedTuple):
             disk.move(version, target)
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[None]:
+    def opened(self) -> Iterator[None]:
         # The journal itself comes and goes, so the lock is on the folder that holds it.
-        with (
-            disk.locked(paths.dirname(self.folder))
-            if os.name == "posix"
-            else contextlib.nullcontext()
-        ):
+        holder = paths.dirname(self.folder)
+        with disk.locked(holder) if os.name == "posix" else contextlib.nullcontext():
             try:
                 yield
             finally:
                 with contextlib.suppress(OSError):
                     if not self.entries():
                         disk.remove(self.folder)
-
-    @contextlib.contextmanager
-    def being_repaired(self) -> Iterator[dict[str, JournalEntry | None]]:
-        with self._opened():
-            yield self.entries()
 
     def _add(self, entry: JournalEntry, path: str, version: str | None) -> None:
         _make_hidden(self.folder)

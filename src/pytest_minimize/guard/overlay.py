@@ -229,7 +229,7 @@ class Overlay:
             for inner, saved in self._held_in(path).items():
                 rest = inner[len(path) :]
                 before = {
-                    n: each for n, each in before.items() if not disk.is_inside(path + n, inner)
+                    n: was for n, was in before.items() if not disk.is_inside(path + n, inner)
                 }
                 before |= {rest + name: each for name, each in disk.contents(saved).items()}
             names = (name for name in {*now, *before} if now.get(name) != before.get(name))

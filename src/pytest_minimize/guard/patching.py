@@ -1,4 +1,4 @@
-"""Replacing a function in every module that has imported it, for the rest of a process's life."""
+"""Replacing functions: one attribute for a while, or in every module for a process's life."""
 
 from __future__ import annotations
 
@@ -53,6 +53,17 @@ def wrapped_by(frame: types.FrameType) -> Any:
     return None
 
 
+@contextlib.contextmanager
+def swapped(owner: object, name: str, value: object) -> Iterator[None]:
+    """Gives an attribute that value meanwhile."""
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
 def replace_everywhere(ways: Mapping[Any, Way]) -> None:
     wrappers = {id(function): Wrapper(function, way) for function, way in ways.items()}
     for owner in _owners():
@@ -60,9 +71,8 @@ def replace_everywhere(ways: Mapping[Any, Way]) -> None:
             is_static = type(value) is staticmethod
             if wrapper := wrappers.get(id(value.__func__ if is_static else value)):
                 setattr(owner, name, staticmethod(wrapper) if is_static else wrapper)
-    for method in vars(
-        getattr(sys.modules.get("tempfile"), "_TemporaryFileCloser", object)
-    ).values():
+    closer = getattr(sys.modules.get("tempfile"), "_TemporaryFileCloser", object)
+    for method in vars(closer).values():
         if defaults := getattr(method, "__defaults__", None):
             method.__defaults__ = tuple(wrappers.get(id(each), each) for each in defaults)
 

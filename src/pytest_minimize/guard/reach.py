@@ -58,9 +58,8 @@ class Reach:
 
     def is_known(self, server: Server) -> bool:
         """Whether a server that is seen connected was the user's all along."""
-        return bool(
-            self._servers and self._servers.was_there(server) and self.is_off_limits(server)
-        )
+        servers = self._servers
+        return bool(servers and servers.was_there(server) and self.is_off_limits(server))
 
     def reached_unseen(self) -> list[Server]:
         """Returns the servers that are off limits, and that native code has connected to."""

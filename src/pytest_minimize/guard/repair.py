@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from ..options import JOURNALS
@@ -24,10 +23,9 @@ def journal_of(project: Path) -> Journal:
     home, folder = root, JOURNALS
     if not os.access(root, os.W_OK):  # no later run will find it there
         home, folder = os.path.realpath(tempfile.gettempdir()), f"minimize-journal-{name}"
-    folders = (os.path.join(home, each) for each in (folder, f".minimize-repair-{name}"))
-    return Journal(
-        root, next(folders), next(folders), (os.getpid(), psutil.Process().create_time())
-    )
+    aside = os.path.join(home, f".minimize-repair-{name}")
+    owner = os.getpid(), psutil.Process().create_time()
+    return Journal(root, os.path.join(home, folder), aside, owner)
 
 
 def close(journal: Journal) -> None:
@@ -44,16 +42,16 @@ def close(journal: Journal) -> None:
 def repair(project: Path) -> None:
     journal = journal_of(project)._replace(folder=str(project.resolve() / JOURNALS))
     try:
-        for line in _repair(journal):
-            _say(line)
+        _repair(journal)
     except FileNotFoundError:  # another run has just removed it
         pass
     except OSError as error:
         _say(f"cannot put back files from {journal.folder}: {error}")
 
 
-def _repair(journal: Journal) -> Iterator[str]:
-    with journal.being_repaired() as entries:
+def _repair(journal: Journal) -> None:
+    with journal.opened():
+        entries = journal.entries()
         for home in (home for home, entry in entries.items() if entry is None):
             if any(os.path.isfile(each) and os.path.getsize(each) for each in disk.tree(home)):
                 journal.keep_aside(home, "journal")
@@ -62,11 +60,11 @@ def _repair(journal: Journal) -> Iterator[str]:
         abandoned = [h for h, entry in entries.items() if entry and not _is_running(*entry.owner)]
         outcomes = journal.undo(abandoned, is_late=True)
     if done := [path for path, is_back in outcomes.items() if is_back]:
-        yield f"a run was killed during a rerun; put back {_names(done, journal)}"
+        _say(f"a run was killed during a rerun; put back {_names(done, journal)}")
     if left := [path for path, is_back in outcomes.items() if not is_back]:
-        yield f"a run was killed during a rerun; left alone {_names(left, journal)}, changed since"
+        _say(f"a run was killed during a rerun; left alone {_names(left, journal)}, changed since")
     if disk.status(journal.aside):
-        yield _aside(journal)
+        _say(_aside(journal))
 
 
 def _is_running(pid: int, started: float) -> bool:

@@ -183,13 +183,9 @@ class Rules(NamedTuple):
 
     def may_rewrite(self, path: str) -> bool:
         """Whether a change to that real path is taken to be the work of the rerun's programs."""
-        is_new = disk.status(path) is None
-        return (
-            is_new
-            or self.allowed is None
-            or path in self.allowed.rewritten
-            or bool(self.protection.journal.only_in)
-        )
+        if disk.status(path) is None or self.allowed is None:
+            return True
+        return path in self.allowed.rewritten or bool(self.protection.journal.only_in)
 
 
 def write_rules(rules: Rules) -> None:
@@ -219,11 +215,8 @@ class ReplayGuard:
         if path not in self._existed:
             self._existed[path] = self._is_old(path)
         exempt = (*self.allowed, *map(os.path.realpath, self._temps))
-        if (
-            verb in DESTRUCTIVE
-            and self._existed[path]
-            and not any(is_inside(path, e) for e in exempt)
-        ):
+        is_exempt = any(is_inside(path, folder) for folder in exempt)
+        if verb in DESTRUCTIVE and self._existed[path] and not is_exempt:
             self.refusal = (
                 f"pytest-minimize did not let the test {verb} {path}, "
                 f"which the original test left alone.{self._advice}"

@@ -31,10 +31,9 @@ class Server(NamedTuple):
     def at(cls, address: Any, kind: int = socket.SOCK_STREAM) -> Server | None:
         """Returns the server at an address of the socket module, or None if that names none."""
         if isinstance(address, tuple):
-            is_inet = (
-                len(address) >= 2 and isinstance(address[0], str) and isinstance(address[1], int)
-            )
-            return cls(address[0], address[1], kind == socket.SOCK_STREAM) if is_inet else None
+            if len(address) >= 2 and isinstance(address[0], str) and isinstance(address[1], int):
+                return cls(address[0], address[1], kind == socket.SOCK_STREAM)
+            return None
         name = real.fsdecode(address or "")
         return cls(f"@{name[1:]}" if name[:1] == "\0" else paths.realpath(name)) if name else None
 
@@ -81,9 +80,7 @@ class Server(NamedTuple):
     def starts_containers(self) -> bool:
         """Whether this is the engine that Docker's clients talk to."""
         given = real.environ.get("DOCKER_HOST", "").partition("://")[2]
-        return paths.basename(self.host) in _ENGINES or (
-            bool(given) and Server.named(given) == self
-        )
+        return paths.basename(self.host) in _ENGINES or bool(given and Server.named(given) == self)
 
 
 class Servers(NamedTuple):

@@ -39,11 +39,9 @@ class Starts:
         if self.has_children:
             _set_for_children(real.environ)
 
-    def note_port(self, port: int) -> None:
-        self.own_ports.add(port)
-
     @contextlib.contextmanager
     def starting(self, options: dict[str, Any]) -> Iterator[None]:
+        """Surrounds the making of a Popen, and may change its arguments, `args` among them."""
         guard = self._guard
         if not guard.is_listening:
             yield
@@ -99,6 +97,7 @@ class Starts:
                     guard.note_server(guard.reach.name_of(server))
 
     def note_input(self, pid: int, data: Any) -> None:
+        """Hears that a child is being given something to read."""
         if self._guard.rules.allowed is None:
             self._feeding.update(audit.running_lines())
         if data and pid in self._unwatched and self._guard.is_listening:

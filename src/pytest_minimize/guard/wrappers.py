@@ -10,10 +10,13 @@ import subprocess
 import sys
 import weakref
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from .. import events
 from . import audit
+
+if TYPE_CHECKING:
+    from .starts import Starts
 
 # pytest-socket replaces the name, but not the class.
 _SOCKET: Any = next(c for c in socket.SocketType.__subclasses__() if c.__module__ == "socket")
@@ -24,42 +27,30 @@ if os.name == "posix":
     import _posixsubprocess
 
 
-class Observer(Protocol):
-    def note_port(self, port: int) -> None: ...
-
-    def starting(self, options: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
-        """A Popen is being made. Its keyword arguments, `args` among them, may be changed."""
-
-    def note_start(self, pid: int, command: Any, options: dict[str, Any]) -> None: ...
-
-    def note_input(self, pid: int, data: Any) -> None:
-        """A child is being given something to read."""
-
-
 @contextlib.contextmanager
-def wrapped(observer: Observer) -> Iterator[None]:
+def wrapped(starts: Starts) -> Iterator[None]:
     def bind(call: Any, connection: Any, address: Any) -> None:
         call(connection, address)
         if isinstance(address, tuple) and address[1:2] == (0,):
-            observer.note_port(connection.getsockname()[1])
+            starts.own_ports.add(connection.getsockname()[1])
 
     def popen(call: Any, process: Any, *given: Any, **options: Any) -> None:
         options |= zip(_POPEN_PARAMETERS, given, strict=False)
-        with observer.starting(options):
+        with starts.starting(options):
             call(process, **options)
-        observer.note_start(process.pid, process.args, options)
+        starts.note_start(process.pid, process.args, options)
         if process.stdin:
             stream, write = weakref.ref(process.stdin), type(process.stdin).write
             pid = process.pid
 
             def give(data: Any) -> Any:
-                observer.note_input(pid, data)
+                starts.note_input(pid, data)
                 return write(stream(), data)
 
             process.stdin.write = give
 
     def communicate(call: Any, process: Any, input: Any = None, timeout: Any = None) -> Any:
-        observer.note_input(process.pid, input)
+        starts.note_input(process.pid, input)
         return call(process, input, timeout)
 
     with contextlib.ExitStack() as stack:

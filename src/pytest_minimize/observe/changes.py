@@ -59,11 +59,8 @@ class Snapshots:
         return self._left <= 0
 
     def of(self, value: Any, name: str = "") -> Snapshot:
-        if (
-            type(value) in (set, frozenset)
-            and len(value) > 1
-            and type(next(iter(value))) is not int
-        ):
+        is_a_set = type(value) in (set, frozenset)
+        if is_a_set and len(value) > 1 and type(next(iter(value))) is not int:
             self.names_of_sets.add(name.rpartition(".")[2])
         held: Mapping[Any, object] = {"": value}
         if not self._is_setting(value):

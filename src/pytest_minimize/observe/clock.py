@@ -25,7 +25,5 @@ def at_that_moment(moment: str | None) -> contextlib.AbstractContextManager[obje
         return contextlib.nullcontext()
     with events.unheard:
         travel = importlib.import_module("time_machine").travel
-    return cast(
-        "contextlib.AbstractContextManager[object]",
-        travel(datetime.datetime.fromisoformat(moment).timestamp()),
-    )
+    timestamp = datetime.datetime.fromisoformat(moment).timestamp()
+    return cast("contextlib.AbstractContextManager[object]", travel(timestamp))

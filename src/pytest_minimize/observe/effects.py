@@ -159,9 +159,8 @@ class Watcher:
         if owner is not Owner.TEST and code.co_name not in _NOTABLE and "<" not in code.co_filename:
             self.known.add(place_of(frame))
         is_example = code.co_filename.startswith("<doctest ") and code.co_name == "<module>"
-        if owner is not Owner.TEST or not (
-            is_example or "<" not in code.co_name + code.co_filename
-        ):
+        is_named = "<" not in code.co_name + code.co_filename
+        if owner is not Owner.TEST or not (is_example or is_named):
             return False
         self._forget()
         self._stack.append(running := _Running(frame))
@@ -256,10 +255,8 @@ class Watcher:
             if frame is not running.frame:
                 running.effects.names_a_collection |= issubclass(type(found.value), _COLLECTIONS)
             if found.name not in running.globals:
-                running.globals[found.name] = pair = (
-                    found,
-                    self._snapshots.of(found.value, found.key),
-                )
+                pair = found, self._snapshots.of(found.value, found.key)
+                running.globals[found.name] = pair
                 self._first.setdefault(found.name, pair)
 
     def _note_call(self, running: _Running, frame: types.FrameType, owner: Owner) -> None:

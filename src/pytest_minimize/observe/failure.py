@@ -41,8 +41,11 @@ class Failure:
 
     @classmethod
     def of_crash(cls, how: str) -> Failure:
-        nothing = frozenset[Any]()
-        return cls("call", Signature(_CRASH, (), nothing, nothing, None, nothing), how)
+        return cls("call", Signature(_CRASH, ()), how)
+
+    @property
+    def frames(self) -> tuple[Frame, ...]:
+        return self.signature.frames if self.signature else ()
 
     @property
     def is_crash(self) -> bool:
@@ -52,16 +55,14 @@ class Failure:
     @property
     def is_timeout(self) -> bool:
         """Whether pytest-timeout ended the test, which leaves a signature with no line."""
-        frames = self.signature.frames if self.signature else ()
-        return self.exception == "Failed" and [frame.line for frame in frames] == [0]
+        return self.exception == "Failed" and [frame.line for frame in self.frames] == [0]
 
     def with_frames(self, frames: tuple[Frame, ...]) -> Failure:
         return replace(self, signature=self.signature and replace(self.signature, frames=frames))
 
     @property
     def traceback(self) -> list[Position]:
-        frames = self.signature.frames if self.signature else ()
-        return [Position(frame.file, frame.line, frame.columns) for frame in frames]
+        return [Position(frame.file, frame.line, frame.columns) for frame in self.frames]
 
     @property
     def exception(self) -> str:
@@ -119,8 +120,8 @@ def _doctest_failure(item: pytest.Item, error: Any) -> Failure | None:
     example = Frame(str(item.path), item.name, line_of(error.test, error.example), ())
     if hasattr(error, "got"):
         message = f"expected {error.example.want.strip()!r}, got {error.got.strip()!r}"
-        output, nothing = frozenset({f"'{stable_repr(error.got)}"}), frozenset[Any]()
-        signature = Signature("builtins.AssertionError", (example,), output, nothing, None, nothing)
+        output = frozenset({f"'{stable_repr(error.got)}"})
+        signature = Signature("builtins.AssertionError", (example,), output)
         return Failure("call", signature, message[:_LONGEST_MESSAGE])
     raised = error.exc_info[1]
     signature = signature_of(raised, "")
@@ -131,9 +132,8 @@ def _doctest_failure(item: pytest.Item, error: Any) -> Failure | None:
 
 def _looked_at(error: BaseException, item: pytest.Item, stderr: bytes | None) -> Fields:
     files = TestFiles([item.path], item.config.rootpath, item.config.getini("python_files"))
-    own = [
-        s for s in traceback_steps(error.__traceback__) if s.tb_frame.f_code.co_filename in files
-    ]
+    steps = traceback_steps(error.__traceback__)
+    own = [step for step in steps if step.tb_frame.f_code.co_filename in files]
     try:
         return looked_at(error, own[-1] if own else None, stderr)
     except Exception:  # an object that resists being looked at
@@ -158,8 +158,7 @@ def line_of(test: Any, example: Any) -> int:
 def headline(failure: Failure, folder: Path) -> str:
     """What was raised and where, in one line."""
     place = ""
-    if failure.signature and failure.signature.frames:
-        frames = failure.signature.frames
+    if frames := failure.frames:
         likely = [f for f in frames if not ASSERTING.search(f.file)] or frames
         frame = next((f for f in reversed(likely) if _is_the_users(f.file)), likely[-1])
         line = f":{frame.line}" if frame.line else ""
@@ -173,11 +172,9 @@ def library_that_raised(failure: Failure) -> str | None:
     """Returns the top-level module that the project called, if the exception has come out of it."""
     if not failure.signature or failure.exception == "AssertionError":
         return None
-    files = [frame.file for frame in failure.signature.frames]
+    files = [frame.file for frame in failure.frames]
     inside = list(itertools.takewhile(lambda file: not _is_the_users(file), reversed(files)))
-    called = [
-        name for file in reversed(inside) for name in re.findall(r"-packages[/\\](\w+)", file)
-    ]
+    called = [name for file in inside[::-1] for name in re.findall(r"-packages[/\\](\w+)", file)]
     # Compiled code leaves no frame, but its exception may have a class of its own.
     name = [*called, failure.signature.exception.partition(".")[0]][0]
     is_tool = is_machinery(name) or name in ("pytest", *sys.stdlib_module_names)

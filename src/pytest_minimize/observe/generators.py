@@ -83,9 +83,7 @@ class DrawLog:
         draws = {}
         for part in self._latest.keys() & {*getattr(item, "fixturenames", ()), _BODY}:
             before, after = map(_portable, self._latest[part])
-            draws[part] = {
-                name: state for name, state in before.items() if after.get(name) != state
-            }
+            draws[part] = {name: was for name, was in before.items() if after.get(name) != was}
         return {part: draws[part] for part in sorted(draws) if draws[part]}
 
     def note_failure(self) -> None:

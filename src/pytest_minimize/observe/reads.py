@@ -143,9 +143,8 @@ class Reads:
         if frames and frames[0].f_code.co_filename.startswith("<frozen importlib"):
             return []
         stack = [(frame, self._owners.of(frame)) for frame in frames]
-        reader, owner = next(
-            (pair for pair in stack if pair[1] is not Owner.STANDARD), (None, None)
-        )
+        readers = (pair for pair in stack if pair[1] is not Owner.STANDARD)
+        reader, owner = next(readers, (None, None))
         is_snapshot = reader and SNAPSHOT.match(f"{reader.f_globals.get('__name__')}.")
         return [] if owner is Owner.FRAMEWORK or is_snapshot else stack
 

@@ -20,10 +20,11 @@ from ..guard.disk import real
 from ..guard.servers import Server, Servers, connections
 from ..paths import is_installed, project_modules
 from .edits import Edits
-from .secret_sources import PUBLIC, Found, in_files, in_variables, private_files
+from .secret_sources import PUBLIC, Found, SecretSource, in_files, in_variables, private_files
 
 _LARGEST_SOURCE = 1_000_000
 _MOST_WRITTEN, _LARGEST_KEPT = 100, 100_000  # paths of one test, and the bytes of one
+_ON_FILES = ("open", "os.mkdir", "os.remove", "os.rename")
 _REACHING = ("socket.connect", "socket.sendto", "socket.sendmsg")
 
 
@@ -51,10 +52,7 @@ class RealRun:
         self._written: set[str] = set()  # by the running test
         self._before: dict[str, bytes | None] = {}  # at each of those paths, where that is known
         self._is_over = False
-        events.subscribe(
-            ("open", "os.mkdir", "os.remove", "os.rename", "socket.getaddrinfo", *_REACHING),
-            self._hear,
-        )
+        events.subscribe((*_ON_FILES, "socket.getaddrinfo", *_REACHING), self._hear)
 
     def pytest_collection_finish(self) -> None:
         self._at_the_start = dict(os.environ)
@@ -87,9 +85,8 @@ class RealRun:
         own = {file for file in opened | modules if not any(map(file.is_relative_to, temps))}
         private = private_files(own, self._root, self.servers.began)
         yield from in_files(private, self._root)
-        later = {value: None for value, _ in in_variables(os.environ)} | dict(
-            reversed(list(in_variables(self._at_the_start)))
-        )
+        later: dict[str, SecretSource | None] = {v: None for v, _ in in_variables(os.environ)}
+        later.update(reversed(list(in_variables(self._at_the_start))))
         if later := {v: source for v, source in later.items() if v not in given.values()}:
             # A value that stands in the project's own files is one that was made up for tests.
             public = [f for f in own.difference(private) if f.is_relative_to(self._root)]
@@ -110,9 +107,8 @@ class RealRun:
             if event == "open":
                 if not arguments[2] & (os.O_WRONLY | os.O_TRUNC):
                     path = os.fspath(arguments[0])
-                    self._read.add(
-                        path if os.path.isabs(path) else os.path.join(real.getcwd(), path)
-                    )
+                    whole = path if os.path.isabs(path) else os.path.join(real.getcwd(), path)
+                    self._read.add(whole)
                 if arguments[2] & (os.O_CREAT | os.O_TRUNC):
                     self._note_a_write(arguments[0], keeps_content=not arguments[2] & os.O_APPEND)
             elif event == "os.mkdir":
@@ -142,9 +138,8 @@ class RealRun:
     def before_the_test(self) -> dict[str, bytes | None]:
         """Returns what the last test found at each path that it has left changed."""
         with events.unheard:
-            now = {
-                p: _source_of(Path(p)) if os.path.lexists(p) else None for p in list(self._before)
-            }
+            paths = list(self._before)
+            now = {p: _source_of(Path(p)) if os.path.lexists(p) else None for p in paths}
         return {os.path.realpath(p): was for p, was in self._before.items() if now.get(p) != was}
 
     def note_start(self) -> None:

@@ -106,9 +106,8 @@ def private_files(opened: Collection[Path], root: Path, began: int) -> list[Path
     try:
         top = (root / git("rev-parse", "--show-cdup")).resolve()
         options = ("--others", "--ignored", "--exclude-standard", "--directory")
-        ignored = {
-            top / name for name in Git(top, os.environ, lambda: None).fields("ls-files", *options)
-        }
+        names = Git(top, os.environ, lambda: None).fields("ls-files", *options)
+        ignored = {top / name for name in names}
     except NoReference:
         files = filter(os.path.isfile, [*opened, *root.iterdir()])
         top, ignored = root, set(filter(_is_named_for_secrets, files))

@@ -85,18 +85,17 @@ class Secrets:
             name, bracket, case = thing.partition("[")
             return name + bracket + self.without_any(case)
         if isinstance(thing, str) and field == "command":
-            return (
-                " ".join(map(self._for_a_shell, shlex.split(thing))) if self.is_in(thing) else thing
-            )
+            if not self.is_in(thing):
+                return thing
+            return " ".join(map(self._for_a_shell, shlex.split(thing)))
         if isinstance(thing, str):
             return self._masked_text(thing)
         if isinstance(thing, list):
             return list(map(self._masked, thing))
         if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
             names = vars(thing).keys() - _VERBATIM
-            return dataclasses.replace(
-                thing, **{n: self._masked(getattr(thing, n), n) for n in names}
-            )
+            masked = {name: self._masked(getattr(thing, name), name) for name in names}
+            return dataclasses.replace(thing, **masked)
         return thing
 
     def _for_a_shell(self, word: str) -> str:

@@ -43,10 +43,10 @@ class Frame(NamedTuple):
 class Signature:
     exception: str
     frames: tuple[Frame, ...]
-    words: frozenset[str]
-    details: frozenset[str]  # words after the first line, which may list several faults
-    cause: Signature | None
-    members: frozenset[Signature]
+    words: frozenset[str] = frozenset()
+    details: frozenset[str] = frozenset()  # words after the first line, which may list more faults
+    cause: Signature | None = None
+    members: frozenset[Signature] = frozenset()
 
     @property
     def place(self) -> tuple[str, tuple[Frame, ...]]:
@@ -95,13 +95,11 @@ def signature_of(error: BaseException, test_file: str, depth: int = 0) -> Signat
         f._replace(line=0, columns=()) if is_standard(f.file) else f for f in frames[:-1]
     )
     kind = f"{type(error).__module__}.{type(error).__qualname__}"
-    nothing: frozenset[str] = frozenset()
     if any(step.tb_frame.f_code.co_name == "timeout_sigalrm" for step in steps):
         # pytest-timeout: where its signal lands is chance.
-        test = tuple(frame._replace(line=0, columns=()) for frame in frames[:1])
-        return Signature(kind, test, nothing, nothing, None, frozenset())
+        return Signature(kind, tuple(frame._replace(line=0, columns=()) for frame in frames[:1]))
     if isinstance(error, RecursionError):
-        return Signature(kind, _until_recursion(frames), nothing, nothing, None, frozenset())
+        return Signature(kind, _until_recursion(frames))
 
     cause, members = None, []
     if depth < _DEEPEST_CAUSE:

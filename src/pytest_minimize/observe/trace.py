@@ -13,6 +13,7 @@ from typing import Any
 
 import pytest
 
+from ..guard.patching import swapped
 from ..paths import is_standard
 from ..steps.code import Line
 from .effects import Watcher
@@ -44,8 +45,8 @@ class Trace:
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
-        known, ours = self._watcher.known if self._watcher else set(), self._modules
-        others = self._other_modules
+        watcher, ours, others = self._watcher, self._modules, self._other_modules
+        known = watcher.known if watcher else set()
 
         def call(frame: types.FrameType, event: str, argument: object) -> Any:
             """This runs for each of millions of calls, so `place_of` is written out."""
@@ -59,9 +60,7 @@ class Trace:
         previous = sys.gettrace()
         sys.settrace(call)
         try:
-            with (
-                self._watcher.hearing_native_calls() if self._watcher else contextlib.nullcontext()
-            ):
+            with watcher.hearing_native_calls() if watcher else contextlib.nullcontext():
                 yield
         finally:
             sys.settrace(previous)
@@ -121,11 +120,10 @@ def variables_noted(read: dict[str, str], unset: Collection[str]) -> Iterator[No
             read[name] = value
         return value
 
-    kind.__getitem__ = noting
     try:
-        yield
+        with swapped(kind, "__getitem__", noting):
+            yield
     finally:
-        kind.__getitem__ = look_up
         os.environ.update(removed)
 
 

@@ -10,7 +10,7 @@ import json
 import os
 import sys
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ import pytest
 
 from .. import events, system
 from ..guard import disk
+from ..guard.patching import swapped
 from ..guard.rules import Protection
 from ..paths import is_installed
 from ..values.kinds.opaque import without_addresses
@@ -68,9 +69,8 @@ class OwnDatabases:
         connection.settings_dict["TEST"]["NAME"] = name
         self._note(connection, name, None)
         if connection.vendor == "postgresql":
-            creation.create_test_db = functools.partial(
-                self._create, connection, creation.create_test_db
-            )
+            create = creation.create_test_db
+            creation.create_test_db = functools.partial(self._create, connection, create)
 
     def _create(self, connection: Any, create: Any, *given: Any, **options: Any) -> Any:
         with events.unheard:
@@ -78,7 +78,9 @@ class OwnDatabases:
             kept = {key: name for _, name, key in _entries(self._folder) if key}
         if schema in kept:
             connection.settings_dict["TEST"]["TEMPLATE"] = kept[schema]
-            with _no_commands():
+            management = importlib.import_module("django.core.management")
+            # Django would run `migrate`, which takes a while even if it has nothing to do.
+            with swapped(management, "call_command", lambda *_, **__: None):
                 return create(*given, **options)
         name = create(*given, **options)
         if len(kept) < _MOST_KEPT:
@@ -119,17 +121,6 @@ def _schema(connection: Any) -> str:
             files.append(Path(receiver().__code__.co_filename))
     parts += (file.name if is_installed(file) else disk.read(str(file)) for file in files)
     return hashlib.sha256(without_addresses(ascii(parts)).encode()).hexdigest()
-
-
-@contextlib.contextmanager
-def _no_commands() -> Iterator[None]:
-    """Meanwhile, Django runs no `migrate`, which takes a while even if it has nothing to do."""
-    management: Any = importlib.import_module("django.core.management")
-    call, management.call_command = management.call_command, lambda *_, **__: None
-    try:
-        yield
-    finally:
-        management.call_command = call
 
 
 def may_share_one(config: pytest.Config) -> bool:

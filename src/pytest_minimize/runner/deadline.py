@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ..guard.patching import swapped
 from ..remarks import Phrase, Remark
 from ..search.flakiness import CONFIRMATION
 from ..search.oracle import Stopped
@@ -82,22 +83,12 @@ class Deadline:
         if threading.get_ident() == self._thread:
             self._show(self._activity.kind(**self._activity.facts, left=self.left))
 
-    @contextlib.contextmanager
-    def checking(self) -> Iterator[None]:
+    def checking(self) -> contextlib.AbstractContextManager[None]:
         """Meanwhile, the progress line says that the result is being checked."""
-        activity, self._activity = self._activity, Phrase.CHECKING()
-        try:
-            yield
-        finally:
-            self._activity = activity
+        return swapped(self, "_activity", Phrase.CHECKING())
 
-    @contextlib.contextmanager
-    def limited_to(self, seconds: float) -> Iterator[None]:
-        deadline, self._deadline = self._deadline, min(self._deadline, self.elapsed + seconds)
-        try:
-            yield
-        finally:
-            self._deadline = deadline
+    def limited_to(self, seconds: float) -> contextlib.AbstractContextManager[None]:
+        return swapped(self, "_deadline", min(self._deadline, self.elapsed + seconds))
 
     @contextlib.contextmanager
     def saving(self, seconds: float) -> Iterator[None]:
@@ -136,9 +127,6 @@ class Deadline:
     def note_memory(self, held: int) -> None:
         self._memory = max(self._memory, held)
 
-    def note_hang(self) -> None:
-        self.hangs += 1
-
     def note_late(self, seconds: float) -> None:
         self._slowest_late = max(self._slowest_late, seconds)
 
@@ -159,9 +147,8 @@ class Deadline:
         floor = _SHORTEST_LIMIT if self.hangs < _HANGS_TO_BE_SURE else _SHORTEST_AFTER_HANGS
         seconds = max(floor, _SLACK * usual, 2 * self._slowest_late) + 2 * self.cold_seconds * fresh
         if unchanged or patient:
-            seconds = max(
-                2 * seconds, (3 + _TRACING * unchanged) * self.expected + _BASELINE_ALLOWANCE
-            )
+            plenty = (3 + _TRACING * unchanged) * self.expected + _BASELINE_ALLOWANCE
+            seconds = max(2 * seconds, plenty)
         if unchanged and fresh and not may_hang:
             seconds = max(seconds, _SHARE_OF_FIRST_RERUN * self.left)
         left = self._deadline - self.elapsed

@@ -117,12 +117,10 @@ class Invocation:
     @property
     def protection(self) -> Protection:
         protection = self._protection[-1]
-        native = protection.native._replace(
-            paths=frozenset(map(self.moved, protection.native.paths))
-        )
+        paths = frozenset(map(self.moved, protection.native.paths))
         return protection._replace(
             journal=self.journal_of_the_copy or protection.journal,
-            native=native,
+            native=protection.native._replace(paths=paths),
             may_reuse_databases=not self.is_for_a_checkout,
         )
 
@@ -168,12 +166,8 @@ class Invocation:
 
     def project_import_path(self) -> list[str]:
         """What pytest and the conftest files have added to sys.path, or an editable install."""
-        entries = (os.path.abspath(entry) for entry in sys.path)
-        return [
-            e
-            for e in entries
-            if Path(e).is_relative_to(self.config.rootpath) and not is_installed(e)
-        ]
+        root, entries = self.config.rootpath, map(os.path.abspath, sys.path)
+        return [e for e in entries if Path(e).is_relative_to(root) and not is_installed(e)]
 
 
 class Need(enum.Enum):
@@ -191,10 +185,8 @@ class Argument(NamedTuple):
 
 # These make child processes add to the real run's coverage.
 COVERAGE_VARIABLES = (
-    "COV_CORE_SOURCE",
-    "COV_CORE_DATAFILE",
-    "COVERAGE_PROCESS_START",
-    "COVERAGE_PROCESS_CONFIG",
+    *("COV_CORE_SOURCE", "COV_CORE_DATAFILE"),
+    *("COVERAGE_PROCESS_START", "COVERAGE_PROCESS_CONFIG"),
 )
 # pytest's own options, by dest. Its others select tests or shape the output.
 _ALWAYS = {
@@ -233,9 +225,8 @@ _OUTPUT_OPTIONS = {
 
 def sort_arguments(config: pytest.Config, words: Sequence[str]) -> list[Argument]:
     """An option is left out only if it is known exactly. Any other may keep a test safe."""
-    known = internals.known_options(
-        config, {internals.PACKAGE, *_OUTPUT_PACKAGES, *_OUTPUT_OPTIONS}
-    )
+    packages = {internals.PACKAGE, *_OUTPUT_PACKAGES, *_OUTPUT_OPTIONS}
+    known = internals.known_options(config, packages)
     pending = list(_expanded(words, config.invocation_params.dir))[::-1]
     arguments = []
     while pending:

@@ -79,10 +79,9 @@ class Launchers:
         """Parks a copy of this process. It has to come before the first test."""
         if session.items and may_fork(self._settings) and not open_database(session.config):
             with contextlib.suppress(OSError):  # a new pytest will have to do
-                self.fork = ForkLauncher(
-                    Template.of_this_process(session.config, Collected(session))
-                )
-        self.references.note_tests(session.items)
+                template = Template.of_this_process(session.config, Collected(session))
+                self.fork = ForkLauncher(template)
+        self.references.items = session.items
 
     def expect_a_failure(self) -> None:
         """Lets the libraries load while the other tests run."""

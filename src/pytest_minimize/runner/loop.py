@@ -58,7 +58,7 @@ class Loop:
         self._carryovers = dict(enumerate(carryovers, start=len(items) - len(carryovers)))
         self._before = carryovers[-1].before if carryovers else {}
         self._each: dict[int, Observation] = {}
-        self._config = items[-1].config
+        self._plugins = items[-1].config.pluginmanager
         self._variation = variation_of(items[-1]) if variation_of and is_reused else None
         self._stopped_at: int | None = None
         self._reaching: dict[int, list[str]] = {}
@@ -67,11 +67,11 @@ class Loop:
         self._tally: Tally | None = None
         self._draws = SameDraws({})
         self._caught = CaughtExceptions()
-        self._config.pluginmanager.register(self._draws)
-        self._config.pluginmanager.register(self._caught)
+        self._plugins.register(self._draws)
+        self._plugins.register(self._caught)
         if self._variation:
             stage.keep_fixtures_alive()
-            self._config.pluginmanager.register(self._variation)
+            self._plugins.register(self._variation)
 
     def run(self, request: Request) -> Observation:
         with events.unheard:  # or it would get a copy of its file
@@ -88,10 +88,8 @@ class Loop:
 
     def close(self, allowed: Footprint | None) -> bool:
         is_tidy = self._stage.close(allowed)
-        if self._variation:
-            self._config.pluginmanager.unregister(self._variation)
-        self._config.pluginmanager.unregister(self._draws)
-        self._config.pluginmanager.unregister(self._caught)
+        for plugin in filter(None, (self._variation, self._draws, self._caught)):
+            self._plugins.unregister(plugin)
         return is_tidy
 
     def _run(self, request: Request) -> Observation:
@@ -140,9 +138,8 @@ class Loop:
         """Returns how the first run ended, and whether the others agreed."""
         protocol, runs = self._stage.protocol, []
         for _ in range(times - 1):
-            runs.append(
-                protocol.run(copy := internals.clone(item, protocol.class_for(item)), item.parent)
-            )
+            copy = internals.clone(item, protocol.class_for(item))
+            runs.append(protocol.run(copy, item.parent))
             internals.release(copy)
         runs.append(protocol.run_original(item, successor))
         return replace(runs[0], is_steady=len({each.ending for each in runs}) == 1)
@@ -156,9 +153,9 @@ class Loop:
         with variation.in_effect(candidate or variation.begin_survey(None), item):
             observation = self._stage.protocol.run_original(item, successor)
         survey = None if candidate else variation.end_survey()
-        return (
-            aborted(variation.refusal) if variation.refusal else replace(observation, survey=survey)
-        )
+        if variation.refusal:
+            return aborted(variation.refusal)
+        return replace(observation, survey=survey)
 
     def _run_again(self, variation: Variation, request: Request) -> Observation:
         if candidate := request.candidates[-1]:
@@ -209,9 +206,8 @@ class Loop:
                     chances, lines = watcher.chances, trace.hits
                 stage.guard.refusal = ""  # so far it has only torn down an earlier candidate
                 # With the parent as the next item, only function-scoped fixtures are torn down.
-                observation = stage.protocol.run(
-                    item, None if request.tear_down_all else item.parent
-                )
+                successor = None if request.tear_down_all else item.parent
+                observation = stage.protocol.run(item, successor)
         finally:
             folder = item.funcargs.get("tmp_path")
             if isinstance(folder, Path) and stage.temp in folder.parents:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..guard.rules import Footprint
 from ..search.flakiness import CONFIRMATION
-from .process import Launcher, Limits, ReachesServers, raise_for_faults
+from .process import Launcher, Limits, ReachesServers, raise_for_faults, run_once
 from .protocol import Job, Request, Watch
 from .scenario import ALONE, Ending, Observation, Scenario
 from .task import Task
@@ -74,20 +74,14 @@ class Orders:
         last: int | None = None,
     ) -> Observation:
         """`last` takes the place of the failing test."""
-        task, deadline, began = self._task, self._deadline, time.monotonic()
+        deadline, began = self._deadline, time.monotonic()
         request = Request((*map(order.variants.get, order.tests), None), watch, allowed)
-        expected = (
-            self.seconds(order)
-            + task.deadline.expected
-            + sum(self._history.set_ups.values()) * bool(order.earlier)
-        )
+        set_ups = sum(self._history.set_ups.values()) if order.earlier else 0
+        expected = self.seconds(order) + deadline.expected + set_ups
         limits = Limits(_SLACK * expected + 2 * deadline.cold_seconds + _ALLOWANCE, _ALLOWANCE)
         deadline.check()
         process = launcher.start(self._job(order, watch, last), deadline.check)
-        try:
-            observation = process.run(request, limits, deadline.check)
-        finally:
-            process.close(allowed, _ALLOWANCE)
+        observation = run_once(process, request, limits, deadline.check)
         if observation.reaching:
             reaching = {order.tests[n]: names for n, names in observation.reaching.items()}
             self._history.reaching |= reaching
@@ -104,16 +98,12 @@ class Orders:
 
     def _job(self, order: Scenario, watch: Watch, last: int | None) -> Job:
         test, run = self._task.test, self._task.run
-        position = test.position if last is None else last
-        surveyed = () if watch.survey_earlier is None else [order.tests[watch.survey_earlier]]
-        return Job(
-            tuple(map(self._history.address, (*order.tests, position))),
-            (replace(test.carryover, draws={}),) if last is None else (),
-            self._history.files_of(order, position),
-            run.settings,
-            run.invocation.protection,
-            frozenset(self._history.items[n].path for n in (*order.variants, *surveyed)),
-        )
+        carryovers = [replace(test.carryover, draws={})] if last is None else []
+        job = run.job_for(order, [test.position if last is None else last], carryovers)
+        if watch.survey_earlier is None:
+            return job
+        surveyed = self._history.items[order.tests[watch.survey_earlier]]
+        return replace(job, edited_files=job.edited_files | {surveyed.path})
 
     def _learn(self, launcher: Launcher, order: Scenario, blocked: Observation) -> bool:
         """Run the real order unguarded, or just its start. False if there is no more to learn."""

@@ -20,6 +20,7 @@ import pytest
 
 from .. import internals
 from ..guard import guard
+from ..guard.patching import swapped
 from ..options import ORDERS_VARIABLE
 from ..paths import STANDARD_LIBRARY, imported_modules, is_installed, is_standard
 from . import reaper
@@ -147,11 +148,10 @@ def _without_the_project(libraries: Libraries) -> Iterator[None]:
         return look_up(self, name)
 
     sys.meta_path.insert(0, finder := Finder())
-    environment.__getitem__ = variable
     try:
-        yield
+        with swapped(environment, "__getitem__", variable):
+            yield
     finally:
-        environment.__getitem__ = look_up
         sys.meta_path.remove(finder)
 
 

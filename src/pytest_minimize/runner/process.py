@@ -61,12 +61,8 @@ class Limits:
 
 
 class Process(Protocol):
-    @property
-    def usable(self) -> bool: ...
-
-    @property
-    def memory(self) -> int:
-        """The most bytes that it was seen to hold."""
+    usable: bool
+    memory: int  # the most bytes that it was seen to hold
 
     def run(self, request: Request, limits: Limits, check: Check) -> Observation: ...
 
@@ -179,6 +175,14 @@ class OtherProcess:
         code = end(not self._busy, self._pid) if end else None
         self._channel.close()
         return system.describe_exit(code)
+
+
+def run_once(process: Process, request: Request, limits: Limits, check: Check) -> Observation:
+    """Runs one request, and closes the process."""
+    try:
+        return process.run(request, limits, check)
+    finally:
+        process.close(request.allowed, limits.grace)
 
 
 def _path(text: str) -> Path:

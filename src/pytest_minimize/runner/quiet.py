@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
-import logging
 import os
 import sys
 import tempfile
@@ -19,6 +18,7 @@ import pytest
 
 from .. import internals, system
 from ..guard.guard import Guard
+from ..guard.patching import swapped
 from ..observe.failure import FailureLog
 from .descriptors import file_behind, leading_to_output
 from .invocation import COVERAGE_VARIABLES
@@ -34,10 +34,9 @@ class _Unreported:
     """An item's hooks, less those that would tell the real run about a rerun."""
 
     def __init__(self, log: FailureLog, guard: Guard, hooks: Any) -> None:
-        self._hooks, self._guard = hooks, guard
+        self._hooks, self._guard, self._log = hooks, guard, log
         self.pytest_runtest_logreport = log.report_logged
         self.pytest_runtest_makereport = self._make_report
-        self._log = log
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._hooks, name)
@@ -49,14 +48,12 @@ class _Unreported:
             with self._guard.reporting() as silenced:
                 report: pytest.TestReport = hook(item=item, call=call)
         except BaseException:
-            senders = [
-                each
-                for each in hook.get_hookimpls()
-                if getattr(each.function, "__code__", None) in silenced
-            ]
+            found = hook.get_hookimpls()
+            senders = [each for each in found if getattr(each.function, "__code__", 0) in silenced]
             if not senders:
                 raise
-            with muted(senders):
+            with contextlib.ExitStack() as undo:
+                _mute(senders, undo)
                 return self._make_report(item, call)
         self._log.report_made(item, call, report)
         return report
@@ -174,18 +171,11 @@ def exited(error: BaseException) -> Observation:
     return Observation(Ending.CRASHED, f"it raised {type(error).__name__}")
 
 
-@contextlib.contextmanager
-def muted(implementations: Iterable[pluggy.HookImpl]) -> Iterator[None]:
+def _mute(implementations: Iterable[pluggy.HookImpl], undo: contextlib.ExitStack) -> None:
     """Unlike a plugin that is registered anew, each keeps its place in the order of calls."""
-    functions = {each: each.function for each in implementations}
-    for each in functions:
+    for each in implementations:
         stand_in = _wrapper if each.wrapper else _old_wrapper if each.hookwrapper else _nothing
-        setattr(each, "function", stand_in)  # noqa: B010
-    try:
-        yield
-    finally:
-        for each, function in functions.items():
-            setattr(each, "function", function)  # noqa: B010
+        undo.enter_context(swapped(each, "function", stand_in))
 
 
 def _wrapper(*_: object) -> Generator[None, object, object]:
@@ -200,18 +190,14 @@ def _nothing(*_: object) -> None:
     return None
 
 
-@contextlib.contextmanager
-def reporters_muted(config: pytest.Config) -> Iterator[None]:
-    """Most hear of a test through its logged reports, and a rerun logs none. These go around."""
+def _mute_reporters(config: pytest.Config, undo: contextlib.ExitStack) -> None:
+    """Mutes the plugins that hear of a test in other ways than through its logged reports."""
     plugins = config.pluginmanager
-    with contextlib.ExitStack() as stack:
-        if listener := plugins.get_plugin("allure_listener"):
-            for manager in (plugins, sys.modules["allure_commons"].plugin_manager):
-                stack.enter_context(muted(_implementations(manager, listener)))
-        if session := plugins.get_plugin("pytest-benchmark"):
-            stack.callback(setattr, session, "benchmarks", session.benchmarks)
-            session.benchmarks = []
-        yield
+    if listener := plugins.get_plugin("allure_listener"):
+        for manager in (plugins, sys.modules["allure_commons"].plugin_manager):
+            _mute(_implementations(manager, listener), undo)
+    if session := plugins.get_plugin("pytest-benchmark"):
+        undo.enter_context(swapped(session, "benchmarks", []))
 
 
 def _implementations(manager: Any, plugin: object) -> list[pluggy.HookImpl]:
@@ -222,19 +208,15 @@ def _implementations(manager: Any, plugin: object) -> list[pluggy.HookImpl]:
 @contextlib.contextmanager
 def isolated_io(config: pytest.Config, temp: Path) -> Iterator[None]:
     """Inside, nothing reaches the real run's terminal, logs, coverage or temporary folders."""
-    with (
-        _own_temp(config, temp),
-        _output_discarded(config, temp),
-        internals.output_uncaptured(config),
-        internals.suite_properties_kept(config),
-        internals.tracing_debugger_off(config),
-        _debuggers_off(config),
-        _logs_detached(config),
-        _coverage_paused(config),
-        reporters_muted(config),
-        warnings.catch_warnings(),
-    ):
-        yield
+    with _own_temp(config, temp), _output_discarded(config, temp), contextlib.ExitStack() as undo:
+        internals.uncapture_output(config, undo)
+        internals.keep_suite_properties(config, undo)
+        _stop_debuggers(config, undo)
+        _detach_logs(config, undo)
+        _pause_coverage(undo)
+        _mute_reporters(config, undo)
+        with warnings.catch_warnings():
+            yield
 
 
 @contextlib.contextmanager
@@ -267,11 +249,8 @@ def _output_discarded(config: pytest.Config, temp: Path) -> Iterator[None]:
     ):
         saved = {d: os.dup(d) for d in {0, 2, *leading_to_output(config)} if file_behind(d)}
         for descriptor in saved:
-            os.dup2(
-                (stderr if descriptor == 2 else null).fileno(),
-                descriptor,
-                inheritable=descriptor <= 2,
-            )
+            target = stderr if descriptor == 2 else null
+            os.dup2(target.fileno(), descriptor, inheritable=descriptor <= 2)
         sys.stdout, sys.stderr = (
             open(1, "w", encoding="utf-8", errors="replace", closefd=False)  # noqa: SIM115
             for _ in range(2)
@@ -288,43 +267,23 @@ def _output_discarded(config: pytest.Config, temp: Path) -> Iterator[None]:
                 os.close(copy)
 
 
-@contextlib.contextmanager
-def _debuggers_off(config: pytest.Config) -> Iterator[None]:
+def _stop_debuggers(config: pytest.Config, undo: contextlib.ExitStack) -> None:
     """With no keyboard, a debugger would turn a failure into something else."""
+    internals.stop_tracing_debugger(config, undo)
     options = {name: config.getoption(name, False) for name in ("usepdb", "trace")}
+    undo.callback(vars(config.option).update, options)
     vars(config.option).update(dict.fromkeys(options, False))
-    hook, sys.breakpointhook = sys.breakpointhook, lambda *_, **__: None
-    try:
-        yield
-    finally:
-        sys.breakpointhook = hook
-        vars(config.option).update(options)
+    undo.enter_context(swapped(sys, "breakpointhook", lambda *_, **__: None))
 
 
-@contextlib.contextmanager
-def _logs_detached(config: pytest.Config) -> Iterator[None]:
-    handlers = internals.log_handlers(config)
-
-    def nothing(record: logging.LogRecord) -> bool:
-        return False
-
-    for handler in handlers:
-        handler.addFilter(nothing)
-    try:
-        yield
-    finally:
-        for handler in handlers:
-            handler.removeFilter(nothing)
+def _detach_logs(config: pytest.Config, undo: contextlib.ExitStack) -> None:
+    for handler in internals.log_handlers(config):
+        handler.addFilter(no_record := lambda record: False)
+        undo.callback(handler.removeFilter, no_record)
 
 
-@contextlib.contextmanager
-def _coverage_paused(config: pytest.Config) -> Iterator[None]:
+def _pause_coverage(undo: contextlib.ExitStack) -> None:
     coverage = getattr(sys.modules.get("coverage"), "Coverage", None)
-    if (measuring := coverage and coverage.current()) is None:
-        yield
-        return
-    measuring.stop()
-    try:
-        yield
-    finally:
-        measuring.start()
+    if (measuring := coverage and coverage.current()) is not None:
+        measuring.stop()
+        undo.callback(measuring.start)

@@ -28,11 +28,8 @@ class References:
     def __init__(self, given: str | None, invocation: Invocation, temp: Callable[[], Path]) -> None:
         self._given, self._invocation, self._temp = given, invocation, temp
         self._pins = releases_in(given or "")
-        self._items: Collection[pytest.Item] = ()
+        self.items: Collection[pytest.Item] = ()  # once they are collected
         self._check: Check = lambda: None
-
-    def note_tests(self, items: Collection[pytest.Item]) -> None:
-        self._items = items
 
     def timed_by(self, check: Check) -> References:
         """From now on, its waits call this."""
@@ -60,15 +57,13 @@ class References:
     @functools.cached_property
     def revisions(self) -> Revisions:
         """Raises NoReference."""
-        return Revisions(self._invocation, self._items, self._temp(), lambda: self._check())
+        return Revisions(self._invocation, self.items, self._temp(), lambda: self._check())
 
     @functools.cached_property
     def other_python(self) -> Checkout:
         """Raises NoReference."""
         if self._pins:
-            files = {
-                name: file for each in self.packages for name, file in each.old_files().items()
-            }
+            files = {n: file for each in self.packages for n, file in each.old_files().items()}
             there = self._invocation.with_import_path(self.interpreter.import_path[:1])
             return Checkout(there, files=files, name=self.named or "")
         return other_python(self.named or "", self.interpreter.file, self._invocation, self._temp())
@@ -78,9 +73,7 @@ class References:
         if not self._pins:
             return probed(self.named or "", self._invocation)
         invocation, folder = self._invocation, self._temp() / _RELEASES
-        install(
-            self._pins, folder, invocation.folder, invocation.environment, lambda: self._check()
-        )
+        install(self._pins, folder, invocation.folder, invocation.environment, self._check)
         return Interpreter(sys.executable, sys.version_info[:2], [str(folder), *sys.path])
 
     def unmet_requirements(self) -> list[str]:

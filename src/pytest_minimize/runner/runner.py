@@ -87,11 +87,9 @@ class Runner:
         return self._task.settings.jobs if self._pool else 1
 
     def allowed(self, checkout: Checkout | None = None) -> Footprint | None:
-        return (
-            self._copies.allowed(checkout, is_edited=True)
-            if checkout
-            else self._allowed(self._here)
-        )
+        if checkout:
+            return self._copies.allowed(checkout, is_edited=True)
+        return self._allowed(self._here)
 
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:
@@ -137,9 +135,7 @@ class Runner:
             may_fork = self.launcher is self._task.launchers.fork
             self._there.launcher = self._copies.launcher(checkout, collects_once=may_fork)
             self._checkout = checkout
-            shared = {
-                effect.verb for effect in self.footprint.effects & self._there.footprint.effects
-            }
+            shared = {verb for verb, _ in self.footprint.effects & self._there.footprint.effects}
             self._takes_turns |= self._copies.may_share_a_database or bool(shared - _UNCONTESTED)
         if self._takes_turns:
             self._refresh(self._here if checkout else self._there)
@@ -188,10 +184,8 @@ class Runner:
             )
             return observation
 
-        side.lanes += (
-            self._lane(side, each)
-            for each in identities(self._task.test.item.config, settings.jobs)
-        )
+        others = identities(self._task.test.item.config, settings.jobs)
+        side.lanes += (self._lane(side, identity) for identity in others)
         with self.learning():
             lanes = try_side_by_side(side.lanes, run, reproduces, side.footprint)
             if isinstance(lanes, Remark):
@@ -298,14 +292,13 @@ class Runner:
         observation = run((scenario.key, watch), patient=False)
         if self._is_learning:
             deadline.note_memory(side.lanes[0].memory)
-            self._original = (
-                observation.survey.original if observation.survey else scenario.candidate
-            )
+            survey = observation.survey
+            self._original = survey.original if survey else scenario.candidate
         elif observation.ending is Ending.HUNG:
             if not deadline.hangs:  # it may only be slow, as when it runs on past the failing line
                 observation = run(object(), patient=True)
             if observation.ending is Ending.HUNG:
-                deadline.note_hang()
+                deadline.hangs += 1
             elif observation.ending.is_ordinary:
                 deadline.note_late(observation.seconds)
         return observation
@@ -316,15 +309,8 @@ class Runner:
         side.has_run_edits |= not self._is_learning
         request = replace(request, allowed=self._allowed(side), tear_down_all=self.tears_down_all)
         observation = self._in_lane(lane, request, check, patient=self._is_patient)
-        if not observation.spoilt:
-            return observation
         if side is self._here and (lost := self._lost_for_good(lane, request, observation, check)):
-            observation = replace(
-                observation,
-                ending=Ending.BLOCKED,
-                detail=f"spoil {lost}",
-                failures=(),
-            )
+            return replace(observation, ending=Ending.BLOCKED, detail=f"spoil {lost}", failures=())
         return observation
 
     def _in_lane(self, lane: Lane, request: Request, check: Check, *, patient: bool) -> Observation:
@@ -353,6 +339,8 @@ class Runner:
 
         Otherwise it is no result, since its standalone file would destroy that data.
         """
+        if not spoiler.spoilt:
+            return None
         signature = self._task.test.failure.signature
         may_reproduce = spoiler.place == (Ending.FAILED, signature and signature.place)
         paths = set(spoiler.spoilt if may_reproduce else ())

@@ -39,15 +39,8 @@ class Scenario:
     @functools.cached_property
     def key(self) -> Hashable:
         variants = tuple((test, variant.key) for test, variant in self.variants.items())
-        surroundings = (
-            self.earlier,
-            variants,
-            self.checkout,
-            self.unset,
-            self.elsewhere,
-            self.moment,
-        )
-        return self.candidate and self.candidate.key, *surroundings
+        surroundings = self.checkout, self.unset, self.elsewhere, self.moment
+        return self.candidate and self.candidate.key, self.earlier, variants, *surroundings
 
     @property
     def size(self) -> int:

@@ -10,7 +10,7 @@ from ..guard.rules import OWN_PROCESS, Effect, Footprint
 from ..paths import make_temp
 from .checkout import Checkout
 from .new_pytests import NewPytests, Standby
-from .process import Limits
+from .process import Limits, run_once
 from .protocol import Address, Job, Request, Watch
 from .reaper import removing
 from .task import Task
@@ -38,9 +38,8 @@ class Scripts:
         self._cleanup, self._limit = contextlib.ExitStack(), task.deadline.budget
         self._cleanup.enter_context(removing(folder := make_temp()))
         (file := folder / "test_nothing.py").write_text(_FILE.format(modules=[*modules]), "utf-8")
-        invocation = (checkout.invocation if checkout else task.invocation).without_the_project(
-            folder
-        )
+        base = checkout.invocation if checkout else task.invocation
+        invocation = base.without_the_project(folder)
         self._launcher = NewPytests(
             invocation,
             standby := Standby(),
@@ -60,12 +59,9 @@ class Scripts:
             self._checkout.lay_out()
         process = self._launcher.start(self._job, deadline.check)
         began = deadline.elapsed
-        try:
-            limits = Limits(self._limit, _GRACE_SECONDS, deadline.most_memory)
-            request = Request((None,), Watch(script=script), _ALLOWED)
-            seen = process.run(request, limits, deadline.check)
-        finally:
-            process.close(_ALLOWED, _GRACE_SECONDS)
+        limits = Limits(self._limit, _GRACE_SECONDS, deadline.most_memory)
+        request = Request((None,), Watch(script=script), _ALLOWED)
+        seen = run_once(process, request, limits, deadline.check)
         if seen.tried:
             self._limit = min(self._limit, _SHORTEST_LIMIT + _SLACK * (deadline.elapsed - began))
         return seen.tried

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -168,9 +168,7 @@ class Child:
             undo.pop_all()
 
     def _await(self, channel: Channel, check: Check) -> Any:
-        while not channel.is_ready(TICK):
-            self._check_alive(check, lambda: channel.is_ready(0))
-        return channel.receive()
+        return channel.await_message(lambda: self._check_alive(check, channel))
 
     def _accept(self, check: Check) -> Channel:
         """A caller without the token is ignored."""
@@ -184,10 +182,10 @@ class Child:
                         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                         return Channel(connection)
                 connection.close()
-            self._check_alive(check, lambda: False)
+            self._check_alive(check)
 
-    def _check_alive(self, check: Check, has_spoken: Callable[[], bool]) -> None:
-        if self._process.has_exited(0) and not has_spoken():
+    def _check_alive(self, check: Check, channel: Channel | None = None) -> None:
+        if self._process.has_exited(0) and not (channel and channel.is_ready(0)):
             raise self._did_not_start()
         check()
 

@@ -50,36 +50,30 @@ class Stage:
         self._replay_guard: ReplayGuard | None = None
         self.protocol = QuietProtocol(self.guard, temp)
         self._lasting = Lasting(self.guard)
-        session.config.pluginmanager.register(self.protocol)
+        self._plugins = session.config.pluginmanager
+        self._plugins.register(self.protocol)
         if protection.databases:
-            session.config.pluginmanager.register(
-                databases.OwnDatabases(session.config, protection)
-            )
+            self._plugins.register(databases.OwnDatabases(session.config, protection))
         with events.unheard:
             self._disconnected = Disconnected(self._take_over(released), alarm.ring)
 
     def _take_over(self, released: Released | None) -> Mapping[int, Server | None]:
         """Goes on from what the imports have left. Returns the connections that are not for use."""
-        files, lost = self.guard.files, dict[int, Server | None]()
-        if released:
-            lost |= released.take_up(files)
-        else:
-            lost |= to_old_servers(self._servers)
+        files = self.guard.files
+        lost = released.take_up(files) if released else to_old_servers(self._servers)
         files.overlay.is_shared = bool(redirect.files_in_effect())  # with the guard of a session
         files.overlay.hold(self)
         return lost
 
     def keep_fixtures_alive(self) -> None:
-        self._session.config.pluginmanager.register(self._lasting)
+        self._plugins.register(self._lasting)
 
     def run(self, work: Callable[[Request], Observation], request: Request) -> Observation:
         # To it, what is there by now is old.
         self._replay_guard = self._replay_guard or ReplayGuard([self.temp])
+        watching = self.guard.watching(request.allowed, request.watch.reads_since)
         try:
-            with (
-                self.alarm.armed(),
-                self.guard.watching(request.allowed, request.watch.reads_since),
-            ):
+            with self.alarm.armed(), watching:
                 with events.unheard:
                     self.guard.files.lay_out(request.files)
                 observation = work(request)
@@ -92,9 +86,8 @@ class Stage:
         if self.guard.unsaved:
             observation = Observation(Ending.UNSAVED, self.guard.unsaved)
         elif inherited:
-            observation = Observation(
-                Ending.BLOCKED, self.guard.refusal or _INHERITED, is_last=True
-            )
+            refusal = self.guard.refusal or _INHERITED
+            observation = Observation(Ending.BLOCKED, refusal, is_last=True)
         elif self.alarm.rang and not self.guard.seen.servers:
             observation = Observation(Ending.HUNG)
         elif self.guard.refusal:
@@ -133,18 +126,13 @@ class Stage:
         replay_guard = self._replay_guard or ReplayGuard([self.temp])
         replay_guard.allowed = allowed.destroyed() if allowed else ()
         check = checking(replay_guard.check) if allowed else contextlib.nullcontext()
-        with (
-            contextlib.suppress(BaseException),
-            self.alarm.armed(),
-            self.guard.watching(None),
-            check,
-        ):
+        watching = self.guard.watching(None)
+        with contextlib.suppress(BaseException), self.alarm.armed(), watching, check:
             internals.tear_down_session(self._session)
         with events.unheard, contextlib.suppress(OSError):
             self.guard.files.remove_what_others_made()
-        plugins = self._session.config.pluginmanager
-        for plugin in filter(plugins.is_registered, (self.protocol, self._lasting)):
-            plugins.unregister(plugin)
+        for plugin in filter(self._plugins.is_registered, (self.protocol, self._lasting)):
+            self._plugins.unregister(plugin)
         self.protocol.close()
         return not replay_guard.refusal
 

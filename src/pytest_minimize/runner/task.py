@@ -28,7 +28,7 @@ from .invocation import Invocation
 from .launchers import Launchers
 from .local import LocalLauncher
 from .process import Broken, Launcher
-from .protocol import Address, Carryover, Timeout
+from .protocol import Address, Carryover, Job, Timeout
 from .scenario import Part, Scenario
 from .signals import Interruption
 
@@ -138,6 +138,14 @@ class Run:
         expected = test.own_seconds + self.history.set_up_seconds(test.item)
         return Deadline(budget, self.interruption, show, expected, spent)
 
+    def job_for(self, order: Scenario, last: list[int], carryovers: Iterable[Carryover]) -> Job:
+        """Returns the job that runs the tests of the order, and then those at `last`."""
+        history, protection = self.history, self.invocation.protection
+        addresses = tuple(map(history.address, (*order.tests, *last)))
+        files = history.files_of(order, *last)
+        edited = frozenset(history.items[test].path for test in order.variants)
+        return Job(addresses, tuple(carryovers), files, self.settings, protection, edited)
+
     def may_rerun(self, position: int) -> bool:
         item = self.history.items[position]
         is_marked = item.get_closest_marker(MARKER) is not None
@@ -179,10 +187,7 @@ class Task:
     @property
     def timestamp(self) -> float:
         """When the test began in the real run."""
-        history = self.history
-        return history.began / 1e9 + sum(
-            history.seconds[n] for n in history.before(self.test.position)
-        )
+        return self.history.began / 1e9 + sum(self.history.seconds[n] for n in self.before)
 
     @property
     def moment(self) -> str:

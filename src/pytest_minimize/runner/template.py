@@ -136,7 +136,7 @@ def park(
         try:
             unwanted.close()
             audit.stop_listening()
-            system.lead_own_group()
+            os.setpgid(0, 0)
             (channel := Channel(orders)).send(os.getpid())
             released = Released(config, keep=orders.fileno())
             # Forked twice, so that tests which count or wait for child processes see none.
@@ -152,9 +152,9 @@ def park(
 
 def _fork() -> int:
     state = random.getstate()  # Python reseeds in the child, which loses a seed set at import
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # about threads; the baseline tells
-        pid = system.fork()
+    # Python warns about threads. The baseline tells whether they matter.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        pid = os.fork()
     random.setstate(state)
     return pid
 
@@ -203,7 +203,7 @@ class _Forker:
     def _be_a_fork(self, channel: Channel, temp: Path) -> NoReturn:
         leave, code = system.exit_at_once, 0
         try:
-            system.lead_own_group()
+            os.setpgid(0, 0)
             self._channel.close()
             handler: Any
             for number, handler in self._handlers.items():

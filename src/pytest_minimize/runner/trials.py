@@ -12,12 +12,13 @@ from ..search.oracle import Stopped
 from ..versions.git import NoReference
 from .checkout import Checkout
 from .deadline import Deadline, Effort
-from .process import CannotStart, Limits
-from .protocol import Job, Request, Timeout, Watch
+from .process import CannotStart, Limits, run_once
+from .protocol import Carryover, Job, Request, Timeout, Watch
 from .scenario import ALONE, Ending, Observation, Scenario
 from .task import FailedTest, Run
 
 _SLACK, _GRACE_SECONDS = 5, 5.0
+_OF_ONE_TEST = ("ending", "detail", "failures", "skipped_subtests", "phases", "is_steady")
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,8 @@ def leave_it_to_today(run: Run, tests: Sequence[FailedTest]) -> None:
     if tests and (today := run.copies.left_by_other_code):
         seconds = _SLACK * sum(test.seconds for test in tests) + 2 * _GRACE_SECONDS
         with contextlib.suppress(Stopped, CannotStart, CannotCopy, NoReference, OSError):
-            Trials(run, run.deadline_for(tests[0], seconds, Effort())).run(
-                Trial(today, seconds), tests
-            )
+            deadline = run.deadline_for(tests[0], seconds, Effort())
+            Trials(run, deadline).run(Trial(today, seconds), tests)
 
 
 class Trials:
@@ -89,12 +89,8 @@ class Trials:
         }
 
     def _observe(self, trial: Trial, tests: list[FailedTest]) -> Observation:
-        order, checkout, deadline, copies = (
-            self.order,
-            trial.checkout,
-            self.deadline,
-            self._run.copies,
-        )
+        order, deadline = self.order, self.deadline
+        checkout, copies = trial.checkout, self._run.copies
         allowed = copies.allowed(checkout, is_edited=bool(order.variants))
         candidates = (*map(order.variants.get, order.tests), *[None] * len(tests))
         watch = Watch(each=trial.times, modules=not checkout.is_mix)
@@ -105,11 +101,8 @@ class Trials:
         with deadline.limited_to(trial.seconds):
             process = copies.launcher(checkout).start(self._job(trial, tests), deadline.check)
         memory = deadline.most_memory if checkout.is_mix else None
-        try:
-            limits = Limits(end - deadline.elapsed, _GRACE_SECONDS, memory)
-            seen = process.run(Request(candidates, watch, allowed), limits, deadline.check)
-        finally:
-            process.close(allowed, _GRACE_SECONDS)
+        limits = Limits(end - deadline.elapsed, _GRACE_SECONDS, memory)
+        seen = run_once(process, Request(candidates, watch, allowed), limits, deadline.check)
         deadline.count_rerun()
         if not checkout.is_mix:
             deadline.note_memory(process.memory)
@@ -119,20 +112,14 @@ class Trials:
         return seen
 
     def _job(self, trial: Trial, tests: list[FailedTest]) -> Job:
-        order, run, history = self.order, self._run, self._run.history
-        positions = [test.position for test in tests]
-        carryovers = [test.carryover for test in tests]
-        for number, test in enumerate(tests):
+        def carryover(test: FailedTest) -> Carryover:
+            own = test.carryover
             if trial.timeout and test.failure.is_timeout:
-                timeout = Timeout(test.failure.phase, trial.timeout)
-                carryovers[number] = replace(carryovers[number], timeout=timeout)
-        return Job(
-            tuple(map(history.address, (*order.tests, *positions))),
-            tuple(replace(each, draws={}) if order.earlier else each for each in carryovers),
-            history.files_of(order, *positions),
-            run.settings,
-            run.invocation.protection,
-            frozenset(history.items[n].path for n in order.variants),
+                own = replace(own, timeout=Timeout(test.failure.phase, trial.timeout))
+            return replace(own, draws={}) if self.order.earlier else own
+
+        return replace(
+            self._run.job_for(self.order, [test.position for test in tests], map(carryover, tests)),
             notes_files=not trial.checkout.is_mix,
             notes_functions_in=tuple(f"/{name}" for name in trial.functions_in),
         )
@@ -152,6 +139,3 @@ class Trials:
         number, (server, *_) = min(reaching.items())
         detail = f"reach the server {server}"
         return replace(whole, ending=Ending.BLOCKED, detail=detail, failures=(), stopped_at=number)
-
-
-_OF_ONE_TEST = ("ending", "detail", "failures", "skipped_subtests", "phases", "is_steady")
