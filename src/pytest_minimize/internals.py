@@ -31,7 +31,7 @@ COLLECTED = pytest.StashKey[list[pytest.Item]]()
 
 
 def stop_rewriting_our_modules(config: pytest.Config) -> None:
-    """pytest would compile each anew, in every process that cannot cache the result."""
+    """Keeps pytest from compiling them anew in every process that cannot cache the result."""
     hook = config.pluginmanager.rewrite_hook
     getattr(hook, "_must_rewrite", set()).discard(__package__)
 
@@ -41,13 +41,13 @@ def rewrite_on_import(config: pytest.Config, names: Iterable[str]) -> None:
 
 
 def stop_rewriting() -> None:
-    """For a process that goes on with another configuration, which has a hook of its own."""
+    """Removes pytest's import hook, for a process whose next configuration brings its own."""
     hook = rewrite.AssertionRewritingHook
     sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, hook)]
 
 
 def print_failures_now(terminal: Any) -> None:
-    """pytest would print these sections only at the very end. It does not print them again."""
+    """Prints the sections that pytest keeps for the very end, and stops it from repeating them."""
     if terminal.config.pluginmanager.has_plugin("dsession") and terminal._show_progress_info:
         if terminal.config.get_verbosity() <= 0:  # the loop that would end this line goes on
             terminal._write_progress_information_filling_space()
@@ -63,7 +63,7 @@ def print_failures_now(terminal: Any) -> None:
 
 
 def write_unmeasured(terminal: Any, text: str) -> None:
-    """Writes it at once. pytest goes on as if the cursor stood at the start of a line."""
+    """Writes the text at once. pytest goes on as if the cursor stood at the start of a line."""
     terminal._tw.write(text, flush=True)
     terminal._tw._current_line = ""
 
@@ -93,7 +93,7 @@ def test_arguments(item: Any) -> tuple[str, ...]:
 
 
 def fixture_definitions(item: pytest.Item) -> dict[str, list[pytest.FixtureDef[Any]]]:
-    """By name; a fixture comes after the ones that it overrides."""
+    """Returns the item's fixtures by name. Each comes after the ones that it overrides."""
     info = getattr(item, "_fixtureinfo", None)
     known = info.name2fixturedefs if info else {}
     names = getattr(item, "fixturenames", ())
@@ -101,7 +101,7 @@ def fixture_definitions(item: pytest.Item) -> dict[str, list[pytest.FixtureDef[A
 
 
 def quiet_class(item: pytest.Item, hooks: Callable[[Any], Any]) -> Any:
-    """A subclass for copies of the item, whose hook calls go through `hooks`."""
+    """Returns a subclass for copies of the item, whose hook calls go through `hooks`."""
     base: Any = type(item)
 
     def ihook(self: Any) -> Any:
@@ -116,7 +116,7 @@ def is_clone(item: pytest.Item) -> bool:
 
 
 def clone(original: Any, kind: Any) -> Any:
-    """A new item for the same test, with a new instance of its class."""
+    """Returns a new item for the same test, with a new instance of its class."""
     if isinstance(original, pytest.DoctestItem):
         test = copy.copy(original.dtest)
         test.globs = dict(original.stash.get(DOCTEST_GLOBALS, test.globs))
@@ -149,19 +149,19 @@ def clone(original: Any, kind: Any) -> Any:
 
 
 def skip_tracebacks(item: Any) -> None:
-    """Rendering one costs ten times as much as the rest of a rerun."""
+    """Stops the item from rendering tracebacks, which cost ten times the rest of a rerun."""
     item.repr_failure = item._repr_failure_py = lambda excinfo, style=None: excinfo.typename
 
 
 def forget_fixture_values(item: Any) -> None:
-    """As pytest does after each test."""
+    """Drops the item's fixture values and captured output, as pytest does after each test."""
     if hasattr(item, "_request"):
         item._request, item.funcargs = False, None
     item._report_sections.clear()
 
 
 def release(item: Any) -> None:
-    """Higher-scoped fixtures keep the item alive, so let go of its values."""
+    """Lets go of the item's values, since higher-scoped fixtures keep the item alive."""
     forget_fixture_values(item)
     for fixture in (f for chain in fixture_definitions(item).values() for f in chain):
         # Each function-scoped fixture has asked those that it uses to finish it, which is done.
@@ -245,7 +245,7 @@ def _capture(config: pytest.Config) -> Any:
 
 
 def capture_descriptors(config: pytest.Config) -> list[int]:
-    """The temporary files in which pytest collects output."""
+    """Returns the descriptors of the temporary files in which pytest collects output."""
     capturing = getattr(_capture(config), "_global_capturing", None)
     streams = (capturing.out, capturing.err) if capturing else ()
     return [stream.tmpfile.fileno() for stream in streams if hasattr(stream, "targetfd_save")]
@@ -272,14 +272,14 @@ def stop_writing_the_cache(config: pytest.Config) -> None:
 
 
 def leave_xdist(config: pytest.Config) -> None:
-    """A copy of a worker must not talk to the controller."""
+    """Stops a copy of a worker from talking to the controller."""
     for plugin in config.pluginmanager.get_plugins():
         if type(plugin).__name__ == "WorkerInteractor":
             config.pluginmanager.unregister(plugin)
 
 
 def exit_code_of_worker(node: Any) -> int | None:
-    """Known only of a worker on this machine."""
+    """Returns the exit code of a worker that has ended on this machine, or else None."""
     process = getattr(getattr(node.gateway, "_io", None), "popen", None)
     return process.poll() if process and node.gateway.spec.popen else None
 
@@ -291,7 +291,7 @@ def stop_tracing_debugger(config: pytest.Config, undo: contextlib.ExitStack) -> 
 
 
 def log_handlers(config: pytest.Config) -> list[logging.Handler]:
-    """Those that write to the log file and to the terminal."""
+    """Returns the handlers that write to the log file and to the terminal."""
     plugin = config.pluginmanager.get_plugin("logging-plugin")
     found = (getattr(plugin, name, None) for name in ("log_file_handler", "log_cli_handler"))
     return list(filter(None, found))
@@ -345,7 +345,7 @@ def _options_in(parser: Any) -> list[Any]:
 
 
 def _own_parsers(config: pytest.Config, packages: Collection[str]) -> Iterator[tuple[str, Any]]:
-    """pytest does not record who adds an option, so these plugins add theirs once more."""
+    """Yields a parser with each package's options, since pytest does not record who adds one."""
     for hook in config.hook.pytest_addoption.get_hookimpls():
         if (package := hook.function.__module__.partition(".")[0]) in packages:
             given = {"parser": pytest.Parser(_ispytest=True), "pluginmanager": config.pluginmanager}

@@ -15,12 +15,12 @@ from typing import NoReturn
 
 
 def fork_is_safe() -> bool:
-    """On macOS, system libraries may crash in a forked process."""
+    """Returns False also on macOS, where system libraries may crash in a forked process."""
     return hasattr(os, "fork") and sys.platform != "darwin"
 
 
 def alarm_signal() -> signal.Signals:
-    """Not SIGALRM, which belongs to the tests and to pytest-timeout."""
+    """Returns a signal other than SIGALRM, which belongs to the tests and to pytest-timeout."""
     return getattr(signal, "SIGVTALRM", signal.SIGTERM)
 
 
@@ -35,7 +35,7 @@ def ring(pid: int) -> None:
 
 
 def ring_main_thread() -> bool:
-    """Unlike a simulated signal, a real one also ends a sleep or a wait for a lock."""
+    """Sends a real signal if it can, which unlike a simulated one ends a sleep or a wait."""
     thread = threading.main_thread().ident
     if thread is None or not hasattr(signal, "pthread_kill"):
         return False
@@ -44,13 +44,13 @@ def ring_main_thread() -> bool:
 
 
 def ring_after_computing(seconds: float) -> None:
-    """Works even while C code holds the GIL, which a timer thread cannot."""
+    """Sets a timer that rings even while C code holds the GIL, which a thread cannot do."""
     if hasattr(signal, "setitimer") and can_ring_others():
         signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
 
 
 def shorten_the_timer(seconds: float) -> None:
-    """If a SIGALRM is due, as pytest-timeout's is, it comes after no more than these seconds."""
+    """Brings a pending SIGALRM, such as pytest-timeout's, forward to at most these seconds."""
     if hasattr(signal, "setitimer") and signal.getitimer(signal.ITIMER_REAL)[0] > seconds:
         signal.setitimer(signal.ITIMER_REAL, seconds)
 
@@ -64,7 +64,7 @@ def is_alive(pid: int) -> bool:
 
 
 def is_own_process(pid: int) -> bool:
-    """A child of this process, or a member of the group that it leads."""
+    """Returns whether it is a child of this process, or a member of the group that this leads."""
     with contextlib.suppress(OSError, AttributeError):
         if os.getpgid(pid) == os.getpid():
             return True
@@ -75,13 +75,13 @@ def is_own_process(pid: int) -> bool:
 
 
 def own_pids() -> list[int]:
-    """On Windows, the Python of a virtual environment is a launcher and its child."""
+    """Returns this process's id, and that of its launcher in a virtual environment on Windows."""
     has_launcher = sys.platform == "win32" and sys.prefix != sys.base_prefix
     return [os.getpid(), os.getppid()] if has_launcher else [os.getpid()]
 
 
 def resident_bytes(pid: int) -> int:
-    """Returns 0 where it cannot be measured."""
+    """Returns the memory that a process holds, or 0 where that cannot be measured."""
     import psutil  # another Python, which may lack it, loads this module too
 
     with contextlib.suppress(psutil.Error):
@@ -129,7 +129,7 @@ def describe_exit(code: int | None) -> str:
 
 
 def flags_of(descriptor: int) -> int:
-    """Raises OSError where that cannot be asked."""
+    """Returns the flags that it was opened with. Raises OSError where they cannot be asked."""
     if sys.platform == "win32":
         raise OSError("not on Windows")
     import fcntl
@@ -138,7 +138,7 @@ def flags_of(descriptor: int) -> int:
 
 
 def signal_on_input(descriptor: int) -> None:
-    """SIGIO comes as soon as there is something to read."""
+    """Has SIGIO sent to this process as soon as there is something to read."""
     import fcntl
 
     fcntl.fcntl(descriptor, fcntl.F_SETOWN, os.getpid())
@@ -146,7 +146,7 @@ def signal_on_input(descriptor: int) -> None:
 
 
 def try_to_lock(descriptor: int) -> bool:
-    """The lock lasts until the file is closed, or its process dies."""
+    """Returns whether it got the lock, which lasts until the file is closed or its process dies."""
     try:
         if sys.platform == "win32":
             import msvcrt

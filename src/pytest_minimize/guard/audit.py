@@ -62,7 +62,7 @@ class Command(NamedTuple):
 
 
 def refuse(message: str) -> NoReturn:
-    """`except Exception` does not catch this, while pytest's teardown goes on after it."""
+    """Raises an error that `except Exception` lets through, and after which teardown goes on."""
     if fail := getattr(sys.modules.get("pytest"), "fail", None):
         raise fail.Exception(message, pytrace=False)
     raise SystemExit(message)
@@ -86,7 +86,7 @@ _IS_WINDOWS = sys.platform == "win32"
 
 @contextlib.contextmanager
 def listening(listener: Listener, *, reads: bool = False) -> Iterator[None]:
-    """Only the latest listener hears."""
+    """Tells the listener of each action meanwhile, unless a later listener has taken over."""
     if events.subscribe(_READERS, _hook) and hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: events.announce("forked", ()))
     _listeners.append(entry := (listener, reads))
@@ -99,7 +99,7 @@ def listening(listener: Listener, *, reads: bool = False) -> Iterator[None]:
 
 @contextlib.contextmanager
 def checking(check: Listener) -> Iterator[None]:
-    """It hears before the listener does, and may refuse."""
+    """Shows each action to the check meanwhile. It comes before the listener, and may refuse."""
     _checks.append(check)
     try:
         yield
@@ -112,7 +112,7 @@ def is_listening(listener: Listener) -> bool:
 
 
 def stop_listening() -> None:
-    """For a fork of ours, which has its own guard."""
+    """Drops all listeners, for a fork of ours that gets its own guard."""
     _listeners.clear()
 
 
@@ -147,7 +147,7 @@ def _resolved(path: Any, folder: int | None, *, follow: bool) -> str:
 
 
 def _file(verb: Verb, path: Any, folder: int | None = None) -> Iterator[Action]:
-    """A link is followed by a write, but is itself what gets deleted or renamed."""
+    """Yields the action on a path. A write follows a link, and a deletion or a rename does not."""
     path = _resolved(path, folder, follow=verb not in (Verb.DELETE, Verb.CREATE))
     is_null = _NULL.fullmatch(path) if _IS_WINDOWS else path == real.devnull
     is_stream = is_null or path.startswith(("/dev/pts/", "/dev/tty", "/dev/fd/", "/proc/"))
@@ -192,12 +192,12 @@ def _start(program: Any, command: Any, folder: Any, environment: Any) -> Iterato
 
 
 def _start_python(*_: object) -> Iterator[Action]:
-    """Its command line names descriptors that are new each time, and says nothing of its work."""
+    """Yields a start without the command line, whose descriptors are new each time."""
     yield Action(Verb.START, MULTIPROCESSING, Command([], "", dict(real.environ)))
 
 
 def _create_process(program: Any, command: Any, folder: Any) -> Iterator[Action]:
-    """Popen has an event of its own, so this is only for multiprocessing."""
+    """Yields a start only for multiprocessing, since Popen has an event of its own."""
     if sys._getframe(3).f_globals.get("__name__", "").startswith("multiprocessing."):
         yield from _start_python()
 

@@ -74,7 +74,7 @@ class ChildLog:
 
 
 def start_time(pid: int) -> str:
-    """Tells a running process from a later one with its id. Empty if it has ended, or off Linux."""
+    """Returns what tells a process from a later one with its id, or "" if ended or off Linux."""
     with contextlib.suppress(OSError, IndexError):
         state, *fields = disk.read(f"/proc/{pid}/stat").rpartition(b")")[2].split() or [b"Z"]
         return "" if state == b"Z" else fields[18].decode()
@@ -82,7 +82,7 @@ def start_time(pid: int) -> str:
 
 
 class Descendants:
-    """Also those that have left the runner's process group. They are found only on Linux."""
+    """The processes that a runner has started, also outside its group. Only Linux shows them."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -90,7 +90,7 @@ class Descendants:
         self._started: dict[int, tuple[str, Life]] = {}
 
     def has_leaked(self) -> bool:
-        """Whether a child of the last rerun still runs."""
+        """Returns whether a child of the last rerun still runs."""
         return self.catch_up() and bool(self._running([Life.TEST]))
 
     def end(self, lives: Collection[Life] = tuple(Life)) -> None:
@@ -125,7 +125,7 @@ class Descendants:
 
 
 def _variables_of(pid: str) -> set[bytes]:
-    """A process shows none for the moment in which it loads a new program."""
+    """Returns a process's variables. It waits while that loads a program, and so shows none."""
     for _ in range(_TRIES_WHILE_LOADING):
         state = disk.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[:1]
         if variables := disk.read(f"/proc/{pid}/environ"):

@@ -76,7 +76,7 @@ def write_all(descriptor: int, content: bytes) -> None:
 
 
 def read(path: str, start: int = 0) -> bytes:
-    """Nothing if there is no such file."""
+    """Returns the file's content from `start` on, or nothing if there is no such file."""
     with contextlib.suppress(FileNotFoundError), opened(path) as file:
         real.lseek(file, start, real.SEEK_SET)
         return b"".join(blocks(file))
@@ -84,7 +84,7 @@ def read(path: str, start: int = 0) -> bytes:
 
 
 def write(path: str, content: bytes) -> None:
-    """A reader sees the old content or the new."""
+    """Replaces the file in one step, so that a reader sees the old content or the new."""
     draft = f"{path}.{real.urandom(6).hex()}"
     with opened(draft, real.O_WRONLY | real.O_CREAT) as file:
         write_all(file, content)
@@ -92,7 +92,7 @@ def write(path: str, content: bytes) -> None:
 
 
 def append(path: str, line: bytes) -> None:
-    """One write, so that the lines of several processes do not mix."""
+    """Adds a line in one write, so that the lines of several processes do not mix."""
     with opened(path, real.O_WRONLY | real.O_CREAT | real.O_APPEND) as file:
         real.write(file, line + b"\n")
 
@@ -103,7 +103,7 @@ def make_folder(path: str) -> None:
 
 
 def tree(path: str) -> Iterator[str]:
-    """The path and all below it, parents first. Links are not followed."""
+    """Yields the path and all below it, parents first. Links are not followed."""
     pending = [path]
     while pending:
         yield (path := pending.pop())
@@ -112,7 +112,7 @@ def tree(path: str) -> Iterator[str]:
 
 
 def remove(path: str) -> None:
-    """Whatever it is, also if it is read-only."""
+    """Removes whatever is at the path, even if it is read-only."""
     found = []
     for each in tree(path):
         found.append(each)
@@ -180,7 +180,7 @@ def _copy_content(source: str, target: str) -> bool:
 
 
 def move(source: str, target: str) -> None:
-    """Within one file system it stays the same file, also for a program that has it open."""
+    """Moves a path. Within one file system it stays the same file for those who have it open."""
     try:
         real.rename(source, target)
     except OSError as error:

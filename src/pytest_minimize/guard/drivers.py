@@ -47,7 +47,7 @@ def install() -> None:
 
 
 def frames_of_django() -> list[types.FrameType]:
-    """Returns those of its database backends that are running now."""
+    """Returns the running frames of Django's database backends."""
     frames = traceback.walk_stack(sys._getframe()) if "django.db" in sys.modules else ()
     return [
         f for f, _ in frames if str(f.f_globals.get("__name__")).startswith("django.db.backends")
@@ -55,7 +55,7 @@ def frames_of_django() -> list[types.FrameType]:
 
 
 def is_to_a_test_database() -> bool:
-    """Whether the connection that is being made leads to a database that Django made for tests."""
+    """Returns whether the connection that is being made is to one of Django's test databases."""
     inside = frames_of_django()
     for frame in (f for f in inside if f.f_code.co_name in _MAKING):
         made = frame.f_locals.get("test_database_name")

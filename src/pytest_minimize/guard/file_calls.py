@@ -37,7 +37,7 @@ from .redirect import (
 
 
 def _open(call: Any, /, file: Any, mode: Any = "r", *given: Any, **options: Any) -> Any:
-    """The file keeps its name, from which the code may find its neighbours."""
+    """Opens the copy under the real file's name, from which the code may find its neighbours."""
     __tracebackhide__ = True
     is_read = isinstance(mode, str) and not mode.strip("rbt")
     path = substituted(file)
@@ -89,7 +89,10 @@ def _looking(*, follow: bool) -> Way:
 
 
 def _changing(event: str, use: Callable[[int | None], Use | None], *, follow: bool = False) -> Way:
-    """`use` gets the kind of what is at the path. It returns None if the call is bound to fail."""
+    """Returns the way for a call that changes one path.
+
+    `use` gets the kind of what is there, and returns None if the call is bound to fail.
+    """
 
     def change_one(call: Any, /, path: Any, *given: Any, **options: Any) -> Any:
         __tracebackhide__ = True
@@ -211,7 +214,7 @@ def _scan(call: Any, /, path: Any = None) -> Any:
 
 
 class _Entries(Iterator[Any], contextlib.AbstractContextManager[Any]):
-    """What os.scandir gives."""
+    """Stands in for the iterator that os.scandir returns."""
 
     def __init__(self, entries: list[Any]) -> None:
         self._entries = iter(entries)

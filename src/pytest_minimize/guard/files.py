@@ -111,7 +111,7 @@ class PrivateFiles:
             overlay.give_up_all(path, [file for file in in_use if disk.is_inside(file, path)])
 
     def before_change_in_place(self, path: str) -> None:
-        """For a call that has got past the wrappers, as through a reference that was kept."""
+        """Saves a path for a call that has got past the wrappers, as through a kept reference."""
         if claimed := self.overlay.claim_of(path):
             self.show([claimed], is_lasting=False)
         if self.rules.copies_new_files or disk.status(path):
@@ -119,7 +119,7 @@ class PrivateFiles:
             self._replace(path, None, is_shared=True)
 
     def after_rerun(self) -> None:
-        """Notes what it has changed."""
+        """Notes what the rerun has changed."""
         self.overlay.catch_up()
         self.remove_what_others_made()
         self.seen.rewritten |= {p for p, was in self._shown.items() if disk.contents(p) != was}
@@ -142,7 +142,7 @@ class PrivateFiles:
         return {p: disk.read(copy) if paths.isfile(copy) else None for p, copy in located}
 
     def lay_out(self, contents: Mapping[str, bytes | None]) -> None:
-        """As if a rerun had left these."""
+        """Gives the copies these contents, as if a rerun had left them."""
         for path, content in sorted(contents.items()):
             self.claim(path, Use.CHANGE)
             if (copy := self.overlay.locate(path)) != path:
@@ -154,7 +154,7 @@ class PrivateFiles:
                             disk.write_all(file, content)
 
     def remove_what_others_made(self) -> None:
-        """A file that native code or a program made for the test, and that the test has deleted.
+        """Removes each real file that native code or a program made, and the test has deleted.
 
         One that it only found in a listing is more likely somebody else's.
         """

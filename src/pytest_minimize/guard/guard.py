@@ -102,7 +102,7 @@ class Guard:
 
     @contextlib.contextmanager
     def reporting(self) -> Iterator[set[types.CodeType]]:
-        """Plugins are told of a result. Their files are copies, but other news must not get out.
+        """Surrounds the reports to plugins, whose files are copies but whose news must stay in.
 
         Yields the code that was running whenever it had to step in.
         """
@@ -120,7 +120,7 @@ class Guard:
                 self.note_server(self.reach.name_of(server))
 
     def take_servers(self) -> list[str]:
-        """Returns those that were off limits so far, and lets the next test start with none."""
+        """Returns the forbidden servers that were reached, and lets the next test start anew."""
         with events.unheard:
             if self.starts.has_children:
                 self._hear_from_children()
@@ -129,7 +129,7 @@ class Guard:
         return servers
 
     def note_server(self, name: str) -> None:
-        """For one that is off limits."""
+        """Notes that the rerun has reached a server that is off limits."""
         self.seen.servers.add(name)
         refusal = f"reach the server {name}, which --minimize-disposable does not name"
         self.refusal = self.refusal or refusal
@@ -210,7 +210,7 @@ class Guard:
         self._refuse(f"change {what}")
 
     def _cannot_succeed(self, effect: Effect) -> bool:
-        """As in mkdir(exist_ok=True) and unlink(missing_ok=True)."""
+        """Returns whether it is bound to fail, as in mkdir(exist_ok=True) on an old folder."""
         if effect.verb not in (Verb.CREATE, Verb.DELETE, Verb.DELETE_TREE, Verb.ALTER):
             return False
         is_there = disk.status(self.files.overlay.locate(effect.target)) is not None
@@ -265,7 +265,7 @@ class Guard:
                 self.reach.has_a_new_one = True
 
     def _effect(self, action: Action) -> Effect | None:
-        """The action in terms that hold in any runner, or None if it concerns no one else."""
+        """Returns the action in terms that hold in any runner, or None if it concerns no one."""
         verb, target, detail = action
         if verb is Verb.START:
             changes = sorted(detail.variables.items() ^ self._environment.items())
@@ -289,7 +289,7 @@ class Guard:
 
 
 def start_in_child() -> None:
-    """For a Python process that a rerun, or the plugin, has started."""
+    """Starts the guard in a Python process that a rerun, or the plugin, has started."""
     life, _, folder = os.environ[VARIABLE].partition(" ")
     plain = without_guard(os.environ)
     for name in ("PYTHONPATH", VARIABLE):
@@ -299,7 +299,7 @@ def start_in_child() -> None:
 
 
 def restart_in_child() -> None:
-    """For a pytest of ours whose rules have been written anew, before it imports the project."""
+    """Takes up new rules in a pytest of ours, before that imports the project."""
     stop_in_child()
     _start(_folders[-1], Life.SESSION)
 

@@ -41,7 +41,7 @@ class Journal(NamedTuple):
     only_in: str | None = None  # other code may replace nothing outside its own folder
 
     def replace(self, path: str, version: str | None, runner: str, *, is_shared: bool) -> None:
-        """Raises CannotCopy. With no version, it only saves a path that is about to be changed."""
+        """Saves the real path, and puts any `version` in its place. Raises CannotCopy."""
         if self.only_in and not disk.is_inside(path, self.only_in):
             raise CannotCopy(f"{path}, which is outside the copy of the checkout")
         if disk.is_inside(self.folder, path):
@@ -65,7 +65,7 @@ class Journal(NamedTuple):
                 self.undo([h for h in own if runner in (None, getattr(entries[h], "runner", None))])
 
     def entries(self) -> dict[str, JournalEntry | None]:
-        """Returns each by its folder, the latest first. One that cannot be read is None."""
+        """Returns the entries by their folders, the latest first. An unreadable one is None."""
         found: dict[str, JournalEntry | None] = {}
         for name in sorted(real.listdir(self.folder), reverse=True):
             if disk.is_folder(home := paths.join(self.folder, name)):
@@ -92,7 +92,7 @@ class Journal(NamedTuple):
         return done
 
     def keep_aside(self, version: str, path: str) -> None:
-        """Moves it to a folder that the user is told of. Equal versions are kept once."""
+        """Moves a version to a folder that the user is told of. Equal ones are kept once."""
         digest = sha256(dumps(disk.contents(version), sort_keys=True).encode()).hexdigest()[:8]
         _make_hidden(self.aside)
         target = paths.join(self.aside, f"{digest}-{paths.basename(path)}")

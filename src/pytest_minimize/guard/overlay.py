@@ -40,7 +40,7 @@ class Use(enum.StrEnum):
 
 
 class Overlay:
-    """All paths are absolute and resolved, as the test knows them."""
+    """The claims and copies in one folder. Paths are absolute, resolved, and the test's own."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -114,7 +114,7 @@ class Overlay:
         return done or "/", has_met_one
 
     def _as_claimed(self, path: str) -> str:
-        """Where a folder ignores case, names that differ only in that are one file."""
+        """Returns the spelling under which the path is claimed, if its folder ignores case."""
         folded = path.casefold()
         other = next((each for each in list(self.claims) if each.casefold() == folded), path)
         return other if other != path and disk.ignores_case(paths.dirname(other)) else path
@@ -196,7 +196,7 @@ class Overlay:
                 disk.remove(saved)
 
     def forget_held(self, path: str) -> None:
-        """For a path whose real file now holds what its copy did."""
+        """Forgets the held versions of a path whose real file now holds what its copy did."""
         for held in self._held.values():
             for inner in [each for each in held if disk.is_inside(each, path)]:
                 del held[inner]
@@ -206,14 +206,14 @@ class Overlay:
         return [path for path in self.claims if not self.claim_of(paths.dirname(path))]
 
     def is_untouched(self, path: str) -> bool:
-        """Whether the copy of a claimed path is known to be as `reset` would leave it."""
+        """Returns whether a claimed path's copy is known to be as `reset` would leave it."""
         return bool(self._clean.get(path)) and self._clean[path] == self._stamps_of(path)
 
     def is_as_copied(self, path: str) -> bool:
         return self.is_untouched(path) and not self._held_in(path)
 
     def is_outdated(self, path: str) -> bool:
-        """Whether only the real file has changed since it was copied."""
+        """Returns whether only the real file has changed since it was copied."""
         return self.is_as_copied(path) and self._has_moved_on(path)
 
     def differences(self, claimed: Iterable[str]) -> dict[str, bool]:
@@ -276,7 +276,7 @@ class Overlay:
         return True
 
     def _claims_in(self, path: str) -> list[str]:
-        """Returns those below a path. They were made before it was claimed as a whole."""
+        """Returns the claims below a path, which were made before it was claimed as a whole."""
         if not (disk.is_folder(path) or disk.is_folder(self.copy_of(path))):
             return []
         return [each for each in self.claims if each != path and disk.is_inside(each, path)]
@@ -285,7 +285,7 @@ class Overlay:
         return list(map(disk.stamp, disk.tree(self.copy_of(path))))
 
     def _note_clean(self, path: str) -> None:
-        """A stamp would miss a change in the same tick of the clock as the last one."""
+        """Notes a copy's stamps, unless they could miss a change in this tick of the clock."""
         found, now = map(disk.status, disk.tree(self.copy_of(path))), disk.now(self.folder)
         is_settled = all(each is None or each.st_mtime_ns < now for each in found)
         self._clean[path] = self._stamps_of(path) if is_settled else None
@@ -299,11 +299,11 @@ class Overlay:
         return found
 
     def _has_moved_on(self, path: str) -> bool:
-        """Whether someone has changed the real file since it was copied."""
+        """Returns whether someone has changed the real file since it was copied."""
         return path in self._copied and self._copied[path] != disk.stamp(path)
 
     def _has_a_log(self, path: str) -> bool:
-        """A connection in a transaction, or with a write-ahead log, has state outside its file."""
+        """Returns whether a database has a transaction or a write-ahead log outside its file."""
         return any(disk.status(self.copy_of(path + part)) for part in DATABASE_PARTS)
 
     def _copy(self, parts: list[str], use: Use) -> None:

@@ -16,7 +16,7 @@ Way = Callable[..., Any]  # it gets the real function, and then that function's 
 
 
 class Wrapper:
-    """Like a native function, it does not bind as a method."""
+    """Stands in for a native function. Like that, it does not bind as a method."""
 
     def __init__(self, function: Any, way: Way) -> None:
         functools.update_wrapper(self, function)

@@ -23,7 +23,7 @@ _CLOCK = (time.monotonic, time.sleep)  # in a tuple, where no library that freez
 def will_be_guarded(
     words: Sequence[str], folder: str, variables: Mapping[str, str], overlay: Overlay
 ) -> bool:
-    """Whether the command starts this Python, so that it finds both the guard and its script."""
+    """Returns whether the command starts this Python, and finds both the guard and its script."""
 
     def found(name: str) -> str:
         path = paths.join(folder, name) if real.sep in name else shutil.which(name, path=search)

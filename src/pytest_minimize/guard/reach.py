@@ -30,7 +30,10 @@ class Reach:
         return server.called(self._names.get(server.port))
 
     def is_off_limits(self, server: Server, were_down: Collection[str] = ()) -> bool:
-        """If it `were_down` for the unchanged test, it is the user who has started it since."""
+        """Returns whether the rerun may not reach that server.
+
+        If it is among those that `were_down` for the unchanged test, the user has started it since.
+        """
         self._judged.add(server)
         if (servers := self._servers) is None or server in self._up or servers.is_named(server):
             return False
@@ -49,7 +52,7 @@ class Reach:
         return False
 
     def is_named(self, action: Action) -> bool:
-        """Whether it leads to a server that the user has called disposable."""
+        """Returns whether the action leads to a server that the user has called disposable."""
         if not (self._servers and self._servers.named):
             return False
         if action.verb is Verb.LOOK_UP:
@@ -57,7 +60,7 @@ class Reach:
         return action.verb is Verb.CONNECT and self._servers.is_named(action.detail)
 
     def is_known(self, server: Server) -> bool:
-        """Whether a server that is seen connected was the user's all along."""
+        """Returns whether a server that is seen connected was the user's all along."""
         servers = self._servers
         return bool(servers and servers.was_there(server) and self.is_off_limits(server))
 

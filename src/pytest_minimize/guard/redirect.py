@@ -57,7 +57,7 @@ _installed: list[bool] = []
 
 @contextlib.contextmanager
 def writing_to(files: Claims | None) -> Iterator[None]:
-    """Only the latest is in effect. With None, the real files are written."""
+    """Sends changes to these files meanwhile, or with None to the real ones. The latest wins."""
     install()
     _files.append(files)
     try:
@@ -85,12 +85,12 @@ def substitutes_in_effect() -> Substitutes | None:
 
 
 def is_redirected() -> bool:
-    """Whether the event that is being heard belongs to a call that goes to a copy."""
+    """Returns whether the event that is being heard belongs to a call that goes to a copy."""
     return _thread.is_announcing
 
 
 def install() -> None:
-    """It looks through every module, so a fork server does it once for all its runners."""
+    """Wraps the file functions in every module. A template does this slow work for its forks."""
     if not _installed:
         from .file_calls import ways
 
@@ -100,7 +100,7 @@ def install() -> None:
 
 
 def hand_copies_to(owner: Any, name: str) -> None:
-    """For a function of a library that opens its paths out of our sight."""
+    """Wraps a library's function that opens paths out of our sight, so that it gets the copies."""
     function = vars(owner)[name]
 
     def swapped(value: Any) -> Any:

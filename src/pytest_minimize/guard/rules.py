@@ -77,7 +77,7 @@ class Footprint:
         return any(p.verb is verb and re.fullmatch(p.target, target, re.S) for p in self.patterns)
 
     def learn(self, run: Footprint) -> None:
-        """Add one more run of the unchanged test."""
+        """Adds one more run of the unchanged test."""
         effects = {e for e in run.effects if not (self.is_loose and e.verb in OWN_PROCESS)}
         absent = self.effects - effects
         for new in effects - self.effects if absent else ():
@@ -95,7 +95,7 @@ class Footprint:
         self.new_files_read |= run.new_files_read
 
     def destroyed(self) -> list[str]:
-        """The files and folders that the test deletes or overwrites."""
+        """Returns the files and folders that the test deletes or overwrites."""
         verbs = DESTRUCTIVE | {Verb.OPEN_DATABASE}
         return sorted({target for verb, target in self.effects if verb in verbs})
 
@@ -113,7 +113,7 @@ def for_other_code(today: Footprint) -> Footprint:
 
 
 def _pattern(old: Effect, new: Effect) -> Effect | None:
-    """A pattern for both, if they differ only in words that look generated."""
+    """Returns a pattern for both, if they differ only in words that look generated."""
     ours, theirs = _TOKEN.split(old.target), _TOKEN.split(new.target)
     if old.verb is not new.verb or len(ours) != len(theirs) or ours[::2] != theirs[::2]:
         return None
@@ -172,7 +172,7 @@ class Rules(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Of its runner, in the journal."""
+        """The name of its runner in the journal."""
         return self.scratch[0]
 
     def is_scratch(self, path: str) -> bool:
@@ -182,7 +182,7 @@ class Rules(NamedTuple):
         return self.logs_in is None or any(disk.is_inside(path, each) for each in self.logs_in)
 
     def may_rewrite(self, path: str) -> bool:
-        """Whether a change to that real path is taken to be the work of the rerun's programs."""
+        """Returns whether a change to that real path counts as the work of a rerun's programs."""
         if disk.status(path) is None or self.allowed is None:
             return True
         return path in self.allowed.rewritten or bool(self.protection.journal.only_in)

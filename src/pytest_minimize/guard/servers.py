@@ -61,7 +61,7 @@ class Server(NamedTuple):
         return is_here or not _addresses(self.host).isdisjoint(_addresses(other.host))
 
     def is_up(self) -> bool | None:
-        """Returns None if it answers, but its process is out of our sight.
+        """Returns whether it listens, or None if it answers but its process is out of sight.
 
         That is another user's server on macOS, or a port that is forwarded to another machine.
         """
@@ -92,7 +92,7 @@ class Servers(NamedTuple):
 
     @classmethod
     def of_this_machine(cls, began: int) -> Servers:
-        """Leaves out what this process and its children have started."""
+        """Returns the servers that listen now, less those of this process and its children."""
         import psutil
 
         own = psutil.Process()
@@ -100,7 +100,7 @@ class Servers(NamedTuple):
         return cls(began, frozenset(key for key, pid in _listeners() if pid not in family))
 
     def was_there(self, server: Server) -> bool:
-        """Whether it is the user's, because it is older than this run or on another machine."""
+        """Returns whether it is the user's: older than this run, or on another machine."""
         if self.is_named(server):
             return False
         if server.port is None and not server.host.startswith("@"):
@@ -143,7 +143,7 @@ def connections_of(pid: int) -> Iterator[tuple[int, Server]]:
 
 
 def _listeners() -> Iterator[tuple[tuple[int | str, bool], int | None]]:
-    """Yields each that can be seen, with the id of its process if that is known."""
+    """Yields each listening socket in sight, with the id of its process if that is known."""
     import psutil
 
     found: list[tuple[Any, int | None]] = []
@@ -186,7 +186,7 @@ def _addresses(host: str) -> frozenset[str]:
 
 @functools.cache
 def _is_local(host: str) -> bool:
-    """Only an address of this machine can be bound to."""
+    """Returns whether the host is this machine, whose addresses alone can be bound to."""
     for address in _addresses(host):
         if ipaddress.ip_address(address.partition("%")[0]).is_multicast:
             return False

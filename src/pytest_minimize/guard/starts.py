@@ -30,7 +30,7 @@ class Starts:
         self._thread = threading.local()
 
     def begin_rerun(self) -> None:
-        """Children that still run follow the rules of this rerun."""
+        """Gives the rules of this rerun to the children that still run."""
         self.has_written = False
         if disk.status(paths.join(self._guard.rules.folder, "rules")):
             self._prepare_children()
@@ -138,7 +138,7 @@ class Starts:
         self._guard.judge(Effect(Verb.FEED, f"{program}{PRIVATE}{digest}"))
 
     def _send_to_copies(self, options: dict[str, Any]) -> None:
-        """Changes the arguments of a Popen."""
+        """Changes the arguments of a Popen so that they lead to the rerun's copies."""
         files, given = self._guard.files, options.get("args")
         start = paths.join(real.getcwd(), real.fsdecode(options.get("cwd") or ""))
         folder = files.overlay.resolve(start, follow=True)[0]
@@ -151,7 +151,7 @@ class Starts:
             self._show_files([claimed])
 
     def _show_files(self, claimed: list[str] | None = None) -> None:
-        """A program that has no guard would read the real files, and act on what they say."""
+        """Puts copies at their real paths, which a program with no guard would read and act on."""
         files = self._guard.files
         files.overlay.catch_up()
         files.show(claimed or files.overlay.outermost(), is_lasting=self._guard.life is Life.RUNNER)
@@ -163,7 +163,7 @@ class Starts:
             write_rules(guard.rules._replace(own_ports=frozenset(self.own_ports)))
 
     def _log_start(self, pid: int, command: str, *, is_fed: bool) -> None:
-        """With no command, the child is known to be guarded."""
+        """Logs the start of a child. With no command, the child is known to be guarded."""
         program, life = paths.basename(command.partition(" ")[0]), self._guard.life
         is_fed = is_fed or (self.has_written and life is Life.TEST)
         self._guard.log.add(Entry.STARTED, pid, pid and start_time(pid), life, program, is_fed)
@@ -176,7 +176,7 @@ def _file_behind(stream: Any) -> list[str]:
 
 
 def _set_for_children(variables: Mapping[str, str]) -> None:
-    """Children inherit these, while the test does not see them in os.environ."""
+    """Sets the guard's variables for children to inherit, while os.environ does not show them."""
     with events.unheard:
         for name in ("PYTHONPATH", VARIABLE):
             if name in variables:

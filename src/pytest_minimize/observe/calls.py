@@ -60,7 +60,7 @@ class Owners:
         return owner
 
     def is_stand_in(self, value: Any) -> bool:
-        """A mock, or a function, a class or an instance of the test code."""
+        """Returns whether it is a mock, or a function, class or instance of the test code."""
         kind = type(value)
         thing = value if kind is types.FunctionType or issubclass(kind, type) else kind
         if not isinstance(module := thing.__module__, str):
@@ -128,7 +128,7 @@ def patches_added(frame: types.FrameType) -> int:
 
 
 def leaves_a_transaction(name: str, caller: types.CodeType) -> bool | None:
-    """Whether one is open after this call into a library. None if it is as before."""
+    """Returns whether a transaction is open after this library call, or None for no change."""
     if name in _TRANSACTIONS:
         return _TRANSACTIONS[name]
     texts = [each.strip().lower() for each in caller.co_consts if type(each) is str]
@@ -139,7 +139,7 @@ def leaves_a_transaction(name: str, caller: types.CodeType) -> bool | None:
 
 @functools.lru_cache(4096)
 def end_of_call(code: types.CodeType, offset: int) -> tuple[int, int] | None:
-    """The line and column at which the source of this instruction ends, if it is a call."""
+    """Returns the line and column at which this instruction's source ends, if it is a call."""
     instructions, positions = _decoded(code)
     while dis.opname[instructions[offset]] == "CACHE":
         offset -= 2

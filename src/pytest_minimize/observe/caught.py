@@ -22,7 +22,7 @@ _END_OF_A_LOOP = (StopIteration, StopAsyncIteration)
 
 
 class CaughtExceptions:
-    """A plugin. It leaves fixtures alone, since tracing would slow those that make much data."""
+    """A plugin that notes them, but not in fixtures: tracing slows those that make much data."""
 
     def __init__(self) -> None:
         self.found: set[str] = set()
@@ -53,7 +53,7 @@ def _noted(found: set[str], is_under_test: Callable[[str], bool]) -> Iterator[No
         return inside
 
     def call(frame: types.FrameType, event: str, argument: object) -> Any:
-        """It runs for each call, so it does without `f_code`, which raises an audit event."""
+        """Traces the code under test. It avoids `f_code`, which raises an audit event."""
         file = frame.f_globals.get("__file__")
         if not (isinstance(file, str) and is_under_test(file)):
             return None

@@ -21,7 +21,7 @@ _OF_THE_INTERPRETER = re.compile(r"__\w+__|@.*")
 
 
 class Snapshot(NamedTuple):
-    """Of one object. Its settings are the texts, flags and functions that it holds directly."""
+    """The state of one object. Its settings are the texts, flags and functions directly in it."""
 
     identity: int
     settings: dict[str, object]
@@ -79,7 +79,7 @@ class Snapshots:
         return Snapshot(id(value), settings, state.digest, state.is_whole, stand_ins, size)
 
     def of_variables(self, frame: types.FrameType) -> dict[str, Snapshot]:
-        """An attribute of `self` counts as a variable, since it does so in the steps."""
+        """Returns a snapshot of each variable, and of each attribute of `self`, as in the steps."""
         variables: dict[str, object] = {}
         for name, value in frame.f_locals.items():
             if name in OWNERS:
@@ -98,7 +98,7 @@ def _is_small_dict(value: Any) -> bool:
 
 
 def globals_named_by(frame: types.FrameType, *, with_variables: bool) -> Iterator[Global]:
-    """Those that its code can reach by name. A whole heap would take too long to look at."""
+    """Yields the globals that the frame can reach by name. A whole heap would take too long."""
     code, own = frame.f_code, frame.f_globals
     texts = (each for each in code.co_consts if type(each) is str and each.isidentifier())
     names = [n for n in dict.fromkeys((*code.co_names, *texts)) if not n.startswith("__")]

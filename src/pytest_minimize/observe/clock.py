@@ -16,7 +16,7 @@ def can_set_the_clock() -> bool:
 
 
 def as_moment(timestamp: float) -> str:
-    """Returns it in local time, with its offset."""
+    """Returns the timestamp in local time, with its offset."""
     return str(datetime.datetime.fromtimestamp(int(timestamp)).astimezone())
 
 

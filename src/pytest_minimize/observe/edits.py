@@ -15,7 +15,7 @@ class Edits:
         self._known: dict[Path, tuple[object, int | None]] = {}
 
     def watch(self, files: Iterable[Path]) -> None:
-        """Takes those that are new to it as they are now."""
+        """Notes the present state of each file that it does not know yet."""
         for file in files:
             if file not in self._known:
                 self._known[file] = stamp(str(file)), _checksum(file)

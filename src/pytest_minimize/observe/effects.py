@@ -95,7 +95,7 @@ class Watcher:
         seeded = self._seeded_draws
 
         def profile(frame: types.FrameType, event: str, function: Any) -> None:
-            """This runs for each of millions of calls, so `place_of` is written out."""
+            """Hears of each of millions of calls, which is why `place_of` is written out."""
             if event == "c_call":
                 self._native_calls += 1
                 if self._native_calls > _MOST_NATIVE_CALLS:
@@ -119,7 +119,7 @@ class Watcher:
             sys.setprofile(previous if callable(previous) else None)
 
     def still_changed(self) -> set[str]:
-        """The globals that are not as the test found them."""
+        """Returns the globals that are not as the test found them."""
         changed = {name for effects in self.effects.values() for name in effects.globals}
         first = (self._first[name] for name in changed)
         return {g.name for g, was in first if self._snapshots.of(g.value).digest != was.digest}
@@ -129,7 +129,7 @@ class Watcher:
         return self._snapshots.names_of_sets
 
     def hear(self, frame: types.FrameType, event: str, function: Any = None) -> bool:
-        """An event of tracing or profiling. True if it has to hear of the frame's lines too."""
+        """Takes an event of tracing or profiling. Returns whether it needs the frame's lines."""
         try:
             if event == "call":
                 return self._enter(frame)
@@ -358,7 +358,7 @@ class Watcher:
 
 
 def place_of(frame: types.FrameType) -> object:
-    """It is asked for each call, so it does without `f_code` and `id`, which raise audit events."""
+    """Returns the frame's module and line, without `f_code` or `id`, which raise audit events."""
     return frame.f_globals.get("__name__"), frame.f_lineno
 
 

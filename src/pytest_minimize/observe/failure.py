@@ -49,7 +49,7 @@ class Failure:
 
     @property
     def is_crash(self) -> bool:
-        """Its message is then all that tells it from another."""
+        """Whether its process died. Only its message then tells it from another crash."""
         return self.signature is not None and self.signature.exception == _CRASH
 
     @property
@@ -70,7 +70,7 @@ class Failure:
 
 
 class FailureLog:
-    """Only logged reports count: plugins that retry a test make reports which they never log."""
+    """The failures in the logged reports. Plugins that retry a test make others, and log none."""
 
     def __init__(self, stderr: Callable[[], bytes | None] = lambda: None) -> None:
         """`stderr` gives what child processes have written there during this run."""
@@ -113,7 +113,7 @@ class FailureLog:
 
 
 def _doctest_failure(item: pytest.Item, error: Any) -> Failure | None:
-    """The example stands where a test's own frame would. Its output is part of the failure."""
+    """Returns a failure that has the example as the test's frame, and includes its output."""
     error = getattr(error, "failures", [error])[0]
     if not hasattr(error, "example"):
         return None
@@ -151,12 +151,12 @@ def is_hypothesis_test(item: pytest.Item) -> bool:
 
 
 def line_of(test: Any, example: Any) -> int:
-    """Of a doctest's example, in its file."""
+    """Returns the line of a doctest's example in its file."""
     return int((test.lineno or 0) + example.lineno + 1)
 
 
 def headline(failure: Failure, folder: Path) -> str:
-    """What was raised and where, in one line."""
+    """Returns one line that says what was raised and where."""
     place = ""
     if frames := failure.frames:
         likely = [f for f in frames if not ASSERTING.search(f.file)] or frames

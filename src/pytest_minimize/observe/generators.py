@@ -23,32 +23,32 @@ Draws: TypeAlias = Mapping[str, Mapping[str, tuple[Any, ...]]]
 
 
 def _load_numpy_random() -> None:
-    """numpy does so only at the first draw, which would be too late."""
+    """Imports numpy.random if numpy is in use. At the first draw, that would be too late."""
     if "numpy" in sys.modules and NUMPY not in sys.modules:
         with contextlib.suppress(Exception):
             importlib.import_module(NUMPY)
 
 
 def _numpy_state() -> Any:
-    """None unless numpy is in use, with the generator that its functions have always had."""
+    """Returns the state of numpy's shared generator, if it is in use and of the default kind."""
     get_state = getattr(sys.modules.get(NUMPY), "get_state", None)
     state = get_state and get_state(legacy=False)
     return state if type(state) is dict and state.get("bit_generator") == "MT19937" else None
 
 
 def numpy_position() -> tuple[int, int] | None:
-    """Changes with every draw and every seed."""
+    """Returns a value that changes with every draw and every seed."""
     state = _numpy_state()
     return state and (state["state"]["pos"], hash(state["state"]["key"].tobytes()))
 
 
 def _states() -> tuple[Any, Any]:
-    """Returns those of `random` and of numpy. It runs around every fixture, so it does no more."""
+    """Returns the states of `random` and numpy, left raw since this runs around every fixture."""
     return _get_state(), _numpy_state() if NUMPY in sys.modules else None
 
 
 def _portable(states: tuple[Any, Any]) -> dict[str, tuple[Any, ...]]:
-    """Each is its words as bytes, its position, and the normal deviate that it has in store."""
+    """Returns each state as its words in bytes, its position, and its spare normal deviate."""
     (_, words, spare), state = states
     found = {RANDOM: (array.array("I", words[:-1]).tobytes(), words[-1], spare)}
     if state:
@@ -72,14 +72,14 @@ _get_state, _set_state = random.getstate, random.setstate  # from before a test 
 
 
 class DrawLog:
-    """A plugin. Fixtures that outlive a rerun do not draw again, so each part has its own state."""
+    """A plugin that notes a state for each fixture and body, as lasting fixtures draw once."""
 
     def __init__(self) -> None:
         self._latest: dict[str, tuple[tuple[Any, Any], ...]] = {}  # before and after
         self._before_the_body: tuple[Any, Any] | None = None
 
     def of(self, item: pytest.Item) -> Draws:
-        """Returns those of the test that has just run."""
+        """Returns the draws of the test that has just run."""
         draws = {}
         for part in self._latest.keys() & {*getattr(item, "fixturenames", ()), _BODY}:
             before, after = map(_portable, self._latest[part])

@@ -39,7 +39,10 @@ _DATA, _STDERR = "data", "standard error"
 def looked_at(
     error: BaseException, last: types.TracebackType | None, stderr: bytes | None
 ) -> Fields:
-    """`last` is where the test's own code was. `stderr` is from child processes and native code."""
+    """Returns the words in each field that the error, or the failing check, has in hand.
+
+    `last` is where the test's own code was. `stderr` is from child processes and native code.
+    """
     texts = defaultdict[str, list[Any]](list)
     for thing in (error, *(_named_at(last) if last and isinstance(error, AssertionError) else ())):
         for name, value in _fields(thing, with_inner=thing is error):
@@ -51,7 +54,7 @@ def looked_at(
 
 
 def _lengths(error: BaseException) -> frozenset[str]:
-    """Of the sequences in the expression that raised, where less input would imitate the error.
+    """Returns the lengths of the indexed sequences, where less input would imitate the error.
 
     An empty one has no right index at all. One that is read from its end needs earlier elements.
     """
@@ -67,7 +70,7 @@ def _lengths(error: BaseException) -> frozenset[str]:
 
 
 def _named_at(step: types.TracebackType) -> Iterator[object]:
-    """A rewritten assert keeps each of its parts in a variable whose name starts with @."""
+    """Yields the values that the line names, and the parts that a rewritten assert has kept."""
     code, variables = step.tb_frame.f_code, step.tb_frame.f_locals
     first, last, *_ = next(itertools.islice(code.co_positions(), step.tb_lasti // 2, None))
     lines = linecache.getlines(code.co_filename)[(first or 1) - 1 : last or 0]
@@ -98,7 +101,7 @@ def _is_of_the_run(module: str) -> bool:
 
 
 def _attributes(thing: object) -> Iterator[tuple[str, object]]:
-    """With those in slots, and in the fields of a named tuple or a standard exception."""
+    """Yields the attributes, with slots and the fields of a named tuple or a standard exception."""
     yield from ((key, v) for key, v in attributes_of(thing).items() if not key.startswith("__"))
     if isinstance(thing, BaseException) and type(thing).__module__ == "builtins":
         yield from ((key, getattr(thing, key)) for key in ("errno", "code") if hasattr(thing, key))

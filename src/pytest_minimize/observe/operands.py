@@ -30,7 +30,7 @@ class _Snapshot:
 
 
 class Operands:
-    """Edited test code calls `see`, `record` and `value`."""
+    """The object whose `see`, `record` and `value` the edited test code calls."""
 
     def __init__(self) -> None:
         self.values: dict[bytes, Node] = {}

@@ -57,12 +57,12 @@ class Read:
 
     @property
     def lines(self) -> set[Line]:
-        """Of test code."""
+        """The lines of test code that open the file, or else those that name it."""
         return self.opened_at if self.is_opened else self.named_at
 
 
 class Reads:
-    """Paths here are relative to pytest's root, with forward slashes."""
+    """What one run does with data files, by their POSIX paths relative to pytest's root."""
 
     def __init__(
         self, root: Path, is_test_code: Callable[[str], bool], lasting: Callable[[], list[str]]
@@ -90,9 +90,9 @@ class Reads:
             _recording.remove(self)
 
     def hear_call(self, frame: types.FrameType, event: str, returned: object) -> bool:
-        """Native code raises no event for what it opens, so we note who had a path in hand.
+        """Notes who has a path in hand, since native code raises no event for what it opens.
 
-        False if further calls between these two functions can show nothing.
+        Returns False if further calls between these two functions can show nothing.
         """
         owner, caller = self._owners.of(frame), frame.f_back
         self.project_calls += owner is Owner.PROJECT
@@ -131,14 +131,14 @@ class Reads:
             self.written.add(place)  # a plugin's database, which it keeps open
 
     def note_unseen_writes(self) -> None:
-        """A file that was only named, and has changed since, is the output of native code."""
+        """Counts a file as native code's output if it was only named, and has changed since."""
         for place, read in self.files.items():
             with contextlib.suppress(OSError):
                 is_changed = read.modified not in (0, (self._root / place).stat().st_mtime_ns)
                 self.written.update([place] if is_changed and not read.is_opened else ())
 
     def _stack(self) -> list[tuple[types.FrameType, Owner]]:
-        """Nothing where Python imports, or a plugin reads for itself, as it does a snapshot."""
+        """Returns the callers, or none where Python imports or a plugin reads for itself."""
         frames = list(itertools.dropwhile(_is_ours, _callers(sys._getframe())))
         if frames and frames[0].f_code.co_filename.startswith("<frozen importlib"):
             return []
@@ -199,7 +199,7 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
 
 @contextlib.contextmanager
 def _unheard() -> Iterator[None]:
-    """What goes wrong here must not fail the test."""
+    """Keeps our own reads from being noted, and our own errors from failing the test."""
     before, _thread.is_unheard = getattr(_thread, "is_unheard", False), True
     try:
         with contextlib.suppress(Exception):
@@ -270,14 +270,14 @@ def _readers_named_by(frame: types.FrameType) -> Iterator[Reader]:
 
 
 def place_in(root: Path, path: Any) -> str | None:
-    """A link to a file keeps its own name. `root` is resolved."""
+    """Returns the path relative to the resolved `root`. A link to a file keeps its own name."""
     folder, name = os.path.split(os.path.abspath(os.fsdecode(path)))
     full = Path(os.path.realpath(folder), name)
     return full.relative_to(root).as_posix() if full.is_relative_to(root) else None
 
 
 def is_data(path: Path, root: Path) -> bool:
-    """A hidden file holds settings or a cache."""
+    """Returns whether it is a data file of the project. A hidden one holds settings or a cache."""
     is_hidden = any(part.startswith((".", "__pycache__")) for part in path.relative_to(root).parts)
     is_metadata = path.parent.suffix in (".egg-info", ".dist-info")
     if is_hidden or is_metadata or path.suffix in CODE_SUFFIXES or is_installed(path):

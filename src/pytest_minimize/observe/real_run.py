@@ -37,7 +37,7 @@ class News(NamedTuple):
 
 
 class RealRun:
-    """A plugin. It only takes notes, and leaves the judging until a test has failed."""
+    """A plugin that only takes notes, and leaves the judging until a test has failed."""
 
     def __init__(self, servers: Servers, root: Path) -> None:
         self.servers = servers
@@ -73,11 +73,11 @@ class RealRun:
             self._reached[owner] |= servers
 
     def watch_later_imports(self) -> None:
-        """Outside the project, those may be modules that a test has written for itself."""
+        """Watches the project's modules for edits. A test may have written any others itself."""
         self.edits.watch(file for file in project_modules() if file.is_relative_to(self._root))
 
     def secrets(self, given: Mapping[str, str], config: pytest.Config) -> Found:
-        """Yields them by their best sources first. `given` are the variables that pytest got."""
+        """Yields the secrets, best sources first. `given` are the variables that pytest got."""
         yield from in_variables(given)
         modules, temps = project_modules(), internals.temp_roots(config)
         names = (os.path.abspath(os.fsdecode(each)) for each in self._read)
@@ -150,7 +150,7 @@ class RealRun:
             self._first_descriptor = descriptor
 
     def note_failure(self, item: pytest.Item) -> None:
-        """A native driver raises no event, but its connection may still be open."""
+        """Notes the test's open connection, since a native driver raises no event for it."""
         if "django.db" not in sys.modules and os.name == "posix":
             self._reached[item.nodeid].update(connections([self._first_descriptor]).values())
 

@@ -44,7 +44,7 @@ class SecretSource(NamedTuple):
         return f"the variable {self.variable}" if self.variable else self.file
 
     def read(self, root: Path, environment: Mapping[str, str]) -> str | None:
-        """Returns None if the secret is not there."""
+        """Returns the secret, or None if it is not there."""
         with contextlib.suppress(OSError, LookupError, TypeError, ValueError, re.error):
             if self.variable:
                 found: Any = environment[self.variable]
@@ -98,9 +98,9 @@ def in_files(files: Iterable[Path], root: Path) -> Found:
 
 
 def private_files(opened: Collection[Path], root: Path, began: int) -> list[Path]:
-    """Returns those that git does not share, and any such file that is named for its secrets.
+    """Returns the files that git does not share, if they were opened or are named for secrets.
 
-    Those may have been read out of our sight. A file that the run wrote holds the tests' own data.
+    The latter may be read out of our sight. A file that the run wrote holds the tests' own data.
     """
     git = Git(root, os.environ, lambda: None)
     try:
@@ -166,7 +166,7 @@ def _in_text(text: str, file: Path, source: SecretSource) -> Found:
 
 
 def _random_words(text: str) -> list[str]:
-    """Returns those with a long run of both letters and digits, which no person would make up."""
+    """Returns the words with a long run of both letters and digits, which no person makes up."""
 
     def is_random(word: str) -> bool:
         runs = re.findall(r"[A-Za-z0-9]{12,}", word)

@@ -77,7 +77,7 @@ class Secrets:
         return sorted((value for value in self._values if value in text), key=len, reverse=True)
 
     def masked(self, thing: T) -> T:
-        """A copy of a text, or of lists and dataclasses that hold texts."""
+        """Returns a masked copy of a text, or of lists and dataclasses that hold texts."""
         return self._masked(thing) if self._values else thing
 
     def _masked(self, thing: Any, field: str = "") -> Any:
@@ -143,19 +143,19 @@ def _is_telling(value: str) -> bool:
 
 
 def _looks_random(piece: str) -> bool:
-    """Unlike a part of a word, of a name or of a number."""
+    """Returns whether it looks unlike a part of a word, of a name or of a number."""
     return not (piece.isdigit() or re.fullmatch(r"[A-Za-z]?[a-z_]*|[A-Z_]*", piece))
 
 
 def _spellings(value: str) -> set[str]:
-    """As Python, JSON and URLs write it. A message that quotes it may itself be quoted."""
+    """Returns the value as Python, JSON and URLs write it, also inside a message that is quoted."""
     once = {value, quote(value, safe="", errors="replace"), quote_plus(value, errors="replace")}
     once.update(_escaped(value))
     return once.union(*map(_escaped, once), _encoded(os.fsencode(value)))
 
 
 def _encoded(value: bytes) -> Iterator[str]:
-    """Yields it in hex, and in base64 wherever it starts, as in an Authorization header."""
+    """Yields the value in hex, and in base64 wherever it starts, as in an Authorization header."""
     yield value.hex()
     for start in range(3):
         inner = value[start:][: (len(value) - start) // 3 * 3]
@@ -170,7 +170,7 @@ def _escaped(text: str) -> Iterator[str]:
 
 
 def _overlap(first: str, second: str) -> int:
-    """How much of the end of the first is the start of the second."""
+    """Returns how much of the end of the first is the start of the second."""
     seed = second[:_SHORTEST_END]
     start = first.find(seed, max(len(first) - len(second), 0)) if len(seed) == _SHORTEST_END else -1
     while start >= 0 and not second.startswith(first[start:]):

@@ -23,7 +23,7 @@ def orders_a_set(
     known: Collection[str],
     functions_in: Callable[[str], Iterable[FunctionDef]],
 ) -> bool:
-    """`known` are the names that were seen to hold a set."""
+    """Returns whether a set's order may show. `known` are the names that were seen to hold one."""
     codes, shared = list(codes), set(known)
 
     def suspects() -> list[FunctionDef]:
@@ -75,7 +75,7 @@ def _is_set(node: ast.AST, names: Collection[str]) -> bool:
 
 
 def _in_order(node: ast.AST) -> Iterator[ast.AST]:
-    """The parts of it whose order may show."""
+    """Yields the parts of the node whose order may show."""
     if isinstance(node, ast.For | ast.comprehension):
         yield node.iter
     elif (isinstance(node, ast.Starred | ast.YieldFrom) and node.value) or (

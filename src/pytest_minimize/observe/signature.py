@@ -53,7 +53,7 @@ class Signature:
         return self.exception, self.frames
 
     def outside(self, test_files: Collection[str]) -> Signature:
-        """What stays the same when the test code moves to another file."""
+        """Returns what stays the same when the test code moves to another file."""
         inside = [n for n, frame in enumerate(self.frames) if frame.file in test_files]
         return replace(
             self,
@@ -64,7 +64,10 @@ class Signature:
         )
 
     def matches(self, other: Signature, in_own_inputs: Mentions, in_other_inputs: Mentions) -> bool:
-        """`other` comes from smaller inputs. Unquoted words may differ if the inputs hold them."""
+        """Returns whether `other`, which comes from smaller inputs, is the same failure.
+
+        Unquoted words may differ if the inputs hold them.
+        """
 
         def alike(one: Signature, two: Signature) -> bool:
             return one.matches(two, in_own_inputs, in_other_inputs)
@@ -117,7 +120,7 @@ def traceback_steps(step: types.TracebackType | None) -> Iterator[types.Tracebac
 
 
 def _is_machinery(frame: types.FrameType, test_file: str) -> bool:
-    """Such frames show how a test was called, which differs from runner to runner."""
+    """Returns whether the frame only shows how a test was called, which differs between runners."""
     if frame.f_code.co_name.startswith("pytest_"):
         return True
     module = str(frame.f_globals.get("__name__"))
@@ -136,7 +139,7 @@ def _frame(step: types.TracebackType) -> Frame:
 
 
 def _without_recursion(frames: list[Frame]) -> tuple[Frame, ...]:
-    """Cut out every stretch that leads from a function back to itself."""
+    """Cuts out every stretch that leads from a function back to itself."""
     folded: dict[tuple[str, str], Frame] = {}
     for frame in frames:
         while frame[:2] in folded:
@@ -146,7 +149,7 @@ def _without_recursion(frames: list[Frame]) -> tuple[Frame, ...]:
 
 
 def _until_recursion(frames: list[Frame]) -> tuple[Frame, ...]:
-    """Where the stack ran out is chance, so stop at the first function that recurs."""
+    """Returns the frames up to the first function that recurs. Where the stack ends is chance."""
     functions = [frame[:2] for frame in frames]
     for position, function in enumerate(functions):
         if function in functions[position + 1 :]:
@@ -167,7 +170,7 @@ def message_of(error: BaseException) -> str:
 
 
 def wording(error: BaseException, last: types.TracebackType | None) -> tuple[frozenset[str], ...]:
-    """The words of the first line, and those of the other lines."""
+    """Returns the words of the message's first line, and those of its other lines."""
     message = message_of(error)[:_LONGEST]
     if isinstance(error, AssertionError):  # the rest is an explanation or a diff
         own, *explanations = _EXPLANATION.split(message)
@@ -183,7 +186,7 @@ def wording(error: BaseException, last: types.TracebackType | None) -> tuple[fro
 
 
 def _constants(last: types.TracebackType) -> Iterator[str]:
-    """A quoted word that the raising code spells out is part of the error, not of the input."""
+    """Yields the words that the raising code spells out, which do not come from the input."""
     code = last.tb_frame.f_code
     if has_rewritten_asserts(last.tb_frame.f_globals):  # its other statements may be dropped
         line = linecache.getline(code.co_filename, last.tb_lineno or 0)

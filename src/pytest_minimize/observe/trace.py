@@ -49,7 +49,7 @@ class Trace:
         known = watcher.known if watcher else set()
 
         def call(frame: types.FrameType, event: str, argument: object) -> Any:
-            """This runs for each of millions of calls, so `place_of` is written out."""
+            """Hears of each of millions of calls, which is why `place_of` is written out."""
             if (module := frame.f_globals.get("__name__")) in others:
                 return None
             if (module, frame.f_lineno) in known:
@@ -95,7 +95,7 @@ class Trace:
 
 @contextlib.contextmanager
 def untraced() -> Iterator[None]:
-    """For our own work in the middle of a watched rerun, which would be five times slower."""
+    """Pauses tracing for our own work in a watched rerun, which would be five times slower."""
     trace, profile = sys.gettrace(), sys.getprofile()
     sys.settrace(None)
     sys.setprofile(None)
@@ -108,7 +108,7 @@ def untraced() -> Iterator[None]:
 
 @contextlib.contextmanager
 def variables_noted(read: dict[str, str], unset: Collection[str]) -> Iterator[None]:
-    """Notes those that are read with the value that the process was given."""
+    """Notes in `read` each variable that is read with the value that the process was given."""
     kind: Any = type(os.environ)
     look_up = kind.__getitem__
     removed = {name: os.environ.pop(name) for name in unset if name in os.environ}

@@ -19,7 +19,7 @@ _functions: dict[Line, None] = {}
 
 
 def start_noting(with_files: bool, functions_in: tuple[str, ...]) -> None:
-    """Lasts as long as this process. `functions_in` says how the paths of their files end."""
+    """Takes notes until this process ends. `functions_in` are the ends of the watched paths."""
     absolute, decode = os.path.abspath, os.fsdecode
     is_watched = functools.cache(lambda file: file.replace(os.sep, "/").endswith(functions_in))
 

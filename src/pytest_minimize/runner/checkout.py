@@ -16,7 +16,7 @@ from .invocation import Invocation
 
 
 class Surroundings(NamedTuple):
-    """They are the same for all the versions that one test is compared on."""
+    """The settings that are the same for all the versions that one test is compared on."""
 
     is_apart: bool = True  # it passes for an xdist worker, and may be forked from a paused pytest
     hash_seed: int | None = None
@@ -52,7 +52,7 @@ class Checkout:
         return False
 
     def lay_out(self) -> None:
-        """No process of another version may be alive."""
+        """Puts this version's files into the copy. No process of another version may be alive."""
         if self.copy:
             self.copy.show(self.files)
 

@@ -37,7 +37,7 @@ from .template import Parked, park
 
 class ChildPlugin:
     def __init__(self, config: pytest.Config, words: list[str], temp: Path) -> None:
-        """Made before the first conftest loads. `words` is pytest's own list of arguments."""
+        """Runs before the first conftest loads. `words` is pytest's own list of arguments."""
         request: ChildRequest = pickle.loads((temp / REQUEST_FILE).read_bytes())
         self._temp, self._request = temp, request
         self._orders = os.environ.pop(ORDERS_VARIABLE, None)
@@ -111,7 +111,7 @@ class ChildPlugin:
         return True
 
     def _run_the_command(self, session: pytest.Session) -> Observation:
-        """Only its last test counts."""
+        """Runs the tests of the command line, and returns how the last one ended."""
         system.disable_core_dumps()
         own_pid, items = os.getpid(), session.items
         with isolated_io(session.config, self._temp):

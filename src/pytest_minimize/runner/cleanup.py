@@ -22,11 +22,11 @@ class Cleanup:
         self._is_finished = False
 
     def end_leaked_children(self) -> None:
-        """Before their runner, whose end they would take for the end of their input."""
+        """Ends a rerun's children first, or they would take their runner's end for end of input."""
         self.descendants.end([Life.TEST])
 
     def finish(self) -> None:
-        """Once the runner has ended."""
+        """Ends all children and puts the real files back. The runner must have ended."""
         if not self._is_finished:
             self._is_finished = True
             self.descendants.end()
@@ -34,7 +34,7 @@ class Cleanup:
 
 
 class Lasting:
-    """A plugin. What a higher-scoped fixture writes or starts stays for as long as it lives."""
+    """A plugin that keeps what a higher-scoped fixture writes or starts for as long as it lives."""
 
     def __init__(self, guard: Guard) -> None:
         self._guard = guard

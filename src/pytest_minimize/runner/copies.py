@@ -36,7 +36,7 @@ class Copies:
         )
 
     def enter(self, checkout: Checkout) -> None:
-        """Lays it out, for a process that is about to start there."""
+        """Lays the checkout out, for a process that is about to start there."""
         checkout.lay_out()
         if checkout.is_today:
             self._today = checkout
@@ -55,7 +55,7 @@ class Copies:
         return self._launchers.template_for(checkout.invocation, checkout.files, check)
 
     def allowed(self, checkout: Checkout, *, is_edited: bool) -> Footprint | None:
-        """Returns None if the tests may do anything, as they did in the real run."""
+        """Returns what the tests may do there, or None for anything, as in the real run."""
         if not self._is_guarded or (checkout.is_today and not is_edited):
             return None
         is_held = is_edited or checkout.is_mix

@@ -30,7 +30,7 @@ _LEDGER = "ledger"  # of the databases that may have to be dropped, since a runn
 
 
 class OwnDatabases:
-    """A plugin. On PostgreSQL, a migrated database is kept, and later processes get copies."""
+    """A plugin that renames the test databases. On PostgreSQL, later ones copy a migrated one."""
 
     def __init__(self, config: pytest.Config, protection: Protection) -> None:
         self._folder = protection.databases
@@ -51,7 +51,7 @@ class OwnDatabases:
 
     @functools.cached_property
     def _number(self) -> int:
-        """The lowest that no live process has, so that a killed run leaves few names behind."""
+        """The lowest number that no live process has, so that a killed run leaves few names."""
         number = 0
         with events.unheard:
             while not system.try_to_lock(
@@ -124,7 +124,10 @@ def _schema(connection: Any) -> str:
 
 
 def may_share_one(config: pytest.Config) -> bool:
-    """The guard does not see a native driver connect, but each declares its DB-API level."""
+    """Returns whether a driver may have reached a database that is not this process's own.
+
+    The guard does not see a native driver connect, but each declares its DB-API level.
+    """
     modules = list(sys.modules.items())
     drivers = (name for name, each in modules if "apilevel" in getattr(each, "__dict__", ()))
     return _HAS_ITS_OWN not in config.stash and any("sqlite" not in name for name in drivers)

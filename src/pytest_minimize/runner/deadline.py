@@ -76,7 +76,7 @@ class Deadline:
         self._activity = activity
 
     def check(self, activity: Remark | None = None) -> None:
-        """Every wait calls this. Raises Stopped once the time is up, or a signal has come."""
+        """Shows the progress, as every wait has to. Raises Stopped at the limit or a signal."""
         self._activity = activity or self._activity
         if self.interruption.cause or self.elapsed > self._deadline:
             raise Stopped
@@ -84,7 +84,7 @@ class Deadline:
             self._show(self._activity.kind(**self._activity.facts, left=self.left))
 
     def checking(self) -> contextlib.AbstractContextManager[None]:
-        """Meanwhile, the progress line says that the result is being checked."""
+        """Makes the progress line say meanwhile that the result is being checked."""
         return swapped(self, "_activity", Phrase.CHECKING())
 
     def limited_to(self, seconds: float) -> contextlib.AbstractContextManager[None]:
@@ -92,7 +92,7 @@ class Deadline:
 
     @contextlib.contextmanager
     def saving(self, seconds: float) -> Iterator[None]:
-        """Meanwhile, the budget is smaller by that much."""
+        """Makes the budget smaller by that much meanwhile."""
         self.budget, self._deadline = self.budget - seconds, self._deadline - seconds
         try:
             yield
@@ -114,7 +114,7 @@ class Deadline:
 
     @property
     def has_few_reruns(self) -> bool:
-        """The test is so slow that the budget holds too few of them to run everything twice."""
+        """Whether the test is so slow that the budget does not allow running everything twice."""
         return min(self._recent, default=0) > max(_SLOW, self.budget / _PLENTY)
 
     def note_start(self, seconds: float) -> None:
@@ -138,11 +138,11 @@ class Deadline:
             self._best = seconds if reproduced else self._best
 
     def untraced(self, seconds: float) -> float:
-        """What a run would have taken if its lines had not been watched."""
+        """Returns what a run would have taken if its lines had not been watched."""
         return min(seconds, max(seconds / _TRACING, self.expected))
 
     def limits(self, *, unchanged: bool, fresh: bool, patient: bool, may_hang: bool) -> Limits:
-        """With `may_hang`, even the first rerun does not get long."""
+        """Returns the limits of one rerun. With `may_hang`, even the first does not get long."""
         usual = max(self._recent, default=self._first_rerun)
         floor = _SHORTEST_LIMIT if self.hangs < _HANGS_TO_BE_SURE else _SHORTEST_AFTER_HANGS
         seconds = max(floor, _SLACK * usual, 2 * self._slowest_late) + 2 * self.cold_seconds * fresh

@@ -57,7 +57,7 @@ def file_behind(descriptor: int) -> tuple[int, int] | None:
 
 
 def leading_to_output(config: pytest.Config) -> set[int]:
-    """Plugins keep copies of stdout and stderr, so this finds every descriptor that leads there."""
+    """Returns every descriptor that leads to stdout or stderr, of which plugins keep copies."""
     outlets = {file_behind(d) for d in (1, 2, *internals.capture_descriptors(config))}
     null = os.stat(os.devnull)
     outlets -= {None, (null.st_dev, null.st_ino)}
@@ -80,7 +80,7 @@ def open_files(config: pytest.Config) -> list[OpenFile]:
 
 
 def _held_by_objects() -> Iterator[OpenFile]:
-    """Windows does not list descriptors, so Python's files are asked."""
+    """Yields the files that Python's objects write to, since Windows does not list descriptors."""
     for file in (each for each in gc.get_objects() if type(each) is io.FileIO):
         with contextlib.suppress(OSError, ValueError, TypeError):
             number, path = file.fileno(), os.path.realpath(file.name)
@@ -119,7 +119,7 @@ def to_old_servers(servers: Servers | None) -> dict[int, Server]:
 
 @contextlib.contextmanager
 def sent_to_copies(config: pytest.Config, files: PrivateFiles) -> Iterator[None]:
-    """For a process that goes on to use its open files after the reruns."""
+    """Points the open files to copies meanwhile, in a process that uses them again afterwards."""
     opened = [each for each in open_files(config) if each.flags & (os.O_WRONLY | os.O_RDWR)]
     numbers, streams = {file.descriptor for file in opened}, []
     buffered = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
@@ -203,7 +203,7 @@ class Disconnected:
 
     @property
     def used(self) -> Collection[Server | None]:
-        """The other end of each that was used, where that is a server."""
+        """The other end of each connection that was used, or None where that is no server."""
         found = list(self._unwatched)
         for server, line in self._lines.items():
             with contextlib.suppress(OSError):

@@ -65,13 +65,13 @@ def other_python(given: str, python: str, invocation: Invocation, temp: Path) ->
 
 
 def this_python(invocation: Invocation, temp: Path) -> Checkout:
-    """Its copy is empty, and comes before the installed packages on the import path."""
+    """Returns a checkout whose copy is empty, and comes before the installed packages."""
     (folder := temp / "site-packages").mkdir()
     return Checkout(invocation.with_import_path([str(folder)]), Copy(folder, temp))
 
 
 def probed(given: str, invocation: Invocation) -> Interpreter:
-    """Raises NoReference unless it can run the tests."""
+    """Returns what that Python says of itself. Raises NoReference unless it can run the tests."""
     python = os.path.abspath(invocation.folder / os.path.expanduser(given))  # a venv's is a link
     try:
         probe = subprocess.run(

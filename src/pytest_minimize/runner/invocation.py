@@ -27,13 +27,13 @@ _FIRST_UNUSED_WORKER = 400
 
 
 def started_as_module(config: pytest.Config) -> bool:
-    """`python -m pytest` puts the current folder on the import path; `pytest` does not."""
+    """Returns whether it was `python -m pytest`, which also imports from the current folder."""
     code = getattr(config, "workerinput", {}).get("mainargv", sys.argv)[:1]
     return not code or Path(code[0]).name not in ("pytest", "py.test", "pytest.exe")
 
 
 def quoted_for_windows(word: str) -> str:
-    """The standard library quotes only around spaces, which leaves `&` and `|` to the shell."""
+    """Quotes a word for the shell. The standard library would leave `&` and `|` unquoted."""
     if re.fullmatch(r"[\w./\\:=+-]+", word):
         return word
     return subprocess.list2cmdline([f" {word}"]).replace('" ', '"', 1)
@@ -86,7 +86,7 @@ class Invocation:
         return words
 
     def arguments_for_another_file(self) -> list[str]:
-        """Without the options that a conftest.py adds, or that would collect more."""
+        """Returns the options, less those that a conftest.py adds or that would collect more."""
         own = (a for a in self._arguments if a.need in (Need.ALWAYS, Need.MAYBE) and a.option)
         early = self.config.stash.get(BEFORE_CONFTESTS, set())
         words = [word for a in own if a.option and a.option.dest in early for word in a.words]
@@ -108,7 +108,7 @@ class Invocation:
         return [*start, *map(self.moved, arguments)]
 
     def moved(self, path: str | Path) -> str:
-        """Also inside an argument or a variable."""
+        """Returns a path, an argument or a variable with each folder replaced by its copy."""
         if not self.moves:
             return str(path)
         folders = "|".join(map(re.escape, sorted(self.moves, key=len, reverse=True)))
@@ -130,7 +130,7 @@ class Invocation:
 
     @property
     def roots(self) -> tuple[str, str]:
-        """Of the project, and of any copy of it that is used instead."""
+        """The root of the project, and that of any copy which is used instead."""
         return str(self.config.rootpath), self.moved(self.config.rootpath)
 
     def with_import_path(self, folders: Sequence[str]) -> Invocation:
@@ -145,7 +145,7 @@ class Invocation:
         return other
 
     def without_the_project(self, folder: Path) -> Invocation:
-        """For a pytest in that folder, with no conftest, configuration or other plugin."""
+        """Returns one for a pytest in that folder, with no conftest, settings or other plugin."""
         other, dropped = copy.copy(self), ("PYTEST_ADDOPTS", "PYTEST_PLUGINS")
         words = ("--noconftest", "-c", os.devnull, f"--rootdir={folder}", "--assert=plain")
         plugins = ("--disable-plugin-autoload", "-p", "pytest_minimize.plugin")
@@ -154,7 +154,7 @@ class Invocation:
         return other
 
     def beside_this_run(self, *, as_worker: bool) -> Invocation:
-        """For another version. Its worker has a number whose database no user keeps."""
+        """Returns one for another version, with a worker number whose database no user keeps."""
         other = copy.copy(self)
         own = self.workerinput or {"testrunuid": self._run, "mainargv": sys.argv}
         number = _FIRST_UNUSED_WORKER + int(re.sub(r"\D", "", own.get("workerid", "")) or 0)
@@ -165,7 +165,7 @@ class Invocation:
         return other
 
     def project_import_path(self) -> list[str]:
-        """What pytest and the conftest files have added to sys.path, or an editable install."""
+        """Returns what pytest, the conftest files or an editable install have added to sys.path."""
         root, entries = self.config.rootpath, map(os.path.abspath, sys.path)
         return [e for e in entries if Path(e).is_relative_to(root) and not is_installed(e)]
 
@@ -224,7 +224,7 @@ _OUTPUT_OPTIONS = {
 
 
 def sort_arguments(config: pytest.Config, words: Sequence[str]) -> list[Argument]:
-    """An option is left out only if it is known exactly. Any other may keep a test safe."""
+    """Says how much each argument is needed. An unknown option stays: it may keep a test safe."""
     packages = {internals.PACKAGE, *_OUTPUT_PACKAGES, *_OUTPUT_OPTIONS}
     known = internals.known_options(config, packages)
     pending = list(_expanded(words, config.invocation_params.dir))[::-1]

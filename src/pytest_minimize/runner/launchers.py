@@ -90,7 +90,7 @@ class Launchers:
 
     @contextlib.contextmanager
     def protecting(self, servers: Servers) -> Iterator[None]:
-        """Reruns happen only in here."""
+        """Sets up the protection that reruns need, and ends their processes afterwards."""
         invocation, config = self._invocation, self._invocation.config
         protection = protection_for(config, self._settings, servers)
         with self._cleanup:
@@ -125,7 +125,7 @@ class Launchers:
     def template_for(
         self, invocation: Invocation, changed: Collection[str], check: Check
     ) -> Template | None:
-        """Returns None if a fork would not load the code in which those files are `changed`."""
+        """Returns a template to fork, or None if a fork would not load the `changed` files."""
         if not self.may_preload or invocation.python != sys.executable:
             return None
         if (kind := self._kind_of(invocation)) not in self._loaded:
@@ -137,7 +137,7 @@ class Launchers:
         return loaded.template if loaded and is_fit else None
 
     def run_command(self, command: Command, go: Go, deadline: Deadline) -> Observation:
-        """Runs it as a user would. Raises CannotStart if that does not reach the test."""
+        """Runs a command as a user would. Raises CannotStart if that does not reach the test."""
         with deadline.checking():
             deadline.check()
             self.take_turn()
@@ -182,7 +182,7 @@ class Launchers:
         loaded.files.update(imported_files(libraries.modules))
 
     def _kind_of(self, invocation: Invocation) -> object:
-        """One template serves every checkout, unless it has had to import some of the project."""
+        """Returns its template's key. One serves all checkouts, unless it has project code."""
         place = None if self._early else invocation.moved(invocation.folder)
         return invocation.environment.get(HASH_SEED), place
 

@@ -227,7 +227,7 @@ class Loop:
 
 
 def _move_to(variables: Sequence[tuple[str, str]]) -> None:
-    """To another time zone or locale, for the rest of this process's life."""
+    """Moves to another time zone or locale, for the rest of this process's life."""
     with events.unheard:
         os.environ.update(variables)
     if hasattr(time, "tzset"):
@@ -243,7 +243,7 @@ def serve(
     temp: Path,
     released: Released | None = None,
 ) -> None:
-    """It gets ready before it hears of its job, so that it can be started ahead of time.
+    """Serves one job. It gets ready before it hears of that, so it can be started ahead of time.
 
     A forked runner is told what its template has released.
     """

@@ -14,7 +14,7 @@ from ..paths import is_installed
 
 
 class MovedImports:
-    """It comes before the finders of such installs, which follow Python's own."""
+    """A finder that comes after Python's own, and before those of editable installs."""
 
     def __init__(self, moves: Mapping[str, str]) -> None:
         self._moves = moves

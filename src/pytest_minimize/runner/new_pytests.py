@@ -27,7 +27,7 @@ class Command(NamedTuple):
 
     @property
     def key(self) -> object:
-        """Equal for two of which either can stand in for the other."""
+        """A value that is equal for two commands of which either can stand in for the other."""
         invocation = self.invocation
         surroundings = (*invocation.environment.items(), *invocation.moves, *invocation.links)
         rules = invocation.protection.native, self.template
@@ -51,7 +51,7 @@ class Standby:
             self._waiting[command.key] = Child(*command), {*changed}
 
     def take(self, command: Command, check: Check, changed: Collection[str] = ()) -> Child:
-        """`changed` are the files that differ from today's. One that it has loaded may be stale."""
+        """Returns the waiting pytest, or a new one if that has loaded a `changed` file."""
         if waiting := self._waiting.pop(command.key, None):
             child, before = waiting
             with contextlib.suppress(CannotStart):

@@ -19,11 +19,11 @@ _MOST_LESSONS = 2  # the second shows which names are new in every run
 
 
 class EarlierTestsReachServers(ReachesServers):
-    """They are left out of every order from now on."""
+    """Earlier tests reach such servers, and are left out of every order from now on."""
 
 
 class Orders:
-    """A part of Runner. It knows what orders cost, and what the real one may touch."""
+    """The part of a runner that knows what orders cost, and what the real one may touch."""
 
     def __init__(self, task: Task, known: Footprint | None) -> None:
         self.footprint = Footprint(is_loose=True)  # of the tests as they are written
@@ -38,14 +38,14 @@ class Orders:
 
     @functools.cached_property
     def real(self) -> Scenario:
-        """After the tests that really came before it, less those that must not run again."""
+        """The order that really ran before the test, less the tests that must not run again."""
         return ALONE.after(n for n in self._task.before if self._task.run.may_rerun(n))
 
     def seconds(self, order: Scenario) -> float:
         return self._alone + sum(map(self._history.weigh, order.tests))
 
     def is_slow(self, order: Scenario) -> bool:
-        """So is every edit of a polluter, for there are many, and each needs a process."""
+        """Returns whether an order is slow or has edits, which each need their own process."""
         return bool(order.variants) or len(order.tests) > _FEW or self.seconds(order) > _QUICK
 
     def fits(self, order: Scenario) -> bool:
@@ -53,11 +53,11 @@ class Orders:
 
     @property
     def reserve(self) -> float:
-        """For confirming a short order, and for checking its command."""
+        """The seconds that it takes to confirm a short order, and to check its command."""
         return (len(CONFIRMATION) + 1) * self._alone + self._task.launchers.startup_seconds
 
     def run_unedited(self, launcher: Launcher, order: Scenario) -> Observation:
-        """Only the order that really ran may show the guard what these tests can touch."""
+        """Runs tests as written. Only the real order may show the guard what they can touch."""
         is_free = self._task.settings.unguarded or (bool(order.earlier) and order == self.real)
         allowed = None if is_free else self.footprint
         observation = self.run(launcher, order, Watch(), allowed)
@@ -73,7 +73,7 @@ class Orders:
         allowed: Footprint | None,
         last: int | None = None,
     ) -> Observation:
-        """`last` takes the place of the failing test."""
+        """Runs an order in a fresh process. `last` takes the place of the failing test."""
         deadline, began = self._deadline, time.monotonic()
         request = Request((*map(order.variants.get, order.tests), None), watch, allowed)
         set_ups = sum(self._history.set_ups.values()) if order.earlier else 0
@@ -106,7 +106,7 @@ class Orders:
         return replace(job, edited_files=job.edited_files | {surveyed.path})
 
     def _learn(self, launcher: Launcher, order: Scenario, blocked: Observation) -> bool:
-        """Run the real order unguarded, or just its start. False if there is no more to learn."""
+        """Runs the real order, or its start, unguarded. Returns False if that teaches no more."""
         if self._lessons == _MOST_LESSONS:
             return False
         if blocked.stopped_at is not None and not self._has_learnt_a_start:

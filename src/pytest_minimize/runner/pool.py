@@ -39,7 +39,7 @@ class Lane:
         self._fresh = True
 
     def run(self, request: Request, limits: Callable[[bool], Limits], check: Check) -> Observation:
-        """`limits` is told whether the runner is fresh."""
+        """Runs one request. `limits` is told whether the runner is fresh."""
         if self._process and not self._process.usable:
             self.close()
         if self._process is None:
@@ -80,7 +80,7 @@ class _Task:
 
 
 class Pool:
-    """Each busy lane has a thread, which only waits for its runner."""
+    """Lanes that work side by side. Each busy one has a thread, which only waits for its runner."""
 
     def __init__(self, lanes: Sequence[Lane], work: Work) -> None:
         self.lanes = list(lanes)  # less those that have lost their runner for good
@@ -92,7 +92,7 @@ class Pool:
         self._is_draining = False
 
     def expect(self, requests: Sequence[tuple[Hashable, Request]], *, soon: bool) -> None:
-        """Have a rerun under way or waiting for each. A key that comes twice gets two."""
+        """Starts or queues a rerun for each request. A key that comes twice gets two."""
         with self._lock:
             started = Counter(task.key for task in self._started)
             tasks = []
@@ -106,7 +106,7 @@ class Pool:
             self._dispatch()
 
     def take(self, key: Hashable, request: Request, check: Check) -> Observation:
-        """Every rerun answers just once. With no other work, it is the first lane that runs."""
+        """Returns an answer that no one has had yet. With no other work, the first lane runs."""
         with self._lock:
             if (task := next((each for each in self._started if each.key == key), None)) is None:
                 self._queue.appendleft(task := self._unqueued(key) or _Task(key, request))
@@ -123,7 +123,7 @@ class Pool:
             self._queue.clear()
 
     def drain(self) -> None:
-        """Forget all that is under way, and close the runners."""
+        """Forgets all that is under way, and closes the runners."""
         with self._lock:
             self._queue.clear()
             self._is_draining = True
@@ -191,7 +191,7 @@ def try_side_by_side(
     reproduces: Callable[[Observation], bool],
     real: Footprint,
 ) -> list[Lane] | Remark:
-    """Run the unchanged test in all lanes at once. Returns those that will do, or why none does.
+    """Runs the unchanged test in all lanes at once. Returns those that will do, or why none does.
 
     `real` is what it has touched in the first lane, and gains what it touches in the others.
     """
@@ -222,16 +222,16 @@ def try_side_by_side(
 
 
 def _contested(footprints: Sequence[Footprint]) -> Effect | None:
-    """The unchanged test may not mind, but candidates would see each other's data."""
+    """Returns a file or a port that two lanes use, where candidates would see each other's data."""
     uses = Counter(e for each in footprints for e in each.effects if e.verb in _EXCLUSIVE)
     idle = {e for e in uses if e.verb is Verb.CREATE and os.path.isdir(e.target)}
     return min((e for e, count in uses.items() if count > 1 and e not in idle), default=None)
 
 
 def identities(config: pytest.Config, jobs: int) -> list[dict[str, Any]]:
-    """Lanes pass for xdist workers, so that each gets its own database and port.
+    """Returns an xdist identity for each lane, so that it gets its own database and port.
 
-    This is a `workerinput` for each but the first, which keeps the identity of this process.
+    The first lane is left out, since it keeps the identity of this process.
     """
     own = getattr(config, "workerinput", None)
     real = own or {"testrunuid": uuid.uuid4().hex, "mainargv": sys.argv, "workercount": 1}

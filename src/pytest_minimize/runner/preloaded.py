@@ -128,12 +128,12 @@ def _start_of_the_standard_path() -> int:
 
 
 class _NeedsTheProject(BaseException):
-    """A library could catch an ordinary exception, and go on with a wrong default."""
+    """Ends an import. A library could catch an ordinary exception, and take a wrong default."""
 
 
 @contextlib.contextmanager
 def _without_the_project(libraries: Libraries) -> Iterator[None]:
-    """Meanwhile, an import fails if it depends on anything that a fork is yet to set up."""
+    """Makes an import fail meanwhile if it depends on anything that a fork is yet to set up."""
     environment: Any = type(os.environ)
     look_up = environment.__getitem__
 
@@ -161,7 +161,7 @@ def _packages_of(name: str) -> list[str]:
 
 
 def _import(name: str) -> set[str]:
-    """Returns the outermost package that failed to import, if one did."""
+    """Imports a module. Returns the outermost package that failed to import, if one did."""
     try:
         importlib.import_module(name)
     except BaseException:

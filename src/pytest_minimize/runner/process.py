@@ -67,7 +67,7 @@ class Process(Protocol):
     def run(self, request: Request, limits: Limits, check: Check) -> Observation: ...
 
     def close(self, allowed: Footprint | None, seconds: float) -> bool:
-        """False if the guard had to step in during the teardown."""
+        """Ends the process. Returns False if the guard had to step in during the teardown."""
 
 
 class Launcher(Protocol):
@@ -168,7 +168,7 @@ class OtherProcess:
             self.memory = max(self.memory, system.resident_bytes(self._pid))
 
     def _abandon(self) -> str:
-        """Whatever it says from here on is lost with its channel."""
+        """Ends the process, and returns how it ended. What it still says is lost."""
         self.usable = False
         end, self._end = self._end, None
         self._cleanup.descendants.catch_up()
@@ -235,7 +235,7 @@ class Channel:
         return self.receive()
 
     def receive(self) -> Any:
-        """Raises EOFError or OSError once the other side is gone."""
+        """Returns the next message. Raises EOFError or OSError once the other side is gone."""
         self.is_ready(None)
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
         loader = _Loader(BytesIO(self._read(length)))
@@ -257,7 +257,7 @@ class Channel:
 
 
 def raise_for_faults(observation: Observation, allowed: Footprint | None) -> None:
-    """If even the unchanged test cannot be rerun safely, nothing can."""
+    """Raises for a fault of ours, or if even the unchanged test cannot be rerun safely."""
     if observation.ending is Ending.BROKEN:
         raise Broken(observation.detail)
     if observation.ending is Ending.UNSAVED and allowed is None:

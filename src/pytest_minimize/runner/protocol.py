@@ -33,7 +33,7 @@ class Address:
 
     @classmethod
     def exactly(cls, item: pytest.Item) -> Address:
-        """For a process that collects the same tests, though their ids may differ."""
+        """Returns an address for a process that collects the same tests, whatever their ids."""
         return cls(item.path, cls.of(item).names, position_of(item))
 
     @property
@@ -52,7 +52,7 @@ class Address:
 
 
 def position_of(item: pytest.Item) -> int:
-    """One number for the indices of all its parameters."""
+    """Returns one number for the indices of all the item's parameters."""
     indices = getattr(getattr(item, "callspec", None), "indices", {})
     return sum(index * 1_000_003**n for n, index in enumerate(indices.values()))
 
@@ -86,7 +86,7 @@ class Selection:
 
 
 class Timeout(NamedTuple):
-    """For a test that hangs: how soon its own timeout is to end a rerun."""
+    """How soon the own timeout of a test that hangs is to end a rerun."""
 
     phase: str
     seconds: float

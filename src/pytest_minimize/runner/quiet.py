@@ -42,7 +42,7 @@ class _Unreported:
         return getattr(self._hooks, name)
 
     def _make_report(self, item: pytest.Item, call: pytest.CallInfo[None]) -> pytest.TestReport:
-        """Verdicts depend on this hook. A plugin that sends news from it is left out."""
+        """Calls the hook, which verdicts depend on, without any plugin that sends news from it."""
         hook = self._hooks.pytest_runtest_makereport
         try:
             with self._guard.reporting() as silenced:
@@ -65,7 +65,7 @@ class _Unreported:
 
 
 class QuietProtocol:
-    """A plugin. The items that it runs have to be of a class from `class_for`."""
+    """A plugin that runs items unreported. They have to be of a class from `class_for`."""
 
     def __init__(self, guard: Guard, temp: Path) -> None:
         self._guard = guard
@@ -85,7 +85,7 @@ class QuietProtocol:
         return self._classes[kind]
 
     def run(self, item: pytest.Item, successor: object) -> Observation:
-        """What the successor does not need is torn down."""
+        """Runs the item, and tears down what the successor does not need."""
         self._stderr.truncate(0)
         self._log, self._exit, self._phases = FailureLog(self._read_stderr), None, {}
         with self._after_phases:
@@ -109,7 +109,7 @@ class QuietProtocol:
         return self._stderr.read(_MOST_STDERR)
 
     def run_original(self, item: pytest.Item, successor: pytest.Item | None) -> Observation:
-        """For a process that runs it just once."""
+        """Runs the collected item itself, in a process that does so just once."""
         item.__class__ = self.class_for(item)
         try:
             return self.run(item, successor)
@@ -118,7 +118,7 @@ class QuietProtocol:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
-        """pytest's own would render tracebacks, open --pdb, and let other plugins retry."""
+        """Replaces pytest's own, which renders tracebacks, opens --pdb, and lets plugins retry."""
         try:
             if self._phase(item, "setup") and not item.config.getoption("setuponly", False):
                 self._phase(item, "call")
@@ -141,7 +141,7 @@ class QuietProtocol:
 
     @contextlib.contextmanager
     def _keeping_news_in(self) -> Iterator[None]:
-        """For what other plugins' wrappers do once the test is over."""
+        """Stops the news that other plugins' wrappers send once the test is over."""
         with self._guard.reporting() as silenced:
             try:
                 yield
@@ -163,7 +163,7 @@ class QuietProtocol:
 
 
 def _open_stderr(temp: Path) -> io.FileIO:
-    """Child processes and native code write here. What Python code prints goes nowhere."""
+    """Opens the file that children and native code write to. What Python prints goes nowhere."""
     return io.FileIO(temp / "stderr", "a+")
 
 
@@ -172,7 +172,7 @@ def exited(error: BaseException) -> Observation:
 
 
 def _mute(implementations: Iterable[pluggy.HookImpl], undo: contextlib.ExitStack) -> None:
-    """Unlike a plugin that is registered anew, each keeps its place in the order of calls."""
+    """Mutes hooks in place. A plugin that is registered anew would lose its place in the order."""
     for each in implementations:
         stand_in = _wrapper if each.wrapper else _old_wrapper if each.hookwrapper else _nothing
         undo.enter_context(swapped(each, "function", stand_in))
@@ -207,7 +207,7 @@ def _implementations(manager: Any, plugin: object) -> list[pluggy.HookImpl]:
 
 @contextlib.contextmanager
 def isolated_io(config: pytest.Config, temp: Path) -> Iterator[None]:
-    """Inside, nothing reaches the real run's terminal, logs, coverage or temporary folders."""
+    """Keeps everything from the real run's terminal, logs, coverage and temporary folders."""
     with _own_temp(config, temp), _output_discarded(config, temp), contextlib.ExitStack() as undo:
         internals.uncapture_output(config, undo)
         internals.keep_suite_properties(config, undo)
@@ -268,7 +268,7 @@ def _output_discarded(config: pytest.Config, temp: Path) -> Iterator[None]:
 
 
 def _stop_debuggers(config: pytest.Config, undo: contextlib.ExitStack) -> None:
-    """With no keyboard, a debugger would turn a failure into something else."""
+    """Turns debuggers off. With no keyboard, one would turn a failure into something else."""
     internals.stop_tracing_debugger(config, undo)
     options = {name: config.getoption(name, False) for name in ("usepdb", "trace")}
     undo.callback(vars(config.option).update, options)

@@ -26,7 +26,7 @@ _MOST_DESCRIPTORS = 65_536
 
 
 def in_own_group() -> dict[str, Any]:
-    """Arguments for Popen, so that a Ctrl-C in the terminal does not reach the child."""
+    """Returns arguments for Popen that keep a Ctrl-C in the terminal from reaching the child."""
     if sys.platform == "win32":
         return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     return {"process_group": 0}
@@ -54,13 +54,13 @@ def remove_tree(root: str | os.PathLike[str]) -> None:
 
 
 def outlast_signals() -> dict[int, Any]:
-    """Whoever cleans up must survive a signal to all processes. Returns the earlier handlers."""
+    """Lets whoever cleans up survive a signal to all processes. Returns the earlier handlers."""
     numbers = (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))
     return {number: signal.signal(number, lambda *_: None) for number in numbers if number}
 
 
 def temporary_folders() -> list[str]:
-    """Returns those that Python is to remove as this process exits, which a crash would prevent."""
+    """Returns the folders that Python is to remove at exit, which a crash would prevent."""
     import tempfile  # the script starts faster without
 
     pending = filter(None, (each.peek() for each in list(vars(weakref.finalize)["_registry"])))
@@ -69,7 +69,7 @@ def temporary_folders() -> list[str]:
 
 @contextlib.contextmanager
 def removing(temp: os.PathLike[str]) -> Iterator[None]:
-    """At the end, or once this process is gone. If it dies, other plugins' folders go too."""
+    """Removes the folder at the end. If this process dies, other plugins' folders go with it."""
     with subprocess.Popen(
         [sys.executable, "-I", "-S", __file__, temp],
         stdin=subprocess.PIPE,

@@ -32,7 +32,7 @@ class References:
         self._check: Check = lambda: None
 
     def timed_by(self, check: Check) -> References:
-        """From now on, its waits call this."""
+        """Makes its waits call `check` from now on, and returns itself."""
         self._check = check
         return self
 
@@ -56,12 +56,12 @@ class References:
 
     @functools.cached_property
     def revisions(self) -> Revisions:
-        """Raises NoReference."""
+        """The revisions of the project's repository. Raises NoReference."""
         return Revisions(self._invocation, self.items, self._temp(), lambda: self._check())
 
     @functools.cached_property
     def other_python(self) -> Checkout:
-        """Raises NoReference."""
+        """The checkout with the named interpreter or releases. Raises NoReference."""
         if self._pins:
             files = {n: file for each in self.packages for n, file in each.old_files().items()}
             there = self._invocation.with_import_path(self.interpreter.import_path[:1])
@@ -81,7 +81,7 @@ class References:
 
     @functools.cached_property
     def packages(self) -> list[Package]:
-        """Those in which the other Python differs from this one."""
+        """The packages in which the other Python differs from this one."""
         return differing(self.interpreter.import_path, sys.path)
 
     @functools.cached_property

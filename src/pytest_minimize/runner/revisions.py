@@ -69,7 +69,7 @@ class Revisions:
         return Checkout(there, Copy(folder, self._temp, self.root))
 
     def copy_what_is_linked(self) -> bool:
-        """Copies it in full, for code that is not Python. Returns False if nothing was linked."""
+        """Copies linked paths in full, for other languages. Returns whether there were any."""
         links = self.today.base.links
         had_any = bool(links)
         for place in list(links):
@@ -85,7 +85,7 @@ class Revisions:
         raise NoReference("it is neither a revision here nor an executable file")
 
     def differences(self, commit: str) -> dict[str, Difference]:
-        """Less the tests, which stay today's."""
+        """Returns the files in which the commit differs, less the tests, which stay today's."""
         found = self.repository.differences(commit)
         return {name: each for name, each in found.items() if not self.is_test(name, each)}
 
@@ -95,7 +95,7 @@ class Revisions:
         return is_theirs or str(path) in files or files.is_named_as_test(path.name)
 
     def extras(self, commit: str) -> set[str]:
-        """New data files and scripts, which today's test may need. A package's modules are none."""
+        """Returns the new data files and scripts, which today's test may need, but no modules."""
 
         def is_script(name: str) -> bool:
             package = f"{name.rpartition('/')[0]}/__init__.py".removeprefix("/")
@@ -106,7 +106,7 @@ class Revisions:
         return {name for name in new if not name.endswith(".py") or is_script(name)}
 
     def checkout(self, today: Checkout, commit: Commit, kept: Collection[str]) -> Checkout:
-        """The `kept` files stay today's."""
+        """Returns the commit as a checkout, in which the `kept` files stay today's."""
         older = {n: each.then for n, each in self.differences(commit.id).items() if n not in kept}
         contents = self.repository.contents({name: blob for name, blob in older.items() if blob})
         files = {name: contents.get(name) for name in older}
@@ -114,7 +114,7 @@ class Revisions:
 
 
 def _test_files(items: Collection[pytest.Item]) -> Iterator[Path]:
-    """Wherever pytest has found them. A module with a doctest is code under test."""
+    """Yields the files that hold the tests. A module with a doctest is code under test."""
     for item in items:
         if not (isinstance(item, pytest.DoctestItem) and item.path.suffix == ".py"):
             yield item.path
@@ -126,7 +126,7 @@ def _test_files(items: Collection[pytest.Item]) -> Iterator[Path]:
 
 
 def _moves(checkout: Path, copy: Path, paths: Iterable[str | Path]) -> dict[str, str]:
-    """The checkout comes first. It has a further name for each link that leads into it."""
+    """Returns the checkout with its copy, and then each link that leads into the checkout."""
     moves = {str(checkout): str(copy)}
     for path in (Path(os.path.abspath(each)) for each in paths):
         for folder in () if path.is_relative_to(checkout) else (*reversed(path.parents), path):
@@ -137,7 +137,7 @@ def _moves(checkout: Path, copy: Path, paths: Iterable[str | Path]) -> dict[str,
 
 
 def import_roots(checkout: Path) -> Iterator[str]:
-    """The folders from which the project's packages are imported, however they are installed."""
+    """Yields the folders that the project's packages come from, however they are installed."""
     for name, file in imported_modules():
         if name.startswith("pytest_minimize"):
             continue

@@ -93,7 +93,7 @@ class Runner:
 
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:
-        """Meanwhile, every scenario has to be one that really ran, and goes unguarded."""
+        """Lets scenarios go unguarded meanwhile. Each has to be one that really ran."""
         self._is_learning = True
         try:
             yield
@@ -104,7 +104,7 @@ class Runner:
     def run(
         self, scenario: Scenario, watch: Watch = _NOTHING_MORE, *, fresh: bool = False
     ) -> Observation:
-        """Raises one of SETBACKS if there is no observation to be had.
+        """Returns what a rerun of the scenario showed, or raises one of SETBACKS.
 
         With `fresh`, nothing has run in its process before.
         """
@@ -149,17 +149,17 @@ class Runner:
         self._there.lanes, self._checkout = [], None
 
     def run_guarded(self, order: Scenario) -> Observation:
-        """An order that is no part of the real one, so that the guard has nothing more to learn."""
+        """Runs an order that is no part of the real one, so the guard has nothing more to learn."""
         self._take_turn(None)
         allowed = None if self._task.settings.unguarded else self.orders.footprint
         return self.orders.run(self.launcher, order, _NOTHING_MORE, allowed)
 
     def is_clean(self, observation: Observation) -> bool:
-        """No other rerun can have had a hand in it."""
+        """Returns whether no other rerun can have had a hand in the observation."""
         return observation.is_first and self.launcher.fresh and self.width == 1
 
     def expect(self, reruns: Iterable[tuple[Scenario, Watch]], *, soon: bool) -> None:
-        """It may start these now."""
+        """Announces reruns that are likely to be asked for, so that they can start now."""
         if self._pool:
             self._pool.expect([((s.key, w), self._request(s, w)) for s, w in reruns], soon=soon)
 
@@ -168,7 +168,7 @@ class Runner:
             self._pool.change_course()
 
     def widen(self, reproduces: Callable[[Observation], bool]) -> None:
-        """To as many lanes as --minimize-jobs asks for, if the unchanged test can stand them."""
+        """Opens as many lanes as --minimize-jobs asks for, if the unchanged test can stand them."""
         settings, side = self._task.settings, self._here
         if settings.jobs == 1:
             return
@@ -194,7 +194,7 @@ class Runner:
                 self._pool = Pool(lanes, functools.partial(self._work, side))
 
     def isolate(self) -> bool:
-        """First from the other lanes, then from earlier reruns. False if there is no further step.
+        """Isolates reruns from other lanes, or else from earlier reruns. Returns whether it could.
 
         In pytest's own process, that only sets the higher-scoped fixtures up again.
         """
@@ -205,17 +205,17 @@ class Runner:
         return not was_isolated
 
     def isolate_checkouts(self) -> bool:
-        """False if it is so already."""
+        """Gives each rerun in a checkout a fresh process. Returns False if that is so already."""
         side = self._there
         was_isolated, side.is_isolated = self.is_isolated or side.is_isolated, True
         return not was_isolated
 
     def tear_down_all(self) -> None:
-        """From now on, the teardown of higher-scoped fixtures is part of each rerun."""
+        """Makes the teardown of higher-scoped fixtures a part of each rerun from now on."""
         self.tears_down_all = self.is_isolated = True
 
     def learn_teardown(self) -> None:
-        """If the guard had to step in there. A replay may touch what that teardown does."""
+        """Learns a teardown that the guard had to stop, since a replay may touch what it does."""
         if self._teardown_was_refused and self._original:
             self.tear_down_all()
             with contextlib.suppress(*SETBACKS), self.learning():
@@ -335,9 +335,9 @@ class Runner:
     def _lost_for_good(
         self, lane: Lane, request: Request, spoiler: Observation, check: Check
     ) -> str | None:
-        """A candidate may change a file if the unchanged test then makes it again, as an output.
+        """Returns a file that the candidate has spoilt, and the unchanged test does not make again.
 
-        Otherwise it is no result, since its standalone file would destroy that data.
+        Such a candidate is no result, since its standalone file would destroy that data.
         """
         if not spoiler.spoilt:
             return None

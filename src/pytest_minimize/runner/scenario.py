@@ -49,11 +49,11 @@ class Scenario:
 
     @functools.cached_property
     def tests(self) -> list[int]:
-        """The earlier ones."""
+        """The positions of the earlier tests."""
         return [part for part in self.earlier if isinstance(part, int)]
 
     def simpler_than(self, other: Scenario) -> bool:
-        """One edit changes the earlier parts, or else one test."""
+        """Returns whether it is simpler by one edit, to the earlier parts or else to one test."""
         if self.earlier != other.earlier:
             return (len(self.earlier), len(self.tests)) < (len(other.earlier), len(other.tests))
         if self.variants.keys() != other.variants.keys():  # a test that is open to edits
@@ -139,7 +139,7 @@ class Observation:
         return self.ending is Ending.PASSED
 
     def excusing(self, skipped_subtests: int) -> Observation:
-        """As a pass, if it skipped no more subtests than the real run did."""
+        """Returns it as a pass, if it skipped no more subtests than the real run did."""
         is_excused = self.ending is Ending.SKIPPED and 0 < self.skipped_subtests <= skipped_subtests
         return replace(self, ending=Ending.PASSED) if is_excused else self
 

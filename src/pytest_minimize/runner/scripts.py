@@ -31,7 +31,7 @@ _SLACK, _SHORTEST_LIMIT, _GRACE_SECONDS = 5, 1.0, 0.5
 
 
 class Scripts:
-    """Each script gets a process of its own, in which the `modules` have been imported."""
+    """Runs each script in a process of its own, in which the `modules` have been imported."""
 
     def __init__(self, task: Task, checkout: Checkout | None, modules: Iterable[str] = ()) -> None:
         self._task, self._checkout = task, checkout
@@ -52,7 +52,7 @@ class Scripts:
         self._job = Job((address,), (), (file,), task.run.settings, invocation.protection)
 
     def run(self, script: str) -> Tried | None:
-        """Returns None if it did not get to its last statement, hung, or was stopped."""
+        """Returns how the script ended, or None if it hung, was stopped or ended early."""
         deadline = self._task.deadline
         deadline.check()
         if self._checkout:

@@ -16,11 +16,11 @@ from .. import system
 
 
 class OutOfTime(pytest.fail.Exception):  # type: ignore[misc,name-defined]
-    """`except Exception` does not catch this, while pytest's teardown goes on after it."""
+    """Ends a rerun. `except Exception` does not catch it, and pytest's teardown still runs."""
 
 
 class Alarm:
-    """Rung from outside the process where that is possible: tests freeze and patch clocks."""
+    """Ends a rerun. It is rung from outside where that is possible, since tests patch clocks."""
 
     def __init__(self) -> None:
         self.rang = False
@@ -65,7 +65,7 @@ class Alarm:
 
 @contextlib.contextmanager
 def catching_signals(handle: Callable[[str], bool]) -> Iterator[None]:
-    """A signal for which `handle` returns False takes the course that it would have taken."""
+    """Gives signals to `handle` meanwhile. If that returns False, one takes its usual course."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

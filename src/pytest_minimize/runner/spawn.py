@@ -78,7 +78,7 @@ class Child:
         session: Session | None = None,
         orders: socket.socket | None = None,
     ) -> None:
-        """It is forked from the `template`, if there is one.
+        """Starts the pytest, as a fork of the `template` if there is one.
 
         With a socket for `orders`, it leaves a template of its own: after it has collected the
         tests of its job, or at once if it gets none.
@@ -171,7 +171,7 @@ class Child:
         return channel.await_message(lambda: self._check_alive(check, channel))
 
     def _accept(self, check: Check) -> Channel:
-        """A caller without the token is ignored."""
+        """Returns the channel to the child. A caller without the token is ignored."""
         self._listener.settimeout(TICK)
         while True:
             with contextlib.suppress(TimeoutError):

@@ -122,7 +122,7 @@ class Stage:
         return replace(observation, spoilt=spoilt, is_last=observation.is_last or not is_reset)
 
     def close(self, allowed: Footprint | None) -> bool:
-        """Tear everything down. False if the guard had to step in."""
+        """Tears everything down. Returns False if the guard had to step in."""
         replay_guard = self._replay_guard or ReplayGuard([self.temp])
         replay_guard.allowed = allowed.destroyed() if allowed else ()
         check = checking(replay_guard.check) if allowed else contextlib.nullcontext()

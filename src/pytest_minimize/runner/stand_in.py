@@ -16,7 +16,7 @@ VARIABLE = "PYTEST_MINIMIZE_STAND_IN"
 
 
 class StandIn:
-    """A plugin. The file is collected in the place of whatever test module pytest is given."""
+    """A plugin that collects the file in the place of whatever test module pytest is given."""
 
     def __init__(self, file: Path) -> None:
         self._file = file

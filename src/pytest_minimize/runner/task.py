@@ -95,7 +95,7 @@ class FailedTest:
 
     @property
     def failure(self) -> Failure:
-        """The first failure is the one to keep: later ones often follow from it."""
+        """The first failure, which is the one to keep: later ones often follow from it."""
         return self.log.failures[0]
 
     def take_a_snapshot(self) -> None:
@@ -171,14 +171,14 @@ class Task:
 
     @property
     def has_only_a_share(self) -> bool:
-        """Of the total budget, which is less than its own."""
+        """Whether its share of the total budget is less than its own budget."""
         return self.deadline.budget < self.settings.budget
 
     def relative(self, paths: Iterable[str | Path]) -> list[str]:
         return [self.invocation.relative(Path(path)) for path in paths]
 
     def name_of(self, part: Part) -> str:
-        """As the user would type it, which a node id is not: plugins rewrite them."""
+        """Returns the name that a user would type. A node id will not do: plugins change them."""
         if isinstance(part, Path):
             return self.invocation.relative(part)
         address = self.history.address(part)
@@ -194,7 +194,7 @@ class Task:
         return as_moment(self.timestamp)
 
     def ways_to_rerun(self) -> Iterator[Launcher]:
-        """The quickest first."""
+        """Yields the launchers that can rerun the test, the quickest first."""
         isolation, fork = self.settings.isolation, self.launchers.fork
         if isolation == "none" and not self._holds_a_connection():
             if self.test.snapshot is None:
@@ -207,6 +207,6 @@ class Task:
             yield self.launchers.spawn
 
     def _holds_a_connection(self) -> bool:
-        """A rerun in this process could use it, and so reach the user's own database or server."""
+        """Returns whether a rerun in this process could use a connection to the user's data."""
         servers = self.invocation.protection.servers
         return bool(servers and (open_database(self.invocation.config) or to_old_servers(servers)))

@@ -58,7 +58,7 @@ class Template:
         return cls(ours)
 
     def prepare(self, content: object) -> None:
-        """Returns at once. The next fork waits until the work is done."""
+        """Orders work ahead, and returns at once. The next fork waits until it is done."""
         with self._lock, contextlib.suppress(OSError):
             self._orders.send(("prepare", content))
 

@@ -127,7 +127,7 @@ class Trials:
     def _with_servers_noted(
         self, whole: Observation, tests: dict[int, FailedTest], checkout: Checkout
     ) -> Observation:
-        """A test that has reached a server of the user's is never run again."""
+        """Notes the tests that reached a server of the user's, which are never run again."""
         reaching = dict(whole.reaching)
         if checkout.is_today and whole.footprint.engines and len(tests) == 1:
             reaching.setdefault(min(tests), sorted(whole.footprint.engines))
