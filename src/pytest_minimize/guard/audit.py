@@ -10,7 +10,7 @@ import socket
 import sys
 import traceback
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 from .. import events, system
@@ -62,7 +62,7 @@ class Command(NamedTuple):
 
 
 def refuse(message: str) -> NoReturn:
-    """`except Exception` does not catch this, while pytest's teardown goes on after it."""
+    """Raises an error that `except Exception` lets through, and after which teardown goes on."""
     if fail := getattr(sys.modules.get("pytest"), "fail", None):
         raise fail.Exception(message, pytrace=False)
     raise SystemExit(message)
@@ -86,7 +86,7 @@ _IS_WINDOWS = sys.platform == "win32"
 
 @contextlib.contextmanager
 def listening(listener: Listener, *, reads: bool = False) -> Iterator[None]:
-    """Only the latest listener hears."""
+    """Tells the listener of each action meanwhile, unless a later listener has taken over."""
     if events.subscribe(_READERS, _hook) and hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: events.announce("forked", ()))
     _listeners.append(entry := (listener, reads))
@@ -99,7 +99,7 @@ def listening(listener: Listener, *, reads: bool = False) -> Iterator[None]:
 
 @contextlib.contextmanager
 def checking(check: Listener) -> Iterator[None]:
-    """It hears before the listener does, and may refuse."""
+    """Shows each action to the check meanwhile. It comes before the listener, and may refuse."""
     _checks.append(check)
     try:
         yield
@@ -112,7 +112,7 @@ def is_listening(listener: Listener) -> bool:
 
 
 def stop_listening() -> None:
-    """For a fork of ours, which has its own guard."""
+    """Drops all listeners, for a fork of ours that gets its own guard."""
     _listeners.clear()
 
 
@@ -147,7 +147,7 @@ def _resolved(path: Any, folder: int | None, *, follow: bool) -> str:
 
 
 def _file(verb: Verb, path: Any, folder: int | None = None) -> Iterator[Action]:
-    """A link is followed by a write, but is itself what gets deleted or renamed."""
+    """Yields the action on a path. A write follows a link, and a deletion or a rename does not."""
     path = _resolved(path, folder, follow=verb not in (Verb.DELETE, Verb.CREATE))
     is_null = _NULL.fullmatch(path) if _IS_WINDOWS else path == real.devnull
     is_stream = is_null or path.startswith(("/dev/pts/", "/dev/tty", "/dev/fd/", "/proc/"))
@@ -167,10 +167,6 @@ def _rename(source: Any, target: Any, source_folder: int, target_folder: int) ->
     for action in _file(Verb.DELETE, target, target_folder):
         yield from _file(Verb.DELETE, source, source_folder)
         yield action._replace(verb=Verb.WRITE)
-
-
-def _link(source: Any, target: Any, source_folder: int, target_folder: int) -> Iterator[Action]:
-    yield from _file(Verb.CREATE, target, target_folder)
 
 
 def _database(name: Any) -> Iterator[Action]:
@@ -196,12 +192,12 @@ def _start(program: Any, command: Any, folder: Any, environment: Any) -> Iterato
 
 
 def _start_python(*_: object) -> Iterator[Action]:
-    """Its command line names descriptors that are new each time, and says nothing of its work."""
+    """Yields a start without the command line, whose descriptors are new each time."""
     yield Action(Verb.START, MULTIPROCESSING, Command([], "", dict(real.environ)))
 
 
 def _create_process(program: Any, command: Any, folder: Any) -> Iterator[Action]:
-    """Popen has an event of its own, so this is only for multiprocessing."""
+    """Yields a start only for multiprocessing, since Popen has an event of its own."""
     if sys._getframe(3).f_globals.get("__name__", "").startswith("multiprocessing."):
         yield from _start_python()
 
@@ -218,17 +214,12 @@ def _look_up(host: Any, port: Any = None, *_: object) -> Iterator[Action]:
         yield Action(Verb.LOOK_UP, name, port)
 
 
-def _signal(pid: int, number: int) -> Iterator[Action]:
+def _signal(kind: str, pid: int, number: int) -> Iterator[Action]:
     if number and not (pid > 0 and system.is_own_process(pid)):
-        yield Action(Verb.SIGNAL, f"process {pid} with {int(number)}")
+        yield Action(Verb.SIGNAL, f"{kind} {pid} with {int(number)}")
 
 
-def _signal_group(group: int, number: int) -> Iterator[Action]:
-    if number and not (group > 0 and system.is_own_process(group)):
-        yield Action(Verb.SIGNAL, f"process group {group} with {int(number)}")
-
-
-_READERS: dict[str, Callable[..., Iterator[Action]]] = {
+_READERS: dict[str, Callable[..., Iterable[Action]]] = {
     "open": _open,
     "os.truncate": lambda path, _: _file(Verb.WRITE, path),
     "os.remove": lambda path, folder: _file(Verb.DELETE, path, folder),
@@ -236,7 +227,7 @@ _READERS: dict[str, Callable[..., Iterator[Action]]] = {
     "shutil.rmtree": lambda path, folder=None: _file(Verb.DELETE_TREE, path, folder),
     "os.rename": _rename,
     "os.mkdir": lambda path, *rest: _file(Verb.CREATE, path, rest[-1]),
-    "os.link": _link,
+    "os.link": lambda source, target, _, folder: _file(Verb.CREATE, target, folder),
     "os.symlink": lambda source, target, folder: _file(Verb.CREATE, target, folder),
     "os.chmod": lambda path, *rest: _file(Verb.ALTER, path, rest[-1]),
     "os.chown": lambda path, *rest: _file(Verb.ALTER, path, rest[-1]),
@@ -255,20 +246,18 @@ _READERS: dict[str, Callable[..., Iterator[Action]]] = {
     "os.startfile": lambda path, _: _start(None, path, None, None),
     "_winapi.CreateProcess": _create_process,
     MULTIPROCESSING: _start_python,
-    "os.fork": lambda: iter([Action(Verb.FORK, "")]),
-    "os.forkpty": lambda: iter([Action(Verb.FORK, "")]),
-    "forked": lambda: iter([Action(Verb.FORK, "", True)]),
-    "os.kill": _signal,
-    "os.killpg": _signal_group,
+    "os.fork": lambda: [Action(Verb.FORK, "")],
+    "os.forkpty": lambda: [Action(Verb.FORK, "")],
+    "forked": lambda: [Action(Verb.FORK, "", True)],
+    "os.kill": lambda *given: _signal("process", *given),
+    "os.killpg": lambda *given: _signal("process group", *given),
     "socket.connect": lambda *given: _address(Verb.CONNECT, *given),
     "socket.sendto": lambda *given: _address(Verb.CONNECT, *given),
     "socket.sendmsg": lambda *given: _address(Verb.CONNECT, *given),
-    CONNECTED: lambda server: iter([Action(Verb.HAVE_CONNECTED, str(server), server)]),
+    CONNECTED: lambda server: [Action(Verb.HAVE_CONNECTED, str(server), server)],
     "socket.bind": lambda *given: _address(Verb.LISTEN, *given),
     "socket.getaddrinfo": _look_up,
     "socket.gethostbyname": _look_up,
-    "os.putenv": lambda name, value: iter(
-        [Action(Verb.SET, real.fsdecode(name), real.fsdecode(value))]
-    ),
-    "os.unsetenv": lambda name: iter([Action(Verb.UNSET, real.fsdecode(name))]),
+    "os.putenv": lambda name, value: [Action(Verb.SET, real.fsdecode(name), real.fsdecode(value))],
+    "os.unsetenv": lambda name: [Action(Verb.UNSET, real.fsdecode(name))],
 }

@@ -111,7 +111,7 @@ class PrivateFiles:
             overlay.give_up_all(path, [file for file in in_use if disk.is_inside(file, path)])
 
     def before_change_in_place(self, path: str) -> None:
-        """For a call that has got past the wrappers, as through a reference that was kept."""
+        """Saves a path for a call that has got past the wrappers, as through a kept reference."""
         if claimed := self.overlay.claim_of(path):
             self.show([claimed], is_lasting=False)
         if self.rules.copies_new_files or disk.status(path):
@@ -119,7 +119,7 @@ class PrivateFiles:
             self._replace(path, None, is_shared=True)
 
     def after_rerun(self) -> None:
-        """Notes what it has changed."""
+        """Notes what the rerun has changed."""
         self.overlay.catch_up()
         self.remove_what_others_made()
         self.seen.rewritten |= {p for p, was in self._shown.items() if disk.contents(p) != was}
@@ -142,7 +142,7 @@ class PrivateFiles:
         return {p: disk.read(copy) if paths.isfile(copy) else None for p, copy in located}
 
     def lay_out(self, contents: Mapping[str, bytes | None]) -> None:
-        """As if a rerun had left these."""
+        """Gives the copies these contents, as if a rerun had left them."""
         for path, content in sorted(contents.items()):
             self.claim(path, Use.CHANGE)
             if (copy := self.overlay.locate(path)) != path:
@@ -154,24 +154,21 @@ class PrivateFiles:
                             disk.write_all(file, content)
 
     def remove_what_others_made(self) -> None:
-        """A file that native code or a program made for the test, and that the test has deleted.
+        """Removes each real file that native code or a program made, and the test has deleted.
 
         One that it only found in a listing is more likely somebody else's.
         """
         overlay, old = self.overlay, self._old | (self.rules.allowed or self.seen).found
         listed = functools.cache(lambda: {overlay.resolve(p, follow=True)[0] for p in self._listed})
         for path in overlay.outermost():
-            is_gone = not disk.status(overlay.copy_of(path)) and disk.status(path)
+            if disk.status(overlay.copy_of(path)) or not disk.status(path):
+                continue
+            is_named = self.has_started_a_program or paths.dirname(path) not in listed()
             is_shown = any(disk.is_inside(path, p) or disk.is_inside(p, path) for p in self._shown)
-            is_named = is_gone and (
-                self.has_started_a_program or paths.dirname(path) not in listed()
-            )
-            if is_named and path not in old and not is_shown:
-                if overlay.claims[path] is not Use.DATABASE and all(
-                    map(self._is_new, disk.tree(path))
-                ):
-                    disk.remove(path)
-                    overlay.give_up_all(path)
+            is_kept = is_shown or path in old or overlay.claims[path] is Use.DATABASE
+            if is_named and not is_kept and all(map(self._is_new, disk.tree(path))):
+                disk.remove(path)
+                overlay.give_up_all(path)
 
     def _replace(self, path: str, version: str | None, *, is_shared: bool) -> None:
         protection = self.rules.protection

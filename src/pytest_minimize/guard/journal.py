@@ -41,7 +41,7 @@ class Journal(NamedTuple):
     only_in: str | None = None  # other code may replace nothing outside its own folder
 
     def replace(self, path: str, version: str | None, runner: str, *, is_shared: bool) -> None:
-        """Raises CannotCopy. With no version, it only saves a path that is about to be changed."""
+        """Saves the real path, and puts any `version` in its place. Raises CannotCopy."""
         if self.only_in and not disk.is_inside(path, self.only_in):
             raise CannotCopy(f"{path}, which is outside the copy of the checkout")
         if disk.is_inside(self.folder, path):
@@ -50,7 +50,7 @@ class Journal(NamedTuple):
         left = None if version is None else disk.contents(version)
         entry = JournalEntry(name, runner, self.owner, left, is_shared, self.root)
         try:
-            with self._opened():
+            with self.opened():
                 self._add(entry, path, version)
         except (OSError, CannotCopy) as error:
             cause = getattr(error, "strerror", None) or error
@@ -59,13 +59,13 @@ class Journal(NamedTuple):
     def put_back(self, runner: str | None = None) -> None:
         """Puts back what one runner has replaced, or else what any of this pytest's has."""
         if disk.status(self.folder):
-            with contextlib.suppress(OSError), self._opened():
+            with contextlib.suppress(OSError), self.opened():
                 entries = self.entries()
                 own = (h for h, e in entries.items() if e and e.owner == self.owner)
                 self.undo([h for h in own if runner in (None, getattr(entries[h], "runner", None))])
 
     def entries(self) -> dict[str, JournalEntry | None]:
-        """Returns each by its folder, the latest first. One that cannot be read is None."""
+        """Returns the entries by their folders, the latest first. An unreadable one is None."""
         found: dict[str, JournalEntry | None] = {}
         for name in sorted(real.listdir(self.folder), reverse=True):
             if disk.is_folder(home := paths.join(self.folder, name)):
@@ -92,7 +92,7 @@ class Journal(NamedTuple):
         return done
 
     def keep_aside(self, version: str, path: str) -> None:
-        """Moves it to a folder that the user is told of. Equal versions are kept once."""
+        """Moves a version to a folder that the user is told of. Equal ones are kept once."""
         digest = sha256(dumps(disk.contents(version), sort_keys=True).encode()).hexdigest()[:8]
         _make_hidden(self.aside)
         target = paths.join(self.aside, f"{digest}-{paths.basename(path)}")
@@ -102,24 +102,16 @@ class Journal(NamedTuple):
             disk.move(version, target)
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[None]:
+    def opened(self) -> Iterator[None]:
         # The journal itself comes and goes, so the lock is on the folder that holds it.
-        with (
-            disk.locked(paths.dirname(self.folder))
-            if os.name == "posix"
-            else contextlib.nullcontext()
-        ):
+        holder = paths.dirname(self.folder)
+        with disk.locked(holder) if os.name == "posix" else contextlib.nullcontext():
             try:
                 yield
             finally:
                 with contextlib.suppress(OSError):
                     if not self.entries():
                         disk.remove(self.folder)
-
-    @contextlib.contextmanager
-    def being_repaired(self) -> Iterator[dict[str, JournalEntry | None]]:
-        with self._opened():
-            yield self.entries()
 
     def _add(self, entry: JournalEntry, path: str, version: str | None) -> None:
         _make_hidden(self.folder)

@@ -30,7 +30,7 @@ class Starts:
         self._thread = threading.local()
 
     def begin_rerun(self) -> None:
-        """Children that still run follow the rules of this rerun."""
+        """Gives the rules of this rerun to the children that still run."""
         self.has_written = False
         if disk.status(paths.join(self._guard.rules.folder, "rules")):
             self._prepare_children()
@@ -39,11 +39,9 @@ class Starts:
         if self.has_children:
             _set_for_children(real.environ)
 
-    def note_port(self, port: int) -> None:
-        self.own_ports.add(port)
-
     @contextlib.contextmanager
     def starting(self, options: dict[str, Any]) -> Iterator[None]:
+        """Surrounds the making of a Popen, and may change its arguments, `args` among them."""
         guard = self._guard
         if not guard.is_listening:
             yield
@@ -99,6 +97,7 @@ class Starts:
                     guard.note_server(guard.reach.name_of(server))
 
     def note_input(self, pid: int, data: Any) -> None:
+        """Hears that a child is being given something to read."""
         if self._guard.rules.allowed is None:
             self._feeding.update(audit.running_lines())
         if data and pid in self._unwatched and self._guard.is_listening:
@@ -139,7 +138,7 @@ class Starts:
         self._guard.judge(Effect(Verb.FEED, f"{program}{PRIVATE}{digest}"))
 
     def _send_to_copies(self, options: dict[str, Any]) -> None:
-        """Changes the arguments of a Popen."""
+        """Changes the arguments of a Popen so that they lead to the rerun's copies."""
         files, given = self._guard.files, options.get("args")
         start = paths.join(real.getcwd(), real.fsdecode(options.get("cwd") or ""))
         folder = files.overlay.resolve(start, follow=True)[0]
@@ -152,7 +151,7 @@ class Starts:
             self._show_files([claimed])
 
     def _show_files(self, claimed: list[str] | None = None) -> None:
-        """A program that has no guard would read the real files, and act on what they say."""
+        """Puts copies at their real paths, which a program with no guard would read and act on."""
         files = self._guard.files
         files.overlay.catch_up()
         files.show(claimed or files.overlay.outermost(), is_lasting=self._guard.life is Life.RUNNER)
@@ -164,7 +163,7 @@ class Starts:
             write_rules(guard.rules._replace(own_ports=frozenset(self.own_ports)))
 
     def _log_start(self, pid: int, command: str, *, is_fed: bool) -> None:
-        """With no command, the child is known to be guarded."""
+        """Logs the start of a child. With no command, the child is known to be guarded."""
         program, life = paths.basename(command.partition(" ")[0]), self._guard.life
         is_fed = is_fed or (self.has_written and life is Life.TEST)
         self._guard.log.add(Entry.STARTED, pid, pid and start_time(pid), life, program, is_fed)
@@ -177,7 +176,7 @@ def _file_behind(stream: Any) -> list[str]:
 
 
 def _set_for_children(variables: Mapping[str, str]) -> None:
-    """Children inherit these, while the test does not see them in os.environ."""
+    """Sets the guard's variables for children to inherit, while os.environ does not show them."""
     with events.unheard:
         for name in ("PYTHONPATH", VARIABLE):
             if name in variables:

@@ -16,7 +16,7 @@ def can_set_the_clock() -> bool:
 
 
 def as_moment(timestamp: float) -> str:
-    """Returns it in local time, with its offset."""
+    """Returns the timestamp in local time, with its offset."""
     return str(datetime.datetime.fromtimestamp(int(timestamp)).astimezone())
 
 
@@ -25,7 +25,5 @@ def at_that_moment(moment: str | None) -> contextlib.AbstractContextManager[obje
         return contextlib.nullcontext()
     with events.unheard:
         travel = importlib.import_module("time_machine").travel
-    return cast(
-        "contextlib.AbstractContextManager[object]",
-        travel(datetime.datetime.fromisoformat(moment).timestamp()),
-    )
+    timestamp = datetime.datetime.fromisoformat(moment).timestamp()
+    return cast("contextlib.AbstractContextManager[object]", travel(timestamp))

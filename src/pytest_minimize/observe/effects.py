@@ -95,7 +95,7 @@ class Watcher:
         seeded = self._seeded_draws
 
         def profile(frame: types.FrameType, event: str, function: Any) -> None:
-            """This runs for each of millions of calls, so `place_of` is written out."""
+            """Hears of each of millions of calls, which is why `place_of` is written out."""
             if event == "c_call":
                 self._native_calls += 1
                 if self._native_calls > _MOST_NATIVE_CALLS:
@@ -119,7 +119,7 @@ class Watcher:
             sys.setprofile(previous if callable(previous) else None)
 
     def still_changed(self) -> set[str]:
-        """The globals that are not as the test found them."""
+        """Returns the globals that are not as the test found them."""
         changed = {name for effects in self.effects.values() for name in effects.globals}
         first = (self._first[name] for name in changed)
         return {g.name for g, was in first if self._snapshots.of(g.value).digest != was.digest}
@@ -129,7 +129,7 @@ class Watcher:
         return self._snapshots.names_of_sets
 
     def hear(self, frame: types.FrameType, event: str, function: Any = None) -> bool:
-        """An event of tracing or profiling. True if it has to hear of the frame's lines too."""
+        """Takes an event of tracing or profiling. Returns whether it needs the frame's lines."""
         try:
             if event == "call":
                 return self._enter(frame)
@@ -159,9 +159,8 @@ class Watcher:
         if owner is not Owner.TEST and code.co_name not in _NOTABLE and "<" not in code.co_filename:
             self.known.add(place_of(frame))
         is_example = code.co_filename.startswith("<doctest ") and code.co_name == "<module>"
-        if owner is not Owner.TEST or not (
-            is_example or "<" not in code.co_name + code.co_filename
-        ):
+        is_named = "<" not in code.co_name + code.co_filename
+        if owner is not Owner.TEST or not (is_example or is_named):
             return False
         self._forget()
         self._stack.append(running := _Running(frame))
@@ -256,10 +255,8 @@ class Watcher:
             if frame is not running.frame:
                 running.effects.names_a_collection |= issubclass(type(found.value), _COLLECTIONS)
             if found.name not in running.globals:
-                running.globals[found.name] = pair = (
-                    found,
-                    self._snapshots.of(found.value, found.key),
-                )
+                pair = found, self._snapshots.of(found.value, found.key)
+                running.globals[found.name] = pair
                 self._first.setdefault(found.name, pair)
 
     def _note_call(self, running: _Running, frame: types.FrameType, owner: Owner) -> None:
@@ -361,7 +358,7 @@ class Watcher:
 
 
 def place_of(frame: types.FrameType) -> object:
-    """It is asked for each call, so it does without `f_code` and `id`, which raise audit events."""
+    """Returns the frame's module and line, without `f_code` or `id`, which raise audit events."""
     return frame.f_globals.get("__name__"), frame.f_lineno
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import pytest
 
+from ..guard.patching import swapped
 from ..paths import is_standard
 from ..steps.code import Line
 from .effects import Watcher
@@ -44,11 +45,11 @@ class Trace:
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
-        known, ours = self._watcher.known if self._watcher else set(), self._modules
-        others = self._other_modules
+        watcher, ours, others = self._watcher, self._modules, self._other_modules
+        known = watcher.known if watcher else set()
 
         def call(frame: types.FrameType, event: str, argument: object) -> Any:
-            """This runs for each of millions of calls, so `place_of` is written out."""
+            """Hears of each of millions of calls, which is why `place_of` is written out."""
             if (module := frame.f_globals.get("__name__")) in others:
                 return None
             if (module, frame.f_lineno) in known:
@@ -59,9 +60,7 @@ class Trace:
         previous = sys.gettrace()
         sys.settrace(call)
         try:
-            with (
-                self._watcher.hearing_native_calls() if self._watcher else contextlib.nullcontext()
-            ):
+            with watcher.hearing_native_calls() if watcher else contextlib.nullcontext():
                 yield
         finally:
             sys.settrace(previous)
@@ -96,7 +95,7 @@ class Trace:
 
 @contextlib.contextmanager
 def untraced() -> Iterator[None]:
-    """For our own work in the middle of a watched rerun, which would be five times slower."""
+    """Pauses tracing for our own work in a watched rerun, which would be five times slower."""
     trace, profile = sys.gettrace(), sys.getprofile()
     sys.settrace(None)
     sys.setprofile(None)
@@ -109,7 +108,7 @@ def untraced() -> Iterator[None]:
 
 @contextlib.contextmanager
 def variables_noted(read: dict[str, str], unset: Collection[str]) -> Iterator[None]:
-    """Notes those that are read with the value that the process was given."""
+    """Notes in `read` each variable that is read with the value that the process was given."""
     kind: Any = type(os.environ)
     look_up = kind.__getitem__
     removed = {name: os.environ.pop(name) for name in unset if name in os.environ}
@@ -121,11 +120,10 @@ def variables_noted(read: dict[str, str], unset: Collection[str]) -> Iterator[No
             read[name] = value
         return value
 
-    kind.__getitem__ = noting
     try:
-        yield
+        with swapped(kind, "__getitem__", noting):
+            yield
     finally:
-        kind.__getitem__ = look_up
         os.environ.update(removed)
 
 

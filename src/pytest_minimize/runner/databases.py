@@ -10,7 +10,7 @@ import json
 import os
 import sys
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ import pytest
 
 from .. import events, system
 from ..guard import disk
+from ..guard.patching import swapped
 from ..guard.rules import Protection
 from ..paths import is_installed
 from ..values.kinds.opaque import without_addresses
@@ -29,7 +30,7 @@ _LEDGER = "ledger"  # of the databases that may have to be dropped, since a runn
 
 
 class OwnDatabases:
-    """A plugin. On PostgreSQL, a migrated database is kept, and later processes get copies."""
+    """A plugin that renames the test databases. On PostgreSQL, later ones copy a migrated one."""
 
     def __init__(self, config: pytest.Config, protection: Protection) -> None:
         self._folder = protection.databases
@@ -50,7 +51,7 @@ class OwnDatabases:
 
     @functools.cached_property
     def _number(self) -> int:
-        """The lowest that no live process has, so that a killed run leaves few names behind."""
+        """The lowest number that no live process has, so that a killed run leaves few names."""
         number = 0
         with events.unheard:
             while not system.try_to_lock(
@@ -68,9 +69,8 @@ class OwnDatabases:
         connection.settings_dict["TEST"]["NAME"] = name
         self._note(connection, name, None)
         if connection.vendor == "postgresql":
-            creation.create_test_db = functools.partial(
-                self._create, connection, creation.create_test_db
-            )
+            create = creation.create_test_db
+            creation.create_test_db = functools.partial(self._create, connection, create)
 
     def _create(self, connection: Any, create: Any, *given: Any, **options: Any) -> Any:
         with events.unheard:
@@ -78,7 +78,9 @@ class OwnDatabases:
             kept = {key: name for _, name, key in _entries(self._folder) if key}
         if schema in kept:
             connection.settings_dict["TEST"]["TEMPLATE"] = kept[schema]
-            with _no_commands():
+            management = importlib.import_module("django.core.management")
+            # Django would run `migrate`, which takes a while even if it has nothing to do.
+            with swapped(management, "call_command", lambda *_, **__: None):
                 return create(*given, **options)
         name = create(*given, **options)
         if len(kept) < _MOST_KEPT:
@@ -121,19 +123,11 @@ def _schema(connection: Any) -> str:
     return hashlib.sha256(without_addresses(ascii(parts)).encode()).hexdigest()
 
 
-@contextlib.contextmanager
-def _no_commands() -> Iterator[None]:
-    """Meanwhile, Django runs no `migrate`, which takes a while even if it has nothing to do."""
-    management: Any = importlib.import_module("django.core.management")
-    call, management.call_command = management.call_command, lambda *_, **__: None
-    try:
-        yield
-    finally:
-        management.call_command = call
-
-
 def may_share_one(config: pytest.Config) -> bool:
-    """The guard does not see a native driver connect, but each declares its DB-API level."""
+    """Returns whether a driver may have reached a database that is not this process's own.
+
+    The guard does not see a native driver connect, but each declares its DB-API level.
+    """
     modules = list(sys.modules.items())
     drivers = (name for name, each in modules if "apilevel" in getattr(each, "__dict__", ()))
     return _HAS_ITS_OWN not in config.stash and any("sqlite" not in name for name in drivers)

@@ -20,6 +20,7 @@ import pytest
 
 from .. import internals
 from ..guard import guard
+from ..guard.patching import swapped
 from ..options import ORDERS_VARIABLE
 from ..paths import STANDARD_LIBRARY, imported_modules, is_installed, is_standard
 from . import reaper
@@ -127,12 +128,12 @@ def _start_of_the_standard_path() -> int:
 
 
 class _NeedsTheProject(BaseException):
-    """A library could catch an ordinary exception, and go on with a wrong default."""
+    """Ends an import. A library could catch an ordinary exception, and take a wrong default."""
 
 
 @contextlib.contextmanager
 def _without_the_project(libraries: Libraries) -> Iterator[None]:
-    """Meanwhile, an import fails if it depends on anything that a fork is yet to set up."""
+    """Makes an import fail meanwhile if it depends on anything that a fork is yet to set up."""
     environment: Any = type(os.environ)
     look_up = environment.__getitem__
 
@@ -147,11 +148,10 @@ def _without_the_project(libraries: Libraries) -> Iterator[None]:
         return look_up(self, name)
 
     sys.meta_path.insert(0, finder := Finder())
-    environment.__getitem__ = variable
     try:
-        yield
+        with swapped(environment, "__getitem__", variable):
+            yield
     finally:
-        environment.__getitem__ = look_up
         sys.meta_path.remove(finder)
 
 
@@ -161,7 +161,7 @@ def _packages_of(name: str) -> list[str]:
 
 
 def _import(name: str) -> set[str]:
-    """Returns the outermost package that failed to import, if one did."""
+    """Imports a module. Returns the outermost package that failed to import, if one did."""
     try:
         importlib.import_module(name)
     except BaseException:

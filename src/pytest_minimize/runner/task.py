@@ -28,7 +28,7 @@ from .invocation import Invocation
 from .launchers import Launchers
 from .local import LocalLauncher
 from .process import Broken, Launcher
-from .protocol import Address, Carryover, Timeout
+from .protocol import Address, Carryover, Job, Timeout
 from .scenario import Part, Scenario
 from .signals import Interruption
 
@@ -95,7 +95,7 @@ class FailedTest:
 
     @property
     def failure(self) -> Failure:
-        """The first failure is the one to keep: later ones often follow from it."""
+        """The first failure, which is the one to keep: later ones often follow from it."""
         return self.log.failures[0]
 
     def take_a_snapshot(self) -> None:
@@ -138,6 +138,14 @@ class Run:
         expected = test.own_seconds + self.history.set_up_seconds(test.item)
         return Deadline(budget, self.interruption, show, expected, spent)
 
+    def job_for(self, order: Scenario, last: list[int], carryovers: Iterable[Carryover]) -> Job:
+        """Returns the job that runs the tests of the order, and then those at `last`."""
+        history, protection = self.history, self.invocation.protection
+        addresses = tuple(map(history.address, (*order.tests, *last)))
+        files = history.files_of(order, *last)
+        edited = frozenset(history.items[test].path for test in order.variants)
+        return Job(addresses, tuple(carryovers), files, self.settings, protection, edited)
+
     def may_rerun(self, position: int) -> bool:
         item = self.history.items[position]
         is_marked = item.get_closest_marker(MARKER) is not None
@@ -163,14 +171,14 @@ class Task:
 
     @property
     def has_only_a_share(self) -> bool:
-        """Of the total budget, which is less than its own."""
+        """Whether its share of the total budget is less than its own budget."""
         return self.deadline.budget < self.settings.budget
 
     def relative(self, paths: Iterable[str | Path]) -> list[str]:
         return [self.invocation.relative(Path(path)) for path in paths]
 
     def name_of(self, part: Part) -> str:
-        """As the user would type it, which a node id is not: plugins rewrite them."""
+        """Returns the name that a user would type. A node id will not do: plugins change them."""
         if isinstance(part, Path):
             return self.invocation.relative(part)
         address = self.history.address(part)
@@ -179,17 +187,14 @@ class Task:
     @property
     def timestamp(self) -> float:
         """When the test began in the real run."""
-        history = self.history
-        return history.began / 1e9 + sum(
-            history.seconds[n] for n in history.before(self.test.position)
-        )
+        return self.history.began / 1e9 + sum(self.history.seconds[n] for n in self.before)
 
     @property
     def moment(self) -> str:
         return as_moment(self.timestamp)
 
     def ways_to_rerun(self) -> Iterator[Launcher]:
-        """The quickest first."""
+        """Yields the launchers that can rerun the test, the quickest first."""
         isolation, fork = self.settings.isolation, self.launchers.fork
         if isolation == "none" and not self._holds_a_connection():
             if self.test.snapshot is None:
@@ -202,6 +207,6 @@ class Task:
             yield self.launchers.spawn
 
     def _holds_a_connection(self) -> bool:
-        """A rerun in this process could use it, and so reach the user's own database or server."""
+        """Returns whether a rerun in this process could use a connection to the user's data."""
         servers = self.invocation.protection.servers
         return bool(servers and (open_database(self.invocation.config) or to_old_servers(servers)))
