@@ -16,7 +16,6 @@ from ..values.builder import Builder
 from ..values.inputs import subset
 from ..values.intake import Intake, drop_unfaithful, take_in
 from ..values.originals import Held, KeptOriginals, Missing, require
-from ..values.shape import Splitter
 from ..values.signatures import parameters_of
 from .candidate import Candidate, Source, Survey
 from .source import Context, InputSource
@@ -27,29 +26,18 @@ _EXAMPLES = "hypothesis_explicit_examples"
 
 class Arguments:
     def __init__(
-        self, values: Mapping[str, Any], splitters: Sequence[Splitter], long_lived: Collection[str]
+        self, values: Mapping[str, Any], context: Context, long_lived: Collection[str] = ()
     ) -> None:
         """`long_lived` names the values from which higher-scoped fixtures are built."""
-        self.originals = KeptOriginals(dict(values), splitters, reused=True)
-        self._long_lived = long_lived
+        self.originals = KeptOriginals(dict(values), context.splitters, reused=True)
+        self._keep, self._long_lived = context.settings.keep, long_lived
         self._held = Held()
         self._intake: Intake | None = None
 
-    def intake(self, keep: Collection[str]) -> Intake:
+    def intake(self) -> Intake:
         if self._intake is None:
-            self._intake = take_in(self.originals, keep)
+            self._intake = take_in(self.originals, self._keep)
         return self._intake
-
-    def snapshot(self, keep: Collection[str]) -> None:
-        self.originals.may_construct = False
-        self.intake(keep)
-        self.originals.copy_everything()
-
-    def add_to(self, survey: Survey, source: Source, keep: Collection[str]) -> None:
-        drop_unfaithful(intake := self.intake(keep), self.originals)
-        survey.add(intake.inputs, source)
-        survey.left_whole |= intake.left_whole
-        survey.sizes |= intake.sizes
 
     def begin_rerun(self) -> None:
         self.originals.begin_rerun()
@@ -57,7 +45,7 @@ class Arguments:
             self.originals.discard_copies()
 
     def values(self, candidate: Candidate, varied: Collection[str]) -> dict[str, Any]:
-        """Every value, unmutated: from the candidate if it is varied, else the original."""
+        """Returns every value, unmutated: the candidate's if it is varied, else the original."""
         builder = Builder(candidate.inputs, self.originals)
         values = {}
         for name, original in self.originals.values.items():
@@ -70,39 +58,71 @@ class Arguments:
         return values
 
 
-class Parameters(InputSource):
+class ArgumentSource(InputSource):
+    """A source whose values exist before the test runs. A candidate uses one set of them."""
+
+    _sets: Sequence[Arguments]
+
+    def names(self) -> Collection[str]:
+        return self._sets[0].originals.values if self._sets else ()
+
+    def snapshot(self) -> None:
+        for arguments in self._sets:
+            arguments.originals.may_construct = False
+            arguments.intake()
+            arguments.originals.copy_everything()
+
+    def before_survey(self, survey: Survey) -> None:
+        if arguments := self._of(survey.original):
+            drop_unfaithful(intake := arguments.intake(), arguments.originals)
+            survey.add(intake.inputs, self.source)
+            survey.left_whole |= intake.left_whole
+            survey.sizes |= intake.sizes
+
+    def begin_rerun(self, candidate: Candidate) -> None:
+        arguments = self._of(candidate)
+        known = arguments.originals.values if arguments else ()
+        require(candidate.named(self.source), known, self.source)
+        if arguments:
+            arguments.begin_rerun()
+
+    def preview(self, candidate: Candidate, values: dict[str, Any]) -> None:
+        values |= self._values(candidate)
+
+    def discard_copies(self) -> None:
+        for arguments in self._sets:
+            arguments.originals.discard_copies()
+
+    def _of(self, candidate: Candidate) -> Arguments | None:
+        return self._sets[0]
+
+    def _values(self, candidate: Candidate) -> dict[str, Any]:
+        arguments = self._of(candidate)
+        return arguments.values(candidate, candidate.named(self.source)) if arguments else {}
+
+
+class Parameters(ArgumentSource):
     source = Source.PARAMETER
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         given = internals.parameters(context.item)
         long_lived = {name for name in given if internals.outlives_the_test(context.item, name)}
-        self._arguments = Arguments(given, context.splitters, long_lived)
+        self._sets = [Arguments(given, context, long_lived)]
         self._own = set(given) - long_lived
 
-    def snapshot(self) -> None:
-        self._arguments.snapshot(self.context.settings.keep)
+    def names(self) -> Collection[str]:
+        return ()  # pytest lists them among the fixtures
 
     def before_survey(self, survey: Survey) -> None:
-        self._arguments.add_to(survey, self.source, self.context.settings.keep)
+        super().before_survey(survey)
         survey.own |= self._own
-
-    def begin_rerun(self, candidate: Candidate) -> None:
-        require(candidate.named(self.source), self._arguments.originals.values, self.source)
-        self._arguments.begin_rerun()
-
-    def preview(self, candidate: Candidate, values: dict[str, Any]) -> None:
-        values |= self._arguments.values(candidate, candidate.named(self.source))
 
     @contextlib.contextmanager
     def applied(self, candidate: Candidate, item: pytest.Item) -> Iterator[None]:
-        values = self._arguments.values(candidate, candidate.named(self.source))
-        self.context.live.drop_stale(values)
+        self.context.live.drop_stale(values := self._values(candidate))
         internals.set_parameters(item, values)
         yield
-
-    def discard_copies(self) -> None:
-        self._arguments.originals.discard_copies()
 
 
 class Examples:
@@ -148,53 +168,30 @@ class Examples:
                 setattr(layer, _SETTINGS, settings)
 
 
-class ExampleArguments(InputSource):
+class ExampleArguments(ArgumentSource):
     source = Source.EXAMPLE
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._examples = examples = Examples(context.item)
-        self._arguments = [
-            Arguments(examples.arguments(n), context.splitters, ()) for n in range(len(examples))
-        ]
-
-    def names(self) -> Collection[str]:
-        return self._arguments[0].originals.values if self._arguments else ()
-
-    def snapshot(self) -> None:
-        for arguments in self._arguments:
-            arguments.snapshot(self.context.settings.keep)
+        self._sets = [Arguments(examples.arguments(n), context) for n in range(len(examples))]
 
     def before_survey(self, survey: Survey) -> None:
-        survey.examples = len(self._arguments)
-        if arguments := self._of(survey.original):
-            arguments.add_to(survey, self.source, self.context.settings.keep)
+        survey.examples = len(self._sets)
+        super().before_survey(survey)
 
     def begin_rerun(self, candidate: Candidate) -> None:
-        if candidate.example is not None and candidate.example >= len(self._arguments):
+        if candidate.example is not None and candidate.example >= len(self._sets):
             raise Missing("the test no longer has that @example")
-        arguments = self._of(candidate)
-        known = arguments.originals.values if arguments else ()
-        require(candidate.named(self.source), known, self.source)
-        if arguments:
-            arguments.begin_rerun()
-
-    def preview(self, candidate: Candidate, values: dict[str, Any]) -> None:
-        if arguments := self._of(candidate):
-            values |= arguments.values(candidate, candidate.named(self.source))
+        super().begin_rerun(candidate)
 
     def applied(
         self, candidate: Candidate, item: pytest.Item
     ) -> contextlib.AbstractContextManager[None]:
-        if (number := candidate.example) is None:
+        if candidate.example is None:
             return contextlib.nullcontext()
-        values = self._arguments[number].values(candidate, candidate.named(self.source))
-        return self._examples.pinned(number, values)
-
-    def discard_copies(self) -> None:
-        for arguments in self._arguments:
-            arguments.originals.discard_copies()
+        return self._examples.pinned(candidate.example, self._values(candidate))
 
     def _of(self, candidate: Candidate) -> Arguments | None:
         number = candidate.example
-        return None if number is None or number >= len(self._arguments) else self._arguments[number]
+        return None if number is None or number >= len(self._sets) else self._sets[number]

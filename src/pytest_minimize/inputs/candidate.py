@@ -23,21 +23,6 @@ class Source(enum.StrEnum):
     FILE = "file"  # or folder of the project, that is read while the test runs
     PATCH = "patch"  # what a mock hands out, as a decorator of the test says
 
-    @property
-    def is_argument(self) -> bool:
-        """The test is given it. It exists before the test runs, so a survey runs its very tree."""
-        return self in (Source.PARAMETER, Source.EXAMPLE)
-
-    @property
-    def is_a_result(self) -> bool:
-        """It takes the place of what a function of the test code hands on."""
-        return self is Source.FIXTURE
-
-    @property
-    def is_in_the_code(self) -> bool:
-        """Like a literal, it is a part of the test's source, and is shown only if it changes."""
-        return self is Source.CONSTANT
-
 
 @dataclass(frozen=True)
 class Candidate:
@@ -88,15 +73,18 @@ class Candidate:
 
     @property
     def arguments(self) -> list[str]:
-        return [name for name in self.names if self.sources[name].is_argument]
+        """The inputs that exist before the test runs, so that a survey runs their very trees."""
+        return self.named(Source.PARAMETER, Source.EXAMPLE)
 
     @property
     def results(self) -> list[str]:
-        return [name for name in self.names if self.sources[name].is_a_result]
+        """The inputs that take the place of what a function of the test code hands on."""
+        return self.named(Source.FIXTURE)
 
     @property
     def in_the_code(self) -> list[str]:
-        return [name for name in self.names if self.sources[name].is_in_the_code]
+        """The inputs that stand in the source like literals, and are shown only if they change."""
+        return self.named(Source.CONSTANT)
 
     @property
     def files(self) -> list[str]:
@@ -106,8 +94,8 @@ class Candidate:
         before, now = entries(original.inputs), entries(self.inputs)
         return tuple(n for n in self.names if identity(now[n]) != identity(before.get(n)))
 
-    def named(self, source: Source) -> list[str]:
-        return [name for name in self.names if self.sources[name] is source]
+    def named(self, *sources: Source) -> list[str]:
+        return [name for name in self.names if self.sources[name] in sources]
 
 
 @dataclass

@@ -32,17 +32,17 @@ class Constants(InputSource):
         self._candidates: dict[str, set[str]] = {}
 
     def survey_function(self, frame: types.FrameType) -> None:
+        """Takes in the constants of a function that is about to run for the first time."""
         mentioned = {name for code in code_objects(frame.f_code) for name in code.co_names}
         with contextlib.suppress(Unusable):
             for name in sorted(mentioned & self._assigned(frame.f_code.co_filename)):
                 if name in frame.f_globals and name not in self._homes:
-                    arguments = self._take(name, frame.f_globals)
-                    inputs = arguments.intake(self.context.settings.keep).inputs
+                    inputs = self._take(name, frame.f_globals).intake().inputs
                     if names(inputs) and _is_data(inputs, name):
                         self._found[name] = inputs
 
     def after_survey(self, survey: Survey) -> None:
-        """Not those of higher-scoped fixtures, which a new value would not set up again."""
+        """Skips what higher-scoped fixtures read, since a new value would not set them up again."""
         facts, plan = survey.facts, survey.original.plan
         idle = {fixture.function for fixture in facts.fixtures if fixture.name in facts.data}
         reads = {key: free_names(facts.functions[key].definition.body) for key in plan.functions}
@@ -81,14 +81,14 @@ class Constants(InputSource):
         raise Missing(f"the test no longer has the constant {name}")
 
     def _take(self, name: str, home: dict[str, Any]) -> Arguments:
-        self._arguments[name] = Arguments({name: home[name]}, self.context.splitters, ())
+        self._arguments[name] = Arguments({name: home[name]}, self.context)
         self._homes[name] = home
         return self._arguments[name]
 
     def _assigned(self, file: str) -> set[str]:
-        """What the module assigns itself."""
+        """Returns the names that the module assigns itself."""
         if file not in self._candidates:
-            body = self.context.sources.module_tree(file).body
+            body = self.context.sources.parse(file).tree.body
             top: list[ast.stmt] = [s for s in body if isinstance(s, ast.Assign | ast.AnnAssign)]
             top += (s.body[0] for s in body if _only_assigns(s))
             self._candidates[file] = names_in(top).binds
@@ -96,7 +96,7 @@ class Constants(InputSource):
 
 
 def _is_data(inputs: Node, name: str) -> bool:
-    """Anything else may be held by other code too, which a copy would cut off."""
+    """Only plain data counts. Other code may hold anything else, which a copy would cut off."""
     tree = resolved(inputs, name)
     if isinstance(tree, Node) and not tree.children:
         return False
@@ -106,6 +106,6 @@ def _is_data(inputs: Node, name: str) -> bool:
 
 
 def _only_assigns(statement: ast.stmt) -> TypeGuard[ast.With]:
-    """As in `with open(path) as file: ROWS = json.load(file)`."""
+    """Matches a statement like `with open(path) as file: ROWS = json.load(file)`."""
     body = statement.body if isinstance(statement, ast.With) else []
     return len(body) == 1 and isinstance(body[0], ast.Assign)

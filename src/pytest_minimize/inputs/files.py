@@ -50,7 +50,7 @@ class Files(InputSource):
         self._root = Path(os.path.realpath(context.item.config.rootpath))
         self._reads: Reads | None = None
         self._written: dict[str, _Written] = {}
-        self._used: set[str] = set()
+        self.used: set[str] = set()  # by the last rerun
         self._ever_read: set[str] = set()
         self._lasting = defaultdict[str, set[str]](set)  # the higher-scoped fixtures that read each
         self._versions = itertools.count(1)
@@ -68,23 +68,23 @@ class Files(InputSource):
         trees = {name: tree_of(candidate, name) for name in candidate.files}
         for name in self._written.keys() | trees.keys():
             self._renew(name, trees.get(name))
-        self._used = {name for name in trees if self.context.live.any_set_up(self._lasting[name])}
+        self.used = {name for name in trees if self.context.live.any_set_up(self._lasting[name])}
         if not trees:
             yield
             return
+        folders = {name: written.folder for name, written in self._written.items()}
         copies = {
-            place: FileInPlace(
-                name, disk.below(self._written[name].folder, place) if is_kept else None
-            )
+            place: FileInPlace(name, disk.below(folders[name], place) if is_kept else None)
             for name, tree in trees.items()
             for place, is_kept in _places(tree)
         }
         readers = {Reader(*each) for tree in trees.values() for each in tree.details["readers"]}
-        nowhere = next(iter(self._written.values())).folder / ".absent"
+        nowhere = next(iter(folders.values())) / ".absent"
         with Redirection(self._root, copies, nowhere, self._note_use).in_effect(readers):
             yield
 
     def survey_call(self, frame: types.FrameType, event: str, returned: object) -> bool:
+        """Hears a call or a return. Returns False if the rest of this line's need not be heard."""
         return self._reads is not None and self._reads.hear_call(frame, event, returned)
 
     def after_survey(self, survey: Survey) -> None:
@@ -115,9 +115,6 @@ class Files(InputSource):
             with contextlib.suppress(OSError):
                 survey.sizes[name] = sum((self._root / each).stat().st_size for each in members)
 
-    def in_use(self) -> Collection[str]:
-        return self._used
-
     def discard_copies(self) -> None:
         while self._written:
             shutil.rmtree(self._written.popitem()[1].folder, ignore_errors=True)
@@ -127,7 +124,7 @@ class Files(InputSource):
         if is_read:
             self._ever_read.add(name)
         if name in self._ever_read:
-            self._used.add(name)
+            self.used.add(name)
             self._lasting[name].update(self.context.live.being_set_up)
 
     def _renew(self, name: str, tree: Node | None) -> None:
@@ -168,12 +165,8 @@ class Files(InputSource):
         # The failure may have come before the others in a listed folder were read.
         suffixes = {posixpath.splitext(member)[1] for member in files}
         folders = (self._root / each for each in reads.listed if _is_within(each, place))
-        others = [
-            path
-            for folder in folders
-            for path in folder.iterdir()
-            if path.suffix in suffixes and is_data(path, self._root)
-        ]
+        beside = (path for folder in folders for path in folder.iterdir())
+        others = [path for path in beside if path.suffix in suffixes and is_data(path, self._root)]
         disk.check_sizes([path.stat().st_size for path in others])
         for path in others:
             if (member := path.relative_to(self._root).as_posix()) not in {*reads.written, *files}:
@@ -191,7 +184,7 @@ def tree_of(candidate: Candidate, name: str) -> Node:
 
 
 def has_changed(tree: Node, root: Path) -> bool:
-    """Since it was shrunk. The change may be the fix."""
+    """Returns whether the original has changed since it was shrunk. That may be the fix."""
     try:
         contents = [disk.below(root, place).read_bytes() for place, _ in _places(tree)]
     except FileNotFoundError:
@@ -200,12 +193,12 @@ def has_changed(tree: Node, root: Path) -> bool:
 
 
 def _digest(contents: Sequence[bytes]) -> str:
-    """Git may change line ends."""
+    """Ignores the kind of line ends, which git may change."""
     return hashlib.sha256(b"\0".join(contents).replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
 def _places(tree: Node) -> Iterator[tuple[str, bool]]:
-    """Of the original's files, and whether each is still there."""
+    """Yields the place of each of the original's files, and whether it is still there."""
     if tree.kind == "file":
         yield tree.details["name"], True
         return
@@ -220,20 +213,18 @@ def _state(folder: Path) -> object:
 
 
 def _feeds(place: str, reads: Reads, survey: Survey) -> bool:
-    """And is no other input already, by its path or by the value that was made of it."""
+    """Returns whether the file is read, and is no other input already, by path or by value."""
     read, facts = reads.files[place], survey.facts
     if place in reads.written or not (read.is_opened or read.readers) or read.content == b"":
         return False
     copied = (node for node in nodes(survey.original.inputs) if node.kind in FILES)
     if any(f"/{place}".endswith(f"/{node.details['name']}") for node in copied):
         return False
-    makers = [
-        facts.functions[f.function] for f in facts.fixtures if f.name in facts.data and f.function
-    ]
+    makers = (f.function for f in facts.fixtures if f.name in facts.data and f.function)
     return not any(
         file == maker.file and maker.at(line, None) is not None
+        for maker in (facts.functions[key] for key in makers)
         for file, line in read.lines
-        for maker in makers
     )
 
 

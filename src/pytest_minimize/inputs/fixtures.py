@@ -41,7 +41,7 @@ _MOST_PARTS = 20  # each one slows the scan of the heap
 
 
 def project_fixtures(item: pytest.Item) -> dict[str, pytest.FixtureDef[Any]]:
-    """The test's fixtures that no installed plugin defines."""
+    """Returns the test's fixtures that no installed plugin defines."""
     innermost = {name: chain[-1] for name, chain in internals.fixture_definitions(item).items()}
     return {name: f for name, f in innermost.items() if is_own(f, item)}
 
@@ -49,7 +49,7 @@ def project_fixtures(item: pytest.Item) -> dict[str, pytest.FixtureDef[Any]]:
 def _asked_of_plugins(
     item: pytest.Item, own: Mapping[str, pytest.FixtureDef[Any]]
 ) -> dict[str, pytest.FixtureDef[Any]]:
-    """One may be a folder of data, as `shared_datadir` is, unless a plugin works with it too."""
+    """Returns those plugin fixtures that no other uses. One may be data, as `shared_datadir` is."""
     every = {name: chain[-1] for name, chain in internals.fixture_definitions(item).items()}
     foreign = {name: f for name, f in every.items() if name not in own and f.scope == "function"}
     shared = {wanted for fixture in foreign.values() for wanted in fixture.argnames}
@@ -61,7 +61,7 @@ def _asked_of_plugins(
 
 
 def may_differ_between_runners(fixture: pytest.FixtureDef[Any]) -> bool:
-    """It may hand out the address of something that it, or another fixture, has started."""
+    """Returns whether it may hand out the address of something that a fixture has started."""
     function = inspect.unwrap(fixture.func)
     yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
     return yields or bool(fixture.argnames)
@@ -72,7 +72,7 @@ class FixtureValues(InputSource):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._item, self._splitters = context.item, context.splitters
+        self._item = context.item
         self._definitions = project_fixtures(context.item)
         self._foreign = _asked_of_plugins(context.item, self._definitions)
         self._definitions |= self._foreign
@@ -116,9 +116,8 @@ class FixtureValues(InputSource):
         is_folder = issubclass(type(value), Path) and Path(str(value)).is_dir()
         if self._definitions.get(name) is not fixture or (name in self._foreign and not is_folder):
             return
-        shared = is_held_elsewhere(
-            value, {self._item.path, *map(file_of, self._definitions.values())}
-        )
+        test_files = {self._item.path, *map(file_of, self._definitions.values())}
+        shared = is_held_elsewhere(value, test_files)
         originals = self._new_originals(name, value)
         intake = take_in(originals, keep)
         if names(intake.inputs):
@@ -147,6 +146,7 @@ class FixtureValues(InputSource):
             self._set(name, candidate)
 
     def replaces(self, fixture: pytest.FixtureDef[Any], candidate: Candidate) -> bool:
+        """Returns whether the fixture need not run, since it only makes what the candidate has."""
         return fixture in self._idle and candidate.sources.get(fixture.argname) is self.source
 
     def after_survey(self, survey: Survey) -> None:
@@ -176,20 +176,16 @@ class FixtureValues(InputSource):
 
     def _new_originals(self, name: str, value: Any) -> KeptOriginals:
         reused = self._definitions[name].scope != "function"
-        originals = KeptOriginals({name: value}, self._splitters, reused=reused)
+        originals = KeptOriginals({name: value}, self.context.splitters, reused=reused)
         if earlier := self._originals.get(name):  # spares taking the whole value apart again
-            originals.classes = {
-                k: kind for k, kind in earlier.classes.items() if "<locals>" not in k
-            }
+            originals.classes = {k: c for k, c in earlier.classes.items() if "<locals>" not in k}
             earlier.discard_copies()
         self._originals[name] = originals
         return originals
 
     def _set(self, name: str, candidate: Candidate) -> Any:
-        fixture, make = (
-            self._definitions[name],
-            Builder(candidate.inputs, self._originals[name]).make,
-        )
+        fixture = self._definitions[name]
+        make = Builder(candidate.inputs, self._originals[name]).make
         if fixture.scope == "function":
             value = make(name)
         else:
@@ -199,7 +195,7 @@ class FixtureValues(InputSource):
         return value
 
     def _is_known_by_its_steps(self, fixture: Fixture, code: TestCode) -> bool:
-        """It stores what it returns, or makes objects, whose state says less than its steps do."""
+        """Returns whether it stores its result, or makes objects that say less than its steps."""
         intake, function = self._found[fixture.name], code.functions.get(fixture.function or "")
         if function is None or not names(intake.inputs):
             return False
@@ -210,30 +206,26 @@ class FixtureValues(InputSource):
         others = {name for name in fixture.requests if name not in self._found}
         if not is_path and any(each.may_change_others or each.objects & others for each in ran):
             return fixture.name not in code.protective_fixtures
-        if any(map(is_unspelled, parts)) and any(
-            e.talks_to_others or THIRD_PARTY in e.native for e in ran
-        ):
+        has_unspelled = any(map(is_unspelled, parts))
+        if has_unspelled and any(e.talks_to_others or THIRD_PARTY in e.native for e in ran):
             return True
         objects = [node for node in parts if "instance" in node.details]
         if not objects:
             # The file that it has parsed says the same more plainly than a library's objects do.
             reads_a_file = any(not each.native.isdisjoint(("io", "_io")) for each in ran)
-            return reads_a_file and any(
-                name[:1] == "." for n in parts for name in n.details.get("fields", ())
-            )
+            fields = (name for node in parts for name in node.details.get("fields", ()))
+            return reads_a_file and any(name[:1] == "." for name in fields)
         is_built_up = any(each.objects and each.enters_project for each in ran)
         is_small = intake.inputs.size < _SMALLEST_OBJECTS
         if any(map(has_loose_state, objects)) and is_built_up:
             return True
         is_one = resolved(intake.inputs, fixture.name) == objects[0]
-        return is_one and (is_small or any(map(is_unspelled, parts)))
+        return is_one and (is_small or has_unspelled)
 
     def _does_nothing_else(self, fixture: Fixture, code: TestCode) -> bool:
         """Returns whether the survey saw it only make a value, which can be built without it."""
-        definition, function = (
-            self._definitions[fixture.name],
-            code.functions.get(fixture.function or ""),
-        )
+        definition = self._definitions[fixture.name]
+        function = code.functions.get(fixture.function or "")
         if not function or definition.scope != "function" or may_differ_between_runners(definition):
             return False
         sites = [Site(function.key, number) for number in range(len(function.statements))]
@@ -244,12 +236,12 @@ class FixtureValues(InputSource):
         return not (has_effects or needs_it)
 
     def _only_makes_data(self, name: str, tree: Tree) -> bool:
-        """Otherwise its steps may matter for their effects, and can go with no harm to it."""
+        """Returns False if its steps may matter for their effects, and can go without harm."""
         requests = set(self._definitions[name].argnames)
         return not is_plain(tree) or requests <= {"request", *self._found}
 
     def _independent(self, parameters: Node) -> tuple[list[str], list[str]]:
-        """The parameters and fixtures that can vary without contradicting one another.
+        """Returns the parameters and fixtures that can vary without contradicting one another.
 
         A value that is made from another input follows that input, and is not varied itself.
         """
@@ -290,7 +282,7 @@ def _closure(start: Iterable[str], requests: Mapping[str, set[str]]) -> set[str]
 
 
 def is_held_elsewhere(value: Any, test_files: Collection[Path]) -> bool:
-    """True for a spy's list of calls, or for the registry of the code under test."""
+    """Returns True for a spy's list of calls, or for the registry of the code under test."""
     if type(value) in ATOM_TYPES:
         return False
     parts = [p for p in gc.get_referents(value)[:_MOST_PARTS] if isinstance(p, list | dict | set)]
@@ -300,9 +292,8 @@ def is_held_elsewhere(value: Any, test_files: Collection[Path]) -> bool:
     if any(map(_is_callback, holders)):
         return True
     modules = [h for h in holders if isinstance(h, dict) and "__builtins__" in h]
-    if modules:  # a constant that the tests define or import is plain test data
-        return not any(Path(module.get("__file__") or "") in test_files for module in modules)
-    return False
+    # A constant that the tests define or import is plain test data.
+    return bool(modules) and not any(Path(m.get("__file__") or "") in test_files for m in modules)
 
 
 def _is_callback(holder: object) -> bool:

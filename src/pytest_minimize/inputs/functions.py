@@ -6,8 +6,8 @@ import ast
 import contextlib
 import re
 import types
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from ..steps.plan import Block, Plan, Site, digest_of, walk
 from ..steps.render import Renderer
 from ..values.originals import Missing
 from ..values.tree import Node, Tree
-from .index import LiveFunction, SourceIndex, Unusable, file_of, is_own, unwrapped, warnings_ignored
+from .index import LiveFunction, SourceIndex, Unusable, file_of, is_own, unwrapped
 from .source import LiveFixtures
 from .tools import is_plumbing, mark_comparisons
 
@@ -111,7 +111,9 @@ class Functions:
         test = self._code_of(getattr(self._item, "function", None))
         codes = [code for code in trace.codes if self._is_editable(code)]
         keys = {c: self._read(c, facts) for c in (*codes, *own.values(), test) if c is not None}
-        facts.test = keys[test] if test else read_doctest(self._item, self.sources, facts)
+        facts.test = keys[test] if test else self._doctest_key(self._item)
+        if facts.test and not test:
+            facts.functions[facts.test] = _doctest_function(self._item, facts.test)
         facts.fixtures = [
             Fixture(
                 f.argname,
@@ -124,15 +126,11 @@ class Functions:
             )
             for f in fixtures
         ]
-        helpers = {c: key for c, key in keys.items() if key and c not in (test, *own.values())}
+        helpers = [key for c, key in keys.items() if key and c not in (test, *own.values())]
         self._note_calls(watcher, facts.files)
         comparers = mark_comparisons(facts, self.sources.definition)
-        facts.tools = {
-            key for key in helpers.values() if self._is_tool(facts.functions[key], comparers)
-        }
-        functions = {
-            k: function.block for k, function in facts.functions.items() if k not in facts.tools
-        }
+        facts.tools = {key for key in helpers if self._is_tool(facts.functions[key], comparers)}
+        functions = {key: f.block for key, f in facts.functions.items() if key not in facts.tools}
         lasting = {k: tuple(sorted(trace.lasting[c])) for c, k in keys.items() if k in functions}
         return facts, Plan(functions, lasting={key: own for key, own in lasting.items() if own})
 
@@ -140,8 +138,10 @@ class Functions:
     def applied(self, plan: Plan, item: pytest.Item, watched: Site | None) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             try:
-                plan = choose_examples(plan, item, self.sources)
-                stack.enter_context(self.swap.applied(plan, watched))
+                blocks = dict(plan.functions)
+                if (key := self._doctest_key(item)) and key in blocks:
+                    _choose_examples(item, blocks.pop(key))
+                self.swap.apply(blocks, watched, stack)
             except Unusable as error:
                 raise Missing(f"a function of the test cannot be edited: {error}") from None
             except IndexError:
@@ -149,10 +149,8 @@ class Functions:
             yield
 
     def function(self, key: str) -> Function | None:
-        if isinstance(self._item, pytest.DoctestItem) and key == self.sources.key(
-            str(self._item.path), self._item.name
-        ):
-            return doctest_function(self._item, self.sources)
+        if key == self._doctest_key(self._item):
+            return _doctest_function(self._item, key)
         with contextlib.suppress(Unusable):
             return self.sources.live(key).written
         return None
@@ -166,6 +164,10 @@ class Functions:
                 versions |= {n: (versions.get(n), digest) for n in names if n not in plan.dropped}
         self._live.drop_named({name for name, _ in versions.items() ^ self._versions.items()})
         self._versions = versions
+
+    def _doctest_key(self, item: pytest.Item) -> str | None:
+        is_doctest = isinstance(item, pytest.DoctestItem)
+        return self.sources.key(str(item.path), item.name) if is_doctest else None
 
     def _code_of(self, function: object) -> types.CodeType | None:
         codes = [inner.__code__ for inner in unwrapped(function)]
@@ -189,7 +191,7 @@ class Functions:
     def _note_calls(self, watcher: Watcher, files: set[str]) -> None:
         for file in files:
             with contextlib.suppress(Unusable):
-                for node in self.sources.calls_in(file):
+                for node in self.sources.parse(file).calls:
                     end = file, node.end_lineno or 0, node.end_col_offset or 0
                     if call := watcher.calls.get(end):
                         note_call(node, call)
@@ -220,33 +222,27 @@ class CodeSwap:
         self._sources = sources
         self._compiled: dict[object, tuple[types.CodeType, dict[bytes, Node]]] = {}
 
-    @contextlib.contextmanager
-    def applied(self, plan: Plan, watched: Site | None) -> Iterator[None]:
+    def apply(
+        self, blocks: Mapping[str, Block], watched: Site | None, undo: contextlib.ExitStack
+    ) -> None:
         self.operands = Operands()
-        with contextlib.ExitStack() as stack:
-            for key, block in plan.functions.items():
-                live = self._sources.live(key)
-                own = watched if watched and watched.function == key else None
-                if own or digest_of(block) != digest_of(live.written.block):
-                    stack.enter_context(self._swapped(live, block, own))
-            yield
+        for key, block in blocks.items():
+            live = self._sources.live(key)
+            own = watched if watched and watched.function == key else None
+            if own or digest_of(block) != digest_of(live.written.block):
+                function, code = live.function, self._code(live, block, own)
+                undo.callback(function.__globals__.pop, _HELPER, None)
+                undo.callback(setattr, function, "__code__", function.__code__)
+                function.__code__, function.__globals__[_HELPER] = code, self.operands
 
-    @contextlib.contextmanager
-    def _swapped(self, live: LiveFunction, block: Block, watched: Site | None) -> Iterator[None]:
-        function, key = live.function, (digest_of(block), live.written.key, watched)
-        if key not in self._compiled:
+    def _code(self, live: LiveFunction, block: Block, watched: Site | None) -> types.CodeType:
+        if (key := (digest_of(block), live.written.key, watched)) not in self._compiled:
             if len(self._compiled) > _MOST_REMEMBERED:
                 self._compiled.clear()
             self._compiled[key] = self._compile(live, block, watched)
         code, expected = self._compiled[key]
         self.operands.values |= expected
-        written, function.__code__ = function.__code__, code
-        function.__globals__[_HELPER] = self.operands
-        try:
-            yield
-        finally:
-            function.__code__ = written
-            function.__globals__.pop(_HELPER, None)
+        return code
 
     def _compile(
         self, live: LiveFunction, block: Block, watched: Site | None
@@ -254,9 +250,8 @@ class CodeSwap:
         expected: dict[bytes, Node] = {}
 
         def helper(method: str, *arguments: ast.expr) -> ast.expr:
-            return ast.Call(
-                ast.Attribute(syntax.load(_HELPER), method, ast.Load()), [*arguments], []
-            )
+            function = ast.Attribute(syntax.load(_HELPER), method, ast.Load())
+            return ast.Call(function, [*arguments], [])
 
         def spell(value: Node) -> ast.expr:
             expected[value.digest] = value
@@ -279,12 +274,12 @@ class CodeSwap:
         return self._sources.compile_function(live, node), expected
 
 
-def doctest_function(item: Any, sources: SourceIndex) -> Function:
+def _doctest_function(item: Any, key: str) -> Function:
     function: Any = ast.parse("def test_doctest(): pass").body[0]
     function.body, kept = [], set()
     for example in item.dtest.examples:
         try:
-            with warnings_ignored():
+            with warnings.catch_warnings(action="ignore"):
                 statements = ast.parse(example.source).body or ast.parse("pass").body
         except SyntaxError:  # it may be what the example shows
             statements = ast.parse(f"exec({example.source!r})").body
@@ -294,24 +289,8 @@ def doctest_function(item: Any, sources: SourceIndex) -> Function:
         function.body.append(ast.increment_lineno(statement, line_of(item.dtest, example) - 1))
         if re.search(KEEP_COMMENT, example.source):
             kept.add(statement.lineno)
-    key = sources.key(str(item.path), item.name)
     return Function(key, str(item.path), function, frozenset(kept), atomic=True)
 
 
-def read_doctest(item: pytest.Item, sources: SourceIndex, facts: Facts) -> str | None:
-    if not isinstance(item, pytest.DoctestItem):
-        return None
-    function = doctest_function(item, sources)
-    facts.functions[function.key] = function
-    return function.key
-
-
-def choose_examples(plan: Plan, item: Any, sources: SourceIndex) -> Plan:
-    """Choose the item's examples. What is left of the plan is about functions."""
-    if (
-        not isinstance(item, pytest.DoctestItem)
-        or (key := sources.key(str(item.path), item.name)) not in plan.functions
-    ):
-        return plan
-    item.dtest.examples = [item.dtest.examples[step.site.number] for step in plan.functions[key]]
-    return replace(plan, functions={k: block for k, block in plan.functions.items() if k != key})
+def _choose_examples(item: Any, block: Block) -> None:
+    item.dtest.examples = [item.dtest.examples[step.site.number] for step in block]

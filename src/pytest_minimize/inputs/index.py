@@ -81,39 +81,36 @@ class SourceIndex:
         return os.path.normpath(self._root / key.partition("::")[0])
 
     def live(self, key: str) -> LiveFunction:
-        """Raises Unusable."""
+        """Returns the running function with its source. Raises Unusable."""
         if key not in self._live:
             file, qualname = self.file_for(key), key.partition("::")[2]
             function = self._function(file, qualname)
-            module = self._parse(file)
+            module = self.parse(file)
             code = function.__code__
             if (node := module.functions.get((code.co_name, code.co_firstlineno))) is None:
                 raise Unusable("its source has changed since it was imported")
-            self._live[key] = LiveFunction(
-                Function(key, file, node, module.kept_lines),
-                function,
-                tuple(qualname.split(".")[:-1]),
-                module.imported,
-            )
+            written = Function(key, file, node, module.kept_lines)
+            classes = tuple(qualname.split(".")[:-1])
+            self._live[key] = LiveFunction(written, function, classes, module.imported)
         return self._live[key]
 
     def check_unchanged(self, live: LiveFunction) -> None:
-        """Compiling the file again gives the very code that is running, or raises Unusable."""
+        """Raises Unusable unless compiling the file again gives the very code that is running."""
         file = live.written.file
         with contextlib.suppress(SyntaxError):  # on its own is quicker, and nearly always the same
             alone = self.compile_function(live, copied(live.written.definition))
             if alone == live.function.__code__:
                 return
         if file not in self._compiled:
-            with warnings_ignored():
-                tree = ast.parse(content := self._parse(file).content)
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(content := self.parse(file).content)
             code = self._compile(tree, live.function, content)
             self._compiled[file] = set(code_objects(code))
         if live.function.__code__ not in self._compiled[file]:
             raise Unusable("its source has changed since it was imported")
 
     def compile_function(self, live: LiveFunction, node: ast.stmt) -> types.CodeType:
-        """The code for this version of the function, as if it stood in its place."""
+        """Returns the code for this version of the function, as if it stood in its place."""
         for name in reversed(live.classes):
             outer: Any = ast.parse(f"class {name}: pass").body[0]
             outer.body, node = [node], outer
@@ -127,10 +124,10 @@ class SourceIndex:
     ) -> types.CodeType:
         file = like.__code__.co_filename
         if internals.has_rewritten_asserts(like.__globals__):
-            content = content or self._parse(file).content
+            content = content or self.parse(file).content
             internals.rewrite_asserts(tree, content, file, self._item.config)
         flags = like.__code__.co_flags & __future__.annotations.compiler_flag
-        with warnings_ignored():
+        with warnings.catch_warnings(action="ignore"):
             code: types.CodeType = compile(tree, file, "exec", flags, dont_inherit=True)
         return code
 
@@ -141,21 +138,15 @@ class SourceIndex:
             if isinstance(module, types.ModuleType) and vars(module).get("__file__") == file:
                 yield vars(module)
 
-    def module_tree(self, file: str) -> ast.Module:
-        return self._parse(file).tree
-
     def functions_in(self, file: str) -> Iterable[FunctionDef]:
         with contextlib.suppress(Unusable):
-            return self._parse(file).functions.values()
+            return self.parse(file).functions.values()
         return ()
 
-    def calls_in(self, file: str) -> list[ast.Call]:
-        return self._parse(file).calls
-
     def definition(self, call: Call) -> FunctionDef | None:
-        """Of the function of test code that was called."""
+        """Returns the function of test code that was called."""
         with contextlib.suppress(Unusable):
-            return self._parse(call.file).functions.get((call.name, call.line))
+            return self.parse(call.file).functions.get((call.name, call.line))
         return None
 
     def _function(self, file: str, qualname: str) -> types.FunctionType:
@@ -165,14 +156,12 @@ class SourceIndex:
             for name in rest:
                 found = getattr(found, "__dict__", {}).get(name)
             for function in unwrapped(found):
-                if (function.__code__.co_qualname, function.__code__.co_filename) == (
-                    qualname,
-                    file,
-                ):
+                code = function.__code__
+                if code.co_qualname == qualname and code.co_filename == file:
                     return function
         raise Unusable("a decorator hides it, or its name is bound to something else")
 
-    def _parse(self, file: str) -> Parsed:
+    def parse(self, file: str) -> Parsed:
         if file not in self._parsed:
             try:
                 self._parsed[file] = parsed(Path(file).read_bytes())
@@ -195,7 +184,7 @@ class Parsed:
 
 @functools.lru_cache(_MOST_PARSED)
 def parsed(content: bytes) -> Parsed:
-    with warnings_ignored():
+    with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(content)
     functions: dict[tuple[str, int], FunctionDef] = {}
     calls = []
@@ -220,23 +209,15 @@ def modules_imported_by(file: Path) -> Iterator[str]:
 
 
 def parse_ahead(file: Path) -> None:
-    """In the fork server, so that its runners need not each parse the file."""
+    """Parses the file in the fork server, so that its runners need not each do that."""
     with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):
         parsed(file.read_bytes())
 
 
-@contextlib.contextmanager
-def warnings_ignored() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
-
-
 def _outside_functions(tree: ast.AST) -> Iterator[ast.AST]:
     for child in ast.iter_child_nodes(tree):
-        if isinstance(child, ast.stmt | ast.ExceptHandler) and not isinstance(
-            child, FunctionDef | ast.ClassDef
-        ):
+        is_scope = isinstance(child, FunctionDef | ast.ClassDef)
+        if isinstance(child, ast.stmt | ast.ExceptHandler) and not is_scope:
             yield child
             yield from _outside_functions(child)
 
@@ -258,7 +239,7 @@ def code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def unwrapped(thing: object, depth: int = 0) -> Iterator[types.FunctionType]:
-    """The functions inside decorators, also those that do not use functools.wraps."""
+    """Yields the functions inside decorators, also in those that do not use functools.wraps."""
     if isinstance(thing, types.FunctionType):
         yield thing
     if thing is None or depth > _DEEPEST_WRAPPING or type(thing).__module__ == "unittest.mock":
@@ -278,7 +259,7 @@ def file_of(fixture: pytest.FixtureDef[Any]) -> Path:
 
 
 def is_own(fixture: pytest.FixtureDef[Any], item: pytest.Item) -> bool:
-    """The project defines it, and no installed plugin."""
+    """Returns whether the project defines it, and no installed plugin."""
     file = file_of(fixture)
     if file.name == "conftest.py" or file == item.path:
         return True

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pytest
 
 from ..steps.protection import MOCK_DATA, is_payload
 from ..values.inputs import names, resolved, subset
-from ..values.originals import require
-from .arguments import Arguments
+from ..values.intake import drop_unfaithful
+from .arguments import Arguments, ArgumentSource
 from .candidate import Candidate, Source, Survey
-from .source import Context, InputSource
+from .source import Context
 
 
 def name_of_payload(attribute: str, keyword: str) -> str:
     return f"{attribute}_{keyword}"
 
 
-class Patches(InputSource):
+class Patches(ArgumentSource):
     source = Source.PATCH
 
     def __init__(self, context: Context) -> None:
@@ -32,45 +32,27 @@ class Patches(InputSource):
                 name = name_of_payload(patch.attribute, keyword)
                 self._places.setdefault(name, (patch.kwargs, keyword))
         values = {name: given[keyword] for name, (given, keyword) in self._places.items()}
-        self._arguments = Arguments(values, context.splitters, ())
-
-    def names(self) -> Collection[str]:
-        return self._places
-
-    def snapshot(self) -> None:
-        self._arguments.snapshot(self.context.settings.keep)
-
-    def after_survey(self, survey: Survey) -> None:
-        own = Survey(survey.original.only([]))
-        self._arguments.add_to(own, self.source, self.context.settings.keep)
-        inputs = own.original.inputs
-        wanted = (name for name in names(inputs) if is_payload(resolved(inputs, name)))
-        survey.add(subset(inputs, wanted), self.source)
+        self._arguments = Arguments(values, context)
+        self._sets = [self._arguments]
 
     def before_survey(self, survey: Survey) -> None:
-        self._arguments.intake(self.context.settings.keep)  # before the test can change them
+        self._arguments.intake()  # before the test can change them
 
-    def begin_rerun(self, candidate: Candidate) -> None:
-        require(candidate.named(self.source), self._places, self.source)
-        self._arguments.begin_rerun()
-
-    def preview(self, candidate: Candidate, values: dict[str, Any]) -> None:
-        values |= self._arguments.values(candidate, candidate.named(self.source))
+    def after_survey(self, survey: Survey) -> None:
+        drop_unfaithful(intake := self._arguments.intake(), self._arguments.originals)
+        wanted = (n for n in names(intake.inputs) if is_payload(resolved(intake.inputs, n)))
+        survey.add(subset(intake.inputs, wanted), self.source)
 
     @contextlib.contextmanager
     def applied(self, candidate: Candidate, item: pytest.Item) -> Iterator[None]:
         varied = candidate.named(self.source)
-        values = self._arguments.values(candidate, varied) if varied else {}
+        self._hand_out(varied, self._values(candidate) if varied else {})
         try:
-            self._hand_out({name: values[name] for name in varied})
             yield
         finally:
-            self._hand_out({name: self._arguments.originals.values[name] for name in varied})
+            self._hand_out(varied, self._arguments.originals.values)
 
-    def discard_copies(self) -> None:
-        self._arguments.originals.discard_copies()
-
-    def _hand_out(self, values: dict[str, Any]) -> None:
-        for name, value in values.items():
+    def _hand_out(self, varied: list[str], values: Mapping[str, Any]) -> None:
+        for name in varied:
             given, keyword = self._places[name]
-            given[keyword] = value
+            given[keyword] = values[name]

@@ -46,7 +46,7 @@ class Redirection:
         return redirect.like(path, str(new))
 
     def shows(self, path: Any) -> bool:
-        """In a listing of its folder."""
+        """Returns whether a listing of its folder has it."""
         if (copy := self._copy_of(path)) is not None:
             self._on_use(copy.input, True)
         return copy is None or copy.path is not None

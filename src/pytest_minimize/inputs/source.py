@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import types
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -84,11 +83,11 @@ class InputSource:
         self.context = context
 
     def names(self) -> Collection[str]:
-        """Those that a valid= rule may take."""
+        """Returns the inputs that a valid= rule may take."""
         return ()
 
     def snapshot(self) -> None:
-        """The real test is about to use the values, and reruns will follow in this process."""
+        """Keeps the values as they are, since the real test and then reruns will use them here."""
 
     def before_survey(self, survey: Survey) -> None:
         """Add the inputs that are known without running the test."""
@@ -104,34 +103,8 @@ class InputSource:
     ) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
-    def survey_function(self, frame: types.FrameType) -> None:
-        """A function of the test code is about to run for the first time."""
-
-    def survey_call(self, frame: types.FrameType, event: str, returned: object) -> bool:
-        """Any function has been called, or has returned, while test code is running.
-
-        False if it need not hear of that function and its caller again during this line.
-        """
-        return False
-
-    def survey_fixture(self, fixture: pytest.FixtureDef[Any], value: object) -> None:
-        """A fixture of the unchanged test has just been set up."""
-
-    def vary_fixture(
-        self, fixture: pytest.FixtureDef[Any], value: object, candidate: Candidate
-    ) -> None:
-        """A fixture of a candidate has just been set up."""
-
-    def replaces(self, fixture: pytest.FixtureDef[Any], candidate: Candidate) -> bool:
-        """Returns whether the fixture need not run, since it only makes what the candidate has."""
-        return False
-
     def after_survey(self, survey: Survey) -> None:
         """Add the inputs that the run has shown."""
-
-    def in_use(self) -> Collection[str]:
-        """Those that the last rerun was seen to read, where the test's source does not tell."""
-        return ()
 
     def discard_copies(self) -> None:
         """Remove the files that were made for the values."""

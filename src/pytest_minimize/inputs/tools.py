@@ -23,7 +23,7 @@ Definition = Callable[[Call], syntax.FunctionDef | None]
 
 
 def takes_two_operands(function: syntax.FunctionDef) -> bool:
-    """And does not just assert one thing about them, which is better read where it stands."""
+    """Leaves out one that just asserts one thing about them, which is better read in place."""
     given = function.args
     names = [a.arg for a in (*given.posonlyargs, *given.args) if a.arg not in syntax.OWNERS]
     compared = (side for s in function.body for side in (comparison_in(s) or ())[:2])
@@ -33,13 +33,11 @@ def takes_two_operands(function: syntax.FunctionDef) -> bool:
 
 
 def assertions_in(function: syntax.FunctionDef) -> list[ast.stmt]:
-    return [
-        node for node in ast.walk(function) if isinstance(node, ast.stmt) and is_assertion(node)
-    ]
+    return [n for n in ast.walk(function) if isinstance(n, ast.stmt) and is_assertion(n)]
 
 
 def is_plumbing(function: Function) -> bool:
-    """It has no data, no assertion and no run of steps of its own: it works on what it is given."""
+    """Returns whether it only works on what it is given: no data, assertion or run of steps."""
     literals = (each for s in function.statements for each in free_literals(s, takes_a_limit))
     loops = (s.iter for s in function.statements if isinstance(s, ast.For))
     return not (
@@ -56,20 +54,15 @@ def mark_comparisons(facts: Facts, definition: Definition) -> set[syntax.Functio
     for function in facts.functions.values():
         for statement in function.statements:
             call = statement.value if isinstance(statement, ast.Expr) else None
-            seen = seen_call(call)
-            is_snapshot = seen and SNAPSHOT.match(seen.module) and seen.name in _SNAPSHOT_CHECKS
-            if (
-                isinstance(call, ast.Call)
-                and is_snapshot
-                and syntax.is_checked_by_an_object(statement)
-            ):
+            if not (isinstance(call, ast.Call) and (seen := seen_call(call))):
+                continue
+            is_snapshot = SNAPSHOT.match(seen.module) and seen.name in _SNAPSHOT_CHECKS
+            if is_snapshot and syntax.is_checked_by_an_object(statement):
                 mark_as_comparison(call, is_equality=True)
-            if not (isinstance(call, ast.Call) and seen and seen.owner is Owner.TEST):
+            if seen.owner is not Owner.TEST:
                 continue
             effects = facts.effects.get((function.file, statement.lineno), Effects())
-            is_simple = (
-                len(call.args) > 1 and operands_in(statement) and not effects.talks_to_others
-            )
+            is_simple = call.args[1:] and operands_in(statement) and not effects.talks_to_others
             found: list[syntax.FunctionDef] = []
             if is_simple and _only_looks(call, definition, found) and takes_two_operands(found[0]):
                 if assertions := [s for source in found for s in assertions_in(source)]:
@@ -80,7 +73,7 @@ def mark_comparisons(facts: Facts, definition: Definition) -> set[syntax.Functio
 
 
 def _only_looks(call: ast.Call, definition: Definition, found: list[syntax.FunctionDef]) -> bool:
-    """It calls nothing under test, though it may iterate over what it is given."""
+    """Returns whether it calls nothing under test, though it may iterate over what it is given."""
     if (seen := seen_call(call)) is None or seen.owner in (Owner.FRAMEWORK, Owner.STANDARD):
         return True
     if seen.owner is not Owner.TEST:

@@ -6,7 +6,6 @@ import ast
 import builtins
 import contextlib
 import tempfile
-import types
 from collections.abc import Callable, Collection, Generator, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,17 +32,7 @@ from .fixtures import FixtureValues
 from .functions import Functions
 from .index import SourceIndex, is_own
 from .patches import Patches
-from .source import Context, InputSource, LiveFixtures
-
-# What each finds and puts in place builds on those before it.
-INPUT_SOURCES: tuple[type[InputSource], ...] = (
-    Parameters,
-    ExampleArguments,
-    FixtureValues,
-    Constants,
-    Patches,
-    Files,
-)
+from .source import Context, LiveFixtures
 
 
 class Invalid(pytest.fail.Exception):  # type: ignore[misc,name-defined]
@@ -59,8 +48,11 @@ class Variation:
         self._live = LiveFixtures()
         context = Context(item, settings, _splitters(item), SourceIndex(item), self._live)
         self.functions = Functions(item, context.sources, self._live)
-        self._sources = [source(context) for source in INPUT_SOURCES]
-        self._hearing_calls = [s for s in self._sources if "survey_call" in vars(type(s))]
+        given = Parameters(context), ExampleArguments(context)
+        self._fixtures, self._constants = FixtureValues(context), Constants(context)
+        patches, self._files = Patches(context), Files(context)
+        # What each finds and puts in place builds on those before it.
+        self._sources = [*given, self._fixtures, self._constants, patches, self._files]
         known = [name for source in self._sources for name in source.names()]
         self._rule = rule_for(settings.valid, known, vars(getattr(item, "module", builtins)))
         self._candidate = Candidate(bundle({}), {})
@@ -76,7 +68,7 @@ class Variation:
     def begin_survey(
         self, example: int | None, on_line: Callable[[], None] | None = None
     ) -> Candidate:
-        """The unchanged test as a candidate. Running it shows the rest of its inputs."""
+        """Returns the unchanged test as a candidate. Running it shows the rest of its inputs."""
         self._on_line = on_line
         self._survey = Survey(Candidate(bundle({}), {}, example), has_rule=self._rule is not None)
         for source in self._sources:
@@ -120,13 +112,13 @@ class Variation:
                     stack.enter_context(source.applied(candidate, item))
                 stack.enter_context(self.functions.applied(candidate.plan, item, watched))
             if self._survey:
-                hooks = self._survey_function, self._survey_call, self._on_line
+                hooks = self._constants.survey_function, self._files.survey_call, self._on_line
                 stack.enter_context(self.functions.surveying(*hooks))
             yield
 
     @contextlib.contextmanager
     def in_effect(self, candidate: Candidate, item: pytest.Item) -> Iterator[None]:
-        """For the one run of a test among others, which it must leave alone."""
+        """Applies it for the one run of a test among others, which it must leave alone."""
         plugins = item.config.pluginmanager
         plugins.register(self)
         try:
@@ -136,19 +128,12 @@ class Variation:
             plugins.unregister(self)
 
     def in_use(self) -> frozenset[str]:
-        return frozenset(name for source in self._sources for name in source.in_use())
+        """Returns the inputs that the last rerun was seen to read, where no source code tells."""
+        return frozenset(self._files.used)
 
     def discard_copies(self) -> None:
         for source in self._sources:
             source.discard_copies()
-
-    def _survey_function(self, frame: types.FrameType) -> None:
-        for source in self._sources:
-            source.survey_function(frame)
-
-    def _survey_call(self, frame: types.FrameType, event: str, returned: object) -> bool:
-        wishes = [source.survey_call(frame, event, returned) for source in self._hearing_calls]
-        return any(wishes)
 
     def _check_rule_early(self) -> None:
         self._unchecked = None
@@ -174,15 +159,15 @@ class Variation:
     ) -> Generator[None, object, object]:
         with self._live.setting_up(fixturedef, request), self.functions.setting_up(fixturedef):
             result = yield
-        if fixturedef.argname in self._candidate.plan.dropped:
+        is_dropped = fixturedef.argname in self._candidate.plan.dropped
+        if is_dropped or not internals.is_set_up(fixturedef):
             return result
-        for source in self._sources if internals.is_set_up(fixturedef) else ():
-            if self._survey:
-                with untraced():
-                    source.survey_fixture(fixturedef, result)
-            else:
-                with self._noting_refusal(), _invalid_if_unbuildable():
-                    source.vary_fixture(fixturedef, result, self._candidate)
+        if self._survey:
+            with untraced():
+                self._fixtures.survey_fixture(fixturedef, result)
+        else:
+            with self._noting_refusal(), _invalid_if_unbuildable():
+                self._fixtures.vary_fixture(fixturedef, result, self._candidate)
         return result
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_fixture_setup")
@@ -191,7 +176,7 @@ class Variation:
     ) -> bool | None:
         candidate = self._candidate
         is_dropped = fixturedef.argname in candidate.plan.dropped and is_own(fixturedef, self._item)
-        if is_dropped or any(source.replaces(fixturedef, candidate) for source in self._sources):
+        if is_dropped or self._fixtures.replaces(fixturedef, candidate):
             internals.stub_fixture(fixturedef, request)
             return True
         return None
@@ -215,11 +200,8 @@ def _splitters(item: pytest.Item) -> list[Splitter]:
     temp = Path(tempfile.gettempdir()).resolve()
     system_temp = temp.parent if temp.name.startswith(TEMP_PREFIX) else temp
     homes = [item.config.rootpath.resolve(), system_temp]
-    splitters: list[Splitter] = [DataFiles(item.path.resolve(), homes)]
-    hook = item.ihook.pytest_minimize_take_apart
-    return (
-        [Taught(lambda value: hook(value=value)), *splitters] if hook.get_hookimpls() else splitters
-    )
+    files, hook = DataFiles(item.path.resolve(), homes), item.ihook.pytest_minimize_take_apart
+    return [Taught(lambda value: hook(value=value)), files] if hook.get_hookimpls() else [files]
 
 
 @contextlib.contextmanager
@@ -248,7 +230,7 @@ class Rule:
 def rule_for(
     valid: str | Callable[..., object] | None, inputs: Collection[str], module: dict[str, Any]
 ) -> Rule | None:
-    """None for a test that lacks an input that the rule names."""
+    """Returns None if there is no rule, or if the test lacks an input that the rule names."""
     if valid is None:
         return None
     if callable(valid):

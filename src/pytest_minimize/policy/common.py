@@ -53,7 +53,7 @@ def leave_out_unreached(target: Target, kept: Kept, *, drops_check: bool) -> Non
 
 
 def read_expectation(target: Target, constraints: Constraints) -> Expectation | None:
-    """None unless a line of the test itself has failed."""
+    """Returns what the failing check expects, or None unless a line of the test has failed."""
     failing = target.failing
     _drop_earlier_totals(target, constraints.kept)
     if failing.manner not in (Manner.ASSERTED, Manner.STUMBLED) or failing.site is None:
@@ -101,7 +101,7 @@ def _delete_other_rows(target: Target, kept: Kept) -> None:
 
 
 def _walked_through(node: ast.AST) -> Iterator[ast.AST]:
-    """Less single rows, and the arguments of a function, which may make one row of them all."""
+    """Yields its nodes, less single rows and a function's arguments, which may make one row."""
     yield node
     if isinstance(node, ast.List | ast.Tuple | ast.Dict):
         return
@@ -113,7 +113,7 @@ def _walked_through(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def omit_other_rows(target: Target, kept: Kept) -> None:
-    """The same, for rows that are not literals."""
+    """Leaves out the rows of a loop that do not fail, where they are not literals."""
     code = target.code
     if around := code.around(code.failing).difference(code.failing):
         with target.gate.admitting(target.same_operands()):
@@ -126,7 +126,7 @@ def rebuildable_operands(target: Target, found: Expectation) -> tuple[Tree, Tree
 
 
 def rebuild_expected(target: Target, found: Expectation, rule: ExpectedRule) -> bool:
-    """True if the test still fails with the expected value that this rule gives."""
+    """Returns whether the test still fails with the expected value that this rule gives."""
     best = target.gate.best
     target.reruns.derive_expected(rule)
     step = next(step for step in best.plan.steps if step.site == target.failing.site)
@@ -135,7 +135,7 @@ def rebuild_expected(target: Target, found: Expectation, rule: ExpectedRule) -> 
 
 
 def is_unused_result(code: TestCode, step: Step) -> bool:
-    """An assignment whose call raised."""
+    """Returns whether it is an assignment whose call raised."""
     statement = code.statement(step.site)
     is_failing = step.site in code.failing and step.form is Form.WRITTEN
     return is_failing and isinstance(statement, ast.Assign) and bool(syntax.callee(statement.value))
@@ -157,7 +157,7 @@ def passes_without(
 
 
 def set_it_off(target: Target, kept: Kept, sites: Collection[Site]) -> bool:
-    """The best candidate passes without these steps, and not just as a loop then has no turns."""
+    """Returns whether the best passes without these steps, and not just as a loop has no turns."""
     code, best = target.code, target.gate.best
     if not passes_without(target, kept, best, sites):
         return False
@@ -190,10 +190,11 @@ def finish_steps(target: Target, constraints: Constraints) -> Constraints:
     if not trigger and known[1:] and set_it_off(target, kept, known):
         trigger = known
     without = without_steps(target, kept, best, trigger)
-    return replace(constraints, trigger=trigger if without and _gets_there(target, without) else ())
+    is_shown = without and _enters_the_code(target, without)
+    return replace(constraints, trigger=trigger if is_shown else ())
 
 
-def _gets_there(target: Target, passing: Candidate) -> bool:
+def _enters_the_code(target: Target, passing: Candidate) -> bool:
     """A test also passes if it never reaches the code, as after a login has been left out."""
     if not (path := target.failing.path):
         return True

@@ -48,25 +48,25 @@ class Reruns(Protocol):
     def operands(self, candidate: Candidate, comparison: Site) -> Seen: ...
 
     def differs_only_in_its_message(self, candidate: Candidate) -> bool:
-        """It would reproduce, but for the user's match=."""
+        """Returns whether it would reproduce, but for the user's match=."""
 
     def chances(self, candidate: Candidate) -> set[str]:
-        """Who reads a clock in it, or draws from a generator that it has not seeded."""
+        """Returns who reads a clock in it, or draws from a generator that it has not seeded."""
 
     def lines_run(self, candidate: Candidate) -> Mapping[Line, int]:
-        """Of test code, with how often."""
+        """Returns how often it runs each line of test code."""
 
     def lines_under_test(self, candidate: Candidate) -> Collection[Line]:
-        """Those of the project's own code that it runs."""
+        """Returns the lines of the project's own code that it runs."""
 
     def recorded(self, candidate: Candidate) -> Mapping[tuple[Site, int], Tree]:
-        """The values of the expressions that its steps record."""
+        """Returns the values of the expressions that its steps record."""
 
     def files_read(self, candidate: Candidate) -> Collection[str]:
-        """Those of its inputs, as it last reproduced."""
+        """Returns the files among its inputs that it read when it last reproduced."""
 
     def derive_expected(self, rule: ExpectedRule) -> None:
-        """From now on, for every candidate whose comparison is PROBING."""
+        """Applies the rule, from now on, to every candidate whose comparison is PROBING."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Target:
         return Editor(View(self.gate, self.gate.best.plan, put), self.movable.keeping(kept))
 
     def same_operands(self) -> Condition:
-        """The failing assertion compares what it compares now."""
+        """Returns the condition that the failing assertion compares what it compares now."""
         site, operands = self.failing.site, self.reruns.operands
         if site is None or self.failing.manner is not Manner.ASSERTED:
             return always
@@ -128,7 +128,7 @@ class Expectation:
 
 
 class Freedom(enum.Enum):
-    """Of the values."""
+    """How far the values may move."""
 
     ANY = enum.auto()
     DATA = enum.auto()  # collections and long texts shrink, while names and numbers stay
@@ -196,17 +196,17 @@ class SearchEnd(NamedTuple):
 
 
 class Policy(Protocol):
-    """In the order of their calls."""
+    """The functions of a policy's module, in the order of their calls."""
 
     def for_values(self, target: Target) -> Constraints: ...
 
     def for_steps(self, target: Target, constraints: Constraints) -> Constraints:
-        """Once the inputs have shrunk, so that its reruns are quick."""
+        """Is called once the inputs have shrunk, so that its reruns are quick."""
 
     def finish(self, target: Target, constraints: Constraints) -> Constraints:
-        """Once no pass has an edit left."""
+        """Is called once no pass has an edit left."""
 
     def to_show(self, target: Target, smallest: Candidate) -> list[Candidate]:
-        """Larger candidates that are safer to show, the safest first."""
+        """Returns larger candidates that are safer to show, the safest first."""
 
     def doubts(self, target: Target, constraints: Constraints, end: SearchEnd) -> list[Remark]: ...

@@ -18,8 +18,8 @@ _FEWEST_AGREEING = 2  # with less around it, a wrong part is a wrong whole
 
 
 class _Hunk(NamedTuple):
-    wrong: tuple[Any, ...]
-    right: tuple[Any, ...]
+    wrong: list[Any]
+    right: Sequence[Any]
 
 
 def _hunks(
@@ -53,7 +53,7 @@ def _joined(spans: list[tuple[slice, slice]], parts: Sequence[Any]) -> list[tupl
 
 
 def _is_blank(tree: Tree) -> bool:
-    """What a missing input would give as well."""
+    """Returns whether a missing input would give this as well."""
     return not (tree.children if isinstance(tree, Node) else tree)
 
 
@@ -75,16 +75,14 @@ class Discrepancy:
         return has_parts and _same_type(self.actual, self.expected)
 
     def rebuilt(self, actual: Tree) -> tuple[Tree] | None:
-        """What is expected of a smaller case that still shows a wrong part. None if it does not."""
-        corrected = (
-            self._corrected(actual, self.actual, self.expected) if self.is_structured else None
-        )
-        if corrected is None or identity(corrected[0]) == identity(actual):
+        """Returns what is expected of a smaller case, or None if that shows no wrong part."""
+        if not self.is_structured:
             return None
-        return corrected
+        corrected = self._corrected(actual, self.actual, self.expected)
+        return corrected if corrected and identity(corrected[0]) != identity(actual) else None
 
     def _corrected(self, now: Tree, actual: Tree, expected: Tree) -> tuple[Tree] | None:
-        """None where we cannot tell what is right."""
+        """Returns `now` with its wrong parts put right, or None where we cannot tell how."""
         if identity(actual) == identity(expected):
             return (now,)
         if not (_same_type(now, actual) and _same_type(actual, expected)):
@@ -120,7 +118,7 @@ class Discrepancy:
         keys = [[identity(part) for part in own] for own in (parts, before, wanted)]
         spans = list(_hunks(keys[1], keys[2]))
         spans = spans if isinstance(now, Node) else _joined(spans, before)
-        hunks = [_Hunk(tuple(keys[1][a]), tuple(wanted[b])) for a, b in spans]
+        hunks = [_Hunk(keys[1][a], wanted[b]) for a, b in spans]
         if len(before) - sum(len(hunk.wrong) for hunk in hunks) < _FEWEST_AGREEING:
             return None
         right = set(keys[2])
@@ -130,9 +128,7 @@ class Discrepancy:
         corrected: list[Any] = []
         position = 0
         while position < len(parts):
-            here = (
-                h for h in hunks if tuple(keys[0][position : position + len(h.wrong)]) == h.wrong
-            )
+            here = (h for h in hunks if keys[0][position : position + len(h.wrong)] == h.wrong)
             if hunk := next(here, None):
                 corrected += hunk.right
                 position += len(hunk.wrong)
@@ -148,7 +144,7 @@ class Discrepancy:
 
     @staticmethod
     def _parts(tree: Tree, like: Tree = None) -> Sequence[Tree]:
-        """Lines or fields, apart from what separates them, so that each reads the same anywhere."""
+        """Returns lines or fields apart from their separators, so each reads the same anywhere."""
         if isinstance(tree, Node):
             return tree.children if tree.kind in ("list", "tuple") else ()
         if not isinstance(tree, str | bytes):
@@ -173,11 +169,7 @@ class Discrepancy:
 def _as_text(tree: Tree) -> str:
     if isinstance(tree, str | bytes):
         return tree if isinstance(tree, str) else tree.decode("latin-1")
-    return _as_code(bundle({"value": tree}))
-
-
-def _as_code(values: Node) -> str:
-    return "\n".join(source_of(values).statements.values())
+    return source_of(bundle({"value": tree})).statements["value"]
 
 
 def _same_type(one: Tree, other: Tree) -> bool:
@@ -199,7 +191,7 @@ def _fields(tree: Tree) -> dict[object, Tree]:
 
 
 def _differences(actual: Tree, expected: Tree) -> Iterator[tuple[str, str]]:
-    """What each side has that the other lacks, as text."""
+    """Yields what each side has that the other lacks, as text."""
     if _is_record(actual) and _same_type(actual, expected):
         ours, theirs = _fields(actual), _fields(expected)
         for key in ours.keys() | theirs.keys():
@@ -214,15 +206,12 @@ def _differences(actual: Tree, expected: Tree) -> Iterator[tuple[str, str]]:
     lines = [text.splitlines(keepends=True) for text in texts]
     for ours_, theirs_ in _hunks(*lines):
         one, other = (_TOKEN.findall("".join(own)) for own in (lines[0][ours_], lines[1][theirs_]))
-        spans = list(_hunks(one, other))
-        yield from (("".join(one[a]), "".join(other[b])) for a, b in spans)
-        if len(spans) > 1:
-            yield (
-                "".join("".join(one[a]) for a, _ in spans),
-                "".join("".join(other[b]) for _, b in spans),
-            )
+        pairs = [("".join(one[a]), "".join(other[b])) for a, b in _hunks(one, other)]
+        yield from pairs
+        if len(pairs) > 1:
+            yield "".join(wrong for wrong, _ in pairs), "".join(right for _, right in pairs)
 
 
 def _is_within(part: str, whole: str) -> bool:
-    """In any order, since shrinking shortens a difference and alignment shifts it."""
+    """Ignores the order, since shrinking shortens a difference and alignment shifts it."""
     return set(part) <= set(whole) and bool(part) == bool(whole)

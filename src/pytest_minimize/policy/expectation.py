@@ -21,6 +21,7 @@ from ..values.kinds import shape_of
 from ..values.passes.deletion import all_emptied, emptied
 from ..values.tree import Node, Place, Tree, at, identity, nodes, size
 from .constraints import Expectation, ExpectationKind, Target
+from .slicing import own_names
 from .values import Values
 
 _MOST_UNITS = 10
@@ -30,7 +31,7 @@ _ROUNDS = 4  # a loop can carry a value back up
 
 
 def is_opaque(operand: Node | None) -> bool:
-    """Only its repr is known. A snapshot's changes with whatever it is compared to."""
+    """Returns whether only its repr is known. A snapshot's changes with what it is compared to."""
     return operand is not None and getattr(operand.children[0], "kind", "") == "opaque"
 
 
@@ -44,17 +45,16 @@ def halves(tree: Tree) -> Iterator[Tree]:
     elif isinstance(tree, Node):
         shape = shape_of(tree)
         if (position := shape.content(tree)) is not None:
+            before, after = tree.children[:position], tree.children[position + 1 :]
             for half in halves(tree.children[position]):
-                yield tree.with_children(
-                    half if n == position else c for n, c in enumerate(tree.children)
-                )
+                yield tree.with_children([*before, half, *after])
         elif (count := len(shape.labels(tree, 0))) > 1:
             yield shape.select(tree, 0, range(count // 2))
             yield shape.select(tree, 0, range(count // 2, count))
 
 
 def variants(root: Node, place: Place) -> Iterator[Node]:
-    """The inputs with a smaller value in one place."""
+    """Yields the inputs with a smaller value in one place."""
     tree = at(root, place)
     for smaller in itertools.chain(halves(tree), [emptied(tree)]):
         if identity(smaller) != identity(tree) and (variant := edited(root, {place: smaller})):
@@ -62,27 +62,27 @@ def variants(root: Node, place: Place) -> Iterator[Node]:
 
 
 def _fields(root: Node, place: Place) -> list[Place]:
-    """The parts of a record, which may be an input and its expected result."""
+    """Returns the places of a record's parts, which may be an input and its expected result."""
     tree = at(root, place)
     while isinstance(tree, Node) and tree.kind == "list" and len(tree.children) == 1:
         tree, place = tree.children[0], (*place, 0)
     if not isinstance(tree, Node) or tree.kind not in ("dict", "tuple", "list", "call", "folder"):
         return []
-    positions = (
-        range(len(tree.children))[1::2] if tree.kind == "dict" else range(len(tree.children))
-    )
+    count = len(tree.children)
+    positions = range(1, count, 2) if tree.kind == "dict" else range(count)
     return [(*place, n) for n in positions] if 1 < len(positions) <= _MOST_FIELDS else []
 
 
 class Assessor:
     def __init__(self, target: Target, site: Site, values: Values) -> None:
         self._target, self._site, self._values = target, site, values
+        self._function = target.code.functions[site.function]
         self._statement = target.code.statement(site)
         literals = {id(slot.written(target.code)): name for name, slot in values.slots.items()}
         self._flow = Flow(target.code, target.gate.best.names, literals)
 
     def assess(self) -> Expectation:
-        atomic = self._target.code.functions[self._site.function].atomic
+        atomic = self._function.atomic
         comparison = None if atomic else comparison_in(self._statement)
         found = Expectation(ExpectationKind.FIXED, comparison)
         if not atomic and self._cannot_pass():
@@ -111,7 +111,7 @@ class Assessor:
         return found
 
     def _what_moves_each_side(self, seen: Seen) -> tuple[set[str], set[str]] | None:
-        """None if something moves both."""
+        """Returns the inputs that move each operand, or None if one moves both."""
         sides: tuple[set[str], set[str]] = set(), set()
         root = self._values.tree
         inputs = sorted(names(root), key=lambda name: -size(entries(root)[name]))
@@ -142,30 +142,25 @@ class Assessor:
         return moved
 
     def _cannot_pass(self) -> bool:
-        """A bare `raise` or `assert False`, which nothing decides on."""
+        """Returns whether it is a bare `raise` or `assert False`, which nothing decides on."""
         code = self._target.code
         is_decided = len(code.around(code.failing)) > len(code.failing)
-        earlier = code.functions[self._site.function].statements[: self._site.number]
+        earlier = self._function.statements[: self._site.number]
         is_decided |= any(isinstance(each, ast.Return) for each in earlier)
         is_false = isinstance(self._statement, ast.Assert) and is_literal(self._statement.test)
         return not is_decided and (is_false or isinstance(self._statement, ast.Raise))
 
     def _is_invariant(self, comparison: Comparison) -> bool:
-        """Two views of one object, as in store.total() == sum(store.sizes())."""
-        function = self._target.code.functions[self._site.function]
-        own = {*function.locals, *syntax.parameters(function.definition)} - {
-            *self._target.gate.best.names
-        }
+        """Returns whether it compares two views of one object, as s.total() == sum(s.sizes())."""
+        function = self._function
         imports = (s for s in function.statements if isinstance(s, ast.Import | ast.ImportFrom))
-        own -= names_in(imports).binds
+        own = own_names(function).difference(self._target.gate.best.names, names_in(imports).binds)
         left, right = (names_in([operand]).reads for operand in comparison[:2])
         return any((name in own or "." in name) and name != "self" for name in left & right)
 
     def _expected_side(self, comparison: Comparison, seen: Seen) -> int | None:
-        """The side that does not come from the code under test. None if both seem to."""
-        stored = {
-            identity(c) for node in nodes(self._target.gate.best.values) for c in node.children
-        }
+        """Returns the side that does not come from the code under test, or None if both seem to."""
+        stored = {identity(c) for n in nodes(self._target.gate.best.values) for c in n.children}
 
         def likelihood(side: int) -> tuple[int, ...]:
             operand, value = comparison[:2][side], seen.sides[side]
@@ -177,11 +172,11 @@ class Assessor:
         return None if left == right else int(right > left)
 
     def _computed_by(self, node: ast.AST, depth: int = 0) -> Owner:
-        """The highest code that had a hand in it, other than by making an object."""
+        """Returns the highest code that had a hand in it, other than by making an object."""
         calls = filter(None, map(seen_call, ast.walk(node)))
         owners = [call.reach for call in calls if not call.makes_an_object]
-        read, function = names_in([node]).reads, self._target.code.functions[self._site.function]
-        makers = (s for s in function.statements if isinstance(s, ast.Assign | ast.With))
+        read = names_in([node]).reads
+        makers = (s for s in self._function.statements if isinstance(s, ast.Assign | ast.With))
         for maker in makers if depth < _DEEPEST_DEFINITION else ():
             if names_in([maker]).binds & read:
                 owners.append(self._computed_by(maker, depth + 1))
@@ -190,10 +185,9 @@ class Assessor:
     def _holds_for_other_inputs(self) -> bool:
         gate, tree = self._target.gate, self._values.tree
         empty = self._values.put(all_emptied(tree))
+        is_other = empty.key != gate.best.key
         # A fresh process shows whether it is leaked state that makes it fail.
-        return (
-            empty.key != gate.best.key and not gate.reproduces_afresh(empty) and gate.passes(empty)
-        )
+        return is_other and not gate.reproduces_afresh(empty) and gate.passes(empty)
 
 
 class Flow:
@@ -227,11 +221,9 @@ class Flow:
         return written.union(*(self._reaching[name] for name in names_in([node]).reads))
 
     def are_columns(self, left: ast.expr, right: ast.expr) -> bool:
-        """They share a table only in that each gets its own part of a row, as a case does."""
-        statements = (s for function in _functions(self._code) for s in function.statements)
-        loops = [
-            s for s in statements if isinstance(s, ast.For) and isinstance(s.target, ast.Tuple)
-        ]
+        """Returns whether they share a table only in that each gets its own part of a row."""
+        every = (s for function in _functions(self._code) for s in function.statements)
+        loops = [s for s in every if isinstance(s, ast.For) and isinstance(s.target, ast.Tuple)]
         if not (columns := names_in(loop.target for loop in loops).binds):
             return False
         tables = [loop.iter for loop in loops]
@@ -249,7 +241,7 @@ def _functions(code: TestCode) -> list[Function]:
 def _edges(code: TestCode) -> Iterator[tuple[set[str], ast.AST]]:
     helpers = {s.name: s for s in _functions(code) if code.is_helper(s.key)}
     for function in _functions(code):
-        own = {*function.locals, *syntax.parameters(function.definition)}
+        own = own_names(function)
         for statement in function.statements:
             value = getattr(statement, "value", None)
             if isinstance(statement, ast.For | ast.AsyncFor):

@@ -43,39 +43,37 @@ class Failing:
 
 
 def _line(frame: Frame, code: TestCode) -> int:
-    """Inside a tool, it is the line that called the tool."""
+    """Returns the frame's line or, inside a tool, the line that called the tool."""
     tools = (code.functions[key] for key in code.facts.tools)
     in_tool = any(t.file == frame.file and t.at(frame.line, None) is not None for t in tools)
     return next(reversed(code.failing.values()), frame).line if in_tool else frame.line
 
 
 def _is_ordinary(frame: Frame) -> bool:
-    """It is a line of the project that a healthy value may run as well."""
+    """Returns whether it is a line of the project that a healthy value may run as well."""
     is_own = frame.file.endswith(".py") and not is_installed(frame.file)
     line = linecache.getline(frame.file, frame.line).strip()
     return is_own and not re.search(r"(?:^|: )raise\b", line)
 
 
 def lines_of_function(file: str, line: int) -> range:
-    """Returns those of the innermost one around that line."""
+    """Returns the lines of the innermost function around that line."""
     with contextlib.suppress(SyntaxError, ValueError):
-        nodes = ast.walk(ast.parse("".join(linecache.getlines(file))))
-        spans = (
-            range(n.lineno, (n.end_lineno or 0) + 1) for n in nodes if isinstance(n, FunctionDef)
-        )
+        tree = ast.parse("".join(linecache.getlines(file)))
+        functions = (node for node in ast.walk(tree) if isinstance(node, FunctionDef))
+        spans = (range(each.lineno, (each.end_lineno or 0) + 1) for each in functions)
         return min((span for span in spans if line in span), key=len)
     return range(line, line + 1)
 
 
 def _misses_an_error_status(statement: ast.stmt | None, message: str) -> bool:
-    """As where a process gave exit code 0 in place of 1, or a response 200 in place of 404."""
+    """Returns True for exit code 0 in place of 1, or for a response 200 in place of 404."""
     comparison = comparison_in(statement) if statement else None
     numbers = _COMPARED_NUMBERS.search(message)
     if not comparison or not numbers:
         return False
-    for operand, actual, expected in zip(
-        comparison[:2], numbers.groups(), numbers.groups()[::-1], strict=True
-    ):
+    left, right = numbers.groups()
+    for operand, actual, expected in (comparison[0], left, right), (comparison[1], right, left):
         name = getattr(operand, "attr", "")
         if _EXIT_CODE.fullmatch(name) and actual == "0":
             return not comparison.is_equality or expected != "0"
@@ -93,37 +91,25 @@ def read_failure(failure: Failure, code: TestCode) -> Failing:
     site = next(reversed(code.failing), None)
     statement = code.statement(site) if site else None
     is_assertion_error = failure.exception in ("AssertionError", "Failed")
-    is_let_through = _NOT_RAISED.match(failure.message) or _misses_an_error_status(
-        statement, failure.message
-    )
+    message = failure.message
+    is_let_through = _NOT_RAISED.match(message) or _misses_an_error_status(statement, message)
     if is_let_through and is_assertion_error:
         manner = Manner.NOT_REFUSED
     elif last < 0 or not frames[last].line or failure.is_crash:
         manner = Manner.RAISED
     elif is_assertion_error:
-        called = beyond[0].function.rpartition(".")[2] if beyond else "assert"
+        asserts = [_ASSERTING_FUNCTION.match(each.function.rpartition(".")[2]) for each in beyond]
         # An asserting function may be wrapped, as pandas' are.
-        is_wrapped = (
-            isinstance(statement, ast.Expr)
-            and is_assertion(statement)
-            and any(
-                _ASSERTING_FUNCTION.match(frame.function.rpartition(".")[2]) for frame in beyond
-            )
-        )
-        is_known = not beyond or is_installed(beyond[0].file)  # else its name says nothing
-        is_asserted = (is_known and _ASSERTING_FUNCTION.match(called)) or is_wrapped
-        manner = Manner.ASSERTED if is_asserted else Manner.RAISED
+        is_wrapped = isinstance(statement, ast.Expr) and is_assertion(statement) and any(asserts)
+        # The name of a function says nothing unless it is installed.
+        is_direct = not beyond or (is_installed(beyond[0].file) and asserts[0])
+        manner = Manner.ASSERTED if is_direct or is_wrapped else Manner.RAISED
     elif beyond or statement is None:
         manner = Manner.RAISED
     else:
         manner = Manner.ASSERTED if isinstance(statement, ast.Raise) else Manner.STUMBLED
-    around = code.around(code.failing)
-    return Failing(
-        manner,
-        site,
-        _line(frames[last], code) if last >= 0 else 0,
-        failure.message,
-        tuple((each.file, each.line) for each in beyond if _is_ordinary(each)),
-        manner is not Manner.NOT_REFUSED
-        and any(expects_an_error(code.statement(s)) for s in around),
-    )
+    line = _line(frames[last], code) if last >= 0 else 0
+    path = tuple((each.file, each.line) for each in beyond if _is_ordinary(each))
+    around = map(code.statement, code.around(code.failing))
+    is_expecting = manner is not Manner.NOT_REFUSED and any(map(expects_an_error, around))
+    return Failing(manner, site, line, message, path, is_expecting)

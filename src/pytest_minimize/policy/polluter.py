@@ -39,17 +39,14 @@ def for_values(target: Target) -> Constraints:
         twin = leak and cuts.cut_at(candidate, leak)
         return twin is None or target.gate.passes(twin)
 
+    edits = Round(
+        may_trim=lambda s: s.site not in anchors, may_lose_arguments=never, may_lose_elements=never
+    )
     constraints = Constraints(
         admits=is_clean_before_the_leak,
         freedom=Freedom.DATA,  # a name or a number says which case leaks, and reads best as it is
         kept=Kept(anchors),
-        rounds=(
-            Round(
-                may_trim=lambda s: s.site not in anchors,
-                may_lose_arguments=never,
-                may_lose_elements=never,
-            ),
-        ),
+        rounds=(edits,),
         is_safe=cuts.is_safe,
         releasable=cuts.local_patches,
         trigger=(leak,) if leak else (),
@@ -90,7 +87,7 @@ class _Cuts:
         return list(walk(plan.functions.get(self._code.facts.test or "", ())))
 
     def find_leak(self) -> Site | None:
-        """None if the test's own statements are not needed, as when a fixture leaks."""
+        """Returns the step that leaks, or None if none is needed, as when a fixture leaks."""
         sites = [step.site for step in self.body(self._original.plan) if self._code.hits(step.site)]
 
         def is_clean_before(position: int) -> bool:
@@ -106,7 +103,7 @@ class _Cuts:
         return sites[low]
 
     def cut_at(self, candidate: Candidate, site: Site) -> Candidate | None:
-        """Clean-ups and protective steps beyond it stay."""
+        """Returns the test up to that step. Clean-ups and protective steps beyond it stay."""
         body = self.body(plan := candidate.plan)
         start = next((n for n, step in enumerate(body) if step.site == site), len(body))
         for kept in (Kept(released=self.local_patches), Kept()):
@@ -125,7 +122,7 @@ class _Cuts:
 
 
 def _is_local_patch(code: TestCode, site: Site) -> bool:
-    """All that it does is to set something in this process."""
+    """Returns whether all that it does is to set something in this process."""
     effects = code.effects(site)
     is_simple = isinstance(code.statement(site), ast.Assign | ast.AugAssign | ast.Delete | ast.Expr)
     leaves = effects.talks_to_others or not effects.native.isdisjoint(("io", "_io", THIRD_PARTY))
@@ -133,17 +130,14 @@ def _is_local_patch(code: TestCode, site: Site) -> bool:
 
 
 def _may_undo(code: TestCode, site: Site, leak: Site | None) -> bool:
-    """Whether it could be meant to clean up after the step that leaks."""
+    """Returns whether it could be meant to clean up after the step that leaks."""
     statement, effects = code.statement(site), code.effects(site)
     leaking = leak and code.statement(leak)
     texts, leaked = _texts(statement), _texts(leaking) if leaking else set()
     if is_assertion(statement) or (texts and leaked and texts.isdisjoint(leaked)):
         return False
-    earlier = {
-        (name, was)
-        for each in code.facts.effects.values()
-        for name, (was, _) in each.globals.items()
-    }
+    changes = (change for each in code.facts.effects.values() for change in each.globals.items())
+    earlier = {(name, was) for name, (was, _) in changes}
     if any((name, now) in earlier for name, (_, now) in effects.globals.items()):
         return True
     if leak and effects.globals.keys() & code.effects(leak).globals.keys():
@@ -154,7 +148,7 @@ def _may_undo(code: TestCode, site: Site, leak: Site | None) -> bool:
 
 
 def _may_be_a_failed_clean_up(code: TestCode, site: Site, leak: Site | None) -> bool:
-    """That it does too little may be the bug. It is about state, and has no data of its own."""
+    """A step about state, with no data of its own, may be one. Doing too little may be the bug."""
     statement, effects = code.statement(site), code.effects(site)
     if not isinstance(statement, ast.Expr) or (call := call_in(statement)) is None:
         return False

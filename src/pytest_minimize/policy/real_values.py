@@ -108,9 +108,7 @@ def _twin_of_the_rest(
     try:
         with contextlib.suppress(Stalled):
             cut(free_values(target, constraints).view(search))
-        twin, base = find_twin(
-            target, lambda each: free_values(target, thawed, of=each), whole, start
-        )
+        twin, base = find_twin(target, lambda c: free_values(target, thawed, of=c), whole, start)
         return twin
     finally:
         ways_back.get(base.key, lambda: None)()
@@ -122,9 +120,8 @@ def _move_to_boundaries(
     """If nonsense in the place of a value fails alike, no one can tell what matters about it."""
     gate, twin = target.gate, constraints.twin
     root = free_values(target, constraints).tree
-    groups = [
-        g for g in equal_atoms(root, int, float, str, bytes) if _may_move(target, at(root, g[0]))
-    ]
+    atoms = equal_atoms(root, int, float, str, bytes)
+    groups = [places for places in atoms if _may_move(target, at(root, places[0]))]
     groups.sort(key=lambda places: -size(at(root, places[0])))
     with gate.admitting(lambda each: not (twin and twin.of(each)) or twin.passes(each)):
         for places in groups[:_MOST_MOVED]:
@@ -185,7 +182,7 @@ class _Single:
         return self._passes(like(text, _NONSENSE), *(halves(text) if is_raw else ()))
 
     def _is_the_culprit(self, _: object) -> bool:
-        """A piece of a text is, if it fails wherever it stands. Else it may be just malformed."""
+        """A piece of a text is the culprit if it fails wherever it stands, else just malformed."""
         text = as_text(self._now)
         among = self._with(like(self._now, f"{_NONSENSE}{text}{_NONSENSE}"))
         if not text or has_no_fields(self._before, ""):

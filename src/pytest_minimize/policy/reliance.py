@@ -36,11 +36,7 @@ _BLOCKS = 8
 _FEWEST_STAGES, _MOST_STAGES = 2, 4  # at which a check is tried, to learn that it always holds
 
 
-def with_needed_steps(target: Target, constraints: Constraints) -> Constraints:
-    return _Reliance(target, constraints).assess()
-
-
-class _Reliance:
+class Reliance:
     def __init__(self, target: Target, constraints: Constraints) -> None:
         self._target, self._given = target, constraints
         self._gate, self._code, self._failing = target.gate, target.code, target.failing
@@ -62,9 +58,8 @@ class _Reliance:
             found = self._for_exception(sites, relied)
         else:
             found = self._for_assertion([site for site in sites if site in relied], relied)
-        return replace(
-            found, held=found.kept.anchors.intersection(sites if found.is_steady else ())
-        )
+        held = found.kept.anchors.intersection(sites if found.is_steady else ())
+        return replace(found, held=held)
 
     def _drop_checks(self, relied: set[Site]) -> None:
         """Earlier assertions would fail in every variant that lacks a step."""
@@ -104,16 +99,11 @@ class _Reliance:
             return found if trigger else found.anchoring(effects | self._about_it(sites))
         if trigger:
             needed = self._supports(found, sites) | self._not_about_others(effects, trigger)
-            found = found.anchoring(needed)
-            return replace(found, literals_frozen=True)
+            return replace(found.anchoring(needed), literals_frozen=True)
         if self._passes_with_other_values(bare):
             return found.anchoring(self._about_it(effects))
-        return replace(
-            found.anchoring(relied),
-            needs_nothing=not effects,
-            literals_frozen=True,
-            is_steady=True,
-        )
+        found = found.anchoring(relied)
+        return replace(found, needs_nothing=not effects, literals_frozen=True, is_steady=True)
 
     def _for_assertion(self, effects: list[Site], relied: set[Site]) -> Constraints:
         found = self._given
@@ -138,7 +128,7 @@ class _Reliance:
         return without_steps(self._target, self._given.kept, self._gate.best, gone)
 
     def _find_trigger(self, sites: list[Site]) -> tuple[Site, ...]:
-        """Few of these steps, without which the best candidate passes. The later, the better."""
+        """Returns a few of these steps, without which the best passes. The later, the better."""
         step = 1 if len(sites) <= _MOST_PROBES else len(sites) // _BLOCKS + 1
         tries = [sites, *([site] for site in reversed(sites[-_MOST_PROBES:]))]
         if step > 1:
@@ -169,7 +159,7 @@ class _Reliance:
         return {s for s in sites[-2 * _MOST_PROBES :] if s not in found.trigger and is_support(s)}
 
     def _configuration(self, effects: set[Site]) -> set[Site]:
-        """The bug may come before the code gets to need these, so that no rerun misses them."""
+        """Returns the steps that configure. The bug may strike before a rerun would miss them."""
         code = self._code
         called = {site: frozenset(functions_called(code.statement(site))) for site in effects}
         times = Counter(called.values())
@@ -184,7 +174,7 @@ class _Reliance:
         return decorated.union(filter(configures, effects))
 
     def _passes_with_other_values(self, bare: Candidate) -> bool:
-        """Or at least its values matter. Then the steps that went did not hide the failure."""
+        """Returns whether its values matter. Then the steps that went did not hide the failure."""
         gate, passing = self._gate, self._target.reruns.last_passing
         if passing and gate.passes(bare.with_inputs(passing.inputs)):
             return True
@@ -204,7 +194,7 @@ class _Reliance:
         return all(getattr(slot.tree, "children", slot.tree) for slot in tables)
 
     def _is_invariant(self, found: Constraints, effects: list[Site]) -> bool:
-        """It holds after any steps, as opposed to being about what certain steps did."""
+        """Returns whether the check holds after any steps, and is not about what some did."""
         expectation, site = found.expectation, self._failing.site
         if expectation is None or site is None:
             return False
@@ -213,17 +203,16 @@ class _Reliance:
         stages = range(min(effects.index(found.trigger[0]), _MOST_STAGES) + 1)
         if literals_in(self._code, [site]) or len(stages) <= _FEWEST_STAGES:
             return False
-        best, kept = self._gate.best, self._given.kept
-        return all(passes_without(self._target, kept, best, effects[n:]) for n in stages[1:])
+        return all(self._passes_without(effects[n:]) for n in stages[1:])
 
     def _last_act(self, effects: list[Site]) -> set[Site]:
-        """As in queue.sort() before a check of the order: if it does nothing, no rerun tells."""
+        """Returns a step like queue.sort() before a check: if it does nothing, no rerun tells."""
         called = [syntax.callee(getattr(s, "value", s)) for s in map(self._code.statement, effects)]
         is_unique = called[-1] and called.count(called[-1]) == 1
         return {effects[-1]} if is_unique and not literals_in(self._code, effects[-1:]) else set()
 
     def _about_it(self, sites: Iterable[Site]) -> set[Site]:
-        """The steps that share a literal with the failing statement, or with its message."""
+        """Returns the steps that share a literal with the failing statement, or its message."""
         subjects = literals_in(self._code, self._code.failing)
         if self._failing.manner is Manner.RAISED:
             subjects.update(re.findall(r"'([^']+)'", self._failing.message[:200]))
@@ -246,8 +235,6 @@ class _Reliance:
 
 
 def _is_compared(statement: ast.stmt, call: ast.Call) -> bool:
-    """With a literal, so that the call is all that there is to run."""
-    return any(
-        call is a and is_literal(b)
-        for a, b in itertools.permutations(operands_in(statement) or (), 2)
-    )
+    """Returns whether the call is compared with a literal, so that it is all there is to run."""
+    pairs = itertools.permutations(operands_in(statement) or (), 2)
+    return any(call is one and is_literal(other) for one, other in pairs)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from ..steps import syntax
 from ..steps.code import TestCode, in_run_order
 from ..steps.effects import Owner, seen_call
+from ..steps.function import Function
 from ..steps.plan import Block, Plan, Site, Step, walk
 from ..steps.syntax import expects_an_error, is_assertion, names_in
 
@@ -15,7 +16,7 @@ _LEAVES = ast.Return | ast.Break | ast.Continue
 
 
 def relied_on(code: TestCode, plan: Plan, fixed: Collection[str] = ()) -> set[Site]:
-    """A slice backwards from the failure. A call that is made for its effect is always in it.
+    """Returns a slice backwards from the failure. A call made for its effect is always in it.
 
     `fixed` names the parameters that will not shrink.
     """
@@ -58,7 +59,7 @@ def _judged(code: TestCode, steps: list[Step]) -> set[Site]:
 
 
 def _steers(code: TestCode, site: Site) -> bool:
-    """A jump does, unless it is only where a fixture ends or lets the test run."""
+    """Returns whether it is a jump, other than where a fixture ends or lets the test run."""
     statement = code.statement(site)
     is_bare = syntax.is_exit(statement) and not syntax.handed_on(statement)
     in_fixture = any(fixture.function == site.function for fixture in code.facts.fixtures)
@@ -74,7 +75,7 @@ def _outside_inner_functions(code: TestCode, block: Block) -> Iterator[Step]:
 
 
 def _is_ruled_out(code: TestCode, site: Site, fixed: Collection[str]) -> bool:
-    """It is in a branch for another kind of test, or another value of a parameter."""
+    """Returns whether it is in a branch for another kind of test, or another parameter."""
     around = map(code.statement, code.around([site]) - {site})
     conditions = (names_in([s.test]).reads for s in around if isinstance(s, ast.If))
     return not code.hits(site) and any(
@@ -82,15 +83,18 @@ def _is_ruled_out(code: TestCode, site: Site, fixed: Collection[str]) -> bool:
     )
 
 
+def own_names(function: Function) -> set[str]:
+    return {*function.locals, *syntax.parameters(function.definition)}
+
+
 def _own(code: TestCode, step: Step) -> set[str]:
-    """What it reads, other than globals."""
-    function = code.functions[step.site.function]
-    own = {*function.locals, *syntax.parameters(function.definition)} - {"self"}
+    """Returns the names that the step reads, other than globals."""
+    own = own_names(code.functions[step.site.function]) - {"self"}
     return {name for name in code.header(step).names.reads if name in own or "." in name}
 
 
 def functions_called(statement: ast.stmt) -> set[object]:
-    """Those that may be under test, whatever they are named here. `cache[key]` is a call too."""
+    """Returns the callees that may be under test, by identity. `cache[key]` is a call too."""
     nodes = list(syntax.header(statement))
     calls = (call for call in map(seen_call, nodes) if call and call.reach >= Owner.LIBRARY)
     found: set[object] = {(call.module, call.name, call.line) for call in calls}
@@ -109,14 +113,12 @@ def _has_effect(code: TestCode, step: Step, objects: set[str]) -> bool:
     if objects & {*effects.objects, *effects.globals}:
         return True
     has_call = any(isinstance(node, ast.Call) for node in nodes)
-    is_out_of_sight = has_call and bool(
-        effects.leaves_python or effects.hidden & own or effects.is_unwatched
-    )
+    is_unseen = effects.leaves_python or effects.hidden & own or effects.is_unwatched
+    is_out_of_sight = has_call and bool(is_unseen)
     if isinstance(statement, ast.Expr) and not is_assertion(statement):
         is_active = effects.enters_project or effects.objects or effects.globals or is_out_of_sight
-        return bool(is_active) or not (
-            has_call or code.functions[step.site.function].atomic or syntax.yields(statement)
-        )
+        is_doctest = code.functions[step.site.function].atomic
+        return bool(is_active) or not (has_call or is_doctest or syntax.yields(statement))
     # Even a query can fill a cache. Only one more case of the failing check is taken as harmless.
     checks = [code.statement(site) for site in code.failing]
     is_repeat = any(ast.dump(check) == ast.dump(statement) for check in checks)
@@ -129,7 +131,7 @@ def _has_effect(code: TestCode, step: Step, objects: set[str]) -> bool:
 
 
 def is_guard(code: TestCode, step: Step, *, assertions: bool) -> bool:
-    """It says which inputs the test is meant for, so it stays for as long as they shrink."""
+    """Returns whether it says which inputs the test is meant for. It stays while they shrink."""
     statement = code.statement(step.site)
     if isinstance(statement, ast.If):
         inner = [code.statement(s.site) for block in step.blocks for s in block]
@@ -141,25 +143,23 @@ def is_guard(code: TestCode, step: Step, *, assertions: bool) -> bool:
 
 
 def may_be_picked_by_the_bug(code: TestCode, step: Step, anchors: Collection[Site]) -> bool:
-    """A branch that decides a result, or that the failure relies on and a computed value picks."""
+    """Matches a branch that decides a result, or an anchored one that a computed value picks."""
     is_computed = bool(code.header(step).names.reads & code.functions[step.site.function].locals)
     return picks_a_result(code, step) or (is_computed and step.site in anchors)
 
 
 def picks_a_result(code: TestCode, step: Step) -> bool:
     first, *inner = (code.statement(each.site) for each in walk((step,)))
-    return not isinstance(first, syntax.FunctionDef) and any(
-        isinstance(s, ast.Return) for s in inner
-    )
+    returns = any(isinstance(each, ast.Return) for each in inner)
+    return returns and not isinstance(first, syntax.FunctionDef)
 
 
 def _skips(statement: ast.stmt) -> bool:
-    called = syntax.called_by(statement)
-    return called in ("skip", "skipTest", "xfail", "assume", "importorskip")
+    return syntax.called_by(statement) in ("skip", "skipTest", "xfail", "assume", "importorskip")
 
 
 def literals_in(code: TestCode, sites: Iterable[Site]) -> set[object]:
-    """Those that could name something: not None, a truth value, 0 or 1."""
+    """Returns the literals that could name something: not None, a truth value, 0 or 1."""
     nodes = (node for site in sites for node in syntax.header(code.statement(site)))
     values = (node.value for node in nodes if isinstance(node, ast.Constant))
     return {value for value in values if value not in (None, 0, 1, "", ...)}

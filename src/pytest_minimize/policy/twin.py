@@ -32,7 +32,7 @@ class Twin:
 
     @property
     def is_gone(self) -> bool:
-        """It is once the value that it repairs has moved to a boundary."""
+        """Whether the value that it repairs has moved to a boundary."""
         return self.of(self.gate.best) is None
 
     @property
@@ -48,7 +48,7 @@ class Twin:
         return (twin := self.of(candidate)) is not None and self.gate.passes(twin)
 
     def fits_others(self, candidate: Candidate) -> bool:
-        """If not, what is left fits just one donor, and so may not fit the value that fails."""
+        """Returns False if what is left fits just one donor, and so may not fit our value."""
         return not self.other or Twin(self.gate, self.values_of, self.other).passes(candidate)
 
     def is_imitated(self, candidate: Candidate) -> bool:
@@ -68,10 +68,7 @@ class Twin:
 
 
 def find_twin(
-    target: Target,
-    values_of: Callable[[Candidate], Values],
-    whole: Candidate,
-    start: Candidate,
+    target: Target, values_of: Callable[[Candidate], Values], whole: Candidate, start: Candidate
 ) -> tuple[Twin | None, Candidate]:
     """Returns a twin if there is one, and the smallest of three candidates that can be trusted.
 
@@ -100,7 +97,7 @@ def find_twin(
 
 
 def _gets_there(target: Target, twin: Twin, base: Candidate) -> bool:
-    """One that takes another branch says nothing of the code behind the failing line."""
+    """A twin that takes another branch says nothing of the code behind the failing line."""
     if not (path := target.failing.path) or not (repaired := twin.of(base)):
         return True
     lines_of = target.reruns.lines_under_test

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from ..search.view import Search, View
 from ..steps.code import TestCode
 from ..steps.literals import literal_tree
 from ..steps.movable import Movable
-from ..steps.plan import Block, Form, Plan, Step
+from ..steps.plan import Block, Form, Step
 from ..steps.protection import feeds_a_mock, is_payload
 from ..values.inputs import bundle, edited, entries, resolved, subset
 from ..values.passes.deletion import emptied
@@ -34,7 +34,7 @@ _LARGEST_SMALL_NUMBER = 1000
 
 
 def _is_a_name(tree: Tree) -> bool:
-    """Such as "html.parser" or "/orders/", which would not be improved as "html" or "/"."""
+    """Matches "html.parser" or "/orders/", which would not be improved as "html" or "/"."""
     return isinstance(tree, str) and _NAME.fullmatch(tree) is not None
 
 
@@ -55,19 +55,18 @@ class Slot(NamedTuple):
         return self.number in self.step.computed_slots
 
     def written(self, code: TestCode) -> ast.AST | None:
-        """What it stands for in the source. The variable of an unrolled loop has nothing there."""
+        """Returns its node in the source. The variable of an unrolled loop has none."""
         function, number = code.functions[self.step.site.function], self.step.site.number
         if self.is_computed:
-            return function.expressions(number)[
-                self.step.computed[self.number - len(self.step.literals)]
-            ]
+            expression = self.step.computed[self.number - len(self.step.literals)]
+            return function.expressions(number)[expression]
         return None if self.step.form is Form.TURN else function.literals(number)[self.number]
 
     def was_short(self, code: TestCode) -> bool:
         return (node := self.written(code)) is not None and len(ast.unparse(node)) <= _TINY
 
     def is_handed_out(self, code: TestCode) -> bool:
-        """By a mock."""
+        """Returns whether a mock hands it out."""
         node = self.written(code)
         if node is None or node not in code.handed_out[0]:
             return False
@@ -75,7 +74,7 @@ class Slot(NamedTuple):
 
 
 def slots(movable: Movable, candidate: Candidate) -> Iterator[Slot]:
-    """The literals that are still shown, and that nothing protects."""
+    """Yields the literals that are still shown, and that nothing protects."""
     code, pinned, unseen = movable.code, movable.pinned, movable.kept.unseen
     for step in code.steps(candidate.plan):
         is_protected = any(step.site in s for s in (pinned, code.teardown, unseen))
@@ -86,7 +85,7 @@ def slots(movable: Movable, candidate: Candidate) -> Iterator[Slot]:
 
 
 def loop_tables(movable: Movable, candidate: Candidate) -> list[Slot]:
-    """The literals that the loops around the failing statement run over."""
+    """Returns the literals that the loops around the failing statement run over."""
     code = movable.code
 
     def is_table(slot: Slot) -> bool:
@@ -101,15 +100,12 @@ class Values:
     def __init__(self, candidate: Candidate, names: Collection[str], literals: list[Slot]) -> None:
         self._candidate = candidate
         self.slots = {f"@{number}": slot for number, slot in enumerate(literals)}
-        frozen = [name for name in candidate.names if name not in names]
-        held = entries(subset(candidate.inputs, frozen)).keys() if frozen else set()
-        # What a frozen input shares with another is frozen too, and so is that other one.
-        free = (
-            [n for n in names if held.isdisjoint(entries(subset(candidate.inputs, [n])))]
-            if frozen
-            else None
-        )
-        inputs = candidate.inputs if free is None else subset(candidate.inputs, free)
+        inputs = candidate.inputs
+        if frozen := [name for name in candidate.names if name not in names]:
+            # What a frozen input shares with another is frozen too, and so is that other one.
+            held = entries(subset(inputs, frozen)).keys()
+            free = [name for name in names if held.isdisjoint(entries(subset(inputs, [name])))]
+            inputs = subset(inputs, free)
         literal_trees = {name: slot.tree for name, slot in self.slots.items()}
         self.tree = bundle(entries(inputs) | literal_trees) if literals else inputs
 
@@ -132,7 +128,7 @@ class Values:
 def free_values(
     target: Target, constraints: Constraints, *, literals: bool = True, of: Candidate | None = None
 ) -> Values:
-    """Those that may move, of the best candidate or of this one."""
+    """Returns the values that may move, of the best candidate or `of` another."""
     code, best, found = target.code, of or target.gate.best, constraints.expectation
     patches = [step for step in code.steps(best.plan) if step.site in code.patches]
     protected = code.reads(patches) | guarding_files(code)
@@ -170,9 +166,14 @@ def free_values(
 
 
 def guarding_files(code: TestCode) -> set[str]:
-    """Those that a protective step reads, other than to feed a mock."""
+    """Returns the files that a protective step reads, other than to feed a mock."""
     firm = {site for site in code.patches if not feeds_a_mock(code.statement(site))}
     return {name for name, use in code.facts.file_uses.items() if code.sites_on(use.lines) & firm}
+
+
+def safer_to_show(target: Target, smallest: Candidate) -> list[Candidate]:
+    restored = with_names_restored(smallest, target.gate.original, target.code)
+    return [_with_idle_files_restored(each, target, smallest) for each in (restored, smallest)]
 
 
 def with_names_restored(candidate: Candidate, original: Candidate, code: TestCode) -> Candidate:
@@ -183,11 +184,11 @@ def with_names_restored(candidate: Candidate, original: Candidate, code: TestCod
         for position, (name, after) in enumerate(entries(candidate.inputs).items())
         if after == "" and isinstance(before := given[name], str) and _may_be_a_name(before)
     }
-    plan = _with_literals(candidate.plan, code, _if_short)
+    plan = candidate.plan.mapped(lambda step: (_with_short_literals(code, step),))
     return replace(candidate, inputs=edited(candidate.inputs, edits) or candidate.inputs, plan=plan)
 
 
-def with_idle_files_restored(
+def _with_idle_files_restored(
     candidate: Candidate, target: Target, smallest: Candidate
 ) -> Candidate:
     """Once the bug is fixed, the code may go on to need a file that did not matter so far."""
@@ -201,31 +202,22 @@ def with_idle_files_restored(
             elif size(before) <= _LONGEST_LINE:
                 trees[name] = before
     restored = candidate.with_inputs(bundle(trees))
-    return (
-        restored.only([name for name in candidate.names if name not in gone]) if gone else restored
-    )
+    return restored.only([n for n in candidate.names if n not in gone]) if gone else restored
 
 
-def _with_literals(plan: Plan, code: TestCode, restore: Callable[[Tree, Tree], Tree]) -> Plan:
-    """`restore` is given each literal as it was written, and as it is now."""
-
-    def change(step: Step) -> Block:
-        function = code.functions[step.site.function]
-        written = [literal_tree(literal) for literal in function.literals(step.site.number)]
-        if step.form is Form.TURN or len(written) + len(step.computed) != len(step.literals):
-            return (step,)
-        literals = (*map(restore, written, step.literals), *step.literals[len(written) :])
-        is_same = list(map(identity, literals)) == list(map(identity, step.literals))
-        return (step if is_same else replace(step, literals=literals),)
-
-    return plan.mapped(change)
+def _with_short_literals(code: TestCode, step: Step) -> Step:
+    function = code.functions[step.site.function]
+    written = [literal_tree(literal) for literal in function.literals(step.site.number)]
+    if step.form is Form.TURN or len(written) + len(step.computed) != len(step.literals):
+        return step
+    literals = (*map(_if_short, written, step.literals), *step.literals[len(written) :])
+    is_same = list(map(identity, literals)) == list(map(identity, step.literals))
+    return step if is_same else replace(step, literals=literals)
 
 
 def _if_short(written: Tree, now: Tree) -> Tree:
     """A short literal that does not matter reads better, and is safer, as it was."""
-    is_clipped = (
-        isinstance(written, str) and _is_a_name(written) and len(written) - size(now) < _FEW
-    )
+    is_clipped = _is_a_name(written) and len(str(written)) - size(now) < _FEW
     is_idle = _is_short(written) and identity(now) == identity(emptied(written))
     return written if is_idle or is_clipped else now
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..inputs.candidate import Candidate
 from ..remarks import Remark
 from ..search.view import attempt
 from ..steps.literals import is_literal
@@ -24,7 +23,7 @@ from .constraints import Constraints, Expectation, Round, SearchEnd, Target
 from .discrepancy import Discrepancy
 from .expectation import is_opaque
 from .failure import Manner
-from .values import with_idle_files_restored, with_names_restored
+from .values import safer_to_show
 
 
 def for_values(target: Target) -> Constraints:
@@ -74,9 +73,7 @@ def finish(target: Target, constraints: Constraints) -> Constraints:
     return finish_steps(target, constraints)
 
 
-def to_show(target: Target, smallest: Candidate) -> list[Candidate]:
-    restored = with_names_restored(smallest, target.gate.original, target.code)
-    return [with_idle_files_restored(each, target, smallest) for each in (restored, smallest)]
+to_show = safer_to_show
 
 
 def doubts(target: Target, constraints: Constraints, end: SearchEnd) -> list[Remark]:

@@ -35,9 +35,9 @@ from .constraints import (
 )
 from .discrepancy import Discrepancy
 from .failure import Manner
-from .reliance import with_needed_steps
+from .reliance import Reliance
 from .slicing import is_guard, may_be_picked_by_the_bug
-from .values import free_values, with_idle_files_restored, with_names_restored
+from .values import free_values, safer_to_show
 
 _SHORT_EXAMPLE = 1000  # characters; to shrink less than that is not worth a risk
 _FIXED = (Freedom.STEADY, Freedom.NONE)
@@ -76,7 +76,7 @@ def for_values(target: Target) -> Constraints:
 
 
 def _expects_nothing(found: Expectation) -> bool:
-    """As `errors == []` does, which holds for no input at all."""
+    """Returns True for a check like `errors == []`, which holds for no input at all."""
     if found.kind is not ExpectationKind.GENERAL or not found.operands:
         return False
     expected = found.operands[1]
@@ -88,12 +88,8 @@ def _is_an_example(target: Target, constraints: Constraints) -> bool:
     best = target.gate.best
     is_short = subset(best.inputs, best.names).size <= _SHORT_CONSTANTS
     is_in_the_code = is_short and {*best.names} <= {*best.in_the_code}
-    is_checked = target.failing.manner is Manner.ASSERTED
-    return (
-        is_checked
-        and is_in_the_code
-        and free_values(target, constraints).tree.size <= _SHORT_EXAMPLE
-    )
+    is_beside = is_in_the_code and target.failing.manner is Manner.ASSERTED
+    return is_beside and free_values(target, constraints).tree.size <= _SHORT_EXAMPLE
 
 
 def _with_inferred_value(
@@ -126,7 +122,7 @@ def _with_inferred_value(
 
 
 def _holders(found: Expectation) -> list[str]:
-    """The inputs that make the expected value. Literals have no name."""
+    """Returns the inputs that make the expected value. Literals have no name."""
     return sorted(name for name in found.holders if found.operands and not name.startswith("@"))
 
 
@@ -134,7 +130,7 @@ def for_steps(target: Target, constraints: Constraints) -> Constraints:
     """The test's conditions on its inputs go only in a second round, once those rest."""
     omit_other_rows(target, constraints.kept)
     is_guided = constraints.twin and constraints.twin.support and not constraints.twin.is_gone
-    found = constraints if is_guided else with_needed_steps(target, constraints)
+    found = constraints if is_guided else Reliance(target, constraints).assess()
 
     def passes_without_its_trigger(candidate: Candidate) -> bool:
         return not found.trigger or passes_without(target, found.kept, candidate, found.trigger)
@@ -178,13 +174,8 @@ def _round(target: Target, constraints: Constraints, *, with_values: bool) -> Ro
     )
 
 
-def finish(target: Target, constraints: Constraints) -> Constraints:
-    return finish_steps(target, constraints)
-
-
-def to_show(target: Target, smallest: Candidate) -> list[Candidate]:
-    restored = with_names_restored(smallest, target.gate.original, target.code)
-    return [with_idle_files_restored(each, target, smallest) for each in (restored, smallest)]
+finish = finish_steps
+to_show = safer_to_show
 
 
 def doubts(target: Target, constraints: Constraints, end: SearchEnd) -> list[Remark]:
