@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import types
 from collections.abc import Iterator
 from typing import Any, TypeGuard
@@ -29,7 +30,7 @@ class Constants(InputSource):
         self._found: dict[str, Node] = {}  # by name, as inputs
         self._homes: dict[str, dict[str, Any]] = {}
         self._arguments: dict[str, Arguments] = {}
-        self._candidates: dict[str, set[str]] = {}
+        self._assigned = functools.cache(self._assigned_in)
 
     def survey_function(self, frame: types.FrameType) -> None:
         """Takes in the constants of a function that is about to run for the first time."""
@@ -85,14 +86,11 @@ class Constants(InputSource):
         self._homes[name] = home
         return self._arguments[name]
 
-    def _assigned(self, file: str) -> set[str]:
+    def _assigned_in(self, file: str) -> set[str]:
         """Returns the names that the module assigns itself."""
-        if file not in self._candidates:
-            body = self.context.sources.parse(file).tree.body
-            top: list[ast.stmt] = [s for s in body if isinstance(s, ast.Assign | ast.AnnAssign)]
-            top += (s.body[0] for s in body if _only_assigns(s))
-            self._candidates[file] = names_in(top).binds
-        return self._candidates[file]
+        body = self.context.sources.parse(file).tree.body
+        top = [s for s in body if isinstance(s, ast.Assign | ast.AnnAssign)]
+        return names_in([*top, *(s.body[0] for s in body if _only_assigns(s))]).binds
 
 
 def _is_data(inputs: Node, name: str) -> bool:

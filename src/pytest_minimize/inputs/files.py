@@ -84,7 +84,7 @@ class Files(InputSource):
             yield
 
     def survey_call(self, frame: types.FrameType, event: str, returned: object) -> bool:
-        """Hears a call or a return. Returns False if the rest of this line's need not be heard."""
+        """Returns False if it need not hear of that function and its caller again in this line."""
         return self._reads is not None and self._reads.hear_call(frame, event, returned)
 
     def after_survey(self, survey: Survey) -> None:

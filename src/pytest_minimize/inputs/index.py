@@ -40,8 +40,6 @@ class Unusable(Exception):
 class LiveFunction:
     written: Function
     function: types.FunctionType
-    classes: tuple[str, ...]  # around it, outermost first
-    imported: tuple[str, ...]  # by its module; Python compiles calls on these in another way
 
 
 class SourceIndex:
@@ -89,9 +87,7 @@ class SourceIndex:
             code = function.__code__
             if (node := module.functions.get((code.co_name, code.co_firstlineno))) is None:
                 raise Unusable("its source has changed since it was imported")
-            written = Function(key, file, node, module.kept_lines)
-            classes = tuple(qualname.split(".")[:-1])
-            self._live[key] = LiveFunction(written, function, classes, module.imported)
+            self._live[key] = LiveFunction(Function(key, file, node, module.kept_lines), function)
         return self._live[key]
 
     def check_unchanged(self, live: LiveFunction) -> None:
@@ -111,12 +107,13 @@ class SourceIndex:
 
     def compile_function(self, live: LiveFunction, node: ast.stmt) -> types.CodeType:
         """Returns the code for this version of the function, as if it stood in its place."""
-        for name in reversed(live.classes):
+        wanted = live.function.__code__.co_qualname
+        for name in reversed(wanted.split(".")[:-1]):
             outer: Any = ast.parse(f"class {name}: pass").body[0]
             outer.body, node = [node], outer
-        imports = ast.parse("".join(f"import {name}\n" for name in live.imported)).body
+        imported = self.parse(live.written.file).imported
+        imports = ast.parse("".join(f"import {name}\n" for name in imported)).body
         module = self._compile(ast.Module([*imports, node], []), live.function)
-        wanted = live.function.__code__.co_qualname
         return next(code for code in code_objects(module) if code.co_qualname == wanted)
 
     def _compile(
@@ -178,7 +175,7 @@ class Parsed:
     content: bytes
     kept_lines: frozenset[int]
     functions: dict[tuple[str, int], FunctionDef]  # by name and first line
-    imported: tuple[str, ...]
+    imported: tuple[str, ...]  # Python compiles calls on these names in another way
     calls: list[ast.Call]
 
 

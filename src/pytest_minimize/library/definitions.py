@@ -8,20 +8,14 @@ import tokenize
 from collections.abc import Callable
 from typing import Any
 
-from .rewriting import Site
-
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
 
 @functools.cache
-def _definitions_in(file: str) -> dict[tuple[int, int], Any]:
+def definitions_in(file: str) -> dict[tuple[int, int], Any]:
     with tokenize.open(file) as source:
         nodes = ast.walk(ast.parse(source.read()))
     return {(n.lineno, n.col_offset): n for n in nodes if isinstance(n, _DEFINITIONS)}
-
-
-def definition_at(site: Site) -> Any:
-    return _definitions_in(site.file)[site.start]
 
 
 def names_in_the_header(node: ast.AST) -> set[str]:
@@ -32,7 +26,7 @@ def names_in_the_header(node: ast.AST) -> set[str]:
 def copied(node: ast.AST, name: str, code_of: Callable[[str], str | None]) -> str:
     """Returns a statement that defines `name`. `code_of` stands in for the names that it uses."""
     statement: Any = ast.parse(ast.unparse(node)).body[0]
-    own = {getattr(each, "arg", None) for each in ast.walk(statement) if isinstance(each, ast.arg)}
+    own = {each.arg for each in ast.walk(statement) if isinstance(each, ast.arg)}
     members = {
         id(each)
         for kind in ast.walk(statement)
@@ -42,7 +36,7 @@ def copied(node: ast.AST, name: str, code_of: Callable[[str], str | None]) -> st
     }
     for each in ast.walk(statement):
         if isinstance(getattr(each, "ctx", None), ast.Store) and id(each) not in members:
-            own.add(getattr(each, "id", None))
+            own.add(getattr(each, "id", ""))
         if isinstance(each, _DEFINITIONS[:3]) and ast.get_docstring(each) is not None:
             each.body = each.body[1:] or [ast.Pass()]
     for each in ast.walk(statement):

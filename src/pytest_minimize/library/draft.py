@@ -71,14 +71,11 @@ class Recording:
         """
         earlier, busy_until = [], 0
         for each in self.operations[: last.number]:
-            if each.number >= busy_until and each.role is not Role.IMPORT:
-                if (
-                    each.role is not Role.VALUE
-                    and 0 < each.end <= last.number
-                    and self._needs([each])
-                ):
+            is_between = busy_until <= each.number and each.end <= last.number
+            if is_between and each.role is not Role.IMPORT:
+                if each.role is not Role.VALUE and each.end and self._needs([each]):
                     earlier.append(each)
-                if each.is_library and each.end <= last.number:
+                if each.is_library:
                     busy_until = each.end  # what it called back is a part of it
         related = self._related(last, earlier)
         packages = self._packages(last)
@@ -137,7 +134,7 @@ class Recording:
         return {each.package for each in used if each.role is Role.IMPORT}
 
     def _is_from_a_first_round(self, operation: Operation) -> bool:
-        """Of each loop, that is."""
+        """Returns whether all that it works on comes from the first round of its loop."""
         return all(each.key[1] in (None, 1) for each in self._sources(operation))
 
     def _related(self, last: Operation, earlier: list[Operation]) -> list[Operation]:

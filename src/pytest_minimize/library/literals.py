@@ -25,7 +25,7 @@ _MOST_PARTS = 20_000
 
 
 class NoLiteral(Exception):
-    pass
+    """The value cannot be written as code."""
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,8 @@ def plain_copy(value: Any) -> Any:
         return Opaque()
 
 
-def _nothing(value: object) -> None:
-    return None
-
-
-def literal(value: object, other: Callable[[Any], str | None] = _nothing) -> str:
-    """Raises NoLiteral. `other` is asked first about each part, and may give its code."""
+def literal(value: object, other: Callable[[Any], str | None] = lambda part: None) -> str:
+    """Returns code for the value, or raises NoLiteral. `other` is asked first about each part."""
     left = _MOST_PARTS
 
     def code(value: Any) -> str:

@@ -46,13 +46,13 @@ class Objects:
                 self._known.setdefault(id(part), Known(part, path, is_library))
 
     def add_data(self, value: Any, code: str, *, is_library: bool) -> None:
-        """The project may change it unheard, and it then loses its name."""
+        """Names a container. The project may change it unheard, and it then loses its name."""
         self._data[id(value)] = Known(value, code, is_library), repr(plain_copy(value))
         self.add(value, code, is_library=is_library)
         self._known.pop(id(value), None)
 
     def code(self, value: object, operation: Operation, *, by_fields: bool = False) -> str:
-        """Raises NoLiteral. It notes in the operation what else that needs."""
+        """Returns code for the value, and notes its needs in the operation. Raises NoLiteral."""
 
         def other(part: Any) -> str | None:
             known, held = self._data.get(id(part)) or (self.get(part), None)

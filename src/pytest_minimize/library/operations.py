@@ -25,12 +25,12 @@ class Operation:
     name: str  # of what it makes; it is unique in its recording
     code: str | None  # None if an operand cannot be written
     is_library: bool  # it touches an installed package
+    end: int  # the number of the first operation that began after it had ended; 0 while it runs
+    block_end: int = 0  # the same, for the block of a `with` statement
     key: tuple[Hashable, Hashable] = (None, None)  # its site, and which visit to that it is
     variable: str = ""  # the project's name for the result
     literal: str | None = None  # a statement that makes the same result without the library
-    outcome: Outcome = field(default=Outcome(has_raised=True))
-    end: int = 0  # the number of the first operation that began after it had ended
-    block_end: int = 0  # the same, for the block of a `with` statement
+    outcome: Outcome = field(default=Outcome())
     files: dict[str, bytes] = field(default_factory=dict)  # that it reads
     modules: set[str] = field(default_factory=set)  # of the project, which it names in a string
     module: str = ""  # of a definition

@@ -40,7 +40,7 @@ def _code(value: object) -> str | None:
 
 
 def _between(today: Any, old: Any) -> tuple[Hashable, ...] | None:
-    """It ignores where they differ, so that a search may delete what surrounds that."""
+    """Returns the kind of difference, without its place, so a search may delete around it."""
     if (kind := type(old)) is not type(today):
         return "type", type(today).__name__, kind.__name__
     if kind is dict:

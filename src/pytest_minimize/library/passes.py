@@ -12,6 +12,7 @@ from ..search.ddmin import sweep
 from ..search.view import Search, View, attempt
 from ..values.inputs import bundle
 from ..values.passes.schedule import shrink_text
+from ..values.tree import Node
 from .draft import Draft, last_block
 from .operations import is_a_variable
 
@@ -50,9 +51,8 @@ def tidied(tree: ast.Module) -> Draft | None:
         if last in gone:
             return None
         idle = (each for each in statements if each is not last and _is_pure(each))
-        if not (
-            gone := gone or {each for each in idle if not any(uses[n] for n in _bound_by(each))}
-        ):
+        gone = gone or {each for each in idle if not any(uses[n] for n in _bound_by(each))}
+        if not gone:
             break
         _remove(tree, gone)
     for each in statements:
@@ -131,9 +131,8 @@ def _is_pure(statement: ast.stmt) -> bool:
 
 def _remove(tree: ast.Module, gone: set[ast.stmt]) -> None:
     for block in [tree, *(each for each in _statements(tree) if isinstance(each, _BLOCKS))]:
-        block.body = [each for each in block.body if each not in gone] or [
-            ast.Expr(ast.Constant(...))
-        ]
+        left = [each for each in block.body if each not in gone]
+        block.body = left or [ast.Expr(ast.Constant(...))]
 
 
 def _become(node: Any, other: ast.AST) -> None:
@@ -146,9 +145,7 @@ def _drop_statements(search: Search[Draft]) -> None:
     statements = list(_statements(tree := start.tree()))
     last = last_block(tree)[-1]
     holders = {each for each in statements if last is each or last in getattr(each, "body", ())}
-    free = [
-        number for number, each in enumerate(statements) if not (each in holders or _is_pure(each))
-    ]
+    free = [n for n, each in enumerate(statements) if not (each in holders or _is_pure(each))]
 
     def keeping(kept: list[int]) -> Draft | None:
         own = list(_statements(tree := start.tree()))
@@ -216,11 +213,9 @@ def _drop_parts(search: Search[Draft], node: Any, edit: Edit) -> None:
 
 
 def _shrink_a_text(search: Search[Draft], node: Any, edit: Edit) -> None:
+    def put(new: Node) -> Draft | None:
+        return edit(lambda own: setattr(own, "value", new.children[0]))
+
     if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
         if len(node.value) > _SHORT:
-            view = View(
-                search,
-                bundle({"text": node.value}),
-                lambda new: edit(lambda own: setattr(own, "value", new.children[0])),
-            )
-            shrink_text(view, [(0,)])
+            shrink_text(View(search, bundle({"text": node.value}), put), [(0,)])

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 from .. import events
 from ..paths import is_installed, is_machinery, is_standard
-from .definitions import copied, definition_at, names_in_the_header
+from .definitions import copied, definitions_in, names_in_the_header
 from .literals import CONTAINERS, NoLiteral, imported, is_plain, plain_copy
 from .objects import Objects
 from .operations import Operation, Role, names_in
@@ -60,7 +60,7 @@ class _Running(NamedTuple):
 
 
 def start_recording(root: str, results: Mapping[Hashable, object]) -> Recorder:
-    """It lasts as long as this process. The operations with those keys get those `results`."""
+    """Records for as long as this process lasts. Operations with those keys get those `results`."""
     get_code, ours = SourceFileLoader.get_code, os.path.dirname(os.path.dirname(__file__))
 
     def recorded(loader: SourceFileLoader, name: str) -> Any:
@@ -147,7 +147,8 @@ class Recorder:
         self._running.pop(frame := sys._getframe(1), None)
         if len(self._operations) < _MOST_OPERATIONS:
             with events.unheard, contextlib.suppress(OSError, KeyError, SyntaxError):
-                node = definition_at(site := Site(*site))
+                site = Site(*site)
+                node = definitions_in(site.file)[site.start]
                 own = {} if frame.f_locals is frame.f_globals else {**frame.f_locals}
                 scope = ChainMap(own, frame.f_globals)
                 is_library = self._objects.is_library(*map(scope.get, names_in_the_header(node)))
@@ -172,11 +173,10 @@ class Recorder:
             return
         bound = alias or name.partition(".")[0]
         value = getattr(module, name, None) if source else module if alias else sys.modules[top]
-        if is_plain(value) or (self._objects.get(value) and (source or alias or name == top)):
+        is_known = self._objects.get(value)
+        if is_plain(value) or (is_known and (source or alias or name == top)):
             return
-        operation = self._add(
-            Role.IMPORT, "" if self._objects.get(value) else bound, "", is_library
-        )
+        operation = self._add(Role.IMPORT, "" if is_known else bound, "", is_library)
         if not (source or alias) and (name != top or operation.name == top):
             operation.code = f"import {name}"
         else:
@@ -219,10 +219,8 @@ class Recorder:
         number = len(self._operations)
         name = name if name and name not in self._names else f"{name}_v{number}"
         self._names.add(name)
-        operation = Operation(number, role, name, code, is_library, outcome=Outcome())
-        self._operations.append(operation)
-        operation.end = number + 1
-        return operation
+        self._operations.append(new := Operation(number, role, name, code, is_library, number + 1))
+        return new
 
     def _begin(
         self, site: Site, kind: str, operands: tuple[Any, ...], keywords: dict[str, Any]
@@ -250,7 +248,7 @@ class Recorder:
         return _Running(operation, kind, *given)
 
     def _named(self, container: object) -> str | None:
-        """The library may change it, or keep it."""
+        """Gives a container a name, since the library may change it or keep it."""
         made = self._add(Role.VALUE, "", None, False)
         with contextlib.suppress(NoLiteral):
             made.code = f"{made.name} = {self._objects.code(container, made)}"
@@ -280,10 +278,8 @@ class Recorder:
             (objects.add_data if is_data else objects.add)(result, operation.name, is_library=True)
         for number, (container, name) in enumerate(running.containers):
             look = self._add(Role.VALUE, "", None, True)
-            look.code, look.key = (
-                f"{look.name} = {name}",
-                ((operation.key[0], number), operation.key),
-            )
+            look.code = f"{look.name} = {name}"
+            look.key = (operation.key[0], number), operation.key
             look.outcome = Outcome(plain_copy(container))
 
 
@@ -333,7 +329,7 @@ def _statement(kind: str, operands: list[str], keywords: dict[str, str], name: s
 
 
 def _is_the_projects(thing: object) -> bool:
-    """For a function, a method or a class."""
+    """Returns whether the project defines this function, method or class."""
     if isinstance(thing, type):
         file = getattr(sys.modules.get(thing.__module__), "__file__", None)
         return bool(file) and not is_installed(str(file))

@@ -29,13 +29,10 @@ class Check(NamedTuple):
 
 
 def to_be_tried(draft: Draft, recording: Recording) -> str:
-    *before, last = block = last_block(tree := draft.tree())
-    code = ast.unparse(last)
-    is_a_value = isinstance(last, ast.Expr)
-    block[:] = [
-        *before,
-        *ast.parse(f"{NOTE}()\n{NOTE}({code})" if is_a_value else f"{NOTE}()\n{code}").body,
-    ]
+    block = last_block(tree := draft.tree())
+    code = ast.unparse(last := block.pop())
+    noted = f"{NOTE}({code})" if isinstance(last, ast.Expr) else code
+    block += ast.parse(f"{NOTE}()\n{noted}").body
     return "\n".join(_with_imports(ast.unparse(tree), recording, []))
 
 
@@ -86,19 +83,15 @@ def _checked(code: str, check: Check) -> str:
 def _awaits(node: ast.AST) -> bool:
     if isinstance(node, ast.AsyncFunctionDef):
         return False
-    return isinstance(node, ast.Await | ast.AsyncWith) or any(
-        map(_awaits, ast.iter_child_nodes(node))
-    )
+    inner = ast.iter_child_nodes(node)
+    return isinstance(node, ast.Await | ast.AsyncWith) or any(map(_awaits, inner))
 
 
 def _with_names(tree: ast.Module, recording: Recording) -> list[str]:
     """Gives variables the project's names, and returns the imports that the rest then needs."""
     taken = {*names_in(ast.unparse(ast.fix_missing_locations(tree))), *dir(builtins), "main"}
-    taken |= {
-        getattr(n, "name", None) or getattr(n, "arg", "")
-        for n in ast.walk(tree)
-        if not isinstance(n, ast.keyword)
-    }
+    binders = (node for node in ast.walk(tree) if not isinstance(node, ast.keyword))
+    taken |= {getattr(node, "name", None) or getattr(node, "arg", "") for node in binders}
     used = {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
     names, imports = dict[str, str](), list[str]()
 
@@ -116,9 +109,8 @@ def _with_names(tree: ast.Module, recording: Recording) -> list[str]:
             return node
 
         def visit_withitem(self, node: ast.withitem) -> ast.AST:
-            node.optional_vars = (
-                node.optional_vars if getattr(node.optional_vars, "id", "") in used else None
-            )
+            if getattr(node.optional_vars, "id", "") not in used:
+                node.optional_vars = None
             return self.generic_visit(node)
 
         def visit_Subscript(self, node: ast.Subscript) -> ast.AST:

@@ -54,9 +54,7 @@ def tried(text: str) -> Tried | None:
         outcome = _raised(error)
     if (NOTE in text and not notes) or project_modules() != modules:
         return None
-    threads = [
-        t for t in threading.enumerate() if not t.daemon and t is not threading.main_thread()
-    ]
+    threads = [t for t in threading.enumerate() if not (t.daemon or t is threading.main_thread())]
     for thread in threads if NOTE not in text else ():
         thread.join(_LINGERING_SECONDS)
     return Tried(outcome, bool(os.listdir(folder)), any(t.is_alive() for t in threads))

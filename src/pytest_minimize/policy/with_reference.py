@@ -10,15 +10,7 @@ from ..steps.literals import is_literal
 from ..steps.movable import Kept
 from ..steps.plan import Form
 from ..values.tree import Node
-from .common import (
-    finish_steps,
-    is_unused_result,
-    leave_out_unreached,
-    omit_other_rows,
-    read_expectation,
-    rebuild_expected,
-    rebuildable_operands,
-)
+from . import common
 from .constraints import Constraints, Expectation, Round, SearchEnd, Target
 from .discrepancy import Discrepancy
 from .expectation import is_opaque
@@ -28,18 +20,18 @@ from .values import safer_to_show
 
 def for_values(target: Target) -> Constraints:
     has_raised = target.failing.manner in (Manner.RAISED, Manner.STUMBLED)
-    leave_out_unreached(target, Kept(), drops_check=has_raised)
+    common.leave_out_unreached(target, Kept(), drops_check=has_raised)
     code = target.code
     failing = code.around(code.failing)
-    rounds = (Round(may_trim=lambda s: s.site not in failing or is_unused_result(code, s)),)
-    constraints = Constraints(rounds=rounds)
-    found = read_expectation(target, constraints)
+    edits = Round(may_trim=lambda s: s.site not in failing or common.is_unused_result(code, s))
+    constraints = Constraints(rounds=(edits,))
+    found = common.read_expectation(target, constraints)
     discrepancy = _take_expected_from_there(target, found) if found else None
     return replace(constraints, expectation=found, discrepancy=discrepancy)
 
 
 def _take_expected_from_there(target: Target, found: Expectation) -> Discrepancy | None:
-    if (operands := rebuildable_operands(target, found)) is None:
+    if (operands := common.rebuildable_operands(target, found)) is None:
         return None
     is_neutral = not getattr(operands[1], "children", operands[1]) or operands[1] is True
     if is_neutral and not found.holders and not is_opaque(found.seen.sides[found.side]):
@@ -54,12 +46,12 @@ def _take_expected_from_there(target: Target, found: Expectation) -> Discrepancy
             discrepancy = Discrepancy(*pair)
         return there if discrepancy.is_part_of_it(*pair) else None
 
-    is_known = rebuild_expected(target, found, expected)
+    is_known = common.rebuild_expected(target, found, expected)
     return discrepancy if is_known else None
 
 
 def for_steps(target: Target, constraints: Constraints) -> Constraints:
-    omit_other_rows(target, constraints.kept)
+    common.omit_other_rows(target, constraints.kept)
     return constraints
 
 
@@ -70,7 +62,7 @@ def finish(target: Target, constraints: Constraints) -> Constraints:
         for step in (step for step in gate.best.plan.steps if step.form is Form.PROBING):
             written = replace(step, form=Form.WRITTEN, part=None)
             attempt(gate, gate.best.with_plan(gate.best.plan.edited({step: (written,)})))
-    return finish_steps(target, constraints)
+    return common.finish_steps(target, constraints)
 
 
 to_show = safer_to_show

@@ -13,16 +13,7 @@ from ..steps.plan import Step
 from ..values.inputs import subset
 from ..values.passes.deletion import delete_elements, emptied, most_elements
 from ..values.tree import identity
-from .common import (
-    finish_steps,
-    is_unused_result,
-    leave_out_unreached,
-    omit_other_rows,
-    passes_without,
-    read_expectation,
-    rebuild_expected,
-    rebuildable_operands,
-)
+from . import common
 from .constraints import (
     Constraints,
     Expectation,
@@ -48,7 +39,7 @@ def for_values(target: Target) -> Constraints:
     failing = target.failing
     has_raised = failing.manner is Manner.RAISED
     kept = Kept(unseen=unseen(target.code, target.gate.original.plan))
-    leave_out_unreached(target, kept, drops_check=has_raised)
+    common.leave_out_unreached(target, kept, drops_check=has_raised)
     constraints = Constraints(
         freedom=Freedom.ANY if target.has_rule else Freedom.REAL,
         kept=kept,
@@ -58,7 +49,7 @@ def for_values(target: Target) -> Constraints:
     )
     if failing.manner is Manner.NOT_REFUSED and not target.has_rule:
         return replace(constraints, freedom=Freedom.NONE, withheld=Phrase.LETS_THROUGH())
-    found = read_expectation(target, constraints)
+    found = common.read_expectation(target, constraints)
     constraints = replace(constraints, expectation=found)
     if found and (inferred := _with_inferred_value(target, constraints, found)):
         return inferred
@@ -99,7 +90,7 @@ def _with_inferred_value(
 
     One that needs many has only been moved, as by a limit, and may be right in its new place.
     """
-    if (operands := rebuildable_operands(target, found)) is None:
+    if (operands := common.rebuildable_operands(target, found)) is None:
         return None
     discrepancy = Discrepancy(*operands)
     is_explained = discrepancy.rebuilt(operands[0]) == (operands[1],)
@@ -111,7 +102,7 @@ def _with_inferred_value(
     gate, start = target.gate, target.gate.best
 
     def work() -> None:
-        if rebuild_expected(target, found, discrepancy.expected_for):
+        if common.rebuild_expected(target, found, discrepancy.expected_for):
             delete_elements(free_values(target, inferred).view(gate))
 
     def is_local(_: object) -> bool:
@@ -128,12 +119,13 @@ def _holders(found: Expectation) -> list[str]:
 
 def for_steps(target: Target, constraints: Constraints) -> Constraints:
     """The test's conditions on its inputs go only in a second round, once those rest."""
-    omit_other_rows(target, constraints.kept)
+    common.omit_other_rows(target, constraints.kept)
     is_guided = constraints.twin and constraints.twin.support and not constraints.twin.is_gone
     found = constraints if is_guided else Reliance(target, constraints).assess()
 
     def passes_without_its_trigger(candidate: Candidate) -> bool:
-        return not found.trigger or passes_without(target, found.kept, candidate, found.trigger)
+        trigger = found.trigger
+        return not trigger or common.passes_without(target, found.kept, candidate, trigger)
 
     rounds = tuple(_round(target, found, with_values=each) for each in (True, False))
     return replace(found, rounds=rounds, admits=passes_without_its_trigger)
@@ -168,13 +160,13 @@ def _round(target: Target, constraints: Constraints, *, with_values: bool) -> Ro
         may_go=may_go,
         may_lose_turns=lambda s: not is_steady or s.site in failing or s.site not in anchors,
         may_flatten=may_flatten,
-        may_trim=lambda step: may_trim(step) or is_unused_result(code, step),
+        may_trim=lambda step: may_trim(step) or common.is_unused_result(code, step),
         may_lose_arguments=may_trim,
         may_lose_elements=never if constraints.freedom in _FIXED else may_trim,
     )
 
 
-finish = finish_steps
+finish = common.finish_steps
 to_show = safer_to_show
 
 

@@ -44,15 +44,14 @@ class Alignment:
         self.changed = [key for key in saved if key not in self._functions]
         for key, function in self._functions.items():
             now = _fingerprints(function)
-            same = difflib.SequenceMatcher(
-                None, saved[key], now, autojunk=False
-            ).get_matching_blocks()
+            matcher = difflib.SequenceMatcher(None, saved[key], now, autojunk=False)
+            same = matcher.get_matching_blocks()
             self._numbers[key] = {a + n: b + n for a, b, count in same for n in range(count)}
             if now != list(saved[key]):
                 self.changed.append(key)
 
     def lacks(self, plan: Plan) -> str | None:
-        """A function that has lost a statement which is to run, and has none in its place."""
+        """Returns a function that has lost a statement which is to run, with none in its place."""
         for key, number in (step.site for step in plan.steps):
             if key in self._functions and number not in (known := self._numbers[key]):
                 if len(known) == len(self._functions[key].statements):
@@ -68,9 +67,8 @@ class Alignment:
 
     def _block(self, key: str, block: Block, numbers: list[int], *, complete: bool) -> Block:
         function, known, here = self._functions[key], self._numbers[key], set(numbers)
-        steps = [
-            self._step(s, known[s.site.number]) for s in block if known.get(s.site.number) in here
-        ]
+        staying = (step for step in block if known.get(step.site.number) in here)
+        steps = [self._step(step, known[step.site.number]) for step in staying]
         if complete:
             steps += function.steps(sorted(here.difference(known.values())))
         return tuple(sorted(steps, key=lambda step: step.site.number))
@@ -79,16 +77,14 @@ class Alignment:
         key = step.site.function
         step = self._renumbered(replace(step, site=Site(key, number)))
         inner = self._functions[key].inner[number]
-        if step.helper in self._functions:
-            assert step.helper
+        if step.helper and step.helper in self._functions:
             return replace(step, blocks=(self._body(step.helper, step.blocks[0]),))
         if step.helper:
             return replace(step, form=Form.WRITTEN, helper=None, blocks=())
         if step.form is Form.FLAT:
             everything = [n for block in inner for n in block]
-            return replace(
-                step, blocks=(self._block(key, step.blocks[0], everything, complete=False),)
-            )
+            block = self._block(key, step.blocks[0], everything, complete=False)
+            return replace(step, blocks=(block,))
         blocks = [*step.blocks, *[()] * (len(inner) - len(step.blocks))]
         pairs = zip(blocks, inner[:1] if step.form is Form.TURN else inner, strict=False)
         return replace(step, blocks=tuple(self._block(key, b, n, complete=True) for b, n in pairs))

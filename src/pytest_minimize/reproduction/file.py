@@ -28,6 +28,7 @@ from .without_secrets import with_secrets, with_sources
 FORMAT = 5  # each only added to the one before, except that 4 numbers more literals
 _DEEPEST = 40  # JSON readers recurse, so deeper parts go to a table
 _EXACT_IN_JSON = 2**53
+_NO_DETAILS = ("type", "items", "origin")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -59,7 +60,7 @@ class Reproduction:
         return len(self.turns) > 1 or len(self.files) > 1
 
     def by_name(self) -> Reproduction:
-        """A position could point at another case, once the user has added or removed one."""
+        """Drops the positions, which point at other cases once the user adds or removes one."""
         turns = (Turn(replace(address, position=None), each) for address, each in self.turns)
         return replace(self, turns=tuple(turns))
 
@@ -126,7 +127,7 @@ def _portable(path: Path, root: Path) -> str:
 
 
 def load(file: Path, root: Path, *, needs_secrets: bool = True) -> Reproduction:
-    """Raises Unreadable. A conftest may still set the variables that its secrets come from."""
+    """Raises Unreadable if it cannot be used. A conftest may still set its secrets' variables."""
     try:
         document = json.loads(file.read_bytes())
     except FileNotFoundError:
@@ -282,11 +283,7 @@ class ValueReader:
                 return self._parts[written["number"]]
         if kind not in SHAPES:
             raise ValueError(f"unknown type {kind!r}")
-        details = {
-            key: _frozen(value)
-            for key, value in written.items()
-            if key not in ("type", "items", "origin")
-        }
+        details = {key: _frozen(value) for key, value in written.items() if key not in _NO_DETAILS}
         origin = None
         if (place := written.get("origin")) is not None:
             origin = Origin(place["input"], tuple(place["steps"]), place["type"])
@@ -325,9 +322,8 @@ def read_block(written: list[Any], function: str, reader: ValueReader) -> Block:
 def _read_step(written: dict[str, Any], function: str, reader: ValueReader) -> Step:
     literals = tuple(map(reader.read, written.get("literals", ())))
     computed = tuple(map(int, written.get("computed", ())))
-    if len(computed) > len(literals) or not all(
-        map(is_plain, literals[: len(literals) - len(computed)])
-    ):
+    plain = len(literals) - len(computed)
+    if plain < 0 or not all(map(is_plain, literals[:plain])):
         raise ValueError("a literal is not plain data")
     expected, helper = written.get("expected"), written.get("helper")
     if expected is not None:

@@ -61,20 +61,17 @@ class Listing:
         self._relative = relative
         self._renderer = Renderer(code.functions, _spelled)
 
-    def _size(self, plan: Plan) -> int:
-        statements = self._renderer.block(steps_to_list(self._code, plan))
-        return sum(len(line.strip()) for s in statements for line in ast.unparse(s).split("\n"))
-
     def count(self, plan: Plan, *, only_run: bool = False) -> int:
         steps = walk(steps_to_list(self._code, plan))
         shown = (s for s in steps if s.form not in (Form.FLAT, Form.TURN, Form.INLINED))
         return sum(not only_run or self._code.hits(step.site) > 0 for step in shown)
 
     def measure(self, candidate: Candidate, *, with_steps: bool = True) -> int:
-        """The characters that it takes to write it out."""
-        inputs = subset(candidate.inputs, inputs_in_use(candidate, self._code))
-        values = sum(size(tree) for tree in inputs.children if tree is not None)
-        return values + (self._size(candidate.plan) if with_steps else 0)
+        """Returns the number of characters that it takes to write it out."""
+        values = candidate.only(inputs_in_use(candidate, self._code)).size_of_inputs
+        steps = steps_to_list(self._code, candidate.plan) if with_steps else ()
+        lines = (line for s in self._renderer.block(steps) for line in ast.unparse(s).split("\n"))
+        return values + sum(len(line.strip()) for line in lines)
 
     def trigger_lines(self, plan: Plan, trigger: Iterable[Site]) -> Iterator[Listed]:
         code, steps = self._code, self._code.steps(plan)
@@ -88,9 +85,8 @@ class Listing:
 
     def line_of(self, step: Step) -> Listed | None:
         for statement in self._renderer.header(step):
-            return Listed(
-                next(lines_of(statement, width=1000))[1], self._place(step.site, statement)
-            )
+            _, text = next(lines_of(statement, width=1000))
+            return Listed(text, self._place(step.site, statement))
         return None
 
     def lines(
@@ -102,9 +98,8 @@ class Listing:
     ) -> Iterator[Listed]:
         """`expected` is said of a step that has a new expected value."""
         fixtures = {fixture.function: fixture.name for fixture in self._code.facts.fixtures}
-        for key, steps in itertools.groupby(
-            steps_to_list(self._code, plan), lambda step: step.site.function
-        ):
+        listed = steps_to_list(self._code, plan)
+        for key, steps in itertools.groupby(listed, lambda step: step.site.function):
             lines = self._lines_of(steps, expected, leaks)
             function = self._code.functions[key].definition
             if not self._code.is_called_by_pytest(key):
@@ -169,7 +164,7 @@ def steps_to_list(code: TestCode, plan: Plan) -> Block:
 
 
 def safeguards(code: TestCode, plan: Plan) -> dict[str, str]:
-    """By function, the unused fixtures that have nothing left but what is kept for safety."""
+    """Returns, by function, the unused fixtures that have only steps left that are for safety."""
     firm = code.around(code.protective) | code.teardown
     running, found = dict(code.running(plan)), {}
 
@@ -191,7 +186,7 @@ def safeguards(code: TestCode, plan: Plan) -> dict[str, str]:
 
 
 def _untouched_helpers(code: TestCode, plan: Plan) -> Iterator[str]:
-    """Those of one plain statement."""
+    """Yields the unedited helpers that consist of one plain statement."""
     failing = {site.function for site in code.failing}
     for key, block in plan.functions.items():
         function = code.functions[key]
@@ -212,7 +207,7 @@ def inputs_in_use(candidate: Candidate, code: TestCode) -> list[str]:
 
 
 def names_in_use(candidate: Candidate, code: TestCode, names: Collection[str]) -> list[str]:
-    """Those that a step, or code that we cannot read, may still get."""
+    """Returns the names that a step, or code that we cannot read, may still get."""
     facts = code.facts
     if facts.left_whole or facts.test is None:
         return list(names)
@@ -231,7 +226,7 @@ def names_in_use(candidate: Candidate, code: TestCode, names: Collection[str]) -
 def listed_inputs(
     original: Candidate, smallest: Candidate, shown: Node
 ) -> tuple[list[str], list[ListedInput]]:
-    """The imports that they need, and the inputs."""
+    """Returns the imports that the inputs need, and the inputs."""
     constants = set(original.in_the_code).difference(smallest.changed_from(original))
     source = source_of(subset(shown, [name for name in names(shown) if name not in constants]))
     inputs = []

@@ -45,9 +45,7 @@ def _short_name(replay: Path) -> str:
 
 
 def save_patch(replay: Path, content: bytes) -> Path:
-    _prepare(replay.parent)
-    write_atomically(path := patch_path(replay), content)
-    return path
+    return _save(patch_path(replay), content)
 
 
 def scripts_of(replay: Path) -> list[Path]:
@@ -55,23 +53,25 @@ def scripts_of(replay: Path) -> list[Path]:
 
 
 def save_script(replay: Path, package: str, text: str) -> Path:
-    _prepare(replay.parent)
     name = re.sub(r"\W", "_", package.lower())
-    write_atomically(
-        path := replay.with_name(f"for_{name}_{_short_name(replay)}.py"), text.encode()
-    )
+    return _save(replay.with_name(f"for_{name}_{_short_name(replay)}.py"), text.encode())
+
+
+def _save(path: Path, content: bytes) -> Path:
+    _prepare(path.parent)
+    write_atomically(path, content)
     return path
 
 
 def saved_files(replay: Path) -> list[Path]:
-    """All that belongs to one reproduction."""
+    """Returns all the files that belong to one reproduction."""
     data = sorted(replay.with_suffix("").rglob("*"))
     paths = (replay, standalone_path(replay), regression_path(replay), *data)
     return [path for path in paths if path.is_file()]
 
 
 def contents(folder: Path, replays: Iterable[str], others: Iterable[str]) -> dict[str, bytes]:
-    """For another machine. Names are quoted, since xdist cannot send every character."""
+    """Returns the files for another machine, by quoted name: xdist cannot send every character."""
     files = [file for replay in replays for file in saved_files(folder / replay)]
     return {
         quote(os.fsencode(file.relative_to(folder).as_posix())): file.read_bytes()

@@ -91,19 +91,14 @@ def reading_its_secrets(page: Page, secrets: Secrets, relative: Callable[[str], 
             codes = [code_of(part, isinstance(node.value, bytes)) for part in parts if part]
             code = " + ".join(codes) + "\n" * (last - first)  # the lines keep their numbers
             code = f"({code})" if len(codes) > 1 or last > first else code
-            whole = (
-                lines[first][: node.col_offset] + code.encode() + lines[last][node.end_col_offset :]
-            )
-            lines[first : last + 1] = whole.split(b"\n")
+            before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
+            lines[first : last + 1] = (before + code.encode() + after).split(b"\n")
     return _with_header(page, [line.decode() for line in lines], tree, imports, constants)
 
 
 def _texts(tree: ast.AST) -> list[Any]:
-    return [
-        n
-        for n in ast.walk(tree)
-        if isinstance(n, ast.Constant) and isinstance(n.value, str | bytes)
-    ]
+    constants = (node for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    return [node for node in constants if isinstance(node.value, str | bytes)]
 
 
 def _with_header(
@@ -119,4 +114,4 @@ def _with_header(
     defined = [f"{name} = {code}" for code, name in constants.items()]
     after = [*[""] * bool(defined), *defined, *["", ""] * (not heads)]
     text = "\n".join([*lines[:start], *new, *lines[start:end], *after, *lines[end:]])
-    return Page(text, {line + len(new) + len(after) for line in page.failing_lines}, page.modules)
+    return page.shifted(text, len(new) + len(after))

@@ -22,18 +22,25 @@ from ...steps import syntax
 from ...steps.protection import acts_on_import, is_protective
 from ...steps.syntax import bound_by, free_names, names_in
 from ...values.tree import ATOM_TYPES
-from .files import place_beside
 
 # These change what a test does. Other marks only select it, or feed it what is now written out.
 _ACTING = {"filterwarnings", "django_db", "urls", "timeout", "freeze_time", "time_machine", "vcr"}
+_ACTING |= {"block_network", "disable_socket"}
+_ASYNC = {"asyncio", "anyio", "trio"}
+_OF_THE_ORIGINAL = {"parametrize", "usefixtures", "minimize", "xfail", "skipif", "hypothesis"}
+# What may stand in an expression that only finds a place beside the test.
+_ABOUT_PATHS = {
+    *("parent", "parents", "resolve", "absolute", "with_name", "with_suffix", "joinpath"),
+    *("Path", "path", "dirname", "join", "abspath", "realpath", "normpath"),
+}
+_PATH_MODULES = ("os", "os.path", "posixpath", "ntpath", "pathlib")
+_SIMPLE = ast.Name | ast.Constant | ast.Call | ast.Subscript | ast.BinOp | ast.Div | ast.Add
+_EARLY_HOOKS = ("pytest_configure", "pytest_sessionstart")
+Edit = Callable[[str, ast.stmt], ast.stmt]
 
 
 class NoFile(Exception):
     """The message says why the reproduction cannot be written as source."""
-
-
-_EARLY_HOOKS = ("pytest_configure", "pytest_sessionstart")
-Edit = Callable[[str, ast.stmt], ast.stmt | None]
 
 
 class Definitions:
@@ -84,23 +91,25 @@ class Definitions:
             self._import_by_star(file, name)
 
     def add_import(self, module: str, member: str | None = None, name: str | None = None) -> None:
-        file = getattr(sys.modules.get(module), "__file__", None) or ""
+        file, origin = file_of_module(module), (module, member)
         if member and self._is_copied(file) and _can_be_copied(module, member):
             if name not in (None, member):
                 raise NoFile(f"{member} is imported from test code under another name")
             self.need_name(file, member)
-        elif self._imports.setdefault(name or member or module, (module, member)) != (
-            module,
-            member,
-        ):
+        elif self._imports.setdefault(name or member or module, origin) != origin:
             raise NoFile(f"two things are imported as {name or member}")
 
+    def add_imports(self, lines: Iterable[str]) -> None:
+        for statement in ast.parse("\n".join(lines)).body:
+            assert isinstance(statement, ast.ImportFrom)
+            for alias in statement.names:
+                self.add_import(statement.module or "", alias.name, alias.asname)
+
     def add_protection(self, file: str, namespace: Mapping[str, object]) -> None:
-        """What the file does on import to keep tests away from real data."""
-        own = names_in(
-            s for s in self.top_level(file) if not isinstance(s, ast.Import | ast.ImportFrom)
-        )
-        for statement in self.top_level(file):
+        """Adds what the file does on import to keep tests away from real data."""
+        body = self.top_level(file)
+        own = names_in(s for s in body if not isinstance(s, ast.Import | ast.ImportFrom))
+        for statement in body:
             inner = [node for node in ast.walk(statement) if isinstance(node, ast.stmt)]
             if isinstance(statement, syntax.FunctionDef) and statement.name.startswith("pytest_"):
                 is_early = statement.name in _EARLY_HOOKS
@@ -113,22 +122,16 @@ class Definitions:
             elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
                 continue
             elif not isinstance(statement, syntax.FunctionDef | ast.ClassDef):
-                is_for_a_script = (
-                    "__name__" in names_in([getattr(statement, "test", ast.Pass())]).reads
-                )
-                if not is_for_a_script and any(
-                    is_protective(s, own.binds) or acts_on_import(s, namespace) for s in inner
-                ):
+                decided_by = names_in([getattr(statement, "test", ast.Pass())]).reads
+                acts = (is_protective(s, own.binds) or acts_on_import(s, namespace) for s in inner)
+                if "__name__" not in decided_by and any(acts):  # else it is for a script
                     self._set_up.append(cleaned(statement, file, self.home))
                     self.need(file, [statement])
 
     def _run_hook(self, file: str, hook: syntax.FunctionDef) -> None:
-        """Only one that runs once, before the tests, and needs nothing from pytest."""
-        if (
-            hook.name not in _EARLY_HOOKS
-            or hook.decorator_list
-            or free_names(hook.body) & {*syntax.parameters(hook)}
-        ):
+        """Raises NoFile unless it runs once, before the tests, and needs nothing from pytest."""
+        needs_pytest = hook.decorator_list or free_names(hook.body) & {*syntax.parameters(hook)}
+        if needs_pytest or hook.name not in _EARLY_HOOKS:
             raise NoFile(f"{hook.name} in {Path(file).name} sets up its surroundings")
         function: Any
         function, call = ast.parse("def prepare(): pass\nprepare()").body
@@ -145,7 +148,7 @@ class Definitions:
         return self._trees[file]
 
     def sections(self) -> list[list[ast.stmt]]:
-        """Imports by origin, then definitions. Set-up comes before the imports that it is for."""
+        """Returns imports by origin, then definitions. Set-up precedes the imports it is for."""
         future = [s for file in self._trees for s in self._trees[file] if _is_future(s)][:1]
         statements = [s for taken in self._taken.values() for _, s in sorted(taken.items())]
         is_annotated = any(getattr(n, "annotation", None) for s in statements for n in ast.walk(s))
@@ -171,9 +174,9 @@ class Definitions:
         return ast.parse("\n".join(lines)).body
 
     def _take(self, file: str, position: int, statement: ast.stmt) -> None:
-        if position in self._taken.get(file, ()) or (edited := self._edit(file, statement)) is None:
+        if position in self._taken.get(file, ()):
             return
-        edited = cleaned(edited, file, self.home, is_moved=self.is_moved)
+        edited = cleaned(self._edit(file, statement), file, self.home, is_moved=self.is_moved)
         self._taken.setdefault(file, {})[position] = edited
         self.need(file, [edited])
         self._taken[file] = self._taken.pop(file)  # after the files that it draws on
@@ -194,6 +197,10 @@ class Definitions:
                     self.add_import(module, name)
 
 
+def file_of_module(name: str) -> str:
+    return getattr(sys.modules.get(name), "__file__", None) or ""
+
+
 def namespaces_of(file: str) -> Iterator[dict[str, Any]]:
     namespaces = (getattr(module, "__dict__", {}) for module in list(sys.modules.values()))
     return (namespace for namespace in namespaces if namespace.get("__file__") == file)
@@ -202,11 +209,10 @@ def namespaces_of(file: str) -> Iterator[dict[str, Any]]:
 def absolute(file: str, statement: ast.ImportFrom) -> str:
     if not statement.level:
         return statement.module or ""
+    relative = "." * statement.level + (statement.module or "")
     package = next((namespace["__package__"] for namespace in namespaces_of(file)), None)
     try:
-        return importlib.util.resolve_name(
-            "." * statement.level + (statement.module or ""), package
-        )
+        return importlib.util.resolve_name(relative, package)
     except ImportError:
         raise NoFile(f"a relative import in {Path(file).name} cannot be followed") from None
 
@@ -214,19 +220,16 @@ def absolute(file: str, statement: ast.ImportFrom) -> str:
 def cleaned(
     statement: ast.stmt, file: str, home: Path | None, *, is_moved: bool = False
 ) -> ast.stmt:
-    """Without the docstrings that no decorator can read, and with its file's place spelled out.
+    """Returns it without docstrings that no decorator reads, and with `__file__` spelled out.
 
     If the test `is_moved` to another working folder, the places that it names move along.
     """
     namespace = next(namespaces_of(file), {"__file__": file}) if is_moved else None
-
     functions = (node for node in ast.walk(statement) if isinstance(node, syntax.FunctionDef))
-    may_be_read = [
-        function.body[0] for function in functions if function.decorator_list and function.body
-    ]
+    may_be_read = [each.body[0] for each in functions if each.decorator_list and each.body]
 
     def change(node: ast.AST) -> ast.AST | None:
-        if namespace and (place := place_beside(node, namespace)):
+        if namespace and (place := _place_beside(node, namespace)):
             return syntax.placed(place, node)
         if isinstance(node, ast.Name) and node.id == "__file__":
             return ast.parse(_place_of(file, home), mode="eval").body
@@ -242,6 +245,32 @@ def cleaned(
     return clean
 
 
+def _place_beside(node: ast.AST, namespace: dict[str, Any]) -> ast.expr | None:
+    """Returns, for `Path(__file__).parent / "data"`, the same place from the working folder."""
+    if not isinstance(node, ast.expr) or "__file__" not in (read := names_in([node]).reads):
+        return None
+    for part in ast.walk(node):
+        is_attribute = isinstance(part, ast.Attribute) and part.attr in _ABOUT_PATHS
+        if not is_attribute and not isinstance(part, _SIMPLE | ast.Load):
+            return None
+    if not all(_is_about_paths(namespace.get(name)) for name in read - {"__file__", "str"}):
+        return None
+    with contextlib.suppress(Exception):
+        place = eval(ast.unparse(node), dict(namespace))
+        if isinstance(place, str | Path) and os.path.isabs(place):
+            text = repr(Path(os.path.relpath(place)).as_posix())
+            maker = next((n for n in sorted(read) if namespace.get(n) is Path), "pathlib.Path")
+            code = text if isinstance(place, str) else f"{maker}({text})"
+            return ast.parse(code, mode="eval").body
+    return None
+
+
+def _is_about_paths(thing: object) -> bool:
+    name = getattr(thing, "__name__", "")
+    module = str(getattr(thing, "__module__", "")).partition(".")[0]
+    return name in _PATH_MODULES or (module in _PATH_MODULES and name in _ABOUT_PATHS)
+
+
 def _place_of(file: str, home: Path | None) -> str:
     if home is None:
         return f"os.path.abspath({os.path.relpath(file)!r})"
@@ -251,7 +280,7 @@ def _place_of(file: str, home: Path | None) -> str:
 
 
 def _can_be_copied(module: str, member: str) -> bool:
-    """Not a submodule, nor a Django model, which belongs to the app that defines it."""
+    """A submodule cannot be copied, nor a Django model, which belongs to its own app."""
     thing = vars(sys.modules[module]).get(member)
     is_model = type(thing).__module__.startswith("django.db.")
     return f"{module}.{member}" not in sys.modules and not is_model
@@ -266,7 +295,7 @@ def _is_standard(module: str) -> bool:
 
 
 def _changes(statement: ast.stmt, name: str) -> bool:
-    """As in TABLE["key"] = 1, ROWS.append(2) or register(Model)."""
+    """Returns True for a statement like TABLE["key"] = 1, ROWS.append(2) or register(Model)."""
     if isinstance(statement, syntax.FunctionDef | ast.ClassDef):
         return any(syntax.dotted(d).startswith(f"{name}.") for d in statement.decorator_list)
     if isinstance(statement, ast.If) and "__name__" in names_in([statement.test]).reads:
@@ -282,11 +311,6 @@ def _changed_names(statement: ast.stmt) -> Iterator[str]:
             yield from (syntax.dotted(part).partition(".")[0] for part in call.args[:1])
             if isinstance(call.func, ast.Attribute):
                 yield syntax.dotted(call).partition(".")[0]
-
-
-_ACTING |= {"block_network", "disable_socket"}
-_ASYNC = {"asyncio", "anyio", "trio"}
-_OF_THE_ORIGINAL = {"parametrize", "usefixtures", "minimize", "xfail", "skipif", "hypothesis"}
 
 
 def decorators_of_test(
@@ -322,10 +346,10 @@ def _spelled(mark: pytest.Mark) -> str:
 
 
 def _looked_up(decorator: ast.expr, file: str) -> object:
-    """What it is, or what makes it. Nothing is called."""
-    while isinstance(inner := getattr(decorator, "func", None), ast.Attribute) and isinstance(
-        inner.value, ast.Call
-    ):
+    """Returns the decorator's object, or what makes that. Nothing is called."""
+    while isinstance(inner := getattr(decorator, "func", None), ast.Attribute):
+        if not isinstance(inner.value, ast.Call):
+            break
         decorator = inner.value  # as in example(...).via(...)
     first, *rest = syntax.dotted(decorator).split(".")
     for namespace in namespaces_of(file):

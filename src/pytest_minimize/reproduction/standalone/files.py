@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from ...steps.syntax import names_in, unused_name
+from ...steps.syntax import unused_name
 from ...values.builder import built
 from ...values.contents import content_of, members_of
 from ...values.encodings import BOM
@@ -19,12 +18,8 @@ from ...values.inputs import bundle
 from ...values.kinds import databases
 from ...values.source import as_repetition, source_of
 from ...values.tree import Node, node_at
+from .definitions import Definitions
 
-# What may stand in an expression that only finds a place beside the test.
-_ABOUT_PATHS = {
-    *("parent", "parents", "resolve", "absolute", "with_name", "with_suffix", "joinpath"),
-    *("Path", "path", "dirname", "join", "abspath", "realpath", "normpath"),
-}
 _OPEN_INSTEAD = """
 def open_instead(monkeypatch, name, copy):
     real = io.open
@@ -36,23 +31,11 @@ def open_instead(monkeypatch, name, copy):
 """
 _FEW_LINES = 6
 _VERBATIM = re.compile(r'(?:(?!"""|\\| \n|"\Z)[ -~\n])*')
-_PATH_MODULES = ("os", "os.path", "posixpath", "ntpath", "pathlib")
-_SIMPLE = ast.Name | ast.Constant | ast.Call | ast.Subscript | ast.BinOp | ast.Div | ast.Add
 
 
 class FileWriting:
-    def __init__(
-        self,
-        add_import: Callable[..., None],
-        add_imports: Callable[[str], None],
-        constants: dict[str, str],
-    ) -> None:
-        """The one takes a module and a member, and the other a line of code.
-
-        Texts of many lines go to `constants`, where they can stand as they are.
-        """
-        self._add_import, self._add_imports = add_import, add_imports
-        self._constants = constants
+    def __init__(self, definitions: Definitions) -> None:
+        self._definitions = definitions
 
     def at(self, path: str, top: Node) -> Iterator[str]:
         """`path` is the code for the place of this file or folder."""
@@ -67,14 +50,14 @@ class FileWriting:
             yield from self._file(f"({path} / {_name(file)!r})", file)
 
     def in_a_new_project(self, trees: Sequence[Node], root: Path, start: Path) -> list[ast.stmt]:
-        """The test then finds these where it found the originals, from the folder `start`."""
-        self._add_import("pathlib", "Path")
+        """Returns steps that put these where the test found the originals, from `start`."""
+        self._definitions.add_import("pathlib", "Path")
         files: dict[str, Node] = {}
         for tree in trees:
-            inner = [
-                (f"{_name(tree)}/{_name(f)}", f) for f in _parts(tree) if tree.kind == "folder"
-            ]
-            files |= dict(inner if tree.kind == "folder" else [(_name(tree), tree)])
+            if tree.kind == "folder":
+                files |= {f"{_name(tree)}/{_name(file)}": file for file in _parts(tree)}
+            else:
+                files[_name(tree)] = tree
         places = {_relative(root / name, start): file for name, file in files.items()}
         folders = {posixpath.dirname(place) for place in places}
         folders |= {_relative(root / _name(tree), start) for tree in trees if tree.kind == "folder"}
@@ -92,19 +75,17 @@ class FileWriting:
         return ast.parse("\n".join(lines)).body
 
     def in_the_place_of(self, files: Sequence[Node]) -> list[ast.stmt]:
-        """The code under test then gets these where it opens the originals."""
-        lines = []
+        """Returns steps that give these to the code under test where it opens the originals."""
+        lines: list[str] = []
         for file in files:
             path = f"(tmp_path / {_name(file).replace('/', '-')!r})"
-            lines += [
-                *self._file(path, file),
-                f"open_instead(monkeypatch, {_name(file)!r}, {path})",
-            ]
+            lines += self._file(path, file)
+            lines.append(f"open_instead(monkeypatch, {_name(file)!r}, {path})")
         return ast.parse("\n".join(lines)).body
 
     def open_instead(self) -> list[ast.stmt]:
-        self._add_import("io")
-        self._add_import("pathlib", "Path")
+        self._definitions.add_import("io")
+        self._definitions.add_import("pathlib", "Path")
         return ast.parse(_OPEN_INSTEAD).body
 
     def _file(self, path: str, file: Node) -> Iterator[str]:
@@ -116,10 +97,9 @@ class FileWriting:
             lines = text.replace("\r\n", "\n") if details["crlf"] else text
             if lines.count("\n") > _FEW_LINES and _VERBATIM.fullmatch(lines) and is_plain:
                 stem = re.sub(r"\W|^(?=\d)", "_", posixpath.basename(_name(file)), flags=re.A)
-                name = unused_name(
-                    stem.upper() + "_TEXT" * ("." not in _name(file)), self._constants
-                )
-                self._constants[name] = lines
+                texts = self._definitions.texts  # there, many lines can stand as they are
+                name = unused_name(stem.upper() + "_TEXT" * ("." not in _name(file)), texts)
+                texts[name] = lines
                 options += ', newline="\\r\\n"' * details["crlf"]
                 yield f"{path}.write_text({name}{options})"
             else:
@@ -130,15 +110,15 @@ class FileWriting:
         elif inside.kind == "parquet":
             yield from self._parquet(path, inside)
         elif inside.kind == "npy":
-            self._add_import("numpy")
+            self._definitions.add_import("numpy")
             yield f"with open({path}, 'wb') as _out: numpy.save(_out, {self._code(inside)})"
         elif inside.kind == "archive" and (arrays := _arrays_in(inside)):
-            self._add_import("numpy")
+            self._definitions.add_import("numpy")
             named = ", ".join(f"{name!r}: {self._code(each)}" for name, each in arrays.items())
             yield f"with open({path}, 'wb') as _out: numpy.savez(_out, **{{{named}}})"
         elif inside.kind == "database":
-            self._add_import("sqlite3")
-            self._add_import("contextlib", "closing")
+            self._definitions.add_import("sqlite3")
+            self._definitions.add_import("contextlib", "closing")
             script = "".join(f"{statement};\n" for statement in databases.statements(inside))
             yield f"with closing(sqlite3.connect({path})) as new: new.executescript({script!r})"
         elif inside.kind == "archive":
@@ -149,16 +129,15 @@ class FileWriting:
     def _compressed(self, path: str, method: str, entry: Node) -> Iterator[str]:
         inside = entry.children[0]
         if isinstance(inside, Node) and inside.details.get("form") == "tar":
-            yield from self._archive(
-                path, inside, {"gzip": ":gz", "bz2": ":bz2"}.get(method, ":xz")
-            )
+            compression = {"gzip": ":gz", "bz2": ":bz2"}.get(method, ":xz")
+            yield from self._archive(path, inside, compression)
         else:
-            self._add_import(method)
+            self._definitions.add_import(method)
             yield f"{path}.write_bytes({method}.compress({_spelled(content_of(entry, built))}))"
 
     def _archive(self, path: str, archive: Node, compression: str) -> Iterator[str]:
         members, form = members_of(archive, built), archive.details["form"]
-        self._add_import(f"{form}file")
+        self._definitions.add_import(f"{form}file")
         has_modes = any("mode" in entry.details for entry in _parts(archive))
         if form == "zip":
             yield f"with zipfile.ZipFile({path}, 'w') as archive:"
@@ -168,7 +147,7 @@ class FileWriting:
                     yield f"    archive.getinfo({name!r}).external_attr = {mode} << 16"
             yield from ["    pass"] * (not members)
             return
-        self._add_import("io")
+        self._definitions.add_import("io")
         yield f"with tarfile.open({path}, 'w{compression}') as archive:"
         yield f"    for name, content, mode in {list(map(tuple, members))!r}:"
         yield "        member = tarfile.TarInfo(name)"
@@ -179,8 +158,7 @@ class FileWriting:
 
     def _code(self, holder: Node) -> str:
         source = source_of(bundle({"_": holder.children[0]}))
-        for line in source.imports:
-            self._add_imports(line)
+        self._definitions.add_imports(source.imports)
         return source.statements["_"].removeprefix("_ = ")
 
     def _parquet(self, path: str, holder: Node) -> Iterator[str]:
@@ -188,7 +166,7 @@ class FileWriting:
         if node_at(holder, (0,)).details["library"] == "polars":
             yield f"{code}.write_parquet({path})"
         else:
-            self._add_import("pyarrow.parquet", "write_table")
+            self._definitions.add_import("pyarrow.parquet", "write_table")
             if metadata := dict(holder.details.get("metadata", ())):
                 code += f".replace_schema_metadata({metadata!r})"
             yield f"write_table({code}, {path})"
@@ -215,29 +193,3 @@ def _spelled(content: Any) -> str:
 
 def _relative(path: PurePath | str, start: Path) -> str:
     return Path(os.path.relpath(path, start)).as_posix()
-
-
-def place_beside(node: ast.AST, namespace: dict[str, Any]) -> ast.expr | None:
-    """For `Path(__file__).parent / "data"`, the same place from the working folder."""
-    if not isinstance(node, ast.expr) or "__file__" not in (read := names_in([node]).reads):
-        return None
-    for part in ast.walk(node):
-        is_attribute = isinstance(part, ast.Attribute) and part.attr in _ABOUT_PATHS
-        if not is_attribute and not isinstance(part, _SIMPLE | ast.Load):
-            return None
-    if not all(_is_about_paths(namespace.get(name)) for name in read - {"__file__", "str"}):
-        return None
-    with contextlib.suppress(Exception):
-        place = eval(ast.unparse(node), dict(namespace))
-        if isinstance(place, str | Path) and os.path.isabs(place):
-            text = repr(_relative(place, Path.cwd()))
-            maker = next((n for n in sorted(read) if namespace.get(n) is Path), "pathlib.Path")
-            code = text if isinstance(place, str) else f"{maker}({text})"
-            return ast.parse(code, mode="eval").body
-    return None
-
-
-def _is_about_paths(thing: object) -> bool:
-    name = getattr(thing, "__name__", "")
-    module = str(getattr(thing, "__module__", "")).partition(".")[0]
-    return name in _PATH_MODULES or (module in _PATH_MODULES and name in _ABOUT_PATHS)

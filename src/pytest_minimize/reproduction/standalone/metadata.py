@@ -12,16 +12,16 @@ import pytest
 from ... import internals
 from ...paths import is_installed
 from ...versions.distributions import package_of, pins, script_header
+from .definitions import file_of_module
 from .writer import Page
 
 _WITH_PYTEST = "raise SystemExit(pytest.main([__file__]))"
 
 
 def as_a_script(page: Page, item: pytest.Item, files: Iterable[str]) -> Page:
-    """The failure went through these `files`. It stays as it is if it needs the project's code."""
+    """Adds the metadata, unless it needs the project's code. The failure went through `files`."""
     imported = page.modules - sys.stdlib_module_names - {"pytest"}
-    homes = [getattr(sys.modules.get(name), "__file__", None) or "" for name in imported]
-    if not imported or not all(map(is_installed, homes)):
+    if not imported or not all(is_installed(file_of_module(name)) for name in imported):
         return page
     passed = {name for file in files for name in re.findall(r"-packages[/\\](\w+)", file)}
     modules = imported | set(filter(package_of, passed)) - {"_pytest", "pluggy"}
@@ -37,15 +37,11 @@ def as_a_script(page: Page, item: pytest.Item, files: Iterable[str]) -> Page:
         first = rf"^(?=(?:import|from) (?:{'|'.join(imported)})\b)"
         text = re.sub(first, "import pytest\n", text, count=1, flags=re.MULTILINE)
     added = header.count("\n") + text.count("\n") - page.text.count("\n")
-    return Page(
-        f'{header}{text}\n\nif __name__ == "__main__":\n    {start}\n',
-        {line + added for line in page.failing_lines},
-        page.modules,
-    )
+    return page.shifted(f'{header}{text}\n\nif __name__ == "__main__":\n    {start}\n', added)
 
 
 def _plugins_named_in(text: str, item: pytest.Item) -> set[str]:
-    """By one of their fixtures, or by a mark."""
+    """Returns the plugins whose fixtures or marks the text names."""
     words, plugins = set(re.findall(r"\w+", text)), item.config.pluginmanager
     marks = {mark.partition("_")[0] for mark in re.findall(r"pytest\.mark\.(\w+)", text)}
     fixtures = (chain[-1] for n, chain in internals.fixture_definitions(item).items() if n in words)

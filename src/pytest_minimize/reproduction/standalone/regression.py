@@ -18,14 +18,13 @@ _FEW = 4  # statements
 def beside_the_test(
     material: Material, original: Plan, changed: Collection[str], *, may_differ: bool
 ) -> Iterator[Material]:
-    """The shortest first. `changed` are the inputs that have shrunk.
+    """Yields materials for the file, the shortest first. `changed` are the inputs that shrank.
 
     If it `may_differ` from the reproduction, a fixture that has lost little will do whole.
     """
     code, plan, item = material.code, material.plan, material.item
-    edited = {
-        k for k, b in plan.functions.items() if digest_of(b) != digest_of(original.functions[k])
-    }
+    written = original.functions
+    edited = {k for k, block in plan.functions.items() if digest_of(block) != digest_of(written[k])}
     files = {str(item.path), *(code.functions[k].file for k in edited if code.is_helper(k))}
     shared = {n for n, each in project_fixtures(item).items() if file_of(each) != item.path}
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-import sys
 import unittest
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from ...steps.plan import Plan
 from ...steps.render import Renderer, step_of
 from ...steps.syntax import free_names, names_in
 from ...values.tree import Node
-from .definitions import Definitions, NoFile, cleaned, without_marks
+from .definitions import Definitions, NoFile, cleaned, file_of_module, without_marks
 from .values import ValueStatements, as_written
 
 _SET_UP = re.compile(r"(?:async)?(?:set_?up|tear_?down)", re.IGNORECASE)
@@ -91,13 +90,12 @@ class Remains:
                 self.definitions.need_name(function.file, function.name)
 
     def _parameter(self, name: str) -> ast.expr | None:
-        test = self._code.functions[self._code.facts.test or ""]
-        is_picked = name in self._material.parameters and name in self.values.picking_from(
-            self._material.parameters[name]
-        )
-        if name not in self._material.unchanged and not is_picked:
+        material, test = self._material, self._code.functions[self._code.facts.test or ""]
+        inputs = material.parameters.get(name)
+        is_picked = inputs is not None and name in self.values.picking_from(inputs)
+        if name not in material.unchanged and not is_picked:
             return None
-        if written := as_written(self._material.item, test.definition, name):
+        if written := as_written(material.item, test.definition, name):
             self.definitions.need(test.file, [written])
         return written
 
@@ -106,52 +104,41 @@ class Remains:
             return False
         functions = (self._code.functions[key] for key, block in self._running.items() if block)
         has_set_up = any(function.is_hook and function.is_method for function in functions)
-        bases = self._material.item.cls.__mro__[1:-1]
-        is_framework = any(
-            not self._material.sources.is_test_code(_file_of(b)) and b is not unittest.TestCase
-            for b in bases
-        )
+        bases = (b for b in self._material.item.cls.__mro__[1:-1] if b is not unittest.TestCase)
+        files = (file_of_module(base.__module__) for base in bases)
+        is_framework = not all(map(self._material.sources.is_test_code, files))
         return has_set_up or is_framework or "self" in names_in(test.body).reads
 
-    def _edit(self, file: str, statement: ast.stmt, owner: str = "") -> ast.stmt | None:
-        """A definition as the reproduction needs it."""
+    def _edit(self, file: str, statement: ast.stmt, owner: str = "") -> ast.stmt:
+        """Returns a definition as the reproduction needs it."""
         functions, constants = self._code.functions, self._material.constants
         if not owner and (names := [n for n in names_in([statement]).binds if n in constants]):
-            (assignment,) = ValueStatements(constants, self.definitions).statements(names[:1])[-1:]
-            return assignment
+            return ValueStatements(constants, self.definitions).statements(names[:1])[-1]
         if isinstance(statement, syntax.FunctionDef):
-            name = f"::{owner}{statement.name}"
-            keys = (
-                k
-                for k in self._material.plan.functions
-                if k.endswith(name) and functions[k].file == file
-            )
-            if (key := next(keys, None)) is not None:
-                return self.members.get(key) or (
-                    self.function(key) if key in self._running else statement
-                )
-        classes = getattr(getattr(self._material.item, "cls", None), "__mro__", ())
-        if isinstance(statement, ast.ClassDef) and any(
-            c.__qualname__ == owner + statement.name for c in classes
-        ):
-            return self._test_class(file, statement, owner)
+            for key in self._material.plan.functions:
+                if key.endswith(f"::{owner}{statement.name}") and functions[key].file == file:
+                    if key in self.members:
+                        return self.members[key]
+                    return self.function(key) if key in self._running else statement
+        elif isinstance(statement, ast.ClassDef):
+            classes = getattr(getattr(self._material.item, "cls", None), "__mro__", ())
+            if any(each.__qualname__ == owner + statement.name for each in classes):
+                return self._test_class(file, statement, owner)
         return statement
 
     def _test_class(self, file: str, written: ast.ClassDef, owner: str) -> ast.ClassDef:
         members = [self._edit(file, member, f"{owner}{written.name}.") for member in written.body]
         kept = [m for m in members if m in self.members.values() or _is_needed_by_pytest(m)]
+        optional = [m for m in members if not _SET_UP.match(getattr(m, "name", ""))]
         while True:
-            read = (n.attr for m in kept if m for n in ast.walk(m) if isinstance(n, ast.Attribute))
+            read = (n.attr for m in kept for n in ast.walk(m) if isinstance(n, ast.Attribute))
             self.mentioned.update(read)
-            more = [
-                m for m in members if m and m not in kept and names_in([m]).binds & self.mentioned
-            ]
-            more = [m for m in more if not _SET_UP.match(getattr(m, "name", ""))]
+            more = [m for m in optional if m not in kept and names_in([m]).binds & self.mentioned]
             if not more:
                 break
             kept += more
         edited = syntax.copied(written)
-        edited.body = [member for member in members if member and member in kept] or [ast.Pass()]
+        edited.body = [member for member in members if member in kept] or [ast.Pass()]
         edited.decorator_list = without_marks(written.decorator_list, file)
         return edited
 
@@ -162,28 +149,23 @@ def _methods_called(material: Material) -> set[str]:
     return {code.functions[key].name for key in running if code.functions[key].is_method}
 
 
-def _file_of(kind: type) -> str:
-    return getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-
-
-def _is_needed_by_pytest(member: ast.stmt | None) -> bool:
+def _is_needed_by_pytest(member: ast.stmt) -> bool:
     if isinstance(member, syntax.FunctionDef) and _SET_UP.match(member.name):
         return not all(isinstance(step, ast.Pass) for step in member.body)
     return isinstance(member, ast.Assign) and names_in([member]).binds != {"pytestmark"}
 
 
-def as_test(
+def doctest_as_test(
     item: Any, test: syntax.FunctionDef, code: TestCode, definitions: Definitions, *, raised: bool
 ) -> syntax.FunctionDef:
-    """Unless the failing example `raised`, its output is compared."""
+    """Returns it with a check of the failing example's output, unless that has `raised`."""
     for position, statement in enumerate(test.body):
         step = step_of(statement)
-        if step and step.site in code.failing and isinstance(statement, ast.Expr):
+        if step and step.site in code.failing and isinstance(statement, ast.Expr) and not raised:
             wanted = item.dtest.examples[step.site.number].want.strip()
-            if not raised:
-                test.body[position] = _assertion(statement, wanted)
+            test.body[position] = _assertion(statement, wanted)
+    module = item.dtest.globs.get("__name__")
     for name in sorted(free_names(test.body) & item.dtest.globs.keys()):
-        module = item.dtest.globs.get("__name__")
         if name != "__name__" and module not in (None, "__main__"):
             definitions.add_import(module, name)
     return test
@@ -226,11 +208,8 @@ class Piece:
 
     @property
     def can_be_inlined(self) -> bool:
-        steps, _ = self.result
-        is_decorated = len(self.function.decorator_list) > 1
-        return not (
-            self.is_protective or is_decorated or "self" in self.reads or any(map(_leaves, steps))
-        )
+        is_decorated, leaves = len(self.function.decorator_list) > 1, map(_leaves, self.result[0])
+        return not (self.is_protective or is_decorated or "self" in self.reads or any(leaves))
 
     def inlined(self, taken: Collection[str], *, is_read: bool) -> list[ast.stmt]:
         """`taken` are the names that other code in the test uses."""
@@ -247,10 +226,8 @@ class Piece:
         is_async = isinstance(function, ast.AsyncFunctionDef)
         written = [syntax.dotted(d) for d in function.decorator_list if d not in own]
         maker = written[0] if is_async and written else "pytest.fixture"
-        function.decorator_list = [
-            ast.parse(f"{maker}(autouse=True)" if autouse else maker, mode="eval").body,
-            *own,
-        ]
+        decorator = f"{maker}(autouse=True)" if autouse else maker
+        function.decorator_list = [ast.parse(decorator, mode="eval").body, *own]
         set_parameters(function, parameters)
         return function
 

@@ -18,7 +18,10 @@ from .definitions import Definitions
 
 _LONGEST_MERGED = 76
 _LONGEST_CONSTANT = 40
-_LATER = syntax.FunctionDef | ast.Lambda | syntax.Comprehension
+_FUNCTION = syntax.FunctionDef | ast.Lambda
+# What stands in these may run later, or not at all.
+_DEFERRING = _FUNCTION | syntax.Comprehension | ast.BoolOp | ast.IfExp
+_CHEAP = ast.Constant | ast.JoinedStr | ast.FormattedValue | ast.BinOp | ast.Add | ast.Sub | ast.Mod
 
 
 def tidied(body: list[ast.stmt], own_names: Collection[str]) -> list[ast.stmt]:
@@ -29,11 +32,8 @@ def tidied(body: list[ast.stmt], own_names: Collection[str]) -> list[ast.stmt]:
         names = [node for node in nodes if isinstance(node, ast.Name)]
         reads = Counter(name.id for name in names if not isinstance(name.ctx, ast.Store))
         binds = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
-        reads.update(
-            n.target.id
-            for n in nodes
-            if isinstance(n, ast.AugAssign) and isinstance(n.target, ast.Name)
-        )
+        updated = (node.target for node in nodes if isinstance(node, ast.AugAssign))
+        reads.update(target.id for target in updated if isinstance(target, ast.Name))
         for position, statement in enumerate(body):
             if (name := _assigned(statement)) is None or not isinstance(statement, ast.Assign):
                 continue
@@ -54,18 +54,14 @@ def _assigned(statement: ast.stmt) -> str | None:
 
 
 def _merged(name: str, value: ast.expr, rest: list[ast.stmt]) -> ast.stmt | None:
-    """The next statement with the value in the name's place, if that reads well and runs alike."""
+    """Returns the next statement with the value in it, if that reads well and runs alike."""
     if not rest or not isinstance(user := rest[0], ast.Expr | ast.Assign | ast.Assert):
         return None
     nodes = list(ast.walk(user))
     use = next((n for n in nodes if isinstance(n, ast.Name) and n.id == name), None)
-    if use is None or any(
-        isinstance(n, (_LATER, ast.BoolOp, ast.IfExp, *TEMPLATES)) for n in nodes
-    ):
+    if use is None or any(isinstance(n, (_DEFERRING, *TEMPLATES)) for n in nodes):
         return None
-    is_receiver = any(
-        isinstance(n, ast.Attribute | ast.Subscript) and n.value is use for n in nodes
-    )
+    is_receiver = any(n.value is use for n in nodes if isinstance(n, ast.Attribute | ast.Subscript))
     others = (n for n in nodes if isinstance(n, ast.Call) and use not in ast.walk(n))
     if is_receiver or (not syntax.is_pure(value) and any(others)):
         return None
@@ -74,23 +70,17 @@ def _merged(name: str, value: ast.expr, rest: list[ast.stmt]) -> ast.stmt | None
 
 
 def _constants_put_in(body: list[ast.stmt]) -> list[ast.stmt]:
-    """For the variables of unrolled loops and the parameters of inlined helpers."""
+    """Writes out the variables of unrolled loops and the parameters of inlined helpers."""
     done: list[ast.stmt] = []
     rest = list(body)
     while rest:
         statement = _folded(rest.pop(0), {})
         constants = _made_up_constants(statement)
-        end = next(
-            (n for n, s in enumerate(rest) if names_in([s]).binds & constants.keys()), len(rest)
-        )
-        reading = (
-            n for s in rest for n in ast.walk(s) if isinstance(n, syntax.FunctionDef | ast.Lambda)
-        )
-        is_captured = bool(names_in(reading).reads & constants.keys())
-        is_carried = (
-            end < len(rest)
-            and _made_up_constants(_folded(rest[end], {})).keys() != constants.keys()
-        )
+        names = constants.keys()
+        end = next((n for n, s in enumerate(rest) if names_in([s]).binds & names), len(rest))
+        reading = (n for s in rest for n in ast.walk(s) if isinstance(n, _FUNCTION))
+        is_captured = bool(names_in(reading).reads & names)
+        is_carried = end < len(rest) and _made_up_constants(_folded(rest[end], {})).keys() != names
         if not constants or is_captured or is_carried:
             done.append(statement)
         else:
@@ -103,11 +93,8 @@ def _made_up_constants(statement: ast.stmt) -> dict[str, ast.expr]:
     if not (step and step.form in (Form.TURN, Form.INLINED) and isinstance(statement, ast.Assign)):
         return {}
     target, value = statement.targets[0], statement.value
-    pairs = zip(
-        getattr(target, "elts", [target]),
-        getattr(value, "elts", []) if hasattr(target, "elts") else [value],
-        strict=False,
-    )
+    values = getattr(value, "elts", []) if hasattr(target, "elts") else [value]
+    pairs = zip(getattr(target, "elts", [target]), values, strict=False)
     constants = {t.id: v for t, v in pairs if isinstance(t, ast.Name) and _is_short_constant(v)}
     return constants if constants.keys() == names_in([statement]).binds else {}
 
@@ -121,15 +108,10 @@ def _folded(statement: ast.stmt, constants: dict[str, ast.expr]) -> ast.stmt:
     def change(node: Any) -> Any:
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             return constants.get(node.id, node)
-        if (
-            isinstance(node, syntax.Comprehension)
-            and names_in(node.generators).binds & constants.keys()
-        ):
+        names = constants.keys()
+        if isinstance(node, syntax.Comprehension) and names_in(node.generators).binds & names:
             return syntax.copied(node)
-        if (
-            isinstance(node, ast.JoinedStr | ast.BinOp)
-            and names_in([node]).reads & constants.keys()
-        ):
+        if isinstance(node, ast.JoinedStr | ast.BinOp) and names_in([node]).reads & names:
             return _evaluated(syntax.copied(node, change))
         return node
 
@@ -137,10 +119,7 @@ def _folded(statement: ast.stmt, constants: dict[str, ast.expr]) -> ast.stmt:
 
 
 def _evaluated(node: ast.expr) -> ast.expr:
-    cheap = (
-        ast.Constant | ast.JoinedStr | ast.FormattedValue | ast.BinOp | ast.Add | ast.Sub | ast.Mod
-    )
-    if all(isinstance(part, cheap) for part in ast.walk(node)):
+    if all(isinstance(part, _CHEAP) for part in ast.walk(node)):
         with contextlib.suppress(Exception):
             constant = ast.parse(repr(eval(ast.unparse(node), {})), mode="eval").body
             return constant if _is_short_constant(constant) else node
@@ -148,12 +127,11 @@ def _evaluated(node: ast.expr) -> ast.expr:
 
 
 def waits(node: ast.AST) -> bool:
-    if isinstance(node, syntax.FunctionDef | ast.Lambda):
+    if isinstance(node, _FUNCTION):
         return False
-    is_async = isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(
-        node, "is_async", False
-    )
-    return bool(is_async) or any(map(waits, ast.iter_child_nodes(node)))
+    if isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith):
+        return True
+    return bool(getattr(node, "is_async", False)) or any(map(waits, ast.iter_child_nodes(node)))
 
 
 def made_sync(test: syntax.FunctionDef, definitions: Definitions) -> syntax.FunctionDef:

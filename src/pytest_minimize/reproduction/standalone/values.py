@@ -30,7 +30,7 @@ class ValueStatements:
         self._inputs, self._definitions, self._as_written = inputs, definitions, as_written
         self._originals = originals
         self.made: set[str] = set()  # the inputs whose original values the file has made by then
-        self.files = FileWriting(definitions.add_import, self._import, definitions.texts)
+        self.files = FileWriting(definitions)
 
     def statements(self, wanted: list[str]) -> list[ast.stmt]:
         """Names of one tree are written together, so that they go on sharing what they share."""
@@ -41,8 +41,7 @@ class ValueStatements:
             paths: dict[Place, Tree] = {place: _path(node) for place, node in files.items()}
             paths |= self._picked(own)
             source = source_of(edited(own, paths) or own)
-            for line in source.imports:
-                self._import(line)
+            self._definitions.add_imports(source.imports)
             for name, code in source.statements.items():
                 statements += self._parsed(name, code, is_picked=name in self.picking_from(own))
             for place, node in files.items():
@@ -66,7 +65,7 @@ class ValueStatements:
             raise NoFile(f"{name} cannot be written as one expression") from None
 
     def picking_from(self, inputs: Node) -> set[str]:
-        """The inputs whose opaque parts are taken from the value as it was made."""
+        """Returns the inputs whose opaque parts are taken from the value as it was made."""
         return {n.origin.input for n in nodes(inputs) if n.origin and self._access(n)}
 
     def _picked(self, inputs: Node) -> dict[Place, Tree]:
@@ -74,7 +73,7 @@ class ValueStatements:
         return {place: _as_code(code) for place, code in found if code}
 
     def _access(self, node: Node) -> str | None:
-        """As in `orders[41].customer`."""
+        """Returns code such as `orders[41].customer`, which picks it from its original."""
         if not (is_unspelled(node) and node.origin and node.origin.steps and self._originals):
             return None
         if node.origin.input not in names(self._originals):
@@ -83,12 +82,9 @@ class ValueStatements:
         for step in node.origin.steps:
             assert isinstance(tree, Node)
             position = step if isinstance(step, int) else tree.details["fields"].index(step)
-            if (
-                tree.kind == "dict"
-                and position % 2
-                and not isinstance(tree.children[position - 1], Node)
-            ):
-                code += f"[{tree.children[position - 1]!r}]"
+            is_by_key = tree.kind == "dict" and position % 2
+            if is_by_key and not isinstance(key := tree.children[position - 1], Node):
+                code += f"[{key!r}]"
             elif tree.kind in ("list", "tuple"):
                 code += f"[{position}]"
             elif isinstance(step, str) and not tree.details.get("aliased"):
@@ -108,12 +104,6 @@ class ValueStatements:
         if (written := self._as_written(name)) is None:
             raise NoFile(f"{name} holds an object that cannot be written as source")
         return [syntax.assignment(syntax.store(name), written, written), *statements]
-
-    def _import(self, line: str) -> None:
-        (statement,) = ast.parse(line).body
-        assert isinstance(statement, ast.ImportFrom)
-        for alias in statement.names:
-            self._definitions.add_import(statement.module or "", alias.name, alias.asname)
 
 
 def _place_of(node: Node) -> str:

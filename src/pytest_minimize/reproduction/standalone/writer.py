@@ -17,9 +17,8 @@ from ...steps.syntax import free_names, names_in
 from ...values.inputs import subset
 from ...values.kinds.opaque import is_unspelled
 from ...values.tree import nodes
-from . import remains
 from .definitions import NoFile, decorators_of_test
-from .remains import Material, Piece, Remains, set_parameters
+from .remains import Material, Piece, Remains, doctest_as_test, set_parameters
 from .tidy import made_sync, tidied, waits
 from .values import ValueStatements
 
@@ -42,6 +41,7 @@ def moment_of_the_failure():
         yield
 """
 _DEFINITION = syntax.FunctionDef | ast.ClassDef
+_Line = tuple[Site | None, str]
 
 
 class Style(NamedTuple):
@@ -55,25 +55,27 @@ class Writer:
     def __init__(self, material: Material, style: Style) -> None:
         self._material, self._style, self._code = material, style, material.code
         self._remains = Remains(material)
+        owner = getattr(material.item, "cls", None) or object
+        self._is_test_case = issubclass(owner, unittest.TestCase)
         self._first_steps: list[ast.stmt] = []
         self._given_fixtures = material.project.fixtures if material.project else ()
         self._definitions, self._values = self._remains.definitions, self._remains.values
 
     def write(self) -> Page:
-        """Raises NoFile."""
+        """Returns the file, or raises NoFile."""
         material, definitions, key = self._material, self._definitions, self._code.facts.test
         if key is None:
             raise NoFile("the test's source cannot be used")
-        file = self._code.functions[key].file
+        file, home = self._code.functions[key].file, str(material.item.path)
         test = self._remains.function(key)
         if self._code.functions[key].atomic:
-            return self._laid_out_doctest(test)
+            item, raised = material.item, material.raised
+            test = doctest_as_test(item, test, self._code, definitions, raised=raised)
+            return self._laid_out([*definitions.sections(), [test]])
         pieces = self._pieces(test)
         kept = self._kept(pieces)
         fixtures = [self._as_fixture(piece, test, pieces) for piece in kept]
-        shared = [
-            name for name in self._given(pieces) if any(name in piece.reads for piece in kept)
-        ]
+        shared = [name for name in self._given() if any(name in piece.reads for piece in kept)]
         top = self._values.statements(shared)
         definitions.provided.update(shared)
         fixtures_first = self._data_files(test, kept)
@@ -87,18 +89,13 @@ class Writer:
         self._remains.add_module_hooks()
         ending = [*fixtures_first, *(f for f in fixtures if "self" not in syntax.parameters(f))]
         if "self" in syntax.parameters(test):
-            self._remains.members = {
-                k: f
-                for k, f in zip((p.fixture.function or "" for p in kept), fixtures, strict=True)
-                if f not in ending
-            }
-            self._remains.members[key] = test
-            definitions.need_name(
-                str(material.item.path), material.item.cls.__qualname__.partition(".")[0]
-            )
+            pairs = zip(kept, fixtures, strict=True)
+            methods = {piece.fixture.function or "": f for piece, f in pairs if f not in ending}
+            self._remains.members = methods | {key: test}
+            definitions.need_name(home, material.item.cls.__qualname__.partition(".")[0])
         else:
             ending.append(test)
-        for module in (*(() if material.project else material.conftests), str(material.item.path)):
+        for module in (*(() if material.project else material.conftests), home):
             definitions.add_protection(module, next(material.sources.namespaces(module), {}))
         if "pytest" in names_in([*fixtures_first, *fixtures, test]).reads:
             definitions.add_import("pytest")
@@ -108,19 +105,16 @@ class Writer:
         return self._laid_out([*definitions.sections(), top, ending])
 
     def _data_files(self, test: syntax.FunctionDef, kept: list[Piece]) -> list[ast.stmt]:
-        """They are written by the test, or by a fixture where something runs before that."""
+        """Returns a fixture that writes them if something runs before the test, which else does."""
         material = self._material
         if not (material.files or material.found_files):
             return []
         root, writing = material.item.config.rootpath, self._values.files
         steps = writing.in_a_new_project(material.files, root, Path.cwd()) if material.files else []
         steps += writing.in_the_place_of(material.found_files)
-        lines = (
-            line for use in self._code.facts.file_uses.values() for line in use.lines or [None]
-        )
-        is_early = (
-            kept or None in lines or test.decorator_list[len(list(material.item.own_markers)) :]
-        )
+        uses = self._code.facts.file_uses.values()
+        lines = (line for use in uses for line in use.lines or [None])
+        is_early = kept or None in lines or test.decorator_list[len(material.item.own_markers) :]
         if not is_early and not self._remains.needs_its_class(test):
             self._first_steps = steps
             return []
@@ -132,16 +126,13 @@ class Writer:
         failing = next(reversed(self._code.failing), None)
         if failing and _mentions(self._code.statement(failing), self._material.item.path.stem):
             raise NoFile("its check names the test's own module")
-        definitions = self._definitions
-        return laid_out(sections, failing, definitions.imported_modules(), definitions.texts)
-
-    def _laid_out_doctest(self, test: syntax.FunctionDef) -> Page:
-        item, raised = self._material.item, self._material.raised
-        test = remains.as_test(item, test, self._code, self._definitions, raised=raised)
-        return self._laid_out([*self._definitions.sections(), [test]])
+        lines = _lines_of_file(sections, self._definitions.texts)
+        numbers = {n for n, (site, _) in enumerate(lines, start=1) if site and site == failing}
+        modules = self._definitions.imported_modules()
+        return Page("".join(f"{text}\n" for _, text in lines), numbers, modules)
 
     def _pieces(self, test: syntax.FunctionDef) -> list[Piece]:
-        """The project's fixtures that still run, less those that only make an input's value."""
+        """Returns the project's fixtures that still run, less those that only make an input."""
         material, code = self._material, self._code
         pieces = []
         for name, inputs in material.fixture_values.items():
@@ -175,7 +166,7 @@ class Writer:
         return syntax.copied(function, change)
 
     def _pick_from_value(self, piece: Piece) -> None:
-        """It makes its value as it always did, and keeps the parts that are needed."""
+        """Lets the fixture make its value as it always did, and keep the parts that are needed."""
         name, (steps, value) = piece.fixture.name, piece.result
         if value is None:
             raise NoFile(f"{name} holds an object that cannot be written as source")
@@ -186,26 +177,16 @@ class Writer:
         piece.function.body = [*steps, *self._values.statements([name]), last]
 
     def _hand_on_value(self, piece: Piece) -> None:
-        value = self._values.parameter(piece.fixture.name)
-        exits = [
-            n
-            for s in piece.function.body
-            for n in syntax.header(s)
-            if isinstance(n, ast.Return | ast.Yield)
-        ]
+        value = self._values.parameter(name := piece.fixture.name)
+        heads = (node for statement in piece.function.body for node in syntax.header(statement))
+        if not (exits := [node for node in heads if isinstance(node, ast.Return | ast.Yield)]):
+            raise NoFile(f"the value of the fixture {name} is handed on too deep inside it")
         for node in exits:
             node.value = value
-        if not exits:
-            raise NoFile(
-                f"the value of the fixture {piece.fixture.name} is handed on too deep inside it"
-            )
 
     def _kept(self, pieces: list[Piece]) -> list[Piece]:
-        """Those that stay fixtures, with all that they ask for."""
-        is_test_case = issubclass(
-            getattr(self._material.item, "cls", None) or object, unittest.TestCase
-        )
-        inline = self._style.inline_fixtures and not is_test_case
+        """Returns the pieces that stay fixtures, with all that they ask for."""
+        inline = self._style.inline_fixtures and not self._is_test_case
         wanted: set[str] = set()
         kept = []
         for piece in reversed(pieces):
@@ -214,8 +195,8 @@ class Writer:
                 wanted.update(piece.fixture.requests)
         return kept[::-1]
 
-    def _given(self, pieces: list[Piece]) -> list[str]:
-        """The names that stand for plain values."""
+    def _given(self) -> list[str]:
+        """Returns the names that stand for plain values."""
         material = self._material
         own = {f.name for f in self._code.facts.fixtures if not f.is_parameter}
         direct = [name for name in material.parameters if name not in own]
@@ -223,7 +204,7 @@ class Writer:
         return [*direct, *(name for name in material.fixture_values if name in data)]
 
     def _arguments(self, requests: list[str], read: set[str], pieces: list[Piece]) -> list[str]:
-        """The fixtures to go on asking for."""
+        """Returns the fixtures to go on asking for."""
         facts = self._code.facts
         installed = {f.name for f in facts.fixtures if not f.is_own and not f.is_parameter}
         installed -= facts.data
@@ -253,7 +234,7 @@ class Writer:
     ) -> syntax.FunctionDef:
         item, definitions = self._material.item, self._definitions
         inlined = [piece for piece in pieces if piece not in kept]
-        given = [name for name in self._given(pieces) if name not in shared]
+        given = [name for name in self._given() if name not in shared]
         known = {"request", *given, *shared, *(f.name for f in self._code.facts.fixtures)}
         injected = [n for n in syntax.parameters(test) if n not in known and n not in syntax.OWNERS]
         requests = [*(n for p in inlined for n in p.fixture.requests), *syntax.parameters(test)]
@@ -278,7 +259,7 @@ class Writer:
         owner = ["self"] if is_method else []
         set_parameters(test, [*owner, *injected, *arguments])
         test.returns = None
-        is_sync = self._style.sync and not (is_method and issubclass(item.cls, unittest.TestCase))
+        is_sync = self._style.sync and not (is_method and self._is_test_case)
         test = made_sync(test, definitions) if is_sync else test
         test.decorator_list = decorators_of_test(
             item, test, file, definitions, is_a_warning=self._material.is_a_warning
@@ -297,11 +278,12 @@ class Page(NamedTuple):
     failing_lines: set[int]
     modules: set[str]  # that it imports
 
+    def shifted(self, text: str, added_lines: int) -> Page:
+        return Page(text, {line + added_lines for line in self.failing_lines}, self.modules)
 
-def laid_out(
-    sections: list[list[ast.stmt]], failing: Site | None, modules: set[str], texts: dict[str, str]
-) -> Page:
-    lines: list[tuple[Site | None, str]] = []
+
+def _lines_of_file(sections: list[list[ast.stmt]], texts: dict[str, str]) -> list[_Line]:
+    lines: list[_Line] = []
     after_definition = False
     for section in filter(None, sections):
         for position, statement in enumerate(section):
@@ -313,12 +295,11 @@ def laid_out(
             lines += [(None, "")] * (gap if lines else 0)
             lines += _spaced_lines(ast.fix_missing_locations(statement))
             after_definition = is_definition
-    numbers = {n for n, (site, _) in enumerate(lines, start=1) if site and site == failing}
-    return Page("".join(f"{text}\n" for _, text in lines), numbers, modules)
+    return lines
 
 
-def _spaced_lines(statement: ast.stmt) -> Iterator[tuple[Site | None, str]]:
-    """With a blank line after a nested definition, and none at the start of a block."""
+def _spaced_lines(statement: ast.stmt) -> Iterator[_Line]:
+    """Yields its lines, with a blank one after a nested definition and none at a block's start."""
     site, previous = None, ""
     nested_at: int | None = None  # the indent of the nested definition that we are in
     for starting, text in lines_of(statement):
