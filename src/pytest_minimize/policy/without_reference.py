@@ -13,16 +13,7 @@ from ..steps.plan import Step
 from ..values.inputs import subset
 from ..values.passes.deletion import delete_elements, emptied, most_elements
 from ..values.tree import identity
-from .common import (
-    finish_steps,
-    is_unused_result,
-    leave_out_unreached,
-    omit_other_rows,
-    passes_without,
-    read_expectation,
-    rebuild_expected,
-    rebuildable_operands,
-)
+from . import common
 from .constraints import (
     Constraints,
     Expectation,
@@ -35,9 +26,9 @@ from .constraints import (
 )
 from .discrepancy import Discrepancy
 from .failure import Manner
-from .reliance import with_needed_steps
+from .reliance import Reliance
 from .slicing import is_guard, may_be_picked_by_the_bug
-from .values import free_values, with_idle_files_restored, with_names_restored
+from .values import free_values, safer_to_show
 
 _SHORT_EXAMPLE = 1000  # characters; to shrink less than that is not worth a risk
 _FIXED = (Freedom.STEADY, Freedom.NONE)
@@ -48,7 +39,7 @@ def for_values(target: Target) -> Constraints:
     failing = target.failing
     has_raised = failing.manner is Manner.RAISED
     kept = Kept(unseen=unseen(target.code, target.gate.original.plan))
-    leave_out_unreached(target, kept, drops_check=has_raised)
+    common.leave_out_unreached(target, kept, drops_check=has_raised)
     constraints = Constraints(
         freedom=Freedom.ANY if target.has_rule else Freedom.REAL,
         kept=kept,
@@ -58,7 +49,7 @@ def for_values(target: Target) -> Constraints:
     )
     if failing.manner is Manner.NOT_REFUSED and not target.has_rule:
         return replace(constraints, freedom=Freedom.NONE, withheld=Phrase.LETS_THROUGH())
-    found = read_expectation(target, constraints)
+    found = common.read_expectation(target, constraints)
     constraints = replace(constraints, expectation=found)
     if found and (inferred := _with_inferred_value(target, constraints, found)):
         return inferred
@@ -76,7 +67,7 @@ def for_values(target: Target) -> Constraints:
 
 
 def _expects_nothing(found: Expectation) -> bool:
-    """As `errors == []` does, which holds for no input at all."""
+    """Returns True for a check like `errors == []`, which holds for no input at all."""
     if found.kind is not ExpectationKind.GENERAL or not found.operands:
         return False
     expected = found.operands[1]
@@ -88,12 +79,8 @@ def _is_an_example(target: Target, constraints: Constraints) -> bool:
     best = target.gate.best
     is_short = subset(best.inputs, best.names).size <= _SHORT_CONSTANTS
     is_in_the_code = is_short and {*best.names} <= {*best.in_the_code}
-    is_checked = target.failing.manner is Manner.ASSERTED
-    return (
-        is_checked
-        and is_in_the_code
-        and free_values(target, constraints).tree.size <= _SHORT_EXAMPLE
-    )
+    is_beside = is_in_the_code and target.failing.manner is Manner.ASSERTED
+    return is_beside and free_values(target, constraints).tree.size <= _SHORT_EXAMPLE
 
 
 def _with_inferred_value(
@@ -103,7 +90,7 @@ def _with_inferred_value(
 
     One that needs many has only been moved, as by a limit, and may be right in its new place.
     """
-    if (operands := rebuildable_operands(target, found)) is None:
+    if (operands := common.rebuildable_operands(target, found)) is None:
         return None
     discrepancy = Discrepancy(*operands)
     is_explained = discrepancy.rebuilt(operands[0]) == (operands[1],)
@@ -115,7 +102,7 @@ def _with_inferred_value(
     gate, start = target.gate, target.gate.best
 
     def work() -> None:
-        if rebuild_expected(target, found, discrepancy.expected_for):
+        if common.rebuild_expected(target, found, discrepancy.expected_for):
             delete_elements(free_values(target, inferred).view(gate))
 
     def is_local(_: object) -> bool:
@@ -126,18 +113,19 @@ def _with_inferred_value(
 
 
 def _holders(found: Expectation) -> list[str]:
-    """The inputs that make the expected value. Literals have no name."""
+    """Returns the inputs that make the expected value. Literals have no name."""
     return sorted(name for name in found.holders if found.operands and not name.startswith("@"))
 
 
 def for_steps(target: Target, constraints: Constraints) -> Constraints:
     """The test's conditions on its inputs go only in a second round, once those rest."""
-    omit_other_rows(target, constraints.kept)
+    common.omit_other_rows(target, constraints.kept)
     is_guided = constraints.twin and constraints.twin.support and not constraints.twin.is_gone
-    found = constraints if is_guided else with_needed_steps(target, constraints)
+    found = constraints if is_guided else Reliance(target, constraints).assess()
 
     def passes_without_its_trigger(candidate: Candidate) -> bool:
-        return not found.trigger or passes_without(target, found.kept, candidate, found.trigger)
+        trigger = found.trigger
+        return not trigger or common.passes_without(target, found.kept, candidate, trigger)
 
     rounds = tuple(_round(target, found, with_values=each) for each in (True, False))
     return replace(found, rounds=rounds, admits=passes_without_its_trigger)
@@ -172,19 +160,14 @@ def _round(target: Target, constraints: Constraints, *, with_values: bool) -> Ro
         may_go=may_go,
         may_lose_turns=lambda s: not is_steady or s.site in failing or s.site not in anchors,
         may_flatten=may_flatten,
-        may_trim=lambda step: may_trim(step) or is_unused_result(code, step),
+        may_trim=lambda step: may_trim(step) or common.is_unused_result(code, step),
         may_lose_arguments=may_trim,
         may_lose_elements=never if constraints.freedom in _FIXED else may_trim,
     )
 
 
-def finish(target: Target, constraints: Constraints) -> Constraints:
-    return finish_steps(target, constraints)
-
-
-def to_show(target: Target, smallest: Candidate) -> list[Candidate]:
-    restored = with_names_restored(smallest, target.gate.original, target.code)
-    return [with_idle_files_restored(each, target, smallest) for each in (restored, smallest)]
+finish = common.finish_steps
+to_show = safer_to_show
 
 
 def doubts(target: Target, constraints: Constraints, end: SearchEnd) -> list[Remark]:
