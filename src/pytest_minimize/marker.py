@@ -20,7 +20,7 @@ MARKER_HELP = (
 
 
 def item_settings(item: pytest.Item, settings: Settings) -> Settings:
-    """Apply the markers from the module down to `pytest.param`, so that the closest one wins."""
+    """Applies the markers from the module down to `pytest.param`, so that the closest wins."""
     for node in item.listchain():
         for mark in node.own_markers:
             if mark.name == MARKER:
@@ -41,9 +41,8 @@ def _marker_changes(
     given = {}
     for key, value in mark.kwargs.items():
         if key not in options.MARKER_CHECKS:
-            raise TypeError(
-                f"unknown argument {key!r}; it takes {', '.join(options.MARKER_CHECKS)}"
-            )
+            known = ", ".join(options.MARKER_CHECKS)
+            raise TypeError(f"unknown argument {key!r}; it takes {known}")
         try:
             if value is not None:
                 given[key] = options.MARKER_CHECKS[key](value)

@@ -58,14 +58,14 @@ def add_options(parser: pytest.Parser) -> None:
     def switch(flag: str, text: str) -> None:
         group.addoption(flag, action="store_true", default=None, help=text)
 
-    def setting(key: str, metavar: str | None, kind: Any, text: str, **more: Any) -> None:
+    def setting(key: str, metavar: str | None, kind: Any, text: str) -> None:
         if metavar:
-            group.addoption(f"--minimize-{key}", metavar=metavar, help=text, **more)
+            action = "append" if kind == "args" else "store"
+            group.addoption(f"--minimize-{key}", metavar=metavar, help=text, action=action)
         else:
             switch(f"--minimize-{key}", text)
-        parser.addini(
-            f"minimize_{key.replace('-', '_')}", f"Default for --minimize-{key}", kind, default=None
-        )
+        name = f"minimize_{key.replace('-', '_')}"
+        parser.addini(name, f"Default for --minimize-{key}", kind, default=None)
 
     switch(
         "--minimize",
@@ -111,19 +111,12 @@ def add_options(parser: pytest.Parser) -> None:
         "and fixtures), order (earlier tests), change (the edits since the reference), env "
         "(environment variables; needs --minimize-unguarded). Default: all but env",
     )
-    setting(
-        "keep",
-        "NAME",
-        "args",
-        "Leave this parameter or fixture alone. Repeatable.",
-        action="append",
-    )
+    setting("keep", "NAME", "args", "Leave this parameter or fixture alone. Repeatable.")
     setting(
         "disposable",
         "HOST:PORT",
         "args",
         "Reruns may change anything on this server. Repeatable; a socket's path also does.",
-        action="append",
     )
     setting(
         "valid",
@@ -185,7 +178,7 @@ def run_settings(config: pytest.Config, flags: Any = None) -> Settings:
 
 
 def _configured(config: pytest.Config, key: str) -> Any:
-    """`minimize_jobs` is a number or a word, and in TOML, pytest allows a key just one type."""
+    # `minimize_jobs` is a number or a word, and in TOML, pytest allows a key just one type.
     try:
         return config.getini(key)
     except (TypeError, pytest.UsageError) as error:
@@ -215,17 +208,14 @@ def report_paths(config: pytest.Config) -> list[Path]:
         if path.suffix.lower() not in REPORT_FORMATS:
             endings = " or ".join(REPORT_FORMATS)
             raise pytest.UsageError(f"--minimize-report: {path.name} does not end in {endings}")
-        if (
-            os.path.isdir(path)
-            or len(os.fsencode(path.name)) > _LONGEST_NAME
-            or not _is_writable(folder)
-        ):
+        is_too_long = len(os.fsencode(path.name)) > _LONGEST_NAME
+        if os.path.isdir(path) or is_too_long or not _is_writable(folder):
             raise pytest.UsageError(f"--minimize-report: {path} cannot be written")
     return paths
 
 
 def _is_writable(folder: Path) -> bool:
-    """Only trying tells: permissions say nothing of a read-only or virtual file system."""
+    # Only trying tells: permissions say nothing of a read-only or virtual file system.
     try:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError:
@@ -253,10 +243,8 @@ def _jobs(value: Any) -> int:
     if value == "auto":
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         workers = os.environ.get("PYTEST_XDIST_WORKER_COUNT", "")
-        share = (len(cores) if cores else os.cpu_count() or 1) // int(
-            workers if workers.isdigit() else 1
-        )
-        return max(share, 1)
+        count = len(cores) if cores else os.cpu_count() or 1
+        return max(count // int(workers if workers.isdigit() else 1), 1)
     if not re.fullmatch(r"0*[1-9][0-9]{0,2}", str(value)):
         raise ValueError(f"expected auto or a whole number from 1 to 999, not {value!r}")
     return int(value)
@@ -306,7 +294,7 @@ def _kinds(value: Any) -> frozenset[str]:
 
 
 def releases_in(reference: str) -> list[str]:
-    """Returns nothing unless it is a list of NAME==VERSION."""
+    """Returns the pins in a list of NAME==VERSION, or nothing if it is no such list."""
     pins = [each.strip() for each in reference.split(",")]
     is_valid = all(re.fullmatch(r"\w[\w.-]*==\w[\w.!+-]*", each, re.ASCII) for each in pins)
     return pins if is_valid else []

@@ -59,20 +59,15 @@ class TestFiles:
         self._names = [*_TEST_NAMES, *(name for name in python_files if name not in ("*.py", "*"))]
 
     def __contains__(self, file: str) -> bool:
-        """Data files among the tests count too."""
+        # Data files among the tests count too.
         folder, name = os.path.split(file)
         is_beside = folder in self._homes and self.is_named_as_test(name)
-        return (
-            file in self._tests
-            or name == "conftest.py"
-            or is_beside
-            or self.is_in_a_test_folder(file)
-        )
+        is_known = file in self._tests or name == "conftest.py"
+        return is_known or is_beside or self.is_in_a_test_folder(file)
 
     def is_in_a_test_folder(self, file: str) -> bool:
-        return file.startswith(self._folders) and not _PACKAGES.search(
-            file.removeprefix(self._root)
-        )
+        inside = file.removeprefix(self._root)
+        return file.startswith(self._folders) and not _PACKAGES.search(inside)
 
     def is_named_as_test(self, name: str) -> bool:
         return any(fnmatch.fnmatch(name, pattern) for pattern in self._names)
@@ -83,7 +78,7 @@ def make_temp() -> Path:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """A reader never sees half of the file."""
+    """Writes a file so that a reader never sees half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
         path.write_bytes(content)
@@ -120,7 +115,7 @@ def is_machinery(module: str) -> bool:
 
 
 def is_a_library(module: str) -> bool:
-    """Returns False for a module of the project, whatever it is called."""
+    """Returns whether a module is installed, and not the project's, whatever it is called."""
     return is_installed(getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or "")
 
 

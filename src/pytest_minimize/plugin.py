@@ -63,9 +63,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     if (file := early_config.known_args_namespace.minimize_replay) is not None:
         from .session.replay import ReplayPlugin
 
-        early_config.pluginmanager.register(
-            ReplayPlugin(early_config, file, is_checked=bool(child))
-        )
+        replay = ReplayPlugin(early_config, file, is_checked=bool(child))
+        early_config.pluginmanager.register(replay)
     return (yield)
 
 
@@ -90,15 +89,8 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         from .session.xdist import Controller
 
         settings, results = config.stash[_SETTINGS], config.stash[_RESULTS]
-        config.pluginmanager.register(
-            Controller(
-                config,
-                settings,
-                results,
-                lambda: _real_run(config).servers,
-                lambda: _terminal(config),
-            )
-        )
+        servers, terminal = lambda: _real_run(config).servers, lambda: _terminal(config)
+        config.pluginmanager.register(Controller(config, settings, results, servers, terminal))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -116,11 +108,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     if not options.may_minimize(config):
         return
     settings = config.stash[_SETTINGS]
-    marked = [
-        marker.item_settings(item, settings)
-        for item in items
-        if item.get_closest_marker(marker.MARKER)
-    ]
+    with_a_marker = (item for item in items if item.get_closest_marker(marker.MARKER))
+    marked = [marker.item_settings(item, settings) for item in with_a_marker]
     if settings.requested or any(own.requested and not own.opted_out for own in marked):
         from .runner.invocation import Invocation
         from .session.recorder import Recorder
@@ -135,9 +124,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         config.pluginmanager.register(real := _real_run(config))
         terminal = functools.partial(_terminal, config)
         early = config.stash.get(_EARLY, None)
-        config.pluginmanager.register(
-            Recorder(invocation, settings, results, files, real, early, terminal, line)
-        )
+        recorder = Recorder(invocation, settings, results, files, real, early, terminal, line)
+        config.pluginmanager.register(recorder)
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:

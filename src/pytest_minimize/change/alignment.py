@@ -1,4 +1,4 @@
-"""Pairing the old items of a sequence with today's."""
+"""Pairing old statements or lines with today's."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import TypeAlias
 
+from .edit import Edit
+
 # Positions in the old sequence and in today's. An item that only one of them has pairs with None.
 Pair: TypeAlias = tuple[int | None, int | None]
 Score = Callable[[int, int], float]
+_Keys = tuple[list[str], list[str]]
 ALIKE = 0.5
 _MOST_COMPARISONS = 2500  # in one stretch of differing items
 _LONGEST_COMPARED = 300
@@ -21,7 +24,7 @@ def similarity(old: Sequence[Hashable], new: Sequence[Hashable]) -> float:
 
 
 def aligned(old: Sequence[Hashable], new: Sequence[Hashable], score: Score) -> Iterator[Pair]:
-    """In order. Equal items pair first, and then those that are ALIKE.
+    """Yields the pairs in order. Equal items pair first, and then those that are ALIKE.
 
     An item that stands just where another stood pairs with it, unless their score is negative.
     """
@@ -47,7 +50,7 @@ def _in_place(olds: range, news: range, score: Score) -> Iterator[Pair]:
 
 
 def _most_alike(olds: range, news: range, score: Score) -> tuple[tuple[int, int], ...]:
-    """The pairs, in order on both sides, with the highest total score."""
+    """Returns the pairs, in order on both sides, with the highest total score."""
     if len(olds) * len(news) > _MOST_COMPARISONS:
         return ()
     best: dict[tuple[int, int], tuple[float, tuple[tuple[int, int], ...]]] = {}
@@ -59,3 +62,19 @@ def _most_alike(olds: range, news: range, score: Score) -> tuple[tuple[int, int]
             options.append((total + points, (*pairs, (was, now))))
         best[was, now] = max(options, key=lambda option: option[0])
     return best.get((olds.stop - 1, news.stop - 1), none)[1]
+
+
+def line_edits(
+    file: str, old: Sequence[str], new: Sequence[str], keys: _Keys | None = None
+) -> Iterator[Edit]:
+    """Yields edits, grouped where they touch. Lines with equal `keys` count as equal."""
+    olds, news = keys or (old, new)
+    position = stretch = 0
+    pairs = aligned(olds, news, lambda was, now: similarity(olds[was].strip(), news[now].strip()))
+    for order, (was, now) in enumerate(pairs):
+        start, position = position, position + (now is not None)
+        if was is not None and now is not None and olds[was] == news[now]:
+            stretch = position
+        else:
+            lines = () if was is None else (old[was],)
+            yield Edit(file, start, position, lines, order, groups=(stretch,))

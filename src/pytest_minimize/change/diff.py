@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from ..values.encodings import BOM, decode
 from ..versions.copy import Files
+from .alignment import line_edits
 from .edit import Edit, Kind, in_order, words_of
-from .lines import line_edits
 from .python import SourceComparison
 from .statements import Statement, is_valid, parse
 
@@ -23,7 +23,7 @@ _LARGEST_TEXT = 2_000_000  # bytes; a larger file is one edit
 
 
 class Versions(NamedTuple):
-    """Of one file. None where it does not exist."""
+    """The two versions of one file. Each is None where it does not exist."""
 
     old: Path | None
     today: Path | None
@@ -75,7 +75,7 @@ class Diff:
         return self._edits[name]
 
     def between(self, name: str, old_file: Path | None, *, exactly: bool = False) -> list[Edit]:
-        """With `exactly`, even layout, comments and line ends make edits."""
+        """Returns the edits since the old file. With `exactly`, layout and comments count."""
         old, today = self.text(old_file), self.text(self.versions[name].today)
         if not (old and today):
             return [self.whole(name)]
@@ -89,7 +89,7 @@ class Diff:
         return list(line_edits(name, lines, today.lines, keys))
 
     def completed(self, edits: Iterable[Edit], *, supplies: bool) -> frozenset[Edit]:
-        """With what they need. `supplies` adds what their old lines name and today's code lacks."""
+        """Adds what the edits need, and with `supplies` what their old lines name and is gone."""
         found, pending = set[Edit](), list(edits)
         while pending:
             if (edit := pending.pop()) not in found:
@@ -99,7 +99,7 @@ class Diff:
         return frozenset(found)
 
     def without_those_in_use(self, undone: frozenset[Edit]) -> frozenset[Edit]:
-        """A new definition stays while a changed line that stays names it."""
+        """Returns the edits, less the new definitions that a remaining changed line names."""
         defining = defaultdict(list)
         for edit in undone:
             for name in edit.defines:
@@ -115,7 +115,7 @@ class Diff:
         return undone - kept - {edit for edit in undone if not kept.isdisjoint(edit.needs)}
 
     def changed_files(self, undone: Collection[Edit]) -> Files | None:
-        """None if a file would not parse, or could not be written in its encoding."""
+        """Returns the mixed files, or None if one would not parse or could not be encoded."""
         files: dict[str, Path | bytes | None] = {}
         for name, group in itertools.groupby(in_order(undone), lambda edit: edit.file):
             edits = tuple(group)
@@ -169,7 +169,7 @@ def _words(lines_of: Callable[[Edit], list[str]], edit: Edit) -> frozenset[str]:
 
 
 def _reaches(edit: Edit, definition: Edit) -> bool:
-    """An import in another file is of use only to an import."""
+    # An import in another file is of use only to an import.
     is_importing = edit.kind in (Kind.IMPORT, Kind.FILE)
     return definition.kind is not Kind.IMPORT or definition.file == edit.file or is_importing
 

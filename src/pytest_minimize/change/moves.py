@@ -26,7 +26,6 @@ class Definition(NamedTuple):
 
 
 def new_definitions(diff: Diff, names: Collection[str]) -> Iterator[Definition]:
-    """In those files."""
     for name in (name for name in names if name.endswith(".py")):
         deleted = [e for e in diff.edits(name) if e.kind is Kind.DEFINITION and not e.old]
         starts, is_new = {edit.start for edit in deleted}, diff.versions[name].old is None
@@ -39,7 +38,7 @@ def new_definitions(diff: Diff, names: Collection[str]) -> Iterator[Definition]:
 def at_their_new_places(
     diff: Diff, chosen: Sequence[Edit], undone: Collection[Edit], names: Collection[str]
 ) -> list[Edit] | None:
-    """The edits inside what has moved, in the place of those that bring the old one back."""
+    """Returns the edits inside what has moved, in place of those that bring the old back."""
     inner: list[Edit] = []
     followed: set[str] = set()
     restored = in_order(e for e in undone if e.restores or (e.kind is Kind.DEFINITION and e.old))
@@ -85,9 +84,8 @@ def _inside(diff: Diff, edit: Edit, definitions: list[Definition]) -> Iterator[E
             renamed = (re.sub(rf"\b{old.name}\b", new.statement.name, line) for line in lines)
             before = with_line_end(_as_a_module(list(renamed)), today.line_end)
             comparison = SourceComparison(new.file, before, today.lines)
-            yield from comparison.of_statements(
-                _outermost(with_line_end(before, "\n"))[number], new.statement
-            )
+            was = _outermost(with_line_end(before, "\n"))[number]
+            yield from comparison.of_statements(was, new.statement)
 
 
 def _as_a_module(lines: list[str]) -> list[str]:

@@ -60,7 +60,7 @@ def _functions(diff: Diff, name: str) -> list[Statement]:
 
 
 def _is_inside(edit: Edit, statement: Statement) -> bool:
-    """Old lines that come back at its very end may be a part of it, or the next statement."""
+    # Old lines that come back at its very end may be a part of it, or the next statement.
     if edit.start == edit.end == statement.last:
         return statement.start in edit.groups and statement.name in edit.within.split(".")
     return edit.old is not None and statement.first <= edit.start and edit.end <= statement.last

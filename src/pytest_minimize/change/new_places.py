@@ -25,11 +25,7 @@ def old_forms_in_new_places(
     diff: Diff, chosen: Sequence[Edit], names: Collection[str]
 ) -> list[Edit]:
     """Returns edits of one line, the likeliest first. `names` are the files that the test uses."""
-    chosen = [
-        edit
-        for edit in chosen
-        if edit.kind is Kind.LINES and edit.old and edit.file.endswith(".py")
-    ]
+    chosen = [e for e in chosen if e.kind is Kind.LINES and e.old and e.file.endswith(".py")]
     old = {ast.unparse(n): n for edit in chosen for n in _expressions(diff.old_lines(edit))}
     ranked: dict[Edit, float] = {}
     for file, statement in _called_by(diff, chosen, names) if old else ():
@@ -61,7 +57,7 @@ def _called_by(diff: Diff, edits: Sequence[Edit], names: Collection[str]) -> Ite
 
 
 def _expressions(lines: list[str]) -> list[ast.expr]:
-    """The lines may be no more than the head of a block."""
+    """Returns the expressions in the lines, which may be only the head of a block."""
     text = textwrap.dedent("".join(lines))
     heads = (re.sub(r"^el(?=if)", "", line.strip()) for line in lines)
     found: list[ast.expr] = []
@@ -74,7 +70,7 @@ def _expressions(lines: list[str]) -> list[ast.expr]:
 
 
 def _likeness(old: ast.expr, new: ast.expr) -> float:
-    """A comparison comes first, since a boundary is easily lost in a move."""
+    # A comparison comes first, since a boundary is easily lost in a move.
     one, other = (_TOKEN.findall(ast.unparse(each)) for each in (old, new))
     kinds = {(type(each), type(getattr(each, "op", None))) for each in (old, new)}
     if len(kinds) > 1 or _names(old).isdisjoint(_names(new)):

@@ -71,7 +71,7 @@ class Mix:
         return ranks[0] < ranks[1]
 
     def files(self) -> Files | None:
-        """None if it is invalid."""
+        """Returns the files that differ from today's, or None if the mix is invalid."""
         if self.diff:
             return self.diff.files(self.undone)
         return {name: file for each in self.packages for name, file in each.old_files().items()}
@@ -84,12 +84,12 @@ TODAY = Mix(MixStage.PACKAGES)
 
 
 def used_files(diff: Diff, is_used: Callable[[str], bool]) -> list[str]:
-    """Returns those that the test uses, and those that are gone, since it may look for one."""
+    """Returns the files that the test uses, and any that are gone: it may look for one."""
     return [name for name, (_, today) in diff.versions.items() if not today or is_used(name)]
 
 
 class MixPasses:
-    """After a rollback, it goes on from the stage of the best mix."""
+    """The passes over mixes. After a rollback, they go on from the stage of the best mix."""
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class MixPasses:
         return used_files(diff, self._is_used)
 
     def one_that_passes(self, diff: Diff, ask: Callable[[Mix], Verdict | None]) -> Mix | None:
-        """For a test that needs some of today's edits, so that not all of them can be undone.
+        """Looks for a mix that passes, when the test needs some of today's edits.
 
         A group whose undoing leaves the failure as it is has no part in it. Any other is halved.
         """
@@ -185,7 +185,7 @@ class MixPasses:
         return [edit for edit in edits if edit.kind not in _UNLIKELY]
 
     def _narrow_from_both_ends(self, search: Search[Mix]) -> None:
-        """Where edits depend on each other, no half of them works. One definition may, alone."""
+        # Where edits depend on each other, no half of them works. One definition may, alone.
         start, patience = search.best, _PATIENCE
 
         def groups() -> Iterator[list[Edit]]:
@@ -214,14 +214,13 @@ class MixPasses:
     def _look_inside_new_code(self, search: Search[Mix]) -> None:
         best = search.best
         assert best.diff
-        edits = old_forms_in_new_places(
-            best.diff, in_order(best.undone), self.used_files(best.diff)
-        )
+        names = self.used_files(best.diff)
+        edits = old_forms_in_new_places(best.diff, in_order(best.undone), names)
         search.first(best.of([edit], MixStage.EXPLICIT) for edit in edits[:_MOST_OLD_FORMS])
 
 
 def _narrow(search: Search[Mix]) -> None:
-    """Top-down, until no group at any depth can go."""
+    """Drops groups of edits from the top down, until none at any depth can go."""
 
     def of(groups: Iterable[Sequence[Edit]]) -> Mix:
         return search.best.of(edit for group in groups for edit in group)
@@ -239,7 +238,7 @@ def _narrow(search: Search[Mix]) -> None:
 
 
 def _halves(edits: list[Edit]) -> list[list[Edit]]:
-    """Between the widest groups that there are several of."""
+    """Splits the edits between the widest groups that there are several of."""
     groups = next(g for depth in itertools.count() if len(g := _grouped(edits, depth)) > 1)
     middle = len(groups) // 2
     return [list(itertools.chain(*half)) for half in (groups[:middle], groups[middle:])]

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from .alignment import ALIKE, aligned, similarity
+from .alignment import ALIKE, aligned, line_edits, similarity
 from .edit import Edit, Kind
-from .lines import line_edits
 from .statements import Statement
 
 _NEVER = -1.0
@@ -28,7 +27,7 @@ class _Place(NamedTuple):
 
 
 class SourceComparison:
-    """Of old lines with today's lines of a file. It yields the edits in the order of today's."""
+    """Compares old lines with today's lines of a file, and yields edits in today's order."""
 
     def __init__(self, file: str, old: Sequence[str], new: Sequence[str]) -> None:
         self._file, self._old, self._new = file, old, new
@@ -88,7 +87,7 @@ class SourceComparison:
         yield from self._blocks(old.body, new.body, new.end, f"{new.indent}    ", body)
 
     def _own_lines(self, old: Statement, new: Statement, place: _Place) -> Iterator[Edit]:
-        """A long signature or table may have changed in many places."""
+        # A long signature or table may have changed in many places.
         before, today = self._indented(old, old.start, old.end, old.indent, new.indent), self._new
         kind = Kind.DOCSTRING if old.is_docstring and new.is_docstring else Kind.LINES
         if kind is Kind.LINES and old.without_annotations == new.without_annotations:
@@ -159,7 +158,7 @@ def _moved_in_or_out(
 
 
 def _namesakes(old: list[Statement], new: list[Statement]) -> dict[Statement, Statement]:
-    """The old definition for each of today's. Decorators tell a getter from its setter."""
+    """Returns the old definition for each of today's. Decorators tell a getter from a setter."""
     found: dict[Statement, Statement] = {}
     for with_decorators in (True, False):
 
@@ -192,20 +191,20 @@ def _score(old: Statement, new: Statement, place: _Place) -> float:
 
 
 def _bound(statement: Statement, place: _Place) -> set[str]:
-    """The names by which other code can refer to it."""
+    """Returns the names by which other code can refer to the statement."""
     target = statement.target if len(statement.target) == 1 and not place.is_local else ()
     imported = (name.rpartition(".")[2] for name in statement.imports)
     return {statement.name, *imported, *target} - {""}
 
 
 def _called_by_name(statement: Statement, place: _Place) -> frozenset[str]:
-    """Python finds a special method on its own, and a line that names one may mean any class's."""
+    # Python finds a special method on its own, and a line that names one may mean any class's.
     names = _bound(statement, place)
     return frozenset(name for name in names if not (place.within and name.endswith("__")))
 
 
 def _kind(statement: Statement, place: _Place) -> Kind:
-    """Of one that only one version has."""
+    """Returns the kind of edit for a statement that only one version has."""
     if statement.imports:
         return Kind.IMPORT
     if _bound(statement, place):

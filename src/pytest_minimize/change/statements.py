@@ -43,14 +43,14 @@ class Statement:
 
     @functools.cached_property
     def all_words(self) -> tuple[str, ...]:
-        """Equal for two statements that differ only in layout and comments."""
+        """Its words, which are equal for statements that differ only in layout and comments."""
         before = (word for each in self.decorators for word in each.words)
         inside = (word for each in self.body for word in (*each.all_words, "\n"))
         return (*before, *self.words, *inside)
 
     @functools.cached_property
     def name(self) -> str:
-        """Of a function or a class."""
+        """The name of the function or class that it defines, if any."""
         keyword, *rest = self.words[self.words[0] == "async" :] or ("",)
         return rest[0] if keyword in ("def", "class") and rest else ""
 
@@ -81,7 +81,7 @@ class Statement:
 
     @property
     def without_annotations(self) -> object:
-        """Equal for two signatures, or two assignments, that differ only in their types."""
+        """A key that is equal for signatures or assignments that differ only in their types."""
         if not (self.is_function or self.target):
             return self.words
         try:
@@ -102,7 +102,7 @@ class Statement:
 
 
 def parse(lines: Sequence[str]) -> list[Statement] | None:
-    """None if it is not laid out as Python."""
+    """Returns the outermost statements, or None if the lines are not laid out as Python."""
     blocks: list[list[Statement]] = [[]]
     tokens: list[tokenize.TokenInfo] = []
     decorators: list[Statement] = []
@@ -145,7 +145,7 @@ def _statement(tokens: list[tokenize.TokenInfo], end: int, lines: Sequence[str])
 
 
 def _word(token: tokenize.TokenInfo) -> str:
-    """The kind of quotes makes no difference."""
+    # The kind of quotes makes no difference.
     text = token.string
     is_plain = token.type == tokenize.STRING and text[0] == "'" and '"' not in text
     return text.replace("'", '"') if is_plain and "\\" not in text else text

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 
+from .alignment import line_edits
 from .diff import Diff
 from .edit import Edit, in_order, words_of
-from .lines import line_edits
 from .moves import new_definitions
 
 _MOST_FILES = 20  # whole ones; comparing the lines of more could take minutes
@@ -60,7 +60,7 @@ class Change:
 
     @property
     def identity(self) -> str:
-        """Equal for all the failures that it explains, on whichever machine."""
+        """A key that is equal for all the failures that it explains, on whichever machine."""
         return ascii((self.hunks, self.upgrades))
 
 
@@ -71,7 +71,7 @@ def with_edits(
     used: Collection[str],
     shown: Callable[[str], str],
 ) -> Change:
-    """`used` are the files that the test uses, and `shown` gives the name to print for a file."""
+    """Returns the change with its hunks and counts. `shown` gives a file's printed name."""
     essential = essential_edits(diff, undone)
     named = set(words_of(line for edit in essential for line in diff.new_lines(edit)))
     calls = [
@@ -100,14 +100,14 @@ def with_edits(
 
 
 def essential_edits(diff: Diff, undone: Collection[Edit]) -> list[Edit]:
-    """Less the old definitions, imports and files that come back only for the others' sake."""
+    """Leaves out the old definitions, imports and files that only the other edits need."""
     own = [edit for edit in undone if not edit.restores or edit.end > edit.start]
     supplied = diff.completed(own, supplies=True).difference(own)
     return in_order(set(undone) - supplied)
 
 
 def hunks_of(diff: Diff, edits: list[Edit]) -> Iterator[Hunk]:
-    """Edits that touch each other make one."""
+    """Yields one hunk for each run of edits that touch each other."""
     is_long = sum(edit.old is None for edit in edits) > _MOST_FILES
     for _, group in itertools.groupby(edits, lambda edit: edit.file):
         runs: list[list[Edit]] = []
@@ -125,11 +125,10 @@ def hunks_of(diff: Diff, edits: list[Edit]) -> Iterator[Hunk]:
 
 
 def _in_lines(diff: Diff, edit: Edit, is_long: bool) -> list[Edit]:
-    """A whole file, as far as it can be shown by the lines that differ."""
+    """Splits the edit of a whole file into the lines that differ, if they can be shown."""
     if is_long and edit.old is None:
         return [Edit(edit.file, old=())]
     old, new = diff.old_lines(edit), diff.new_lines(edit)
-    is_whole = edit.old is None and old and new
-    return (
-        (list(line_edits(edit.file, old, new)) or [Edit(edit.file, old=())]) if is_whole else [edit]
-    )
+    if edit.old is None and old and new:
+        return list(line_edits(edit.file, old, new)) or [Edit(edit.file, old=())]
+    return [edit]

@@ -56,7 +56,7 @@ def as_written(shrunk: Shrunk) -> AsWritten:
 
 
 def _has_lost_much(code: TestCode, before: Block, after: Block) -> bool:
-    """Then what is left of it is the news."""
+    """Returns whether a function has shrunk so far that what is left of it is news."""
     steps = list(walk(after))
     lost = {step.site for step in walk(before)} - {step.site for step in steps}
     calls = sum(code.effects(site).enters_project for site in lost)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -42,7 +42,7 @@ class Baseline:
 
     @property
     def data_files(self) -> list[str]:
-        """From pytest's root."""
+        """The names of the files that the test reads, from pytest's root."""
         return [name.replace("%23", "#") for name in self.facts.file_uses]
 
     def feeding(self, code: TestCode | None, shown: Candidate) -> list[Unshrunk]:
@@ -118,7 +118,7 @@ def _establish(task: Task, oracle: RerunOracle) -> Baseline | Unreduced:
 
 
 def _survey_with_copies(task: Task, oracle: RerunOracle) -> tuple[Observation, Answer]:
-    """If the test hands a file that it changes to native code, that code has to get the copy."""
+    """Surveys again if the test hands a file that it changes to native code, with a copy."""
     first = _survey(task, oracle)
     before, found = task.invocation.protection, first[0].native
     native = Native(before.native.paths | found.paths, before.native.functions | found.functions)
@@ -136,11 +136,10 @@ def _survey(task: Task, oracle: RerunOracle) -> tuple[Observation, Answer]:
     example = 0 if is_hypothesis_test(test.item) else None
     while True:
         watch = Watch(survey=True, example=example, modules=True, reads_since=task.history.began)
-        seen = (
-            _survey_crash(task, oracle, watch)
-            if test.failure.is_crash
-            else runner.run(ALONE, watch, fresh=not example)
-        )
+        if test.failure.is_crash:
+            seen = _survey_crash(task, oracle, watch)
+        else:
+            seen = runner.run(ALONE, watch, fresh=not example)
         answer = oracle.note_survey(seen)
         if answer.reproduces or seen.survey is None or not seen.ending.is_ordinary:
             return seen, answer
@@ -153,7 +152,7 @@ def _survey(task: Task, oracle: RerunOracle) -> tuple[Observation, Answer]:
 
 
 def _survey_crash(task: Task, oracle: RerunOracle, watch: Watch) -> Observation:
-    """A crash would take its survey with it, so a second run stops just short of the crash."""
+    """Surveys a run that stops just short of the crash, which would take the survey with it."""
     with tempfile.TemporaryDirectory(prefix="minimize-") as folder:
         (tally := Path(folder, "lines")).touch()
         crash = oracle.runner.run(ALONE, replace(watch, tally=tally), fresh=True)
@@ -167,7 +166,7 @@ def _survey_crash(task: Task, oracle: RerunOracle, watch: Watch) -> Observation:
 
 
 def _unread_files(oracle: RerunOracle, original: Candidate) -> set[str]:
-    """A copy that is not read would seem not to matter. A cache may be what keeps it unread."""
+    """Returns files whose copies go unread, as behind a cache, and so seem not to matter."""
 
     def unread(*, fresh: bool) -> set[str]:
         oracle.reproduces(original, fresh=fresh)
@@ -182,7 +181,7 @@ def _unread_files(oracle: RerunOracle, original: Candidate) -> set[str]:
 
 
 def _what_survives_rebuilding(original: Candidate, oracle: RerunOracle) -> Candidate | None:
-    """If the test needs some inputs to be the very objects that it was given, the others."""
+    """Returns the test with just the inputs that can be rebuilt, if some cannot."""
 
     def reproduces(names: list[str]) -> bool:
         return oracle.reproduces(original.only(names), fresh=True)
@@ -191,11 +190,15 @@ def _what_survives_rebuilding(original: Candidate, oracle: RerunOracle) -> Candi
         reproduces([]) and not reproduces(original.names) for _ in range(_RUNS_TO_BLAME_REBUILDING)
     ):
         return None
-    intact: list[str] = []
-    for name in original.names:
-        if reproduces([*intact, name]):
-            intact.append(name)
-    return original.only(intact)
+    return original.only(_as_many_as(reproduces, original.names))
+
+
+def _as_many_as(allows: Callable[[list[str]], bool], names: list[str]) -> list[str]:
+    taken: list[str] = []
+    for name in names:
+        if allows([*taken, name]):
+            taken.append(name)
+    return taken
 
 
 def _not_reproduced(task: Task, observation: Observation) -> Unreduced:
@@ -213,14 +216,10 @@ def _not_reproduced(task: Task, observation: Observation) -> Unreduced:
 
 
 def nothing_to_reduce(left_whole: list[Unshrunk]) -> Unreduced:
-    size, reason = sum(each.size for each in left_whole), Reason.NOTHING_TO_REDUCE
-    return Unreduced(
-        Status.SKIPPED,
-        reason(left_whole={each.what: each.why for each in left_whole}),
-        left_whole=left_whole,
-        size_before=size,
-        size_after=size,
-    )
+    size = sum(each.size for each in left_whole)
+    reason = Reason.NOTHING_TO_REDUCE(left_whole=list(dict.fromkeys(e.what for e in left_whole)))
+    finding = Unreduced(Status.SKIPPED, reason, left_whole=left_whole)
+    return replace(finding, size_before=size, size_after=size)
 
 
 def disagreement(task: Task, gate: Gate[Scenario]) -> Unreduced:
@@ -237,7 +236,7 @@ def disagreement(task: Task, gate: Gate[Scenario]) -> Unreduced:
 def with_reference(
     task: Task, baseline: Baseline, checkouts: Sequence[Checkout]
 ) -> tuple[Baseline, list[Remark]]:
-    """Takes the first of these on which the test also passes with its inputs rebuilt."""
+    """Takes the first checkout on which the test also passes with its inputs rebuilt."""
     oracle, remarks = baseline.oracle, []
     for checkout in checkouts:
         why: Remark | str | None
@@ -258,7 +257,7 @@ def with_reference(
 def _without_what_differs_there(
     task: Task, baseline: Baseline, checkout: Checkout
 ) -> Baseline | None:
-    """If the test passes there with its own values, it is our copies that are at fault."""
+    """Leaves whole the inputs whose copies fail there, if the test passes with its own."""
     oracle, original = baseline.oracle, baseline.original
 
     def passes(names: list[str]) -> bool:
@@ -266,9 +265,7 @@ def _without_what_differs_there(
 
     if not original.names or not passes([]):
         return None
-    intact: list[str] = []
-    for name in original.names:
-        intact += [name] if passes([*intact, name]) else []
+    intact = _as_many_as(passes, original.names)
     gate = gate_for(task, oracle, Scenario(original.only(intact)))
     if intact == original.names or gate.baseline() is not Standing.CONFIRMED:
         return None
@@ -279,10 +276,8 @@ def _without_what_differs_there(
 
 def _fault_there(task: Task, baseline: Baseline, checkout: Checkout) -> Remark | None:
     def run(number: int) -> Observation:
-        original, is_first = baseline.original, not number
-        there = baseline.oracle.run_there(
-            checkout, original, Watch(modules=is_first), fresh=is_first
-        )
+        oracle, original, is_first = baseline.oracle, baseline.original, not number
+        there = oracle.run_there(checkout, original, Watch(modules=is_first), fresh=is_first)
         checkout.check_imports(there.modules)
         return there
 
@@ -296,7 +291,7 @@ def _fault_there(task: Task, baseline: Baseline, checkout: Checkout) -> Remark |
 
 
 def doubt_independence(task: Task, baseline: Baseline) -> Iterator[Remark]:
-    """A test that needs earlier ones in order to pass also fails alone, and always will."""
+    """Yields a doubt if the test may need earlier ones to pass, so that it always fails alone."""
     failure, oracle = task.test.failure, baseline.oracle
     if not task.before or oracle.runner.launcher is not task.launchers.fork:
         return

@@ -22,7 +22,7 @@ _SLACK = 3
 
 
 def likeliest(run: Run, cure: Cure, test: FailedTest) -> list[FailedTest]:
-    """Returns as many as are quick to run. Those whose file names the edited code come first."""
+    """Returns passing tests that are quick to run, first those that name the edited code."""
     history = run.history
     hunks = cure.change.hunks
     edited = {word for h in hunks for word in words_of([Path(h.file).stem, " ", h.within])}
@@ -47,7 +47,7 @@ def likeliest(run: Run, cure: Cure, test: FailedTest) -> list[FailedTest]:
 def broken_by(
     trials: Trials, cure: Cure, ends: Ends, tests: Sequence[FailedTest]
 ) -> list[FailedTest]:
-    """Returns those that fail with the change undone, and pass in the same way without that."""
+    """Returns the tests that fail with the change undone, and pass in a copy of today's code."""
     failing = ending_on(trials, cure.undone, ends, tests, Ending.FAILED)
     return ending_on(trials, ends.today, ends, failing, Ending.PASSED)
 

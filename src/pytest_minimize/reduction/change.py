@@ -35,7 +35,7 @@ _FAILS = Answer(Verdict.DOES_NOT, fresh=True)
 
 
 def wants_the_change(settings: Settings) -> bool:
-    """One lucky run of an intermittent test would pass for a cure."""
+    # One lucky run of an intermittent test would pass for a cure.
     return "change" in settings.only and not settings.intermittent
 
 
@@ -55,12 +55,12 @@ class Cure:
 
     @functools.cached_property
     def parts(self) -> frozenset[Hashable]:
-        """Equal for the same edit, whichever commit it was found against."""
+        """Its edits, as keys that do not depend on the commit that they were found against."""
         edits = frozenset((e.file, e.start, e.end, e.old) for e in self.mix.undone)
         return edits or frozenset(package.name for package in self.mix.packages)
 
     def saved(self, test: FailedTest) -> Cure:
-        """Returns it with a patch that has been written under the name of that test."""
+        """Returns the cure with a patch that has been written under the name of that test."""
         return replace(self, change=self.past.saved(self.change, self.mix, test))
 
     def joined(self, others: Sequence[Cure]) -> Cure | None:
@@ -70,11 +70,10 @@ class Cure:
 
 
 def checkout_of(mix: Mix, today: Checkout) -> Checkout | None:
-    """Returns None if the mix is invalid."""
-    files = mix.files()
-    return (
-        None if files is None else replace(today, files=files, is_mix=bool(mix.key), name=_UNDONE)
-    )
+    """Returns today's checkout with the mix undone, or None if the mix is invalid."""
+    if (files := mix.files()) is None:
+        return None
+    return replace(today, files=files, is_mix=bool(mix.key), name=_UNDONE)
 
 
 class Mixes(OneAtATime):
@@ -84,7 +83,7 @@ class Mixes(OneAtATime):
         self, trials: Trials, test: FailedTest, ends: Ends, others: Sequence[FailedTest]
     ) -> None:
         """The `others` have to pass as well."""
-        self._others = others
+        self._tests = [test, *others]
         self._activity: Remark | None = None
         self._trials, self._deadline, self._test, self._ends = trials, trials.deadline, test, ends
         self._control = ends.control
@@ -102,16 +101,13 @@ class Mixes(OneAtATime):
         return course_of(seen, names)
 
     def ask(self, mix: Mix) -> Answer | None:
-        if (checkout := checkout_of(mix, self._ends.today)) is None:
+        ends = self._ends
+        if (checkout := checkout_of(mix, ends.today)) is None:
             return None
-        if (
-            not self._passed
-            and self._ends.reference
-            and checkout.has_the_files_of(self._ends.older)
-        ):
+        if not self._passed and ends.reference and checkout.has_the_files_of(ends.older):
             self._passed.add(mix.key)
             return _PASSES
-        limit = self._ends.limit_for_a_mix * (_PATIENCE if mix.key in self._passed else 1)
+        limit = ends.limit_for_a_mix * (_PATIENCE if mix.key in self._passed else 1)
         seen = self._run(Trial(checkout, limit, times=self._times))
         if seen.passed:
             self._passed.add(mix.key)
@@ -146,17 +142,12 @@ class Mixes(OneAtATime):
     def _has_time(self) -> bool:
         deadline, trials = self._deadline, len(_CONFIRMATION) + 1
         may_go_on = self._has_it_all and trials * self._seconds < deadline.left
-        return (
-            may_go_on
-            or deadline.elapsed
-            < (_SHARE_OF_PACKAGES if self._activity else _SHARE) * deadline.budget
-        )
+        share = _SHARE_OF_PACKAGES if self._activity else _SHARE
+        return may_go_on or deadline.elapsed < share * deadline.budget
 
     def _run(self, trial: Trial) -> Observation:
-        each = self._trials.run(trial, [self._test, *self._others])
-        seen = next(
-            (each[t] for t in (self._test, *self._others) if not each[t].passed), each[self._test]
-        )
+        each = self._trials.run(trial, self._tests)
+        seen = next((each[test] for test in self._tests if not each[test].passed), each[self._test])
         self._may_repeat &= seen.is_steady  # it may be flaky, or pass just once in a process
         if seen.ending.is_ordinary:
             self._seconds = min(seen.seconds, 2 * self._seconds)  # new files are slow only once
@@ -180,9 +171,8 @@ def find_cure(
     since = ends.older.name
     why: Remark | str
     try:
-        if start := start or (
-            past.start() if ends.reference else _guess(trials, mixes, passes, past)
-        ):
+        start = start or (past.start() if ends.reference else _guess(trials, mixes, passes, past))
+        if start:
             gate = _gate_for(start, mixes, test.settings.repeats)
             gate.ledger.record(TODAY, _FAILS)  # as the control has shown
             if start.diff:
@@ -210,9 +200,7 @@ def _gate_for(start: Mix, mixes: Mixes, repeats: int) -> StrictGate[Mix]:
     def is_taken_on_one_run(mix: Mix) -> bool:
         return repeats <= Settings.repeats and not gate.ledger.disagreements
 
-    gate: StrictGate[Mix] = StrictGate(
-        start, mixes, repeats, is_taken_on_one_run, mixes.confirmation
-    )
+    gate = StrictGate[Mix](start, mixes, repeats, is_taken_on_one_run, mixes.confirmation)
     return gate
 
 
@@ -227,9 +215,8 @@ def _narrowed(gate: StrictGate[Mix], passes: MixPasses, ends: Ends, past: Past) 
     is_confirmed = end.standing is Standing.CONFIRMED
     cure = Cure.of(end.smallest, ends.today, past)
     assert cure
-    return replace(
-        cure, change=replace(cure.change, is_minimal=end.complete, is_confirmed=is_confirmed)
-    )
+    change = replace(cure.change, is_minimal=end.complete, is_confirmed=is_confirmed)
+    return replace(cure, change=change)
 
 
 def _guess(trials: Trials, mixes: Mixes, passes: MixPasses, past: Past) -> Mix | None:

@@ -34,15 +34,14 @@ class _Expression(NamedTuple):
 
 
 def with_computed_values(target: Target, *, has_reference: bool) -> Iterator[Candidate]:
-    """A value that the code under test has made could hold the bug for good, unless a reference
+    """Yields the best candidate with computed values written out.
+
+    A value that the code under test has made could hold the bug for good, unless a reference
     shows that it does not.
     """
     best, finder = target.gate.best, _Finder(target)
-    found = [
-        each
-        for each in finder.expressions(counts=has_reference)
-        if has_reference or not each.is_suspect
-    ]
+    every = finder.expressions(counts=has_reference)
+    found = [each for each in every if has_reference or not each.is_suspect]
     if not found or not {"inputs", "steps"} <= set(target.only):
         return
     marked: dict[Step, Block] = {
@@ -65,7 +64,7 @@ def computed_size(candidate: Candidate) -> int:
 
 
 def reads_shorter(code: TestCode, candidate: Candidate) -> bool:
-    """Than the expressions that gave its computed values, with the helpers that they call."""
+    """Returns whether the computed values are shorter than the code that made them."""
     if computed_size(candidate) > _LARGEST_PRINTED:
         return False
     steps, running = code.steps(candidate.plan), dict(code.running(candidate.plan))
@@ -76,16 +75,13 @@ def reads_shorter(code: TestCode, candidate: Candidate) -> bool:
         for s in steps
         for n in s.computed
     ]
-    idle = [
-        f.definition
-        for key, f in code.functions.items()
-        if code.is_helper(key) and key not in running
-    ]
+    helpers = filter(code.is_helper, code.functions)
+    idle = [code.functions[key].definition for key in helpers if key not in running]
     return printed <= max(_ALWAYS_SHORT * len(trees), sum(map(_length, (*written, *idle))))
 
 
 def _worth_writing_out(code: TestCode, expression: _Expression, value: Tree) -> Tree:
-    """The range of a comprehension becomes a list, so that any of its turns can go."""
+    """Returns the value if it is large. A range becomes a list, so that any turn can go."""
     nodes = syntax.header(code.statement(expression.step.site))
     is_iterated = any(getattr(node, "iter", None) is expression.node for node in nodes)
     if is_iterated and isinstance(value, Node) and value.details.get("class") == "builtins:range":
@@ -123,7 +119,7 @@ class _Finder:
         self._under_test = Owner.PROJECT if has_project else Owner.LIBRARY
 
     def expressions(self, *, counts: bool) -> Iterator[_Expression]:
-        """Yields them in the order that they ran, the outermost first.
+        """Yields the expressions that may be written out, as they ran, the outermost first.
 
         None follows another input. With `counts`, one may follow a number, as `make(count)` does.
         """
@@ -156,7 +152,7 @@ class _Finder:
                 suspects |= touched | code.effects(step.site).hidden & names.reads
 
     def sources(self, values: dict[_Expression, Tree]) -> dict[_Expression, Tree]:
-        """Those from which the others follow, or else the one that has used such a value up."""
+        """Returns the values that the others follow from, or one that has used such a value up."""
         code, chosen = self._code, dict[_Expression, Tree]()
         origins: dict[str, set[_Expression]] = {}
         for step in self._steps:
@@ -195,7 +191,7 @@ class _Finder:
         return not is_literal(node) and (not is_held or node in code.handed_out[0])
 
     def _places(self, step: Step, position: int) -> Iterator[ast.expr]:
-        """Where the survey has seen a large value."""
+        """Yields the expressions in which the survey has seen a large value."""
         statement = self._code.statement(step.site)
         is_large = self._code.effects(step.site).assigned_size > _SMALLEST
         compared = (operands_in(statement) or ()) if is_assertion(statement) else ()
@@ -227,10 +223,9 @@ class _Finder:
         return seen is not None and (seen.given_size > _SMALLEST or is_native)
 
     def _is_suspect(self, node: ast.AST, visited: frozenset[str] = frozenset()) -> bool:
-        """Making an object does not count."""
-        parts = (
-            syntax.header(node) if isinstance(node, ast.stmt) and not visited else ast.walk(node)
-        )
+        """Returns whether it calls the code under test. Making an object does not count."""
+        step = node if isinstance(node, ast.stmt) and not visited else None
+        parts = syntax.header(step) if step else ast.walk(node)
         for seen in filter(None, map(seen_call, parts)):
             if seen.reach < self._under_test or seen.makes_an_object or seen.name in visited:
                 continue

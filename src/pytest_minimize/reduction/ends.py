@@ -31,12 +31,12 @@ class Ends:
 
     @property
     def reference(self) -> Checkout | None:
-        """None if the test needs something that the older version lacks."""
+        """The older version, unless the test needs something that it lacks."""
         return self.older if self.there.passed else None
 
     @property
     def limit_for_a_mix(self) -> float:
-        """The seconds after which one counts as hanging, as it may do even as it is imported."""
+        """The seconds after which a mix counts as hanging, as it may even in an import."""
         return max(_SLACK * max(self.control.seconds, self.there.seconds), _SHORTEST_LIMIT)
 
 
@@ -49,9 +49,7 @@ def how_it_ended_in(run: Run, checkout: Checkout, seen: Observation) -> Remark:
 
 def failure_of(seen: Observation) -> object:
     """Returns what tells failures apart: the same exception in other words is often another."""
-    messages = [
-        without_addresses(each.message) for each in seen.failures[:1] if not each.is_timeout
-    ]
+    messages = [without_addresses(f.message) for f in seen.failures[:1] if not f.is_timeout]
     return seen.ending, _outline(seen.failures), messages
 
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextlib
 import itertools
 import sys
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
@@ -39,8 +38,7 @@ from ..runner.spawn import Go, PytestDidNotStart
 from ..runner.task import Task
 from ..search.oracle import Stopped
 from ..values.capture import capture
-from .baseline import Baseline
-from .finding import how_it_ended
+from .finding import Reduced, how_it_ended
 from .oracle import RerunOracle, tries_to_show
 from .shrinking import Shrunk
 from .verify import saved_path
@@ -52,11 +50,6 @@ _LARGEST_FILE = 300_000  # characters of data; laying out more as source takes m
 _SEEDS = 4  # that a file may try, in place of a random generator's long state
 
 
-class Offered(NamedTuple):
-    name: str
-    runs_anywhere: bool
-
-
 def expect_files(task: Task, oracle: RerunOracle) -> None:
     """Lets Python and pytest load while the search runs."""
     with contextlib.suppress(*SETBACKS):
@@ -64,105 +57,90 @@ def expect_files(task: Task, oracle: RerunOracle) -> None:
             task.launchers.standby.start(_command(task, oracle, path(saved_path(task.test))))
 
 
-def offer_standalone(
-    task: Task, shrunk: Shrunk, replay: Path, reference: str | None, hash_seed: int | None
-) -> Offered | Remark:
-    """Or else a note on why there is none."""
-    item, signature = task.test.item, task.test.failure.signature
-    passed = [frame.file for frame in signature.frames] if signature else []
+@dataclass(frozen=True)
+class KeptFiles:
+    """Writes the two files, and adds each to the finding, or else why there is none."""
 
-    def pages() -> Iterator[Page]:
-        styles = _STYLES[1:] if _has_own_loop(item) else _STYLES
-        for page in _drafts(task, [_material(item, shrunk)], styles):
-            yield as_a_script(page, item, passed)
+    task: Task
+    shrunk: Shrunk
+    replay: Path
+    reference: str | None
+    hash_seed: int | None
 
-    path = standalone_path(replay)
-    page = _first_to_fail(task, shrunk, path, pages, reference, hash_seed)
-    if not isinstance(page, Page):
-        return Note.NO_FILE(why=page)
-    needs_its_place = _imports_from_beside(item, page) or _has_own_loop(item)
-    return Offered(task.invocation.relative(path), not needs_its_place)
+    def with_standalone(self, reduced: Reduced) -> Reduced:
+        task, item, path = self.task, self.task.test.item, standalone_path(self.replay)
+        passed = [position.file for position in task.test.failure.traceback]
 
+        def pages() -> Iterator[Page]:
+            styles = _STYLES[1:] if _has_own_loop(item) else _STYLES
+            for page in _drafts(task, [_material(item, self.shrunk)], styles):
+                yield as_a_script(page, item, passed)
 
-def offer_regression_test(
-    task: Task,
-    shrunk: Shrunk,
-    short: Candidate,
-    replay: Path,
-    reference: str | None,
-    hash_seed: int | None,
-) -> Offered | Remark:
-    """`short` is the reproduction with more of the project's fixtures and helpers as they are."""
-    original, path = shrunk.baseline.original, regression_path(replay)
-    changed = shrunk.shown.changed_from(original)
-    may_differ = bool(reference) or not shrunk.has_new_expectation
+        if not isinstance(page := self._first_to_fail(path, pages()), Page):
+            return reduced.noting(Note.NO_FILE(why=page))
+        is_portable = not (_imports_from_beside(item, page) or _has_own_loop(item))
+        return replace(reduced, file=task.invocation.relative(path), runs_anywhere=is_portable)
 
-    def pages() -> Iterator[Page]:
-        if not (path.parent / FOLDER_TAG).exists():
-            raise NoFile("pytest would collect it, in a --minimize-dir that holds other files")
-        materials = (
-            each
-            for shown in (short, shrunk.shown)
-            for material in [_material(task.test.item, replace(shrunk, shown=shown))]
-            for each in beside_the_test(material, original.plan, changed, may_differ=may_differ)
-        )
-        return _drafts(task, materials, _STYLES_BESIDE_THE_TEST)
+    def with_regression_test(self, reduced: Reduced, short: Candidate) -> Reduced:
+        """Tries `short` first, which has more of the project's fixtures and helpers as they are."""
+        task, shrunk, path = self.task, self.shrunk, regression_path(self.replay)
+        original = shrunk.baseline.original
+        changed = shrunk.shown.changed_from(original)
+        may_differ = bool(self.reference) or not shrunk.has_new_expectation
 
-    page = _first_to_fail(task, shrunk, path, pages, reference, hash_seed)
-    if not isinstance(page, Page):
-        return Detail.NO_REGRESSION_TEST(why=page)
-    return Offered(task.invocation.relative(path), runs_anywhere=False)
+        def materials() -> Iterator[Material]:
+            if not (path.parent / FOLDER_TAG).exists():
+                raise NoFile("pytest would collect it, in a --minimize-dir that holds other files")
+            for shown in (short, shrunk.shown):
+                material = _material(task.test.item, replace(shrunk, shown=shown))
+                yield from beside_the_test(material, original.plan, changed, may_differ=may_differ)
 
+        page = self._first_to_fail(path, _drafts(task, materials(), _STYLES_BESIDE_THE_TEST))
+        if not isinstance(page, Page):
+            return reduced.noting(Detail.NO_REGRESSION_TEST(why=page))
+        return replace(reduced, regression_test=task.invocation.relative(path))
 
-def _first_to_fail(
-    task: Task,
-    shrunk: Shrunk,
-    path: Path,
-    pages: Callable[[], Iterable[Page]],
-    reference: str | None,
-    hash_seed: int | None,
-) -> Page | Remark | str:
-    """It is left in that file. Or else why none does: a fault here costs only the file."""
-    why = list[Remark | str]([Phrase.FILE_TOO_LARGE()] * (shrunk.shown.size > _LARGEST_FILE))
-    try:
-        for page in () if why else pages():
-            write_atomically(path, page.text.encode())
-            if (fault := _fault_of_file(task, shrunk, path, page, reference, hash_seed)) is None:
-                return page
-            why.append(fault)
-    except NoFile as error:
-        why.append(str(error))
-    except Stopped:
-        why = [Phrase.FILE_UNCHECKED()]
-    except Exception as error:
-        why = [Phrase.FILE_FAULT(error=repr(error))]
-    path.unlink(missing_ok=True)
-    return why[0]
+    def _first_to_fail(self, path: Path, pages: Iterator[Page]) -> Page | Remark | str:
+        """Leaves that page in the file, or returns why none fails. A fault costs only the file."""
+        is_too_large = self.shrunk.shown.size > _LARGEST_FILE
+        why: list[Remark | str] = [Phrase.FILE_TOO_LARGE()] if is_too_large else []
+        try:
+            for page in () if why else pages:
+                write_atomically(path, page.text.encode())
+                if (fault := self._fault_of(path, page)) is None:
+                    return page
+                why.append(fault)
+        except NoFile as error:
+            why.append(str(error))
+        except Stopped:
+            why = [Phrase.FILE_UNCHECKED()]
+        except Exception as error:
+            why = [Phrase.FILE_FAULT(error=repr(error))]
+        path.unlink(missing_ok=True)
+        return why[0]
 
+    def _fault_of(self, path: Path, page: Page) -> Remark | None:
+        task, oracle = self.task, self.shrunk.baseline.oracle
+        try:
+            for _ in range(tries_to_show(self.shrunk.baseline.gate)):
+                seen = run_file(task, oracle, path, hash_seed=self.hash_seed)
+                if self._fails_alike(seen, path, page):
+                    break
+            else:
+                return Phrase.FILE_ENDS_OTHERWISE(how=how_it_ended(seen, task.invocation.folder))
+            if self.reference and not run_file(task, oracle, path, oracle.reference).passed:
+                return Phrase.FILE_FAILS_THERE(reference=self.reference)
+        except PytestDidNotStart as error:
+            return Phrase.FILE_DOES_NOT_RUN(complaint=error.complaint)
+        return None
 
-def _fault_of_file(
-    task: Task, shrunk: Shrunk, path: Path, page: Page, reference: str | None, hash_seed: int | None
-) -> Remark | None:
-    baseline, oracle = shrunk.baseline, shrunk.baseline.oracle
-
-    def fails_alike(seen: Observation) -> bool:
-        signatures = filter(None, (failure.signature for failure in seen.failures[:1]))
-        lines = {f.line for each in signatures for f in each.frames if f.file == str(path)}
+    def _fails_alike(self, seen: Observation, path: Path, page: Page) -> bool:
+        shrunk, facts = self.shrunk, self.shrunk.baseline.facts
+        files = {*facts.files, *(function.file for function in facts.functions.values()), str(path)}
+        lines = {at.line for f in seen.failures[:1] for at in f.traceback if at.file == str(path)}
         has_raised = shrunk.passes.target.failing.manner is Manner.RAISED
-        is_in_place = has_raised or not page.failing_lines or bool(lines & page.failing_lines)
-        return _is_same_failure(seen, path, baseline, shrunk.shown) and is_in_place
-
-    try:
-        for _ in range(tries_to_show(baseline.gate)):
-            if fails_alike(seen := run_file(task, oracle, path, hash_seed=hash_seed)):
-                break
-        else:
-            return Phrase.FILE_ENDS_OTHERWISE(how=how_it_ended(seen, task.invocation.folder))
-        if reference and not run_file(task, oracle, path, oracle.reference).passed:
-            return Phrase.FILE_FAILS_THERE(reference=reference)
-    except PytestDidNotStart as error:
-        return Phrase.FILE_DOES_NOT_RUN(complaint=error.complaint)
-    return None
+        is_same = shrunk.baseline.oracle.matcher.is_same_elsewhere(seen, files, shrunk.shown)
+        return is_same and bool(has_raised or not page.failing_lines or lines & page.failing_lines)
 
 
 def run_file(
@@ -174,7 +152,7 @@ def run_file(
     hash_seed: int | None = None,
     recorded: Mapping[Hashable, object] | None = None,
 ) -> Observation:
-    """With no path, it runs the test as it is written."""
+    """Runs a kept file in a new pytest. With no path, it runs the test as it is written."""
     if checkout:
         task.launchers.take_turn()
         task.run.copies.enter(checkout)
@@ -187,12 +165,6 @@ def run_file(
     return task.launchers.run_command(command, go, task.deadline)
 
 
-def _is_same_failure(seen: Observation, path: Path, baseline: Baseline, shown: Candidate) -> bool:
-    facts = baseline.facts
-    files = {*facts.files, *(function.file for function in facts.functions.values()), str(path)}
-    return baseline.oracle.matcher.is_same_elsewhere(seen, files, shown)
-
-
 def _command(
     task: Task,
     oracle: RerunOracle,
@@ -203,10 +175,8 @@ def _command(
     invocation = checkout.invocation if checkout else task.invocation.with_hash_seed(hash_seed)
     template, session, check = None, None, task.deadline.check
     if checkout:
-        template, session = (
-            task.run.copies.template(checkout, check),
-            task.run.copies.session(checkout),
-        )
+        template = task.run.copies.template(checkout, check)
+        session = task.run.copies.session(checkout)
     elif oracle.runner.launcher is task.launchers.fork:
         template = task.launchers.template_for(invocation, (), check)
     invocation = invocation.with_import_path(invocation.project_import_path())
@@ -224,7 +194,7 @@ def _command(
 
 
 def _has_own_loop(item: pytest.Item) -> bool:
-    """Once the bug is fixed, the test may need it, so asyncio.run() would not do."""
+    """Returns whether the project sets up the event loop, so that asyncio.run() would not do."""
     hook = getattr(item.ihook, "pytest_asyncio_loop_factories", None)
     own = project_fixtures(item).keys() & {"event_loop", "event_loop_policy", "anyio_backend"}
     return bool(own or (hook and hook.get_hookimpls()))
@@ -282,7 +252,7 @@ def _material(item: pytest.Item, shrunk: Shrunk) -> Material:
 
 
 def files_used_whole(shrunk: Shrunk) -> list[str]:
-    """Returns those that have shrunk, and that no kept test can put in their places."""
+    """Returns the files that have shrunk, and that no kept test can put in their places."""
     uses, shown = shrunk.baseline.facts.file_uses, shrunk.shown
     return [
         name
@@ -298,7 +268,7 @@ def _found_by_the_code(shrunk: Shrunk) -> list[str]:
 
 
 def _imports_from_beside(item: pytest.Item, page: Page) -> bool:
-    """Such a module is found only because pytest puts the test's folder on the import path."""
+    """Returns whether it imports a module that only the test's own folder makes importable."""
     files = (getattr(sys.modules.get(name), "__file__", None) for name in page.modules)
     homes = {Path(f).parents[Path(f).stem == "__init__"] for f in files if f}
     return not homes.isdisjoint(item.path.parents)

@@ -36,8 +36,7 @@ class RealFailure(NamedTuple):
     @classmethod
     def of(cls, test: FailedTest, folder: Path) -> RealFailure:
         item, failure = test.item, test.failure
-        frames = failure.signature.frames if failure.signature else ()
-        lines = [frame.line for frame in frames if frame.file == str(item.path) and frame.line]
+        lines = [at.line for at in failure.traceback if at.file == str(item.path) and at.line]
         line = lines[-1] if lines else (item.location[1] or 0) + 1
         file = item.path
         with contextlib.suppress(ValueError):
@@ -47,7 +46,7 @@ class RealFailure(NamedTuple):
 
 
 class Removed(NamedTuple):
-    """Of a test's code."""
+    """What has gone from a test's code."""
 
     steps_before: int = 0
     steps_after: int = 0
@@ -56,11 +55,11 @@ class Removed(NamedTuple):
     is_listed: bool = False
 
 
-class Stretch(NamedTuple):
+@dataclass(frozen=True)
+class Stretch:
     """A part of the search in which the same things shrank."""
 
-    inputs: tuple[str, ...]
-    with_steps: bool
+    what: str
     before: int
     after: int
 
@@ -80,8 +79,32 @@ class LibraryScript:
     file: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Reportable:
+    """The fields of a finding that need no words. Its Result takes them over as they are."""
+
+    size_before: int = 0
+    size_after: int = 0
+    reruns: int = 0
+    seconds: float = 0.0
+    cause: str | None = None  # findings that share it are duplicates, on whichever machine
+    same_as: str | None = None
+    change: Change | None = None
+    library_script: LibraryScript | None = None
+    was_small: bool = False  # nothing went but what comes after the failure
+    # Only a reproduction has the rest.
+    command: str | None = None
+    replay: str | None = None  # the name of the saved file, unless its folder could not be written
+    requirements: Requirements | None = None
+    reference: str | None = None  # where it passes
+    commit: str | None = None  # which that stands for
+    file: str | None = None  # the standalone one
+    regression_test: str | None = None  # to be copied beside the test
+    stretches: list[Stretch] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
-class Finding:
+class Finding(Reportable):
     status: Status
     reason: Remark | None = None
     _: dataclasses.KW_ONLY
@@ -89,15 +112,7 @@ class Finding:
     test: ListedTest = field(default_factory=ListedTest)
     earlier: Sequence[ListedTest] = ()
     left_whole: Sequence[Unshrunk] = ()
-    size_before: int = 0
-    size_after: int = 0
-    reruns: int = 0
-    seconds: float = 0.0
-    cause: str | None = None  # findings that share it are duplicates, on whichever machine
-    same_as: str | None = None
     order: Scenario | None = None  # a settled one, to try first for other victims
-    change: Change | None = None
-    library_script: LibraryScript | None = None
 
     def is_for(self, *reasons: Reason) -> bool:
         return self.reason is not None and self.reason.kind in reasons
@@ -113,23 +128,14 @@ class Unreduced(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class Reduced(Finding):
-    command: str
-    replay: str | None  # the name of the saved file, unless its folder could not be written
     failure: Failure
     headline: str
-    requirements: Requirements
-    reference: str | None = None  # where it passes
-    commit: str | None = None  # which that stands for
-    file: str | None = None  # the standalone one
-    regression_test: str | None = None
-    runs_anywhere: bool = True  # that file needs nothing from beside the test
+    runs_anywhere: bool = True  # the standalone file needs nothing from beside the test
     has_edits: bool = True  # else it is the test as it was written
-    was_small: bool = False  # nothing went but what comes after the failure
     is_check: bool = False  # it is the test's own assertion that fails
     check: str | None = None  # that assertion
     passes_without: Sequence[Listed] = ()
     removed: Removed = field(default_factory=Removed)
-    stretches: Sequence[Stretch] = ()
     parts: int = 0  # of the original
     depth: int = 0
     earlier_tests: int = 0  # in the real run
@@ -164,7 +170,7 @@ def digest(*things: object) -> str:
 
 
 def cut_short(finding: Finding, task: Task) -> Finding:
-    """With the reason why its search did not come to an end."""
+    """Returns the finding with the reason why its search did not come to an end."""
     deadline, is_share = task.deadline, task.has_only_a_share
     if signal := deadline.interruption.cause:
         cut = Phrase.STOPPED_BY(signal=signal)
@@ -176,16 +182,13 @@ def cut_short(finding: Finding, task: Task) -> Finding:
 
 
 def how_it_ended(observation: Observation, folder: Path, *, with_detail: bool = False) -> Remark:
-    """For a rerun that did not end as was wanted."""
     if observation.failures:
         return Phrase.OTHER_FAILURE(failure=headline(observation.failures[0], folder))
     return Phrase.ENDED(ending=observation.ending, detail=observation.detail if with_detail else "")
 
 
 def declined_for(servers: list[str], task: Task, earlier: Remark | None = None) -> Unreduced:
-    """`earlier` is what became of the other orders, if it is earlier tests that reach them."""
-    config = task.invocation.config
-    reason = Reason.REACHES_SERVERS(
-        servers=servers, setting=disposable_setting(config, servers), earlier=earlier
-    )
+    """Declines a test. If earlier tests reach the servers, `earlier` is how other orders did."""
+    setting = disposable_setting(task.invocation.config, servers)
+    reason = Reason.REACHES_SERVERS(servers=servers, setting=setting, earlier=earlier)
     return Unreduced(Status.DECLINED, reason)

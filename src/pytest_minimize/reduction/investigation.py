@@ -45,7 +45,7 @@ class Lead:
 
     @property
     def references(self) -> list[Checkout]:
-        """Today's code less the change comes first: a test cannot slip to another edit there."""
+        """Its references, today's code less the change first: no other edit can interfere there."""
         return list(filter(None, [self.cure.undone if self.cure else None, self.older]))
 
     @property
@@ -66,7 +66,7 @@ class Investigation:
         self._fault: tuple[Remark, ...] = ()
 
     def look_into(self, groups: Sequence[Sequence[FailedTest]], share: Share) -> None:
-        """`share` gives the seconds for one cause, or 0 if there is no time for another."""
+        """Finds references and changes. `share` gives the seconds for a cause, or 0 for none."""
         for test in itertools.chain(*groups):
             with contextlib.suppress(OSError):
                 for stale in (*scripts_of(replay := saved_path(test)), patch_path(replay)):
@@ -106,7 +106,7 @@ class Investigation:
         self._look_at_one(Trials(self._run, task.deadline), task.test, surveyed)
 
     def lead_of_an_order(self, task: Task, order: Scenario, surveyed: Surveyed) -> Lead:
-        """Whatever was found for the test on its own does not hold after those others."""
+        """Investigates afresh, as nothing found for the test alone holds after other tests."""
         alone = Investigation(self._run, self._announce)
         if self._may_look(task.test):
             alone._look_at_one(Trials(self._run, task.deadline, order), task.test, surveyed)
@@ -120,7 +120,7 @@ class Investigation:
 
     @contextlib.contextmanager
     def _surviving_a_fault(self) -> Iterator[None]:
-        """The tests can still shrink, with as much of a reference as has been found."""
+        """Notes a fault and goes on, so that tests can still shrink with what has been found."""
         try:
             yield
         except Exception:
@@ -199,7 +199,7 @@ class Investigation:
         *,
         may_split: bool = False,
     ) -> dict[FailedTest, Mix]:
-        """If what it finds is several changes, it returns where other tests' searches can start."""
+        """Finds a change. If that is several, it returns where other searches can start."""
         ends = search.ends[test]
         if ends.older not in self._pasts:
             self._pasts[ends.older] = past_of(self._run, ends)
@@ -249,11 +249,8 @@ class Investigation:
     def _try_all_together(self, trials: Trials, search: ReferenceSearch, test: FailedTest) -> bool:
         """Returns whether the test passes with all the known changes undone."""
         cures = [cause.cure for cause in self.causes.all]
-        if (
-            len(cures) < 2
-            or len(cures) == self._tried_together
-            or not (both := cures[0].joined(cures))
-        ):
+        is_news = len(cures) > 1 and len(cures) != self._tried_together
+        if not (is_news and (both := cures[0].joined(cures))):
             return False
         self._tried_together = len(cures)
         if cured := self._cured(trials, search, both.undone, only_open=True):

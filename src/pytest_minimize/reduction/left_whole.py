@@ -29,12 +29,10 @@ def still_feeding(
     code: TestCode | None = None,
     shown: Candidate | None = None,
 ) -> Iterator[Unshrunk]:
-    """`inputs` are those that were left whole, with the reasons. `shown` is what is left."""
-    read = (
-        {*names_in_use(shown, code, inputs), *_files(facts, code, shown)}
-        if shown and code
-        else inputs
-    )
+    """Yields what stayed whole and feeds `shown`. `inputs` gives each such input's reason."""
+    read = set(inputs)
+    if shown and code:
+        read = {*names_in_use(shown, code, inputs), *_files(facts, code, shown)}
     for name, why in inputs.items():
         if name in read and getattr(why, "kind", None) not in _NO_DATA and name[0] != "_":
             yield Unshrunk(name, why, sizes.get(name, 0))
@@ -44,7 +42,7 @@ def still_feeding(
 
 
 def _files(facts: Facts, code: TestCode, shown: Candidate) -> Iterator[str]:
-    """Those whose readers are still there."""
+    """Yields the files whose readers are still there."""
     for name, use in facts.file_uses.items():
         readers, left = code.sites_on(use.lines), {step.site for step in code.steps(shown.plan)}
         left.update(site for site in readers if site.function in facts.tools)
@@ -53,7 +51,7 @@ def _files(facts: Facts, code: TestCode, shown: Candidate) -> Iterator[str]:
 
 
 def _last(code: TestCode, sites: set[Site]) -> set[Site]:
-    """A helper's lines may serve several callers, so those of the test and its fixtures count."""
+    # A helper's lines may serve several callers, so those of the test and its fixtures count.
     return {site for site in sites if code.is_called_by_pytest(site.function)} or sites
 
 

@@ -32,7 +32,7 @@ from ..search.oracle import Answer, OneAtATime, Stopped, Verdict
 from ..values.kinds.opaque import without_addresses
 from ..versions.distributions import pins, script_header
 from .files import run_file
-from .finding import Finding, LibraryScript, Reduced
+from .finding import Finding, LibraryScript
 from .investigation import Lead
 from .oracle import RerunOracle
 from .verify import saved_path
@@ -50,9 +50,9 @@ class _NoScript(Exception):
 def with_a_script(
     finding: Finding, task: Task, oracle: RerunOracle, lead: Lead, package: str
 ) -> Finding:
-    """Or else with a detail on why there is none. A fault here costs only the script."""
+    """Returns the finding with a script, or with why it has none. A fault costs only the script."""
     task.deadline.show(Phrase.WRITING_A_SCRIPT(package=package))
-    kept = (finding.file or finding.regression_test) if isinstance(finding, Reduced) else None
+    kept = finding.file or finding.regression_test
     try:
         with contextlib.closing(_Writer(task, oracle, lead, kept)) as writer:
             text = writer.text()
@@ -75,15 +75,14 @@ def with_a_script(
 
 def _imported_by(text: str) -> Iterator[str]:
     for node in ast.walk(ast.parse(text)):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            names = (
-                [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]
-            )
-            yield from (name.partition(".")[0] for name in names if name)
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module.partition(".")[0]
 
 
 class _Writer(OneAtATime):
-    """It is the oracle for drafts, too."""
+    """Writes the script, and is the oracle for its drafts."""
 
     def __init__(self, task: Task, oracle: RerunOracle, lead: Lead, kept: str | None) -> None:
         self._task, self._oracle, self._change = task, oracle, lead.change
@@ -132,7 +131,7 @@ class _Writer(OneAtATime):
             return [each.outcome for each in itertools.takewhile(bool, tried) if each]
 
     def _record(self, checkout: Checkout | None) -> Sequence[Operation]:
-        """Looking at an object can run its code, so the test has to end as it did before."""
+        """Records the calls. Looking at an object can run its code, so the test must end alike."""
         seen = self._run(checkout, {})
         exceptions = [each.exception for each in seen.failures[:1]]
         if not (seen.passed if checkout else exceptions == [self._task.test.failure.exception]):
@@ -149,9 +148,8 @@ class _Writer(OneAtATime):
         own = [each for each in self._recording.operations if each.is_library and each.key[0]]
         there = self._record(self._undone) if self._undone else ()
         old = {each.key: each.outcome for each in there}
-        self._differing = [
-            op for op in own if op.key in old and difference(op.outcome, old[op.key])
-        ]
+        shared = (op for op in own if op.key in old)
+        self._differing = [op for op in shared if difference(op.outcome, old[op.key])]
         sites: dict[Hashable, list[Operation]] = {}
         for each in sorted(self._differing, key=lambda op: (op.end or math.inf, -op.number)):
             sites.setdefault(each.key[0], []).append(each)
@@ -214,7 +212,7 @@ class _Writer(OneAtATime):
         raise _NoScript(Phrase.NEEDS_THE_PROJECT())
 
     def _checked(self, text: str, today: Outcome) -> str:
-        """Runs it in new processes, in which no library has been imported."""
+        """Runs the script in new processes, in which no library has been imported."""
         if len(text) > _LONGEST or self._task.run.secrets.is_in(text):
             raise _NoScript(Phrase.TOO_LONG(characters=len(text)))
         self._open([self._older])

@@ -29,14 +29,12 @@ class Matcher:
     fields: Fields = field(default_factory=dict)  # as reruns of the unchanged test have shown them
 
     def having_seen(self, unchanged: Observation, candidate: Candidate | None = None) -> Matcher:
-        """Returns one that knows which fields of the failure change by themselves.
+        """Returns a matcher that knows which fields of the failure change by themselves.
 
         The rerun was of the unchanged test, or of a `candidate` that has reproduced before.
         """
-        fields = dict(self._fields)
-        alike = (
-            new for new in unchanged.failures if self._is_same(self.failures[0], new, candidate)
-        )
+        fields, first = dict(self._fields), self.failures[0]
+        alike = (new for new in unchanged.failures if self._is_same(first, new, candidate))
         for name, words in (pair for new in alike for pair in new.looked_at.items()):
             new_words = words - fields.setdefault(name, words)
             if new_words and not any(word.startswith(CODE_MARK) for word in new_words):
@@ -44,7 +42,7 @@ class Matcher:
         return replace(self, fields=fields)
 
     def verdict(self, observation: Observation, candidate: Candidate | None) -> Verdict:
-        """Excuses what changes by itself, if the rerun was of the unchanged test."""
+        """Judges a rerun. If it was of the unchanged test, what changes by itself is excused."""
         matcher = self.having_seen(observation) if self.is_unchanged(candidate) else self
         return matcher.judge(observation, candidate)
 
@@ -77,7 +75,7 @@ class Matcher:
         return bool(observation.failures) and all(map(self._is_in_the_wake, observation.failures))
 
     def _is_in_the_wake(self, failure: Failure) -> bool:
-        """A teardown that failed after the real failure may do so in one way or another."""
+        # A teardown that failed after the real failure may do so in one way or another.
         first, *later = (each.phase for each in self.failures)
         return failure.phase == "teardown" != first and "teardown" in later
 
@@ -107,7 +105,7 @@ class Matcher:
     def is_same_elsewhere(
         self, observation: Observation, test_files: Collection[str], shown: Candidate
     ) -> bool:
-        """For a standalone file, which may differ in phase and in the frames of test code."""
+        """Judges a standalone file, which may differ in phase and in the frames of test code."""
         if (failure := next(iter(observation.failures), None)) is None:
             return self._is_same_crash(observation)
         old, new = self.failures[0].signature, failure.signature
@@ -115,11 +113,8 @@ class Matcher:
             return False
         if self._is_plain_check(failure, shown):
             return True
-        if (
-            old.frames[:1]
-            and not old.frames[0].columns
-            and old.exception == "builtins.AssertionError"
-        ):
+        has_no_columns = old.frames and not old.frames[0].columns
+        if has_no_columns and old.exception == "builtins.AssertionError":
             return failure.exception == "AssertionError"  # a doctest's output, now in an assert
         mentions = self._in_original
         return old.outside(test_files).matches(new.outside(test_files), mentions, _mentions(shown))
@@ -129,7 +124,7 @@ class Matcher:
         return bool(is_open and candidate and any(step.expected for step in candidate.plan.steps))
 
     def _saw_the_same(self, fields: Fields, candidate: Candidate | None) -> bool:
-        """Less input may give fewer words, but no new one that is not its own."""
+        # Less input may give fewer words, but no new one that is not its own.
         mentions = self._in(candidate)
         for name, words in fields.items():
             known = self._fields.get(name)
@@ -151,12 +146,10 @@ class Matcher:
 def _mentions(candidate: Candidate) -> Mentions:
     @functools.cache
     def text() -> str:
+        expected = (step.expected.value for step in candidate.plan.steps if step.expected)
         pieces = (
             part.decode("latin-1") if isinstance(part, bytes) else part
-            for tree in (
-                candidate.values,
-                *(s.expected.value for s in candidate.plan.steps if s.expected),
-            )
+            for tree in (candidate.values, *expected)
             for node in nodes(tree)
             for part in (*node.children, *map(str, node.details.values()))
             if isinstance(part, str | bytes)

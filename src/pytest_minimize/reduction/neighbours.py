@@ -33,10 +33,8 @@ class Neighbours:
         self._gate, self._oracle = shrunk.baseline.gate, shrunk.baseline.oracle
         target, constraints = shrunk.passes.target, shrunk.passes.constraints
         # Only those that the test would still mean something without.
-        is_open = "inputs" in target.only and constraints.freedom not in (
-            Freedom.NONE,
-            Freedom.STEADY,
-        )
+        is_free = constraints.freedom not in (Freedom.NONE, Freedom.STEADY)
+        is_open = is_free and "inputs" in target.only
         free = free_values(target, constraints, of=self._best)
         self._values = free if is_open else Values(self._best, (), [])
 
@@ -62,7 +60,7 @@ class Neighbours:
                     break
 
     def _outcome(self, candidate: Candidate) -> Remark | None:
-        """None if it could not be run, or gave no clear answer."""
+        """Returns how the candidate ends, or None if it gave no clear answer."""
         ledger, oracle, scenario = self._gate.ledger, self._oracle, Scenario(candidate)
         if ledger.verdict(scenario) is None:
             ledger.run(scenario)
@@ -78,11 +76,8 @@ class Neighbours:
     def _without_values(self) -> Iterator[tuple[Remark, Candidate]]:
         root = self._values.tree
         for place, tree in itertools.islice(subtrees(root), 1, 10 * _MOST_PARTS):
-            if (
-                self._is_key(place)
-                or self._nameable(place) != place
-                or "#" in self._name(place[:1])
-            ):
+            is_unnamed = self._is_key(place) or self._nameable(place) != place
+            if is_unnamed or "#" in self._name(place[:1]):
                 continue
             for change, smaller in self._smaller(place, tree):
                 if new := edited(root, {place: smaller}):
@@ -109,20 +104,17 @@ class Neighbours:
         for step in passes.movable.droppable(plan) if "steps" in passes.target.only else ():
             line, smaller = self._shrunk.listing.line_of(step), passes.movable.without(plan, [step])
             if line and smaller and passes.target.code.hits(step.site):
-                yield (
-                    Phrase.WITHOUT_STEP(place=line.place, code=line.code),
-                    self._best.with_plan(smaller),
-                )
+                change = Phrase.WITHOUT_STEP(place=line.place, code=line.code)
+                yield change, self._best.with_plan(smaller)
 
     def _is_key(self, place: Place) -> bool:
         return node_at(self._values.tree, place[:-1]).kind == "dict" and place[-1] % 2 == 0
 
     def _is_telling(self, place: Place) -> bool:
-        """Not a number that was lowered to zero because it does not matter."""
+        """Returns whether it is a number that matters, unlike one that was lowered to zero."""
         number = at(self._values.tree, place)
-        return (
-            isinstance(number, int | float) and 0 < abs(number) < 1e15 and not self._is_key(place)
-        )
+        is_plain = isinstance(number, int | float) and 0 < abs(number) < 1e15
+        return is_plain and not self._is_key(place)
 
     def _name(self, place: Place, part: str = "") -> str:
         root = self._values.tree
@@ -135,12 +127,12 @@ class Neighbours:
         return _spelled(slot.tree) + inside + (f" ({line.place})" if line else "")
 
     def _assignable(self, place: Place) -> Place:
-        """A literal is replaced as a whole."""
+        """Returns the nearest place that can be assigned to. A literal is replaced as a whole."""
         is_literal = self._values.tree.details["names"][place[0]] in self._values.slots
         return place[:1] if is_literal else self._nameable(place)
 
     def _nameable(self, place: Place) -> Place:
-        """The nearest place around it that Python has an expression for."""
+        """Returns the nearest place around it that Python has an expression for."""
         root = self._values.tree
         for depth in range(1, len(place)):
             if _step_into(node_at(root, place[:depth]), place[depth]) is None:
@@ -149,7 +141,7 @@ class Neighbours:
 
 
 def _step_into(node: Node, position: int) -> str | None:
-    """From a value to one of its children."""
+    """Returns the code that leads from a value to one of its children, if there is any."""
     if node.kind == "dict":
         key = _code(node.children[position - 1]) if position % 2 else ""
         return f"[{key}]" if _fits("", key) else None
@@ -164,7 +156,7 @@ def _step_into(node: Node, position: int) -> str | None:
 
 
 def _part(node: Node, label: int) -> str | None:
-    """One of those that can be deleted."""
+    """Returns the name of a part that can be deleted, if it has one."""
     if node.kind == "call":
         return _step_into(node, node.details["fields"].index(node.details["optional"][label]))
     if node.kind in ("frame", "series"):
@@ -179,22 +171,22 @@ def _part(node: Node, label: int) -> str | None:
 
 
 def _fits(name: str, code: str) -> bool:
-    """It can be shown whole, as Python."""
+    """Returns whether the value can be shown whole, as Python."""
     return 0 < len(code) <= _LONGEST_SPELLING and "#" not in name and not code.startswith("<")
 
 
-def _code(tree: Tree) -> str:
-    """Nothing unless it is one expression."""
+def _assignment(tree: Tree) -> str:
     try:
-        statement = source_of(bundle({"_": tree})).statements["_"]
+        return source_of(bundle({"_": tree})).statements["_"]
     except LookupError:  # it refers to a shared value
         return ""
-    return statement.removeprefix("_ = ") if "\n" not in statement else ""
+
+
+def _code(tree: Tree) -> str:
+    """Returns its source if that is one expression, and else nothing."""
+    return "" if "\n" in (statement := _assignment(tree)) else statement.removeprefix("_ = ")
 
 
 def _spelled(tree: Tree) -> str:
-    try:
-        code = source_of(bundle({"_": tree})).statements["_"].rpartition("_ = ")[2]
-    except LookupError:  # it refers to a shared value
-        code = "..."
-    return shortened(" ".join(code.split("\n")), _LONGEST_SPELLING)
+    code = _assignment(tree).rpartition("_ = ")[2] or "..."
+    return shortened(code.replace("\n", " "), _LONGEST_SPELLING)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..inputs.candidate import Candidate
+from ..observe.failure import Failure
 from ..observe.operands import Seen
 from ..options import Settings
 from ..policy.constraints import Condition, ExpectedRule, always
-from ..remarks import Phrase
+from ..remarks import Note, Phrase, Remark
 from ..runner.checkout import Checkout
 from ..runner.protocol import Watch
 from ..runner.runner import Runner
@@ -21,11 +23,12 @@ from ..search.oracle import Answer, Verdict
 from ..steps.code import Line
 from ..steps.plan import Expected, Form, Site, Step
 from ..values.tree import Node, Tree
-from .log import RerunLog
 from .matcher import Matcher
 
 _LARGE = 20_000  # characters; what comes of such a candidate is soon smaller, and rerun in full
 _REFERENCE_RUNS = 2  # more, to confirm the result there
+_MISHAPS = (Ending.BLOCKED, Ending.UNSAVED, Ending.HUNG, Ending.CRASHED)
+_LONGEST_MESSAGE = 2000
 
 
 class RerunOracle:
@@ -53,7 +56,7 @@ class RerunOracle:
         self.matcher = replace(self.matcher, has_reference=True)
 
     def run_only(self, condition: Condition) -> None:
-        """Any other candidate counts as invalid."""
+        """Makes every candidate that does not meet the condition count as invalid."""
         self._may_run = condition
 
     def derive_expected(self, rule: ExpectedRule) -> None:
@@ -78,10 +81,8 @@ class RerunOracle:
         size = best.size
         self._size, self._has_shrunk = size, self._has_shrunk or size < self._size
         deadline.check(Phrase.SHRINKING(size=size))
-        startup = self._task.launchers.startup_seconds
-        reserve = deadline.reserve(
-            startup, isolated=self.runner.is_isolated, has_reference=bool(self.reference)
-        )
+        startup, isolated = self._task.launchers.startup_seconds, self.runner.is_isolated
+        reserve = deadline.reserve(startup, isolated=isolated, has_reference=bool(self.reference))
         # Smaller inputs often run faster, so the reserve may yet turn out to be enough.
         is_hopeful = not self._has_shrunk and deadline.elapsed < deadline.budget / 2
         return deadline.allows_search(is_hopeful or deadline.elapsed + reserve < deadline.budget)
@@ -124,9 +125,8 @@ class RerunOracle:
             self._deadline.check(Phrase.SHRINKING(size=self._size))
         self.log.last, self.matcher = observation, self.matcher.having_seen(observation)
         verdict = self.matcher.judge(observation, None)
-        self._note_time(
-            replace(observation, seconds=self._deadline.untraced(observation.seconds)), verdict
-        )
+        untraced = replace(observation, seconds=self._deadline.untraced(observation.seconds))
+        self._note_time(untraced, verdict)
         self.fails_alone |= verdict is Verdict.REPRODUCES
         return Answer(verdict, observation.passed, self.runner.is_clean(observation))
 
@@ -160,11 +160,11 @@ class RerunOracle:
         return self.runner.run(Scenario(candidate)).operands.recorded
 
     def files_read(self, candidate: Candidate) -> Collection[str]:
-        """Returns all of them, unless it has reproduced."""
+        """Returns the files that the candidate read, or all of them unless it has reproduced."""
         return self.log.files_read.get(self.completed(candidate).key, candidate.files)
 
     def completed(self, candidate: Candidate) -> Candidate:
-        """Returns it with the expected value that was found for it."""
+        """Returns the candidate with the expected value that was found for it."""
         step = _probing(candidate)
         if step is None or step.part is None or candidate.key not in self._expected:
             return candidate
@@ -214,12 +214,12 @@ class RerunOracle:
         return Answer(verdict, has_passed, self.runner.is_clean(observation))
 
     def _watch(self, comparison: Site | None = None) -> Watch:
-        """A reference tells failures apart by itself, and at less cost."""
+        # A reference tells failures apart by itself, and at less cost.
         is_a_check = self._task.test.failure.exception in ("AssertionError", "Failed")
         return Watch(comparison=comparison, caught=is_a_check and not self.reference)
 
     def _breaks_an_earlier_test(self, scenario: Scenario, observation: Observation) -> bool:
-        """The command would then go on failing after the fix."""
+        # The command would then go on failing after the fix.
         return any(
             not own.passed and own.place != self._own_ends.get(scenario.tests[number])
             for number, own in observation.each.items()
@@ -227,13 +227,11 @@ class RerunOracle:
 
     def _note_time(self, observation: Observation, verdict: Verdict) -> None:
         if verdict is not Verdict.INCONCLUSIVE:
-            reproduced = verdict is Verdict.REPRODUCES
-            self._deadline.note_rerun(
-                observation.seconds, fresh=observation.is_first, reproduced=reproduced
-            )
+            seconds, reproduced = observation.seconds, verdict is Verdict.REPRODUCES
+            self._deadline.note_rerun(seconds, fresh=observation.is_first, reproduced=reproduced)
 
     def _passes_on(self, checkout: Checkout, candidate: Candidate, *, afresh: bool) -> bool:
-        """State can leak there too, so a verdict counts as fresh only if both its halves are."""
+        # State can leak there too, so a verdict counts as fresh only if both its halves are.
         known = self._there.get(key := (checkout, candidate.key))
         if known is None or (afresh and not known.fresh):
             there = self.run_there(checkout, candidate, Watch(), fresh=afresh)
@@ -287,3 +285,34 @@ def gate_for(task: Task, oracle: RerunOracle, original: Scenario) -> Gate[Scenar
 def tries_to_show(gate: Gate[Scenario]) -> int:
     """Returns the number of runs in which the failure is all but sure to show."""
     return gate.tries if isinstance(gate, IntermittentGate) else 1
+
+
+class RerunLog:
+    """What the reruns of one test have shown, beyond their verdicts. It only grows."""
+
+    def __init__(self) -> None:
+        self.last = Observation(Ending.PASSED)
+        self.failures: dict[Hashable, Failure] = {}  # of the candidates that reproduced
+        self.files_read: dict[Hashable, frozenset[str]] = {}  # by those too
+        self.other_failures: dict[Hashable, str] = {}  # what the others raised
+        self.mishaps: defaultdict[Ending, dict[Hashable, str]] = defaultdict(dict)
+        self.last_passing: Candidate | None = None
+
+    def add(self, scenario: Scenario, observation: Observation, verdict: Verdict) -> None:
+        self.last, candidate = observation, scenario.candidate
+        failure = next(iter(observation.failures), None)
+        if observation.ending in _MISHAPS and verdict is not Verdict.REPRODUCES:
+            self.mishaps[observation.ending][scenario.key] = observation.detail
+        elif failure and verdict is Verdict.INCONCLUSIVE:
+            self.mishaps[Ending.CRASHED][scenario.key] = f"it raised {failure.exception}"
+        if candidate and failure and verdict is Verdict.REPRODUCES:
+            self.files_read[candidate.key] = observation.files_read
+            message = failure.message[:_LONGEST_MESSAGE]
+            self.failures[candidate.key] = replace(failure, message=message)
+        elif candidate and failure:
+            self.other_failures[candidate.key] = failure.exception
+
+    def describe_mishaps(self) -> Iterator[Remark]:
+        for ending, details in self.mishaps.items():
+            example = next(iter(details.values()))
+            yield Note.MISHAPS(ending=ending, count=len(details), example=example)

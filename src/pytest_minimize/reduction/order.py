@@ -59,7 +59,7 @@ class OrderSearch:
         return self._gate.best.tests
 
     def run(self, alone: Finding) -> Finding:
-        """`alone` is what became of the test on its own."""
+        """Shrinks and publishes the order. `alone` is what became of the test on its own."""
         task, conclusion = self._task, self._gate.reduce(self._shrink, self._to_show)
         if refusal := self._refusal(conclusion, alone):
             return refusal
@@ -79,11 +79,8 @@ class OrderSearch:
         )
         if isinstance(published, Unreduced):
             return published.noting(*remarks)
-        remarks += [
-            *self._globals_changed(order),
-            *self._files_written(order),
-            *self._oracle.log.describe_mishaps(),
-        ]
+        remarks += (*self._globals_changed(order), *self._files_written(order))
+        remarks += self._oracle.log.describe_mishaps()
         if tries > 1:
             remarks.append(Doubt.STATISTICAL_ORDER())
         if not is_confirmed:
@@ -140,7 +137,7 @@ class OrderSearch:
                 return
 
     def _code(self, test: int, survey: Survey, failures: Sequence[Failure]) -> TestCode:
-        """A higher-scoped fixture that another of these tests uses is left whole."""
+        """Returns a polluter's code. A higher-scoped fixture that the others use stays whole."""
         items = self._task.history.items
         others = [self._task.test.item, *(items[n] for n in self._gate.best.tests if n != test)]
         used = {name for item in others for name in getattr(item, "fixturenames", ())}
@@ -168,25 +165,20 @@ class OrderSearch:
 
     def _to_show(self, order: Scenario) -> list[Scenario]:
         for test, variant in order.variants.items():
-            order = order.with_variant(
-                test, polluter.to_show(self._polluters[test].target, variant)[0]
-            )
+            shown = polluter.to_show(self._polluters[test].target, variant)[0]
+            order = order.with_variant(test, shown)
         return [order]
 
     def _refusal(self, conclusion: Conclusion[Scenario], alone: Finding) -> Finding | None:
-        """If no one can be blamed after all."""
+        """Returns a finding if no earlier test can be blamed after all."""
         task, order, standing = self._task, conclusion.smallest, conclusion.standing
         if standing in (Standing.INCONCLUSIVE, Standing.UNCONTROLLED) or not order.earlier:
             reason = Reason.ORDERS_DISAGREED(is_intermittent=task.settings.intermittent)
             return replace(alone, status=Status.INCONCLUSIVE, reason=reason)
         parts = order.earlier if conclusion.complete else ()
-        controls = [
-            ALONE,
-            *(each.without(p) for each in (order, ALONE.after(parts)) for p in parts),
-        ]
-        if not any(
-            answer.passed for each in controls for answer in self._gate.ledger.answers(each)
-        ):
+        controls = (each.without(p) for each in (order, ALONE.after(parts)) for p in parts)
+        answers = (a for each in (ALONE, *controls) for a in self._gate.ledger.answers(each))
+        if not any(answer.passed for answer in answers):
             names = list(map(task.name_of, order.earlier))
             reason = Reason.NO_ORDER_PASSED(alone=alone.reason, names=names)
             return replace(alone, status=Status.NOT_REPRODUCED, reason=reason)
@@ -198,7 +190,7 @@ class OrderSearch:
         return self._suspects.too_long(alone)
 
     def _held_against(self, lead: Lead, order: Scenario) -> Scenario:
-        """Returns it with its polluters shrunk if that passes there, or else with them whole."""
+        """Returns the order with its polluters shrunk if that passes there, or else whole."""
         task = self._task
         trials, seconds = Trials(task.run, task.deadline, order), task.deadline.left / 2
         runs = (trials.run(Trial(each, seconds), [task.test]) for each in lead.references)
@@ -215,7 +207,7 @@ class OrderSearch:
         size_after = sum(len(each.name) for each in earlier)
         for number, test in enumerate(order.tests, start=len(earlier) - len(order.tests)):
             if variant := order.variants.get(test):
-                passes = self._polluters[test]
+                passes, name = self._polluters[test], earlier[number].name
                 original, code = passes.target.gate.original, passes.target.code
                 listing = Listing(code, task.invocation.relative)
                 size_before += listing.measure(original)
@@ -223,9 +215,7 @@ class OrderSearch:
                 used = subset(variant.inputs, inputs_in_use(variant, code))
                 imports, inputs = listed_inputs(original, variant, used)
                 steps = list(listing.lines(variant.plan, leaks=passes.constraints.trigger))
-                earlier[number] = replace(
-                    earlier[number], imports=imports, inputs=inputs, steps=steps
-                )
+                earlier[number] = ListedTest(name, imports=imports, inputs=inputs, steps=steps)
         return replace(
             reduced,
             earlier=earlier,
@@ -265,9 +255,7 @@ class OrderSearch:
 
 
 def names_in_order(task: Task, order: Scenario) -> list[ListedTest]:
-    """The files that are only imported, and then the tests."""
-    files = [
-        file for file in task.history.files_of(order, task.test.position) if file in order.earlier
-    ]
-    imported = [ListedTest(task.name_of(file), is_file=True) for file in files]
+    """Returns the files that are only imported, and then the tests."""
+    files = task.history.files_of(order, task.test.position)
+    imported = [ListedTest(task.name_of(f), is_file=True) for f in files if f in order.earlier]
     return imported + [ListedTest(task.name_of(test)) for test in order.tests]

@@ -9,33 +9,36 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ..inputs.candidate import Candidate
-from ..policy.constraints import Constraints, Freedom, Policy, Round, Target, always
+from ..policy.constraints import (
+    Constraints,
+    ExpectationKind,
+    Freedom,
+    Policy,
+    Round,
+    Target,
+    always,
+)
 from ..policy.failure import Manner
 from ..policy.real_values import shrink_real_values
-from ..policy.values import free_values
+from ..policy.values import Values, free_values, slots
 from ..search.view import Impatient, Stalled, attempt
-from ..steps.dropping import (
-    Editor,
-    drop_fixtures,
-    drop_results,
-    drop_statements,
-    keep_parts,
-    omit_parts,
-)
+from ..steps import dropping, syntax
+from ..steps.code import Fixture
 from ..steps.flattening import cut_turns, flatten, inline_helpers, unroll
 from ..steps.movable import Movable
 from ..steps.plan import Block, Form, Step
-from ..values.inputs import bundle, entries, subset
+from ..values.inputs import bundle, entries, resolved, subset
 from ..values.kinds.opaque import is_unspelled
 from ..values.passes.deletion import delete_elements
 from ..values.passes.schedule import shrink
-from ..values.tree import Node, nodes
+from ..values.tree import Node, nodes, size
 from .computed import computed_size, reads_shorter
-from .stalled import prefer_generating_steps, shrink_tables_in_the_code
 
 _REAL = (Freedom.REAL, Freedom.STEADY)
 _PATIENCE = 80  # proposals, in which a large value has to halve
 _LONG, _LARGE = 400, 2_000  # characters, of computed values and of inputs
+_GROWTH = 5  # from a fixture's source to its value, above which it generates its data
+_SLACK = 1.5
 
 
 class _FitsOneDonor(Exception):
@@ -54,7 +57,7 @@ class Passes:
         self._meets_chance = False  # once an edit has shown the need
 
     def run_with(self, written_out: Iterable[Candidate]) -> None:
-        """On the first of these that reproduces, if its values end shorter than what made them."""
+        """Starts from the first that reproduces, if its values end shorter than their code."""
         gate, code = self._gate, self.target.code
         go_back = gate.bookmark()
         if gate.first(written_out) is None:
@@ -75,7 +78,7 @@ class Passes:
             self.run()
 
     def run(self) -> None:
-        """After a rollback it runs again, with what it has learnt about the test."""
+        """Runs the passes. After a rollback it runs again, with what it has learnt."""
         target, gate, with_steps = self.target, self._gate, "steps" in self.target.only
         is_undone = self._assessed_at is None or gate.best.edits < self._assessed_at
         if is_undone or gate.best.key == gate.original.key:
@@ -121,12 +124,10 @@ class Passes:
         return self.target.movable.keeping(self.constraints.kept)
 
     def _shrink_inputs(self) -> None:
-        """If much of them is needed, the code that makes or uses them may be what asks for it."""
-        is_open = "steps" in self.target.only and self.constraints.freedom in (
-            Freedom.ANY,
-            Freedom.REAL,
-        )
-        for way_on in (shrink_tables_in_the_code, prefer_generating_steps) if is_open else ():
+        """Shrinks the inputs. If much of them is needed, it tries the code around them too."""
+        is_free = self.constraints.freedom in (Freedom.ANY, Freedom.REAL)
+        is_open = is_free and "steps" in self.target.only
+        for way_on in (_shrink_tables_in_the_code, _prefer_generating_steps) if is_open else ():
             try:
                 self._shrink_values(literals=False, size=self._large_inputs)
             except Stalled:
@@ -156,7 +157,7 @@ class Passes:
                 self._shrink_values(literals=True)
 
     def _shrink_steps_steadily(self, permissions: Round) -> None:
-        """A step may be what fixes a clock or a seed. Without it, values would fail only now."""
+        """Shrinks the steps, but keeps any that fixes a clock or a seed for the failure."""
         gate, reruns, start = self._gate, self.target.reruns, self._gate.best
         known = self.target.code.facts.chances
         at_the_start = functools.cache(lambda: reruns.chances(start))
@@ -176,29 +177,26 @@ class Passes:
         editor = target.editor(constraints.kept, constraints.is_safe)
         dense, self._has_swept = self._has_swept, True
         if permissions.only_drops:
-            drop_statements(editor, permissions.may_go, dense=dense)
+            dropping.drop_statements(editor, permissions.may_go, dense=dense)
             return
-        inputs = self._gate.best.inputs
-        made = (
-            n for n in self._gate.best.results if any(map(is_unspelled, nodes(subset(inputs, [n]))))
-        )
-        replaced = set(self._gate.best.results).difference(target.code.protective_fixtures, made)
-        drop_results(editor, replaced)
-        drop_fixtures(editor)
+        inputs, results = self._gate.best.inputs, self._gate.best.results
+        made = (n for n in results if any(map(is_unspelled, nodes(subset(inputs, [n])))))
+        replaced = set(results).difference(target.code.protective_fixtures, made)
+        dropping.drop_results(editor, replaced)
+        dropping.drop_fixtures(editor)
         cut_turns(editor, permissions.may_lose_turns)
-        drop_statements(editor, permissions.may_go, dense=dense)
+        dropping.drop_statements(editor, permissions.may_go, dense=dense)
         if constraints.releasable:
-            released = target.movable.keeping(
-                replace(constraints.kept, released=constraints.releasable)
-            )
-            drop_statements(Editor(editor.search, released), permissions.may_go, dense=dense)
+            kept = replace(constraints.kept, released=constraints.releasable)
+            released = dropping.Editor(editor.search, target.movable.keeping(kept))
+            dropping.drop_statements(released, permissions.may_go, dense=dense)
         unroll(editor)
         inline_helpers(editor)
         flatten(editor, permissions.may_flatten)
-        keep_parts(editor, permissions.may_trim)
-        omit_parts(editor, permissions.may_lose_elements, ast.expr, dense=dense)
+        dropping.keep_parts(editor, permissions.may_trim)
+        dropping.omit_parts(editor, permissions.may_lose_elements, ast.expr, dense=dense)
         with self._keeping_operands(constraints.keeps_arguments):
-            omit_parts(editor, permissions.may_lose_arguments, ast.keyword, dense=dense)
+            dropping.omit_parts(editor, permissions.may_lose_arguments, ast.keyword, dense=dense)
 
     def _shrink_values(
         self, *, literals: bool, size: Callable[[Candidate], int | None] | None = None
@@ -220,19 +218,19 @@ class Passes:
             shrink(values.view(impatient))
 
     def _long_values(self, candidate: Candidate) -> int | None:
-        """Their size, for as long as the expressions may yet be the better form."""
+        """Returns the size of computed values, while the expressions may be the better form."""
         size = computed_size(candidate) if self._is_on_trial else 0
         return size if size > _LONG else None
 
     def _try_inputs(self, saved: Node) -> None:
-        """Those of an earlier run, under the rules that any other proposal has to meet."""
+        """Proposes an earlier run's inputs, under the rules that any proposal has to meet."""
         values, known = free_values(self.target, self.constraints, literals=False), entries(saved)
         tree = bundle({name: known.get(name, now) for name, now in entries(values.tree).items()})
         if self._may_move_values:
             attempt(values.view(self._gate), tree)
 
     def _try_steps(self, hint: Candidate) -> None:
-        """Proposes them only where no step is held back out of care: the code may have changed."""
+        """Proposes an earlier run's steps, unless one is held back: the code may have changed."""
         code, best = self.target.code, self._gate.best
         has_raised = self.target.failing.manner is Manner.RAISED
         is_free = has_raised and not self.constraints.literals_frozen
@@ -253,3 +251,46 @@ class Passes:
 
     def _keeping_operands(self, is_wanted: bool) -> contextlib.AbstractContextManager[None]:
         return self._gate.admitting(self.target.same_operands() if is_wanted else always)
+
+
+def _prefer_generating_steps(target: Target, constraints: Constraints) -> None:
+    """Shrinks a fixture's steps if only the amount matters: `range(129)` beats 129 rows."""
+    code, gate = target.code, target.gate
+    for fixture in code.facts.fixtures:
+        if fixture.name in code.facts.data and fixture.name in gate.best.names and fixture.function:
+            left = size(resolved(gate.best.inputs, fixture.name))
+            if left > _GROWTH * len(ast.unparse(code.functions[fixture.function].definition)):
+                go_back = gate.bookmark()
+                code.set_steps_open(fixture, is_open=True)
+                if not 0 < _generated_size(target, constraints, fixture) <= _SLACK * left:
+                    code.set_steps_open(fixture, is_open=False)
+                    go_back()
+
+
+def _generated_size(target: Target, constraints: Constraints, fixture: Fixture) -> int:
+    """Returns the size of a fixture's value with its numbers lowered, or 0 if it is unknown."""
+    gate, code = target.gate, target.code
+    others = gate.best.only([name for name in gate.best.names if name != fixture.name])
+    every = slots(target.movable.keeping(constraints.kept), others)
+    numbers = [s for s in every if s.step.site.function == fixture.function and type(s.tree) is int]
+    if not numbers or not attempt(gate, others.with_plan(others.plan)):
+        return 0
+    shrink(Values(gate.best, (), numbers).view(gate))
+    plan, function = gate.best.plan, code.functions[fixture.function or ""]
+    for step in plan.functions[function.key]:
+        if value := syntax.handed_on(code.statement(step.site)):
+            number = function.expressions(step.site.number).index(value)
+            marked = plan.edited({step: (replace(step, recorded=(number,)),)})
+            tree = target.reruns.recorded(gate.best.with_plan(marked)).get((step.site, number))
+            return 0 if tree is None else size(tree)
+    return 0
+
+
+def _shrink_tables_in_the_code(target: Target, constraints: Constraints) -> None:
+    """Shrinks tables such as the sizes of the input's chunks. A property holds for any."""
+    found, gate = constraints.expectation, target.gate
+    if found is None or found.kind is ExpectationKind.PROPERTY or constraints.discrepancy:
+        every = slots(target.movable.keeping(constraints.kept), gate.best)
+        tables = [slot for slot in every if isinstance(slot.tree, Node) and not slot.is_computed]
+        if tables and not constraints.literals_frozen:
+            delete_elements(Values(gate.best, (), tables).view(gate))

@@ -8,7 +8,7 @@ import filecmp
 import functools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,12 +43,12 @@ class Past(abc.ABC):
         self._used = {"/".join(parts[start:]) for parts in paths for start in range(len(parts))}
 
     def is_used(self, name: str) -> bool:
-        """The test has imported or opened it, on one side at least."""
+        """Returns whether the test has imported or opened the file, on one side at least."""
         return name in self._used
 
     @abc.abstractmethod
     def start(self) -> Mix:
-        """With everything undone."""
+        """Returns the mix with everything undone."""
 
     @abc.abstractmethod
     def _diff(self, packages: tuple[Package, ...]) -> Diff: ...
@@ -60,21 +60,25 @@ class Past(abc.ABC):
     def _command(self, mix: Mix, words: list[str], patch: Path) -> str | None:
         """Returns the command line that applies the patch, from where pytest was started."""
 
+    def _with_edits(self, change: Change, mix: Mix, shown: Callable[[str], str]) -> Change:
+        if not mix.diff:
+            return change
+        return with_edits(change, mix.diff, mix.undone, used_files(mix.diff, self.is_used), shown)
+
     def _git_apply(self, folder: Path, words: list[str], patch: Path) -> str:
-        """In any other folder, git would skip the patch's files in silence."""
+        # In any other folder, git would skip the patch's files in silence.
         start = self._run.invocation.folder.resolve()
         move = [] if folder == start else ["-C", _way(start, folder)]
         return command_line(["git", *move, *words, _way(folder, patch.resolve())])
 
     def unexplained(self) -> Remark:
-        """Why the test may fail even with the old packages."""
+        """Returns why the test may fail even with the old packages."""
         version = self._references.interpreter.version
-        return Phrase.NOT_THE_PACKAGES(
-            python="{}.{}".format(*version) if version != sys.version_info[:2] else None
-        )
+        other = "{}.{}".format(*version) if version != sys.version_info[:2] else None
+        return Phrase.NOT_THE_PACKAGES(python=other)
 
     def saved(self, change: Change, mix: Mix, test: FailedTest) -> Change:
-        """Adds its patch, if that can be written and holds no secret."""
+        """Returns the change with its patch, if that can be written and holds no secret."""
         if not (mix.diff and (files := mix.diff.changed_files(mix.undone))):
             return change
         today = {name: mix.diff.versions[name].today for name in files}
@@ -83,9 +87,8 @@ class Past(abc.ABC):
                 # A binary patch is compressed, so it is the files that have to be searched.
                 sides = (*today.values(), *files.values()) if b"\nGIT binary" in content else ()
                 texts = (each.read_bytes() if isinstance(each, Path) else each for each in sides)
-                if not self._run.secrets.is_in(
-                    os.fsdecode(b"".join(filter(None, [content, *texts])))
-                ):
+                searched = os.fsdecode(b"".join(filter(None, [content, *texts])))
+                if not self._run.secrets.is_in(searched):
                     path = save_patch(saved_path(test), content)
                     words = ["apply", *["--unidiff-zero"] * (not context)]
                     undo = self._run.invocation.relative(path)
@@ -118,18 +121,10 @@ class _Commits(Past):
         def shown(name: str) -> str:
             return Path(os.path.relpath(self._references.revisions.root / name, root)).as_posix()
 
-        change = with_edits(
-            Change(self._ends.older.name),
-            mix.diff,
-            mix.undone,
-            used_files(mix.diff, self.is_used),
-            shown,
-        )
+        change = self._with_edits(Change(self._ends.older.name), mix, shown)
         git = self._references.revisions.repository.git
         commits = dict.fromkeys(filter(None, self._commits(mix.diff, mix)))
-        return replace(
-            change, commits=[CommitTitle(*patch.described(git, each)) for each in commits]
-        )
+        return replace(change, commits=[CommitTitle(*patch.described(git, c)) for c in commits])
 
     def _command(self, mix: Mix, words: list[str], patch: Path) -> str:
         repository = self._references.revisions.repository
@@ -175,11 +170,7 @@ class _Releases(Past):
         ]
         differing = len(self._references.packages)
         change = Change(self._ends.older.name, upgrades=upgrades, differing_packages=differing)
-        return (
-            with_edits(change, mix.diff, mix.undone, used_files(mix.diff, self.is_used), str)
-            if mix.diff
-            else change
-        )
+        return self._with_edits(change, mix, str)
 
     def _command(self, mix: Mix, words: list[str], patch: Path) -> str | None:
         for package in mix.packages:

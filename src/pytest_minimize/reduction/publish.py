@@ -19,7 +19,7 @@ from ..observe.failure import headline
 from ..observe.generators import Draws
 from ..paths import is_installed, write_atomically
 from ..policy.failure import Manner
-from ..remarks import Doubt, Note, Phrase, Remark, Status
+from ..remarks import Doubt, Note, Phrase, Remark, Status, listed
 from ..reproduction.alignment import fingerprints_of
 from ..reproduction.file import Reproduction, Turn
 from ..reproduction.listing import ListedInput, ListedTest, inputs_in_use, listed_inputs, safeguards
@@ -36,7 +36,7 @@ from ..values.tree import Node
 from ..versions.git import NoReference
 from .as_written import AsWritten, as_written
 from .baseline import edited_test
-from .files import files_used_whole, offer_regression_test, offer_standalone
+from .files import KeptFiles, files_used_whole
 from .finding import Finding, Reduced, Removed, Requirements, Stretch, Unreduced
 from .investigation import Lead
 from .oracle import RerunOracle, tries_to_show
@@ -59,7 +59,7 @@ def publish(
     draws: Draws | None = None,
     moment: str | None = None,
 ) -> tuple[Reduced, Verified] | Unreduced:
-    """`codes` are those of the tests that it edits."""
+    """Saves and checks the scenario. `codes` are those of the tests that it edits."""
     test, runner, candidate = task.test, oracle.runner, scenario.candidate
     earlier = (Turn(task.history.address(n), scenario.variants.get(n)) for n in scenario.tests)
     reproduction = Reproduction(
@@ -71,7 +71,7 @@ def publish(
         native=task.invocation.protection.native,
         moment=moment,
     )
-    verified = save_and_verify(task, oracle, reproduction, tries, orders_a_set=oracle.orders_a_set)
+    verified = save_and_verify(task, oracle, reproduction, tries)
     if isinstance(verified, Unreduced):
         return verified
     failure = oracle.log.failures.get(candidate and candidate.key, test.failure)
@@ -124,29 +124,20 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding:
         mends = bool(checkout) if oracle.reference is lead.cure.undone else None
         reduced = replace(reduced, change=replace(lead.cure.change, mends_reproduction=mends))
     with contextlib.suppress(OSError):
-        write_atomically(
-            memo_path(saved.path), memo_of(baseline, not (oracle.reference or baseline.has_rule))
-        )
+        memo = memo_of(baseline, not (oracle.reference or baseline.has_rule))
+        write_atomically(memo_path(saved.path), memo)
     reduced = _listed(task, shrunk, short, reduced, saved, reference)
-    offered = offer_standalone(task, shrunk, saved.path, reference, hash_seed)
+    files = KeptFiles(task, shrunk, saved.path, reference, hash_seed)
+    reduced = files.with_standalone(reduced)
     regression_path(saved.path).unlink(missing_ok=True)
     if reduced.has_edits or shrunk.moment:  # or else the test itself is one
-        test = offer_regression_test(
-            task, shrunk, short.candidate, saved.path, reference, hash_seed
-        )
-        reduced = (
-            reduced.noting(test)
-            if isinstance(test, Remark)
-            else replace(reduced, regression_test=test.name)
-        )
-    if isinstance(offered, Remark):
-        return reduced.noting(offered)
+        reduced = files.with_regression_test(reduced, short.candidate)
     footprint = oracle.runner.footprint
-    if names := files_used_whole(shrunk):
+    if reduced.file and (names := files_used_whole(shrunk)):
         reduced = reduced.noting(Note.FILE_USES_ORIGINALS(names=names))
-    if paths := footprint.overwritten.intersection(footprint.destroyed()):
+    if reduced.file and (paths := footprint.overwritten.intersection(footprint.destroyed())):
         reduced = reduced.noting(Note.NOT_PUT_BACK(paths=task.relative(sorted(paths))))
-    return replace(reduced, file=offered.name, runs_anywhere=offered.runs_anywhere)
+    return reduced
 
 
 def _confirm_on_reference(shrunk: Shrunk) -> tuple[Checkout | None, list[Remark]]:
@@ -242,33 +233,29 @@ def _parts_and_depth(inputs: Node) -> tuple[int, int]:
 
 
 def _stretches(shrunk: Shrunk) -> list[Stretch]:
-    """The main ones, in the order that they happened."""
+    """Returns the main stretches of the search, in the order that they happened."""
 
     def what_changed(pair: tuple[Candidate, Candidate]) -> tuple[tuple[str, ...], bool]:
         before, after = pair
         return after.changed_from(before), after.plan.key != before.plan.key
 
     found, lineage = [], map(edited_test, shrunk.baseline.gate.lineage)
-    for what, group in itertools.groupby(itertools.pairwise(lineage), what_changed):
+    for (inputs, with_steps), group in itertools.groupby(itertools.pairwise(lineage), what_changed):
         pairs = list(group)
-        found.append(Stretch(*what, shrunk.measure(pairs[0][0]), shrunk.measure(pairs[-1][1])))
+        before, after = shrunk.measure(pairs[0][0]), shrunk.measure(pairs[-1][1])
+        found.append(Stretch(listed([*inputs, *["steps"] * with_steps]), before, after))
     largest = sorted(found, key=lambda each: each.after - each.before)[:_MOST_STRETCHES]
     return [each for each in found if each in largest and each.after < each.before]
 
 
 def _requirements(task: Task) -> Requirements:
-    test, invocation = task.test, task.invocation
-    frames = test.failure.signature.frames if test.failure.signature else ()
-    files = {str(test.item.path), *(f.file for f in frames if not is_installed(f.file))}
+    test, ini = task.test, task.test.item.config.inipath
+    ran = (position.file for position in test.failure.traceback)
+    files = {str(test.item.path), *itertools.filterfalse(is_installed, ran)}
     names = {name for file in files for name in _imported_by(Path(file))} - {"pytest"}
     packages = [_with_version(name) for name in sorted(names) if _is_a_package(name)]
-    ini = test.item.config.inipath
-    return Requirements(
-        platform.python_version(),
-        pytest.__version__,
-        packages,
-        invocation.relative(ini) if ini else None,
-    )
+    configuration = task.invocation.relative(ini) if ini else None
+    return Requirements(platform.python_version(), pytest.__version__, packages, configuration)
 
 
 def _imported_by(file: Path) -> Iterator[str]:

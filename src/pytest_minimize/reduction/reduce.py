@@ -24,14 +24,8 @@ from ..runner.task import Task
 from ..runner.trials import leave_it_to_today
 from ..search.oracle import Stopped, Verdict
 from ..versions.distributions import package_of
+from . import explain
 from .baseline import Baseline, doubt_independence, establish, with_reference
-from .chance import HASH_SEEDS
-from .explain import (
-    explain_by_later_tests,
-    explain_environment,
-    explain_reproduction,
-    explain_surroundings,
-)
 from .files import expect_files
 from .finding import (
     Finding,
@@ -51,15 +45,12 @@ from .reference import Surveyed
 from .saved import saved_candidate, saved_reproduction
 from .shrinking import Shrunk, shrink_alone
 from .suspects import Blocks, Suspects, TooLong
-from .verify import expect_command
+from .verify import HASH_SEEDS, expect_command
 
-_OF_THE_TEST = (
-    Clue.VARIABLE,
-    Clue.TIME_ZONE,
-    Clue.LOCALE,
-    Clue.MOMENT,
-)  # and not of a reproduction
+_OF_THE_TEST = (Clue.VARIABLE, Clue.TIME_ZONE, Clue.LOCALE, Clue.MOMENT)  # not of a reproduction
 _SHARE_OF_A_SCRIPT = 1 / 5  # of the budget
+_WITHOUT_EDITS = {"order", "change"}  # the kinds that leave the test as it is written
+_OF_A_FORK = (Reason.HUNG_ALONE, Reason.OTHERWISE_ALONE)  # a new pytest may do better
 _NOT_ALONE = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
 
 
@@ -71,7 +62,7 @@ class Check(NamedTuple):
 
 
 def reduce(task: Task, known: Known, investigation: Investigation, check: Check | None) -> Finding:
-    """Never raises: a fault of ours ends this reduction, not the pytest run."""
+    """Reduces one test, and never raises: a fault of ours must not end the pytest run."""
     reduction = _Reduction(task, known, investigation, check)
     finding: Finding
     try:
@@ -109,20 +100,13 @@ class _Reduction:
         self, task: Task, known: Known, investigation: Investigation, check: Check | None
     ) -> None:
         self.log: list[Remark] = []  # what holds however it ends
-        self._task, self._known, self._investigation, self._check = (
-            task,
-            known,
-            investigation,
-            check,
-        )
+        self._task, self._known, self._check = task, known, check
+        self._investigation = investigation
         self._saved: Reproduction | None = None
         self._native = task.invocation.protection.native
-        self._oracles: list[
-            RerunOracle
-        ] = []  # one for each way to rerun the test alone that was tried
-        self._other_files = [
-            f for f in dict.fromkeys(task.history.files) if f != task.test.item.path
-        ]
+        self._oracles: list[RerunOracle] = []  # one for each way to rerun the test that was tried
+        files = dict.fromkeys(task.history.files)
+        self._other_files = [file for file in files if file != task.test.item.path]
 
     def run(self) -> Finding:
         task = self._task
@@ -139,20 +123,15 @@ class _Reduction:
                 finding = self._alone(baseline)
         elif (finding := baseline).status is Status.SKIPPED and self._oracles[-1].fails_alone:
             self._look_back()  # the change can shrink, though the test cannot
-        is_final = finding.is_for(Reason.NOTHING_YET) or finding.status is Status.DUPLICATE
-        if is_final:
+        if finding.is_for(Reason.NOTHING_YET) or finding.status is Status.DUPLICATE:
             return finding
-        return self._with_a_script(
-            self._explain(finding) if isinstance(finding, Unreduced) else finding
-        )
+        if isinstance(finding, Unreduced):
+            finding = self._explain(finding)
+        return self._with_a_script(finding)
 
     def _library_at_fault(self) -> str | None:
         lead, failure = self._investigation.lead(self._task.test), self._task.test.failure
-        if (
-            failure.is_timeout
-            or failure.is_crash
-            or self._task.settings.only <= {"order", "change"}
-        ):
+        if failure.is_timeout or failure.is_crash or self._task.settings.only <= _WITHOUT_EDITS:
             return None
         if not lead.references:
             return package_of(library_that_raised(failure))
@@ -172,7 +151,7 @@ class _Reduction:
         leave_it_to_today(self._task.run, [self._task.test])
 
     def blind_spots(self, finding: Finding) -> Iterator[Remark]:
-        """What the guard could not see, or no fresh process is free of."""
+        """Yields what the guard could not see, or no fresh process is free of."""
         if not self._oracles:
             return
         task, oracle = self._task, self._oracles[-1]
@@ -186,7 +165,7 @@ class _Reduction:
             yield Doubt.READS_CHANGED_FILES(paths=task.relative(files))
 
     def _establish(self) -> Baseline | Unreduced:
-        """If a fork seems to be at fault, a new pytest is tried."""
+        """Establishes the baseline. If a fork seems to be at fault, it tries a new pytest."""
         setback: Unreduced | CannotStart | None = None
         self._task.launchers.spawn.hash_seed = None
         for launcher in self._task.ways_to_rerun():
@@ -200,9 +179,7 @@ class _Reduction:
             except CannotStart as error:
                 setback = setback or error
                 continue
-            if isinstance(found, Baseline) or not found.is_for(
-                Reason.HUNG_ALONE, Reason.OTHERWISE_ALONE
-            ):
+            if isinstance(found, Baseline) or not found.is_for(*_OF_A_FORK):
                 return found
             setback = found
         assert setback
@@ -211,7 +188,7 @@ class _Reduction:
         return setback
 
     def _with_a_hash_seed(self, found: Baseline | Unreduced) -> Baseline | Unreduced:
-        """A fork orders its sets as the real run did. New processes have to agree on one order."""
+        """Finds one hash seed for all new processes. A fork orders sets as the real run did."""
         task, spawn = self._task, self._task.launchers.spawn
         is_open = self._oracles[-1].runner.launcher is spawn and self._oracles[-1].orders_a_set
         for seed in HASH_SEEDS if is_open and HASH_SEED not in task.invocation.environment else ():
@@ -224,10 +201,9 @@ class _Reduction:
 
     def _alone(self, baseline: Baseline) -> Finding:
         task, oracle, check = self._task, baseline.oracle, self._check
-        if task.settings.only <= {"order", "change"}:
-            self._look_back(baseline.data_files)
-            return Unreduced(Status.SKIPPED, Reason.LEFT_OUT(kinds=sorted(task.settings.only)))
         lead = self._look_back(baseline.data_files)
+        if task.settings.only <= _WITHOUT_EDITS:
+            return Unreduced(Status.SKIPPED, Reason.LEFT_OUT(kinds=sorted(task.settings.only)))
         if lead.cure and not task.settings.duplicates:
             if first := self._known.causes.get(lead.cure.change.identity):
                 return duplicate_of(first, Reason.SAME_CHANGE)
@@ -235,25 +211,23 @@ class _Reduction:
             self._expect_checks()
         baseline, remarks = with_reference(task, baseline, lead.references)
         self.log += remarks
-        remarks = [*doubt_independence(task, baseline), *explain_environment(task, oracle)]
+        remarks = [*doubt_independence(task, baseline), *explain.environment(task, oracle)]
         oracle.runner.widen(
             lambda seen: oracle.matcher.verdict(seen, baseline.original) is Verdict.REPRODUCES
         )
         needs_variables = any(each.kind is Clue.VARIABLE for each in remarks)
         hint = saved_candidate(task, self._saved, baseline)
-        shrunk = shrink_alone(
-            task, baseline, hint, task.settings.only, needs_variables=needs_variables
-        )
+        shrunk = shrink_alone(task, baseline, hint, needs_variables=needs_variables)
         if isinstance(shrunk, Finding):
-            remarks += explain_surroundings(task, baseline, baseline.original)
+            remarks += explain.surroundings(task, baseline, baseline.original)
             return shrunk.noting(first=remarks)
         cause = self._course_of(shrunk) if check and not lead.cure else None
         if check and check.first and (cause is None or cause in self._known.causes):
             return duplicate_of(self._known.causes.get(cause or "", check.first), Reason.SAME_PLACE)
         if not shrunk.unconditional:
             self._expect_checks()
-            remarks += [*explain_reproduction(task, shrunk), *explain_by_later_tests(task, oracle)]
-        remarks += (needs := explain_surroundings(task, baseline, shrunk.shown))
+            remarks += [*explain.reproduction(task, shrunk), *explain.later_tests(task, oracle)]
+        remarks += (needs := explain.surroundings(task, baseline, shrunk.shown))
         if any(each.kind is Clue.MOMENT for each in needs):
             shrunk = replace(shrunk, moment=task.moment)
         return replace(publish_alone(task, shrunk, lead).noting(first=remarks), cause=cause)
@@ -287,7 +261,7 @@ class _Reduction:
         expect_files(self._task, self._oracles[-1])
 
     def _explain(self, alone: Unreduced) -> Finding:
-        """No smaller test was found, but other tests may explain the failure."""
+        """Looks for other tests that explain the failure, when no smaller test was found."""
         oracle = self._oracles[-1]
         kept = (r for r in alone.remarks if r.kind in _OF_THE_TEST or not isinstance(r.kind, Clue))
         alone = replace(alone, remarks=tuple(kept), cause=None)
@@ -301,10 +275,10 @@ class _Reduction:
                 break
         if not is_settled:
             return alone
-        return alone.noting(*explain_by_later_tests(self._task, oracle))
+        return alone.noting(*explain.later_tests(self._task, oracle))
 
     def _in_order(self, alone: Unreduced) -> Finding | None:
-        """None if what came before the test can have nothing to do with it."""
+        """Blames what came before the test, or returns None if that can have no part in it."""
         task, last = self._task, self._oracles[-1]
         launcher, footprint = last.runner.launcher, last.runner.footprint
         if launcher.fresh and not last.fails_alone and alone.status in _NOT_ALONE:
@@ -315,9 +289,8 @@ class _Reduction:
 
         # It fails alone here, but here all files are imported, or the other tests have run.
         is_forked = launcher is task.launchers.fork
-        is_flaky = alone.status is Status.INCONCLUSIVE and not alone.is_for(
-            Reason.NOT_IN_A_NEW_PYTEST
-        )
+        needs_this_process = alone.is_for(Reason.NOT_IN_A_NEW_PYTEST)
+        is_flaky = alone.status is Status.INCONCLUSIVE and not needs_this_process
         if launcher.fresh and (is_flaky or not is_forked):
             return None
         if not self._other_files and (is_forked or not task.before):
@@ -332,9 +305,8 @@ class _Reduction:
         return self._blame(suspects, passed, with_tests=not is_forked)
 
     def _suspects(self, launcher: Launcher, known: Footprint) -> Suspects:
-        suspects = Suspects(
-            self._task, RerunOracle(self._task, Runner(self._task, launcher, known))
-        )
+        task = self._task
+        suspects = Suspects(task, RerunOracle(task, Runner(task, launcher, known)))
         suspects.ask(ALONE)
         return suspects
 
@@ -353,38 +325,29 @@ class _Reduction:
             return suspects.too_long(alone)
 
     def _known_orders(self, suspects: Suspects) -> Iterator[KnownOrder]:
-        """Those that other victims have led to, and that break this test too."""
+        """Yields the orders that other victims have led to, and that break this test too."""
         for known in self._known.orders:
             if suspects.could_have_run(known.order) and suspects.reproduces([known.order.earlier]):
                 yield known
 
     def _same_polluters(self, suspects: Suspects, known: KnownOrder) -> Unreduced | None:
-        task = self._task
-        causes = {
-            self._known.cause_of_victim(known.names, each) for each in (known.origin, self._origin)
-        }
+        task, origins = self._task, (known.origin, self._origin)
+        causes = {self._known.cause_of_victim(known.names, each) for each in origins}
         if len(causes) > 1 or not suspects.passes_alone or task.settings.duplicates:
             return None
-        if not suspects.holds(
-            known.order, 0 if suspects.chooses_imports else task.settings.repeats - 1
-        ):
+        times = 0 if suspects.chooses_imports else task.settings.repeats - 1
+        if not suspects.holds(known.order, times):
             return None
-        return Unreduced(
-            Status.DUPLICATE,
-            Reason.SAME_POLLUTERS(names=known.names),
-            same_as=known.origin.nodeid,
-            earlier=names_in_order(task, known.order),
-        )
+        reason = Reason.SAME_POLLUTERS(names=known.names)
+        earlier = names_in_order(task, known.order)
+        return Unreduced(Status.DUPLICATE, reason, same_as=known.origin.nodeid, earlier=earlier)
 
     def _narrow(self, suspects: Suspects, blocks: Blocks, alone: Unreduced) -> Finding:
         expect_command(self._task)
         search = OrderSearch(self._task, suspects, blocks, self._investigation)
         finding = search.run(alone)
-        if (
-            finding.is_for(Reason.NOT_IN_A_NEW_PYTEST)
-            and self._other_files
-            and not suspects.chooses_imports
-        ):
+        may_need_a_file = self._other_files and not suspects.chooses_imports
+        if finding.is_for(Reason.NOT_IN_A_NEW_PYTEST) and may_need_a_file:
             # A fork has imported every file, and one of them may be needed too.
             suspects = self._suspects(self._task.launchers.spawn, suspects.orders.footprint)
             if suspects.reproduces(blocks := (self._other_files, search.tests)):

@@ -17,10 +17,10 @@ from ..runner.task import FailedTest, Run
 from ..runner.trials import Trial, Trials
 from ..search.oracle import Stopped
 from ..versions.repository import Commit
-from .chance import HASH_SEEDS
 from .ends import FAULTS, Ends, course_of, fails_alike, failure_of, how_it_ended_in
 from .relevance import Relevance
-from .upgrades import moved_packages, those_that_ran
+from .upgrades import moved_packages, upgrades_that_ran
+from .verify import HASH_SEEDS
 
 _MOST_TRIES = 10
 _MOST_ASTRAY = 2  # commits on which it fails in another way, as it does before it was written
@@ -28,6 +28,8 @@ _SHARE_OF_THE_PAST = 1 / 3  # of the budget; after it, no older commit is tried
 _SLACK = 5
 _QUICK = 0.1  # seconds for all the tests, up to which the control runs them three times
 _FIRST_TIMEOUT = 1.0  # seconds for a test that hangs, until a passing version has been timed
+
+_Seen = dict[FailedTest, Observation]
 
 
 class Surveyed(NamedTuple):
@@ -38,7 +40,7 @@ class Surveyed(NamedTuple):
 
 
 def without_reference(named: str | None, why: Remark | str) -> Remark:
-    """Returns no warning unless the user has named one: a new test of an old bug has none."""
+    """Returns a warning only if the user named a reference: a new test of an old bug has none."""
     return Caution.NO_REFERENCE(name=named, why=why) if named else Detail.NO_REFERENCE(why=why)
 
 
@@ -50,13 +52,13 @@ class ReferenceSearch:
     ) -> None:
         """Only for a test that is `surveyed` does it try other surroundings than the quickest."""
         self.ends: dict[FailedTest, Ends] = {}  # to the nearest other failure, if no commit passes
-        self.controls: dict[FailedTest, Observation] = {}  # of those that fail alike in a copy
+        self.controls: _Seen = {}  # of those that fail alike in a copy
         self.relevance = Relevance(run, self._ran)
         self._run, self._trials, self._deadline = run, trials, trials.deadline
         self._tests, self._surveyed = tests, surveyed
         self._references = run.launchers.references.timed_by(trials.deadline.check)
         self._why: dict[FailedTest, Remark | str] = {}
-        self._outcomes: dict[frozenset[object], dict[FailedTest, Observation]] = {}
+        self._outcomes: dict[frozenset[object], _Seen] = {}
         self._tried: list[str] = []
         self._remarks: list[Remark] = []
         self._upgrades: dict[FailedTest, list[Remark]] = {}
@@ -66,7 +68,7 @@ class ReferenceSearch:
         self.relevance.note_data_files(surveyed.data_files if surveyed else ())
 
     def run(self, firsts: Sequence[FailedTest]) -> None:
-        """Beyond HEAD and the merge base, it goes only for the sake of the `firsts`."""
+        """Searches for all the tests, but beyond HEAD and the merge base only for the `firsts`."""
         why: Remark | str | None = None
         try:
             if name := self._references.named:
@@ -77,10 +79,8 @@ class ReferenceSearch:
         except FAULTS as error:
             why = str(error)
             with contextlib.suppress(*FAULTS):
-                is_partial = (
-                    self._today and not name and self._references.revisions.repository.is_partial
-                )
-                self._remarks += [Note.PARTIAL_CLONE()] * bool(is_partial)
+                if self._today and not name and self._references.revisions.repository.is_partial:
+                    self._remarks.append(Note.PARTIAL_CLONE())
         except Stopped:
             why = Phrase.NO_TIME_FOR(name=self._tried[-1] if self._tried else None)
             self._remarks.append(Caution.NO_TIME_FOR_A_REFERENCE(why=why))
@@ -95,13 +95,12 @@ class ReferenceSearch:
 
     @property
     def limit_for_a_mix(self) -> float:
-        return max(
-            (e.limit_for_a_mix for e in self.ends.values()), default=self._limit(is_near=False)
-        )
+        limits = (ends.limit_for_a_mix for ends in self.ends.values())
+        return max(limits, default=self._limit(is_near=False))
 
     @property
     def has_run(self) -> bool:
-        """False if there was no history to look at, or no time."""
+        """Whether it has had a history to look at, and time for that."""
         return self._today is not None
 
     @property
@@ -122,7 +121,9 @@ class ReferenceSearch:
                 seen = self._on(today, replace(other, surroundings=alone), self._open)
         for test in self._open:
             how = how_it_ended_in(self._run, today, seen[test])
-            self._why[test] = Phrase.FAILS_THERE(how=how, unmet=references.unmet_requirements())
+            unmet = list(references.unmet_requirements())
+            needs = Phrase.NEEDS_RELEASES(how=how, unmet=unmet)
+            self._why[test] = needs if unmet else Phrase.FAILS_THERE(how=how)
             self.ends.pop(test, None)
 
     def _in_the_history(self, firsts: Sequence[FailedTest]) -> None:
@@ -144,14 +145,13 @@ class ReferenceSearch:
                     self._try_once(today, commit, self._open)
 
     def _name_upgrades(self, firsts: Sequence[FailedTest]) -> None:
-        """For the tests that no commit passes, if pinned packages that they run have moved."""
+        """Names the pinned packages that have moved, for the tests that no commit passes."""
         tests = [test for test in self._open if test in firsts]
         moved = moved_packages(self._references.revisions, self._commits) if tests else {}
         for test in tests if moved else ():
-            assert self._today
-            trial = Trial(self._today, self._limit(is_near=True), _FIRST_TIMEOUT)
-            if upgrades := those_that_ran(moved, self.controls[test], self._trials, trial, test):
-                self._upgrades[test] = [Caution.UPGRADED(upgrades=upgrades)]
+            self._upgrades[test] = upgrades_that_ran(
+                moved, self.controls[test], lambda names, t=test: self._traced([t], names)[t]
+            )
 
     @property
     def _may_go_on(self) -> bool:
@@ -182,10 +182,14 @@ class ReferenceSearch:
     def _essence(self, commit: str) -> frozenset[object]:
         return frozenset(self.relevance.differences(commit).items())
 
-    def _ran(self, names: tuple[str, ...]) -> Course:
+    def _traced(self, tests: list[FailedTest], names: tuple[str, ...]) -> _Seen:
+        """Reruns today's code, and notes the functions that it enters in those files."""
         assert self._today
         trial = Trial(self._today, self._limit(is_near=True), _FIRST_TIMEOUT, functions_in=names)
-        seen = self._trials.run(trial, self._open).values()
+        return self._trials.run(trial, tests)
+
+    def _ran(self, names: tuple[str, ...]) -> Course:
+        seen = self._traced(self._open, names).values()
         by_process = {id(each.functions): each.functions for each in seen}.values()
         return course_of(Observation(Ending.FAILED, functions=sum(by_process, ())), names)
 
@@ -203,14 +207,14 @@ class ReferenceSearch:
 
     def _try(
         self, today: Checkout, commit: Commit, tests: list[FailedTest], *, is_near: bool
-    ) -> dict[FailedTest, Observation]:
-        """Tries it with today's new data files, and then without them: one may be the cause."""
+    ) -> _Seen:
+        """Tries a commit with today's new data files, then without: one may be the cause."""
         revisions = self._references.revisions
         differences = revisions.differences(commit.id)
         scripts = set(filter(self.relevance.may_be_a_script, differences))
         extras = revisions.extras(commit.id) - scripts
 
-        def keeping(kept: set[str], tests: list[FailedTest]) -> dict[FailedTest, Observation]:
+        def keeping(kept: set[str], tests: list[FailedTest]) -> _Seen:
             return self._on(today, revisions.checkout(today, commit, kept), tests, is_near=is_near)
 
         seen = keeping(extras | scripts, tests)
@@ -225,7 +229,7 @@ class ReferenceSearch:
 
     def _on(
         self, today: Checkout, older: Checkout, tests: list[FailedTest], *, is_near: bool = True
-    ) -> dict[FailedTest, Observation]:
+    ) -> _Seen:
         if older.is_today:
             return {test: self.controls[test] for test in tests}
         limit = self._limit(is_near=is_near)
@@ -241,11 +245,11 @@ class ReferenceSearch:
         return found
 
     def _limit(self, *, is_near: bool) -> float:
-        """A test that passes may run much longer than it did when it failed."""
+        # A test that passes may run much longer than it did when it failed.
         return max(_SLACK * self._seconds, self._deadline.budget * (2 / 3 if is_near else 1 / 6))
 
     def _control(self) -> Checkout:
-        """Today's code has to fail in those surroundings, or a pass would prove nothing."""
+        """Runs today's code, which has to fail in a copy too, or a pass would prove nothing."""
         references = self._references
         today, seen = self._first_alike()
         if self._surveyed and not self._are_alike(seen) and not references.is_python:
@@ -269,7 +273,7 @@ class ReferenceSearch:
                 self._why[test] = Phrase.DIFFERS_IN_A_COPY(how=how)
         return today
 
-    def _first_alike(self) -> tuple[Checkout, dict[FailedTest, Observation]]:
+    def _first_alike(self) -> tuple[Checkout, _Seen]:
         run, surveyed = self._run, self._surveyed
         base = self._references.today
         seeds: list[int | None] = [*(HASH_SEEDS if surveyed and surveyed.orders_a_set else [1])]
@@ -286,17 +290,16 @@ class ReferenceSearch:
                     break
         return today, seen
 
-    def _on_todays(self, today: Checkout) -> dict[FailedTest, Observation]:
-        """A flaky test among the others could pass for cured, so quick ones are run again."""
+    def _on_todays(self, today: Checkout) -> _Seen:
+        # A flaky test among the others could pass for cured, so quick ones are run again.
         is_quick = sum(test.own_seconds for test in self._tests) < _QUICK
         times = 3 if is_quick and len(self._tests) > 1 else 1
         trial = Trial(today, self._limit(is_near=True), _FIRST_TIMEOUT, times)
         return self._trials.run(trial, self._tests)
 
-    def _are_alike(self, seen: dict[FailedTest, Observation]) -> bool:
+    def _are_alike(self, seen: _Seen) -> bool:
         return all(itertools.starmap(self._is_alike, seen.items()))
 
     def _is_alike(self, test: FailedTest, seen: Observation) -> bool:
-        return (fails_alike(test, seen) and seen.is_steady) or (
-            seen.passed and test.settings.intermittent
-        )
+        is_lucky = seen.passed and test.settings.intermittent
+        return is_lucky or (fails_alike(test, seen) and seen.is_steady)

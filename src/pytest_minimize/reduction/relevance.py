@@ -44,7 +44,7 @@ class Relevance:
                 self._used.update(root / path.relative_to(folder) for path in inside)
 
     def matters(self, name: str, difference: Difference) -> bool:
-        """The test may have looked for a file that is gone, and a child may read anything."""
+        # The test may have looked for a file that is gone, and a child may read anything.
         path = self._revisions.root / name
         is_used = not self._used.isdisjoint([path, *path.parents])
         is_link = bool(difference.then) and path.is_symlink()
@@ -52,7 +52,7 @@ class Relevance:
         return not is_todays and (is_used or is_link or difference.is_gone or self._has_children)
 
     def may_be_a_script(self, name: str) -> bool:
-        """A program that has no guard must not be given an older one to run."""
+        # A program that has no guard must not be given an older one to run.
         is_used = self._revisions.root / name in self._used
         return self.starts_programs and not name.endswith(".py") and not is_used
 
@@ -61,7 +61,7 @@ class Relevance:
         return {name: each for name, each in found if self.matters(name, each)}
 
     def differs_in_what_ran(self, commit: str) -> bool:
-        """A commit cannot pass if it differs only inside functions that the tests never enter."""
+        """Returns whether the commit differs outside the functions that the tests never enter."""
         return any(itertools.starmap(self._differs, self.differences(commit).items()))
 
     def _differs(self, name: str, difference: Difference) -> bool:

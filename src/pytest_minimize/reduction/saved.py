@@ -24,7 +24,7 @@ def saved_reproduction(task: Task) -> Reproduction | Remark | None:
 
 
 def saved_candidate(task: Task, saved: Reproduction | None, baseline: Baseline) -> Candidate | None:
-    """Returns it only if it was made from today's inputs and statements."""
+    """Returns the saved candidate, if it was made from today's inputs and statements."""
     may_be_made_up = bool(baseline.oracle.reference) or baseline.has_rule
     with contextlib.suppress(OSError):
         memos = {memo_of(baseline, True), memo_of(baseline, not may_be_made_up)}

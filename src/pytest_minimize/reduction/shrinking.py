@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..inputs.candidate import Candidate
@@ -76,7 +76,7 @@ class Shrunk:
 
     @property
     def is_smaller(self) -> bool:
-        """To drop what comes after the failure is no gain."""
+        """Whether anything has shrunk. To drop what comes after the failure is no gain."""
         return self.values_moved or _steps_moved(self)
 
     @property
@@ -92,35 +92,18 @@ class Shrunk:
 
 
 def shrink_alone(
-    task: Task,
-    baseline: Baseline,
-    hint: Candidate | None,
-    only: Collection[str],
-    *,
-    needs_variables: bool,
+    task: Task, baseline: Baseline, hint: Candidate | None, *, needs_variables: bool
 ) -> Shrunk | Finding:
-    """A Finding if there is nothing to show."""
-    gate, oracle, original, settings = (
-        baseline.gate,
-        baseline.oracle,
-        baseline.original,
-        task.settings,
-    )
+    """Returns the shrunk test, or a Finding if there is nothing to show."""
+    gate, oracle, original = baseline.gate, baseline.oracle, baseline.original
     if whole := baseline.whole_texts:
         oracle.run_only(lambda candidate: whole.allows(edited_test(gate.best), candidate))
-    failure = task.test.failure
-    code = TestCode(
-        baseline.facts, failure.traceback, settings.keep, guarded=not settings.unguarded
-    )
-    target = Target(
-        Focus(gate, original, edited_test, Scenario),
-        oracle,
-        Movable(code, original.plan),
-        only,
-        read_failure(failure, code),
-        baseline.has_rule,
-    )
-    if (site := target.failing.site) and is_checked_by_an_object(check := code.statement(site)):
+    failure, settings, facts = task.test.failure, task.settings, baseline.facts
+    code = TestCode(facts, failure.traceback, settings.keep, guarded=not settings.unguarded)
+    focus, movable = Focus(gate, original, edited_test, Scenario), Movable(code, original.plan)
+    failing = read_failure(failure, code)
+    target = Target(focus, oracle, movable, settings.only, failing, baseline.has_rule)
+    if (site := failing.site) and is_checked_by_an_object(check := code.statement(site)):
         line = code.functions[site.function].file, check.lineno
         oracle.matcher = replace(oracle.matcher, check_by_an_object=line)
     policy: Policy = with_reference if oracle.reference else without_reference
@@ -149,20 +132,19 @@ def shrink_alone(
 
 
 def _held_back(passes: Passes, original: Candidate, shown: Candidate) -> Iterator[Unshrunk]:
-    """The inputs with data that were not free to shrink."""
+    """Yields the inputs with data that were not free to shrink."""
     target, constraints = passes.target, passes.constraints
     free = names(free_values(target, constraints, literals=False).tree)
-    guarding = target.code.reads(
-        s for s in target.code.steps(shown.plan) if s.site in target.code.patches
-    )
+    code = target.code
+    guarding = code.reads(step for step in code.steps(shown.plan) if step.site in code.patches)
 
     def is_expected(name: str) -> bool:
         return name in shown.files and name in getattr(constraints.expectation, "holders", ())
 
-    for name in inputs_in_use(shown, target.code):
+    for name in inputs_in_use(shown, code):
         is_long = size(resolved(shown.inputs, name)) > _WORTH_REDUCING / 4
         if is_long and name not in shown.changed_from(original) and "inputs" in target.only:
-            if (name in guarding or name in guarding_files(target.code)) and name not in free:
+            if (name in guarding or name in guarding_files(code)) and name not in free:
                 yield Unshrunk(name, Phrase.IS_PROTECTIVE())
             elif constraints.withheld and name in free and not is_expected(name):
                 yield Unshrunk(name, Phrase.COULD_MISLEAD())
@@ -195,13 +177,11 @@ def _judge(task: Task, shrunk: Shrunk, needs_variables: bool) -> Shrunk | Findin
     original, best = baseline.original, shrunk.smallest
     free = names(free_values(passes.target, passes.constraints, literals=False).tree)
     given = [name for name in free if name in original.names]
-    values_moved = shrunk.values_moved
-    is_whole = not shrunk.is_smaller
+    values_moved, is_whole = shrunk.values_moved, not shrunk.is_smaller
     is_controlled = conclusion.standing is not Standing.UNCONTROLLED
     was_cut = not conclusion.complete or not shrunk.is_confirmed
-    if was_cut and (
-        is_whole or not is_controlled or conclusion.result.key == baseline.gate.original.key
-    ):
+    is_the_original = conclusion.result.key == baseline.gate.original.key
+    if was_cut and (is_whole or not is_controlled or is_the_original):
         return shrunk.given_up(cut_short(Unreduced(Status.SKIPPED), task))
 
     remarks = []
@@ -259,13 +239,9 @@ def _has_data(shrunk: Shrunk, given: list[str]) -> bool:
 
 
 def _fails_regardless(shrunk: Shrunk, given: list[str]) -> bool:
-    """Nothing that could be taken away from the test has made it pass."""
-    target, constraints, plan = (
-        shrunk.passes.target,
-        shrunk.passes.constraints,
-        shrunk.smallest.plan,
-    )
-    code, found = target.code, constraints.expectation
+    """Returns whether nothing that could be taken away from the test has made it pass."""
+    target, constraints = shrunk.passes.target, shrunk.passes.constraints
+    code, found, plan = target.code, constraints.expectation, shrunk.smallest.plan
     is_fixed = found is not None and found.kind is ExpectationKind.FIXED
     if target.reruns.last_passing or is_fixed or target.failing.manner is Manner.NOT_REFUSED:
         return False

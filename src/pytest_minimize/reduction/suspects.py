@@ -67,7 +67,7 @@ class Suspects:
         return {*order.earlier} <= {*self.orders.real.earlier, *files}
 
     def saved(self, reproduction: Reproduction | None) -> Scenario | None:
-        """What an earlier run blamed, if all of it came before the test in this run too."""
+        """Returns what an earlier run blamed, if all of it came before the test this time too."""
         if not (reproduction and reproduction.is_order):
             return None
         before = {self._history.items[n]: n for n in self._task.before}
@@ -79,7 +79,7 @@ class Suspects:
         return order if is_the_same and self.could_have_run(order) else None
 
     def find(self, saved: Scenario | None, files: list[Path], *, with_tests: bool) -> Blocks | None:
-        """The likeliest first. `files` are the others that were imported."""
+        """Returns the likeliest order that reproduces. `files` are the other imported ones."""
         real = self.orders.real.earlier if with_tests else ()
         tries: list[Blocks] = [[saved.earlier]] if saved else []
         if real:  # if it is intermittent, every miss would cost many runs
@@ -89,7 +89,7 @@ class Suspects:
         return next(filter(self.reproduces, tries), None)
 
     def _longer_ends(self) -> Iterator[Blocks]:
-        """Of the real order, as blocks: the new tests, and those that were tried.
+        """Yields ever longer ends of the real order, as the new tests and those already tried.
 
         An end holds every cleaner that ran after its polluters, so it blames none that was undone.
         """
@@ -116,7 +116,7 @@ class Suspects:
             wanted = wanted if wanted < total / 2 else 2 * total
 
     def none_found(self, alone: Finding, files: int) -> Finding:
-        """`alone` is what became of the test on its own."""
+        """Returns `alone`, the finding of the test on its own, with what orders were tried."""
         task, real = self._task, len(self.orders.real.earlier)
         reaching = list(filter(None, map(task.run.servers_of, task.before)))
         reason = Reason.NO_ORDER(

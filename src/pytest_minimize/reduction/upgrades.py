@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 
-from ..change.summary import Upgrade
+from ..remarks import Caution, Remark, listed
+from ..runner.invocation import command_line
 from ..runner.revisions import Revisions
 from ..runner.scenario import Observation
-from ..runner.task import FailedTest
-from ..runner.trials import Trial, Trials
 from ..versions.distributions import Package, installed, is_source
 from ..versions.releases import holds_pins, pinned_in
 
@@ -34,21 +32,20 @@ def moved_packages(revisions: Revisions, tried: Sequence[str]) -> dict[Package, 
     return dict(moved.values())
 
 
-def those_that_ran(
-    moved: Mapping[Package, str],
-    control: Observation,
-    trials: Trials,
-    trial: Trial,
-    test: FailedTest,
-) -> list[Upgrade]:
-    """Compiled code cannot be seen to run, so for that an import is enough."""
+def upgrades_that_ran(
+    moved: Mapping[Package, str], control: Observation, rerun: Callable[..., Observation]
+) -> list[Remark]:
+    """Returns a warning that names them, if there are any.
+
+    `rerun` notes the functions that the test enters in the given files.
+    Compiled code cannot be seen to run, so for that an import is enough.
+    """
     imported = {file.replace("\\", "/").rpartition("-packages/")[2] for file in control.modules}
     files = {package: imported & package.sides[1].keys() for package in moved}
     watched = tuple(name for names in files.values() for name in names)
-    seen = trials.run(replace(trial, functions_in=watched), [test])[test] if watched else control
+    seen = rerun(watched) if watched else control
     ran = {file.replace("\\", "/").rpartition("-packages/")[2] for file, _ in seen.functions}
-    return [
-        Upgrade(package.name, old, package.new.version if package.new else None)
-        for package, old in moved.items()
-        if files[package] & ran or not all(map(is_source, files[package]))
-    ]
+    used = [each for each in moved if files[each] & ran or not all(map(is_source, files[each]))]
+    moves = [f"{each.name} ({moved[each]} -> {each.new and each.new.version})" for each in used]
+    option = "--minimize-against=" + ",".join(f"{each.name}=={moved[each]}" for each in used)
+    return [Caution.UPGRADED(moves=listed(moves, 5), option=command_line([option]))] if used else []

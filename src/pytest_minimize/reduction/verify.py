@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,14 +14,15 @@ from ..reproduction.store import Saved, replay_path
 from ..runner.new_pytests import Command
 from ..runner.process import CannotStart
 from ..runner.protocol import Address
+from ..runner.runner import SETBACKS
 from ..runner.scenario import Observation
 from ..runner.spawn import Go
 from ..runner.task import FailedTest, Task
 from ..search.oracle import Stopped, Verdict
-from .chance import find_hash_seed
 from .finding import Unreduced, how_it_ended
 from .oracle import RerunOracle
 
+HASH_SEEDS = range(1, 9)
 _SHARE_OF_A_HANG = 1 / 4  # of the time left
 
 
@@ -35,20 +38,15 @@ def saved_path(test: FailedTest) -> Path:
 
 
 def expect_command(task: Task) -> None:
-    """So that Python and pytest load while the search runs."""
+    """Starts the command's pytest, so that it loads while the search runs."""
     arguments = _replay_arguments(task, saved_path(task.test), optional=False)
     task.launchers.standby.start(Command(task.invocation, arguments))
 
 
 def save_and_verify(
-    task: Task,
-    oracle: RerunOracle,
-    reproduction: Reproduction,
-    tries: int,
-    *,
-    orders_a_set: bool = False,
+    task: Task, oracle: RerunOracle, reproduction: Reproduction, tries: int
 ) -> Verified | Unreduced:
-    """A file that does not reproduce is taken away again."""
+    """Saves the reproduction and runs its command. If that does not reproduce, the file goes."""
     test, invocation = task.test, task.invocation
     saved = Saved(test.settings.directory, Address.of(test.item), test.item.config.rootpath)
     remarks = [Note.UNWRITABLE(folder=test.settings.directory)] if saved.moved else []
@@ -86,12 +84,14 @@ def save_and_verify(
                 raise
             fault = fault_of(version := reproduction)  # its ids are new in every run
         is_open = seed is None and tries == 1 and not reproduction.is_order
-        if is_open and (orders_a_set or (fault and fault.passed)):
-            found = find_hash_seed(task, lambda each: reproduces(run(each)), has_missed=bool(fault))
+        if is_open and (oracle.orders_a_set or (fault and fault.passed)):
+            found = _find_hash_seed(
+                task, lambda each: reproduces(run(each)), has_missed=bool(fault)
+            )
             if found:
-                seed, fault = found.seed, None
+                (seed, notes), fault = found, None
                 saved.write(replace(version, hash_seed=seed), task.run.secrets)
-                remarks += filter(None, [found.note])
+                remarks += notes
     except Stopped:
         fault = None
         remarks.append(Doubt.UNCHECKED_COMMAND(was_interrupted=bool(task.run.interruption.cause)))
@@ -103,6 +103,27 @@ def save_and_verify(
         how = how_it_ended(fault, invocation.folder)
         return Unreduced(Status.INCONCLUSIVE, Reason.NOT_IN_A_NEW_PYTEST(how=how))
     return Verified(saved, invocation.to_type(arguments), tuple(remarks), seed)
+
+
+def _find_hash_seed(
+    task: Task, reproduces: Callable[[int], bool], *, has_missed: bool
+) -> tuple[int, list[Remark]] | None:
+    """Returns a seed with which the command fails, and a note if another one hides the failure.
+
+    `has_missed` says that the command has just passed.
+    """
+    deadline, shows, misses = task.deadline, list[int](), list[int]()
+    end = deadline.elapsed + deadline.left / 2  # the rest is for the files
+    with contextlib.suppress(*SETBACKS):
+        for seed in HASH_SEEDS:
+            (shows if reproduces(seed) else misses).append(seed)
+            if (shows and (misses or has_missed)) or (deadline.elapsed > end and len(misses) != 1):
+                break
+        # A flaky test would also fail with one seed and pass with another, but not each time.
+        if shows and (misses or has_missed):
+            is_steady = all(reproduces(shows[0]) for _ in range(task.settings.repeats))
+            return (shows[0], [Note.HASH_SEED(seed=shows[0])]) if is_steady else None
+    return (shows[0], []) if shows and not has_missed else None
 
 
 def _replay_arguments(task: Task, path: Path, *, optional: bool) -> list[str]:

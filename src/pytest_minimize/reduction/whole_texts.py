@@ -21,7 +21,7 @@ class WholeTexts:
         self._secrets = secrets.found_in(_all_texts(original.values))
 
     def allows(self, best: Candidate, candidate: Candidate) -> bool:
-        """An edit that both loses such a text and makes a new one may have cut it."""
+        """Refuses an edit that both loses such a text and makes a new one, as a cut does."""
         if not (self._secrets or self._short_ones):
             return True
         if self._short_ones and _empties_an_input(best, candidate):
@@ -30,7 +30,7 @@ class WholeTexts:
         return not (after - before and self._count_whole(before) - self._count_whole(after))
 
     def _pieces(self, candidate: Candidate) -> Counter[str]:
-        """Lines, and the words of long ones. A secret of several lines counts as one word."""
+        """Counts lines, and the words of long ones. A secret of several lines is one word."""
         pieces = Counter[str]()
         for text in _all_texts(candidate.values):
             for number, secret in enumerate(self._secrets):
@@ -40,28 +40,21 @@ class WholeTexts:
         return pieces
 
     def _count_whole(self, pieces: Counter[str]) -> Counter[str]:
-        whole = Counter(
-            {p: n for p, n in pieces.items() if self._short_ones and len(p) <= _LONGEST_LINE}
-        )
+        short = {piece: count for piece, count in pieces.items() if len(piece) <= _LONGEST_LINE}
+        whole = Counter(short if self._short_ones else {})
         for mark in map(_mark, range(len(self._secrets))):
             whole[mark] = sum(piece.count(mark) * count for piece, count in pieces.items())
         return whole
 
 
 def inputs_with_secrets(original: Candidate, secrets: Secrets) -> Iterator[str]:
-    """Yields those that could not be saved: a data file holds one, or it has no known source."""
+    """Yields the inputs whose secret cannot be saved: it is in a data file, or has no source."""
     for name in original.names if secrets else ():
         tree = Node("tuple", [resolved(original.inputs, name)])
         parts = secrets.split("\0".join(_all_texts(tree)))
-        in_files = (
-            text
-            for node in nodes(tree)
-            if node.kind in ("file", "folder")
-            for text in _all_texts(node)
-        )
-        if secrets.is_in(
-            "\0".join([*(part for part in parts if isinstance(part, str)), *in_files])
-        ):
+        files = (node for node in nodes(tree) if node.kind in ("file", "folder"))
+        in_files = (text for node in files for text in _all_texts(node))
+        if secrets.is_in("\0".join([*(p for p in parts if isinstance(p, str)), *in_files])):
             yield name
 
 
@@ -77,7 +70,7 @@ def _all_texts(tree: Tree) -> Iterator[str]:
 
 
 def _empties_an_input(best: Candidate, candidate: Candidate) -> bool:
-    """To a script, no name is as good as an empty one."""
+    # To a script, no name is as good as an empty one.
 
     def has_text(each: Candidate, name: str) -> bool:
         return any(_all_texts(resolved(each.inputs, name)))

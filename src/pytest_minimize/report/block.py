@@ -10,14 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..remarks import Status, shortened
+from ..remarks import Status, counted, listed, printable, shortened
 from . import change as changes
 from .causes import Cause, script_hint
-from .code import CodeLines, cut
-from .text import counted, listed, printable
+from .code import LONGEST_NODEID, CodeLines, cut
 
 _MOST_EDITED, _MOST_IN_BRIEF = 12, 12  # lines
-_LONGEST_NODEID = 200  # an id can hold a whole parameter
 _LONGEST_STEP = 76
 
 
@@ -36,10 +34,10 @@ class Block:
         self._cause, self._result = cause, cause.result
         self._verbose, self._quiet = verbosity > 0, verbosity < 0
         nodeid = self._from_here(cause.result.nodeid)
-        self._name = nodeid if self._verbose else shortened(nodeid, _LONGEST_NODEID)
+        self._name = nodeid if self._verbose else shortened(nodeid, LONGEST_NODEID)
 
     def whole(self, failure: str = "") -> Iterator[Styled]:
-        """`failure` is that of the real run, if it is known."""
+        """Yields the whole block. `failure` is that of the real run, if it is known."""
         result = self._result
         if result.change or (result.command and not result.was_small) or self._cause.duplicates:
             yield from self.start(failure)
@@ -70,7 +68,7 @@ class Block:
             yield Styled(f"  to undo: {change.command}", "bold")
 
     def reminder(self) -> Styled:
-        """For an edit that was printed some time ago."""
+        """Returns a line that refers to an edit which was printed some time ago."""
         change = self._result.change
         assert change
         hunk = change.hunks[0] if change.hunks else None
@@ -78,7 +76,7 @@ class Block:
         return Styled(f"{counted(len(self._cause.duplicates) + 1, 'test')}, the {what}", "red")
 
     def test(self, failure: str = "") -> Iterator[Styled]:
-        """With a `failure`, it stands on its own."""
+        """Yields the part about the small test. With a `failure`, it stands on its own."""
         result, verbose = self._result, self._verbose
         yield from self._title("" if failure else "  ", failure)
         if verbose or not result.was_small:

@@ -6,10 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..remarks import Status
+from ..remarks import Status, counted, listed
 from .describe import as_duplicate
 from .result import Result
-from .text import counted, listed
 
 
 @dataclass
@@ -17,12 +16,15 @@ class Cause:
     result: Result
     duplicates: list[Result]
 
+    @property
+    def has_an_answer(self) -> bool:
+        return bool(self.result.command or self.result.change)
+
 
 def merged(results: list[Result]) -> list[Result]:
-    """Of those that several machines found for one cause, the best stands for the others."""
-    ranked = sorted(
-        results, key=lambda r: (list(Status).index(r.status), len(r.caveats), r.size_after)
-    )
+    """Lets the best of the results that several machines found for a cause stand for the rest."""
+    statuses = list(Status)
+    ranked = sorted(results, key=lambda r: (statuses.index(r.status), len(r.caveats), r.size_after))
     best: dict[str, Result] = {}
     replaced: dict[str, Result] = {}
     for result in ranked:
@@ -39,18 +41,12 @@ def merged(results: list[Result]) -> list[Result]:
 
 
 def by_cause(results: list[Result]) -> list[Cause]:
-    """Returns those with an answer first, and among them the widest."""
+    """Returns the causes, first those with an answer, and among them the widest."""
     duplicates = defaultdict(list)
     for result in results:
         duplicates[result.same_as].append(result)
     causes = [Cause(result, duplicates[result.nodeid]) for result in duplicates[None]]
-    return sorted(
-        causes,
-        key=lambda cause: (
-            not (cause.result.command or cause.result.change),
-            -len(cause.duplicates),
-        ),
-    )
+    return sorted(causes, key=lambda cause: (not cause.has_an_answer, -len(cause.duplicates)))
 
 
 def failures_by_change(causes: Iterable[Cause]) -> Counter[str]:
@@ -59,14 +55,10 @@ def failures_by_change(causes: Iterable[Cause]) -> Counter[str]:
 
 
 def tally(causes: list[Cause]) -> str:
-    """A failure that was not tried may have any cause, so it counts as none."""
+    """Counts failures and causes. One that was not tried may have any cause, so it has none."""
     tests = sum(len(cause.duplicates) + 1 for cause in causes)
-    untried = [
-        cause
-        for cause in causes
-        if cause.result.status is Status.SKIPPED
-        and not (cause.result.change or cause.result.was_small)
-    ]
+    skipped = (cause for cause in causes if cause.result.status is Status.SKIPPED)
+    untried = [cause for cause in skipped if not (cause.result.change or cause.result.was_small)]
     left = sum(len(cause.duplicates) + 1 for cause in untried)
     found = f"{counted(tests, 'failure')}, {counted(len(causes) - len(untried), 'cause')}"
     return found + (f"; {left:,} not explained" if left else "")
@@ -91,10 +83,8 @@ def next_steps(result: Result) -> list[str]:
     steps += start
     if result.status is Status.PARTIAL:
         steps.append("Run --minimize again: the search goes on from this reproduction.")
-    if result.regression_test:
-        steps.append(
-            f"Copy {result.regression_test} beside the test, to keep it as a regression test."
-        )
+    if test := result.regression_test:
+        steps.append(f"Copy {test} beside the test, to keep it as a regression test.")
     if result.file and not script:
         steps.append(f"Attach {result.file} to a bug report.")
     return [*steps, *own_state]

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..change.summary import Change, Hunk, Upgrade
-from ..remarks import shortened
-from .text import counted, listed
+from ..remarks import counted, listed, shortened
 
 _LONGEST_SUBJECT = 60
 _MOST_COMMITS = 3
@@ -49,7 +48,7 @@ def diff_lines(change: Change) -> Iterator[str]:
 
 
 def short_lines(change: Change) -> list[str]:
-    """The start of a long diff says nothing, so it gives the files in its place."""
+    """Returns the diff, or just its files if it is long, since its start would say nothing."""
     if len(change.hunks) <= _MOST_HUNKS:
         return list(diff_lines(change))
     places = Counter(hunk.file for hunk in change.hunks)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
-from ..remarks import shortened
+from ..remarks import counted, listed, shortened
 from .result import Earlier, Input, Line, Result
-from .text import counted, listed
 
 _MOST_LINES = 20  # of one value, so that a failure fits on a screen
 _MOST_ESCAPES = 24
@@ -15,7 +14,7 @@ _MOST_STEPS, _LAST_STEPS = 30, 8  # a long result keeps its start, and the line 
 _MOST_EARLIER = 10
 _MOST_WHOLE = 5
 _LONGEST_LINE = 400
-_LONGEST_NODEID = 200  # an id can hold a whole parameter
+LONGEST_NODEID = 200  # an id can hold a whole parameter
 _REMARK_FITS = 76
 
 
@@ -25,7 +24,7 @@ class CodeLines:
         self._verbose, self._is_brief = verbose, is_brief
 
     def paragraphs(self, result: Result, *, is_short: bool = False) -> list[list[str]]:
-        """If it `is_short`, it only names the optional steps, even if it is verbose."""
+        """Returns the code. If it `is_short`, optional steps are only named, even if verbose."""
         is_whole = self._verbose and not is_short
         steps = list(self._steps([s for s in result.steps if is_whole or not s.optional_in]))
         names = list(dict.fromkeys(step.optional_in for step in result.steps if step.optional_in))
@@ -39,7 +38,7 @@ class CodeLines:
         if len(shown) < len(earlier):
             yield f"# {len(earlier) - len(shown):,} more before these; -v prints them all"
         for each in shown:
-            name = each.name if self._verbose else shortened(each.name, _LONGEST_NODEID)
+            name = each.name if self._verbose else shortened(each.name, LONGEST_NODEID)
             yield f"# only after {'importing ' if each.is_file else ''}{name}"
             yield from self._values(each)
             yield from self._steps(each.steps, with_places=True)
@@ -100,5 +99,5 @@ def _first_in_each_file(steps: list[Line]) -> list[int]:
 
 
 def cut(line: str) -> str:
-    """No one reads on in binary data."""
+    """Shortens a line, and much more if it is binary data, in which no one reads on."""
     return shortened(line, _REMARK_FITS if line.count("\\x") > _MOST_ESCAPES else _LONGEST_LINE)

@@ -3,45 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 
-from ..reduction.finding import Finding, RealFailure, Reduced, Removed, Unreduced
-from ..remarks import (
-    Caution,
-    Clue,
-    Detail,
-    Doubt,
-    Note,
-    Phrase,
-    Reason,
-    Remark,
-    RemarkKind,
-    Status,
-    shortened,
-)
+from ..reduction.finding import Finding, RealFailure, Reduced, Reportable, Stretch, Unreduced
+from ..remarks import Caution, Clue, Detail, Doubt, Note, Phrase, Reason, Remark, RemarkKind, Status
+from ..remarks.text import SETTLE, counted, listed, shortened
 from ..reproduction.listing import Listed, ListedInput, ListedTest
 from ..values.inputs import bundle
 from ..values.kinds import databases
 from ..values.source import as_repetition, source_of
 from ..values.tree import Node
-from .result import (
-    Earlier,
-    Explanation,
-    Input,
-    Line,
-    Original,
-    Probe,
-    Reduction,
-    Result,
-    Variable,
-    Whole,
-)
-from .text import counted, listed
-from .wording import asks_for_a_reference, worded
+from .result import Earlier, Explanation, Input, Line, Original, Probe, Result, Variable, Whole
 
 _MOST_MESSAGE_LINES = 12
 _LONGEST_LINE = 200
 _IDLE = (Phrase.EMPTIED, Phrase.NOT_NEEDED, Phrase.IS_CONSTANT, Phrase.LEFT_WHOLE)
+_BY_CHOICE = (Phrase.IS_PROTECTIVE(), Phrase.COULD_MISLEAD())
 # These tell how the search went, and ask nothing of the reader.
 _ASIDES = (
     *(Note.VALUES_WHOLE, Note.STEPS_KEPT, Note.TRY_A_REFERENCE, Note.DISAGREED, Note.ISOLATED),
@@ -51,8 +28,8 @@ _ASIDES = (
 
 def describe(origin: RealFailure, finding: Finding) -> Result:
     def advised(remark: Remark) -> str:
-        text = worded(remark)
-        return "; ".join([text, *advice]) if asks_for_a_reference(text) else text
+        text = str(remark)
+        return "; ".join([text, *advice]) if text.endswith(SETTLE) else text
 
     def said(kind: type[RemarkKind]) -> list[str]:
         return [*{advised(each): 0 for each in finding.remarks if isinstance(each.kind, kind)}]
@@ -60,60 +37,49 @@ def describe(origin: RealFailure, finding: Finding) -> Result:
     kinds = {each.kind for each in finding.remarks}
     clone = kinds & {Note.SHALLOW, Note.PARTIAL_CLONE}
     warned = {Caution.NO_REFERENCE, Caution.NO_TIME_FOR_A_REFERENCE, Caution.UPGRADED}
-    advice = [] if clone or kinds & warned else [worded(Phrase.NAME_A_REFERENCE())]
+    advice = [] if clone or kinds & warned else [str(Phrase.NAME_A_REFERENCE())]
     if isinstance(finding, Unreduced):  # whose notes only -v prints
-        advice += (worded(kind()) for kind in clone)
+        advice += (str(kind()) for kind in clone)
 
     test = _earlier(finding.test)
+    later = (each for each in finding.remarks if each.kind is Clue.PASSES_AFTER)
     result = Result(
         origin.nodeid,
         finding.status,
         advised(finding.reason) if finding.reason else None,
+        **{each.name: getattr(finding, each.name) for each in fields(Reportable)},
         caveats=said(Doubt),
-        same_as=finding.same_as,
         earlier=list(map(_earlier, finding.earlier)),
-        passes_after=[
-            n for r in finding.remarks if r.kind is Clue.PASSES_AFTER for n in r.facts["names"]
-        ],
+        passes_after=[name for each in later for name in each.facts["names"]],
         left_whole=[
-            Whole(
-                _plain_name(each.what),
-                worded(each.why) if isinstance(each.why, Remark) else each.why,
-                each.why in (Phrase.IS_PROTECTIVE(), Phrase.COULD_MISLEAD()),
-            )
-            for each in finding.left_whole
+            Whole(_plain_name(what), str(why), why in _BY_CHOICE)
+            for what, why, _ in finding.left_whole
         ],
-        size_before=finding.size_before,
-        size_after=finding.size_after,
-        reruns=finding.reruns,
-        seconds=finding.seconds,
         original=Original(origin.file, origin.line, origin.seconds),
         root=origin.root,
         start=origin.start,
         failure=origin.failure,
-        was_small=finding.is_for(Reason.NOTHING_TO_REDUCE, Reason.NO_SMALLER)
-        and not finding.left_whole,
         imports=test.imports,
         inputs=test.inputs,
         steps=test.steps,
         explanation=_explanation(finding),
-        change=finding.change,
-        library_script=finding.library_script,
         notes=said(Note),
         asides=[advised(each) for each in finding.remarks if each.kind in _ASIDES],
         warnings=said(Caution),
         details=said(Detail),
-        cause=finding.cause,
     )
-    return _with_reproduction(result, finding) if isinstance(finding, Reduced) else result
+    if isinstance(finding, Reduced):
+        return _with_reproduction(result, finding)
+    is_small = finding.is_for(Reason.NOTHING_TO_REDUCE, Reason.NO_SMALLER)
+    return replace(result, was_small=is_small and not finding.left_whole)
 
 
 def as_duplicate(result: Result, first: Result) -> Result:
-    """What is left of a result once that of another machine stands for it."""
+    """Returns what is left of a result once that of another machine stands for it."""
     return Result(
         result.nodeid,
         Status.DUPLICATE,
-        worded(Reason.SAME_FAILURE(first=first.nodeid)),
+        str(Reason.SAME_FAILURE(first=first.nodeid)),
         same_as=first.nodeid,
         earlier=[Earlier(each.name, each.is_file) for each in result.earlier],
         reruns=result.reruns,
@@ -127,38 +93,24 @@ def as_duplicate(result: Result, first: Result) -> Result:
 
 
 def with_caution(result: Result, caution: Remark) -> Result:
-    return replace(result, warnings=[*result.warnings, worded(caution)])
+    return replace(result, warnings=[*result.warnings, str(caution)])
 
 
 def _with_reproduction(result: Result, found: Reduced) -> Result:
     lines = f"{found.failure.exception}: {found.failure.message}".removesuffix(": ").split("\n")
-    reductions = [
-        Reduction(
-            listed([*each.inputs, *(["steps"] if each.with_steps else [])]), each.before, each.after
-        )
-        for each in found.stretches
-    ]
-    dropped = _dropped(found.removed)
+    dropped, stretches = _dropped(found), found.stretches
     if 0 < (tests := sum(not each.is_file for each in found.earlier)) < found.earlier_tests:
         dropped = f"{found.earlier_tests:,} -> {counted(tests, 'earlier test')}"
-        reductions = [Reduction("earlier tests", found.size_before, found.size_after)]
+        stretches = [Stretch("earlier tests", found.size_before, found.size_after)]
     return replace(
         result,
         original=replace(result.original, parts=found.parts, depth=found.depth),
-        command=found.command,
         failure=found.headline,
         expected=_expected(found),
         actual="\n".join(shortened(line, _LONGEST_LINE) for line in lines[:_MOST_MESSAGE_LINES]),
-        was_small=found.was_small,
         dropped=dropped,
         passes_without=list(map(_line, found.passes_without)),
-        reductions=reductions,
-        requirements=found.requirements,
-        reference=found.reference,
-        commit=found.commit,
-        replay=found.replay,
-        file=found.file,
-        regression_test=found.regression_test,
+        stretches=stretches,
         file_hint="" if found.runs_anywhere else "copy it beside the test to run it",
     )
 
@@ -169,8 +121,8 @@ def _expected(found: Reduced) -> str:
     return "the test passes, as it does on its own" if found.earlier else "no exception"
 
 
-def _dropped(removed: Removed) -> str:
-    counts = []
+def _dropped(found: Reduced) -> str:
+    removed, counts = found.removed, []
     if removed.steps_after != removed.steps_before:
         counts.append(f"{removed.steps_before:,} -> {counted(removed.steps_after, 'step')}")
     if removed.fixtures:
@@ -187,7 +139,7 @@ def _earlier(test: ListedTest) -> Earlier:
 
 
 def _line(line: Listed) -> Line:
-    return Line(line.code, line.place, worded(line.remark) if line.remark else "", line.optional_in)
+    return Line(line.code, line.place, str(line.remark) if line.remark else "", line.optional_in)
 
 
 def _input(value: ListedInput) -> Input:
@@ -195,17 +147,12 @@ def _input(value: ListedInput) -> Input:
     if contents[:1] == [f"# {_plain_name(value.name)} (utf-8) holds:"]:
         del contents[0]  # the line above says so
     code = None if value.code is None else "\n".join(filter(None, [value.code, *contents]))
-    return Input(
-        _plain_name(value.name),
-        worded(value.change),
-        code,
-        value.change.kind is Phrase.UNCHANGED,
-        value.change.kind in _IDLE,
-    )
+    name, kind = _plain_name(value.name), value.change.kind
+    return Input(name, str(value.change), code, kind is Phrase.UNCHANGED, kind in _IDLE)
 
 
 def _plain_name(name: str) -> str:
-    """Of an input, which may be a file."""
+    """Returns the name of an input as the user knows it. It may be that of a file."""
     return name.removeprefix("./").replace("%23", "#") or name
 
 
@@ -232,14 +179,14 @@ def _explanation(finding: Finding) -> Explanation:
         return [each for each in finding.remarks if each.kind is kind]
 
     def trial(clue: Remark) -> Probe:
-        return Probe(worded(clue.facts["change"]), worded(clue.facts["outcome"]))
+        return Probe(str(clue.facts["change"]), str(clue.facts["outcome"]))
 
     return Explanation(
         essential=list(dict.fromkeys(map(trial, of(Clue.ESSENTIAL)))),
-        not_needed=[*map(worded, of(Clue.UNNEEDED_VARIABLES)), *_tried_without(finding)],
-        nearest_passing=list(map(worded, of(Clue.NEAR_NUMBER))),
+        not_needed=[*map(str, of(Clue.UNNEEDED_VARIABLES)), *_tried_without(finding)],
+        nearest_passing=list(map(str, of(Clue.NEAR_NUMBER))),
         environment=[Variable(**clue.facts) for clue in of(Clue.VARIABLE)],
-        surroundings=list(map(worded, of(Clue.TIME_ZONE) + of(Clue.LOCALE) + of(Clue.MOMENT))),
+        surroundings=list(map(str, of(Clue.TIME_ZONE) + of(Clue.LOCALE) + of(Clue.MOMENT))),
     )
 
 
@@ -252,7 +199,7 @@ def _tried_without(finding: Finding) -> Iterator[str]:
         elif value.change.kind is Phrase.NOT_NEEDED:
             yield f"tried without {value.name}"
         elif value.change.kind is Phrase.SHRANK:
-            yield f"tried with less of {value.name}: {worded(value.change)}"
+            yield f"tried with less of {value.name}: {value.change!s}"
     before, after, fixtures = finding.removed[:3]
     if before > after:
         yield f"tried without {before - after:,} of {counted(before, 'step')}"

@@ -9,14 +9,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from ..remarks import shortened
+from ..remarks import printable, shortened
 from ..versions.git import Git
 from ..versions.patch import line_in
 from . import markdown
 from .block import as_text
 from .causes import Cause, failures_by_change
 from .result import Result
-from .text import printable
 
 _MOST_ANNOTATIONS = 10  # of one level, in one step
 _MOST_HUNKS = 2  # of one change
@@ -31,13 +30,11 @@ class GitHub:
         self._summary = environment.get("GITHUB_STEP_SUMMARY")
         self._workspace = Path(environment.get("GITHUB_WORKSPACE") or root)
         self._root, self._environment = root, environment
-        self._is_a_merge = bool(
-            re.fullmatch(r"refs/pull/\d+/merge", environment.get("GITHUB_REF", ""))
-        )
+        self._is_a_merge = re.fullmatch(r"refs/pull/\d+/merge", environment.get("GITHUB_REF", ""))
 
     @contextlib.contextmanager
     def commands_stopped(self, write_line: Callable[[str], None]) -> Iterator[None]:
-        """Meanwhile, the runner obeys nothing that is printed."""
+        """Keeps GitHub's runner from obeying anything that is printed meanwhile."""
         token = os.urandom(16).hex()
         if self.is_running:
             write_line(f"::stop-commands::{token}")
@@ -48,12 +45,12 @@ class GitHub:
                 write_line(f"::{token}::")
 
     def annotations(self, causes: list[Cause]) -> Iterator[str]:
-        """As notices, since other plugins spend the quota for errors on the failures."""
+        """Yields notices, since other plugins spend the quota for errors on the failures."""
         notices = itertools.chain(self._on_changed_lines(causes), map(self._on_a_test, causes))
         return itertools.islice(notices, _MOST_ANNOTATIONS if self.is_running else 0)
 
     def _on_changed_lines(self, causes: list[Cause]) -> Iterator[str]:
-        """These show in the diff of a pull request. A package's lines are not in it."""
+        """Yields notices for the diff of a pull request. A package's lines are not in it."""
         counts, seen = failures_by_change(causes), set[str]()
         for cause in causes:
             change = cause.result.change
@@ -73,8 +70,7 @@ class GitHub:
     def _notice(self, name: str, line: int, title: str, cause: Cause) -> str:
         file = self._root / name
         if self._is_a_merge:  # the job has checked that out, but annotations go on the head
-            git = Git(self._root, self._environment, lambda: None)
-            line = line_in(git, "HEAD^2", name, line)
+            line = line_in(Git(self._root, self._environment, lambda: None), "HEAD^2", name, line)
         with contextlib.suppress(ValueError):
             file = file.resolve().relative_to(self._workspace.resolve())
         place = f"file={_property(file.as_posix())},line={line}"
@@ -91,7 +87,7 @@ class GitHub:
 
 
 def _message(cause: Cause) -> str:
-    """If it has to be cut, the caveats and the command stay."""
+    """Returns the text of an annotation. If it has to be cut, caveats and command stay."""
     if len(_escaped(text := as_text(cause))) <= _LONGEST_MESSAGE:
         return text
     kept = (*(f"caveat: {caveat}" for caveat in cause.result.caveats), cause.result.command or "")

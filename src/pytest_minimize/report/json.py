@@ -39,7 +39,7 @@ def entry(result: Result) -> dict[str, Any]:
         "seconds": round(result.seconds, 3),
         "failure": result.failure,
         "original": asdict(result.original) | {"seconds": round(result.original.seconds, 3)},
-        "reductions": list(map(asdict, result.reductions)),
+        "reductions": list(map(asdict, result.stretches)),
         "reproduction": _reproduction(result) if result.command else None,
         "explanation": asdict(result.explanation) | _older_fields(result),
         "notes": list(result.notes),
@@ -62,12 +62,8 @@ def _reproduction(result: Result) -> dict[str, Any]:
 
 
 def _older_fields(result: Result) -> dict[str, Any]:
-    """Programs may still read these. What `put_back` says, the unchanged test has shown."""
+    """Returns fields that programs may still read. The unchanged test has shown `put_back`."""
     whole = {"change": "with all that was removed put back", "outcome": "fails in the same way"}
-    empty: dict[str, Any] = {
-        "pattern": None,
-        "sibling": None,
-        "from_sibling": [],
-        "where_to_look": [],
-    }
-    return {"put_back": whole if result.command else None, **empty}
+    put_back = whole if result.command else None
+    empty: dict[str, Any] = {"from_sibling": [], "where_to_look": []}
+    return {"put_back": put_back, "pattern": None, "sibling": None, **empty}

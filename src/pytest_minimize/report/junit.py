@@ -9,11 +9,11 @@ from pathlib import Path
 
 from ..observe.secrets import MASK
 from ..paths import write_atomically
+from ..remarks import printable
 from .block import as_text
 from .causes import Cause, by_cause
 from .change import diff_lines, heading
 from .result import Result
-from .text import printable
 
 _Failed = dict[tuple[str | None, str | None], list[ET.Element]]  # by class name and name
 _DECLARATION = '<?xml version="1.0" encoding="utf-8"?>'
@@ -27,7 +27,7 @@ def amend(
     *,
     properties: bool,
 ) -> None:
-    """`names_of` gives the class name and name under which a test stands in the file."""
+    """Adds the results to the file. `names_of` gives a test's class name and name in it."""
     root = ET.parse(path).getroot()
     failed: _Failed = {}
     for case in root.iter("testcase"):
@@ -47,7 +47,7 @@ def amend(
 
 
 def _cases(failed: _Failed, classname: str, name: str) -> list[ET.Element]:
-    """A secret in the id of a case is masked in our results, but not in pytest's file."""
+    # A secret in the id of a case is masked in our results, but not in pytest's file.
     if (classname, name) in failed or MASK not in name:
         return failed.get((classname, name), [])
     pattern = ".+".join(map(re.escape, name.split(MASK)))

@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..change.summary import Change
-from ..remarks import shortened
+from ..remarks import counted, printable, shortened
 from . import change as changes
 from .causes import Cause, by_cause, next_steps, tally
 from .code import CodeLines
 from .result import Explanation, Result
-from .text import counted, printable
 
 _MOST_ROWS = 50
 _MOST_DUPLICATES = 20
@@ -20,7 +19,7 @@ _SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#]")
 
 
 def render(results: list[Result], most_bytes: int | None = None) -> str:
-    """With a limit, causes that do not fit are left out whole."""
+    """Returns the report. With a limit, causes that do not fit are left out whole."""
     causes = by_cause(results)
     sections = [_joined(_overview(causes))]
     room = most_bytes - len(sections[0].encode()) - 200 if most_bytes else None
@@ -45,22 +44,16 @@ def _overview(causes: list[Cause]) -> Iterator[str]:
         yield "No failure was minimized."
         return
     yield f"{tally(causes)}."
-    yield _table(
-        ("Test", "Tests", "Status", "Failure"),
-        (
-            (
-                _cell(result.nodeid),
-                f"{len(cause.duplicates) + 1:,}",
-                f"{result.status}, with a caveat" if result.caveats else result.status,
-                _cell(result.failure)
-                + ("" if result.command else f" {_text(result.reason or '')}"),
-            )
-            for cause in causes[:_MOST_ROWS]
-            for result in [cause.result]
-        ),
-    )
+    yield _table(("Test", "Tests", "Status", "Failure"), map(_row, causes[:_MOST_ROWS]))
     if len(causes) > _MOST_ROWS:
         yield f"The JSON report lists the other {len(causes) - _MOST_ROWS:,}."
+
+
+def _row(cause: Cause) -> Sequence[str]:
+    result = cause.result
+    status = f"{result.status}, with a caveat" if result.caveats else result.status
+    failure = _cell(result.failure) + ("" if result.command else f" {_text(result.reason or '')}")
+    return _cell(result.nodeid), f"{len(cause.duplicates) + 1:,}", status, failure
 
 
 def _section(cause: Cause, *, verbose: bool) -> Iterator[str]:
@@ -76,10 +69,8 @@ def _section(cause: Cause, *, verbose: bool) -> Iterator[str]:
     yield from _evidence(result)
     if result.command:
         yield from _process(result)
-    if cause.duplicates:
-        names = [
-            _code(shortened(d.nodeid, _LONGEST_CELL)) for d in cause.duplicates[:_MOST_DUPLICATES]
-        ]
+    if shown := cause.duplicates[:_MOST_DUPLICATES]:
+        names = [_code(shortened(each.nodeid, _LONGEST_CELL)) for each in shown]
         rest = len(cause.duplicates) - len(names)
         yield f"### {counted(len(cause.duplicates), 'more test')} with this cause"
         yield ", ".join(names) + (f" and {rest:,} more" if rest else "")
@@ -128,9 +119,7 @@ def _change(change: Change, verbose: bool) -> Iterator[str]:
 def _evidence(result: Result) -> Iterator[str]:
     found = result.explanation
     rows = [(_cell(trial.change), _text(trial.outcome)) for trial in found.essential]
-    rows += (
-        (_cell(f"with {value}"), "passes (the nearest tried)") for value in found.nearest_passing
-    )
+    rows += ((_cell(f"with {v}"), "passes (the nearest tried)") for v in found.nearest_passing)
     facts = [f"It needs the environment variable {_code(v.setting)}" for v in found.environment]
     facts += (_text(fact[0].upper() + fact[1:]) for fact in found.surroundings)
     if later := result.passes_after:
@@ -164,10 +153,7 @@ def _process(result: Result) -> Iterator[str]:
             *map(_text, filter(None, [result.reason, *result.notes])),
         ]
     )
-    if result.reductions:
-        rows = (
-            (_cell(each.what), f"{each.before:,}", f"{each.after:,}") for each in result.reductions
-        )
+    if rows := [(_cell(s.what), f"{s.before:,}", f"{s.after:,}") for s in result.stretches]:
         yield _table(("What shrank", "From", "To"), rows)
 
 
@@ -199,7 +185,7 @@ def _code(text: str) -> str:
 
 
 def _cell(text: str) -> str:
-    """A bar ends a cell even inside a code span, and renderers differ on how to escape it."""
+    # A bar ends a cell even inside a code span, and renderers differ on how to escape it.
     text = shortened(text, _LONGEST_CELL)
     return _text(text) if "|" in text else _code(text)
 

@@ -10,8 +10,7 @@ import typing
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..change.summary import Change
-from ..reduction.finding import LibraryScript, Requirements
+from ..reduction.finding import Reportable
 from ..remarks import Status
 
 _fields = functools.cache(typing.get_type_hints)
@@ -65,15 +64,6 @@ class Original:
 
 
 @dataclass(frozen=True)
-class Reduction:
-    """A stretch of the search in which the same things shrank."""
-
-    what: str
-    before: int
-    after: int
-
-
-@dataclass(frozen=True)
 class Probe:
     """One change to the reproduction that was run, and how the test ended."""
 
@@ -93,32 +83,24 @@ class Variable:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Nothing here is inferred: each entry stands for reruns."""
+    """The hints about a failure. Nothing here is inferred: each entry stands for reruns."""
 
     essential: list[Probe] = field(default_factory=list)
     not_needed: list[str] = field(default_factory=list)
     nearest_passing: list[str] = field(default_factory=list)
     environment: list[Variable] = field(default_factory=list)
-    surroundings: list[str] = field(
-        default_factory=list
-    )  # the time zone, locale or day that it needs
+    surroundings: list[str] = field(default_factory=list)  # a time zone, a locale or a day
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Reportable):
     nodeid: str
     status: Status = Status.ERROR
     reason: str | None = None
     caveats: list[str] = field(default_factory=list)
-    same_as: str | None = None
     earlier: list[Earlier] = field(default_factory=list)
     passes_after: list[str] = field(default_factory=list)  # tests that ran later
     left_whole: list[Whole] = field(default_factory=list)
-    command: str | None = None
-    size_before: int = 0
-    size_after: int = 0
-    reruns: int = 0
-    seconds: float = 0.0
 
     original: Original = field(default_factory=Original)
     root: str = ""  # pytest's
@@ -129,25 +111,14 @@ class Result:
     imports: list[str] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
     steps: list[Line] = field(default_factory=list)  # in the order that they run
-    was_small: bool = False  # nothing went but what comes after the failure
     dropped: str = ""  # how many steps and which fixtures went
     passes_without: list[Line] = field(default_factory=list)
-    reductions: list[Reduction] = field(default_factory=list)
-    requirements: Requirements | None = None
     explanation: Explanation = field(default_factory=Explanation)
-    reference: str | None = None  # where the reproduction passes
-    commit: str | None = None  # which that stands for
-    change: Change | None = None
-    library_script: LibraryScript | None = None
-    replay: str | None = None  # the name of the saved file
-    file: str | None = None  # the standalone one
     file_hint: str = ""
-    regression_test: str | None = None  # to be copied beside the test
     notes: list[str] = field(default_factory=list)  # what happened on the way
     asides: list[str] = field(default_factory=list)  # those of the notes that are only for -v
     warnings: list[str] = field(default_factory=list)  # an option that had no effect, and why
     details: list[str] = field(default_factory=list)  # for -v
-    cause: str | None = None  # results that share it are duplicates, on whichever machine
 
     @property
     def passes_on(self) -> str:
@@ -161,7 +132,7 @@ class Result:
 
 
 def to_text(results: list[Result]) -> str:
-    """ASCII, since xdist aborts the run on anything that it cannot send."""
+    """Returns JSON in ASCII, since xdist aborts the run on anything that it cannot send."""
     return json.dumps(results, default=vars)
 
 

@@ -15,7 +15,7 @@ _FEW_ALIKE = 3
 
 
 class Screen:
-    """It remembers what it has shown, so that nothing is shown twice."""
+    """Lays out the summary, and remembers what it has shown so that nothing comes twice."""
 
     def __init__(self, verbosity: int, *, can_erase: bool) -> None:
         """With `can_erase`, an edit stays in a `preview` until its whole block takes its place."""
@@ -28,7 +28,7 @@ class Screen:
         self._is_open = False  # the last thing printed was an edit
 
     def change(self, results: list[Result]) -> Iterator[Styled]:
-        """The first of the `results` is the one for which the change was found."""
+        """Shows a change, which was found for the first of the `results`."""
         if (change := results[0].change) and change.identity not in self._edits:
             self._edits[change.identity] = Cause(results[0], results[1:])
             yield from () if self._can_erase else self.settled()
@@ -52,7 +52,7 @@ class Screen:
         """Yields all that is yet to be shown of the run's causes."""
         count, is_first = [Styled(tally(causes), "bold")] * (len(causes) > 1), not self._has_begun
         yield from [*self._next(), *count] if count and is_first else ()
-        answers = [cause for cause in causes if cause.result.command or cause.result.change]
+        answers = [cause for cause in causes if cause.has_an_answer]
         for position, cause in enumerate(answers):
             is_whole = self._verbosity > 0 or position < _MOST_IN_FULL or cause.result.change
             yield from self._block(cause, None if is_whole else -1)

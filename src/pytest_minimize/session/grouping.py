@@ -55,7 +55,7 @@ def _mixed(members: list[FailedTest]) -> list[FailedTest]:
 
 
 def _by_words(key: str, members: list[FailedTest]) -> list[Group]:
-    """A word that a test's own parameters hold is a value, not a part of the error."""
+    """Splits a group by its messages, less the words that a test's own parameters hold."""
     differ = len({_words(test.failure.signature) for test in members}) > 1
     common = frozenset.intersection(*(_words(test.failure.signature) for test in members))
     groups = defaultdict(list)
@@ -79,14 +79,12 @@ def _cost(test: FailedTest) -> tuple[int, int, int]:
 
 
 def _place(test: FailedTest) -> tuple[str, bool]:
-    """A key that holds in any checkout, and whether it is the test code itself that failed."""
+    """Returns a key that holds in any checkout, and whether the test code itself failed."""
     failure, root = test.failure, test.item.config.rootpath
     assert failure.signature
     is_test_code = SourceIndex(test.item).is_test_code
     frames = failure.signature.frames
-    own = [
-        n for n, frame in enumerate(frames) if is_test_code(frame.file) or _is_example(frame, test)
-    ]
+    own = [n for n, f in enumerate(frames) if is_test_code(f.file) or _is_example(f, test)]
     beyond = [f for f in frames[max(own, default=-1) + 1 :] if not ASSERTING.search(f.file)]
     is_library_call = all(is_standard(frame.file) for frame in beyond)
     is_check = failure.exception in ("AssertionError", "Failed")
@@ -100,7 +98,7 @@ def _place(test: FailedTest) -> tuple[str, bool]:
 
 
 def _death(signature: Signature, frames: list[Frame], root: Path) -> object:
-    """The exception, where the code under test let it out, and what was behind it."""
+    """Returns the exception, where the code under test let it out, and what was behind it."""
     ours = [n for n, frame in enumerate(frames) if not is_installed(frame.file)]
     ours = ours or [n for n, frame in enumerate(frames) if not is_standard(frame.file)]
     start = max(ours, default=0)
@@ -116,7 +114,7 @@ def _death(signature: Signature, frames: list[Frame], root: Path) -> object:
 
 @functools.lru_cache(1024)
 def _raises_for_others(frame: Frame) -> bool:
-    """All that its function does is to raise, so it is the caller that tells causes apart."""
+    """Returns whether its function only raises, so that the caller tells causes apart."""
     try:
         functions = parsed(Path(frame.file).read_bytes()).functions.values()
     except (OSError, SyntaxError, ValueError, RecursionError):
@@ -129,9 +127,8 @@ def _raises_for_others(frame: Frame) -> bool:
     if isinstance(first, ast.If) and isinstance(first.test, ast.Name | ast.UnaryOp) and not rest:
         first, *rest = [*first.body, *first.orelse]  # it is told whether to raise
     *before, last = first, *rest
-    return isinstance(last, ast.Raise | ast.Assert) and all(
-        isinstance(s, ast.Assign) for s in before
-    )
+    only_prepares = all(isinstance(each, ast.Assign) for each in before)
+    return only_prepares and isinstance(last, ast.Raise | ast.Assert)
 
 
 def _is_example(frame: Frame, test: FailedTest) -> bool:

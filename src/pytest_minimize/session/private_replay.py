@@ -21,7 +21,7 @@ from ..guard.rules import Rules
 from ..guard.servers import Servers
 from ..options import disposable_setting, run_settings
 from ..paths import make_temp
-from ..report.text import listed, printable
+from ..remarks import listed, printable
 from ..reproduction.file import Reproduction
 from ..runner.launchers import protection_for
 from ..runner.reaper import removing
@@ -33,14 +33,13 @@ class PrivateReplay:
     """A plugin. It watches only the tests and their fixtures, so other plugins' reports stay."""
 
     def __init__(self, config: pytest.Config, reproduction: Reproduction) -> None:
-        """Made before the first conftest loads, since that may open a database."""
+        # Made before the first conftest loads, since that may open a database.
         self._config, self._temp = config, make_temp()
         self._removal = contextlib.ExitStack()
         self._removal.enter_context(removing(self._temp))  # the test may crash this process
         servers = Servers.of_this_machine(time.time_ns())
-        protection = protection_for(
-            config, run_settings(config, config.known_args_namespace), servers
-        )
+        settings = run_settings(config, config.known_args_namespace)
+        protection = protection_for(config, settings, servers)
         # What a polluter leaves would go on breaking its victim, so even its new files are copies.
         rules = Rules.inside(self._temp, protection._replace(native=reproduction.native))
         self._guard = Guard(rules._replace(logs_in=(), copies_new_files=reproduction.is_order))
@@ -60,7 +59,7 @@ class PrivateReplay:
         return value
 
     def begin(self, scratch: Sequence[Path]) -> None:
-        """Once the tests are collected."""
+        """Gets ready for the tests, once they are collected."""
         self._while_importing.close()
         files = self._guard.files
         folders = (*files.rules.scratch, *map(os.path.realpath, scratch))
@@ -69,24 +68,15 @@ class PrivateReplay:
             self._while_importing.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
             tempfile.tempdir = str(self._temp)
 
-    def _guarded(self) -> Generator[None, object, object]:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self) -> Generator[None, object, object]:
         try:
             with self._guard.watching(None):
                 return (yield)
         finally:
             self._servers |= self._guard.seen.servers
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_setup(self) -> Generator[None, object, object]:
-        return (yield from self._guarded())
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_call(self) -> Generator[None, object, object]:
-        return (yield from self._guarded())
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_teardown(self) -> Generator[None, object, object]:
-        return (yield from self._guarded())
+    pytest_runtest_call = pytest_runtest_teardown = pytest_runtest_setup
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         with events.unheard:

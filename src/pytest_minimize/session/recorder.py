@@ -74,7 +74,7 @@ class Recorder:
     def pytest_runtestloop_innermost(
         self, session: pytest.Session
     ) -> Generator[None, object, object]:
-        """Fork here, so that runners have all that other plugins set up around the tests."""
+        """Forks here, so that runners have all that other plugins set up around the tests."""
         self._run.launchers.prepare(session)
         session.config.pluginmanager.register(self._draws)
         try:
@@ -159,7 +159,7 @@ class Recorder:
             raise self._teardown_error
 
     def _note_a_slow_set_up(self, seconds: float) -> None:
-        """Puts it down to the higher-scoped fixtures that are new, if there are any."""
+        """Puts the time down to the higher-scoped fixtures that are new, if there are any."""
         chains = internals.fixture_definitions(self._history.items[-1]).items()
         shared = {name for name, chain in chains if chain[-1].scope != "function"}
         if new := frozenset(shared.difference(*self._history.set_ups)):

@@ -22,7 +22,7 @@ from ..inputs.variation import Invalid, Variation
 from ..observe.clock import at_that_moment, can_set_the_clock
 from ..observe.generators import SameDraws
 from ..options import run_settings
-from ..report.text import printable
+from ..remarks import printable
 from ..reproduction.alignment import Alignment
 from ..reproduction.file import Reproduction, Unreadable, load
 from ..runner.invocation import HASH_SEED, Invocation
@@ -50,7 +50,7 @@ _OVERRULED = {
 
 class ReplayPlugin:
     def __init__(self, config: pytest.Config, file: str, *, is_checked: bool) -> None:
-        """Made before the first conftest loads, since the test's place decides which do.
+        """Has to run before the first conftest loads, since the test's place decides which do.
 
         `is_checked` says that a run of ours has started this one, and guards it.
         """
@@ -90,7 +90,7 @@ class ReplayPlugin:
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_cmdline_main")
     def pytest_cmdline_main_with_its_seed(self, config: pytest.Config) -> int | None:
-        """Python takes its seed only as it starts, and shells differ in how to give one."""
+        """Starts pytest again with the hash seed, which shells differ in how to give to Python."""
         seed = self._reproduction.hash_seed
         if seed is None or self._is_checked or self._environment.get(HASH_SEED) == str(seed):
             return None
@@ -105,9 +105,8 @@ class ReplayPlugin:
 
     def pytest_report_header(self) -> str:
         seed = self._reproduction.hash_seed
-        return f"minimize: replaying {self._file}" + (
-            "" if seed is None else f" with {HASH_SEED}={seed}"
-        )
+        with_seed = "" if seed is None else f" with {HASH_SEED}={seed}"
+        return f"minimize: replaying {self._file}{with_seed}"
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -186,7 +185,7 @@ class ReplayPlugin:
 
 
 def _scratch_folders(config: Any) -> list[Path]:
-    """Where pytest and Hypothesis keep files of their own."""
+    """Returns where pytest and Hypothesis keep files of their own."""
     cache = [config.rootpath / config.getini("cache_dir")] if hasattr(config, "cache") else []
     numbered = Path(tempfile.gettempdir()).glob("pytest-of-*")
     return [*internals.temp_roots(config), *numbered, *cache, Path(".hypothesis").absolute()]

@@ -40,7 +40,7 @@ _GENERATED = ("Falsifying example", "Failing test case")
 
 
 class Audience(Protocol):
-    """It hears of results before the run is over. The first of each list stands for the others."""
+    """Whoever hears of results during the run. The first of each list stands for the others."""
 
     def show_change(self, results: list[Result]) -> None: ...
 
@@ -57,9 +57,7 @@ def minimize_all(failed: list[FailedTest], run: Run, audience: Audience) -> list
         return schedule.results(failed)
     except Exception:  # a fault of ours must not change pytest's exit code
         error = fault(Reason.FAULT, traceback.format_exc())
-        return run.secrets.masked(
-            [describe(RealFailure(test.item.nodeid), error) for test in failed]
-        )
+        return run.secrets.masked([describe(RealFailure(t.item.nodeid), error) for t in failed])
 
 
 def interrupted(failed: list[FailedTest]) -> list[Result]:
@@ -68,7 +66,7 @@ def interrupted(failed: list[FailedTest]) -> list[Result]:
 
 
 def _not_worth_a_rerun(test: FailedTest) -> Unreduced | None:
-    item, settings, failure = test.item, test.settings, test.failure
+    item, config, settings, failure = test.item, test.item.config, test.settings, test.failure
     titles = [note.partition("\n")[0] for note in failure.notes]
     if settings.opted_out:
         reason = Reason.OPTED_OUT()
@@ -78,9 +76,7 @@ def _not_worth_a_rerun(test: FailedTest) -> Unreduced | None:
         reason = Reason.NOT_A_FUNCTION()
     elif settings.match and not Matcher([failure], settings.match).has_wanted_message(failure):
         reason = Reason.OTHER_MESSAGE(pattern=settings.match.pattern)
-    elif settings.isolation == "none" and any(
-        item.config.getoption(m, None) for m in _UPDATE_MODES
-    ):
+    elif settings.isolation == "none" and any(config.getoption(m, None) for m in _UPDATE_MODES):
         reason = Reason.UPDATES_SNAPSHOTS()
     elif is_hypothesis_test(item) and not any("explicit example" in title for title in titles):
         found = (note.partition(": ")[2] for note in failure.notes if note.startswith(_GENERATED))
@@ -93,7 +89,7 @@ def _not_worth_a_rerun(test: FailedTest) -> Unreduced | None:
 
 
 def _after_an_edit(finding: Finding, files: list[str]) -> Finding:
-    """Reruns may have mixed the code that failed with the new code, or found no source for it."""
+    """Doubts or drops a finding, as its reruns may have mixed old code with new."""
     if isinstance(finding, Reduced):
         return finding.noting(Doubt.CODE_CHANGED(files=files))
     if finding.is_for(Reason.REACHES_SERVERS):
@@ -103,7 +99,7 @@ def _after_an_edit(finding: Finding, files: list[str]) -> Finding:
 
 
 def _rank(finding: Finding) -> int:
-    """Returns 0 if no other test of its cause could give a better one."""
+    """Returns how poor a finding is: 0 if no other test of its cause could do better."""
     if finding.status in _NO_ANSWER:
         return 3
     if isinstance(finding, Reduced):
@@ -115,10 +111,8 @@ def _rank(finding: Finding) -> int:
 
 def _stand_ins(tests: list[FailedTest]) -> list[FailedTest]:
     """Puts other functions first, since another case of the same one is likely to end alike."""
-    firsts = {Address.of(test.item).function: test for test in reversed(tests)}
-    others = [test for test in tests if firsts[Address.of(test.item).function] is not test]
-    own = [test for test in tests if firsts[Address.of(test.item).function] is test]
-    return [*own, *others][:_MOST_STAND_INS]
+    firsts = set({Address.of(test.item).function: test for test in reversed(tests)}.values())
+    return sorted(tests, key=lambda test: test not in firsts)[:_MOST_STAND_INS]
 
 
 class Schedule:
@@ -198,7 +192,7 @@ class Schedule:
                 return
 
     def _look_for_others(self, tests: list[FailedTest], check: Check | None, sharers: int) -> None:
-        """These may have another polluter, or shrink to a case that runs other lines."""
+        """Reduces tests that may have another polluter, or shrink to a case with other lines."""
         in_vain, found = 0, 1
         for test in tests:
             if in_vain == _MOST_IN_VAIN or found == _MOST_FINDINGS or self._reason_to_stop():
@@ -230,9 +224,8 @@ class Schedule:
             self._audience.show_change(self._described([(test, finding) for test in tests]))
 
     def _described(self, findings: list[tuple[FailedTest, Finding]]) -> list[Result]:
-        return self._run.secrets.masked(
-            [describe(self._real_failure(t), each) for t, each in findings]
-        )
+        results = [describe(self._real_failure(test), finding) for test, finding in findings]
+        return self._run.secrets.masked(results)
 
     def _real_failure(self, test: FailedTest) -> RealFailure:
         return RealFailure.of(test, self._run.invocation.folder)
@@ -252,6 +245,5 @@ class Schedule:
     def _reason_to_stop(self) -> Remark | None:
         if signal := self._run.interruption.cause:
             return Reason.SIGNAL_FIRST(signal=signal)
-        return (
-            Reason.TOTAL_SPENT(total=self._run.settings.total_budget) if self._left <= 0 else None
-        )
+        total = self._run.settings.total_budget
+        return Reason.TOTAL_SPENT(total=total) if self._left <= 0 else None

@@ -13,14 +13,12 @@ from collections.abc import Iterable, Mapping
 import pytest
 
 from .. import internals
-from ..remarks import Phrase, Remark, shortened
+from ..remarks import Phrase, Remark, printable, shortened
 from ..report.block import Styled
 from ..report.causes import by_cause
 from ..report.github import GitHub
 from ..report.result import Result
 from ..report.screen import Screen
-from ..report.text import printable
-from ..report.wording import worded
 
 _FIRST_SECONDS, _LIVE_SECONDS = 0.3, 0.1
 _FIRST_LOG_SECONDS, _LOG_SECONDS = 5, 15
@@ -50,13 +48,13 @@ class Terminal:
                 self._reporter.flush()
 
     def show_progress(self, test: str, activity: Remark | str) -> None:
-        """Most calls come too soon, so the state is put into words only when it is due."""
+        # Most calls come too soon, so the state is put into words only when it is due.
         is_news = isinstance(activity, Remark) and activity.kind is Phrase.INSIDE_PACKAGES
         if (now := time.monotonic()) < self._due and (self._has_named_packages or not is_news):
             return
         self._has_named_packages = is_news
         self._due = now + (_LIVE_SECONDS if self._live else _LOG_SECONDS)
-        state = activity if isinstance(activity, str) else worded(activity)
+        state = str(activity)
         width = shutil.get_terminal_size().columns - 1 if self._live else 200
         room = max(width - len(f"minimizing : {state}"), 10)
         test = printable(test[:1000])

@@ -22,7 +22,6 @@ from ..reduction.finding import RealFailure, Unreduced
 from ..remarks import Phrase, Reason, Remark, Status
 from ..report.describe import describe
 from ..report.result import Result, to_text
-from ..report.wording import worded
 from ..reproduction.store import contents
 from ..runner.signals import Interruption
 from ..runner.task import FailedTest, Run
@@ -42,7 +41,7 @@ class _Notes(NamedTuple):
 
 
 class ControllerLine:
-    """It takes the place of the terminal on a worker."""
+    """A worker's line to the controller, which takes the place of the terminal."""
 
     def __init__(self, channel: Any) -> None:
         self._channel, self.interruption = channel, Interruption()
@@ -72,7 +71,7 @@ class ControllerLine:
     def show_progress(self, test: str, activity: Remark) -> None:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _UPDATE_SECONDS
-            self._send("progress", ascii(test)[1:-1], worded(activity))
+            self._send("progress", ascii(test)[1:-1], str(activity))
 
     def show_change(self, results: list[Result]) -> None:
         self._send("change", to_text(results))
@@ -94,7 +93,7 @@ class ControllerLine:
 def take_over(
     records: Iterable[Record], session: pytest.Session, run: Run, known: set[str]
 ) -> tuple[list[FailedTest], list[Result]]:
-    """Adds them to the history, and returns their failures and the results of those that are lost.
+    """Adds the records to the history, and returns their failures and the results of lost ones.
 
     With --dist=each, every worker runs every test, so the `known` failures are left out.
     """
@@ -127,10 +126,8 @@ def take_over(
                 settings = dataclasses.replace(settings, isolation="auto")
             test = FailedTest(item, settings, len(history.items) - 1, FailureLog(), ran.seconds)
             if ran.nodeid in facts:
-                log = test.log
-                log.failures, log.subtests, test.draws, test.shared_seconds, test.before = facts[
-                    ran.nodeid
-                ]
+                log, sent = test.log, facts[ran.nodeid]
+                log.failures, log.subtests, test.draws, test.shared_seconds, test.before = sent
             elif record.crash:
                 test.log.failures.append(Failure.of_crash(record.crash))
             else:

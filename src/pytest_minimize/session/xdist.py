@@ -200,7 +200,7 @@ class Controller:
         return [each for each in self._workers.values() if each.machine == worker.machine]
 
     def _receive(self, sent: str, files: dict[str, bytes] | None) -> None:
-        """Also saves the files of a worker that has a checkout of its own."""
+        """Takes a worker's results, and saves its files if it has a checkout of its own."""
         from ..report.describe import with_caution
         from ..report.result import from_text
         from ..reproduction.store import receive
@@ -220,9 +220,8 @@ class Controller:
 
         finding = Unreduced(Status.ERROR if reason.kind is Reason.LOST else Status.SKIPPED, reason)
         reports = (r for each in self._workers.values() if each.has_failures for r in each.reports)
-        wanted = (
-            r for r in reports if r.failed and (self._settings.requested or MARKER in r.keywords)
-        )
+        failed = (report for report in reports if report.failed)
+        wanted = (r for r in failed if self._settings.requested or MARKER in r.keywords)
         lost = {report.nodeid for report in wanted} - {result.nodeid for result in self._results}
         self._results += (describe(RealFailure(nodeid), finding) for nodeid in lost)
 

@@ -42,7 +42,7 @@ class Copy:
                 today.rename(self.folder / name)
 
     def today(self, name: str) -> Path | None:
-        """Where today's version of a file is, until the next switch."""
+        """Returns where today's version of a file is, until the next switch."""
         path = self._set_aside.get(name, self.folder / name)
         return path if path and (path.is_symlink() or path.is_file()) else None
 
@@ -75,7 +75,7 @@ class Copy:
         os.utime(path, (stamp := _LONG_AGO + zlib.crc32(data) % _SPAN, stamp))
 
     def _make_room(self, path: Path) -> None:
-        """Writing through a link could reach outside the folder."""
+        # Writing through a link could reach outside the folder.
         if above := self._link_above(path):
             raise OSError(f"{above.relative_to(self.folder)} was a folder, and is now a link")
         if path.is_dir():

@@ -35,11 +35,11 @@ class Package:
 
     @property
     def modules(self) -> set[str]:
-        """The top-level ones, on either side."""
+        """The names of its top-level modules, on either side."""
         return {name.partition("/")[0].partition(".")[0] for side in self.sides for name in side}
 
     def old_files(self) -> Files:
-        """Before site-packages on the import path, they make it look as it did."""
+        """Returns files that make it look as it did, if they come first on the import path."""
         old, new = self.sides
         if self.old:
             return old
@@ -50,7 +50,7 @@ class Package:
 
 
 def differing(old_path: Sequence[str], new_path: Sequence[str]) -> list[Package]:
-    """Between two import paths."""
+    """Returns the packages that differ between two import paths."""
     old, new = _installed(old_path), _installed(new_path)
     names = sorted({*old, *new} - {"pytest-minimize"})
     packages = (Package(name, old.get(name), new.get(name)) for name in names)
@@ -59,13 +59,13 @@ def differing(old_path: Sequence[str], new_path: Sequence[str]) -> list[Package]
 
 
 def installed(names: Iterable[str]) -> list[Package]:
-    """Returns those of these that this Python has, as the new side."""
+    """Returns the named packages that this Python has, as the new side."""
     found = _installed(sys.path)
     return [Package(n, None, found[n]) for n in map(canonicalize_name, names) if n in found]
 
 
 def is_from_a_folder(distribution: Distribution | None) -> bool:
-    """The project itself is."""
+    """Returns whether it was installed from a folder, as the project itself is."""
     return '"dir_info"' in ((distribution and distribution.read_text("direct_url.json")) or "")
 
 
@@ -91,7 +91,7 @@ def script_header(requirements: list[str]) -> str:
 
 
 def is_source(name: str) -> bool:
-    """As opposed to compiled code, and to what the installer has recorded."""
+    """Returns whether a file is neither compiled code nor a record of the installer's."""
     path = PurePosixPath(name)
     return _COMPILED.isdisjoint(path.suffixes) and not path.parts[0].endswith("-info")
 

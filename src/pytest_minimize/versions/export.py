@@ -87,7 +87,7 @@ class Export:
             self._ways_out[name] = str(path)
 
     def _copy(self, name: str, target: Path, largest: int) -> None:
-        """A folder is a submodule, or one that git ignores."""
+        """Copies a file, a link or a folder. A folder is a submodule, or one that git ignores."""
         self._count()
         source, copy = os.path.join(self._root, name), os.path.join(target, name)
         if is_left_out(name) or os.path.islink(copy) or os.path.isfile(copy):

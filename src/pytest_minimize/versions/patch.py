@@ -41,14 +41,12 @@ def patches(today: Mapping[str, Path | None], wanted: Files) -> Iterator[tuple[i
             options = ("--no-index", "--binary", *_PLAIN, f"-U{context}", "--output=patch")
             git.or_nothing("diff", *options, "a", "b")
             # After a hunk's line numbers, git quotes one more line of the file.
-            yield (
-                context,
-                re.sub(rb"(?m)^(@@ [^@]+ @@).*", rb"\1", Path(folder, "patch").read_bytes()),
-            )
+            content = Path(folder, "patch").read_bytes()
+            yield context, re.sub(rb"(?m)^(@@ [^@]+ @@).*", rb"\1", content)
 
 
 def commits_adding(git: Git, since: str, file: str, lines: range) -> Iterator[str]:
-    """Today's lines, counted from 1. Uncommitted ones have none."""
+    """Yields the commits that added today's lines, counted from 1. Uncommitted ones have none."""
     span = f"-L{lines[0]},{lines[-1]}"
     options = ("--no-textconv", "--line-porcelain", "-w", "--root", span)
     blame = git.or_nothing("blame", *options, f"^{since}", "--", file)
@@ -58,7 +56,7 @@ def commits_adding(git: Git, since: str, file: str, lines: range) -> Iterator[st
 
 
 def commit_removing(git: Git, since: str, file: str, text: str) -> str:
-    """The latest, if that text is missing in HEAD. With no text, it is the file that changed."""
+    """Returns the latest commit that removed the text, or with no text that changed the file."""
     wanted = [f"-S{text}"] if text else []
     options = ("--no-textconv", "--no-show-signature", "-n1", "--format=%H")
     return git.or_nothing("log", *options, *wanted, f"{since}..HEAD", "--", file)
@@ -66,10 +64,8 @@ def commit_removing(git: Git, since: str, file: str, text: str) -> str:
 
 def line_in(git: Git, commit: str, file: str, line: int) -> int:
     """Returns where one of today's lines stands there. Without that commit, it stays as it is."""
-    diff, shift = (
-        git.or_nothing("diff", *_PLAIN, "-U0", "--inter-hunk-context=0", commit, "--", file),
-        0,
-    )
+    diff = git.or_nothing("diff", *_PLAIN, "-U0", "--inter-hunk-context=0", commit, "--", file)
+    shift = 0
     for numbers in re.findall(r"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", diff):
         old, removed, new, added = (int(each or 1) for each in numbers)
         if new <= line < new + added:
@@ -79,7 +75,7 @@ def line_in(git: Git, commit: str, file: str, line: int) -> int:
 
 
 def described(git: Git, commit: str) -> tuple[str, str]:
-    """Its short id and its subject."""
+    """Returns the commit's short id and its subject."""
     text = git("log", "--no-show-signature", "-n1", "--encoding=UTF-8", "--format=%h %s", commit)
     short, _, subject = text.partition(" ")
     return short, subject

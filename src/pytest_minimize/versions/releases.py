@@ -23,7 +23,7 @@ _REQUIREMENT_FILES = ("*requirements*.txt", "*constraints*.txt", "requirements*.
 
 
 def holds_pins(name: str) -> bool:
-    """`name` is a path from the root of the checkout."""
+    """Returns whether a path from the root of the checkout is a lock or requirements file."""
     patterns = (*_LOCK_FILES, *_REQUIREMENT_FILES)
     return any(fnmatch.fnmatch(f"/{name}", f"*/{pattern}") for pattern in patterns)
 
@@ -68,9 +68,8 @@ def install(
     words = [*installer, "--quiet", "--no-deps", f"--target={folder}", "--", *pins]
     code, _, errors = run_program(words, start, {**variables, "NO_COLOR": "1"}, check)
     if code:
-        raise NoReference(
-            f"{'uv' if uv else 'pip'} says: {' '.join(os.fsdecode(errors).split())[-400:]}"
-        )
+        complaint = " ".join(os.fsdecode(errors).split())[-400:]
+        raise NoReference(f"{'uv' if uv else 'pip'} says: {complaint}")
 
 
 def unmet_requirements(folder: Path) -> Iterator[str]:
@@ -79,8 +78,7 @@ def unmet_requirements(folder: Path) -> Iterator[str]:
         for wanted in map(Requirement, release.requires or ()):
             if not wanted.marker or wanted.marker.evaluate({"extra": ""}):
                 path = [str(folder), *sys.path]
-                found = next(
-                    iter(importlib.metadata.distributions(name=wanted.name, path=path)), None
-                )
+                releases = importlib.metadata.distributions(name=wanted.name, path=path)
+                found = next(iter(releases), None)
                 if not (found and wanted.specifier.contains(found.version, prereleases=True)):
                     yield f"{wanted.name}{wanted.specifier}"

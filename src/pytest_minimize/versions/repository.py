@@ -38,7 +38,7 @@ class Blob(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """Of one file."""
+    """How one file differs from today's."""
 
     then: Blob | None  # None if it did not exist
     is_gone: bool = False
@@ -74,12 +74,12 @@ class Repository:
         return self.git.fields("ls-files", "--others", "--exclude-standard")
 
     def ignored(self) -> list[str]:
-        """The names of folders end in a slash."""
+        """Returns what git ignores. The names of folders end in a slash."""
         options = ("--others", "--ignored", "--exclude-standard", "--directory")
         return self.git.fields("ls-files", *options)
 
     def named(self, name: str) -> Commit | None:
-        """A checkout in CI often has `origin/main` and no `main`."""
+        # A checkout in CI often has `origin/main` and no `main`.
         for each in (name, f"origin/{name}"):
             if found := self._resolved(each):
                 return Commit(found, each)
@@ -94,7 +94,7 @@ class Repository:
         return Commit(found, "HEAD")
 
     def merge_base(self) -> Commit | None:
-        """With the branch that this work is meant for."""
+        """Returns the merge base with the branch that this work is meant for."""
         given = filter(None, map(self._environment.get, _TARGET_VARIABLES))
         default = self.git.or_nothing("symbolic-ref", "--short", "refs/remotes/origin/HEAD")
         names = [*(form for name in given for form in (f"origin/{name}", name)), default]
@@ -109,7 +109,7 @@ class Repository:
         return Commit(commit, self.git("rev-parse", "--short", commit))
 
     def parents_of_changes(self, matters: Callable[[str, Difference], bool]) -> Iterator[str]:
-        """Along the first parents, each commit before one that changed a file which matters."""
+        """Yields each commit before one that changed a file which matters, by first parents."""
         return (
             parent
             for parent, changes in self._history
@@ -117,7 +117,7 @@ class Repository:
         )
 
     def contents(self, blobs: Mapping[str, Blob]) -> dict[str, Path]:
-        """As a checkout would write them, line ends included."""
+        """Returns the blobs as files, as a checkout would write them, line ends included."""
         if wanted := [pair for pair in blobs.items() if pair not in self._fetched]:
             folder = self._temp / f"old-{next(self._numbers)}"
             entries = "".join(f"{blob.mode} {blob.id}\t{name}\0" for name, blob in wanted)
@@ -129,7 +129,7 @@ class Repository:
         return {name: self._fetched[name, blob] for name, blob in blobs.items()}
 
     def _with_its_content(self, file: Path) -> Path:
-        """Git LFS could download it, so it is taken from the local store, if it is there."""
+        """Fills an LFS pointer from the local store, since Git LFS itself could download it."""
         is_small = file.is_file() and not file.is_symlink() and file.stat().st_size < 1024
         if is_small and (pointer := _LFS_POINTER.match(file.read_bytes())):
             store = self.git.or_nothing("config", "lfs.storage") or "lfs"
@@ -144,7 +144,7 @@ class Repository:
 
     @functools.cached_property
     def _index(self) -> Path:
-        """A copy that knows which files have only been touched."""
+        """A copy of git's index that knows which files have only been touched."""
         index = self._temp / "index"
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(self.root / self.git("rev-parse", "--git-path", "index"), index)
@@ -152,9 +152,8 @@ class Repository:
         return index
 
     def _differences(self, commit: str) -> dict[str, Difference]:
-        raw = self.git.fields(
-            "diff-index", "--raw", "--ignore-submodules", commit, index=self._index
-        )
+        options = ("--raw", "--ignore-submodules")
+        raw = self.git.fields("diff-index", *options, commit, index=self._index)
         found = {name: Difference(None) for name in self.untracked if not name.endswith("/")}
         for name, (then, is_gone) in _parsed(raw).items():
             found[name] = Difference(then, is_gone and name not in found)
@@ -176,7 +175,7 @@ class Repository:
 
 
 def is_left_out(name: str) -> bool:
-    """Of every copy of the checkout."""
+    """Returns whether no copy of the checkout gets this file."""
     return "__pycache__" in name or is_installed(f"/{name}")
 
 
