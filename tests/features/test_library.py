@@ -271,3 +271,6 @@ def test_upgrade_of_a_package_that_ran_is_named(project, releases, name, text, e
     assert "it runs shelf (1 -> 2); to try that, add --minimize-against=shelf==1" in run.summary
     project.write("import app\ndef test_it(): assert app.words is None")
     assert "shelf==1" not in project.minimize().output
+    project.save({name: text.format(3).encode(encoding)})  # which is not what is installed
+    project.write(f"import app\n{PARSE}")
+    assert "shelf==" not in project.minimize().output

@@ -174,3 +174,10 @@ def test_template_string_stays_whole(project):
         """
     )
     assert 't"there are {count} items"' in project.minimize().steps()[-1]
+
+
+def test_verbose_flag_in_addopts_leaves_the_summary_short(project):
+    project.write("@pytest.mark.parametrize('n', [[1, 0]])\ndef test_it(n): 1 / min(n)")
+    project.save({"pytest.ini": "[pytest]\naddopts = -rA -vv"})
+    assert "reruns used" not in project.minimize().summary
+    assert "reruns used" in project.minimize("-v").summary

@@ -694,3 +694,32 @@ def test_example_of_a_round_trip_keeps_the_part_that_comes_back_wrong(project):
         """,
     )
     project.assert_faithful(project.minimize().failure)
+
+
+@pytest.mark.slow
+def test_helper_that_tidies_the_output_stays_whole_under_an_inferred_value(project):
+    project.write(
+        """
+        import app
+
+        def tidied(text):
+            lines = []
+            for line in text.splitlines():
+                lines.append(line.strip())
+            return "\\n".join(lines) + "\\n"
+
+        def test_it():
+            assert tidied(app.page()) == "".join(f"line {n}\\n" for n in range(20))
+        """,
+        app="""
+        import os
+
+        def page():
+            lines = [f"line {n}" for n in range(20)]
+            return "\\n".join(lines if "FIXED" in os.environ else [*lines[:9], "^^^", *lines[9:]])
+        """,
+    )
+    failure = project.minimize().failure
+    assert failure["status"] in ("minimal", "declined", "skipped")
+    if failure["command"]:
+        project.assert_faithful(failure)

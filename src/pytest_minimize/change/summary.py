@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from .alignment import line_edits
 from .diff import Diff
-from .edit import Edit, in_order, words_of
+from .edit import Edit, in_order
 from .moves import new_definitions
 
 _MOST_FILES = 20  # whole ones; comparing the lines of more could take minutes
@@ -73,7 +74,9 @@ def with_edits(
 ) -> Change:
     """Returns the change with its hunks and counts. `shown` gives a file's printed name."""
     essential = essential_edits(diff, undone)
-    named = set(words_of(line for edit in essential for line in diff.new_lines(edit)))
+    added = "".join(line for edit in essential for line in diff.new_lines(edit))
+    # A method of some other object may have the same name by chance.
+    named = set(re.findall(r"(?<![\w.])(?:\w+\.)?(\w+)", added))
     calls = [
         f"{each.statement.name} ({shown(each.file)}:{each.statement.start + 1})"
         for each in new_definitions(diff, used)

@@ -139,11 +139,21 @@ def _round(target: Target, constraints: Constraints, *, with_values: bool) -> Ro
     def is_firm(step: Step) -> bool:
         return step.site in anchors or step.site in failing
 
+    def shapes_the_result(step: Step) -> bool:
+        """An inferred value is right only for the output as the test's helpers present it."""
+        is_inferred = constraints.freedom is Freedom.INFERRED
+        return is_inferred and code.is_helper(step.site.function) and step.site not in failing
+
     def may_go(step: Step) -> bool:
-        return not (with_values and is_guard(code, step, assertions=asserted))
+        is_a_condition = with_values and is_guard(code, step, assertions=asserted)
+        return not (is_a_condition or shapes_the_result(step))
 
     def may_trim(step: Step) -> bool:
         return may_go(step) and not is_firm(step) and not is_steady
+
+    def may_lose_turns(step: Step) -> bool:
+        is_free = not is_steady or step.site in failing or step.site not in anchors
+        return is_free and not shapes_the_result(step)
 
     def may_flatten(step: Step) -> bool:
         # Once the bug is fixed, the code may go on to need what is around it.
@@ -153,12 +163,12 @@ def _round(target: Target, constraints: Constraints, *, with_values: bool) -> Ro
         is_later = any(f == step.site.function and n < step.site.number for f, n in code.failing)
         is_chosen = step.site not in failing and may_be_picked_by_the_bug(code, step, anchors)
         is_unseen = is_check or is_later or is_chosen or (is_context and is_firm(step))
-        return not with_values and not is_unseen
+        return not (with_values or is_unseen or shapes_the_result(step))
 
     return Round(
         with_values=with_values,
         may_go=may_go,
-        may_lose_turns=lambda s: not is_steady or s.site in failing or s.site not in anchors,
+        may_lose_turns=may_lose_turns,
         may_flatten=may_flatten,
         may_trim=lambda step: may_trim(step) or common.is_unused_result(code, step),
         may_lose_arguments=may_trim,

@@ -58,6 +58,7 @@ def publish(
     is_minimal: bool,
     draws: Draws | None = None,
     moment: str | None = None,
+    has_a_change: bool = False,
 ) -> tuple[Reduced, Verified] | Unreduced:
     """Saves and checks the scenario. `codes` are those of the tests that it edits."""
     test, runner, candidate = task.test, oracle.runner, scenario.candidate
@@ -71,7 +72,7 @@ def publish(
         native=task.invocation.protection.native,
         moment=moment,
     )
-    verified = save_and_verify(task, oracle, reproduction, tries)
+    verified = save_and_verify(task, oracle, reproduction, tries, has_a_change=has_a_change)
     if isinstance(verified, Unreduced):
         return verified
     failure = oracle.log.failures.get(candidate and candidate.key, test.failure)
@@ -104,6 +105,7 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding:
         is_minimal=shrunk.conclusion.complete and shrunk.is_confirmed,
         draws=task.test.draws if shrunk.generators else None,
         moment=shrunk.moment,
+        has_a_change=bool(lead.cure),
     )
     if isinstance(published, Unreduced):
         return shrunk.given_up(published)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+from ..paths import is_machinery
 from ..remarks import Caution, Remark, listed
 from ..runner.invocation import command_line
 from ..runner.revisions import Revisions
@@ -27,7 +28,9 @@ def moved_packages(revisions: Revisions, tried: Sequence[str]) -> dict[Package, 
         for name, file in repository.contents(blobs).items():
             old, now = pinned_in(file), pinned_in(repository.root / name)
             for package in installed(each for each in old if old[each] != now.get(each)):
-                if package.new and package.new.version not in old[package.name]:
+                new = now.get(package.name, set()) - old[package.name]
+                is_a_tool = any(is_machinery(module) for module in package.modules)
+                if package.new and package.new.version in new and not is_a_tool:
                     moved.setdefault(package.name, (package, max(old[package.name])))
     return dict(moved.values())
 

@@ -44,7 +44,7 @@ def expect_command(task: Task) -> None:
 
 
 def save_and_verify(
-    task: Task, oracle: RerunOracle, reproduction: Reproduction, tries: int
+    task: Task, oracle: RerunOracle, reproduction: Reproduction, tries: int, *, has_a_change: bool
 ) -> Verified | Unreduced:
     """Saves the reproduction and runs its command. If that does not reproduce, the file goes."""
     test, invocation = task.test, task.invocation
@@ -86,7 +86,10 @@ def save_and_verify(
         is_open = seed is None and tries == 1 and not reproduction.is_order
         if is_open and (oracle.orders_a_set or (fault and fault.passed)):
             found = _find_hash_seed(
-                task, lambda each: reproduces(run(each)), has_missed=bool(fault)
+                task,
+                lambda each: reproduces(run(each)),
+                has_missed=bool(fault),
+                any_will_do=has_a_change,
             )
             if found:
                 (seed, notes), fault = found, None
@@ -106,18 +109,20 @@ def save_and_verify(
 
 
 def _find_hash_seed(
-    task: Task, reproduces: Callable[[int], bool], *, has_missed: bool
+    task: Task, reproduces: Callable[[int], bool], *, has_missed: bool, any_will_do: bool
 ) -> tuple[int, list[Remark]] | None:
     """Returns a seed with which the command fails, and a note if another one hides the failure.
 
-    `has_missed` says that the command has just passed.
+    `has_missed` says that the command has just passed. Each seed costs a new pytest, which is
+    not worth a note once the edit is known.
     """
     deadline, shows, misses = task.deadline, list[int](), list[int]()
     end = deadline.elapsed + deadline.left / 2  # the rest is for the files
     with contextlib.suppress(*SETBACKS):
         for seed in HASH_SEEDS:
             (shows if reproduces(seed) else misses).append(seed)
-            if (shows and (misses or has_missed)) or (deadline.elapsed > end and len(misses) != 1):
+            is_settled = shows and (misses or has_missed or any_will_do)
+            if is_settled or (deadline.elapsed > end and len(misses) != 1):
                 break
         # A flaky test would also fail with one seed and pass with another, but not each time.
         if shows and (misses or has_missed):

@@ -19,6 +19,7 @@ from ..report.causes import by_cause
 from ..report.github import GitHub
 from ..report.result import Result
 from ..report.screen import Screen
+from ..runner.invocation import sort_arguments
 
 _FIRST_SECONDS, _LIVE_SECONDS = 0.3, 0.1
 _FIRST_LOG_SECONDS, _LOG_SECONDS = 5, 15
@@ -31,7 +32,7 @@ class Terminal:
         self._reporter = config.pluginmanager.get_plugin("terminalreporter")
         isatty = getattr(self._reporter, "isatty", False)  # a plain bool in pytest 8.4.0
         self._live = bool(isatty() if callable(isatty) else isatty)
-        self._screen = Screen(config.get_verbosity() if self._reporter else 0, can_erase=self._live)
+        self._screen = Screen(_verbosity(config) if self._reporter else 0, can_erase=self._live)
         self._github = GitHub(environment, config.rootpath)
         self._due = float("inf")
         self._has_named_packages = False
@@ -129,3 +130,11 @@ class Terminal:
         with contextlib.suppress(OSError):
             if self._reporter:
                 internals.write_unmeasured(self._reporter, text)
+
+
+def _verbosity(config: pytest.Config) -> int:
+    """Leaves out a -v or -q in the project's addopts, which is there for the list of tests."""
+    given = sort_arguments(config, config.getini("addopts"))
+    words = [each.words[0] for each in given if each.option and each.option.dest == "verbose"]
+    steps = {"-v": 1, "--verbose": 1, "-q": -1, "--quiet": -1}
+    return config.get_verbosity() - sum(steps.get(word, 0) for word in words)
