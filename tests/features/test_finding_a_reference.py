@@ -158,7 +158,7 @@ def test_refused_reference_is_not_advised_again(project, good):
 def test_a_test_that_passes_in_any_copy_has_no_reference(project):
     project.write(TEST)
     project.commit("Passing", {"app.py": GOOD})
-    place = f"if {project.path.name!r} in __file__ and 'minimize-' not in __file__:\n"
+    place = f"if __file__ == {str(project.path / 'app.py')!r}:\n"
     project.save({"app.py": f"{GOOD}{place}    total = len\n"})
     run = project.minimize("-v")
     assert (run.failure["passes_on"], "today's code passes too" in run.output) == (None, True)
