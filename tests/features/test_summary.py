@@ -95,6 +95,39 @@ def test_test_that_was_small_already_takes_two_lines_and_names_its_own_line(proj
     assert second == f"  {run.failure['command']}"
 
 
+@pytest.mark.slow
+def test_long_test_that_does_not_shrink_is_not_printed_again(project):
+    fields = {f"field_number_{n}": "string" for n in range(30)}
+    project.write(
+        f"""
+        import app
+
+        def test_schema():
+            found = app.describe(30)
+            assert found == {fields}
+        """,
+        app="def describe(count): return {f'field_number_{n}': 'text' for n in range(count)}",
+    )
+    run = project.minimize()
+    first, second = run.summary.splitlines()
+    assert first.startswith("test_it.py::test_schema does not shrink: AssertionError")
+    assert second == f"  {run.failure['command']}"
+
+
+@pytest.mark.slow
+@needs_git
+def test_long_change_is_named_by_its_files(project):
+    def table(word):
+        return {"app.py": "TABLE = (\n" + "".join(f"    '{word}{n}'\n" for n in range(40)) + ")\n"}
+
+    project.write("import app\ndef test_table(): assert 'new' not in app.TABLE")
+    project.commit("Passing", table("old"))
+    project.save(table("new"))
+    summary = project.minimize().summary
+    assert "    app.py, in 1 place\n  to undo: " in summary
+    assert "old0" not in summary
+
+
 def test_only_what_the_failure_needs_is_listed(project):
     project.write(
         """

@@ -91,7 +91,7 @@ class Reportable:
     same_as: str | None = None
     change: Change | None = None
     library_script: LibraryScript | None = None
-    was_small: bool = False  # nothing went but what comes after the failure
+    stays_whole: bool = False  # nothing went but what comes after the failure
     # Only a reproduction has the rest.
     command: str | None = None
     replay: str | None = None  # the name of the saved file, unless its folder could not be written

@@ -45,7 +45,6 @@ from .shrinking import Shrunk
 from .verify import Verified, save_and_verify
 
 _MOST_STRETCHES = 8
-_SMALL = 400  # characters, of a test and its inputs
 
 
 def publish(
@@ -196,7 +195,7 @@ def _listed(
         size_before=shrunk.size_before,
         size_after=shrunk.size_after,
         has_edits=shown.key != original.key,
-        was_small=not shrunk.is_smaller and shrunk.size_after <= _SMALL,
+        stays_whole=not shrunk.is_smaller,
         is_check=failing.manner in (Manner.ASSERTED, Manner.NOT_REFUSED),
         check=check.code if (check := next(checks, None)) else None,
         passes_without=list(listing.trigger_lines(plan, trigger)),

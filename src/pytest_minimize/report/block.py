@@ -13,10 +13,11 @@ from typing import NamedTuple
 from ..remarks import Status, counted, listed, printable, shortened
 from . import change as changes
 from .causes import Cause, script_hint
-from .code import LONGEST_NODEID, CodeLines, cut
+from .code import LONGEST_NODEID, CodeLines, cut, left_whole
 
 _MOST_EDITED, _MOST_IN_BRIEF = 12, 12  # lines
 _LONGEST_STEP = 76
+_SMALL = 400  # characters, of a test and its inputs
 
 
 class Styled(NamedTuple):
@@ -39,7 +40,7 @@ class Block:
     def whole(self, failure: str = "") -> Iterator[Styled]:
         """Yields the whole block. `failure` is that of the real run, if it is known."""
         result = self._result
-        if result.change or (result.command and not result.was_small) or self._cause.duplicates:
+        if result.change or (result.command and not result.stays_whole) or self._cause.duplicates:
             yield from self.start(failure)
             yield from [Styled("")] * bool(result.change and result.command and not self._quiet)
             yield from self.test()
@@ -79,8 +80,10 @@ class Block:
         """Yields the part about the small test. With a `failure`, it stands on its own."""
         result, verbose = self._result, self._verbose
         yield from self._title("" if failure else "  ", failure)
-        if verbose or not result.was_small:
+        if verbose or not result.stays_whole:
             yield from (Styled(f"    {line}") for line in self._code())
+        elif result.size_after > _SMALL:
+            yield from (Styled(f"  {line}", is_prose=True) for line in left_whole(result))
         yield from (Styled(f"  {fact}", is_prose=True) for fact in self._facts() if fact)
         yield from (Styled(f"  {doubt}", "yellow", True) for doubt in self._doubts())
         if verbose:
@@ -89,15 +92,16 @@ class Block:
             yield from (Styled(line, "light") for line in details.splitlines())
         if result.command:
             yield Styled(f"  {result.command}", "bold")
-        if not self._quiet and (verbose or not result.was_small):
+        if not self._quiet and (verbose or not result.stays_whole):
             yield from (Styled(f"  {line}") for line in self._files())
         if result.library_script and not self._quiet:
             yield Styled(f"  script {script_hint(result)}: python {result.library_script.file}")
 
     def _title(self, indent: str, failure: str) -> Iterator[Styled]:
         result, name = self._result, self._name
-        if result.was_small:
-            title = f"{name} is small already" + (f": {failure}" if failure else "")
+        if result.stays_whole:
+            how = "is small already" if result.size_after <= _SMALL else "does not shrink"
+            title = f"{name} {how}" + (f": {failure}" if failure else "")
         elif result.command:
             passes = f" (passes on {result.reference})" if result.reference else ""
             title = f"smallest test, from {name}{passes}:"
@@ -125,7 +129,7 @@ class Block:
             yield result.dropped
             yield from (f"{each.change}: {each.outcome}" for each in found.essential)
             yield from found.not_needed
-        if self._verbose or not (result.change or result.was_small or self._quiet):
+        if self._verbose or not (result.change or result.stays_whole or self._quiet):
             for step in result.passes_without:
                 place = f"{step.place} {step.remark}".strip()
                 yield f"passes without {place}: {shortened(step.code, _LONGEST_STEP)}"
@@ -137,7 +141,7 @@ class Block:
         if tests := result.passes_after:
             yield f"passes after {listed(tests, 5)}, which ran later: it relies on what that leaves"
         yield result.reason if result.command else None
-        if self._verbose or result.command or result.was_small:
+        if self._verbose or result.command or result.stays_whole:
             yield from (note for note in result.notes if self._verbose or note not in result.asides)
 
     def _doubts(self) -> Iterator[str]:

@@ -58,7 +58,7 @@ def tally(causes: list[Cause]) -> str:
     """Counts failures and causes. One that was not tried may have any cause, so it has none."""
     tests = sum(len(cause.duplicates) + 1 for cause in causes)
     skipped = (cause for cause in causes if cause.result.status is Status.SKIPPED)
-    untried = [cause for cause in skipped if not (cause.result.change or cause.result.was_small)]
+    untried = [cause for cause in skipped if not (cause.result.change or cause.result.stays_whole)]
     left = sum(len(cause.duplicates) + 1 for cause in untried)
     found = f"{counted(tests, 'failure')}, {counted(len(causes) - len(untried), 'cause')}"
     return found + (f"; {left:,} not explained" if left else "")

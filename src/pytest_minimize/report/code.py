@@ -47,11 +47,12 @@ class CodeLines:
         inputs = [value for value in test.inputs if not (self._is_brief and value.is_idle)]
         lines = [] if self._is_brief else list(test.imports)
         lines += (line for value in inputs for line in self._code(value))
-        whole = test.left_whole if isinstance(test, Result) else []
-        shown = whole if self._verbose else whole[:_MOST_WHOLE]
+        if not isinstance(test, Result):
+            return lines
         if self._is_brief:
-            names = [each.what for each in whole if not each.is_by_choice]
-            return lines + [f"# left whole: {listed(names)}; -v says why"] * bool(names)
+            return lines + [f"# {line}" for line in left_whole(test)]
+        whole = test.left_whole
+        shown = whole if self._verbose else whole[:_MOST_WHOLE]
         lines += (f"# {each.what}: left whole ({each.why})" for each in shown)
         if len(shown) < len(whole):
             lines.append(f"# {len(whole) - len(shown):,} more were left whole; -v lists them")
@@ -90,6 +91,12 @@ class CodeLines:
         yield from lines if self._verbose else shown
         if shown != lines and not self._verbose:
             yield "# ... cut short; -v prints all of it"
+
+
+def left_whole(result: Result) -> Iterator[str]:
+    """Names what could not shrink, unless that was the plugin's own choice."""
+    if names := [each.what for each in result.left_whole if not each.is_by_choice]:
+        yield f"left whole: {listed(names)}; -v says why"
 
 
 def _first_in_each_file(steps: list[Line]) -> list[int]:

@@ -71,7 +71,7 @@ def describe(origin: RealFailure, finding: Finding) -> Result:
     if isinstance(finding, Reduced):
         return _with_reproduction(result, finding)
     is_small = finding.is_for(Reason.NOTHING_TO_REDUCE, Reason.NO_SMALLER)
-    return replace(result, was_small=is_small and not finding.left_whole)
+    return replace(result, stays_whole=is_small and not finding.left_whole)
 
 
 def as_duplicate(result: Result, first: Result) -> Result:
