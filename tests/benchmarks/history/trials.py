@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 # A fix's test on its parent; a commit's source with the tests from before; a fix that is reverted.
 KINDS = ("new-test", "broke", "reverted")
 MOST_COMMITS, MOST_LINES, LATER_COMMITS = 250, 300, 10
+LONGEST_PLAIN_RUN = 60  # seconds
 TEST = re.compile(r"(^|/)(tests?/|test_[^/]*\.py$|conftest\.py$)")
 
 
@@ -60,7 +61,7 @@ class Clone:
         self.git("clean", "-qxdff", "-e", ".minimize")
         self.git("read-tree", "-u", "--reset", tree)
 
-    def run(self, *words):
+    def run(self, *words, timeout=900):
         variables = os.environ | {"PYTHONPATH": f"{self.root}{os.pathsep}{self.root / 'src'}"}
         variables["PATH"] = f"{self.python.parent}{os.pathsep}{variables['PATH']}"
         began = time.monotonic()
@@ -72,16 +73,19 @@ class Clone:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=900,
+            timeout=timeout,
         )
         return done, time.monotonic() - began
 
-    def pytest(self, *words):
-        return self.run(self.python, "-m", "pytest", *words)
+    def pytest(self, *words, **limit):
+        return self.run(self.python, "-m", "pytest", *words, **limit)
 
     def failing(self, *files):
-        """Returns the node ids of the tests that fail, or None if some cannot be collected."""
-        done, _ = self.pytest("--tb=no", "-rfE", *files)
+        """Returns the node ids of the tests that fail, or None if pytest cannot get through."""
+        try:
+            done, _ = self.pytest("--tb=no", "-rfE", *files, timeout=LONGEST_PLAIN_RUN)
+        except subprocess.TimeoutExpired:
+            return None
         found = re.findall(r"(?m)^(?:FAILED|ERROR) (\S+::[^\s\[]+)", done.stdout)
         return set(found) if done.returncode in (0, 1) else None
 
