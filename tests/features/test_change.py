@@ -354,6 +354,29 @@ def test_new_test_that_no_commit_passes_gets_the_change_of_another(project):
     assert unrelated["change"] is None
 
 
+@pytest.mark.slow
+def test_small_test_keeps_clear_of_an_edit_that_the_whole_test_does_not_meet(project):
+    project.write(
+        """
+        from cart import total
+
+        @pytest.mark.parametrize("counts", [list(range(40))], ids=[""])
+        def test_total(counts):
+            assert total(counts) == 780
+        """
+    )
+    cart = "def total(counts):\n    fee = {}\n    return fee + sum({})\n"
+    fee = "100 * (len(counts) < 3)"
+    project.commit("Passing", {"cart.py": cart.format("0", "counts")})
+    project.save({"cart.py": cart.format(fee, "n for n in counts if n != 7")})
+    failure = project.minimize().failure
+    assert (failure["passes_on"], failure["change"]["mends_reproduction"]) == ("HEAD", True)
+    assert failure["size"]["after"] < failure["size"]["before"] / 2
+    for intended in ("0", fee):
+        project.save({"cart.py": cart.format(intended, "counts")})
+        assert project.replay(failure).code == 0
+
+
 BASKET = """
     from cart import euros, label
 

@@ -254,6 +254,15 @@ def with_reference(
     return baseline, remarks
 
 
+def start_again(task: Task, baseline: Baseline, reference: Checkout) -> Baseline | None:
+    """Returns a baseline whose candidates have to pass there too, if the test itself does."""
+    baseline, faults = with_reference(task, baseline, [reference])
+    if faults:
+        return None
+    gate = gate_for(task, baseline.oracle, Scenario(baseline.original))
+    return replace(baseline, gate=gate) if gate.baseline() is Standing.CONFIRMED else None
+
+
 def _without_what_differs_there(
     task: Task, baseline: Baseline, checkout: Checkout
 ) -> Baseline | None:

@@ -36,11 +36,11 @@ class RerunOracle:
         self.runner = runner
         self.isolate, self.change_course = runner.isolate, runner.change_course
         self.matcher = Matcher(task.test.log.failures, task.settings.match)
-        self.reference: Checkout | None = None
         self.fails_alone = False  # in the first run of a new process
         self.orders_a_set = False
         self.log = RerunLog()
         self._task, self._deadline = task, task.deadline
+        self._references: list[Checkout] = []
         self._may_run: Condition = always
         self._rule: ExpectedRule = lambda actual, there: None
         self._expected: dict[Hashable, Node] = {}
@@ -52,7 +52,8 @@ class RerunOracle:
         self.matcher = replace(self.matcher, original=original)
 
     def use_reference(self, checkout: Checkout) -> None:
-        self.reference = checkout
+        """Makes candidates pass there too. The first such version gives the expected values."""
+        self._references.append(checkout)
         self.matcher = replace(self.matcher, has_reference=True)
 
     def run_only(self, condition: Condition) -> None:
@@ -61,6 +62,10 @@ class RerunOracle:
 
     def derive_expected(self, rule: ExpectedRule) -> None:
         self._rule = rule
+
+    @property
+    def reference(self) -> Checkout | None:
+        return next(iter(self._references), None)
 
     @property
     def width(self) -> int:
@@ -106,8 +111,8 @@ class RerunOracle:
         answer = self._ask_here(Scenario(complete := self.completed(candidate)), fresh=fresh)
         if answer and answer.passed:
             self.log.last_passing = candidate
-        if answer and answer.reproduces and self.reference:
-            if not self._passes_on(self.reference, complete, afresh=answer.fresh):
+        if answer and answer.reproduces:
+            if not all(self._passes_on(e, complete, afresh=answer.fresh) for e in self._references):
                 return replace(answer, verdict=Verdict.DOES_NOT)
         return answer
 

@@ -86,10 +86,14 @@ def publish(
     ), verified
 
 
-def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding:
+def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding | None:
+    """Returns None if it passes only on a mix, though the whole test passes on a real version."""
     baseline, oracle = shrunk.baseline, shrunk.baseline.oracle
     short = AsWritten(shrunk.shown) if shrunk.unconditional else as_written(shrunk)
     checkout, doubts = _confirm_on_reference(shrunk)
+    passes_on_older = _passes_on(lead.older, checkout, shrunk)
+    if passes_on_older is False:
+        return None
     shrunk = replace(shrunk, remarks=(*shrunk.remarks, *doubts))
     oracle.runner.learn_teardown()
     unconditional = Unreduced(Status.UNCONDITIONAL, shrunk.unconditional)
@@ -117,7 +121,7 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding:
         reduced = reduced.noting(Doubt.UNCONFIRMED())
     if shrunk.generators:
         reduced = reduced.noting(Note.SAME_DRAWS(generators=shrunk.generators))
-    older = lead.older if checkout and _passes_on(lead.older, checkout, shrunk) else None
+    older = lead.older if passes_on_older else None
     reference = named.name if (named := older or checkout) else None
     if older:  # nobody could check out a mix
         reduced = replace(reduced, reference=older.name, commit=older.commit)
@@ -153,13 +157,14 @@ def _confirm_on_reference(shrunk: Shrunk) -> tuple[Checkout | None, list[Remark]
     return (reference, []) if holds else (None, [Doubt.FAILED_ON_REFERENCE(name=reference.name)])
 
 
-def _passes_on(older: Checkout | None, reference: Checkout, shrunk: Shrunk) -> bool:
-    """Returns whether a result that passes on the `reference` does so on the older version too."""
-    if older is None or older is reference or older.has_the_files_of(reference):
-        return older is not None
-    with contextlib.suppress(*SETBACKS, NoReference):
-        return shrunk.baseline.oracle.run_there(older, shrunk.shown, Watch()).passed
-    return False
+def _passes_on(older: Checkout | None, reference: Checkout | None, shrunk: Shrunk) -> bool | None:
+    """Returns whether what passes on the `reference` does so there too, if that can be told."""
+    if older and reference:
+        if older is reference or older.has_the_files_of(reference):
+            return True
+        with contextlib.suppress(*SETBACKS, NoReference):
+            return shrunk.baseline.oracle.run_there(older, shrunk.shown, Watch()).passed
+    return None
 
 
 def _listed(

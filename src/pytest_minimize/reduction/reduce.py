@@ -25,7 +25,7 @@ from ..runner.trials import leave_it_to_today
 from ..search.oracle import Stopped, Verdict
 from ..versions.distributions import package_of
 from . import explain
-from .baseline import Baseline, doubt_independence, establish, with_reference
+from .baseline import Baseline, doubt_independence, establish, start_again, with_reference
 from .files import expect_files
 from .finding import (
     Finding,
@@ -215,6 +215,12 @@ class _Reduction:
         oracle.runner.widen(
             lambda seen: oracle.matcher.verdict(seen, baseline.original) is Verdict.REPRODUCES
         )
+        return self._shrink(baseline, lead, remarks)
+
+    def _shrink(
+        self, baseline: Baseline, lead: Lead, known: list[Remark], *, is_again: bool = False
+    ) -> Finding:
+        task, oracle, check, remarks = self._task, baseline.oracle, self._check, list(known)
         needs_variables = any(each.kind is Clue.VARIABLE for each in remarks)
         hint = saved_candidate(task, self._saved, baseline)
         shrunk = shrink_alone(task, baseline, hint, needs_variables=needs_variables)
@@ -230,7 +236,12 @@ class _Reduction:
         remarks += (needs := explain.surroundings(task, baseline, shrunk.shown))
         if any(each.kind is Clue.MOMENT for each in needs):
             shrunk = replace(shrunk, moment=task.moment)
-        return replace(publish_alone(task, shrunk, lead).noting(first=remarks), cause=cause)
+        while (finding := publish_alone(task, shrunk, lead)) is None:
+            # Nobody wrote the mix, so it may have a bug of its own that the search has found.
+            if lead.older and not is_again and (again := start_again(task, baseline, lead.older)):
+                return self._shrink(again, lead, known, is_again=True)
+            lead = replace(lead, older=None)
+        return replace(finding.noting(first=remarks), cause=cause)
 
     def _look_back(self, data_files: Collection[str] = ()) -> Lead:
         task, oracle = self._task, self._oracles[-1]
