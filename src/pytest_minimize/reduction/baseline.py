@@ -254,9 +254,9 @@ def with_reference(
     return baseline, remarks
 
 
-def start_again(task: Task, baseline: Baseline, reference: Checkout) -> Baseline | None:
+def start_again(task: Task, baseline: Baseline, others: Sequence[Checkout]) -> Baseline | None:
     """Returns a baseline whose candidates have to pass there too, if the test itself does."""
-    baseline, faults = with_reference(task, baseline, [reference])
+    baseline, faults = with_reference(task, baseline, others)
     if faults:
         return None
     gate = gate_for(task, baseline.oracle, Scenario(baseline.original))

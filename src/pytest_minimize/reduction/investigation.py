@@ -45,8 +45,13 @@ class Lead:
 
     @property
     def references(self) -> list[Checkout]:
-        """Its references, today's code less the change first: no other edit can interfere there."""
-        return list(filter(None, [self.cure.undone if self.cure else None, self.older]))
+        """The versions on which a small test has to pass. It is shrunk against the first.
+
+        On today's code less the change, no other edit can interfere. But a mix of a library's
+        releases was cut to fit one test, and often breaks on smaller inputs.
+        """
+        both = list(filter(None, [self.cure.undone if self.cure else None, self.older]))
+        return both[::-1] if self.change and self.change.upgrades else both
 
     @property
     def change(self) -> Change | None:

@@ -86,13 +86,13 @@ def publish(
     ), verified
 
 
-def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding | None:
-    """Returns None if it passes only on a mix, though the whole test passes on a real version."""
+def publish_alone(task: Task, shrunk: Shrunk, lead: Lead, *, is_final: bool) -> Finding | None:
+    """Returns None if it fails on one of the test's references, unless it `is_final`."""
     baseline, oracle = shrunk.baseline, shrunk.baseline.oracle
     short = AsWritten(shrunk.shown) if shrunk.unconditional else as_written(shrunk)
     checkout, doubts = _confirm_on_reference(shrunk)
-    passes_on_older = _passes_on(lead.older, checkout, shrunk)
-    if passes_on_older is False:
+    passes = {each: _passes_on(each, checkout, shrunk) for each in lead.references}
+    if False in passes.values() and not is_final:
         return None
     shrunk = replace(shrunk, remarks=(*shrunk.remarks, *doubts))
     oracle.runner.learn_teardown()
@@ -121,12 +121,12 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead) -> Finding | None:
         reduced = reduced.noting(Doubt.UNCONFIRMED())
     if shrunk.generators:
         reduced = reduced.noting(Note.SAME_DRAWS(generators=shrunk.generators))
-    older = lead.older if passes_on_older else None
+    older = lead.older if lead.older and passes[lead.older] else None
     reference = named.name if (named := older or checkout) else None
     if older:  # nobody could check out a mix
         reduced = replace(reduced, reference=older.name, commit=older.commit)
     if lead.cure:
-        mends = bool(checkout) if oracle.reference is lead.cure.undone else None
+        mends = passes[lead.cure.undone]
         reduced = replace(reduced, change=replace(lead.cure.change, mends_reproduction=mends))
     with contextlib.suppress(OSError):
         memo = memo_of(baseline, not (oracle.reference or baseline.has_rule))
@@ -157,13 +157,13 @@ def _confirm_on_reference(shrunk: Shrunk) -> tuple[Checkout | None, list[Remark]
     return (reference, []) if holds else (None, [Doubt.FAILED_ON_REFERENCE(name=reference.name)])
 
 
-def _passes_on(older: Checkout | None, reference: Checkout | None, shrunk: Shrunk) -> bool | None:
+def _passes_on(other: Checkout, reference: Checkout | None, shrunk: Shrunk) -> bool | None:
     """Returns whether what passes on the `reference` does so there too, if that can be told."""
-    if older and reference:
-        if older is reference or older.has_the_files_of(reference):
+    if reference:
+        if other is reference or other.has_the_files_of(reference):
             return True
         with contextlib.suppress(*SETBACKS, NoReference):
-            return shrunk.baseline.oracle.run_there(older, shrunk.shown, Watch()).passed
+            return shrunk.baseline.oracle.run_there(other, shrunk.shown, Watch()).passed
     return None
 
 

@@ -218,7 +218,7 @@ class _Reduction:
         return self._shrink(baseline, lead, remarks)
 
     def _shrink(
-        self, baseline: Baseline, lead: Lead, known: list[Remark], *, is_again: bool = False
+        self, baseline: Baseline, lead: Lead, known: list[Remark], *, is_final: bool = False
     ) -> Finding:
         task, oracle, check, remarks = self._task, baseline.oracle, self._check, list(known)
         needs_variables = any(each.kind is Clue.VARIABLE for each in remarks)
@@ -236,11 +236,12 @@ class _Reduction:
         remarks += (needs := explain.surroundings(task, baseline, shrunk.shown))
         if any(each.kind is Clue.MOMENT for each in needs):
             shrunk = replace(shrunk, moment=task.moment)
-        while (finding := publish_alone(task, shrunk, lead)) is None:
-            # Nobody wrote the mix, so it may have a bug of its own that the search has found.
-            if lead.older and not is_again and (again := start_again(task, baseline, lead.older)):
-                return self._shrink(again, lead, known, is_again=True)
-            lead = replace(lead, older=None)
+        while (finding := publish_alone(task, shrunk, lead, is_final=is_final)) is None:
+            # The search has strayed to another edit, or to a bug that only the mix has.
+            others = [each for each in lead.references if each is not oracle.reference]
+            if again := start_again(task, baseline, others):
+                return self._shrink(again, lead, known, is_final=True)
+            is_final = True
         return replace(finding.noting(first=remarks), cause=cause)
 
     def _look_back(self, data_files: Collection[str] = ()) -> Lead:
