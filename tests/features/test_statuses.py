@@ -132,3 +132,19 @@ def test_fault_of_ours_ends_one_reduction_and_not_the_run(project, module):
     assert (run.code, run.failure["status"]) == (1, "error")
     assert "ZeroDivisionError" in run.failure["reason"]
     assert " 1 failed in " in run.output
+
+
+@pytest.mark.slow
+def test_code_that_looks_for_a_debugger_is_not_called_flaky(project):
+    project.write(
+        """
+        import app
+
+        def test_first(): ...
+        def test_folder(): assert app.folder() == "here"
+        """,
+        app="import sys\ndef folder(): return 'here' if sys.gettrace() else 'there'",
+    )
+    failure = project.minimize().failure
+    assert failure["status"] == "skipped"
+    assert "passes under a tracer" in failure["reason"]

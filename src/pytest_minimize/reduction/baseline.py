@@ -15,6 +15,7 @@ from ..runner.checkout import Checkout
 from ..runner.protocol import Watch
 from ..runner.scenario import ALONE, Ending, Observation, Scenario
 from ..runner.task import Task
+from ..search.flakiness import CONFIRMATION
 from ..search.gate import Gate, Standing
 from ..search.oracle import Answer, Verdict
 from ..steps.code import Facts, TestCode
@@ -213,6 +214,18 @@ def _not_reproduced(task: Task, observation: Observation) -> Unreduced:
         return Unreduced(Status.INCONCLUSIVE, Reason.HUNG_ALONE())
     how = how_it_ended(observation, task.test.item.config.invocation_params.dir, with_detail=True)
     return Unreduced(Status.NOT_REPRODUCED, Reason.OTHERWISE_ALONE(how=how))
+
+
+def passes_only_when_traced(oracle: RerunOracle) -> bool:
+    """Returns whether the survey itself hides the failure, as if the code looks for a debugger."""
+
+    def is_as_expected(role: str) -> bool:
+        if role == "C":
+            return oracle.runner.run(ALONE, Watch(survey=True), fresh=True).passed
+        answer = oracle.ask(ALONE)
+        return answer is not None and answer.reproduces
+
+    return all(map(is_as_expected, CONFIRMATION))
 
 
 def nothing_to_reduce(left_whole: list[Unshrunk]) -> Unreduced:

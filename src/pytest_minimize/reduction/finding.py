@@ -176,7 +176,7 @@ def cut_short(finding: Finding, task: Task) -> Finding:
         cut = Phrase.STOPPED_BY(signal=signal)
     else:
         stop = deadline.search_stopped_at
-        cut = Phrase.BUDGET_SPENT(seconds=deadline.budget, is_share=is_share, stopped_at=stop)
+        cut = Phrase.BUDGET_SPENT(seconds=deadline.whole_budget, is_share=is_share, stopped_at=stop)
     reason = Reason.MAY_SHRINK if finding.status is Status.PARTIAL else Reason.NOTHING_YET
     return replace(finding, reason=reason(cut=cut))
 

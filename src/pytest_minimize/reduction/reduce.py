@@ -25,7 +25,14 @@ from ..runner.trials import leave_it_to_today
 from ..search.oracle import Stopped, Verdict
 from ..versions.distributions import package_of
 from . import explain
-from .baseline import Baseline, doubt_independence, establish, start_again, with_reference
+from .baseline import (
+    Baseline,
+    doubt_independence,
+    establish,
+    passes_only_when_traced,
+    start_again,
+    with_reference,
+)
 from .files import expect_files
 from .finding import (
     Finding,
@@ -297,6 +304,8 @@ class _Reduction:
             first = self._oracles[0]  # a fork will do, unless the test died in it
             has_died = first.log.last.ending in (Ending.HUNG, Ending.CRASHED)
             suspects = self._suspects(launcher if has_died else first.runner.launcher, footprint)
+            if not (has_died or suspects.passes_alone) and passes_only_when_traced(last):
+                return Unreduced(Status.SKIPPED, Reason.PASSES_WHEN_TRACED())
             return self._blame(suspects, alone, with_tests=True)
 
         # It fails alone here, but here all files are imported, or the other tests have run.

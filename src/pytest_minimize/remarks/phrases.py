@@ -132,7 +132,10 @@ class Phrase(RemarkKind):
     UNKNOWN_DEATH = "it is not known how that died"
     LOOKING_BACK = "looking for a commit that passes, {left:.0f} s left"
     SHRINKING = member(
-        lambda size, left: f"down to {counted(size, 'character')}, {left:.0f} s left"
+        lambda size, left: (
+            (f"down to {counted(size, 'character')}" if size else "rerunning it")
+            + f", {left:.0f} s left"
+        )
     )
     HALVING = member(
         lambda suspects, left: f"down to {counted(suspects, 'earlier test')}, {left:.0f} s left"

@@ -133,6 +133,10 @@ class Reason(RemarkKind):
         "on its own, the test had not ended when its time was up: it may wait for something that "
         "is gone by now, or need a larger --minimize-budget"
     )
+    PASSES_WHEN_TRACED = (
+        "it fails on its own, but passes under a tracer such as a debugger's, "
+        "and without one it cannot be shrunk"
+    )
     OTHERWISE_ALONE = "on its own, the test {how}: it may need something that is gone by now"
     DISAGREED = member(_disagreed)
     LEFT_OUT = "it fails on its own, and only its {kinds} may shrink"

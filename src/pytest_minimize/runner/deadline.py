@@ -45,6 +45,7 @@ class Deadline:
     ) -> None:
         """`show` is given the progress. The test should take `expected`, with its set-up."""
         self.budget, self.interruption = budget, interruption
+        self.whole_budget = budget  # with any time that is being saved
         self.reruns, self.hangs = spent.reruns, 0
         self.search_stopped_at: float | None = None  # to leave time for the checks
         self._show, self._activity = show, Phrase.SHRINKING(size=0)

@@ -172,7 +172,7 @@ class Task:
     @property
     def has_only_a_share(self) -> bool:
         """Whether its share of the total budget is less than its own budget."""
-        return self.deadline.budget < self.settings.budget
+        return self.deadline.whole_budget < self.settings.budget
 
     def relative(self, paths: Iterable[str | Path]) -> list[str]:
         return [self.invocation.relative(Path(path)) for path in paths]
