@@ -55,7 +55,7 @@ from .suspects import Blocks, Suspects, TooLong
 from .verify import HASH_SEEDS, expect_command
 
 _OF_THE_TEST = (Clue.VARIABLE, Clue.TIME_ZONE, Clue.LOCALE, Clue.MOMENT)  # not of a reproduction
-_SHARE_OF_A_SCRIPT = 1 / 5  # of the budget
+_SHARE_OF_A_SCRIPT = 1 / 5  # of the time that is left once the change is known
 _WITHOUT_EDITS = {"order", "change"}  # the kinds that leave the test as it is written
 _OF_A_FORK = (Reason.HUNG_ALONE, Reason.OTHERWISE_ALONE)  # a new pytest may do better
 _NOT_ALONE = (Status.NOT_REPRODUCED, Status.INCONCLUSIVE)
@@ -126,7 +126,7 @@ class _Reduction:
         baseline = self._establish()
         if isinstance(baseline, Baseline):
             share = _SHARE_OF_A_SCRIPT if self._library_at_fault() else 0
-            with task.deadline.saving(min(share * task.deadline.budget, task.deadline.left / 2)):
+            with task.deadline.saving(share * task.deadline.left):
                 finding = self._alone(baseline)
         elif (finding := baseline).status is Status.SKIPPED and self._oracles[-1].fails_alone:
             self._look_back()  # the change can shrink, though the test cannot
