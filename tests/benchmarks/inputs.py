@@ -1,4 +1,4 @@
-"""Reruns and final sizes on large inputs, beside textbook ddmin, with tries and wins per pass.
+"""Reruns and final sizes on large inputs, beside textbook ddmin.
 
 python tests/benchmarks/inputs.py
 """
@@ -9,7 +9,6 @@ import math
 import random
 import sys
 import warnings
-from collections import Counter
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -99,22 +98,6 @@ CASES = {
 }
 
 
-class TalliedSearch(ValueSearch):
-    tries, wins = Counter(), Counter()
-
-    def first(self, proposals):
-        frame = sys._getframe()
-        while Path(frame.f_back.f_code.co_filename).name != "schedule.py" or (
-            frame.f_back.f_code.co_name != "run"
-        ):
-            frame = frame.f_back
-        name = frame.f_code.co_name.strip("_").replace("attempt", "empty_everything")
-        before, position = len(self.tried), super().first(proposals)
-        self.tries[name] += len(self.tried) - before
-        self.wins[name] += position is not None
-        return position
-
-
 def structured_values():
     print(
         "\n| Input | Size | Ours | Candidates | Textbook ddmin | Candidates |\n" + "|---" * 6 + "|"
@@ -127,14 +110,11 @@ def structured_values():
             except Exception:
                 return False
 
-        search = TalliedSearch(value, fails)
+        search = ValueSearch(value, fails)
         shrink(search)
         theirs, cost = textbook_ddmin(value, fails)
         figures = len(repr(value)), len(repr(search.value())), len(search.tried), len(repr(theirs))
         print(f"| {name} | {' | '.join(f'{n:,}' for n in (*figures, cost))} |", flush=True)
-    print("\n| Pass | Tries | Wins |\n|---|---|---|")
-    for name, tries in (+TalliedSearch.tries).most_common():
-        print(f"| {name} | {tries:,} | {TalliedSearch.wins[name]:,} |")
 
 
 if __name__ == "__main__":

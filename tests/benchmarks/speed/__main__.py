@@ -1,8 +1,8 @@
 """Time and memory, as ratios that are measured side by side in one run. Needs Linux.
 
-    python tests/benchmarks/speed [--peer-python PYTHON] [--cap SECONDS] [GROUP ...]
+    python tests/benchmarks/speed [GROUP ...]
 
-The peers are installed from PyPI into a temporary environment. shrinkray needs Python 3.12.
+The group `order` installs detect-test-pollution from PyPI into a temporary folder.
 """
 
 import argparse
@@ -16,7 +16,6 @@ import answers
 import costs
 import history
 import order
-import peers
 import scaling
 
 GROUPS = {
@@ -32,13 +31,10 @@ GROUPS = {
     "scale": scaling.scale,
     "memory": scaling.memory,
     "order": order.order,
-    "peers": peers.peers,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}")
-parser.add_argument("--peer-python", default=sys.executable)
-parser.add_argument("--cap", type=float, default=170, help="seconds for one run of a peer")
 options = parser.parse_args()
 if unknown := set(options.groups) - GROUPS.keys():
     parser.error(f"unknown group {unknown.pop()}")
@@ -46,5 +42,5 @@ if unknown := set(options.groups) - GROUPS.keys():
 print("| Measure | Measured | Ratio |\n|---|---|---|")
 for group in options.groups or GROUPS:
     with tempfile.TemporaryDirectory() as folder:
-        for row in GROUPS[group](Path(folder), options):
+        for row in GROUPS[group](Path(folder)):
             print(f"| {' | '.join(row)} |", flush=True)

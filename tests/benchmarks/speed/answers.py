@@ -67,7 +67,7 @@ def rows(folder, count, function="load"):
     return project(folder, app=APP, test_it=ROWS.format(count=count, function=function))
 
 
-def waits(folder, options):
+def waits(folder):
     example = shutil.copytree(EXAMPLE, folder / "example")
     for name, home in (
         ("The README's 2,000 rows", example),
@@ -79,7 +79,7 @@ def waits(folder, options):
         yield f"{name}, over a plain run", f"{ours:.2f} s against {plain:.2f} s", times(ours, plain)
 
 
-def large(folder, options):
+def large(folder):
     for name, home in (
         ("500,000 dict rows", rows(folder / "rows", 500_000)),
         ("10 MB of text", project(folder / "text", app=APP, test_it=TEXT)),
@@ -89,7 +89,7 @@ def large(folder, options):
         yield name, f"{seconds:.1f} s; {memory.peak / 2**20:,.0f} MB in all processes", ""
 
 
-def opaque(folder, options):
+def opaque(folder):
     passing = project(folder / "passing", test_it=PASSING.format(body="pass"))
     failing = project(folder / "failing", app=APP, test_it=OPAQUE)
 
@@ -108,7 +108,7 @@ def opaque(folder, options):
     yield "One rerun on 600 opaque objects, over one passing test", measured, times(ours, plain)
 
 
-def slow(folder, options):
+def slow(folder):
     seconds, (failure,) = minimize(rows(folder, 2000, "load_slowly"), "--minimize-budget=60")
     measured = f"{failure['status']} after {failure['reruns']} reruns, in {seconds:.0f} s"
     yield "A test of 1 s on 2,000 rows, one needed", measured, ""

@@ -37,7 +37,7 @@ def scattered(folder, count, gap, work=""):
     return project(folder, app=app, test_it=CALLER.format(count=count))
 
 
-def overhead(folder, options):
+def overhead(folder):
     for name, body, flags in (
         ("Installed but off, 5,000 trivial tests", "pass", []),
         ("`--minimize`, 5,000 passing tests of 1 ms", MILLISECOND, ["--minimize"]),
@@ -58,7 +58,7 @@ def import_seconds():
     return int(re.search(r"(\d+) \| pytest_minimize.plugin", log)[1]) / 1e6
 
 
-def rerun(folder, options):
+def rerun(folder):
     """All the time of a reduction, over its reruns, against what one more test adds to a run."""
     passing = project(folder / "passing", test_it=PASSING.format(body="pass"))
     failing = scattered(folder / "failing", 400, 2)
@@ -78,7 +78,7 @@ def rerun(folder, options):
     yield "One rerun, against one passing test", measured, f"{ours / plain:.1f} times"
 
 
-def jobs(folder, options):
+def jobs(folder):
     for name, work, count in (
         ("A test that waits, 8 jobs against 1", "time.sleep(0.15)", 8),
         ("A CPU-bound test, 2 jobs against 1", "sum(range(4_000_000))", 2),

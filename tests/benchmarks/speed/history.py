@@ -19,7 +19,7 @@ def commit(folder):
         subprocess.run(["git", *words.split()], cwd=folder, check=True)
 
 
-def export(folder, options):
+def export(folder):
     root, temp = folder / "repository", folder / "temp"
     temp.mkdir()
     for version, count in enumerate((FILES, CHANGED, CHANGED)):
@@ -41,7 +41,7 @@ def export(folder, options):
         began = time.perf_counter()
 
 
-def change(folder, options):
+def change(folder):
     def write(body):
         for module in range(MODULES):
             functions = (f"def f{n}(x):\n    return {body(module, n)}\n" for n in range(FUNCTIONS))

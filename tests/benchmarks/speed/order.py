@@ -21,7 +21,7 @@ def test_victim():
 """
 
 
-def order(folder, options):
+def order(folder):
     packages = folder / "packages"
     subprocess.run([sys.executable, "-m", "venv", folder / "pip"], check=True)
     install = [folder / "pip/bin/pip", "install", "-q", "--no-deps", "--target", packages]

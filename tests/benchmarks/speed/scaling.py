@@ -92,7 +92,7 @@ def steps(folder, count):
     project(folder, app=APP, test_it=test)
 
 
-def scale(folder, options):
+def scale(folder):
     for make, size, unit in (
         (elements, 1_000_000, "elements"),
         (document, 10_000_000, "bytes of JSON"),
@@ -111,7 +111,7 @@ def scale(folder, options):
         )
 
 
-def memory(folder, options):
+def memory(folder):
     home = project(folder / "project", app=APP, conftest=PEAK, test_it=WATCHED)
     (folder / "log").touch()  # in the project, it would be put back after each rerun
     command = [*PYTEST, "-pminimize", "--minimize", "--minimize-budget=600"]
