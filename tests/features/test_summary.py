@@ -116,7 +116,7 @@ def test_long_test_that_does_not_shrink_is_not_printed_again(project):
 
 @pytest.mark.slow
 @needs_git
-def test_long_change_is_named_by_its_files(project):
+def test_long_change_is_named_by_its_places(project):
     def table(word):
         return {"app.py": "TABLE = (\n" + "".join(f"    '{word}{n}'\n" for n in range(40)) + ")\n"}
 
@@ -124,7 +124,7 @@ def test_long_change_is_named_by_its_files(project):
     project.commit("Passing", table("old"))
     project.save(table("new"))
     summary = project.minimize().summary
-    assert "    app.py, in 1 place\n  to undo: " in summary
+    assert "    app.py:2\n  to undo: " in summary
     assert "old0" not in summary
 
 

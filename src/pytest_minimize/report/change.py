@@ -10,7 +10,7 @@ from ..remarks import counted, listed, shortened
 
 _LONGEST_SUBJECT = 60
 _MOST_COMMITS = 3
-_MOST_LINES = 60
+_MOST_LINES, _MOST_PLACES = 60, 12
 UNCONFIRMED = "it passed with that undone, but further runs have not confirmed it"
 DOES_NOT_MEND = "the reproduction still fails with that undone, so it may show something else"
 
@@ -48,9 +48,11 @@ def diff_lines(change: Change) -> Iterator[str]:
 
 
 def short_lines(change: Change) -> list[str]:
-    """Returns the diff, or just its files if it is long, since its start would say nothing."""
+    """Returns the diff, or just its places if it is long, since its start would say nothing."""
     if len(lines := list(diff_lines(change))) <= _MOST_LINES:
         return lines
+    if len(change.hunks) <= _MOST_PLACES:
+        return list(map(place, change.hunks))
     places = Counter(hunk.file for hunk in change.hunks)
     return [f"{file}, in {counted(count, 'place')}" for file, count in places.most_common()]
 
