@@ -81,7 +81,7 @@ def test_django_with_a_database_file_and_a_live_server(project, isolation, using
         """,
     )
     run = project.minimize("--ds=site_settings")
-    assert run.shown("test_rolled_back") == run.shown("test_live") == "names = ['bb']"
+    assert run.shown("test_rolled_back") == run.shown("test_live") == "names = ['bb']", run.output
     assert [failure["caveats"] for failure in run.failures] == [[], []]
     assert not list(project.path.glob("*.db"))
 
