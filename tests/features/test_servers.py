@@ -12,7 +12,7 @@ import tomllib
 
 import pytest
 
-from harness import needs_git, posix_only
+from harness import ONE_CULPRIT, needs_git, posix_only
 
 APP = """
     import os, socket, subprocess, sys
@@ -306,3 +306,18 @@ def test_server_that_the_controller_starts_is_disposable_for_its_workers(project
     project.write(app=APP.format(address=()), server=SERVER, conftest=conftest)
     write_test(project, "app.send(key, ('127.0.0.1', int(app.os.environ['PORT'])))")
     assert project.minimize("-n1", "--minimize-only=inputs").failure["status"] == "minimal"
+
+
+@pytest.mark.slow
+def test_ports_that_were_in_use_at_the_start_do_not_disturb_a_new_pytest(project):
+    project.write(
+        ONE_CULPRIT,
+        earlier_servers="""
+        from pytest_minimize.guard import servers
+
+        # As if most ports had had a server, which has ended since.
+        servers._listeners = lambda: [((n, True), None) for n in range(2**16) if n % 11]
+        """,
+    )
+    project.load("earlier_servers")
+    assert project.minimize("--minimize-isolation=spawn").shown() == "rows = [77]"

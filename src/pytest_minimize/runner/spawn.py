@@ -19,6 +19,7 @@ from ..guard.children import ChildLog, Entry, Life, with_guard
 from ..guard.disk import CannotCopy
 from ..guard.overlay import Overlay
 from ..guard.rules import Effect, Footprint, Protection, Rules, write_rules
+from ..guard.servers import Server, Servers
 from ..options import CHILD_VARIABLE, ORDERS_VARIABLE
 from ..paths import make_temp
 from . import reaper
@@ -84,7 +85,7 @@ class Child:
         tests of its job, or at once if it gets none.
         """
         self._temp = make_temp()
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = _listen(invocation.protection.servers)
         self._token = os.urandom(32)
         self._code: int | None = None
         self._has_begun = False
@@ -224,6 +225,16 @@ class Child:
         errors = [line for line in lines if line.startswith(("E  ", "ERROR")) or "error:" in line]
         complaint = (errors or lines or ["it printed nothing"])[-1].strip()
         return PytestDidNotStart(complaint)
+
+
+def _listen(servers: Servers | None) -> socket.socket:
+    """Listens on a port that no older server had, or the guard would cut the child's channel."""
+    with contextlib.ExitStack() as unfit:
+        while True:
+            listener = socket.create_server(("127.0.0.1", 0))
+            if not (servers and servers.was_there(Server(*listener.getsockname()))):
+                return listener
+            unfit.enter_context(listener)
 
 
 def _stopped(refusal: str) -> CannotStart:
