@@ -80,20 +80,18 @@ def test_result_in_which_nothing_went_says_so(project):
 def test_another_test_stands_for_a_cause_if_the_cheapest_cannot_shrink(project):
     project.write(
         """
-        import time
         import app
 
-        def test_quick():
+        def test_first():
             app.Model().check(None)
 
         @pytest.mark.parametrize("rows", [list("123456789")], ids=[""])
-        def test_slow(rows):
-            time.sleep(0.03)  # minimize: keep
+        def test_later(rows):
             app.check(rows)
         """,
         app=APP,
     )
-    assert project.minimize().statuses == {"test_quick": "duplicate", "test_slow[]": "minimal"}
+    assert project.minimize().statuses == {"test_first": "duplicate", "test_later[]": "minimal"}
 
 
 @pytest.mark.slow

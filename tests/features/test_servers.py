@@ -6,7 +6,10 @@ Every server here is one that the test has started, on loopback or in its tempor
 import contextlib
 import socket
 import socketserver
+import subprocess
+import sys
 import tempfile
+import textwrap
 import threading
 import tomllib
 
@@ -246,6 +249,14 @@ SERVER = """
                 line.send(line.recv(99)[:2])
     """
 
+ONE_VISIT = """
+    import socket
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        print(server.getsockname()[1], flush=True)
+        line, _ = server.accept()
+    line.close()
+    """
+
 
 @posix_only
 @pytest.mark.parametrize("flags", ["-B", pytest.param("-S", marks=pytest.mark.slow)])
@@ -321,3 +332,40 @@ def test_ports_that_were_in_use_at_the_start_do_not_disturb_a_new_pytest(project
     )
     project.load("earlier_servers")
     assert project.minimize("--minimize-isolation=spawn").shown() == "rows = [77]"
+
+
+@posix_only
+@pytest.mark.slow
+def test_fixtures_server_is_disposable_on_a_port_that_an_older_one_gave_up(project, isolation):
+    with subprocess.Popen([sys.executable, "-c", textwrap.dedent(ONE_VISIT)], stdout=-1) as older:
+        address = "127.0.0.1", int(older.stdout.readline())
+        project.write(
+            f"""
+            import socket
+            import app
+
+            @pytest.fixture
+            def server():
+                with socket.create_server({address}) as server:
+                    yield server
+
+            @pytest.mark.parametrize("rows", [[3, 7]])
+            def test_it(server, rows):
+                socket.create_connection({address}).close()
+                app.check(rows)
+            """,
+            app=APP.format(address=()),
+            conftest=f"""
+            import socket, spy
+
+            def pytest_collection_finish():
+                if not spy.count():
+                    spy.note()
+                    with socket.create_connection({address}) as line:
+                        line.recv(1)
+            """,
+        )
+        try:
+            assert project.minimize("--minimize-only=inputs").shown() == "rows = [7]"
+        finally:
+            older.kill()

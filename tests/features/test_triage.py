@@ -84,6 +84,26 @@ def test_cheapest_is_minimized_unless_all_are_asked_for(project):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("pause", "leader"), [(0.03, "a"), (1.5, "b")])
+def test_only_a_test_that_is_much_slower_gives_way_to_a_later_one(project, pause, leader):
+    project.write(
+        f"""
+        import time
+        import app
+
+        @pytest.mark.parametrize("values", [[1, -1], [2, -1]], ids="ab")
+        def test_load(values):
+            spy.note()
+            time.sleep({pause} * (spy.count() == 1))
+            app.load(values)
+        """,
+        app=APP,
+    )
+    run = project.minimize("--minimize-only=inputs")
+    assert [each["nodeid"] for each in leaders(run)] == [f"test_it.py::test_load[{leader}]"]
+
+
+@pytest.mark.slow
 def test_cases_of_one_check_are_one_cause_unless_their_small_cases_run_other_lines(project):
     project.write(
         """

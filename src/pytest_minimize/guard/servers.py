@@ -11,7 +11,7 @@ import stat
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from .. import system
+from .. import events, system
 from . import disk
 from .disk import paths, real
 
@@ -93,10 +93,7 @@ class Servers(NamedTuple):
     @classmethod
     def of_this_machine(cls, began: int) -> Servers:
         """Returns the servers that listen now, less those of this process and its children."""
-        import psutil
-
-        own = psutil.Process()
-        family = {own.pid, *(child.pid for child in own.children(recursive=True))}
+        family = _family(real.getpid())
         return cls(began, frozenset(key for key, pid in _listeners() if pid not in family))
 
     def was_there(self, server: Server) -> bool:
@@ -107,8 +104,13 @@ class Servers(NamedTuple):
             found = disk.status(server.host)
             return bool(found and stat.S_ISSOCK(found.st_mode) and found.st_mtime_ns < self.began)
         if server.port is None or _is_local(server.host):
-            return _key(server) in self.old
+            return _key(server) in self.old and not self.has_taken_over(server)
         return bool(_addresses(server.host))
+
+    def has_taken_over(self, server: Server) -> bool:
+        """Returns whether this process, or a child, has the port that an older server gave up."""
+        key = _key(server)
+        return key in self.old and _is_held_by(key, real.getpid()) and _is_local(server.host)
 
     def is_named(self, server: Server) -> bool:
         return any(server.is_the_same(Server.named(name)) for name in self.named)
@@ -160,6 +162,21 @@ def _listeners() -> Iterator[tuple[tuple[int | str, bool], int | None]]:
                 yield (each.laddr, True), pid
         elif each.laddr and (each.status == psutil.CONN_LISTEN if is_stream else not each.raddr):
             yield (each.laddr.port, is_stream), pid
+
+
+def _family(pid: int) -> set[int | None]:
+    import psutil
+
+    return {pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))}
+
+
+@functools.cache
+def _is_held_by(key: tuple[int | str, bool], pid: int) -> bool:
+    """Returns whether only that process and its descendants are seen to listen there."""
+    with contextlib.suppress(Exception), events.unheard:  # psutil may be missing, or /proc faked
+        holders = {holder for each, holder in _listeners() if each == key}
+        return bool(holders) and holders <= _family(pid)
+    return False
 
 
 def _key(server: Server) -> tuple[int | str, bool]:

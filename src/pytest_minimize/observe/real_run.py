@@ -119,7 +119,8 @@ class RealRun:
             elif event == "socket.getaddrinfo":
                 self._names[arguments[1]] = os.fsdecode(arguments[0])
             elif (server := Server.at(arguments[1], arguments[0].type)) and (owner := _running()):
-                if not drivers.frames_of_django():  # it takes a rerun to tell which database
+                # With Django, it takes a rerun to tell which database.
+                if not (drivers.frames_of_django() or self.servers.has_taken_over(server)):
                     self._reached[owner].add(server)
 
     def _note_a_write(self, given: Any, *, keeps_content: bool) -> None:

@@ -19,7 +19,7 @@ from ..guard.children import ChildLog, Entry, Life, with_guard
 from ..guard.disk import CannotCopy
 from ..guard.overlay import Overlay
 from ..guard.rules import Effect, Footprint, Protection, Rules, write_rules
-from ..guard.servers import Server, Servers
+from ..guard.servers import Servers
 from ..options import CHILD_VARIABLE, ORDERS_VARIABLE
 from ..paths import make_temp
 from . import reaper
@@ -232,7 +232,7 @@ def _listen(servers: Servers | None) -> socket.socket:
     with contextlib.ExitStack() as unfit:
         while True:
             listener = socket.create_server(("127.0.0.1", 0))
-            if not (servers and servers.was_there(Server(*listener.getsockname()))):
+            if not (servers and (listener.getsockname()[1], True) in servers.old):
                 return listener
             unfit.enter_context(listener)
 

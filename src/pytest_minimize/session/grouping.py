@@ -22,7 +22,7 @@ from ..steps.syntax import is_docstring
 from ..values.kinds.opaque import stable_repr
 
 _FEW = 3
-_QUICKEST = 0.01  # seconds; below that, a difference is noise
+_QUICKEST = 0.25  # seconds; below that, chance would decide which test stands for a cause
 
 
 @dataclass
