@@ -6,8 +6,10 @@ import ast
 import contextlib
 import copy
 import dataclasses
+import gc
 import logging
 import sys
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +19,7 @@ from _pytest import junitxml
 from _pytest._io.wcwidth import wcswidth
 from _pytest.assertion import rewrite
 from _pytest.capture import MultiCapture
+from _pytest.unraisableexception import unraisable_exceptions
 
 PACKAGE = "_pytest"
 MONKEYPATCH = "_pytest.monkeypatch"
@@ -169,6 +172,14 @@ def release(item: Any) -> None:
         finalizers[:] = [each for each in finalizers if not _finishes_a_function_fixture(each)]
     if hasattr(item, "callspec"):
         item.callspec = dataclasses.replace(item.callspec, params={})
+
+
+def collect_garbage_quietly(config: pytest.Config) -> None:
+    """Finalizes what earlier tests have left, so that pytest blames no later one for it."""
+    for name in ("last_value", "last_traceback", "last_exc"):  # pytest keeps the last failure
+        vars(sys).pop(name, None)
+    gc.collect()
+    config.stash.get(unraisable_exceptions, deque()).clear()
 
 
 def _finishes_a_function_fixture(finalizer: object) -> bool:

@@ -262,3 +262,28 @@ def test_without_time_machine_the_summary_says_what_to_install(project):
     saved = json.loads((project.path / run.failure["command"].partition("=")[2]).read_text())
     age = datetime.datetime.now(datetime.UTC) - datetime.datetime.fromisoformat(saved["moment"])
     assert age.days == 0
+
+
+@pytest.mark.slow
+def test_helper_is_listed_with_its_own_parameters(project):
+    project.write(
+        """
+        import app
+
+        def check(first: int, *more: int, scale: int = 2, **options: str):
+            rows = [scale * each for each in (first, *more)]
+            print("checking")
+            app.load(rows, **options)
+
+        @pytest.mark.parametrize("rows", [[1, 7, 5]])
+        def test_it(rows):
+            for row in rows:
+                check(row, 3, mode="a")
+        """,
+        app="""
+        def load(rows, **options):
+            if 14 in rows:
+                raise LookupError
+        """,
+    )
+    assert "def check(first, *more, scale=2, **options):" in project.minimize().summary

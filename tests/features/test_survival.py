@@ -239,3 +239,29 @@ def test_crash_leaves_no_temporary_folder_of_another_plugin(project, mode, crash
     )
     assert project.minimize(f"--minimize-isolation={mode}").code in (1, 3)
     assert not list(project.temp.glob("other-*"))
+
+
+@pytest.mark.slow
+def test_file_that_a_rerun_leaves_open_fails_no_later_one(project, isolation):
+    project.write(
+        """
+        import app
+
+        @pytest.mark.parametrize("rows", [[1, 2, 7, 4]], ids=[""])
+        def test_it(rows):
+            app.load(rows)
+        """,
+        app="""
+        import gc, os
+
+        def load(rows):
+            gc.collect()  # as may happen at any moment
+            file = open(os.devnull)
+            if 7 in rows:
+                raise LookupError
+            rows[0]
+            file.close()
+        """,
+    )
+    run = project.minimize("-Werror", "--minimize-only=inputs")
+    assert (run.shown(), run.failure["notes"]) == ("rows = [7]", [])

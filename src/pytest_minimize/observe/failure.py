@@ -53,6 +53,11 @@ class Failure:
         return self.signature is not None and self.signature.exception == _CRASH
 
     @property
+    def is_from_a_finalizer(self) -> bool:
+        raised = (self.signature, *self.signature.members) if self.signature else ()
+        return any(each.exception.endswith("PytestUnraisableExceptionWarning") for each in raised)
+
+    @property
     def is_timeout(self) -> bool:
         """Whether pytest-timeout ended the test, which leaves a signature with no line."""
         return self.exception == "Failed" and [frame.line for frame in self.frames] == [0]

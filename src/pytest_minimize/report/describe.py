@@ -105,7 +105,7 @@ def _with_reproduction(result: Result, found: Reduced) -> Result:
     return replace(
         result,
         original=replace(result.original, parts=found.parts, depth=found.depth),
-        failure=found.headline,
+        failure=result.failure if found.stays_whole else found.headline,
         expected=_expected(found),
         actual="\n".join(shortened(line, _LONGEST_LINE) for line in lines[:_MOST_MESSAGE_LINES]),
         dropped=dropped,

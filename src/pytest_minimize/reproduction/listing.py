@@ -103,7 +103,8 @@ class Listing:
             lines = self._lines_of(steps, expected, leaks)
             function = self._code.functions[key].definition
             if not self._code.is_called_by_pytest(key):
-                title = f"def {function.name}({', '.join(syntax.parameters(function))}):"
+                plain = syntax.copied(function.args, _without_annotation)
+                title = f"def {function.name}({ast.unparse(plain)}):"
                 title = "async " * isinstance(function, ast.AsyncFunctionDef) + title
                 body = (replace(line, code=f"    {line.code}") for line in lines)
                 lines = itertools.chain([Listed(title, self._place(Site(key, 0), function))], body)
@@ -148,6 +149,10 @@ class Listing:
     def _place(self, site: Site, statement: ast.stmt) -> str:
         file = Path(self._code.functions[site.function].file)
         return f"{self._relative(file)}:{statement.lineno}"
+
+
+def _without_annotation(node: ast.AST) -> ast.AST:
+    return ast.arg(node.arg) if isinstance(node, ast.arg) else node
 
 
 def _spelled(value: Node) -> ast.expr:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 import pytest
 
+from .. import internals
 from ..guard import redirect
 from ..guard.rules import Footprint
 from ..inputs.variation import Variation
@@ -84,6 +85,7 @@ class OwnProcess:
             with isolated_io(self._config, self._temp):
                 return self._loop.close(allowed)
         finally:
+            internals.collect_garbage_quietly(self._config)  # or pytest would report it at its end
             self._open_files.close()
             with contextlib.suppress(OSError):
                 os.chdir(self._folder)

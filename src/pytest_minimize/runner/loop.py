@@ -80,6 +80,9 @@ class Loop:
         if observation.ending is Ending.BROKEN and self._variation and not self._render_tracebacks:
             self._render_tracebacks = True  # a report hook may have needed the real thing
             return self.run(request)
+        may_run_again = self._variation and not observation.is_last
+        if may_run_again and any(each.is_from_a_finalizer for each in observation.failures):
+            observation = self._stage.run(self._run_without_garbage, request)
         if self._used_folder:  # thousands of reruns could fill the disk
             shutil.rmtree(self._used_folder, ignore_errors=True)
         return replace(
@@ -91,6 +94,11 @@ class Loop:
         for plugin in filter(None, (self._variation, self._draws, self._caught)):
             self._plugins.unregister(plugin)
         return is_tidy
+
+    def _run_without_garbage(self, request: Request) -> Observation:
+        """Runs again, since the finalizer may have been that of an earlier rerun's object."""
+        internals.collect_garbage_quietly(self._items[-1].config)
+        return self._run(request)
 
     def _run(self, request: Request) -> Observation:
         if request.watch.script:
