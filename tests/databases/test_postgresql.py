@@ -176,10 +176,15 @@ def closed(server):
             "db.cursor().execute(SQL.format(id)); db.commit(); db.close()",
             1,
         ),
+        (
+            "from psycopg2.extras import RealDictConnection; db = RealDictConnection(URL); "
+            "db.cursor().execute(SQL.format(id)); db.commit(); db.close()",
+            1,
+        ),
         ("asyncio.run(later(SQL.format(id)))", 1),
         ("subprocess.run(['psql', URL], input=SQL.format(id), text=True)", 1),
     ],
-    ids=["left-open", "psycopg", "psycopg2", "async", "psql"],
+    ids=["left-open", "psycopg", "psycopg2", "subclass", "async", "psql"],
 )
 def test_native_client_sends_nothing_in_a_rerun(project, server, closed, work, reruns):
     project.environment["PYTHONWARNINGS"] = "error,ignore::ResourceWarning"

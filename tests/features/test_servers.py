@@ -129,6 +129,28 @@ def test_unix_socket(project):
         assert project.minimize(f"--minimize-disposable={server.name}").failure["command"]
 
 
+@posix_only
+@pytest.mark.slow
+@pytest.mark.parametrize("named", ["socket", ""])
+def test_program_that_is_given_a_unix_socket_or_its_folder_is_not_started(project, named):
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as folder,
+        serving(socketserver.ThreadingUnixStreamServer, f"{folder}/socket") as server,
+    ):
+        project.write(app=APP.format(address=server.name))
+        words = f"sys.executable, '-Sc', 'import app; app.send(\"a\")', '{folder}/{named}'"
+        write_test(project, f"subprocess.run([{words}])")
+        assert_declined(project.minimize().failure, server)
+        assert server.heard == ["a"]
+
+
+@pytest.mark.slow
+def test_program_that_connects_after_a_pause_is_seen(project, server):
+    pausing = "import app, time; time.sleep(0.2); line = app.socket.create_connection(app.ADDRESS)"
+    write_test(project, f"subprocess.run([sys.executable, '-Sc', '{pausing}; time.sleep(0.5)'])")
+    assert_declined(project.minimize().failure, server)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "before",

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 from .. import events, system
 from . import redirect
 from .children import without_guard
-from .disk import is_folder, paths, real
+from .disk import is_folder, is_for_bytecode, paths, real
 from .drivers import CONNECTED
 from .servers import Server
 
@@ -151,7 +151,7 @@ def _file(verb: Verb, path: Any, folder: int | None = None) -> Iterator[Action]:
     path = _resolved(path, folder, follow=verb not in (Verb.DELETE, Verb.CREATE))
     is_null = _NULL.fullmatch(path) if _IS_WINDOWS else path == real.devnull
     is_stream = is_null or path.startswith(("/dev/pts/", "/dev/tty", "/dev/fd/", "/proc/"))
-    if not is_stream and "__pycache__" not in path:
+    if not is_stream and not is_for_bytecode(path):
         yield Action(verb, path)
 
 

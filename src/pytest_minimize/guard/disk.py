@@ -7,6 +7,7 @@ import errno
 import itertools
 import os
 import stat
+import sys
 import types
 from collections.abc import Container, Iterator
 from hashlib import sha256
@@ -55,6 +56,15 @@ def ignores_case(folder: str) -> bool:
 
 def is_inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(real.sep) + real.sep)
+
+
+def is_for_bytecode(path: str) -> bool:
+    """Returns whether the path is in a cache of Python's, which any process may write."""
+    if sys.pycache_prefix and is_inside(path, prefix := paths.realpath(sys.pycache_prefix)):
+        # Other files may lie there too. Python's folders are named after those of the sources.
+        is_its_folder = status(path) is None and is_folder(path.removeprefix(prefix) or real.sep)
+        return is_its_folder or ".pyc" in paths.basename(path)
+    return "__pycache__" in path
 
 
 def above(path: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The connections of database drivers, which native code makes with no audit event.
 
 Every driver declares its DB-API level, and has a function `connect`. A connection is judged when
-that returns, before any statement can be sent.
+that or the constructor of its class returns, before any statement can be sent.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ _NAMES = ("dbname", "database", "db")
 
 _thread = threading.local()
 _wrapped: set[str] = set()
+_connection_classes: set[type] = set()
 _test_databases: set[str] = set()
 
 
@@ -39,11 +40,13 @@ def install() -> None:
 
         def after_import(self: Any, *given: Any) -> Any:
             _wrap(self._name)
+            _wrap_subclasses()
             return end_import(self, *given)
 
         lock.__exit__ = after_import
         for name in list(sys.modules):
             _wrap(name)
+        _wrap_subclasses()
 
 
 def frames_of_django() -> list[types.FrameType]:
@@ -84,6 +87,20 @@ def _wrap(name: str) -> None:
         for kind in {each for each in members.values() if isinstance(each, type)}:
             if isinstance(method := vars(kind).get("connect"), classmethod):
                 setattr(kind, "connect", classmethod(_judging(method.__func__)))  # noqa: B010
+        inside = (m for n, m in list(sys.modules.items()) if n.partition(".")[0] == name)
+        values = (each for m in inside for each in list(getattr(m, "__dict__", {}).values()))
+        for kind in (each for each in values if type(each) is type):
+            if type(vars(kind).get("commit")) is types.MethodDescriptorType:
+                _connection_classes.add(kind)
+
+
+def _wrap_subclasses() -> None:
+    """Wraps the constructors below each native class of connections, which itself is fixed."""
+    for known in list(_connection_classes):
+        for kind in set[Any](known.__subclasses__()) - _connection_classes:
+            _connection_classes.add(kind)
+            with contextlib.suppress(TypeError):
+                kind.__init__ = _judging(kind.__init__)
 
 
 def _judging(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -115,11 +132,11 @@ def _connect(call: Any, /, *given: Any, **options: Any) -> Any:
 @contextlib.contextmanager
 def _connecting(options: dict[str, Any]) -> Iterator[None]:
     __tracebackhide__ = True
-    before = connections().items()
-    _thread.database = next((options[name] for name in _NAMES if name in options), None)
+    before, outer = connections().items(), getattr(_thread, "database", None)
+    _thread.database = next((options[name] for name in _NAMES if name in options), outer)
     try:
         yield
         for _, server in connections().items() - before:
             events.announce(CONNECTED, (server,))
     finally:
-        _thread.database = None
+        _thread.database = outer

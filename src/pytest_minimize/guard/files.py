@@ -37,7 +37,7 @@ class PrivateFiles:
 
     def claim(self, path: str, use: Use, *, is_needed: bool = False) -> list[str]:
         rules, folder = self.rules, paths.dirname(path)
-        if self.overlay.claim_of(path) or rules.is_scratch(path) or "__pycache__" in path:
+        if self.overlay.claim_of(path) or rules.is_scratch(path) or disk.is_for_bytecode(path):
             return []
         found = disk.status(path)
         if use is Use.APPEND and not rules.copies_log(path):

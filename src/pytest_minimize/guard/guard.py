@@ -28,6 +28,7 @@ from .wrappers import wrapped
 
 _LOOPBACK = re.compile(LOOPBACK)
 _PYTEST_VARIABLE = "PYTEST_CURRENT_TEST"
+_OF_THE_RUN = (_PYTEST_VARIABLE, "PYTEST_MINIMIZE_", "PYTEST_XDIST_")  # they differ by process
 _FILLING = (Verb.WRITE, Verb.APPEND, Verb.OPEN_DATABASE)
 _for_life = contextlib.ExitStack()
 _folders: list[str] = []  # of the guards that this process has had for life
@@ -158,7 +159,7 @@ class Guard:
         is_reporting = getattr(self._thread, "silenced", None) is not None
         if verb is Verb.HAVE_CONNECTED:
             if not is_reporting:
-                self._judge_server(detail)
+                self.judge_server(detail)
             elif self.reach.is_off_limits(detail):
                 self._hold_back_news(Effect(verb, target))
             return
@@ -176,7 +177,7 @@ class Guard:
             self._hold_back_news(effect)
         elif verb is not Verb.START:
             if effect and verb is Verb.CONNECT:
-                self._judge_server(detail)
+                self.judge_server(detail)
             if effect and self.reach.is_named(action):
                 self.note(effect)
             else:
@@ -189,7 +190,7 @@ class Guard:
         elif effect and verb in FILE_VERBS and not redirect.is_redirected():
             self._before_change_in_place(action)
 
-    def _judge_server(self, server: Server) -> None:
+    def judge_server(self, server: Server) -> None:
         allowed = self.rules.allowed
         had_a_new_one = self.reach.has_a_new_one
         if self.reach.is_off_limits(server, allowed.down if allowed else ()):
@@ -270,7 +271,7 @@ class Guard:
         if verb is Verb.START:
             changes = sorted(detail.variables.items() ^ self._environment.items())
             shown = (f"{n}={v}" if detail.variables.get(n) == v else f"-{n}" for n, v in changes)
-            settings = " ".join(s for s in shown if not s.lstrip("-").startswith(_PYTEST_VARIABLE))
+            settings = " ".join(s for s in shown if not s.lstrip("-").startswith(_OF_THE_RUN))
             return Effect(verb, self.portable(f"{target}{PRIVATE}{settings}"))
         if verb in (Verb.SET, Verb.UNSET):
             if target == _PYTEST_VARIABLE or self._environment.get(target) == detail:

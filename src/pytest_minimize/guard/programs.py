@@ -17,6 +17,7 @@ from .servers import Server, connections_of
 WORD = re.compile(r"""[^\s'"=<>|;&()]+""")  # of a command line, that may be a path
 _SKIPS_THE_GUARD = re.compile(r"-[A-Za-z]*[IES]")
 _STEP_SECONDS, _IDLE_SECONDS, _MOST_SECONDS = 0.0001, 0.05, 1.0
+_MOST_BESIDE_A_SOCKET = 10  # files; a fuller folder is named for something else
 _CLOCK = (time.monotonic, time.sleep)  # in a tuple, where no library that freezes time finds them
 
 
@@ -57,8 +58,21 @@ def files_named(words: Sequence[str], folder: str, overlay: Overlay) -> Iterator
                 yield disk.read(path)
 
 
-def first_server(pid: int, is_wanted: Callable[[Server], bool]) -> Server | None:
-    """Watches a new program until it ends or waits. It is killed if it reaches a wanted server.
+def sockets_named(words: Sequence[str], folder: str) -> Iterator[Server]:
+    """Yields a server for each path of a command line, and for each file in a folder among them."""
+    for name in (name for word in words[1:] for name in WORD.findall(word)):
+        with contextlib.suppress(OSError, ValueError):
+            yield Server(path := paths.realpath(paths.join(folder, name.rpartition("://")[2])))
+            if paths.isabs(name) and len(inside := real.listdir(path)) <= _MOST_BESIDE_A_SOCKET:
+                yield from (Server(paths.join(path, each)) for each in inside)
+
+
+def first_server(
+    pid: int, is_wanted: Callable[[Server], bool], *, is_awaited: bool
+) -> Server | None:
+    """Watches a program for a while. It is killed if it reaches a wanted server.
+
+    One that is idle may be waiting for the test, so it is left alone unless it `is_awaited`.
 
     A connection may last less than one look takes, so the program runs only between two looks.
     """
@@ -76,7 +90,7 @@ def first_server(pid: int, is_wanted: Callable[[Server], bool]) -> Server | None
                     found.append(act(process))
             return found
 
-        while now() - began < _MOST_SECONDS and now() - last_busy < _IDLE_SECONDS:
+        while now() - began < _MOST_SECONDS and (is_awaited or now() - last_busy < _IDLE_SECONDS):
             states = set(each(psutil.Process.status))
             if states <= {psutil.STATUS_ZOMBIE}:
                 break

@@ -27,6 +27,7 @@ class Starts:
         self._guard = guard
         self._feeding: set[tuple[str, int]] = set()  # the lines that give a child its input
         self._unwatched: dict[int, tuple[str, str]] = {}  # programs, with their start times, by id
+        self._awaited: set[int] = set()
         self._thread = threading.local()
 
     def begin_rerun(self) -> None:
@@ -67,6 +68,8 @@ class Starts:
         else:
             guard.judge(effect)
         if not is_guarded:
+            for server in filter(guard.reach.is_known, programs.sockets_named(words, folder)):
+                guard.judge_server(server)
             if allowed is None or allowed.holds_input:
                 given = [*words, *_file_behind((options or {}).get("stdin"))]
                 for content in programs.files_named(given, folder, overlay):
@@ -83,7 +86,7 @@ class Starts:
         if not guard.is_listening:
             return
         is_fed = options.get("stdin") not in (None, subprocess.DEVNULL)
-        program, allowed = audit.words_of(command)[0], guard.rules.allowed
+        program = audit.words_of(command)[0]
         if is_fed:
             self.note_input(pid, None)
         with events.unheard:
@@ -91,10 +94,21 @@ class Starts:
             if not self._thread.is_unwatched:
                 return
             self._unwatched[pid] = paths.basename(program.partition(" ")[0]), start_time(pid)
-            if guard.rules.protection.servers and (allowed is None or allowed.is_for_other_code):
-                if server := programs.first_server(pid, guard.reach.is_known):
-                    guard.seen.has_got_through = True
-                    guard.note_server(guard.reach.name_of(server))
+            self._watch(pid, is_awaited=False)
+
+    def note_wait(self, pid: int) -> None:
+        """Hears that the test has nothing more to give to a child, and waits for its end."""
+        if pid in self._unwatched and pid not in self._awaited and self._guard.is_listening:
+            self._awaited.add(pid)
+            with events.unheard:
+                self._watch(pid, is_awaited=True)
+
+    def _watch(self, pid: int, *, is_awaited: bool) -> None:
+        guard, allowed = self._guard, self._guard.rules.allowed
+        if guard.rules.protection.servers and (allowed is None or allowed.is_for_other_code):
+            if server := programs.first_server(pid, guard.reach.is_known, is_awaited=is_awaited):
+                guard.seen.has_got_through = True
+                guard.note_server(guard.reach.name_of(server))
 
     def note_input(self, pid: int, data: Any) -> None:
         """Hears that a child is being given something to read."""

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # pytest-socket replaces the name, but not the class.
 _SOCKET: Any = next(c for c in socket.SocketType.__subclasses__() if c.__module__ == "socket")
 _ABSENT = object()
+_LONG_TIMEOUT = 5  # seconds, beside which the time that a child is watched does not count
 _POPEN_PARAMETERS = subprocess.Popen.__init__.__code__.co_varnames[1:]
 
 if os.name == "posix":
@@ -51,13 +52,24 @@ def wrapped(starts: Starts) -> Iterator[None]:
 
     def communicate(call: Any, process: Any, input: Any = None, timeout: Any = None) -> Any:
         starts.note_input(process.pid, input)
+        note_wait(process, timeout)
         return call(process, input, timeout)
+
+    def wait(call: Any, process: Any, timeout: Any = None) -> Any:
+        note_wait(process, timeout)
+        return call(process, timeout)
+
+    def note_wait(process: Any, timeout: Any) -> None:
+        is_patient = timeout is None or timeout >= _LONG_TIMEOUT
+        if is_patient and process.returncode is None and not process.stdin:
+            starts.note_wait(process.pid)
 
     with contextlib.ExitStack() as stack:
         for owner, name, wrapper in [
             (_SOCKET, "bind", bind),
             (subprocess.Popen, "__init__", popen),
             (subprocess.Popen, "communicate", communicate),
+            (subprocess.Popen, "wait", wait),
             *_of_this_platform(),
         ]:
             if hasattr(owner, name):

@@ -16,7 +16,7 @@ import pytest
 
 from .. import events, internals
 from ..guard import drivers
-from ..guard.disk import real
+from ..guard.disk import is_for_bytecode, real
 from ..guard.servers import Server, Servers, connections
 from ..paths import is_installed, project_modules
 from .edits import Edits
@@ -125,7 +125,7 @@ class RealRun:
 
     def _note_a_write(self, given: Any, *, keeps_content: bool) -> None:
         path = os.path.abspath(os.fsdecode(given))
-        if path in self._written or len(self._written) >= _MOST_WRITTEN or "__pycache__" in path:
+        if path in self._written or len(self._written) >= _MOST_WRITTEN or is_for_bytecode(path):
             return
         self._written.add(path)
         with events.unheard:
