@@ -114,6 +114,25 @@ def test_saved_files_read_it_from_the_environment(project, token):
     assert "it needs a secret from the variable API_TOKEN" in project.replay(run.failure).output
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("API_KEYS", f"other1234567890,{TOKEN}"),
+        ("CREDENTIALS", json.dumps({"id": "a", "client": TOKEN})),
+        ("DATABASE", f"host=db password={TOKEN} user=ann"),
+    ],
+    ids=["list", "json", "connection"],
+)
+def test_saved_files_read_a_part_of_a_variable(project, name, value):
+    project.environment[name] = value
+    token = f"re.search('made[U]p[A-Za-z0-9]+', os.environ[{name!r}])[0]"
+    project.write(HANDING_ON.format(token=token), app=CHECKING)
+    run = project.minimize("--minimize-report=out.md")
+    assert (run.failure["status"], holders(project, run)) == ("minimal", [])
+    assert_kept_files_work(project, run.failure)
+
+
 @needs_git
 @pytest.mark.parametrize(
     ("name", "content"),
@@ -128,12 +147,14 @@ def test_saved_files_read_it_from_the_environment(project, token):
                 ),
                 (".env", f"STRIPE={TOKEN}\n".encode("utf-16")),
                 ("conf/local.yaml", f"db:\n  password: {TOKEN}\n".encode()),
+                ("conf/local.yaml", f"api_keys:\n- {TOKEN}\nmode: a\n".encode()),
+                ("conf/local.py", f'DB = get("DB_PASSWORD", "{TOKEN}")\n'.encode()),
                 ("conf/local.toml", f'url = "postgres://ann:{TOKEN}@db/shop"'.encode()),
                 ("conf/token", f"{TOKEN}\n".encode()),
             ]
         ),
     ],
-    ids=["json", "env", "utf-16", "yaml", "url", "whole-file"],
+    ids=["json", "env", "utf-16", "yaml", "list", "default", "url", "whole-file"],
 )
 def test_saved_files_read_it_from_the_ignored_file(project, name, content):
     text = f"pathlib.Path({name!r}).read_bytes().replace(bytes(1), b'').decode('latin-1')"

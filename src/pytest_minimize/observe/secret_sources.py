@@ -21,12 +21,19 @@ SECRET_NAME = re.compile(
     r"signing|signature|salt|cert|webhook|(?:^|_)(?:pin|pat|pw)(?:_|$)",
     re.IGNORECASE,
 )
-_PASSWORD_IN_URL = r"://[^/\s]*:([^/\s]+)@"
+_PASSWORD_IN_URL = r"://[^/\s]*:(?!\d+/)((?:[^/\s@\"']*/)*[^/\s]+)@"
 _STRIPPED = r"(?s)(\S.*\S)"
 # A name, what follows it, and a value in quotes or else up to the line's end or a comment.
 _SETTING = re.compile(
     r"""\b([\w.-]+)(["']?[ \t]*[:=>][ \t]*)(?:"([^"]*)"|'([^']*)'|([^\s"'<](?:(?! #|</).)*))"""
 )
+_WORD = r"[\w+/-]+"
+_QUOTED = (r'"((?:[^"\\\n]|\\.)*)"', r"'((?:[^'\\\n]|\\.)*)'")
+_BARE = (r"[:=][ \t]*([^\s;\"']+)", r"(?m)^[ \t-]*(\S+)[ \t\r]*$")
+# Between two settings on one line, as in a connection string or a dict.
+_BETWEEN = re.compile(r"""[,;\s](?=\s*["']?[\w.-]+["']?(?:=(?!=)|: ))""")
+_OPENING = r"\s*(:|.*[\[({>|][+-]?)\s*"  # the rest of a line whose value follows below
+_WORDS_ALONE = re.compile(r"[A-Za-z_ ./:-]*|[\d.]{,9}")
 _PARSERS: dict[str, Any] = {".json": json, ".toml": tomllib}
 _LARGEST_FILE = 64_000  # bytes; a larger one holds data, and not settings
 
@@ -39,6 +46,7 @@ class SecretSource(NamedTuple):
     encoding: str = "utf-8"
     keys: tuple[str | int, ...] = ()  # into JSON or TOML
     pattern: str = ""  # its first group
+    match: int = 0  # which of that pattern's matches
 
     def __str__(self) -> str:
         return f"the variable {self.variable}" if self.variable else self.file
@@ -54,7 +62,7 @@ class SecretSource(NamedTuple):
                 found = _PARSERS[Path(self.file).suffix].loads(found)
                 for key in self.keys:
                     found = found[key]
-            found = re.findall(self.pattern, found)[0] if self.pattern else found
+            found = re.findall(self.pattern, found)[self.match] if self.pattern else found
             return found if isinstance(found, str) else None
         return None
 
@@ -70,7 +78,7 @@ class SecretSource(NamedTuple):
             code = f"{parser}.loads({code})" + "".join(f"[{key!r}]" for key in self.keys)
             imports.add(f"import {parser}")
         if self.pattern:
-            code = f"re.findall({self.pattern!r}, {code})[0]"
+            code = f"re.findall({self.pattern!r}, {code})[{self.match}]"
             imports.add("import re")
         return code, imports
 
@@ -141,6 +149,41 @@ def _in_value(value: str, source: SecretSource, is_secret: bool) -> Found:
     for number, password in enumerate(re.findall(_PASSWORD_IN_URL, value)):
         yield password, None if number else source._replace(pattern=_PASSWORD_IN_URL)
         yield unquote(password), None
+    for stretch in [value] if is_secret else _after_secret_names(value):
+        yield from _among(stretch, value, source)
+
+
+def _after_secret_names(text: str) -> Iterator[str]:
+    """Yields what follows each such name in its setting, and the lines that are indented below."""
+    depth = None
+    for line in filter(str.strip, text.splitlines()):
+        indent = len(line) - len(line.lstrip(" \t-"))
+        if depth is not None and indent > depth:
+            yield line
+            continue
+        depth = None
+        for setting in _BETWEEN.split(line):
+            names = (
+                each for each in re.finditer(r"[\w.-]+", setting) if SECRET_NAME.search(each[0])
+            )
+            if name := next(names, None):
+                yield (rest := re.sub("^[\"']", "", setting[name.end() :]))
+                depth = indent if re.fullmatch(_OPENING, rest) else None
+
+
+def _among(stretch: str, text: str, source: SecretSource) -> Found:
+    """Yields the values in a secret stretch of the text, with the way to each in the whole."""
+    is_code = source.file.endswith(".py")
+    for pattern in (*_QUOTED, *(() if is_code else _BARE), _WORD):
+        for value in _random_words(stretch) if pattern == _WORD else re.findall(pattern, stretch):
+            if not _WORDS_ALONE.fullmatch(value):
+                matches = re.findall(pattern, text)
+                match = matches.index(value) if value in matches else None
+                yield (
+                    value,
+                    None if match is None else source._replace(pattern=pattern, match=match),
+                )
+                yield re.sub(r"\\(.)", r"\1", value), None
 
 
 def _in_text(text: str, file: Path, source: SecretSource) -> Found:
@@ -172,7 +215,7 @@ def _random_words(text: str) -> list[str]:
         runs = re.findall(r"[A-Za-z0-9]{12,}", word)
         return any(not (run.isalpha() or run.isdigit()) for run in runs)
 
-    return list(filter(is_random, re.findall(r"[\w+/-]+", text)))
+    return list(filter(is_random, re.findall(_WORD, text)))
 
 
 def _texts_in(
