@@ -349,3 +349,106 @@ def test_archive_stays_whole_if_any_part_of_it_is_refused_alike(project):
         """,
     )
     project.assert_faithful(project.minimize().failure)
+
+
+@pytest.mark.slow
+def test_record_stays_whole_if_the_code_has_a_branch_for_its_bad_value(project):
+    project.write(
+        """
+        import app
+
+        ITEMS = [{"kind": ("letter", "box")[n % 2], "slots": 1} for n in range(20)]
+
+        @pytest.mark.parametrize("items", [[*ITEMS, {"kind": "pallet", "slots": 2}]], ids=[""])
+        def test_it(items):
+            app.prices(items)
+        """,
+        app="""
+        import os
+        RATES = {"letter": 1, "box": 5} | ({"pallet": 9} if "FIXED" in os.environ else {})
+
+        def prices(items):
+            for item in items:
+                rate = RATES[item["kind"]]
+                if item["kind"] == "pallet":
+                    rate *= item["slots"]
+        """,
+    )
+    run = project.minimize()
+    assert run.shown() == "items = [{'kind': 'pallet', 'slots': 2}]"
+    project.assert_faithful(run.failure)
+
+
+@pytest.mark.slow
+def test_element_that_the_bad_value_refers_to_stays(project):
+    project.write(
+        """
+        import app
+
+        PAGES = [(f"page{n}", "page2#intro" if n == 9 else f"page{n // 2}") for n in range(16)]
+
+        @pytest.mark.parametrize("pages", [[{"at": a, "to": b} for a, b in PAGES]], ids=[""])
+        def test_it(pages):
+            assert app.broken(pages) == []
+        """,
+        app="""
+        import os
+
+        def broken(pages):
+            links = [p["to"].partition("#" if "FIXED" in os.environ else "?")[0] for p in pages]
+            return [link for link in links if link not in [page["at"] for page in pages]]
+        """,
+    )
+    run = project.minimize()
+    assert "page7" not in run.shown()
+    project.assert_faithful(run.failure)
+
+
+@pytest.mark.slow
+def test_values_stay_whole_if_healthy_ones_fail_behind_the_failure_once_they_are_cut(project):
+    project.write(
+        """
+        import app
+
+        PAIRS = [(f"+{n}", "(7)" if n == 7 else f"-{n}") for n in range(1, 12)]
+
+        @pytest.mark.parametrize("rows", [[{"sum": s} for pair in PAIRS for s in pair]], ids=[""])
+        def test_it(rows):
+            app.post(rows)
+        """,
+        app="""
+        def post(rows):
+            sums = [int(row["sum"]) for row in rows]
+            if sum(sums):
+                raise ArithmeticError("it does not balance")
+        """,
+    )
+    assert project.minimize().failure["status"] == "declined"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("needs", "status"), [("[]", "minimal"), ("[j{}]", "declined")])
+def test_record_of_a_yaml_file_keeps_its_fields_and_the_records_that_it_needs(
+    project, needs, status
+):
+    pytest.importorskip("yaml")
+    project.write(
+        "import app\ndef test_it():\n    app.plan()",
+        app="""
+        import os, pathlib, yaml
+
+        def plan():
+            jobs = yaml.safe_load(pathlib.Path("ci.yaml").read_text())["jobs"]
+            times = [0 if "FIXED" in os.environ else job["time"] for job in jobs.values()]
+            return [jobs[name] for job in jobs.values() for name in job["needs"]]
+        """,
+    )
+    jobs = (
+        f"  j{n}:\n    needs: {needs.format(n // 2)}\n" + f"    time: {n}\n" * (n != 9)
+        for n in range(14)
+    )
+    project.save({"ci.yaml": "jobs:\n" + "".join(jobs)})
+    failure = project.minimize().failure
+    assert failure["status"] == status
+    if failure["command"]:
+        project.assert_faithful(failure)

@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..inputs.candidate import Candidate
+from ..remarks import Phrase
 from ..search.view import Impatient, Search, Stalled, attempt
 from ..values.inputs import bundle, edited, entries
 from ..values.kinds.files import file_name
@@ -66,11 +67,12 @@ def _with_a_twin(
     twin = None
     try:
         if saved and attempt(values.view(gate), _with_saved(values.tree, saved)):
-            twin = _twin_of_the_rest(target, constraints, search, start, to_start)
+            twin, _ = _twin_of_the_rest(target, constraints, search, start, to_start)
         if not twin:
             to_start()
         if not twin and any(map(is_data, values.tree.children)):
-            twin = _twin_of_the_rest(target, constraints, search, start, to_start)
+            twin, may_mislead = _twin_of_the_rest(target, constraints, search, start, to_start)
+            is_needed |= may_mislead
         if twin and is_needed and target.failing.manner is Manner.ASSERTED:
             is_a_part = twin.repair.way is Way.REMOVAL and constraints.freedom is Freedom.REAL
             twin = twin if is_a_part or twin.support >= _FEWEST_HEALTHY else None
@@ -78,7 +80,8 @@ def _with_a_twin(
         if is_needed and not twin:
             to_start()
     if is_needed and not twin:
-        return replace(constraints, freedom=Freedom.NONE)
+        why = constraints.withheld or Phrase.NO_TWIN()
+        return replace(constraints, freedom=Freedom.NONE, withheld=why)
     is_idle = not twin and gate.reproduces_afresh(values.put(all_emptied(values.tree)))
     return replace(constraints, twin=twin, has_sought_a_twin=True, withheld=None, is_idle=is_idle)
 
@@ -93,8 +96,11 @@ def _twin_of_the_rest(
     search: Search[Candidate],
     start: Candidate,
     to_start: Callable[[], None],
-) -> Twin | None:
-    """Cuts all that it can, to see where the failure comes from. Only what is safe stays cut."""
+) -> tuple[Twin | None, bool]:
+    """Cuts all that it can, to see where the failure comes from. Only what is safe stays cut.
+
+    Returns the twin, and whether there is none and even the loss of whole elements may mislead.
+    """
     gate, ways_back = target.gate, {start.key: to_start}
     with contextlib.ExitStack() as stack:
         if constraints.freedom is Freedom.STEADY:  # most such values cannot shrink
@@ -102,14 +108,14 @@ def _twin_of_the_rest(
             search = Impatient(search, lambda c: c.size if c.size > _SMALL else None, _PATIENCE)
         delete_elements(free_values(target, constraints).view(search), sparing=True)
     if (whole := gate.best) is start and constraints.freedom is Freedom.STEADY:
-        return None
+        return None, False
     ways_back[whole.key], base = gate.bookmark(), whole
     thawed = replace(constraints, literals_frozen=False, only_data=False)
     try:
         with contextlib.suppress(Stalled):
             cut(free_values(target, constraints).view(search))
         twin, base = find_twin(target, lambda c: free_values(target, thawed, of=c), whole, start)
-        return twin
+        return twin, not twin and base is not whole
     finally:
         ways_back.get(base.key, lambda: None)()
 

@@ -7,20 +7,28 @@ passes. Each further edit is made to both, and counts only if the twin still pas
 from __future__ import annotations
 
 import itertools
+import linecache
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ..inputs.candidate import Candidate
+from ..paths import project_modules
 from ..search.gate import Focus
+from ..search.view import Imagined
 from ..values.inputs import edited
+from ..values.passes.deletion import delete_elements
 from ..values.repairs import Repair, Way, repairs_for
+from ..values.text.fields import is_document
+from ..values.text.formats import as_text
+from ..values.tree import Node, nodes
 from .constraints import Target
 from .expectation import halves
 from .values import Values
 
 _MOST_SUSPECTS = {Way.FIELD: 10, Way.REMOVAL: 4, Way.ELEMENT: 2}
 _LIKELIEST = 2  # suspects, which get every donor, and a try on the uncut values
+_MOST_TRACED = 3  # of the twins that did not pass
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,10 @@ def find_twin(
     """
     gate, tried = target.gate, Counter[Way]()
     trees = (values_of(each).tree for each in (whole, gate.best, start))
+    in_vain: list[Twin] = []
     for repairs in repairs_for(*trees):
+        if _may_pick_a_branch(target, repairs[0]):
+            continue
         tried[way := repairs[0].way] += 1
         is_likely = tried[way] <= _LIKELIEST
         if tried[way] > _MOST_SUSPECTS[way]:
@@ -89,11 +100,51 @@ def find_twin(
                     if way is Way.REMOVAL and twin.repair.is_in_a_text and twin.is_imitated(base):
                         return None, start
                     others = (each for each in twins[number + 1 :] if each.repair.support)
+                    others = (each for each in others if not twin.repair.keeps_its_meaning)
                     healthy = (e.repair for e in itertools.islice(others, 2) if e.passes(base))
                     twin = Twin(gate, values_of, twin.repair, next(healthy, None))
                     is_done = base is whole and way is not Way.ELEMENT and twin.passes(gate.best)
                     return twin, gate.best if is_done and twin.fits_others(gate.best) else base
-    return None, whole
+            in_vain += [twin] * bool(twin.repair.support)
+    if whole is start or not target.failing.path:
+        return None, whole
+    samples = [each.of(whole) for each in in_vain[:_MOST_TRACED]]
+    samples.append(_another_record(values_of(start), values_of(whole)))
+    return None, start if any(_fails_later(target, e, whole) for e in samples if e) else whole
+
+
+def _another_record(start: Values, left: Values) -> Candidate | None:
+    """Returns the values cut down to a record of a text from which the failure needs nothing."""
+
+    def lines_in(tree: Node) -> list[str]:
+        texts = (c for node in nodes(tree) for c in node.children if isinstance(c, str | bytes))
+        return [line for text in texts if is_document(text) for line in as_text(text).splitlines()]
+
+    counts = Counter(lines_in(start.tree) + lines_in(left.tree))
+    if not (gone := [line for line in lines_in(start.tree) if counts[line] == 1]):
+        return None
+    search = Imagined(start.tree, lambda tree: gone[len(gone) // 2] in lines_in(tree))
+    delete_elements(search, sparing=True)
+    return start.put(search.best)
+
+
+def _may_pick_a_branch(target: Target, repair: Repair) -> bool:
+    """Returns whether the project's code names the value, and so may need more for it alone."""
+    if repair.way is not Way.FIELD or not isinstance(repair.old, str):
+        return False
+    word, tests = repair.old.strip("\"'"), target.code.facts.files
+    sources = (linecache.getlines(str(f)) for f in project_modules() if str(f) not in tests)
+    quoted = f'"{word}"', f"'{word}'"
+    return word.isidentifier() and any(q in "".join(each) for each in sources for q in quoted)
+
+
+def _fails_later(target: Target, healthy: Candidate, failing: Candidate) -> bool:
+    """Returns whether healthy values get past the failing line, and fail in the code behind it."""
+    gate, lines_of = target.gate, target.reruns.lines_under_test
+    if gate.passes(healthy) or gate.reproduces(healthy):
+        return False
+    lines = set(lines_of(healthy))
+    return target.failing.path[-1] in lines and not lines.issubset(lines_of(failing))
 
 
 def _gets_there(target: Target, twin: Twin, base: Candidate) -> bool:
@@ -107,9 +158,12 @@ def _gets_there(target: Target, twin: Twin, base: Candidate) -> bool:
 def _bases(
     target: Target, twin: Twin, whole: Candidate, start: Candidate, *, is_a_guess: bool
 ) -> Iterator[Candidate]:
-    """A twin that gets past the failure, and then fails, may miss an element that has gone."""
+    """A twin that gets past the failure, and then fails, may miss an element that has gone.
+
+    A sibling's key is no repair beside that sibling, since one record would only hide the other.
+    """
     yield whole
-    if (repaired := twin.of(whole)) and whole is not start:
+    if (repaired := twin.of(whole)) and whole is not start and not twin.repair.is_a_key:
         is_alike = target.gate.reproduces(repaired)
         if not (is_a_guess if is_alike else target.reruns.differs_only_in_its_message(repaired)):
             yield start

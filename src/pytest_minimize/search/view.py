@@ -77,6 +77,28 @@ class View(Partial[T]):
         return position
 
 
+class Imagined(Generic[T]):
+    """A search that runs nothing, and takes each proposal that meets a condition."""
+
+    width = 1
+
+    def __init__(self, best: T, holds: Callable[[T], bool]) -> None:
+        self.best, self._holds = best, holds
+
+    def first(self, proposals: Iterable[T | None]) -> int | None:
+        for position, proposal in enumerate(proposals):
+            if proposal is not None and proposal != self.best and self._holds(proposal):
+                self.best = proposal
+                return position
+        return None
+
+    def promising(self, proposals: Iterable[T | None]) -> list[bool]:
+        return [each is not None and self._holds(each) for each in proposals]
+
+    def expect(self, proposals: Iterable[T | None]) -> None:
+        pass
+
+
 def attempt(search: Search[T], *proposals: T | None) -> bool:
     return search.first(proposals) is not None
 

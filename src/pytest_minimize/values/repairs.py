@@ -26,6 +26,7 @@ _SAMPLE, _SAMPLE_OF_A_TEXT = 40, 20_000  # children of a node, and characters
 _KEYED = ("dict", "call", "tuple", "row")
 _COLUMNS = ("column", "fixed column", "cells")
 _MOST_DONORS = 3
+_SHORTEST_NAME = 2  # characters
 _MOST_PARTS = 2000
 _RARE = 1 / 8
 _RUNS = re.compile(r"(?P<number>\d+)|(?P<small>[a-z]+)|(?P<capitals>[A-Z]+)")
@@ -56,8 +57,13 @@ class Repair:
     slot: Hashable = None
     is_in_a_text: bool = False
     table: TextTable | None = None  # which says where the fields of that text end
+    is_a_key: bool = False
     is_only_the_last: bool = False  # for a failure that needs two equal parts
     support: int = 0  # how many of the siblings that were looked at hold the new value
+
+    @property
+    def keeps_its_meaning(self) -> bool:
+        return _is_a_plain_form(self.new, self.old)
 
     def applied(self, root: Node) -> Node | None:
         """Returns None if what it replaces is gone, or is all that was left."""
@@ -121,6 +127,7 @@ class _Suspect(NamedTuple):
             keys = [key for key in keys if not isinstance(values[key], Node)]
         keys = [*keys[len(keys) // 2 :: 3], *keys]  # neighbours tend to share their other values
         keys.sort(key=lambda key: (-forms[_form(values[key])], -counts[key]))
+        keys.sort(key=lambda key: not _is_a_plain_form(values[key], repair.old))
         for key in itertools.islice(dict.fromkeys(keys), _MOST_DONORS):
             yield replace(repair, new=values[key], support=counts[key])
         if repair.way is Way.FIELD:  # no one sees a twin, so its value may be made up
@@ -163,7 +170,9 @@ def _suspects(
         is_leaf = not (isinstance(tree, Node) and tree.children and shape_of(tree).editable)
         is_text = isinstance(tree, str | bytes) and (_is_text(part) or part.roles in tables)
         if is_leaf and not is_text:
-            yield _Suspect(Repair(Way.FIELD, tree, slot=part.slot), siblings)
+            yield _Suspect(
+                Repair(Way.FIELD, tree, slot=part.slot, is_a_key=_is_key(part.slot)), siblings
+            )
             if part.slot is None and len(part.place) > 1:
                 yield _Suspect(Repair(Way.REMOVAL, tree), siblings)
         elif len(part.place) > 1 and len(siblings) > 1:
@@ -184,7 +193,9 @@ def _in_a_text(
         for field in itertools.islice(split(text, table), _MOST_PARTS):
             siblings = _siblings(known, field.roles)
             siblings = siblings[:: len(siblings) // _SAMPLE + 1]
-            yield _Suspect(Repair(way, field.text, is_in_a_text=True, table=table), siblings)
+            is_a_key = way is Way.FIELD and text.startswith(":", field.span[1])
+            repair = Repair(way, field.text, is_in_a_text=True, table=table, is_a_key=is_a_key)
+            yield _Suspect(repair, siblings)
 
 
 def _by_role(found: Iterable[tuple[Tree, Sequence[Hashable]]]) -> dict[Hashable, list[Tree]]:
@@ -231,6 +242,15 @@ def _is_text(part: _Part) -> bool:
 def _table_of(root: Node, part: _Part) -> TextTable | None:
     assert isinstance(part.tree, str | bytes)
     return recognize_value(part.tree, file_name(root, part.place)).table
+
+
+def _is_a_plain_form(sibling: Tree, value: Tree) -> bool:
+    """Matches "page2" for "Page2#intro", which is likely to be what the value refers to."""
+    if not (isinstance(sibling, str) and isinstance(value, str)):
+        return False
+    word = sibling.strip("\"'")
+    is_long = len(word) >= max(_SHORTEST_NAME, len(value) // 3)
+    return is_long and bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", value, re.IGNORECASE))
 
 
 def _form(tree: Tree) -> object:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -45,9 +46,10 @@ def fields_in(text: str, table: TextTable | None) -> Iterator[Field]:
 
 
 def lines_in(text: str, table: TextTable | None) -> Iterator[Field]:
-    """Yields each line that is not blank as one field, without its line end."""
-    offset = 0
-    for line in (table and table.rows(text)) or lines_of(text):
-        if (content := line.rstrip("\r\n")).strip():
+    """Yields each line as one field, without its end. One that heads a block is only a part."""
+    offset, lines = 0, (table and table.rows(text)) or lines_of(text)
+    for line, below in itertools.pairwise([*lines, ""]):
+        is_a_head = line.rstrip().endswith(":") and below.startswith((" ", "\t"))
+        if (content := line.rstrip("\r\n")).strip() and not is_a_head:
             yield Field((offset, offset + len(content)), content, ("line",))
         offset += len(line)

@@ -99,7 +99,11 @@ TOML = Format("TOML", _no_error(tomllib.loads), _SECTIONS, (), _TABLES)
 INI = Format("INI", _no_error(_parse_ini), _SECTIONS, (), _TABLES)
 LOOSE_INI = replace(INI, accepts=_no_error(_parse_loose_ini))
 YAML = Format(
-    "YAML", _no_error(_parse_yaml), (lines.delete_blocks, *_BRACKETS), (), (lines.delete_blocks,)
+    "YAML",
+    _no_error(_parse_yaml),
+    (lines.delete_blocks, *_BRACKETS),
+    (),
+    (lines.delete_listed_blocks,),
 )
 PYTHON = Format(
     "Python",

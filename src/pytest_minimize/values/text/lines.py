@@ -7,6 +7,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterator
 
+from ..tree import LARGEST_RECORD
 from .moves import Move, Options, pieces, series, swap
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -56,7 +57,21 @@ def _indent(line: str) -> int:
     return 2 * (len(line) - len(content)) + content.startswith("- ")
 
 
-def delete_blocks(text: str) -> Iterator[Move]:
+def delete_listed_blocks(text: str) -> Iterator[Move]:
+    """Deletes the items of YAML lists, and of mappings that are no single record."""
+    return delete_blocks(text, only_listed=True)
+
+
+def _are_listed(blocks: list[list[str]]) -> bool:
+    contents = [[line.strip() for line in block if line.strip()[:1] not in "#"] for block in blocks]
+    contents = [each for each in contents if each]
+    first_keys = {each[1].partition(":")[0] if each[1:] else None for each in contents}
+    are_records = len(first_keys) == 1 and None not in first_keys
+    are_items = all(each[0].startswith("-") for each in contents)
+    return are_items or are_records or len(contents) > LARGEST_RECORD
+
+
+def delete_blocks(text: str, *, only_listed: bool = False) -> Iterator[Move]:
     """Deletes a line with all that is indented under it, or lifts that, from the top down."""
     lines = lines_of(text)
     offsets = [0, *itertools.accumulate(map(len, lines))]
@@ -69,8 +84,9 @@ def delete_blocks(text: str) -> Iterator[Move]:
         level = min(_indent(lines[n]) for n in filled)
         starts = [first, *(n for n in filled[1:] if _indent(lines[n]) == level)]
         blocks = list(zip(starts, [*starts[1:], end], strict=True))
-        yield series(text, [(offsets[start], offsets[stop]) for start, stop in blocks])
-        if first:
+        if not only_listed or _are_listed([lines[start:stop] for start, stop in blocks]):
+            yield series(text, [(offsets[start], offsets[stop]) for start, stop in blocks])
+        if first and not only_listed:
             extra = level // 2 - _indent(lines[first - 1]) // 2
             lifted = "".join(line[extra:] if line.strip() else line for line in lines[first:end])
             yield swap(text, (offsets[first - 1], offsets[end]), [lifted])
