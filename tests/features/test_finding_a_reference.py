@@ -307,3 +307,19 @@ def test_summary_says_that_head_was_never_finished(project):
     assert "no edit is named, since it had not ended on HEAD" in (
         project.minimize("--minimize-budget=9").output
     )
+
+
+@posix_only
+@pytest.mark.slow
+@pytest.mark.parametrize("surroundings", ["program", "bytecode"])
+def test_what_each_new_pytest_does_as_it_starts_costs_no_reference(project, surroundings):
+    if surroundings == "program":
+        project.write(conftest="import subprocess\nsubprocess.run(['true'])")
+    else:
+        cache = str(project.temp / "pytest-cache")
+        project.environment |= {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+    project.write("import app\ndef test_it():\n    assert app.total([1, 2, 7, 4]) == 14")
+    project.commit("Total", {"app.py": "def total(rows):\n    return sum(rows)"})
+    project.save({"app.py": "def total(rows):\n    return sum(rows) - (7 in rows)"})
+    run = project.minimize()
+    assert ("(passes on HEAD)" in run.summary, run.failure["caveats"]) == (True, [])

@@ -204,21 +204,22 @@ def test_undo_spares_passing_tests_or_names_those_that_it_breaks(project, needs_
 
 @pytest.mark.slow
 @needs_git
-def test_line_is_found_inside_the_function_that_took_the_work_over(project):
+@pytest.mark.parametrize("name", ["n", "count"])
+def test_line_is_found_inside_the_function_that_took_the_work_over(project, name):
     project.write("import cart\ndef test_bulk():\n    assert cart.price(10) == 90")
     project.commit("Add the cart", {"cart.py": CART})
-    moved = """
+    moved = f"""
         BULK_FROM = 10
 
-        def each(n):
-            return 9 if n > BULK_FROM else 10
+        def each({name}):
+            return 9 if {name} > BULK_FROM else 10
 
         def price(n):
             return n * each(n)
         """
     project.save({"cart.py": moved})
     (hunk,) = project.minimize().failure["change"]["hunks"]
-    assert (hunk["within"], hunk["removed"]) == ("each", ["    return 9 if n >= 10 else 10"])
+    assert (hunk["within"], hunk["removed"]) == ("each", [f"    return 9 if {name} >= 10 else 10"])
 
 
 ON_SOME_DAYS = """
@@ -247,6 +248,7 @@ def test_command_and_kept_test_run_on_the_day_of_the_failure_if_that_matters(pro
     project.environment["DAY"] = "2027-01-30"
     run = project.minimize()
     assert ("it fails at 2027-01-30 12:00" in run.summary) == (days == 3)
+    assert "time zone" not in run.summary
     project.environment["DAY"] = "2027-02-10"
     assert "ValueError" in project.replay(run.failure).output
     project.save({"test_kept.py": (project.path / run.failure["regression_test"]).read_text()})
@@ -287,3 +289,28 @@ def test_helper_is_listed_with_its_own_parameters(project):
         """,
     )
     assert "def check(first, *more, scale=2, **options):" in project.minimize().summary
+
+
+@pytest.mark.slow
+@needs_git
+def test_victims_of_one_edit_are_one_cause(project):
+    project.write(
+        """
+        import app
+
+        def test_first():
+            app.settings().update(tries=9)
+
+        def test_one():
+            assert app.settings()["tries"] == 3
+
+        def test_other():
+            assert app.settings() == {"tries": 3}
+        """
+    )
+    app = "DEFAULTS = {{'tries': 3}}\ndef settings():\n    return {}\n"
+    project.commit("Settings", {"app.py": app.format("dict(DEFAULTS)")})
+    project.save({"app.py": app.format("DEFAULTS")})
+    run = project.minimize()
+    assert list(run.statuses.values()) == ["minimal", "duplicate"]
+    assert (run.summary.count("with this undone"), "2 tests" in run.summary) == (1, True)

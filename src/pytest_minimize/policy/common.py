@@ -16,6 +16,7 @@ from ..steps.dropping import (
     drop_statements,
     omit_rows,
     raising_parts,
+    stopped_at,
     unchecked,
     unreached,
     without_unreached,
@@ -42,7 +43,7 @@ def leave_out_unreached(target: Target, kept: Kept, *, drops_check: bool) -> Non
     if "steps" in target.only or any(map(is_assertion, later)):
         plan = without_unreached(movable, gate.best.plan)
         attempt(gate, gate.best.with_plan(plan) if plan else None)
-    for site in list(code.failing)[: None if drops_check else -1]:
+    for site in stopped_at(code, gate.best.plan)[: None if drops_check else -1]:
         best = gate.best
         for step in (step for step in best.plan.steps if step.site == site):
             if is_assertion(code.statement(site)):

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..guard.rules import Native
 from ..inputs.candidate import Candidate
 from ..observe.failure import Failure, is_hypothesis_test
-from ..remarks import Doubt, Phrase, Reason, Remark, Status
+from ..remarks import Caution, Doubt, Phrase, Reason, Remark, Status
 from ..runner.checkout import Checkout
 from ..runner.protocol import Watch
 from ..runner.scenario import ALONE, Ending, Observation, Scenario
@@ -263,7 +263,8 @@ def with_reference(
         if not why:
             oracle.use_reference(checkout)
             return baseline, []
-        remarks = [without_reference(task.launchers.references.named, why)]
+        named = task.launchers.references.named
+        remarks = [without_reference(named, why) if named else Caution.UNUSABLE_REFERENCE(why=why)]
     return baseline, remarks
 
 

@@ -58,6 +58,10 @@ def surroundings(task: Task, baseline: Baseline, candidate: Candidate) -> list[R
     return _within(task, _allowance(task), needed)
 
 
+def passes_on_another_day(clues: list[Remark]) -> bool:
+    return any(each.kind is Clue.MOMENT and each.facts["other"] for each in clues)
+
+
 def later_tests(task: Task, oracle: RerunOracle) -> list[Remark]:
     """Looks for later tests that it needs, if no variant of the test has passed."""
     is_open = oracle.fails_alone and not oracle.last_passing and not oracle.reference
@@ -177,9 +181,10 @@ def _needed_surroundings(
         return
     native = {module for effects in facts.effects.values() for module in effects.native}
     is_utc = not time.timezone and not time.daylight
-    if native & _OF_TIME_ZONES:
-        yield from _needed_moment(task, runner, facts, candidate)
-    if native & _OF_TIME_ZONES and hasattr(time, "tzset"):
+    moments = [*_needed_moment(task, runner, facts, candidate)] if native & _OF_TIME_ZONES else []
+    yield from moments
+    # If the day matters, another zone may pass only since it is another day there.
+    if native & _OF_TIME_ZONES and hasattr(time, "tzset") and not passes_on_another_day(moments):
         if passes("TZ", other := "UTC-11" if is_utc else "UTC"):
             yield Clue.TIME_ZONE(name=os.environ.get("TZ") or time.tzname[0], other=other)
     if native & _OF_LOCALES:

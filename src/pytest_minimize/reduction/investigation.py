@@ -235,7 +235,8 @@ class Investigation:
             if isinstance(other, Cure) and other.change.is_confirmed:
                 if len(still := bystanders.broken_by(trials, other, ends, tests)) < len(broken):
                     cure, broken = other, still
-        return replace(cure, change=replace(cure.change, breaks=[t.item.nodeid for t in broken]))
+        breaks = [each.item.nodeid for each in sorted(broken, key=lambda each: each.position)]
+        return replace(cure, change=replace(cure.change, breaks=breaks))
 
     def _split(
         self, trials: Trials, search: ReferenceSearch, cure: Cure, cured: list[FailedTest]

@@ -243,6 +243,8 @@ class _Reduction:
         remarks += (needs := explain.surroundings(task, baseline, shrunk.shown))
         if any(each.kind is Clue.MOMENT for each in needs):
             shrunk = replace(shrunk, moment=task.moment)
+        if explain.passes_on_another_day(needs):
+            shrunk = replace(shrunk, unconditional=None)
         while (finding := publish_alone(task, shrunk, lead, is_final=is_final)) is None:
             # The search has strayed to another edit, or to a bug that only the mix has.
             others = [each for each in lead.references if each is not oracle.reference]
@@ -373,6 +375,13 @@ class _Reduction:
             suspects = self._suspects(self._task.launchers.spawn, suspects.orders.footprint)
             if suspects.reproduces(blocks := (self._other_files, search.tests)):
                 return self._narrow(suspects, blocks, alone)
+        if finding.order and finding.change:
+            first = self._known.causes.get(cause := finding.change.identity)
+            if not first or self._task.settings.duplicates:
+                return replace(finding, cause=cause)
+            duplicate = duplicate_of(first, Reason.SAME_CHANGE)
+            earlier = names_in_order(self._task, finding.order)
+            return replace(duplicate, change=finding.change, earlier=earlier)
         if finding.order:
             names = [each.name for each in finding.earlier]
             finding = replace(finding, cause=self._known.cause_of_victim(names, self._origin))

@@ -142,6 +142,9 @@ class Caution(RemarkKind):
     NO_REFERENCE = member(
         lambda name, why: f"--minimize-against={name} was not used: {last_line(why)}"
     )
+    UNUSABLE_REFERENCE = member(
+        lambda why: f"smaller tests could not be tried on the version that passes: {last_line(why)}"
+    )
     NO_TIME_FOR_A_REFERENCE = "no edit is named, since {why}; raise --minimize-budget"
     NO_TIME_FOR_THE_CHANGE = (
         "it passes on {since}, but the time ran out before the edit was found; raise "

@@ -92,7 +92,8 @@ class Block:
             yield from (Styled(line, "light") for line in details.splitlines())
         if result.command:
             yield Styled(f"  {result.command}", "bold")
-        if not self._quiet and (verbose or not result.stays_whole):
+        has_more_to_keep = not result.stays_whole or result.explanation.surroundings
+        if not self._quiet and (verbose or has_more_to_keep):
             yield from (Styled(f"  {line}") for line in self._files())
         if result.library_script and not self._quiet:
             yield Styled(f"  script {script_hint(result)}: python {result.library_script.file}")

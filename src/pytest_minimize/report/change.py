@@ -66,7 +66,7 @@ def remarks(change: Change) -> Iterator[str]:
 
 def doubts(change: Change) -> Iterator[str]:
     if tests := change.breaks:
-        yield f"undoing it breaks {counted(len(tests), 'test')} that passed: {listed(tests, 2)}"
+        yield f"undoing it breaks {counted(len(tests), 'test')} that passed: {listed(tests)}"
     if not change.is_minimal:
         yield "fewer edits may be enough: the search was cut short; raise --minimize-budget"
     if not change.is_confirmed:

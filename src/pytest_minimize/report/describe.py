@@ -37,6 +37,7 @@ def describe(origin: RealFailure, finding: Finding) -> Result:
     kinds = {each.kind for each in finding.remarks}
     clone = kinds & {Note.SHALLOW, Note.PARTIAL_CLONE}
     warned = {Caution.NO_REFERENCE, Caution.NO_TIME_FOR_A_REFERENCE, Caution.UPGRADED}
+    warned.add(Caution.UNUSABLE_REFERENCE)
     advice = [] if clone or kinds & warned else [str(Phrase.NAME_A_REFERENCE())]
     if isinstance(finding, Unreduced):  # whose notes only -v prints
         advice += (str(kind()) for kind in clone)

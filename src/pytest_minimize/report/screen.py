@@ -78,7 +78,11 @@ class Screen:
         key = result.change.identity if result.change else ""
         yield from self._next()
         if key in self._printed:
-            yield from [] if self._is_open and key == self._printed[-1] else [block.reminder()]
+            is_above = self._is_open and key == self._printed[-1]
+            has_grown = key in self._edits and len(cause.duplicates) > len(
+                self._edits[key].duplicates
+            )
+            yield from [] if is_above and not has_grown else [block.reminder()]
             yield from block.test()
         else:
             self._printed += filter(None, [key])

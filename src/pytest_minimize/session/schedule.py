@@ -168,7 +168,8 @@ class Schedule:
         if finding.earlier or (check and (finding.cause or finding.status in _NO_ANSWER)):
             untried = [test for test in rest if test not in tried and not findings[test].change]
             self._look_for_others(untried, check and Check(group.key, name), sharers)
-        if finding.change and not finding.same_as:
+        # Other groups may hold more victims of the same edit.
+        if finding.change and not (finding.same_as or finding.earlier):
             others = [test for test in rest if findings[test].same_as == name]
             self._audience.show_cause(self.results([leader, *others]))
 
@@ -219,7 +220,7 @@ class Schedule:
         return replace(finding, change=change)
 
     def _announce(self, change: Change, tests: Sequence[FailedTest]) -> None:
-        if not self._run.real.edits.changed():
+        if not self._run.real.edits.changed() and change.identity not in self._known.causes:
             finding = Unreduced(Status.SKIPPED, change=change)
             self._audience.show_change(self._described([(test, finding) for test in tests]))
 

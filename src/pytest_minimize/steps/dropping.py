@@ -213,10 +213,16 @@ def _active_parts(node: ast.AST) -> Iterator[ast.expr]:
             yield from _active_parts(child)
 
 
+def stopped_at(code: TestCode, plan: Plan) -> list[Site]:
+    """Returns the failing statements. A hang or a crash names none, so it is the last that ran."""
+    own = (step.site for step in code.steps(plan) if step.site.function == code.facts.test)
+    return list(code.failing) or sorted(filter(code.hits, own))[-1:]
+
+
 def unreached(movable: Movable, plan: Plan) -> list[Step]:
     """Returns the steps that did not run because the failure came first."""
     code = movable.code
-    last = {site.function: site.number for site in code.failing}
+    last = {site.function: site.number for site in stopped_at(code, plan)}
     if (test := code.facts.test) and not any(code.hits(step.site) for step in plan.functions[test]):
         last[test] = -1
     expecting = {s for s in code.around(code.failing) if expects_an_error(code.statement(s))}
@@ -284,7 +290,7 @@ def without_unreached(movable: Movable, plan: Plan) -> Plan | None:
 
 def raising_parts(code: TestCode, step: Step) -> Iterator[Step]:
     """Yields an assertion as just the expression that raised, from the smallest outwards."""
-    statement, position = code.statement(step.site), code.failing[step.site]
+    statement, position = code.statement(step.site), code.failing.get(step.site)
     if step.form is not Form.WRITTEN or step.site in code.pinned or expects_an_error(statement):
         return
     expressions = code.expressions(step.site)
@@ -306,7 +312,9 @@ def unchecked(code: TestCode, step: Step) -> Iterator[Step]:
         yield replace(step, form=Form.UNCHECKED)
 
 
-def _holds(node: ast.expr | ast.keyword, position: Position) -> bool:
+def _holds(node: ast.expr | ast.keyword, position: Position | None) -> bool:
+    if position is None:
+        return isinstance(node, ast.Call)
     start, end = position.columns or (None, None)
     if start is None or end is None:
         return False

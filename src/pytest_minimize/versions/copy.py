@@ -40,6 +40,8 @@ class Copy:
             elif name not in files and (today := self._set_aside.pop(name)):
                 self._make_room(self.folder / name)
                 today.rename(self.folder / name)
+        for name in names:  # only now, since a waiting pytest may have one as its working folder
+            self._remove_empty_folders(self.folder / name)
 
     def today(self, name: str) -> Path | None:
         """Returns where today's version of a file is, until the next switch."""
@@ -54,9 +56,11 @@ class Copy:
             self._set_aside[name] = path.rename(aside) if is_there else None
         elif is_there:
             path.unlink()
-        # An empty folder would pass for a package.
-        for folder in self._folders_above(path) if is_there else ():
-            if {*os.listdir(folder)} - {"__pycache__"}:
+
+    def _remove_empty_folders(self, path: Path) -> None:
+        """Removes those above the path, since each would pass for a package."""
+        for folder in () if self._link_above(path) else self._folders_above(path):
+            if not folder.is_dir() or {*os.listdir(folder)} - {"__pycache__"}:
                 break
             shutil.rmtree(folder)
 
