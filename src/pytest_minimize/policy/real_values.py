@@ -51,7 +51,7 @@ def shrink_real_values(
             return free_values(target, constraints).view(search)
 
         twin = constraints.twin
-        if twin and twin.repair.way is not Way.ELEMENT and not twin.is_gone:
+        if twin and twin.shows_fields and not twin.is_gone:
             twin.guiding(lambda: cut(view()))
         constraints.guiding(lambda: delete_elements(view(), sparing=True))
     if not is_steady:

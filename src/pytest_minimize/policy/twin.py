@@ -37,6 +37,7 @@ class Twin:
     values_of: Callable[[Candidate], Values]
     repair: Repair
     other: Repair | None = None  # with another donor, for which no edit is chosen
+    shows_fields: bool = True  # it needs the same fields as the value that fails
 
     @property
     def is_gone(self) -> bool:
@@ -86,8 +87,6 @@ def find_twin(
     trees = (values_of(each).tree for each in (whole, gate.best, start))
     in_vain: list[Twin] = []
     for repairs in repairs_for(*trees):
-        if _may_pick_a_branch(target, repairs[0]):
-            continue
         tried[way := repairs[0].way] += 1
         is_likely = tried[way] <= _LIKELIEST
         if tried[way] > _MOST_SUSPECTS[way]:
@@ -102,8 +101,9 @@ def find_twin(
                     others = (each for each in twins[number + 1 :] if each.repair.support)
                     others = (each for each in others if not twin.repair.keeps_its_meaning)
                     healthy = (e.repair for e in itertools.islice(others, 2) if e.passes(base))
-                    twin = Twin(gate, values_of, twin.repair, next(healthy, None))
-                    is_done = base is whole and way is not Way.ELEMENT and twin.passes(gate.best)
+                    is_alike = way is not Way.ELEMENT and not _may_pick_a_branch(target, repairs[0])
+                    twin = Twin(gate, values_of, twin.repair, next(healthy, None), is_alike)
+                    is_done = base is whole and is_alike and twin.passes(gate.best)
                     return twin, gate.best if is_done and twin.fits_others(gate.best) else base
             in_vain += [twin] * bool(twin.repair.support)
     if whole is start or not target.failing.path:
