@@ -1,6 +1,8 @@
 """With no flag, the plugin looks for a commit on which the test passes."""
 
+import ctypes
 import socket
+import sys
 
 import pytest
 
@@ -268,6 +270,26 @@ def test_older_code_reaches_none_of_the_users_folders(project, uploads, work):
     project.save(version(BAD, "tmp"))
     assert project.minimize("--minimize-against=HEAD").failure["status"] != "error"
     assert uploads() == 1001
+
+
+def has_landlock():
+    """Asks Linux for the version of that interface."""
+    return sys.platform == "linux" and ctypes.CDLL(None).syscall(444, None, 0, 1) >= 3
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not has_landlock(), reason="only Linux can stop native code")
+@pytest.mark.parametrize("call", ["unlink(path)", "truncate(path, 0)", "creat(path, 0o600)"])
+def test_native_calls_of_older_code_change_no_real_file(project, call):
+    project.write(TEST)
+    (real := project.path / "precious").write_text("precious")
+    if call.startswith("creat"):  # the project lies among the temporary files
+        project.environment["TMPDIR"] = str(project.path.parent)
+    work = f"import ctypes; path = {bytes(real)!r}; ctypes.CDLL(None).{call}"
+    project.commit("Passing", {"app.py": doing(GOOD, work)})
+    project.save({"app.py": doing(BAD, "pass")})
+    assert project.minimize().failure["passes_on"] == "HEAD"
+    assert real.read_text() == "precious"
 
 
 @pytest.mark.slow

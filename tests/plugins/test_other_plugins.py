@@ -118,10 +118,13 @@ def test_failure_that_is_a_timeout(project, isolation, using):
                 while "c" in rows:
                     sorted(rows)
                     len(rows)
-            spin()
+            assert spin() == 4
+            assert len(rows) == 4
         """
     )
-    assert project.minimize().shown() == "rows = ['c']"
+    run = project.minimize()
+    assert run.shown() == "rows = ['c']"
+    assert run.steps()[-1] == "spin()"  # checks that it never got to would fail after the fix
 
 
 def test_retries_neither_repeat_candidates_nor_count_as_failures(project, isolation, using):

@@ -151,6 +151,7 @@ class Protection(NamedTuple):
     native: Native = Native()
     databases: str = ""  # the folder that lists the test databases which reruns have made
     may_reuse_databases: bool = True  # those that the user keeps with --reuse-db
+    copied_from: str = ""  # the real project, if the tests run in a copy of it
 
 
 class Rules(NamedTuple):

@@ -122,6 +122,7 @@ class Invocation:
             journal=self.journal_of_the_copy or protection.journal,
             native=protection.native._replace(paths=paths),
             may_reuse_databases=not self.is_for_a_checkout,
+            copied_from=protection.journal.root if self.journal_of_the_copy else "",
         )
 
     @protection.setter

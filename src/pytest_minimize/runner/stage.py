@@ -15,6 +15,7 @@ from ..guard import redirect
 from ..guard.audit import checking
 from ..guard.disk import CannotCopy
 from ..guard.guard import Guard
+from ..guard.landlock import keep_out_of_the_users_folders
 from ..guard.rules import Footprint, Protection, ReplayGuard, Rules
 from ..guard.servers import Server
 from ..inputs.variation import Invalid
@@ -46,7 +47,7 @@ class Stage:
         self.temp = temp
         self.alarm = alarm
         self.guard = Guard(Rules.inside(temp, protection))
-        self._servers = protection.servers
+        self._servers, self._copied_from = protection.servers, protection.copied_from
         self._replay_guard: ReplayGuard | None = None
         self.protocol = QuietProtocol(self.guard, temp)
         self._lasting = Lasting(self.guard)
@@ -69,6 +70,10 @@ class Stage:
         self._plugins.register(self._lasting)
 
     def run(self, work: Callable[[Request], Observation], request: Request) -> Observation:
+        if request.allowed and self._copied_from:
+            with events.unheard:
+                keep_out_of_the_users_folders(self.temp, Path(self._copied_from))
+            self._copied_from = ""
         # To it, what is there by now is old.
         self._replay_guard = self._replay_guard or ReplayGuard([self.temp])
         watching = self.guard.watching(request.allowed, request.watch.reads_since)
