@@ -267,6 +267,17 @@ def test_without_time_machine_the_summary_says_what_to_install(project):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("day", ["today()", "fromordinal(5)"])
+def test_date_that_was_read_on_import_is_named(project, day):
+    project.write(
+        "import app\ndef test_it():\n    app.due([1, 2, 7])",
+        app=f"import datetime\nDAY = datetime.date.{day}\ndef due(n): DAY.replace(day=9 * max(n))",
+    )
+    is_named = "app.DAY holds the date of this run" in project.minimize().summary
+    assert is_named == (day == "today()")
+
+
+@pytest.mark.slow
 def test_helper_is_listed_with_its_own_parameters(project):
     project.write(
         """

@@ -102,6 +102,7 @@ class Functions:
         )
         facts.still_changed = watcher.still_changed()
         facts.reads_the_date = watcher.reads_the_date
+        facts.holding_today = watcher.holding_today()
         facts.chances = watcher.chances if watcher.is_complete else None
         facts.files = {code.co_filename for code in trace.codes}
         chains = internals.fixture_definitions(self._item).values()

@@ -10,6 +10,14 @@ from typing import cast
 
 from .. import events
 
+_NOW = datetime.datetime.now(datetime.UTC)
+_DAYS = {_NOW.toordinal(), _NOW.astimezone().toordinal()}
+
+
+def is_today(value: object) -> bool:
+    kinds = datetime.date, datetime.datetime
+    return type(value) in kinds and cast("datetime.date", value).toordinal() in _DAYS
+
 
 def can_set_the_clock() -> bool:
     return importlib.util.find_spec("time_machine") is not None

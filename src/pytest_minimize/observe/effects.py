@@ -23,6 +23,7 @@ from ..steps.effects import THIRD_PARTY, Call, Effects, Owner
 from ..steps.protection import is_for_mocking, is_switch
 from . import calls
 from .changes import Global, Snapshot, Snapshots, globals_named_by
+from .clock import is_today
 from .generators import NUMPY, RANDOM, WORDS, numpy_position
 
 _MOST_TURNS = 40  # of one line, in which its changes are looked for
@@ -123,6 +124,10 @@ class Watcher:
         changed = {name for effects in self.effects.values() for name in effects.globals}
         first = (self._first[name] for name in changed)
         return {g.name for g, was in first if self._snapshots.of(g.value).digest != was.digest}
+
+    def holding_today(self) -> list[str]:
+        """Returns the globals with today's date, which an import has probably read."""
+        return [name for name, (found, _) in self._first.items() if is_today(found.value)]
 
     @property
     def names_of_sets(self) -> set[str]:

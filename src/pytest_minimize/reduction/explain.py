@@ -177,6 +177,8 @@ def _needed_surroundings(
         scenario = Scenario(candidate, elsewhere=((name, value),))
         return all(runner.run(scenario).passed for _ in range(task.settings.repeats))
 
+    # Setting the clock for a test does not change what was read on import.
+    yield from (Clue.STORED_DATE(name=name) for name in facts.holding_today[:1])
     if not runner.launcher.fresh:
         return
     native = {module for effects in facts.effects.values() for module in effects.native}

@@ -13,6 +13,7 @@ from ..guard.disk import CannotCopy
 from ..guard.rules import Footprint
 from ..observe.failure import library_that_raised
 from ..remarks import Clue, Detail, Doubt, Note, Reason, Remark, Status
+from ..remarks.notes import SURROUNDINGS
 from ..reproduction.file import Reproduction
 from ..runner.invocation import HASH_SEED
 from ..runner.orders import EarlierTestsReachServers
@@ -54,7 +55,7 @@ from .shrinking import Shrunk, shrink_alone
 from .suspects import Blocks, Suspects, TooLong
 from .verify import HASH_SEEDS, expect_command
 
-_OF_THE_TEST = (Clue.VARIABLE, Clue.TIME_ZONE, Clue.LOCALE, Clue.MOMENT)  # not of a reproduction
+_OF_THE_TEST = (Clue.VARIABLE, *SURROUNDINGS)  # not of a reproduction
 _SHARE_OF_A_SCRIPT = 1 / 5  # of the time that is left once the change is known
 _WITHOUT_EDITS = {"order", "change"}  # the kinds that leave the test as it is written
 _OF_A_FORK = (Reason.HUNG_ALONE, Reason.OTHERWISE_ALONE)  # a new pytest may do better

@@ -182,5 +182,9 @@ class Clue(RemarkKind):
     TIME_ZONE = "it needs the time zone {name}: it passes with TZ={other}"
     LOCALE = "it needs the locale {name}: it passes with LC_ALL={other}"
     MOMENT = member(_needs_a_moment)
+    STORED_DATE = "{name} holds the date of this run, so the test may pass on another day"
     VARIABLE = ""  # the report gives its facts fields of their own
     UNNEEDED_VARIABLES = member(lambda names: f"tried without the environment's {listed(names, 6)}")
+
+
+SURROUNDINGS = (Clue.TIME_ZONE, Clue.LOCALE, Clue.MOMENT, Clue.STORED_DATE)

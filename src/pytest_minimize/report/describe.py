@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 
 from ..reduction.finding import Finding, RealFailure, Reduced, Reportable, Stretch, Unreduced
 from ..remarks import Caution, Clue, Detail, Doubt, Note, Phrase, Reason, Remark, RemarkKind, Status
+from ..remarks.notes import SURROUNDINGS
 from ..remarks.text import SETTLE, counted, listed, shortened
 from ..reproduction.listing import Listed, ListedInput, ListedTest
 from ..values.inputs import bundle
@@ -187,7 +188,7 @@ def _explanation(finding: Finding) -> Explanation:
         not_needed=[*map(str, of(Clue.UNNEEDED_VARIABLES)), *_tried_without(finding)],
         nearest_passing=list(map(str, of(Clue.NEAR_NUMBER))),
         environment=[Variable(**clue.facts) for clue in of(Clue.VARIABLE)],
-        surroundings=list(map(str, of(Clue.TIME_ZONE) + of(Clue.LOCALE) + of(Clue.MOMENT))),
+        surroundings=[str(each) for kind in SURROUNDINGS for each in of(kind)],
     )
 
 

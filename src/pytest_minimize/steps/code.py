@@ -52,6 +52,7 @@ class Facts:
     orders_a_set: bool = False  # so the hash seed may matter
     still_changed: set[str] = field(default_factory=set)  # the globals, once the test was over
     reads_the_date: bool = False
+    holding_today: list[str] = field(default_factory=list)  # globals that it names
     chances: set[str] | None = None  # who read a clock or drew at random; None if unknown
     files: set[str] = field(default_factory=set)  # of test code
     left_whole: dict[str, str] = field(default_factory=dict)  # the reason, by function
