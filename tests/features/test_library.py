@@ -27,6 +27,9 @@ def load(path):
 def sort(items):
     return items.sort() or items if BUG else sorted(items)
 
+def write(lines, stream):
+    stream.writelines(line.strip() if BUG else line for line in lines)
+
 def check(number):
     if number < 0 and not BUG:
         raise ValueError(number)
@@ -184,6 +187,16 @@ CASES = {
         "import shelf\ndef first_and_least(items): return shelf.sort(items)[0], items[0]",
         "def test_it(): assert len({*app.first_and_least([3, 1, 2])}) == 2",
         "shelf.sort(value)\nassert value == [",
+    ),
+    "iterator-and-stream": (
+        """
+        import io, shelf
+        def text(words):
+            shelf.write((f"{word} " for word in words), stream := io.StringIO())
+            return stream.getvalue()
+        """,
+        "def test_it(): assert len(app.text(['a', 'b', 'c']).split()) == 3",
+        "shelf.write(iter([",
     ),
     "no-longer-refused": (
         "import shelf\ndef order(count): shelf.check(count)",

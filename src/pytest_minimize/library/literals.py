@@ -21,6 +21,7 @@ _BY_REPR = (
     *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta, datetime.timezone),
     *(decimal.Decimal, fractions.Fraction, uuid.UUID, zoneinfo.ZoneInfo),
 )
+_VIEWS = tuple(type(getattr({}, name)()) for name in ("keys", "values", "items"))
 _MOST_PARTS = 20_000
 
 
@@ -93,6 +94,8 @@ def literal(value: object, other: Callable[[Any], str | None] = lambda part: Non
         if kind in (set, frozenset):
             parts = f"{{{', '.join(sorted(map(code, value)))}}}" if value else ""
             return parts if kind is set and value else f"{kind.__name__}({parts})"
+        if kind in _VIEWS:
+            return code(list(value))
         if kind is slice:
             return f"slice({code(value.start)}, {code(value.stop)}, {code(value.step)})"
         if kind in (collections.OrderedDict, collections.Counter):

@@ -45,6 +45,9 @@ class Objects:
             if part is value or type(part) not in CONTAINERS:
                 self._known.setdefault(id(part), Known(part, path, is_library))
 
+    def add_to_the_library(self, value: object) -> None:
+        self._known[id(value)] = self._known[id(value)]._replace(is_library=True)
+
     def add_data(self, value: Any, code: str, *, is_library: bool) -> None:
         """Names a container. The project may change it unheard, and it then loses its name."""
         self._data[id(value)] = Known(value, code, is_library), repr(plain_copy(value))

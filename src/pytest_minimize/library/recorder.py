@@ -83,9 +83,12 @@ class Recorder:
         self._sources: dict[str, tuple[Operation, ast.AST, Mapping[str, Any]]] = {}
         self._visits, self._names = Counter[Hashable](), set[str]()
         self._written: set[str] = set()
+        self._drawn: dict[Operation, list[str]] = {}  # the code of an iterator's elements
 
     def operations(self) -> list[Operation]:
         """Copies the definitions only now, since one may use a name that was bound after it."""
+        for each, drawn in self._drawn.items():
+            each.code = f"{each.name} = iter([{', '.join(drawn)}])"
         waiting = [each for each in self._operations if each.is_library]
         named = {module for each in waiting for module in each.modules}
         waiting += (each for each in self._operations if each.module in named)
@@ -114,6 +117,9 @@ class Recorder:
             raised.operation.end = len(self._operations)
         if len(self._operations) < _MOST_OPERATIONS and self._is_heard(kind, operands, keywords):
             with events.unheard:
+                if kind == "call" and self._objects.is_library(operands[0]):
+                    operands = tuple(map(self._handed_over, operands))
+                    keywords = {name: self._handed_over(each) for name, each in keywords.items()}
                 self._running[frame] = self._begin(Site(*site), kind, operands, keywords)
         if kind in _DONE_BY_THE_CALLER:
             return lambda: operands[0]
@@ -246,6 +252,26 @@ class Recorder:
         self._visits[place := (*site[:3], kind)] += 1
         operation.key, operation.variable = (place, self._visits[place]), site.variable
         return _Running(operation, kind, *given)
+
+    def _handed_over(self, value: Any) -> Any:
+        """Returns what the library is to get. What it draws from an iterator is written down."""
+        kind, objects = type(value), self._objects
+        if known := objects.get(value):
+            if not (known.is_library or callable(value) or _is_the_projects(kind)):
+                objects.add_to_the_library(value)  # which may change it, as it does a stream
+            return value
+        if kind.__module__ not in ("builtins", "itertools") or not issubclass(kind, Iterator):
+            return value
+        made = self._add(Role.VALUE, "", None, False)
+        drawn = self._drawn[made] = []
+
+        def noted(element: object) -> object:
+            with events.unheard, contextlib.suppress(NoLiteral):
+                drawn.append(objects.code(element, made))
+            return element
+
+        objects.add(stand_in := (noted(each) for each in value), made.name, is_library=False)
+        return stand_in
 
     def _named(self, container: object) -> str | None:
         """Gives a container a name, since the library may change it or keep it."""
