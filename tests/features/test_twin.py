@@ -452,3 +452,35 @@ def test_record_of_a_yaml_file_keeps_its_fields_and_the_records_that_it_needs(
     assert failure["status"] == status
     if failure["command"]:
         project.assert_faithful(failure)
+
+
+@pytest.mark.slow
+def test_elements_go_in_pairs_also_where_records_stay_whole(project):
+    project.write(
+        """
+        import app
+
+        TAGS = ["open", "open", "text", "close", "open", "text", "text", "close", "close"] * 4
+        TAGS[20] = "bold"
+
+        @pytest.mark.parametrize("tags", [[{"tag": tag} for tag in TAGS]], ids=[""])
+        def test_it(tags):
+            app.render(tags)
+        """,
+        app="""
+        import os
+        STEPS = {"open": 1, "close": -1, "text": 0}
+
+        def render(tags):
+            depths = [0]
+            for each in tags:
+                depths.append(depths[-1] + STEPS.get(each["tag"], 0))
+            if depths[-1] or min(depths) < 0:
+                raise SyntaxError
+            known = STEPS | ({"bold": 0} if "FIXED" in os.environ else {})
+            return [known[each["tag"]] for each, depth in zip(tags, depths) if depth > 1]
+        """,
+    )
+    run = project.minimize()
+    assert run.shown().count("'tag'") == 5
+    project.assert_faithful(run.failure)

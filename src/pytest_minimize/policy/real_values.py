@@ -20,7 +20,7 @@ from ..values.inputs import bundle, edited, entries
 from ..values.kinds.files import file_name
 from ..values.passes.atoms import equal_atoms, focus, lower
 from ..values.passes.deletion import all_emptied, delete_elements, emptied
-from ..values.passes.schedule import cut, shrink_text
+from ..values.passes.schedule import cut, cut_pairs, shrink_text
 from ..values.repairs import Way
 from ..values.text.formats import as_text, has_no_fields, like
 from ..values.tree import Node, Place, Tree, at, size
@@ -51,8 +51,9 @@ def shrink_real_values(
             return free_values(target, constraints).view(search)
 
         twin = constraints.twin
-        if twin and twin.shows_fields and not twin.is_gone:
-            twin.guiding(lambda: cut(view()))
+        if twin and not twin.is_gone:
+            delete = cut if twin.shows_fields else cut_pairs
+            twin.guiding(lambda: delete(view()))
         constraints.guiding(lambda: delete_elements(view(), sparing=True))
     if not is_steady:
         _move_to_boundaries(target, constraints, search)

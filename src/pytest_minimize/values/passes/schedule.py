@@ -40,6 +40,11 @@ def cut(search: Search[Node]) -> None:
     _Schedule(search, only_cuts=True).run()
 
 
+def cut_pairs(search: Search[Node]) -> None:
+    """Deletes the whole elements and lines that can go only in pairs."""
+    _Schedule(search).cut_pairs()
+
+
 def shrink_text(search: Search[Node], places: list[Place]) -> None:
     """Deletes from the one text that stands in these places, down to its characters."""
     texts, name = Texts(), file_name(search.best, places[0])
@@ -66,6 +71,12 @@ class _Schedule:
             # Going back means trying every rejected edit again, which only a large gain pays for.
             go_back = level and after.size < _LARGE_GAIN * before.size
             level = 0 if go_back else (level + 1) % len(tiers)
+
+    def cut_pairs(self) -> None:
+        for place, node in self._nodes():
+            if node.kind == "list":
+                self._on_elements(delete_pairs, place)
+        self._on_lines(delete_pairs)
 
     def _tiers(self) -> Sequence[Sequence[Callable[[], None]]]:
         if self._only_cuts:
