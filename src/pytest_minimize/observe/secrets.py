@@ -138,7 +138,7 @@ def _without(spellings: set[str], text: str) -> str:
 
 
 def _is_telling(value: str) -> bool:
-    is_word = value.isalpha() and len(value) < 2 * _SHORTEST_TO_MASK
+    is_word = value.isalpha() and len(value) < 2 * _SHORTEST_TO_MASK and not _looks_random(value)
     return len(value) >= _SHORTEST_TO_MASK and not is_word
 
 

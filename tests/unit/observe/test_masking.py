@@ -42,5 +42,9 @@ def test_what_is_left_of_a_shortened_one_is_masked(text, shown):
     assert masked(text, API_TOKEN="x7Kq2mVb8Lw0Zp41", DB_PASSWORD="postgres") == shown
 
 
+def test_short_one_of_letters_is_masked_unless_it_is_a_word():
+    assert masked("xKqPzLmW, Admins", TOKEN="xKqPzLmW", PASSWORD="Admins") == "***, Admins"
+
+
 def test_path_of_a_key_file_is_no_secret():
     assert masked(__file__, SSL_KEY_FILE=__file__) == __file__
