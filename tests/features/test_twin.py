@@ -470,6 +470,7 @@ def test_elements_go_in_pairs_also_where_records_stay_whole(project):
         app="""
         import os
         STEPS = {"open": 1, "close": -1, "text": 0}
+        STYLES = ["bold"]
 
         def render(tags):
             depths = [0]

@@ -101,7 +101,8 @@ def find_twin(
                     others = (each for each in twins[number + 1 :] if each.repair.support)
                     others = (each for each in others if not twin.repair.keeps_its_meaning)
                     healthy = (e.repair for e in itertools.islice(others, 2) if e.passes(base))
-                    is_alike = way is not Way.ELEMENT and not _may_pick_a_branch(target, repairs[0])
+                    is_named = _may_pick_a_branch(target, twin.repair, base)
+                    is_alike = way is not Way.ELEMENT and not is_named
                     twin = Twin(gate, values_of, twin.repair, next(healthy, None), is_alike)
                     is_done = base is whole and is_alike and twin.passes(gate.best)
                     return twin, gate.best if is_done and twin.fits_others(gate.best) else base
@@ -128,14 +129,21 @@ def _another_record(start: Values, left: Values) -> Candidate | None:
     return start.put(search.best)
 
 
-def _may_pick_a_branch(target: Target, repair: Repair) -> bool:
-    """Returns whether the project's code names the value, and so may need more for it alone."""
-    if repair.way is not Way.FIELD or not isinstance(repair.old, str):
+def _may_pick_a_branch(target: Target, repair: Repair, failing: Candidate) -> bool:
+    """Returns whether code that the failure kept from running names the value.
+
+    That code may need more for this value than it does for any twin.
+    """
+    word = repair.old.strip("\"'") if isinstance(repair.old, str) else ""
+    if repair.way is not Way.FIELD or not word.isidentifier():
         return False
-    word, tests = repair.old.strip("\"'"), target.code.facts.files
-    sources = (linecache.getlines(str(f)) for f in project_modules() if str(f) not in tests)
-    quoted = f'"{word}"', f"'{word}'"
-    return word.isidentifier() and any(q in "".join(each) for each in sources for q in quoted)
+    naming = {
+        (file, number)
+        for file in {*map(str, project_modules())} - target.code.facts.files
+        for number, line in enumerate(linecache.getlines(file), start=1)
+        if f'"{word}"' in line or f"'{word}'" in line
+    }
+    return bool(naming) and not naming.issubset(target.reruns.lines_under_test(failing))
 
 
 def _fails_later(target: Target, healthy: Candidate, failing: Candidate) -> bool:
