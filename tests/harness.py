@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import random
 import re
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
@@ -297,6 +299,14 @@ def processes_in_session(leader):
             if int(session) == leader and state != "Z":
                 found.append(int(status.parent.name))
     return found
+
+
+def free_port():
+    """Returns one below those that the system hands out, so that no other test is given it."""
+    while True:
+        port = random.SystemRandom().randrange(10_000, 32_000)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def wait_until(condition, describe=lambda: "it never happened"):

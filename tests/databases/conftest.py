@@ -2,13 +2,14 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 import psycopg
 import pytest
+
+from harness import free_port
 
 
 class Server:
@@ -44,8 +45,7 @@ def running_server():
     if not (initdb := shutil.which("initdb") or next(reversed(debians), None)):
         pytest.fail("these tests need PostgreSQL's initdb")
     user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     with tempfile.TemporaryDirectory() as folder:
 
         def run(program, *words):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import redis
 
-from harness import wait_until
+from harness import free_port, wait_until
 
 APP = """
     import os, redis
@@ -44,8 +44,7 @@ FIXTURE = """
 
 @pytest.fixture
 def command(project):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        project.environment["PORT"] = port = str(free.getsockname()[1])
+    project.environment["PORT"] = port = str(free_port())
     project.write(TEST, app=APP)
     return ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
 

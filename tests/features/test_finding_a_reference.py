@@ -1,12 +1,11 @@
 """With no flag, the plugin looks for a commit on which the test passes."""
 
 import ctypes
-import socket
 import sys
 
 import pytest
 
-from harness import git, needs_git, posix_only
+from harness import free_port, git, needs_git, posix_only
 
 pytestmark = needs_git
 
@@ -204,8 +203,7 @@ def test_failures_of_all_workers_get_their_reference(project, good):
 @posix_only
 @pytest.mark.parametrize("resource", ["port", "lock"])
 def test_sides_take_turns_at_a_fixed_port_or_lock(project, good, resource, tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     lock = str(tmp_path_factory.mktemp("outside") / "lock")
     only_one = "fcntl.LOCK_EX | fcntl.LOCK_NB"
     holding = {

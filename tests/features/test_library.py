@@ -248,7 +248,7 @@ def test_script_holds_no_secret(project, releases):
 
 @pytest.mark.slow
 def test_why_there_is_no_script_is_said(project, releases):
-    app = "import shelf\ndef parse():\n    return shelf.parse('_a', limit=(n for n in [1]))"
+    app = "import shelf\ndef parse():\n    return shelf.parse('_a', limit=object())"
     run = minimized(project, app, "def test_it(): assert app.parse() == ['a']")
     assert "no script for shelf: the call gets an object that cannot be written" in run.summary
 

@@ -4,7 +4,6 @@ Every server here is one that the test has started, on loopback or in its tempor
 """
 
 import contextlib
-import socket
 import socketserver
 import subprocess
 import sys
@@ -15,7 +14,7 @@ import tomllib
 
 import pytest
 
-from harness import ONE_CULPRIT, needs_git, posix_only
+from harness import ONE_CULPRIT, free_port, needs_git, posix_only
 
 APP = """
     import os, socket, subprocess, sys
@@ -202,8 +201,7 @@ def test_line_behind_the_failure_reaches_no_server_in_a_rerun_or_the_command(pro
 
 @pytest.mark.slow
 def test_other_tests_mocks_and_refused_connections_are_no_obstacle(project, server):
-    with socket.create_server(("127.0.0.1", 0)) as gone:
-        nowhere = gone.getsockname()
+    nowhere = "127.0.0.1", free_port()
     project.write(
         f"""
         import contextlib
