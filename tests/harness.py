@@ -198,7 +198,7 @@ class Project:
         return process
 
     def finish(self, process, keys=""):
-        output, _ = process.communicate(keys, timeout=300 if sys.platform == "win32" else 120)
+        output, _ = process.communicate(keys, timeout=300)
         report = self.path / ".report.json"
         failures = checked_report(report)["failures"] if report.exists() else []
         report.unlink(missing_ok=True)
@@ -345,6 +345,8 @@ def isolation(request, project):
     if request.param == "fork" and not hasattr(os, "fork"):
         pytest.skip("this platform cannot fork")
     project.arguments.append(f"--minimize-isolation={request.param}")
+    if request.param != "fork":  # some searches then start a pytest for each rerun
+        project.arguments.append("--minimize-budget=240")
     return request.param
 
 
