@@ -58,6 +58,7 @@ def assert_the_patch_mends(project, failure, folder="."):
     assert project.pytest(folder=folder).code == 0
 
 
+@pytest.mark.slow
 def test_command_that_undoes_it_works_from_a_folder_of_a_larger_checkout(project):
     files = {
         "my shop/pytest.ini": "[pytest]\npythonpath = src",

@@ -156,6 +156,7 @@ def test_what_cannot_be_copied_is_not_changed(project, isolation):
         assert huge.read(2) == b"\x09\0"
 
 
+@pytest.mark.slow
 def test_large_log_needs_no_copy(project):
     with (project.path / "huge").open("wb") as huge:
         huge.truncate(600_000_000)

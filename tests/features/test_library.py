@@ -226,6 +226,7 @@ def test_script_covers(project, releases, case):
     assert wanted in script_of(project, releases, minimized(project, app, test))
 
 
+@pytest.mark.slow
 def test_with_no_reference_nothing_is_dropped_and_the_caller_may_be_at_fault(project, releases):
     run = minimized(project, *CASES["thread"][:2], against="off")
     assert "script with only shelf 2 (the caller may be at fault)" in run.summary

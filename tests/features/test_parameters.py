@@ -154,6 +154,7 @@ def test_every_rerun_gets_unmutated_values(project, isolation):
     assert "set up afresh" not in run.told
 
 
+@pytest.mark.slow
 def test_input_whose_identity_matters_is_left_whole(project):
     project.write(
         """
@@ -186,6 +187,7 @@ def test_id_that_is_new_in_every_run_still_replays(project):
     project.assert_faithful(project.minimize().failure)
 
 
+@pytest.mark.slow
 def test_array_of_variable_strings(project):
     pytest.importorskip("numpy", minversion="2")
     project.write(

@@ -22,6 +22,7 @@ def test_replay_runs_one_test_and_works_with_pdb(project):
     assert project.calls[before:] == ["1"]
 
 
+@pytest.mark.slow
 def test_replay_survives_edits_and_deselection(project):
     pytest.importorskip("xdist")
     project.load("xdist")

@@ -68,6 +68,7 @@ def test_junit_has_properties_where_they_are_valid_or_asked_for(project, options
     assert failure["command"] in case[-1].text
 
 
+@pytest.mark.slow
 def test_github_gets_an_annotation_and_a_summary_that_no_value_can_forge(project):
     summary = project.path / "summary.md"
     summary.write_text("earlier step\n")

@@ -87,6 +87,7 @@ def test_data_made_from_a_count_is_shrunk_in_its_place(project):
     assert project.minimize().shown() == "rows = [407]"
 
 
+@pytest.mark.slow
 def test_value_that_is_new_in_every_runner_is_not_pinned(project):
     project.write(
         """
@@ -108,6 +109,7 @@ def test_value_that_is_new_in_every_runner_is_not_pinned(project):
 
 
 @any_values
+@pytest.mark.slow
 def test_one_shot_iterators_are_whole_in_every_rerun(project):
     project.write(
         """

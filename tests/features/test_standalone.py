@@ -139,6 +139,7 @@ def test_data_fixtures_files_and_async_become_plain(project):
     assert "asyncio.run(main())" in waiting
 
 
+@pytest.mark.slow
 def test_protective_steps_come_along(project):
     project.write(
         """

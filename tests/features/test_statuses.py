@@ -68,6 +68,7 @@ def test_failure_that_comes_and_goes_is_inconclusive(project):
     assert "--minimize-intermittent" in failure["reason"]
 
 
+@pytest.mark.slow
 def test_intermittent_mode_reduces_it_with_a_caveat(project):
     project.write(SOMETIMES)
     run = project.minimize("--minimize-intermittent")
@@ -86,6 +87,7 @@ LEAK = """
 
 
 @any_values
+@pytest.mark.slow
 def test_leaked_state_gets_a_fresh_runner_per_rerun(project):
     project.write(LEAK)
     run = project.minimize()
@@ -99,6 +101,7 @@ def test_leaked_state_with_no_isolation_gives_no_answer(project):
 
 
 @any_values
+@pytest.mark.slow
 def test_budget_ends_the_search_with_a_confirmed_result(project):
     project.write(
         """

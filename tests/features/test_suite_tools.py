@@ -61,6 +61,7 @@ def write(project, test):
     project.write(**{"tests/helpers": HELPERS, "tests/test_it": header + test})
 
 
+@pytest.mark.slow
 def test_own_comparing_function_counts_as_one_assertion(project):
     write(
         project,
@@ -106,6 +107,7 @@ def test_it():
 """
 
 
+@pytest.mark.slow
 def test_shared_helper_without_data_is_neither_edited_nor_listed(project):
     write(project, PREPARED)
     run = project.minimize()
@@ -155,6 +157,7 @@ def test_unused_fixture_that_only_protects_is_named_and_not_counted(project):
     assert run.failure["size"]["after"] == len('int("x")')
 
 
+@pytest.mark.slow
 def test_names_inside_a_comparing_function_do_not_make_a_property(project):
     write(
         project,

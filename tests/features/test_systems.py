@@ -176,6 +176,7 @@ def test_template_string_stays_whole(project):
     assert 't"there are {count} items"' in project.minimize().steps()[-1]
 
 
+@pytest.mark.slow
 def test_verbose_flag_in_addopts_leaves_the_summary_short(project):
     project.write("@pytest.mark.parametrize('n', [[1, 0]])\ndef test_it(n): 1 / min(n)")
     project.save({"pytest.ini": "[pytest]\naddopts = -rA -vv"})

@@ -336,6 +336,7 @@ def test_check_that_sees_other_values_alone_gets_a_caveat(project):
     assert run.failure_of("test_independent")["caveats"] == []
 
 
+@pytest.mark.slow
 def test_expected_call_of_a_mock_fits_only_the_whole_input(project):
     project.write(
         """
@@ -390,6 +391,7 @@ def test_output_that_only_lacks_words_is_not_shrunk(project):
     project.assert_faithful(project.minimize().failure)
 
 
+@pytest.mark.slow
 def test_columns_of_a_table_of_cases_are_no_property(project):
     project.write(
         """
