@@ -13,6 +13,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438
+
 
 def fork_is_safe() -> bool:
     """Returns False also on macOS, where system libraries may crash in a forked process."""
@@ -109,6 +111,26 @@ def path_of_descriptor(descriptor: int) -> str | None:
         found = fcntl.fcntl(descriptor, getattr(fcntl, "F_GETPATH"), bytes(1024))  # noqa: B009
         return os.fsdecode(found.rstrip(b"\0"))
     return None
+
+
+def call_linux(number: int, *words: int | bytes) -> int:
+    """Makes a system call that Python has no function for. A failure gives a negative number."""
+    import ctypes
+
+    given = (ctypes.c_long(each) if isinstance(each, int) else each for each in (number, *words))
+    return int(ctypes.CDLL(None).syscall(*given))
+
+
+@contextlib.contextmanager
+def borrowed(pid: int, descriptor: int) -> Iterator[list[int]]:
+    """Yields a copy of a child's descriptor, or none unless this is a Linux that allows it."""
+    opened = []
+    if sys.platform == "linux" and (process := call_linux(_PIDFD_OPEN, pid, 0)) >= 0:
+        opened = [process, call_linux(_PIDFD_GETFD, process, descriptor, 0)]
+    with contextlib.ExitStack() as stack:
+        for each in (opened := [each for each in opened if each >= 0]):
+            stack.callback(os.close, each)
+        yield opened[1:]
 
 
 def disable_core_dumps() -> None:

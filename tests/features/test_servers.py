@@ -4,6 +4,8 @@ Every server here is one that the test has started, on loopback or in its tempor
 """
 
 import contextlib
+import os
+import socket
 import socketserver
 import subprocess
 import sys
@@ -15,6 +17,7 @@ import tomllib
 import pytest
 
 from harness import ONE_CULPRIT, free_port, needs_git, posix_only
+from pytest_minimize import system
 
 APP = """
     import os, socket, subprocess, sys
@@ -141,6 +144,27 @@ def test_program_that_is_given_a_unix_socket_or_its_folder_is_not_started(projec
         write_test(project, f"subprocess.run([{words}])")
         assert_declined(project.minimize().failure, server)
         assert server.heard == ["a"]
+
+
+def sees_unix_sockets():
+    with socket.socket() as own, system.borrowed(os.getpid(), own.fileno()) as copies:
+        return bool(copies) or sys.platform == "darwin"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not sees_unix_sockets(), reason="a child's Unix sockets cannot be seen here")
+def test_program_that_finds_a_unix_socket_by_itself_sends_nothing(project):
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as folder,
+        serving(socketserver.ThreadingUnixStreamServer, f"{folder}/socket") as server,
+    ):
+        project.write(app=APP.format(address=server.name))
+        unix = "app.socket.socket(app.socket.AF_UNIX); line.connect(app.ADDRESS)"
+        client = CLIENT.replace("app.socket.create_connection(app.ADDRESS)", unix)
+        words = f"sys.executable, '-Sc', {client!r}"
+        write_test(project, f"subprocess.run([{words}], input=key, text=True)")
+        assert_declined(project.minimize().failure, server)
+        assert server.heard == ["pytest:"]
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..paths import TEMP_PREFIX
+from ..system import call_linux
 
 # From linux/landlock.h and linux/prctl.h.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -27,20 +28,15 @@ def keep_out_of_the_users_folders(temp: Path, root: Path) -> None:
         return
     import ctypes
 
-    libc = ctypes.CDLL(None)
-
-    def call(*words: int | bytes) -> int:
-        return int(libc.syscall(*(ctypes.c_long(w) if isinstance(w, int) else w for w in words)))
-
-    if (ruleset := call(_CREATE_RULESET, struct.pack("Q", _CHANGES), 8, 0)) < 0:
+    if (ruleset := call_linux(_CREATE_RULESET, struct.pack("Q", _CHANGES), 8, 0)) < 0:
         return
     for folder in _free_folders(temp, root):
         with contextlib.suppress(OSError):
             handle = os.open(folder, os.O_PATH)
-            call(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", _CHANGES, handle), 0)
+            call_linux(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", _CHANGES, handle), 0)
             os.close(handle)
-    libc.prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    call(_RESTRICT_SELF, ruleset, 0)
+    ctypes.CDLL(None).prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    call_linux(_RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 
 

@@ -139,9 +139,19 @@ def connections_of(pid: int) -> Iterator[tuple[int, Server]]:
     import psutil
 
     with contextlib.suppress(psutil.Error):
-        for each in psutil.Process(pid).net_connections("inet"):
-            if each.raddr and (server := Server.at(tuple(each.raddr), each.type)):
+        for each in psutil.Process(pid).net_connections("all"):
+            if isinstance(each.laddr, str):
+                with system.borrowed(pid, each.fd) as copies:  # Linux lists no other end
+                    found = [Server.at(each.raddr), *connections(copies).values()]
+                yield from ((each.fd, s) for s in found if s and not _serves_the_system(s))
+            elif each.raddr and (server := Server.at(tuple(each.raddr), each.type)):
                 yield each.laddr[1], server
+
+
+def _serves_the_system(server: Server) -> bool:
+    """Any program may ask root's services for a user or a host, or write to their log."""
+    found = disk.status(server.host)
+    return not found or found.st_uid == 0 != real.geteuid()
 
 
 def _listeners() -> Iterator[tuple[tuple[int | str, bool], int | None]]:
