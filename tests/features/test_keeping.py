@@ -120,6 +120,30 @@ def test_file_about_a_dependency_runs_as_a_script(project, fixture):
     assert "duplicate section" in run.output
 
 
+@pytest.mark.slow
+def test_unittest_file_needs_no_pytest_and_holds_a_long_text_as_it_is(project):
+    pytest.importorskip("iniconfig")
+    text = "".join(f"[s{n}]\n" for n in range(8))
+    project.write(
+        f"""
+        import iniconfig, unittest
+
+        TEXT = {text!r}
+
+        class Reading(unittest.TestCase):
+            def test_read(self):
+                unused = 1
+                self.assertEqual(len(iniconfig.IniConfig("name", TEXT).sections), 9)
+        """
+    )
+    file = project.path / project.minimize("--minimize-only=steps").failure["file"]
+    assert 'TEXT = """\\\n[' in file.read_text()
+    assert "pytest" not in file.read_text()
+    run = project.finish(project.start_python(file, cwd=project.temp))
+    assert run.code == 1
+    assert "8 != 9" in run.output
+
+
 def long_shop(in_the_fixture, in_the_test):
     """A test whose fixture needs a dozen lines, and has room for one more statement."""
     settings = "".join(f"\n            settings.append(settings[-1] + {n})" for n in range(12))

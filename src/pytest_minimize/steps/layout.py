@@ -18,6 +18,14 @@ _NUMBERED_HOLE = re.compile(rf"( *){_HOLE}(\d+)")
 _CLAUSE = re.compile(r" *(?:else:|except\b|finally:|case |@|$)")
 _BRACKETS = {ast.List: "[]", ast.Tuple: "()", ast.Set: "{}", ast.Dict: "{}"}
 _BARE = "minimize_bare"  # marks a generator that needs no brackets of its own
+_FEW_LINES = 6
+_VERBATIM = re.compile(r'(?:(?!"""|\\| \n|"\Z)[ -~\n])*')
+
+
+def is_a_block(value: object) -> bool:
+    """Returns whether it is a text of many lines that can stand between triple quotes as it is."""
+    is_long = isinstance(value, str) and value.count("\n") > _FEW_LINES
+    return is_long and bool(_VERBATIM.fullmatch(str(value)))
 
 
 def lines_of(statement: ast.stmt, width: int = WIDTH) -> Iterator[tuple[ast.stmt | None, str]]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
+from ...steps.layout import is_a_block
 from ...steps.syntax import unused_name
 from ...values.builder import built
 from ...values.contents import content_of, members_of
@@ -29,8 +30,6 @@ def open_instead(monkeypatch, name, copy):
     monkeypatch.setattr("io.open", open_copy)
     monkeypatch.setattr("builtins.open", open_copy)
 """
-_FEW_LINES = 6
-_VERBATIM = re.compile(r'(?:(?!"""|\\| \n|"\Z)[ -~\n])*')
 
 
 class FileWriting:
@@ -95,7 +94,7 @@ class FileWriting:
             is_plain = text.isascii() and encoding == "utf-8"
             options = f", encoding={encoding!r}" * (not is_plain)
             lines = text.replace("\r\n", "\n") if details["crlf"] else text
-            if lines.count("\n") > _FEW_LINES and _VERBATIM.fullmatch(lines) and is_plain:
+            if is_a_block(lines) and is_plain:
                 stem = re.sub(r"\W|^(?=\d)", "_", posixpath.basename(_name(file)), flags=re.A)
                 texts = self._definitions.texts  # there, many lines can stand as they are
                 name = unused_name(stem.upper() + "_TEXT" * ("." not in _name(file)), texts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import sys
+import unittest
 from collections.abc import Iterable
 
 import pytest
@@ -27,17 +28,26 @@ def as_a_script(page: Page, item: pytest.Item, files: Iterable[str]) -> Page:
     modules = imported | set(filter(package_of, passed)) - {"_pytest", "pluggy"}
     if (needed := pins(modules, *sorted(_plugins_named_in(page.text, item)))) is None:
         return page
-    test = ast.parse(page.text).body[-1]
-    is_plain = isinstance(test, ast.FunctionDef) and not (test.args.args or test.decorator_list)
-    is_plain &= "pytest" not in page.modules and "\ndef setup" not in page.text.lower()
-    header = script_header(sorted(needed) + ["pytest"] * (not is_plain))
-    start = f"{getattr(test, 'name', '')}()" if is_plain else _WITH_PYTEST
-    text = page.text
-    if not is_plain and "import pytest\n" not in text:
+    text, start = page.text, _start(page, item)
+    header = script_header(sorted(needed) + ["pytest"] * (start is _WITH_PYTEST))
+    if start is _WITH_PYTEST and "import pytest\n" not in text:
         first = rf"^(?=(?:import|from) (?:{'|'.join(imported)})\b)"
         text = re.sub(first, "import pytest\n", text, count=1, flags=re.MULTILINE)
     added = header.count("\n") + text.count("\n") - page.text.count("\n")
     return page.shifted(f'{header}{text}\n\nif __name__ == "__main__":\n    {start}\n', added)
+
+
+def _start(page: Page, item: pytest.Item) -> str:
+    """Returns the statement that runs the test, without pytest if that is not needed."""
+    if "pytest" in page.modules or re.search(r"^def (?i:setup)| def setup_", page.text, re.M):
+        return _WITH_PYTEST
+    test = ast.parse(page.text).body[-1]
+    if isinstance(test, ast.FunctionDef) and not (test.args.args or test.decorator_list):
+        return f"{test.name}()"
+    is_a_case = issubclass(getattr(item, "cls", None) or object, unittest.TestCase)
+    is_imported = "import unittest" in page.text.splitlines()
+    is_in_its_class = isinstance(test, ast.ClassDef)
+    return "unittest.main()" if is_a_case and is_imported and is_in_its_class else _WITH_PYTEST
 
 
 def _plugins_named_in(text: str, item: pytest.Item) -> set[str]:
