@@ -433,6 +433,20 @@ def test_loop_over_computed_rows_keeps_only_the_one_that_fails(project):
     assert project.minimize().steps() == ["for text in [hex(1)]:", '    assert text == "1"']
 
 
+@pytest.mark.slow
+def test_variable_of_a_loop_that_is_gone_is_not_listed_unless_it_is_read(project):
+    project.write(
+        """
+        def test_it():
+            seen = []
+            for _ in range(12):
+                seen.append("a")
+            assert not seen
+        """
+    )
+    assert project.minimize().steps() == ["seen = []", 'seen.append("a")', "assert not seen"]
+
+
 def test_loop_over_an_input_that_has_shrunk_keeps_its_turns(project):
     project.write(
         """

@@ -115,7 +115,7 @@ class Listing:
         self, steps: Iterable[Step], expected: Remark | None, leaks: Collection[Site]
     ) -> Iterator[Listed]:
         for top in steps:
-            for statement in self._renderer.block((top,)):
+            for statement in itertools.filterfalse(self._is_idle, self._renderer.block((top,))):
                 for starting, text in lines_of(self._as_assignment(top, statement), _WIDTH):
                     if starting is not None and (step := step_of(starting)):
                         remark = expected if step.expected and expected else self._remark(step.site)
@@ -124,6 +124,14 @@ class Listing:
                         yield Listed(text, self._place(step.site, starting), remark)
                     elif text:
                         yield Listed(text)
+
+    def _is_idle(self, statement: ast.stmt) -> bool:
+        """Returns whether it sets the variable of a loop that is gone, and nothing reads that."""
+        match statement, step_of(statement):
+            case ast.Assign([ast.Name(name)]), Step(site, form=Form.TURN):
+                function = self._code.functions[site.function].definition
+                return name not in syntax.names_in(function.body).reads
+        return False
 
     def _as_assignment(self, step: Step, statement: ast.stmt) -> ast.stmt:
         """A fixture's `return x` reads better as `name = x`, among the steps that use it."""
