@@ -30,7 +30,6 @@ _MOST_GUESSES = 40  # at a mix that passes, where the old version does not
 # These are left in place at first, and a rerun shows whether that is right.
 _UNLIKELY = (Kind.IMPORT, Kind.FILE, Kind.DOCSTRING, Kind.ANNOTATION)
 _MOST_OLD_FORMS = 3
-_FEW = 6  # edits; to try each is quicker than to see which of them run
 
 
 class MixStage(enum.IntEnum):
@@ -170,7 +169,7 @@ class MixPasses:
             edits += files.diff.edits(name)
         likely = [edit for edit in edits if edit.kind not in _UNLIKELY]
         guesses = []
-        if len(likely) > _FEW:
+        if len(likely) > 1:
             reached = self._reached(files.diff, names)
             guesses = [in_the_traceback(files.diff, reached, self._course(files.diff)), reached]
         mixes = (files.of(each, MixStage.EDITS) for each in (*guesses, likely, edits) if each)

@@ -91,13 +91,21 @@ class Mixes(OneAtATime):
         self._passed: set[object] = set()  # these do not hang, though a busy machine may stall
         self._seconds = min(ends.control.seconds, ends.there.seconds)  # of a trial, lately
         self._may_repeat, self._times = not trials.order.earlier, 1
+        self._confirmation = _CONFIRMATION
 
     def course(self, names: tuple[str, ...]) -> Course:
-        """Reruns today's code, and returns where the test goes in these files."""
-        trial = Trial(self._ends.today, _PATIENCE * self._ends.limit_for_a_mix, functions_in=names)
+        """Reruns today's code, and returns where the test goes in these files.
+
+        This also serves as the first trial of the confirmation, so it costs hardly anything.
+        """
+        limit = _PATIENCE * self._ends.limit_for_a_mix
+        trial = Trial(self._ends.today, limit, times=self._repeats, functions_in=names)
         seen = self._trials.run(trial, [self._test])[self._test]
         if fails_alike(self._test, seen):  # alone, its values may be others than among the rest
             self._control = seen
+        self._may_repeat &= seen.is_steady
+        is_doubtful = seen.passed or not seen.is_steady
+        self._confirmation = CONFIRMATION if is_doubtful else _CONFIRMATION[1:]
         return course_of(seen, names)
 
     def ask(self, mix: Mix) -> Answer | None:
@@ -117,12 +125,15 @@ class Mixes(OneAtATime):
 
     def confirmation(self) -> Iterator[str]:
         """Yields the order of its trials. Repeats within one process save most of them."""
-        could_repeat = self._may_repeat
-        is_cheap = (_RUNS_IN_A_PROCESS - 1) * self._test.own_seconds < self._seconds / 2
-        self._times = _RUNS_IN_A_PROCESS if could_repeat and is_cheap else 1
-        yield from _CONFIRMATION
+        could_repeat, self._times = self._may_repeat, self._repeats
+        yield from self._confirmation
         self._times = 1
         yield from CONFIRMATION if could_repeat != self._may_repeat else ()
+
+    @property
+    def _repeats(self) -> int:
+        is_cheap = (_RUNS_IN_A_PROCESS - 1) * self._test.own_seconds < self._seconds / 2
+        return _RUNS_IN_A_PROCESS if self._may_repeat and is_cheap else 1
 
     def name_packages(self, packages: Sequence[Package]) -> None:
         self._activity = Phrase.INSIDE_PACKAGES(names=[each.name for each in packages])

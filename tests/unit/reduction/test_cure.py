@@ -89,6 +89,12 @@ def test_edits_that_ran_are_tried_first(search):
     assert guided.count <= 7 < blind.count
 
 
+def test_trial_that_shows_what_runs_is_also_a_control(search):
+    trials = FakeTrials(lambda undone: 7 in undone, ran=[7])
+    assert search(trials).change.is_confirmed
+    assert trials.count == 4  # that one, the edit that ran, and both once more
+
+
 def test_edit_that_did_not_run_is_found_all_the_same(search):
     cure = search(FakeTrials(lambda undone: {7, 21} <= undone, ran=[7, 30]))
     assert (undone(cure), cure.change.is_minimal) == (["f21", "f7"], True)
