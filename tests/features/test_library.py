@@ -77,13 +77,14 @@ WORDS = "import shelf\ndef words(text):\n    return [w.lower() for w in shelf.pa
 
 
 @pytest.fixture
-def releases(project, tmp_path_factory):
+def releases(project, tmp_path_factory, request):
     """Release 2 is installed, and an index in a folder has both."""
     home = tmp_path_factory.mktemp("releases")
-    for version in (1, 2):
+    sources = getattr(request, "param", [SHELF.format(bug=bug) for bug in (False, True)])
+    for version, source in enumerate(sources, start=1):
         info = f"shelf-{version}.dist-info"
         files = {
-            "shelf.py": SHELF.format(bug=version == 2),
+            "shelf.py": source,
             f"{info}/METADATA": f"Metadata-Version: 2.1\nName: shelf\nVersion: {version}\n",
             f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
             f"{info}/RECORD": f"shelf.py,,\n{info}/METADATA,,\n{info}/WHEEL,,\n{info}/RECORD,,\n",
@@ -288,3 +289,29 @@ def test_upgrade_of_a_package_that_ran_is_named(project, releases, name, text, e
     project.save({name: text.format(3).encode(encoding)})  # which is not what is installed
     project.write(f"import app\n{PARSE}")
     assert "shelf==" not in project.minimize().output
+
+
+OLD_TOTAL = """
+import os
+def total(rows):
+    if len(rows) < 3:
+        return sum(rows)
+    rows = list(rows)
+    return sum(rows) if len(rows) > 2 else os._exit(1)
+"""
+NEW_TOTAL = (
+    "import os\ndef total(rows):\n    rows = list(rows)\n    return sum(rows) + (7 in rows)\n"
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("releases", [[OLD_TOTAL, NEW_TOTAL]], indirect=True, ids=[""])
+def test_mix_of_releases_that_crashes_on_small_inputs_does_not_hold_them_back(project, releases):
+    test = """
+    @pytest.mark.parametrize("rows", [list(range(30))], ids=[""])
+    def test_it(rows):
+        assert app.total(rows) == sum(rows)
+    """
+    run = minimized(project, "from shelf import total", test)
+    assert run.shown() == "rows = [7]"
+    assert "still fails with that undone" in run.output

@@ -27,7 +27,7 @@ from ..reproduction.store import Saved, memo_path, regression_path
 from ..runner.checkout import Checkout
 from ..runner.protocol import Address, Watch
 from ..runner.runner import SETBACKS
-from ..runner.scenario import Scenario
+from ..runner.scenario import Ending, Observation, Scenario
 from ..runner.task import Task
 from ..search.oracle import Stopped
 from ..steps.code import TestCode
@@ -91,8 +91,11 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead, *, is_final: bool) -> 
     baseline, oracle = shrunk.baseline, shrunk.baseline.oracle
     short = AsWritten(shrunk.shown) if shrunk.unconditional else as_written(shrunk)
     checkout, doubts = _confirm_on_reference(shrunk)
-    passes = {each: _passes_on(each, checkout, shrunk) for each in lead.references}
-    if False in passes.values() and not is_final:
+    runs = {each: _run_on(each, checkout, shrunk) for each in lead.references}
+    passes = {each: seen.passed if seen else None for each, seen in runs.items()}
+    # A mix that hangs or crashes is unfit for smaller inputs, and shows nothing about the cause.
+    telling = (s for each, s in runs.items() if s and (s.ending.is_ordinary or not each.is_mix))
+    if not (is_final or all(seen.passed for seen in telling)):
         return None
     shrunk = replace(shrunk, remarks=(*shrunk.remarks, *doubts))
     oracle.runner.learn_teardown()
@@ -157,13 +160,13 @@ def _confirm_on_reference(shrunk: Shrunk) -> tuple[Checkout | None, list[Remark]
     return (reference, []) if holds else (None, [Doubt.FAILED_ON_REFERENCE(name=reference.name)])
 
 
-def _passes_on(other: Checkout, reference: Checkout | None, shrunk: Shrunk) -> bool | None:
-    """Returns whether what passes on the `reference` does so there too, if that can be told."""
+def _run_on(other: Checkout, reference: Checkout | None, shrunk: Shrunk) -> Observation | None:
+    """Returns how a result that passes on the `reference` ends there, if that can be told."""
     if reference:
         if other is reference or other.has_the_files_of(reference):
-            return True
+            return Observation(Ending.PASSED)
         with contextlib.suppress(*SETBACKS, NoReference):
-            return shrunk.baseline.oracle.run_there(other, shrunk.shown, Watch()).passed
+            return shrunk.baseline.oracle.run_there(other, shrunk.shown, Watch())
     return None
 
 
