@@ -124,13 +124,15 @@ def call_linux(number: int, *words: int | bytes) -> int:
 @contextlib.contextmanager
 def borrowed(pid: int, descriptor: int) -> Iterator[list[int]]:
     """Yields a copy of a child's descriptor, or none unless this is a Linux that allows it."""
-    opened = []
+    copy = -1
     if sys.platform == "linux" and (process := call_linux(_PIDFD_OPEN, pid, 0)) >= 0:
-        opened = [process, call_linux(_PIDFD_GETFD, process, descriptor, 0)]
-    with contextlib.ExitStack() as stack:
-        for each in (opened := [each for each in opened if each >= 0]):
-            stack.callback(os.close, each)
-        yield opened[1:]
+        copy = call_linux(_PIDFD_GETFD, process, descriptor, 0)
+        os.close(process)
+    try:
+        yield [copy] if copy >= 0 else []
+    finally:
+        if copy >= 0:
+            os.close(copy)
 
 
 def disable_core_dumps() -> None:

@@ -149,9 +149,9 @@ def connections_of(pid: int) -> Iterator[tuple[int, Server]]:
 
 
 def _serves_the_system(server: Server) -> bool:
-    """Any program may ask root's services for a user or a host, or write to their log."""
+    """Returns whether a socket is root's or has no file, as those for look-ups and logs are."""
     found = disk.status(server.host)
-    return not found or found.st_uid == 0 != real.geteuid()
+    return not found or (found.st_uid == 0 and real.geteuid() != 0)
 
 
 def _listeners() -> Iterator[tuple[tuple[int | str, bool], int | None]]:

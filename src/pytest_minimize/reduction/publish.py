@@ -94,8 +94,8 @@ def publish_alone(task: Task, shrunk: Shrunk, lead: Lead, *, is_final: bool) -> 
     runs = {each: _run_on(each, checkout, shrunk) for each in lead.references}
     passes = {each: seen.passed if seen else None for each, seen in runs.items()}
     # A mix that hangs or crashes is unfit for smaller inputs, and shows nothing about the cause.
-    telling = (s for each, s in runs.items() if s and (s.ending.is_ordinary or not each.is_mix))
-    if not (is_final or all(seen.passed for seen in telling)):
+    valid = (s for each, s in runs.items() if s and (s.ending.is_ordinary or not each.is_mix))
+    if not (is_final or all(seen.passed for seen in valid)):
         return None
     shrunk = replace(shrunk, remarks=(*shrunk.remarks, *doubts))
     oracle.runner.learn_teardown()

@@ -115,7 +115,8 @@ class Listing:
         self, steps: Iterable[Step], expected: Remark | None, leaks: Collection[Site]
     ) -> Iterator[Listed]:
         for top in steps:
-            for statement in itertools.filterfalse(self._is_idle, self._renderer.block((top,))):
+            statements = self._renderer.block((top,))
+            for statement in itertools.filterfalse(self._is_unread_loop_variable, statements):
                 for starting, text in lines_of(self._as_assignment(top, statement), _WIDTH):
                     if starting is not None and (step := step_of(starting)):
                         remark = expected if step.expected and expected else self._remark(step.site)
@@ -125,7 +126,7 @@ class Listing:
                     elif text:
                         yield Listed(text)
 
-    def _is_idle(self, statement: ast.stmt) -> bool:
+    def _is_unread_loop_variable(self, statement: ast.stmt) -> bool:
         """Returns whether it sets the variable of a loop that is gone, and nothing reads that."""
         match statement, step_of(statement):
             case ast.Assign([ast.Name(name)]), Step(site, form=Form.TURN):

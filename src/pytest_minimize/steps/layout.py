@@ -22,7 +22,7 @@ _FEW_LINES = 6
 _VERBATIM = re.compile(r'(?:(?!"""|\\| \n|"\Z)[ -~\n])*')
 
 
-def is_a_block(value: object) -> bool:
+def suits_triple_quotes(value: object) -> bool:
     """Returns whether it is a text of many lines that can stand between triple quotes as it is."""
     is_long = isinstance(value, str) and value.count("\n") > _FEW_LINES
     return is_long and bool(_VERBATIM.fullmatch(str(value)))

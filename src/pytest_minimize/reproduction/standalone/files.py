@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from ...steps.layout import is_a_block
+from ...steps.layout import suits_triple_quotes
 from ...steps.syntax import unused_name
 from ...values.builder import built
 from ...values.contents import content_of, members_of
@@ -94,7 +94,7 @@ class FileWriting:
             is_plain = text.isascii() and encoding == "utf-8"
             options = f", encoding={encoding!r}" * (not is_plain)
             lines = text.replace("\r\n", "\n") if details["crlf"] else text
-            if is_a_block(lines) and is_plain:
+            if suits_triple_quotes(lines) and is_plain:
                 stem = re.sub(r"\W|^(?=\d)", "_", posixpath.basename(_name(file)), flags=re.A)
                 texts = self._definitions.texts  # there, many lines can stand as they are
                 name = unused_name(stem.upper() + "_TEXT" * ("." not in _name(file)), texts)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...steps import syntax
-from ...steps.layout import is_a_block, lines_of
+from ...steps.layout import lines_of, suits_triple_quotes
 from ...steps.plan import Site
 from ...steps.render import step_of
 from ...steps.syntax import free_names, names_in
@@ -290,18 +290,20 @@ def _lines_of_file(sections: list[list[ast.stmt]], texts: dict[str, str]) -> lis
             is_definition = isinstance(statement, _DEFINITION)
             gap = 2 if is_definition or after_definition else int(position == 0)
             while texts and not isinstance(statement, ast.Import | ast.ImportFrom):
-                lines += [(None, ""), *_block(name := next(iter(texts)), texts.pop(name))]
+                lines += [(None, ""), *_triple_quoted(name := next(iter(texts)), texts.pop(name))]
             lines += [(None, "")] * (gap if lines else 0)
             match statement:
-                case ast.Assign([ast.Name(name)], ast.Constant(str(text))) if is_a_block(text):
-                    lines += _block(name, text)
+                case ast.Assign([ast.Name(name)], ast.Constant(str(text))) if suits_triple_quotes(
+                    text
+                ):
+                    lines += _triple_quoted(name, text)
                 case _:
                     lines += _spaced_lines(ast.fix_missing_locations(statement))
             after_definition = is_definition
     return lines
 
 
-def _block(name: str, text: str) -> list[_Line]:
+def _triple_quoted(name: str, text: str) -> list[_Line]:
     return [(None, line) for line in f'{name} = """\\\n{text}"""'.split("\n")]
 
 
